@@ -1,0 +1,76 @@
+"""Finding a GPU's model: by name, by path, or as a base with overrides."""
+
+import functools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from warpsim.documents import Document, lower_keys, merged
+from warpsim.errors import WarpsimError, suggestion
+from warpsim.files import bundled
+from warpsim.hardware.model import Gpu
+
+MAX_BASES = 16
+
+GpuSpec = str | Path | Mapping[str, Any] | Gpu
+
+
+def gpu_names() -> list[str]:
+    return sorted(path.stem for path in bundled("models").glob("*.yaml"))
+
+
+def load_gpu(spec: GpuSpec, folder: Path = Path()) -> Gpu:
+    """The model that a scenario's `gpu` key describes. Paths are relative to `folder`."""
+    return spec if isinstance(spec, Gpu) else _document(spec, folder, MAX_BASES).validate(Gpu)
+
+
+def _document(spec: Any, folder: Path, bases_left: int) -> Document:
+    """A model laid over its bases, with its values apart from their sources."""
+    if not bases_left:
+        raise WarpsimError(f"GPU models extend one another in a circle, or more than {MAX_BASES} deep")
+    own = Document(lower_keys(spec)) if isinstance(spec, Mapping) else _read(str(spec), folder)
+    sources: dict[str, str] = {}
+    data = _values({key: value for key, value in own.data.items() if key != "base"}, "", sources)
+    data = merged({"sources": sources}, data)
+    if "base" in own.data:
+        data = merged(_document(own.data["base"], own.path.parent if own.path else folder, bases_left - 1).data, data)
+    elif "sm" not in data:
+        raise WarpsimError(own.blame(("base",), "name the GPU that these values change, such as 'base: h100'"))
+    return Document(data, own.path, own.lines)
+
+
+def _values(data: Mapping[str, Any], prefix: str, sources: dict[str, str]) -> dict[str, Any]:
+    """`data` with each {value, source} replaced by its value. The sources go to `sources`."""
+    values = {}
+    for key, item in data.items():
+        if isinstance(item, Mapping) and item.keys() in ({"value"}, {"value", "source"}):
+            values[key], sources[prefix + key] = item["value"], str(item.get("source", "given by the user"))
+        elif isinstance(item, Mapping):
+            values[key] = _values(item, f"{prefix}{key}.", sources)
+        else:
+            values[key] = item
+            if isinstance(item, int | float):
+                sources[prefix + key] = "given by the user"
+    return values
+
+
+def _read(spec: str, folder: Path) -> Document:
+    if spec.lower().endswith((".yaml", ".yml")):
+        return Document.read(folder / spec)
+    return _read_bundled(_bundled_name(spec))
+
+
+@functools.cache
+def _read_bundled(name: str) -> Document:
+    return Document.read(bundled("models") / f"{name}.yaml")
+
+
+def _bundled_name(spec: str) -> str:
+    """Takes a name as the driver prints it too: some run of its words, such as "RTX 4090", is ours."""
+    words, names = re.findall(r"[a-z0-9]+", spec.lower())[:16], gpu_names()
+    runs = {"".join(words[first:last]) for last in range(len(words) + 1) for first in range(last)}
+    found = max(runs.intersection(names), key=len, default=None)
+    if found is None or runs & {"pcie", "nvl", "laptop", "super", f"{found}ti"}:  # other boards than the one modelled
+        raise WarpsimError(f"there is no model of the GPU {spec!r}; {suggestion(spec.lower(), names)}")
+    return found

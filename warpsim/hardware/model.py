@@ -1,0 +1,141 @@
+"""What a model file says about a GPU. Every number is a physical quantity, with its unit in its name."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from warpsim.documents import Section
+
+Count = Annotated[int, Field(gt=0, le=1 << 40)]
+Size = Annotated[int, Field(ge=0, le=1 << 30)]
+Cycles = Annotated[int, Field(gt=0, le=10_000)]
+Rate = Annotated[float, Field(ge=0.01, le=1e9)]
+Nanoseconds = Annotated[float, Field(ge=0, le=1e6)]
+
+SCHEDULERS = 4
+MAX_WARPS = 64
+MAX_BLOCKS = 32
+MAX_QUEUE = 32
+
+
+class Clock(Section):
+    boost_mhz: Rate
+    tensor_mhz: Rate
+    """What an SM holds while it runs tensor instructions."""
+
+
+class Sm(Section):
+    count: int = Field(gt=0, le=1024)
+    max_warps: int = Field(gt=0, le=MAX_WARPS)
+    max_blocks: int = Field(gt=0, le=MAX_BLOCKS)
+    registers: Count
+    shared_bytes: Size
+    shared_bytes_per_block: Size
+    shared_bytes_reserved: Size
+    """Taken by the system for each block."""
+    shared_bytes_unit: Count
+    l1_and_shared_bytes: Count
+    barrier_cycles: Cycles
+    """From the last warp's arrival to the release."""
+    branch_cycles: Cycles
+    """From a taken branch to the warp's next instruction."""
+
+
+class Pipe(Section):
+    """One scheduler's share of an arithmetic unit."""
+
+    latency_cycles: Cycles
+    interval_cycles: Cycles
+
+
+class Pipes(Section):
+    alu: Pipe
+    fma: Pipe
+    fp16: Pipe
+    fp64: Pipe
+    xu: Pipe
+    uniform: Pipe
+
+
+class FusedSum(Section):
+    """The tensor core's rounding; see docs/arithmetic.md."""
+
+    products: int = Field(gt=0, le=64)
+    fraction_bits: int = Field(gt=0, le=40)
+    min_exponent_f32: int = Field(ge=-300, le=0)
+    min_exponent_f16: int = Field(ge=-300, le=0)
+    rounding_f32: Literal["toward_zero", "nearest_even"] = "toward_zero"
+    rounding_f16: Literal["toward_zero", "nearest_even"] = "nearest_even"
+
+
+class Datapath(Section):
+    """The tensor cores of one SM, for one operand type."""
+
+    macs_per_cycle: Rate
+    sum: FusedSum | None = None
+
+
+class Tensor(Section):
+    depth_cycles: Cycles
+    """An MMA's latency is this, plus twice its issue interval."""
+    mma: dict[str, Datapath]
+    """By operand type."""
+
+
+class Lsu(Section):
+    """The load/store unit, with shared memory and L1 behind it. It moves one 128-byte wavefront a cycle."""
+
+    queue_instructions: int = Field(gt=0, le=MAX_QUEUE)
+    """What each scheduler can have waiting for it."""
+    interval_cycles: Cycles
+    """Between two instructions of one scheduler."""
+    shared_latency_cycles: Cycles
+    l1_latency_cycles: Cycles
+    read_bytes_per_cycle: Rate
+    """From L2 to one SM."""
+    write_bytes_per_cycle: Rate
+
+
+class L2(Section):
+    bytes: int = Field(ge=1 << 16, le=1 << 30)
+    partitions: int = Field(ge=1, le=2)
+    """An SM reads through its own partition, which keeps a copy of what it fetches from the other."""
+    latency_ns: Nanoseconds
+    far_latency_ns: Nanoseconds
+    """Added by a trip to the other partition."""
+    gb_per_s: Rate
+    link_gb_per_s: Rate
+    """Between the partitions, each way."""
+
+
+class Dram(Section):
+    latency_ns: Nanoseconds
+    """Added by a miss in L2."""
+    peak_gb_per_s: Rate
+    sustained_gb_per_s: Rate
+
+
+class Dispatch(Section):
+    kernel_ns: Nanoseconds
+    """What a profiler counts before the first instruction and after the last."""
+    block_cycles: Cycles
+    """From a block's exit to the first instruction of the block that takes its place."""
+
+
+class Gpu(Section):
+    name: str
+    title: str
+    compute_capability: Count
+    """80 for sm_80."""
+    timing_basis: str
+    """What the model's timing rests on. Every report repeats it."""
+    clock: Clock
+    sm: Sm
+    pipes: Pipes
+    tensor: Tensor
+    lsu: Lsu
+    l2: L2
+    dram: Dram
+    dispatch: Dispatch
+    sources: dict[str, str] = Field(default_factory=dict, repr=False)
+    """The origin of each number, by its dotted key."""

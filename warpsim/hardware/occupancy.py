@@ -1,0 +1,72 @@
+"""How many blocks of a kernel fit on an SM, as CUDA's occupancy calculator counts them."""
+
+import math
+from dataclasses import dataclass
+
+from warpsim.errors import LaunchError
+from warpsim.hardware.model import SCHEDULERS, Gpu
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.layout.gemm import ceil_div, round_up
+
+MAX_THREADS = 1024
+MAX_REGISTERS = 255
+MAX_GRID = (2**31 - 1, 65535, 65535)
+REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
+
+Grid = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel's resources, and how many of its blocks an SM holds."""
+
+    threads: int
+    registers: int
+    shared_bytes: int
+    grid: Grid
+    blocks_per_sm: int
+    occupancy: float
+    """Resident warps as a fraction of the most that an SM holds."""
+    limited_by: str
+    """`registers`, `shared_mem`, `warps` or `blocks`."""
+    limits: dict[str, int]
+    """The blocks per SM that each of those allows."""
+
+    @property
+    def warps(self) -> int:
+        return ceil_div(self.threads, WARP_SIZE)
+
+    @property
+    def blocks(self) -> int:
+        return math.prod(self.grid)
+
+
+def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid) -> Launch:
+    """The launch, or an error that says what is needed and what the limit is."""
+    warps = ceil_div(threads, WARP_SIZE)
+    warp_registers = round_up(WARP_SIZE * registers, REGISTER_UNIT)
+    demands = [
+        (threads, MAX_THREADS, "threads a block", "use a larger warp tile or a smaller block"),
+        (registers, MAX_REGISTERS, "registers a thread", "it would spill, so use a smaller warp tile"),
+        (warp_registers * round_up(warps, SCHEDULERS), gpu.sm.registers, "registers a block", "use a smaller block"),
+        (shared_bytes, gpu.sm.shared_bytes_per_block, "bytes of shared memory", "use fewer stages or a smaller tile"),
+        *((*sides, f"blocks along {axis}", "use larger tiles") for axis, *sides in zip("xyz", grid, MAX_GRID, strict=True)),
+    ]
+    for needed, limit, what, cure in demands:
+        if needed > limit:
+            raise LaunchError(f"the kernel needs {needed} {what}, and the limit on {gpu.name} is {limit}: {cure}")
+    limits = {
+        "registers": SCHEDULERS * (gpu.sm.registers // SCHEDULERS // warp_registers) // warps,
+        "shared_mem": gpu.sm.shared_bytes // max(1, allocated_shared_bytes(gpu, shared_bytes)),
+        "warps": gpu.sm.max_warps // warps,
+        "blocks": gpu.sm.max_blocks,
+    }
+    limited_by = min(limits, key=limits.__getitem__)
+    blocks = limits[limited_by]
+    if not blocks:
+        raise LaunchError(f"not one block of the kernel fits on an SM of {gpu.name}, for want of {limited_by}")
+    return Launch(threads, registers, shared_bytes, grid, blocks, blocks * warps / gpu.sm.max_warps, limited_by, limits)
+
+
+def allocated_shared_bytes(gpu: Gpu, shared_bytes: int) -> int:
+    return round_up(shared_bytes + gpu.sm.shared_bytes_reserved, gpu.sm.shared_bytes_unit)

@@ -1,0 +1,1 @@
+"""Number formats, matrix instructions with their fragments, and their exact arithmetic."""

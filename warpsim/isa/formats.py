@@ -1,0 +1,85 @@
+"""The number formats, by their PTX names."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import ml_dtypes
+import numpy as np
+
+
+class Type(IntEnum):
+    """A format, as compiled code names it. Floats come first."""
+
+    F64 = 0
+    F32 = 1
+    TF32 = 2
+    F16 = 3
+    BF16 = 4
+    E4M3 = 5
+    E5M2 = 6
+    S8 = 7
+    U8 = 8
+    S16 = 9
+    U16 = 10
+    S32 = 11
+    U32 = 12
+    S64 = 13
+    U64 = 14
+    S4 = 15
+    U4 = 16
+    B1 = 17
+
+
+@dataclass(frozen=True)
+class Format:
+    type: Type
+    bits: int
+    dtype: np.dtype
+    """How NumPy holds a value. tf32 travels as float32, and values under 8 bits come one to a byte."""
+    exponent_bits: int = 0
+    fraction_bits: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.type.name.lower()
+
+    @property
+    def bytes(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return self.exponent_bits > 0
+
+    @property
+    def per_register(self) -> int:
+        return max(1, 32 // self.bits)
+
+    def to_bits(self, values: np.ndarray) -> np.ndarray:
+        return values.view(f"u{self.bytes}")
+
+    def __str__(self) -> str:
+        return self.name
+
+
+F64 = Format(Type.F64, 64, np.dtype(np.float64), 11, 52)
+F32 = Format(Type.F32, 32, np.dtype(np.float32), 8, 23)
+TF32 = Format(Type.TF32, 32, np.dtype(np.float32), 8, 10)
+F16 = Format(Type.F16, 16, np.dtype(np.float16), 5, 10)
+BF16 = Format(Type.BF16, 16, np.dtype(ml_dtypes.bfloat16), 8, 7)
+E4M3 = Format(Type.E4M3, 8, np.dtype(ml_dtypes.float8_e4m3fn), 4, 3)
+E5M2 = Format(Type.E5M2, 8, np.dtype(ml_dtypes.float8_e5m2), 5, 2)
+S8 = Format(Type.S8, 8, np.dtype(np.int8))
+U8 = Format(Type.U8, 8, np.dtype(np.uint8))
+S16 = Format(Type.S16, 16, np.dtype(np.int16))
+U16 = Format(Type.U16, 16, np.dtype(np.uint16))
+S32 = Format(Type.S32, 32, np.dtype(np.int32))
+U32 = Format(Type.U32, 32, np.dtype(np.uint32))
+S64 = Format(Type.S64, 64, np.dtype(np.int64))
+U64 = Format(Type.U64, 64, np.dtype(np.uint64))
+S4 = Format(Type.S4, 4, np.dtype(np.int8))
+U4 = Format(Type.U4, 4, np.dtype(np.uint8))
+B1 = Format(Type.B1, 1, np.dtype(np.uint8))
+
+FORMATS = {f.name: f for f in (F64, F32, TF32, F16, BF16, E4M3, E5M2, S8, U8, S16, U16, S32, U32, S64, U64, S4, U4, B1)}
+"""In the order of `Type`."""

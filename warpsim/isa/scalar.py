@@ -1,0 +1,148 @@
+"""One number at a time, to the bit: decoding, rounding, and the arithmetic of an SM's ordinary pipes.
+
+Bit patterns are int64, zero-extended. Values are float64, which holds every format here but the 64-bit integers.
+"""
+
+import numpy as np
+
+from warpsim.isa.formats import FORMATS, Type
+from warpsim.isa.intrinsics import f32_from_bits, f64_bits, f64_from_bits, fma
+from warpsim.jit import inline, routine
+
+BITS = np.array([f.bits for f in FORMATS.values()])
+FRACTION_BITS = np.array([f.fraction_bits for f in FORMATS.values()])
+BIAS = np.array([(1 << f.exponent_bits >> 1) - 1 for f in FORMATS.values()])
+SIGNED = np.array([f.dtype.kind == "i" for f in FORMATS.values()])
+
+E4M3_LARGEST, E5M2_LARGEST = 448.0, 57344.0
+TF32_UNUSED_BITS = 13
+F64_QUIET_BIT = 1 << 51
+F64_INVALID = -(1 << 51)  # 0xfff8000000000000
+
+
+@inline
+def is_float(kind: int) -> bool:
+    return kind <= Type.E5M2
+
+
+@inline
+def low_bits(bits: int, count: int) -> int:
+    return bits if count == 64 else bits & ((1 << count) - 1)
+
+
+@inline
+def power_of_two(exponent: int) -> float:
+    return f64_from_bits((exponent + 1023) << 52)
+
+
+@inline
+def exponent_of(value: float) -> int:
+    return ((f64_bits(value) >> 52) & 0x7FF) - 1023
+
+
+@inline
+def integer_value(bits: int, kind: int) -> int:
+    unused = 64 - BITS[kind]
+    return (bits << unused) >> unused if SIGNED[kind] else low_bits(bits, BITS[kind])
+
+
+@routine
+def decode(bits: int, kind: int) -> float:
+    """The value in the low bits of `bits`."""
+    if kind == Type.F32:
+        return np.float64(f32_from_bits(bits))
+    if kind == Type.TF32:
+        return np.float64(f32_from_bits(bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS))
+    if kind == Type.F64:
+        return f64_from_bits(bits)
+    if not is_float(kind):
+        return np.float64(integer_value(bits, kind))
+    magnitude = _decode_magnitude(low_bits(bits, BITS[kind] - 1), kind)
+    return -magnitude if (bits >> (BITS[kind] - 1)) & 1 else magnitude
+
+
+@inline
+def _decode_magnitude(bits: int, kind: int) -> float:
+    places, bias = FRACTION_BITS[kind], BIAS[kind]
+    field, fraction = bits >> places, low_bits(bits, places)
+    if field == 2 * bias + 1 and kind != Type.E4M3:
+        return np.nan if fraction else np.inf
+    if bits == 0x7F and kind == Type.E4M3:
+        return np.nan
+    return (fraction + (min(field, 1) << places)) * power_of_two(max(field, 1) - bias - places)
+
+
+@inline
+def round_to(value: float, fraction_bits: int, bias: int, nearest: bool) -> float:
+    """`value` in a format with subnormals, to nearest even or toward zero. Past its range lies infinity."""
+    last_place = max(exponent_of(value), 1 - bias) - fraction_bits
+    scaled = value * power_of_two(-last_place)
+    rounded = (np.rint(scaled) if nearest else np.trunc(scaled)) * power_of_two(last_place)
+    return rounded * np.inf if abs(rounded) >= power_of_two(bias + 1) else rounded
+
+
+@routine
+def encode(value: float, kind: int) -> int:
+    """The nearest value, ties to even. Integers and fp8 clamp; other floats overflow. NaN becomes the GPU's own."""
+    if kind == Type.F64:
+        return f64_bits(value)
+    if not is_float(kind):
+        return _encode_integer(value, kind)
+    sign_bit = BITS[kind] - 1
+    if np.isnan(value):
+        return (1 << sign_bit) - 1
+    magnitude = _encode_magnitude(abs(value), kind) << (TF32_UNUSED_BITS if kind == Type.TF32 else 0)
+    return magnitude | (np.int64(f64_bits(value) < 0) << sign_bit)
+
+
+@inline
+def _encode_magnitude(value: float, kind: int) -> int:
+    places, bias = FRACTION_BITS[kind], BIAS[kind]
+    ceiling = E4M3_LARGEST if kind == Type.E4M3 else E5M2_LARGEST if kind == Type.E5M2 else power_of_two(bias + 1)
+    value = min(value, ceiling)
+    exponent = max(exponent_of(value), 1 - bias)
+    # The significand's leading one adds to the exponent field, and so does a carry out of its rounding.
+    return ((exponent + bias - 1) << places) + np.int64(np.rint(value * power_of_two(places - exponent)))
+
+
+@inline
+def _encode_integer(value: float, kind: int) -> int:
+    top = power_of_two(BITS[kind] - np.int64(SIGNED[kind]))
+    clamped = 0.0 if np.isnan(value) else min(max(np.rint(value), -top if SIGNED[kind] else 0.0), top - 1)
+    return low_bits(np.int64(clamped), BITS[kind])
+
+
+@inline
+def fma_f64(a: float, b: float, c: float) -> float:
+    """An IEEE fused multiply-add that passes NaNs on as the GPU does: b's before c's before a's."""
+    result = fma(a, b, c)
+    if not np.isnan(result):
+        return result
+    culprit = b if np.isnan(b) else c if np.isnan(c) else a
+    return f64_from_bits(f64_bits(culprit) | F64_QUIET_BIT if np.isnan(culprit) else F64_INVALID)
+
+
+@routine
+def multiply_add(a: int, b: int, c: int, kind: int) -> int:
+    """a * b + c on bit patterns, rounded once. Integers wrap."""
+    if not is_float(kind):
+        return low_bits(a * b + c, BITS[kind])
+    if kind == Type.F32:
+        return encode(np.float64(fma(f32_from_bits(a), f32_from_bits(b), f32_from_bits(c))), kind)
+    return encode(fma_f64(decode(a, kind), decode(b, kind), decode(c, kind)), kind)
+
+
+@inline
+def multiply(a: int, b: int, kind: int) -> int:
+    negative_zero = 1 << (BITS[kind] - 1) if is_float(kind) else 0  # adding it changes nothing, not even a -0
+    return multiply_add(a, b, negative_zero, kind)
+
+
+@inline
+def convert(bits: int, source: int, target: int, wrap: bool) -> int:
+    """One format to another. An integer that doesn't fit clamps, unless it is to `wrap`."""
+    if source == target:
+        return low_bits(bits, BITS[target])
+    if wrap and not is_float(source) and not is_float(target):
+        return low_bits(integer_value(bits, source), BITS[target])
+    return encode(decode(bits, source), target)

@@ -1,0 +1,96 @@
+"""How warpsim compiles: three decorators over Numba, and the records that compiled code keeps its state in.
+
+Compiled code allocates nothing, so it runs without reference counting. It checks no bounds either, unless
+NUMBA_BOUNDSCHECK=1, as in the tests.
+"""
+
+import functools
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from numba.core import event
+
+Record: TypeAlias = Any
+"""One element of a structured array. Compiled code reads and writes its fields as attributes."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(r"^from (warpsim[\w.]*) import", re.MULTILINE)
+
+
+def record(**fields: Any) -> np.dtype:
+    """A structured type. A field is a type, or (type, length) for an array."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def inline(function: Function) -> Function:
+    """A small helper for compiled code, merged into its callers."""
+    return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def routine(function: Function) -> Function:
+    """A helper for compiled code."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def entry(function: Function) -> Function:
+    """Compiled code that Python calls. It releases the GIL and is cached on disk.
+
+    Numba's own cache misses edits to a callee in another file, so each entry is cached under a digest of every
+    module that its own imports.
+    """
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    users_folder = numba.config.CACHE_DIR
+    root = Path(users_folder) if users_folder else platformdirs.user_cache_path("warpsim")
+    numba.config.CACHE_DIR = str(root / _digest(function.__module__))
+    with suppress(RuntimeError):  # nowhere to write: compile in every process
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = users_folder
+    return cast(Function, compiled)
+
+
+def specialise(function: Function, *examples: Any) -> Function:
+    """An entry's machine code for arguments of exactly these types. Calling it skips Numba's slow type dispatch."""
+    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(example) for example in examples)))
+
+
+@functools.cache
+def _source(module: str) -> str:
+    path = _ROOT.joinpath(*module.split("."))
+    return (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text(encoding="utf-8")
+
+
+@functools.cache
+def _digest(module: str) -> str:
+    modules = [module]
+    for name in modules:
+        modules += sorted(set(_IMPORT.findall(_source(name))) - set(modules))
+    text = "".join(map(_source, modules)) + f"bounds checks: {numba.config.BOUNDSCHECK}"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+class _CompileNotice(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("warpsim."):
+            self.given = True
+            logging.getLogger("warpsim").warning("Compiling warpsim for this machine. Later runs skip this step.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

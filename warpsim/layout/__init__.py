@@ -1,0 +1,1 @@
+"""Index maths: GEMM shapes, CuTe layouts and swizzles."""

@@ -1,0 +1,1 @@
+"""The warp program: the one description of a kernel that is both executed and timed."""

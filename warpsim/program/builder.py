@@ -1,0 +1,198 @@
+"""Writing a warp program: registers, constants, lane patterns and labels."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.layout.gemm import round_up
+from warpsim.program.instructions import Address, Buffer, Instruction, Label, Pattern, Phase, Program, Register, Uniform
+from warpsim.program.opcodes import Flag, Op, Queue
+from warpsim.program.uniform import BLOCK_X, BLOCK_Y, BLOCK_Z, MAX_UNIFORMS, NO_ROW, UNBOUNDED, WARP, ZERO
+
+BUFFER_ALIGNMENT = 1 << 12  # also the gap between buffers, so that a stray access lands in none
+
+
+class Value:
+    """A uniform register. Arithmetic on it emits the instruction and returns the result's register."""
+
+    def __init__(self, builder: "Builder", register: int) -> None:
+        self.builder, self.register = builder, Uniform(register)
+
+    def __add__(self, other: "Operand") -> "Value":
+        return self.builder.compute(Op.UMAD, self, 1, other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return self.builder.compute(Op.UMAD, other, -1, self)
+
+    def __rsub__(self, other: int) -> "Value":
+        return self.builder.compute(Op.UMAD, self, -1, other)
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return self.builder.compute(Op.UMAD, self, other, 0)
+
+    def __floordiv__(self, other: "Operand") -> "Value":
+        return self.builder.compute(Op.UDIV, self, other)
+
+    def __mod__(self, other: "Operand") -> "Value":
+        return self.builder.compute(Op.UREM, self, other)
+
+    def __lt__(self, other: "Operand") -> "Value":
+        return self.builder.compute(Op.ULESS, self, other)
+
+    def __gt__(self, other: "Operand") -> "Value":
+        return self.builder.compute(Op.ULESS, other, self)
+
+    def named(self, name: str) -> "Value":
+        self.builder.uniform_names[self.register] = name
+        return self
+
+    def assign(self, op: Op, *sources: "Operand") -> Instruction:
+        """The instruction that overwrites this register. The caller emits it."""
+        return Instruction(op, uniform_dst=self.register, uniform_src=tuple(map(self.builder.uniform, sources)))
+
+    def advance(self, step: "Operand") -> Instruction:
+        return self.assign(Op.UMAD, self, 1, step)
+
+
+Operand = Value | int
+
+
+class Builder:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+        self.phase = Phase.PROLOGUE
+        self.instructions: list[Instruction] = []
+        self.buffers: list[Buffer] = []
+        self.uniforms = [0] * (WARP + 1)
+        self.uniforms[UNBOUNDED] = 1 << 62
+        self.uniform_names: dict[Uniform, str] = {}
+        self.block = tuple(Value(self, r).named(f"block.{x}") for r, x in ((BLOCK_X, "x"), (BLOCK_Y, "y"), (BLOCK_Z, "z")))
+        self.warp = Value(self, WARP).named("warp")
+        self._registers = 0
+        self._constants: dict[int, Register] = {}
+        self._uniform_constants = {0: Uniform(ZERO)}
+        self._patterns: list[Pattern] = []
+        self._pattern_numbers: dict[bytes, int] = {}
+        self._intern(0, 0)
+
+    def emit(self, *instructions: Instruction) -> None:
+        self.extend(instructions)
+
+    def extend(self, instructions: Iterable[Instruction]) -> None:
+        for instruction in instructions:
+            instruction.phase = self.phase
+            self.instructions.append(instruction)
+
+    def finish(self, shared_bytes: int) -> Program:
+        if len(self.uniforms) > MAX_UNIFORMS:
+            raise ValueError(f"{len(self.uniforms)} uniform registers, and the limit is {MAX_UNIFORMS}")
+        self.emit(Instruction(Op.EXIT))
+        return Program(
+            self.instructions,
+            self.threads,
+            shared_bytes,
+            self._registers,
+            {register: bits for bits, register in self._constants.items()},
+            self.uniforms,
+            self.uniform_names,
+            self._patterns,
+            self.buffers,
+        )
+
+    def registers(self, count: int) -> list[Register]:
+        self._registers += count
+        return [Register(number) for number in range(self._registers - count, self._registers)]
+
+    def constant(self, bits: int) -> Register:
+        if bits not in self._constants:
+            (self._constants[bits],) = self.registers(1)
+        return self._constants[bits]
+
+    def variable(self, name: str = "", initial: int = 0) -> Value:
+        self.uniforms.append(initial)
+        register = len(self.uniforms) - 1
+        return Value(self, register).named(name or f"u{register}")
+
+    def uniform(self, operand: Operand) -> Uniform:
+        if isinstance(operand, Value):
+            return operand.register
+        if operand not in self._uniform_constants:
+            self._uniform_constants[operand] = Uniform(len(self.uniforms))
+            self.uniforms.append(operand)
+        return self._uniform_constants[operand]
+
+    def compute(self, op: Op, *sources: Operand) -> Value:
+        result = self.variable()
+        self.emit(result.assign(op, *sources))
+        return result
+
+    def dot(self, start: Operand, *terms: tuple[Operand, Operand]) -> Value:
+        """`start` plus the product of each pair, in a new register."""
+        result = self.variable()
+        for index, (a, b) in enumerate(terms):
+            self.emit(result.assign(Op.UMAD, a, b, result if index else start))
+        return result
+
+    def buffer(self, name: str, size: int) -> Buffer:
+        end = self.buffers[-1].address + self.buffers[-1].bytes if self.buffers else 0
+        self.buffers.append(Buffer(name, round_up(end, BUFFER_ALIGNMENT) + BUFFER_ALIGNMENT, size))
+        return self.buffers[-1]
+
+    def place(self, label: Label) -> Label:
+        label.pc = len(self.instructions)
+        return label
+
+    def branch(self, condition: Operand, target: Label) -> Instruction:
+        return Instruction(Op.UBRANCH, uniform_src=(self.uniform(condition),), target=target)
+
+    @contextmanager
+    def unless(self, condition: Operand) -> Iterator[None]:
+        """What is emitted inside is skipped when `condition` is not 0."""
+        end = Label()
+        self.emit(self.branch(condition, end))
+        yield
+        self.place(end)
+
+    def shared_address(self, offsets: np.ndarray, base: Operand = 0, active: np.ndarray | bool = True) -> Address:
+        """Thread t points at byte `base + offsets[t]`."""
+        pattern, _, column = self._intern(0, offsets, active)
+        return Address(self.uniform(base), column, pattern)
+
+    def tile_address(self, tile: Address, rows: np.ndarray, columns: np.ndarray, active: np.ndarray | bool = True) -> Address:
+        """Thread t points at (rows[t], columns[t]) of the matrix whose base, pitch and limits are `tile`'s."""
+        pattern, row, column = self._intern(rows, columns, active)
+        return tile._replace(pattern=pattern, row=row, column=column)
+
+    def _intern(self, rows: np.ndarray | int, columns: np.ndarray | int, active: np.ndarray | bool = True) -> tuple[int, int, int]:
+        """Accesses that differ by a shift share a pattern. Returns its number, and the shift."""
+        table = np.zeros((2, round_up(self.threads, WARP_SIZE)), np.int32)
+        used = table[:, : self.threads]
+        used[0], used[1] = rows, columns
+        shift = used.min(axis=1, keepdims=True)
+        used -= shift
+        if active is not True:
+            used[0, ~np.asarray(active)] = NO_ROW
+        number = self._pattern_numbers.setdefault(table.tobytes(), len(self._patterns))
+        if number == len(self._patterns):
+            self._patterns.append(Pattern(*table))
+        return number, int(shift[0, 0]), int(shift[1, 0])
+
+
+def barrier() -> Instruction:
+    return Instruction(Op.BARRIER)
+
+
+def commit(queue: Queue) -> Instruction:
+    return Instruction(Op.COMMIT, index=queue)
+
+
+def wait(queue: Queue, pending: int) -> Instruction:
+    return Instruction(Op.WAIT, index=queue, count=pending)
+
+
+def index_arithmetic(count: int, note: str, chain_every: int = 0) -> list[Instruction]:
+    """`count` integer instructions. Every `chain_every`-th one waits for the one before it."""
+    chained = [chain_every > 0 and number % chain_every == chain_every - 1 for number in range(count)]
+    return [Instruction(Op.INDEX, flags=Flag.CHAINED if waits else Flag.NONE, note=note) for waits in chained]

@@ -1,0 +1,128 @@
+"""Instructions, their operands, and the program that holds them."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple, NewType
+
+import numpy as np
+
+from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.isa.formats import Type
+from warpsim.layout.gemm import ceil_div
+from warpsim.program.opcodes import GROUP_SHIFT, Flag, Group, Op
+from warpsim.program.uniform import UNBOUNDED, ZERO
+
+Register = NewType("Register", int)
+"""A value in each lane: 32 bits, or one 64-bit number."""
+Uniform = NewType("Uniform", int)
+"""One integer for the whole warp."""
+
+
+class Phase(IntEnum):
+    PROLOGUE = 0
+    MAIN_LOOP = 1
+    EPILOGUE = 2
+
+
+class Pattern(NamedTuple):
+    """Where each thread of a block points, relative to an access's corner."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+
+
+class Address(NamedTuple):
+    """A memory operand. With r = row + pattern.rows[t] and c = column + pattern.columns[t], thread t points at
+
+        base + offset + r * pitch + c * unit + (its value of `lanes`)
+
+    and is in bounds if r < row_limit and c < column_limit.
+    """
+
+    base: Uniform = Uniform(ZERO)
+    offset: int = 0
+    pattern: int = 0
+    row: int = 0
+    column: int = 0
+    pitch: int = 0
+    unit: int = 1
+    row_limit: Uniform = Uniform(UNBOUNDED)
+    column_limit: Uniform = Uniform(UNBOUNDED)
+    lanes: Register = Register(-1)
+
+
+@dataclass(eq=False)
+class Label:
+    """A place in the program. `pc` is known once the program is finished."""
+
+    pc: int = -1
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    """`Op` says what each field means to each operation."""
+
+    op: Op
+    dst: tuple[Register, ...] = ()
+    src: tuple[Register, ...] = ()
+    type: Type = Type.U32
+    source_type: Type = Type.U32
+    flags: Flag = Flag.NONE
+    guard: Register | None = None
+    uniform_dst: Uniform | None = None
+    uniform_src: tuple[Uniform, ...] = ()
+    index: int = 0
+    count: int = 0
+    width: int = 0
+    shared: Address | None = None
+    global_: Address | None = None
+    atom: Atom | None = None
+    target: Label | None = None
+    phase: Phase = Phase.PROLOGUE
+    note: str = ""
+
+    @property
+    def group(self) -> Group:
+        return _GROUPS[self.op >> GROUP_SHIFT]
+
+
+_GROUPS = list(Group)
+
+
+class Buffer(NamedTuple):
+    """A range of global memory."""
+
+    name: str
+    address: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Program:
+    """What every warp of a kernel runs."""
+
+    instructions: list[Instruction]
+    threads: int
+    shared_bytes: int
+    registers: int
+    constants: dict[Register, int]
+    """The registers that start with a value, the same in every lane."""
+    uniforms: list[int]
+    """The first value of each uniform register."""
+    uniform_names: dict[Uniform, str]
+    """A uniform register without a name is a constant."""
+    patterns: list[Pattern]
+    buffers: list[Buffer] = field(default_factory=list)
+
+    @property
+    def warps(self) -> int:
+        return ceil_div(self.threads, WARP_SIZE)
+
+    @property
+    def atoms(self) -> list[Atom]:
+        return list({i.atom.ptx: i.atom for i in self.instructions if i.atom}.values())
+
+    def __str__(self) -> str:
+        from warpsim.program.listing import listing
+
+        return listing(self)

@@ -1,0 +1,91 @@
+"""A program as text, in a notation close to PTX's."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from warpsim.program.instructions import Address, Instruction, Program, Register, Uniform
+from warpsim.program.opcodes import Flag, Group, Op, Queue
+from warpsim.program.uniform import UNBOUNDED, ZERO
+
+_UNIFORM_FORMULAS = {
+    Op.UMAD: "{} * {} + {}",
+    Op.UDIV: "{} / {}",
+    Op.UREM: "{} % {}",
+    Op.UMIN: "min({}, {})",
+    Op.ULESS: "{} < {}",
+    Op.USELECT: "{} ? {} : {}",
+    Op.URING: "({} + {}) wrapping at {}",
+}
+_SUFFIXES = {Flag.PACKED: "x2", Flag.WRAP: ".wrap", Flag.TRANSPOSE: ".trans", Flag.BYPASS_L1: ".cg"}
+
+
+def listing(program: Program) -> str:
+    """One line for each instruction, but one for a whole run of index arithmetic."""
+    lines = []
+    for phase, members in groupby(enumerate(program.instructions), key=lambda item: item[1].phase):
+        lines.append(f"{phase.name.lower().replace('_', ' ')}:")
+        for _, run in groupby(members, key=lambda item: item[1].note if item[1].op == Op.INDEX else item[0]):
+            (pc, instruction), *rest = run
+            text = describe(program, instruction) + (f" x{len(rest) + 1}" if rest else "")
+            lines.append(f"{pc:6}  {text:72}{f'  // {instruction.note}' if instruction.note else ''}".rstrip())
+    return "\n".join(lines)
+
+
+def describe(program: Program, instruction: Instruction) -> str:
+    guard = "" if instruction.guard is None else f"@{'!' * (Flag.NEGATE_GUARD in instruction.flags)}r{instruction.guard} "
+    return f"{guard}{mnemonic(instruction)} {', '.join(_operands(program, instruction))}".rstrip()
+
+
+def mnemonic(i: Instruction) -> str:
+    name = i.op.name.lower()
+    if i.atom:
+        name = i.atom.ptx.replace(".sync.aligned", "").replace(".row.col", "")
+    elif i.op in (Op.LOAD, Op.STORE):
+        name = f"{'ld' if i.op == Op.LOAD else 'st'}.{'shared' if i.shared else 'global'}.b{8 * i.width}"
+    elif i.op == Op.CP_ASYNC:
+        name = f"cp.async.b{8 * i.width}"
+    elif i.op == Op.LDMATRIX:
+        name = f"ldmatrix.x{len(i.dst)}"
+    elif i.op in (Op.COMMIT, Op.WAIT):
+        name = f"{Queue(i.index).name.lower().replace('_', '.')}.{name}_group"
+    elif i.group == Group.ARITHMETIC and i.op != Op.INDEX:
+        name += f".{i.type.name}.{i.source_type.name}".lower() if i.op == Op.CVT else f".{i.type.name}".lower()
+    return name + "".join(suffix for flag, suffix in _SUFFIXES.items() if flag in i.flags)
+
+
+def _operands(program: Program, i: Instruction) -> list[str]:
+    uniforms = [_uniform(program, register) for register in i.uniform_src]
+    if i.uniform_dst is not None:
+        formula = _UNIFORM_FORMULAS[i.op].format(*uniforms).replace(" * 1 +", " +").removesuffix(" + 0")
+        return [f"{_uniform(program, i.uniform_dst)} = {formula.replace('+ -', '- ')}"]
+    if i.atom:
+        a, b = i.atom.registers("a"), i.atom.registers("b")
+        return [_vector(program, part) for part in (i.dst, i.src[:a], i.src[a : a + b], i.src[a + b :])]
+    addresses = [_address(program, address) for address in (i.shared, i.global_) if address]
+    sources = [i.src] if addresses else [(register,) for register in i.src]
+    parts = [_vector(program, i.dst), *addresses, *(_vector(program, source) for source in sources), *uniforms]
+    parts += [f"to {i.target.pc}"] if i.target else [str(i.count)] if i.op == Op.WAIT else []
+    return [part for part in parts if part]
+
+
+def _uniform(program: Program, register: Uniform) -> str:
+    return program.uniform_names.get(register, str(program.uniforms[register]))
+
+
+def _vector(program: Program, registers: Sequence[Register]) -> str:
+    if len(registers) > 1 and list(registers) == list(range(registers[0], registers[-1] + 1)):
+        return f"r{registers[0]}..{registers[-1]}"
+    names = [hex(program.constants[r]) if r in program.constants else f"r{r}" for r in registers]
+    return f"{{{' '.join(names)}}}" if len(names) > 1 else "".join(names)
+
+
+def _address(program: Program, address: Address) -> str:
+    terms = [
+        _uniform(program, address.base) if address.base != ZERO else "",
+        f"r{address.lanes}" if address.lanes >= 0 else "",
+        hex(address.offset) if address.offset else "",
+        f"({address.row}, {address.column})" if address.pitch else "",
+        f"pattern{address.pattern}" if address.pattern else "",
+    ]
+    limits = [_uniform(program, limit) for limit in (address.row_limit, address.column_limit) if limit != UNBOUNDED]
+    return f"[{' + '.join(filter(None, terms)) or 0}]" + (f" within ({', '.join(limits)})" if limits else "")

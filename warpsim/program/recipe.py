@@ -1,0 +1,43 @@
+"""What a GEMM kernel computes, without how: all that the whole-matrix path needs to give the same bits."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.isa.formats import Format, Type
+from warpsim.isa.summation import Summation
+
+PADDING = -1
+
+
+class LinearCombination(NamedTuple):
+    """D = alpha * accumulator + beta * C. The scalars are bit patterns of the `compute` type."""
+
+    accumulator: Type
+    compute: Type
+    output: Type
+    alpha: int
+    beta: int
+    reads_source: bool
+    fuses_alpha: bool
+    """Whether beta * C is rounded and alpha's product fused into the sum, or the other way round."""
+    wraps: bool
+    """Whether an integer too large for the output wraps, or clamps."""
+
+
+class Pass(NamedTuple):
+    """One accumulation from zero, and its epilogue. After the first pass, the source is the D of the one before."""
+
+    k: np.ndarray
+    """The k that each instruction takes, one instruction after another. PADDING stands for zeros."""
+    epilogue: LinearCombination
+
+
+@dataclass(frozen=True)
+class Recipe:
+    a: Format
+    b: Format
+    output: Format
+    summation: Summation
+    passes: list[Pass]

@@ -1,0 +1,38 @@
+"""Progress of long work, on standard error: a bar in a terminal or a notebook, and log lines elsewhere."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import Progress
+
+QUIET_SECONDS = 1.5
+LOG_EVERY_SECONDS = 5.0
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the fraction done. Short work shows nothing."""
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, redirect_stdout=False)
+    task = bar.add_task(label, total=1.0)
+    due = time.monotonic() + QUIET_SECONDS
+
+    def report(fraction: float) -> None:
+        nonlocal due
+        if time.monotonic() < due:
+            return
+        if console.is_terminal or console.is_jupyter:
+            bar.start()
+            bar.update(task, completed=fraction)
+        else:
+            logging.getLogger("warpsim").info("%s: %.0f%%", label, 100 * fraction)
+            due = time.monotonic() + LOG_EVERY_SECONDS
+
+    try:
+        yield report
+    finally:
+        if bar.live.is_started:
+            bar.stop()
