@@ -21,6 +21,10 @@ from numba.core import event
 Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads and writes its fields as attributes."""
 
+i64: Callable[[Any], int] = cast(Any, np.int64)
+f64: Callable[[Any], float] = np.float64
+"""Casts for compiled code, which the type checker sees as plain numbers."""
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

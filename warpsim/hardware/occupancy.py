@@ -50,8 +50,8 @@ def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid) -
         (registers, MAX_REGISTERS, "registers a thread", "it would spill, so use a smaller warp tile"),
         (warp_registers * round_up(warps, SCHEDULERS), gpu.sm.registers, "registers a block", "use a smaller block"),
         (shared_bytes, gpu.sm.shared_bytes_per_block, "bytes of shared memory", "use fewer stages or a smaller tile"),
-        *((*sides, f"blocks along {axis}", "use larger tiles") for axis, *sides in zip("xyz", grid, MAX_GRID, strict=True)),
     ]
+    demands += [(grid[i], MAX_GRID[i], f"blocks along {axis}", "use larger tiles") for i, axis in enumerate("xyz")]
     for needed, limit, what, cure in demands:
         if needed > limit:
             raise LaunchError(f"the kernel needs {needed} {what}, and the limit on {gpu.name} is {limit}: {cure}")

@@ -68,7 +68,12 @@ def _mma_sync(shape: GemmShape, operand: Format, accumulator: Format, saturate: 
 
 
 def _all_atoms() -> Iterator[Atom]:
-    for operand, accumulator, depths in (F16, F32, (8, 16)), (F16, F16, (8, 16)), (BF16, F32, (8, 16)), (TF32, F32, (4, 8)):
+    for operand, accumulator, depths in (
+        (F16, F32, (8, 16)),
+        (F16, F16, (8, 16)),
+        (BF16, F32, (8, 16)),
+        (TF32, F32, (4, 8)),
+    ):
         yield from (_mma_sync(GemmShape(16, 8, k), operand, accumulator) for k in depths)
     for shape in GemmShape(8, 8, 16), GemmShape(16, 8, 16), GemmShape(16, 8, 32):
         yield from (_mma_sync(shape, S8, S32, saturate) for saturate in (False, True))

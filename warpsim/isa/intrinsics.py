@@ -28,6 +28,44 @@ def _trailing_zeros(context: Any, mask: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, element: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(element).as_pointer())
+
+
+def _read_unsigned(context: Any, space: Any, address: Any, kind: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        value = builder.load(_pointer(context, builder, signature, args, kind.dtype), align=1)
+        return context.cast(builder, value, kind.dtype, types.int64)
+
+    return types.int64(space, types.int64, kind), generate
+
+
+def _write_unsigned(context: Any, space: Any, address: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _pointer(context, builder, signature, args, value), align=1)
+        return context.get_dummy_value()
+
+    return types.none(space, types.int64, value), generate
+
+
+def _as_matrix(context: Any, storage: Any, rows: Any, columns: Any) -> Any:
+    kind = types.Array(storage.dtype, 2, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flat, matrix = (
+            context.make_array(storage)(context, builder, args[0]),
+            context.make_array(kind)(context, builder),
+        )
+        strides = [builder.mul(args[2], flat.itemsize), flat.itemsize]
+        context.populate_array(
+            matrix, data=flat.data, shape=args[1:], strides=strides, itemsize=flat.itemsize, meminfo=None
+        )
+        return matrix._getvalue()
+
+    return kind(storage, types.int64, types.int64), generate
+
+
 f64_bits = _reinterpret(types.float64, types.int64)
 f64_from_bits = _reinterpret(types.int64, types.float64)
 f32_bits = _reinterpret(types.float32, types.int32)
@@ -35,3 +73,8 @@ f32_from_bits = _reinterpret(types.int32, types.float32)
 fma = intrinsic(_fma)
 """a * b + c with one rounding, in the type of a."""
 trailing_zeros = intrinsic(_trailing_zeros)
+read_unsigned = intrinsic(_read_unsigned)
+"""(bytes, address, type) -> the value there. It checks no bounds."""
+write_unsigned = intrinsic(_write_unsigned)
+as_matrix = intrinsic(_as_matrix)
+"""(flat array, rows, columns) -> its start, as a row-major matrix."""

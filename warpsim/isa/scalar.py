@@ -7,7 +7,7 @@ import numpy as np
 
 from warpsim.isa.formats import FORMATS, Type
 from warpsim.isa.intrinsics import f32_from_bits, f64_bits, f64_from_bits, fma
-from warpsim.jit import inline, routine
+from warpsim.jit import i64, inline, routine
 
 BITS = np.array([f.bits for f in FORMATS.values()])
 FRACTION_BITS = np.array([f.fraction_bits for f in FORMATS.values()])
@@ -92,7 +92,7 @@ def encode(value: float, kind: int) -> int:
     if np.isnan(value):
         return (1 << sign_bit) - 1
     magnitude = _encode_magnitude(abs(value), kind) << (TF32_UNUSED_BITS if kind == Type.TF32 else 0)
-    return magnitude | (np.int64(f64_bits(value) < 0) << sign_bit)
+    return magnitude | (i64(f64_bits(value) < 0) << sign_bit)
 
 
 @inline
@@ -102,14 +102,14 @@ def _encode_magnitude(value: float, kind: int) -> int:
     value = min(value, ceiling)
     exponent = max(exponent_of(value), 1 - bias)
     # The significand's leading one adds to the exponent field, and so does a carry out of its rounding.
-    return ((exponent + bias - 1) << places) + np.int64(np.rint(value * power_of_two(places - exponent)))
+    return ((exponent + bias - 1) << places) + i64(np.rint(value * power_of_two(places - exponent)))
 
 
 @inline
 def _encode_integer(value: float, kind: int) -> int:
-    top = power_of_two(BITS[kind] - np.int64(SIGNED[kind]))
+    top = power_of_two(BITS[kind] - i64(SIGNED[kind]))
     clamped = 0.0 if np.isnan(value) else min(max(np.rint(value), -top if SIGNED[kind] else 0.0), top - 1)
-    return low_bits(np.int64(clamped), BITS[kind])
+    return low_bits(i64(clamped), BITS[kind])
 
 
 @inline

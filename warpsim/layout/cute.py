@@ -63,7 +63,7 @@ class Layout:
 
     def table(self) -> np.ndarray:
         """Every offset, with an axis for each mode."""
-        return sum(np.ix_(*(mode(np.arange(mode.size)) for mode in self.modes)), np.int64(0))  # type: ignore[return-value]
+        return self(*np.ix_(*(np.arange(mode.size) for mode in self.modes)))
 
     def __str__(self) -> str:
         return f"{self.shape}:{self.stride}".replace(" ", "").replace(",)", ")")

@@ -68,7 +68,9 @@ class Builder:
         self.uniforms = [0] * (WARP + 1)
         self.uniforms[UNBOUNDED] = 1 << 62
         self.uniform_names: dict[Uniform, str] = {}
-        self.block = tuple(Value(self, r).named(f"block.{x}") for r, x in ((BLOCK_X, "x"), (BLOCK_Y, "y"), (BLOCK_Z, "z")))
+        self.block = tuple(
+            Value(self, r).named(f"block.{x}") for r, x in ((BLOCK_X, "x"), (BLOCK_Y, "y"), (BLOCK_Z, "z"))
+        )
         self.warp = Value(self, WARP).named("warp")
         self._registers = 0
         self._constants: dict[int, Register] = {}
@@ -147,6 +149,10 @@ class Builder:
     def branch(self, condition: Operand, target: Label) -> Instruction:
         return Instruction(Op.UBRANCH, uniform_src=(self.uniform(condition),), target=target)
 
+    def repeat(self, trips_left: Value, top: Label, period: int = 1) -> Instruction:
+        """The branch that ends a steady loop. After `period` trips, its barriers are in the same phase again."""
+        return Instruction(Op.UBRANCH, uniform_src=(trips_left.register,), target=top, count=period)
+
     @contextmanager
     def unless(self, condition: Operand) -> Iterator[None]:
         """What is emitted inside is skipped when `condition` is not 0."""
@@ -160,12 +166,16 @@ class Builder:
         pattern, _, column = self._intern(0, offsets, active)
         return Address(self.uniform(base), column, pattern)
 
-    def tile_address(self, tile: Address, rows: np.ndarray, columns: np.ndarray, active: np.ndarray | bool = True) -> Address:
+    def tile_address(
+        self, tile: Address, rows: np.ndarray, columns: np.ndarray, active: np.ndarray | bool = True
+    ) -> Address:
         """Thread t points at (rows[t], columns[t]) of the matrix whose base, pitch and limits are `tile`'s."""
         pattern, row, column = self._intern(rows, columns, active)
         return tile._replace(pattern=pattern, row=row, column=column)
 
-    def _intern(self, rows: np.ndarray | int, columns: np.ndarray | int, active: np.ndarray | bool = True) -> tuple[int, int, int]:
+    def _intern(
+        self, rows: np.ndarray | int, columns: np.ndarray | int, active: np.ndarray | bool = True
+    ) -> tuple[int, int, int]:
         """Accesses that differ by a shift share a pattern. Returns its number, and the shift."""
         table = np.zeros((2, round_up(self.threads, WARP_SIZE)), np.int32)
         used = table[:, : self.threads]

@@ -32,7 +32,9 @@ def listing(program: Program) -> str:
 
 
 def describe(program: Program, instruction: Instruction) -> str:
-    guard = "" if instruction.guard is None else f"@{'!' * (Flag.NEGATE_GUARD in instruction.flags)}r{instruction.guard} "
+    guard = (
+        "" if instruction.guard is None else f"@{'!' * (Flag.NEGATE_GUARD in instruction.flags)}r{instruction.guard} "
+    )
     return f"{guard}{mnemonic(instruction)} {', '.join(_operands(program, instruction))}".rstrip()
 
 

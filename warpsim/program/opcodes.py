@@ -29,7 +29,10 @@ class Op(IntEnum):
     BRANCH = Group.CONTROL << GROUP_SHIFT
     """The lanes that pass the guard go to `target`."""
     UBRANCH = BRANCH + 1
-    """The warp goes to `target` if a uniform register is not 0."""
+    """The warp goes to `target` if a uniform register is not 0.
+
+    A `count` marks a steady loop, whose register holds the trips left. Fast timing may skip a multiple of `count`.
+    """
     EXIT = BRANCH + 2
     BARRIER = BRANCH + 3
     """Wait at barrier `index` for `count` warps, or with a count of 0 for the whole block."""

@@ -6,7 +6,7 @@ without computing a single value.
 
 import numpy as np
 
-from warpsim.jit import Record, inline
+from warpsim.jit import Record, i64, inline
 from warpsim.program.opcodes import Op
 
 MAX_UNIFORMS = 192
@@ -36,7 +36,7 @@ def run_uniform(instruction: Record, uniforms: np.ndarray) -> None:
     elif op == Op.URING:
         result = a + b if a + b < c else 0
     elif op == Op.ULESS:
-        result = np.int64(a < b)
+        result = i64(a < b)
     elif op == Op.USELECT:
         result = b if a else c
     elif op == Op.UMIN:

@@ -1,0 +1,54 @@
+# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+base: h100
+name: a100
+title: NVIDIA A100 SXM4 40GB
+compute_capability: {value: 80, source: CCCL}
+timing_basis: Published microbenchmarks, and the H100's figures where there are none. Not measured on an A100.
+
+clock:
+  boost_mhz: {value: 1410, source: GPU database}
+  tensor_mhz: {value: 1394, source: cost-rental}
+
+sm:
+  count: {value: 108, source: GPU database}
+  shared_bytes: {value: 167936, source: CCCL}
+  shared_bytes_per_block: {value: 166912, source: CCCL}
+  l1_and_shared_bytes: {value: 196608, source: GPU database}
+  barrier_cycles: {value: 31, source: "cost-rental: 38 cycles a barrier, less its issue"}
+
+pipes:
+  fma:
+    interval_cycles: {value: 2, source: ptxas stall counts}
+  fp64:
+    interval_cycles: {value: 4, source: 32 lanes an SM}
+
+tensor:
+  depth_cycles: {value: 8, source: "cost-rental: m16n8k16 takes 24 cycles"}
+  mma:
+    f16: &half
+      macs_per_cycle: {value: 1024, source: Luo et al. 2024}
+      sum: &sum
+        products: {value: 8, source: Khattak and Mikaitis}
+        fraction_bits: {value: 24, source: Khattak and Mikaitis}
+        min_exponent_f32: {value: -132, source: MMA-Sim}
+        min_exponent_f16: {value: -20, source: MMA-Sim}
+    bf16: *half
+    tf32:
+      macs_per_cycle: {value: 512, source: Luo et al. 2024}
+      sum:
+        <<: *sum
+        products: {value: 4, source: Khattak and Mikaitis}
+    s8:
+      macs_per_cycle: {value: 2048, source: Luo et al. 2024}
+
+l2:
+  bytes: {value: 41943040, source: GPU database}
+  latency_ns: {value: 146, source: RRZE gpu-benches}
+  far_latency_ns: {value: 106, source: Luo et al. 2025}
+  gb_per_s: {value: 4210, source: cost-rental}
+  link_gb_per_s: {value: 1100, source: scaled from the H100 by L2 bandwidth}
+
+dram:
+  latency_ns: {value: 189, source: Luo et al. 2025}
+  peak_gb_per_s: {value: 1555, source: NeuSight}
+  sustained_gb_per_s: {value: 1500, source: RRZE gpu-benches}

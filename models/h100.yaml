@@ -1,0 +1,88 @@
+# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+name: h100
+title: NVIDIA H100 SXM 80GB
+compute_capability: {value: 90, source: CCCL}
+timing_basis: Published microbenchmarks, checked against GEMMs recorded on an H100.
+
+clock:
+  boost_mhz: {value: 1980, source: GPU database}
+  tensor_mhz: {value: 1780, source: recorded GEMMs}
+
+sm:
+  count: {value: 132, source: GPU database}
+  max_warps: {value: 64, source: CCCL}
+  max_blocks: {value: 32, source: CCCL}
+  registers: {value: 65536, source: CCCL}
+  shared_bytes: {value: 233472, source: CCCL}
+  shared_bytes_per_block: {value: 232448, source: CCCL}
+  shared_bytes_reserved: {value: 1024, source: CCCL}
+  shared_bytes_unit: {value: 128, source: cuda_occupancy.h}
+  l1_and_shared_bytes: {value: 262144, source: GPU database}
+  barrier_cycles: {value: 22, source: "cost-rental: 29 cycles a barrier, less its issue"}
+  branch_cycles: {value: 11, source: ptxas stall counts}
+
+pipes:
+  alu:
+    latency_cycles: {value: 4, source: ptxas stall counts}
+    interval_cycles: {value: 2, source: ptxas stall counts}
+  fma:
+    latency_cycles: {value: 4, source: ptxas stall counts}
+    interval_cycles: {value: 1, source: ptxas stall counts}
+  fp16:
+    latency_cycles: {value: 6, source: ptxas stall counts}
+    interval_cycles: {value: 2, source: ptxas stall counts}
+  fp64:
+    latency_cycles: {value: 8, source: ptxas stall counts}
+    interval_cycles: {value: 2, source: 64 lanes an SM}
+  xu:
+    latency_cycles: {value: 18, source: scaled from Jia et al. on V100}
+    interval_cycles: {value: 8, source: 16 lanes an SM}
+  uniform:
+    latency_cycles: {value: 4, source: ptxas stall counts}
+    interval_cycles: {value: 2, source: ptxas stall counts}
+
+tensor:
+  depth_cycles: {value: 12, source: "cost-rental: m16n8k16 takes 24 cycles"}
+  mma:
+    f16: &half
+      macs_per_cycle: {value: 1353, source: cost-rental}
+      sum: &sum
+        products: {value: 16, source: recorded instructions}
+        fraction_bits: {value: 25, source: recorded instructions}
+        min_exponent_f32: {value: -133, source: recorded instructions}
+        min_exponent_f16: {value: -21, source: recorded instructions}
+    bf16: *half
+    tf32:
+      macs_per_cycle: {value: 677, source: cost-rental}
+      sum:
+        <<: *sum
+        products: {value: 8, source: recorded instructions}
+    s8:
+      macs_per_cycle: {value: 2706, source: Luo et al. 2024}
+    f64:
+      macs_per_cycle: {value: 64, source: "ptxas stall counts: one m8n8k4 in 16 cycles"}
+
+lsu:
+  queue_instructions: {value: 5, source: Huerta et al. on Ampere}
+  interval_cycles: {value: 4, source: Huerta et al. on Ampere}
+  shared_latency_cycles: {value: 23, source: Sun et al. on A100}
+  l1_latency_cycles: {value: 32, source: RRZE gpu-benches}
+  read_bytes_per_cycle: {value: 64, source: A100 whitepaper}
+  write_bytes_per_cycle: {value: 32, source: fitted}
+
+l2:
+  bytes: {value: 52428800, source: GPU database}
+  partitions: {value: 2, source: Luo et al. 2025}
+  latency_ns: {value: 145, source: RRZE gpu-benches}
+  far_latency_ns: {value: 100, source: Luo et al. 2025}
+  gb_per_s: {value: 7990, source: cost-rental}
+  link_gb_per_s: {value: 2000, source: fitted}
+
+dram:
+  latency_ns: {value: 170, source: Luo et al. 2025}
+  peak_gb_per_s: {value: 3352, source: 5120 bits at 2619 MHz}
+  sustained_gb_per_s: {value: 3070, source: cost-rental}
+
+dispatch:
+  kernel_ns: {value: 2100, source: recorded GEMMs}
+  block_cycles: {value: 500, source: fitted}

@@ -1,0 +1,68 @@
+"""The GEMMs recorded on an H100, and the operands behind them. See data/README.md."""
+
+import functools
+import hashlib
+import json
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+
+DTYPES = {
+    "f64": np.float64, "f32": np.float32, "tf32": np.float32, "f16": np.float16,
+    "bf16": ml_dtypes.bfloat16, "e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2,
+    "s8": np.int8, "s32": np.int32,
+}  # fmt: skip
+
+
+def _hashes(seed: int, count: int) -> np.ndarray:
+    x = (np.arange(count, dtype=np.uint64) + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)
+    return x ^ (x >> np.uint64(31))
+
+
+def matrix(seed: int, shape: tuple[int, ...], type_name: str) -> np.ndarray:
+    """Integers in [-128, 127], or floats in (-2, 2) spread over several binades."""
+    bits = _hashes(seed, int(np.prod(shape))).reshape(shape)
+    if type_name in ("s8", "s32"):
+        return ((bits >> np.uint64(56)).astype(np.int32) - 128).astype(DTYPES[type_name])
+    unit = (bits >> np.uint64(11)).astype(np.float64) / 2.0**52 - 1.0
+    values = np.ldexp(unit, 1 - (bits & np.uint64(3)).astype(np.int32))
+    if type_name == "f64":
+        return values
+    single = values.astype(np.float32)
+    if type_name == "tf32":
+        return (single.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32)
+    return single.astype(DTYPES[type_name])
+
+
+def operands(scenario: dict, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Logical A (m, k), B (k, n) and C (m, n), with a leading batch axis when batch > 1."""
+    problem, types = scenario["problem"], scenario["types"]
+    m, n, k = problem["m"], problem["n"], problem["k"]
+    batch = (problem["batch"],) if problem.get("batch", 1) > 1 else ()
+    return (
+        matrix(3 * seed, (*batch, m, k), types["a"]),
+        matrix(3 * seed + 1, (*batch, k, n), types["b"]),
+        matrix(3 * seed + 2, (*batch, m, n), types["c"]),
+    )
+
+
+def digest(d: np.ndarray) -> str:
+    """SHA-256 of the output's bytes in row-major order."""
+    return hashlib.sha256(np.ascontiguousarray(d).tobytes()).hexdigest()
+
+
+DATA = Path(__file__).parent / "data"
+
+
+@functools.cache
+def cases(name):
+    """The lines of gemm/outputs.jsonl or gemm/timings.jsonl."""
+    return [json.loads(line) for line in (DATA / "gemm" / f"{name}.jsonl").read_text().splitlines()]
+
+
+@functools.cache
+def cutlass_table(name):
+    return json.loads((DATA / "cutlass" / f"{name}.json").read_text())

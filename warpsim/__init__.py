@@ -1,0 +1,41 @@
+"""A cycle-approximate GPU warp simulator: a matrix kernel's exact bits, its time, and why.
+
+The names in `__all__` are the public interface. Each is imported on first use, which keeps `import warpsim` quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from warpsim.errors import WarpsimError
+
+if TYPE_CHECKING:
+    from warpsim.api.gemm import matmul, run
+    from warpsim.api.result import Result
+    from warpsim.scenario.schema import Scenario
+
+__all__ = [
+    "Result",
+    "Scenario",
+    "WarpsimError",
+    "matmul",
+    "run",
+]
+
+_HOMES = {
+    "Result": "api.result",
+    "Scenario": "scenario.schema",
+    "matmul": "api.gemm",
+    "run": "api.gemm",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("warpsim")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'warpsim' has no attribute {name!r}")
+    return getattr(import_module(f"warpsim.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

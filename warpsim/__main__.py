@@ -1,0 +1,3 @@
+from warpsim.cli import main
+
+main()

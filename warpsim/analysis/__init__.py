@@ -1,0 +1,1 @@
+"""From a trace and an output to metrics and judgements."""

@@ -1,0 +1,71 @@
+"""Everything that one run produced. The views read this, and `warpsim.Result` adds methods to it."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from warpsim.analysis.metrics import Metrics, kernel_seconds, launch_metrics, trace_metrics
+from warpsim.analysis.reference import Operands, OutputError, output_error
+from warpsim.engine.trace import Trace
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.occupancy import Launch
+from warpsim.isa.formats import FORMATS
+from warpsim.scenario.schema import Scenario
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RunData:
+    scenario: Scenario
+    """With every default filled in."""
+    gpu: Gpu
+    family: str
+    launch: Launch
+    values: str | None
+    timing: str | None
+    output: np.ndarray | None = None
+    """D, in the type and shape of C."""
+    trace: Trace | None = None
+    notes: tuple[str, ...] = ()
+    """What the user should know about this run, such as that an operand was rounded."""
+    _operands: Operands | None = field(default=None)
+
+    @property
+    def cycles(self) -> int | None:
+        """SM cycles from the first instruction to the last."""
+        return self.trace.cycles if self.trace else None
+
+    @property
+    def seconds(self) -> float | None:
+        """What a profiler would show, launch overhead included."""
+        return kernel_seconds(self.trace, self.gpu) if self.trace else None
+
+    @property
+    def tflops(self) -> float | None:
+        """2mnk operations for each product, in trillions a second."""
+        problem, seconds = self.scenario.problem, self.seconds
+        return 2e-12 * problem.m * problem.n * problem.k * problem.batch / seconds if problem and seconds else None
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        metrics = launch_metrics(self.launch, self.gpu)
+        if self.trace:
+            metrics |= trace_metrics(self.trace, self.gpu)
+        return metrics | ({"tflops": self.tflops} if self.tflops else {})
+
+    @cached_property
+    def output_sha256(self) -> str | None:
+        """The digest of D's bytes, in row-major order."""
+        return (
+            None
+            if self.output is None
+            else hashlib.sha256(np.ascontiguousarray(self.output).view(np.uint8).data).hexdigest()
+        )
+
+    @cached_property
+    def error(self) -> OutputError | None:
+        """D against a higher-precision product of the same operands. It is worked out on first use."""
+        if self.output is None or self._operands is None or self.scenario.types.a is None:
+            return None
+        return output_error(self._operands, self.output.reshape(self._operands.c.shape), FORMATS[self.scenario.types.a])

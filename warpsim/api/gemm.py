@@ -1,0 +1,116 @@
+"""Running a GEMM."""
+
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from warpsim.analysis.reference import Operands
+from warpsim.api.limits import check_limits
+from warpsim.api.result import Result
+from warpsim.engine.machine import Settings
+from warpsim.engine.simulation import simulate
+from warpsim.errors import WarpsimError
+from warpsim.execute.lanes import Execution
+from warpsim.execute.matrix import multiply
+from warpsim.hardware.catalogue import GpuSpec
+from warpsim.isa.formats import FORMATS
+from warpsim.kernels.families import kernel_for
+from warpsim.kernels.gemm import GemmKernel
+from warpsim.scenario.loading import ScenarioLike, load_scenario
+from warpsim.scenario.operands import NAMES, Arrays, converted, described_by, generated, given_operands, shape_of
+from warpsim.scenario.schema import Scenario
+
+Values = Literal["matrix", "lanes"]
+Timing = Literal["detailed", "fast"]
+
+
+def run(
+    scenario: ScenarioLike,
+    a: Any = None,
+    b: Any = None,
+    c: Any = None,
+    *,
+    values: Values | None = "matrix",
+    timing: Timing | None = "detailed",
+) -> Result:
+    """Runs the scenario's kernel: D = alpha * a @ b + beta * c.
+
+    `a` is (m, k), `b` is (k, n) and `c` is (m, n), with a leading axis for a batch. Those left out come from the
+    scenario's `data`. `values="lanes"` executes the warp program, and `"matrix"` gives the same bits quickly.
+    `timing="detailed"` issues every instruction, and `"fast"` skips steady state. None skips either part.
+    """
+    check_choice("values", values, Values)
+    check_choice("timing", timing, Timing)
+    loaded = load_scenario(scenario)
+    given = given_operands(loaded, a=a, b=b, c=c)
+    kernel = kernel_for(described_by(loaded, given))
+    check_limits(kernel, values, timing)
+    completed, gpu, notes = kernel.scenario, kernel.gemm.gpu, list[str]()
+    trace = simulate(kernel.program, kernel.launch, gpu, engine_settings(completed, timing)) if timing else None
+    operands = _operands(completed, given, notes) if values else None
+    output = _compute(kernel, operands, values) if operands else None
+    return Result(
+        completed,
+        gpu,
+        kernel.family,
+        kernel.launch,
+        values,
+        timing,
+        output,
+        trace,
+        tuple(notes),
+        operands,
+        lambda: kernel.program,
+    )
+
+
+def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:
+    """a @ b as the GPU's default kernel for these sizes and types computes it, to the bit."""
+    output = run({"gpu": gpu}, a, b, timing=None).output
+    assert output is not None
+    return output[None] if np.ndim(a) > output.ndim else output
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    if value is not None and value not in get_args(choices):
+        raise WarpsimError(f"{name} is {', '.join(map(repr, get_args(choices)))} or None, not {value!r}")
+
+
+def engine_settings(scenario: Scenario, timing: str) -> Settings:
+    tracing = scenario.trace
+    return Settings(
+        fast=timing == "fast",
+        clock_mhz=scenario.clock_mhz,
+        warm_l2=scenario.l2 == "warm",
+        traced_sms=tuple(tracing.sms),
+        window=tracing.window,
+        max_events=tracing.max_instructions,
+    )
+
+
+def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:
+    """The three matrices in the kernel's types, each with a batch axis. A C that is never read takes no memory."""
+    assert scenario.problem
+    arrays = []
+    for name in NAMES:
+        element, shape = FORMATS[getattr(scenario.types, name)], shape_of(scenario.problem, name)
+        if name in given:
+            array = converted(given[name], element, name, notes)
+        elif name == "c" and not scenario.epilogue.beta:
+            array = np.broadcast_to(np.zeros((), element.dtype), shape)
+        else:
+            array = generated(scenario.data, name, shape, element)
+        arrays.append(array if array.ndim == 3 else array[None])
+    return Operands(arrays[0], arrays[1], arrays[2], scenario.epilogue.alpha, scenario.epilogue.beta)
+
+
+def _compute(kernel: GemmKernel, operands: Operands, values: str | None) -> np.ndarray:
+    gemm = kernel.gemm
+    a, b, c = gemm.kernels_view(operands.a, operands.b, operands.c)
+    if values == "matrix":
+        d = multiply(kernel.recipe, a, b, c)
+    else:
+        execution = Execution(kernel.program, kernel.launch.grid, gemm.gpu, gemm.in_memory(a, b, c)).run()
+        d = execution.buffer("d", c.dtype).reshape(c.shape).copy()
+    d = d.mT if gemm.transposed else d
+    return d if gemm.batch > 1 else d[0]

@@ -1,0 +1,39 @@
+"""The `warpsim` command. Each subcommand has its own module, and imports what it needs only when it runs."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import warpsim
+from warpsim.cli.run import run
+from warpsim.errors import WarpsimError
+
+USER_ERROR = 2
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"warpsim {warpsim.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Simulate a GPU matrix kernel: its exact bits, its time, and why."""
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("warpsim").setLevel(logging.INFO)
+    try:
+        app(prog_name="warpsim")
+    except WarpsimError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(USER_ERROR)

@@ -1,0 +1,104 @@
+"""Branches, barriers, groups, locks, and the start and end of a block."""
+
+import numpy as np
+
+from warpsim.engine.scheduler import make_youngest, wake
+from warpsim.engine.state import BARRIERS, NEVER, Notice, Tables
+from warpsim.engine.stream import next_pc
+from warpsim.engine.vocabulary import Stall
+from warpsim.hardware.model import SCHEDULERS
+from warpsim.jit import Record, entry, inline, routine
+from warpsim.program.opcodes import Op
+from warpsim.program.uniform import start_uniforms
+
+
+@entry
+def start_block(
+    chips: np.ndarray, sms: np.ndarray, tables: Tables, sm_number: int, slot: int, number: int, cycle: int
+) -> None:
+    chip, sm = chips[0], sms[sm_number]
+    block = sm.blocks[slot]
+    block.number, block.first_warp, block.live_warps = number, slot * chip.warps_per_block, chip.warps_per_block
+    for index in range(chip.warps_per_block):
+        warp = sm.warps[block.first_warp + index]
+        warp.pc, warp.slot, warp.number, warp.block, warp.weight = 0, block.first_warp + index, index, slot, 1.0
+        warp.stalled_since = warp.counted_until = warp.wait_until = cycle
+        warp.held_until, warp.barrier = 0, -1
+        for queue in range(len(warp.committed)):
+            warp.committed[queue] = warp.awaited[queue] = 0
+        start_uniforms(warp.uniforms, tables.uniforms, chip.grid, number, index)
+        make_youngest(sm.schedulers[warp.slot % SCHEDULERS], warp.slot // SCHEDULERS)
+        wake(sm, warp, tables)
+
+
+@entry
+def release_warp(sms: np.ndarray, tables: Tables, sm_number: int, slot: int, cycle: int) -> None:
+    """The warp has its lock."""
+    warp = sms[sm_number].warps[slot]
+    warp.held_until = cycle
+    wake(sms[sm_number], warp, tables)
+
+
+@routine
+def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
+    """Moves the warp's program counter too."""
+    instruction, following = tables.instructions[warp.pc], warp.pc + 1
+    op = instruction.op
+    warp.pc = next_pc(warp, instruction) if op == Op.UBRANCH else warp.pc if op == Op.EXIT else following
+    if op == Op.UBRANCH and warp.pc != following:
+        warp.wait_until = max(warp.wait_until, now + chip.branch_cycles)
+    elif op == Op.BARRIER:
+        _arrive(chip, sm, warp, instruction, tables, now)
+    elif op == Op.COMMIT:
+        warp.committed[instruction.index] += 1
+    elif op == Op.WAIT:
+        queue = instruction.index
+        warp.awaited[queue] = max(warp.awaited[queue], warp.committed[queue] - instruction.count)
+    elif op == Op.EXIT:
+        _exit(chip, sm, warp, tables, now)
+    elif op == Op.ACQUIRE or op == Op.RELEASE:
+        notice = _notify(chip, sm, tables, Notice.ACQUIRE if op == Op.ACQUIRE else Notice.RELEASE, warp.slot, now)
+        notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]
+        if op == Op.ACQUIRE:
+            warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
+
+
+@inline
+def _arrive(chip: Record, sm: Record, warp: Record, instruction: Record, tables: Tables, now: int) -> None:
+    """A warp arrives once its earlier memory instructions have been through the LSU."""
+    block, barrier = sm.blocks[warp.block], instruction.index
+    warp.held_until, warp.held_by, warp.barrier = NEVER, Stall.BARRIER.value, barrier
+    block.arrived[barrier] += 1
+    block.last_arrival[barrier] = max(block.last_arrival[barrier], now, warp.lsu_done)
+    if block.arrived[barrier] == (instruction.count or block.live_warps):
+        _release(chip, sm, block, barrier, tables, now)
+
+
+@routine
+def _release(chip: Record, sm: Record, block: Record, barrier: int, tables: Tables, now: int) -> None:
+    block.arrived[barrier] = 0
+    for slot in range(block.first_warp, block.first_warp + chip.warps_per_block):
+        warp = sm.warps[slot]
+        if warp.barrier == barrier:
+            warp.held_until, warp.barrier = max(block.last_arrival[barrier], now) + chip.barrier_cycles, -1
+            wake(sm, warp, tables)
+
+
+@inline
+def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
+    block = sm.blocks[warp.block]
+    warp.held_until = warp.counted_until = NEVER
+    block.live_warps -= 1
+    if block.live_warps == 0:
+        _notify(chip, sm, tables, Notice.BLOCK_DONE, warp.block, now + 1)
+    for barrier in range(BARRIERS):
+        if block.arrived[barrier] == block.live_warps > 0:
+            _release(chip, sm, block, barrier, tables, now)
+
+
+@inline
+def _notify(chip: Record, sm: Record, tables: Tables, kind: Notice, slot: int, cycle: int) -> Record:
+    notice = tables.notices[chip.notice_count]
+    notice.cycle, notice.sm, notice.kind, notice.slot = cycle, sm.number, kind.value, slot
+    chip.notice_count += 1
+    return notice

@@ -1,0 +1,143 @@
+"""The load/store unit, with shared memory and L1 behind it.
+
+All four schedulers queue for one pipeline, which takes a wavefront a cycle: one pass through the banks, or one line.
+It works in order, so an instruction's turn is known when it issues.
+"""
+
+from warpsim.engine.scheduler import group_scoreboard
+from warpsim.engine.state import ANSWERS, L1_ENTRIES, LINE_BYTES, SECTOR_BYTES, SECTOR_COUNTS, Tables, Traffic
+from warpsim.engine.stream import global_access, shared_access
+from warpsim.engine.vocabulary import Pipe
+from warpsim.hardware.model import MAX_QUEUE
+from warpsim.jit import Record, inline, routine
+from warpsim.program.opcodes import Flag, Op, Queue
+
+BYPASS_L1, PREFETCH_LINE = Flag.BYPASS_L1.value, Flag.PREFETCH_LINE.value
+CYCLES_PER_EXTRA_WAVEFRONT = 2  # of latency (Sun et al.)
+
+
+@inline
+def issue_shared(
+    chip: Record, sm: Record, scheduler: Record, warp: Record, step: Record, tables: Tables, now: int
+) -> None:
+    wavefronts = _count_wavefronts(warp, step, tables)
+    step.pipe_wavefronts += wavefronts * warp.weight
+    start = _take_turn(chip, sm, scheduler, warp, wavefronts, now)
+    done = start + chip.shared_latency + CYCLES_PER_EXTRA_WAVEFRONT * (wavefronts - 1)
+    warp.done[step.signal] = max(warp.done[step.signal], done)
+
+
+@inline
+def _count_wavefronts(warp: Record, step: Record, tables: Tables) -> int:
+    footprint = tables.footprints[shared_access(warp, step)]
+    step.wavefronts += footprint.wavefronts * warp.weight
+    step.ideal_wavefronts += footprint.ideal_wavefronts * warp.weight
+    return footprint.wavefronts
+
+
+@inline
+def _take_turn(chip: Record, sm: Record, scheduler: Record, warp: Record, cycles: int, now: int) -> int:
+    """Returns when the instruction starts. Its scheduler can send another once there is room in its queue."""
+    start = max(now, sm.lsu_free_at)
+    warp.lsu_done = sm.lsu_free_at = start + max(cycles, 1)
+    sm.lsu_cycles += max(cycles, 1) * warp.weight
+    scheduler.queue[scheduler.queued & (MAX_QUEUE - 1)] = start
+    scheduler.queued += 1
+    room_at = scheduler.queue[(scheduler.queued - chip.queue_depth) & (MAX_QUEUE - 1)]
+    scheduler.pipe_free_at[Pipe.LSU.value] = max(scheduler.pipe_free_at[Pipe.LSU.value], room_at)
+    return start
+
+
+@routine
+def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
+    step, instruction = tables.steps[warp.pc], tables.instructions[warp.pc]
+    request = sm.requests[sm.request_count]
+    request.first_line, request.after = sm.line_count, -1
+    sectors = _coalesce(sm, warp, step, instruction.global_, tables)
+    lines = sm.line_count - request.first_line
+    cycles = lines
+    if instruction.has_shared and lines:
+        written = _count_wavefronts(warp, step, tables)
+        cycles = written if instruction.flags & BYPASS_L1 else max(lines, written)
+        step.pipe_wavefronts += 0 if instruction.flags & BYPASS_L1 else cycles * warp.weight
+    request.sent = _take_turn(chip, sm, scheduler, warp, cycles, now) + cycles
+    request.scoreboard = step.signal
+    if instruction.op == Op.CP_ASYNC:
+        request.scoreboard = group_scoreboard(Queue.CP_ASYNC.value, warp.committed[Queue.CP_ASYNC.value])
+    if instruction.op == Op.STORE:
+        sm.write_port_free_at = max(sm.write_port_free_at, request.sent) + sectors * chip.write_cycles_per_sector
+        request.sent = sm.write_port_free_at
+    elif not instruction.flags & BYPASS_L1:
+        _look_up_l1(chip, sm, request)
+    warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
+    _send(sm, warp, request, instruction, now)
+
+
+@inline
+def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: Tables) -> int:
+    """Appends the lines that the access touches to the SM's list, and returns how many sectors that is."""
+    number, start, rows, columns = global_access(warp, step, address)
+    footprint, first_line, total = tables.footprints[number], sm.line_count, 0
+    for index in range(footprint.first_span, footprint.last_span):
+        span = tables.spans[index]
+        if span.row < rows and span.column < columns:
+            size = min(span.columns, columns - span.column) * address.unit
+            _touch(sm, first_line, start + span.row * address.pitch + span.column * address.unit, size)
+            total += size
+    sectors = 0
+    for index in range(first_line, sm.line_count):
+        sectors += SECTOR_COUNTS[sm.lines[index].sectors & 15]
+    step.sectors += sectors * warp.weight
+    step.ideal_sectors += (total + SECTOR_BYTES - 1) // SECTOR_BYTES * warp.weight
+    return sectors
+
+
+@inline
+def _touch(sm: Record, first_line: int, address: int, size: int) -> None:
+    first, last = address // SECTOR_BYTES, (address + size - 1) // SECTOR_BYTES
+    per_line = LINE_BYTES // SECTOR_BYTES
+    for number in range(first // per_line, last // per_line + 1):
+        low, high = max(first - number * per_line, 0), min(last - number * per_line, per_line - 1)
+        if sm.line_count == first_line or sm.lines[sm.line_count - 1].number != number:
+            sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, 0
+            sm.line_count += 1
+        sm.lines[sm.line_count - 1].sectors |= (2 << high) - (1 << low)
+
+
+@inline
+def _look_up_l1(chip: Record, sm: Record, request: Record) -> None:
+    """Keeps only the sectors that miss. A line stays in L1 until as many others as it holds have been filled."""
+    last, sm.line_count = sm.line_count, request.first_line
+    for index in range(request.first_line, last):
+        number, wanted = sm.lines[index].number, sm.lines[index].sectors
+        entry = sm.l1[(number * 0x9E3779B1 >> 16) & (L1_ENTRIES - 1)]
+        if entry.line != number or entry.fill + chip.l1_lines <= sm.l1_fills or entry.sectors == 0:
+            entry.line, entry.sectors, entry.fill = number, 0, sm.l1_fills
+            sm.l1_fills += 1
+        if wanted & entry.sectors and entry.request > sm.serial - ANSWERS:
+            request.after = max(request.after, entry.request)
+        if wanted & ~entry.sectors:
+            sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, wanted & ~entry.sectors
+            sm.line_count += 1
+            entry.sectors, entry.request = entry.sectors | wanted, sm.serial
+
+
+@inline
+def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: int) -> None:
+    """Hands the request to the memory system, unless all that it needs has already been answered."""
+    request.last_line, request.serial = sm.line_count, sm.serial
+    if request.first_line == request.last_line:
+        if request.after < 0:
+            return
+        if sm.answers[request.after % ANSWERS] >= 0:
+            warp.done[request.scoreboard] = max(warp.done[request.scoreboard], sm.answers[request.after % ANSWERS])
+            return
+    else:
+        sm.answers[sm.serial % ANSWERS] = -1
+        sm.serial += 1
+    request.cycle, request.warp, request.weight = now, warp.slot, warp.weight
+    request.traffic = Traffic.WRITE.value if instruction.op == Op.STORE else Traffic.READ.value
+    request.prefetch = instruction.flags & PREFETCH_LINE != 0
+    warp.pending[request.scoreboard] += 1
+    warp.unanswered += 1
+    sm.request_count += 1

@@ -1,0 +1,136 @@
+"""A GPU model and a program, set up as the arrays that the compiled engine works on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warpsim.engine.coalescer import Footprints
+from warpsim.engine.l2 import ENTRY
+from warpsim.engine.memory_system import MEMORY
+from warpsim.engine.scheduler import CYCLE_SHIFT
+from warpsim.engine.state import (
+    CHIP,
+    EVENT,
+    LINE_BYTES,
+    MAX_QUANTUM,
+    NEVER,
+    NOTICE,
+    SECTOR_BYTES,
+    SM,
+    WARPS_PER_SCHEDULER,
+    Tables,
+)
+from warpsim.engine.steps import make_steps
+from warpsim.errors import WarpsimError
+from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
+from warpsim.hardware.occupancy import Launch, allocated_shared_bytes
+from warpsim.layout.gemm import ceil_div
+from warpsim.program.encoding import encode
+from warpsim.program.instructions import Program
+
+L2_TABLE_SLACK = 4
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How a kernel is run, and what is kept of it."""
+
+    fast: bool = False
+    clock_mhz: float | None = None
+    warm_l2: bool = False
+    traced_sms: tuple[int, ...] = (0,)
+    window: tuple[int, int] | None = None
+    max_events: int = 0
+    quantum: int = MAX_QUANTUM
+    """The most cycles by which an SM runs ahead of the others. It has no effect on the result."""
+
+
+class Machine:
+    def __init__(self, program: Program, launch: Launch, gpu: Gpu, settings: Settings, sm_count: int) -> None:
+        self.program, self.launch, self.gpu, self.settings = program, launch, gpu, settings
+        self.clock_mhz = settings.clock_mhz or (gpu.clock.tensor_mhz if program.atoms else gpu.clock.boost_mhz)
+        self.l2_latency = max(1, round(self.cycles(gpu.l2.latency_ns)))
+        self.quantum = min(settings.quantum, MAX_QUANTUM, self.l2_latency, gpu.dispatch.block_cycles)
+        footprints = Footprints(program)
+        self.tables = Tables(
+            make_steps(program, gpu, footprints),
+            encode(program)[0],
+            np.array(program.uniforms, np.int64),
+            *footprints.tables(),
+            np.empty(settings.max_events, EVENT),
+            np.zeros(sm_count * (MAX_WARPS * 2 + MAX_BLOCKS), NOTICE),
+        )
+        self.chips, self.sms = self._chip(), self._sms(sm_count)
+        self.memories, self.l2_entries = self._memory(), self._l2_entries()
+
+    def cycles(self, nanoseconds: float) -> float:
+        return nanoseconds * self.clock_mhz / 1e3
+
+    def _chip(self) -> np.ndarray:
+        gpu, launch, chips = self.gpu, self.launch, np.zeros(1, CHIP)
+        carved_out = launch.blocks_per_sm * allocated_shared_bytes(gpu, launch.shared_bytes)
+        _fill(
+            chips[0],
+            grid=launch.grid,
+            warps_per_block=launch.warps,
+            barrier_cycles=gpu.sm.barrier_cycles,
+            branch_cycles=gpu.sm.branch_cycles,
+            queue_depth=gpu.lsu.queue_instructions,
+            shared_latency=gpu.lsu.shared_latency_cycles,
+            l1_latency=gpu.lsu.l1_latency_cycles,
+            l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
+            write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
+            window=self.settings.window or (0, NEVER),
+        )
+        return chips
+
+    def _sms(self, count: int) -> np.ndarray:
+        if missing := [sm for sm in self.settings.traced_sms if sm >= self.gpu.sm.count]:
+            raise WarpsimError(
+                f"trace.sms: {self.gpu.name} has SMs 0 to {self.gpu.sm.count - 1}, and no SM {missing[0]}"
+            )
+        sms = np.zeros(count, SM)
+        sms["number"] = np.arange(count)
+        sms["traced"] = np.isin(sms["number"], self.settings.traced_sms)
+        sms["next_issue"] = NEVER << CYCLE_SHIFT
+        warps = self.launch.blocks_per_sm * self.launch.warps
+        sms["warps"]["counted_until"][:, : warps + SCHEDULERS] = NEVER
+        _fill(
+            sms["schedulers"],
+            number=np.arange(SCHEDULERS),
+            warps=[ceil_div(warps - first, SCHEDULERS) for first in range(SCHEDULERS)],
+            ready_at=NEVER,
+            age=np.arange(WARPS_PER_SCHEDULER) + 1,
+        )
+        return sms
+
+    def _memory(self) -> np.ndarray:
+        gpu, memories = self.gpu, np.zeros(1, MEMORY)
+        memory, partitions = memories[0], gpu.l2.partitions
+        _fill(
+            memory,
+            partition_count=partitions,
+            l2_latency=self.l2_latency,
+            far_latency=self.cycles(gpu.l2.far_latency_ns),
+            dram_latency=self.cycles(gpu.dram.latency_ns),
+            read_cycles_per_sector=SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle,
+        )
+        rates = {
+            "slices": gpu.l2.gb_per_s / partitions,
+            "links": gpu.l2.link_gb_per_s,
+            "dram": gpu.dram.sustained_gb_per_s,
+        }
+        for server, gb_per_s in rates.items():
+            memory[server]["cycles_per_sector"] = self.cycles(SECTOR_BYTES / gb_per_s)
+        _fill(memory["partitions"], capacity=gpu.l2.bytes / partitions / LINE_BYTES, oldest=1, newest=1)
+        return memories
+
+    def _l2_entries(self) -> np.ndarray:
+        end = max((buffer.address + buffer.bytes for buffer in self.program.buffers), default=0)
+        lines = min(end, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES
+        return np.zeros(1 << lines.bit_length(), ENTRY)
+
+
+def _fill(records: np.ndarray, **fields: object) -> None:
+    for name, value in fields.items():
+        records[name] = value

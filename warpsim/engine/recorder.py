@@ -1,0 +1,57 @@
+"""Samples the whole GPU's counters over time, in bounded memory."""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+import simpy
+
+from warpsim.engine.machine import Machine
+from warpsim.engine.sm import count_stalls_until
+from warpsim.engine.state import SECTOR_BYTES
+from warpsim.engine.vocabulary import Pipe, Stall
+from warpsim.jit import specialise
+
+MAX_SAMPLES = 256
+MEMORY_COUNTERS = {
+    "l2_read_bytes": "read_sectors",
+    "l2_write_bytes": "write_sectors",
+    "l2_missed_bytes": "missed_sectors",
+    "dram_read_bytes": "dram_read_sectors",
+    "dram_write_bytes": "dram_write_sectors",
+}
+SAMPLE = np.dtype(
+    [("cycle", np.int64), ("stalls", np.float64, len(Stall)), ("pipes", np.float64, len(Pipe))]
+    + [(name, np.float64) for name in MEMORY_COUNTERS]
+)
+"""Totals since the start: warp cycles by stall, busy cycles by pipe, and bytes."""
+
+
+class Recorder:
+    """When it has MAX_SAMPLES, it drops every other one and halves its rate."""
+
+    def __init__(self, env: simpy.Environment, machine: Machine) -> None:
+        self.env, self.machine, self.start = env, machine, int(env.now)
+        self.samples: list[tuple] = []
+        self._count_stalls = specialise(count_stalls_until, machine.sms, machine.tables.steps, 0)
+
+    def run(self) -> Generator[simpy.Event, Any, None]:
+        period = self.machine.quantum
+        while True:
+            self.sample(int(self.env.now))
+            if len(self.samples) > MAX_SAMPLES:
+                self.samples, period = self.samples[::2], 2 * period
+            yield self.env.timeout(period)
+
+    def sample(self, cycle: int) -> None:
+        machine, steps = self.machine, self.machine.tables.steps
+        self._count_stalls(machine.sms, steps, cycle)
+        pipes = np.bincount(steps["pipe"], steps["stalls"][:, Stall.SELECTED] * steps["interval"], len(Pipe))
+        pipes[Pipe.LSU] = machine.sms["lsu_cycles"].sum()
+        traffic = (machine.memories[0][field] * SECTOR_BYTES for field in MEMORY_COUNTERS.values())
+        self.samples.append((cycle - self.start, steps["stalls"].sum(axis=0), pipes, *traffic))
+
+    def finish(self, cycle: int) -> np.ndarray:
+        self.samples = [sample for sample in self.samples if sample[0] < cycle - self.start]
+        self.sample(cycle)
+        return np.array(self.samples, SAMPLE)

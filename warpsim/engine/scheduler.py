@@ -1,0 +1,108 @@
+"""A warp scheduler: when each of its warps can issue, which one goes next, and where the waiting went.
+
+A scheduler's choice is one integer, so that the smallest wins. From its high bits down it holds the cycle, the
+scheduler's number, the warp's age (0 for the warp that issued last, and then the youngest first) and its place.
+"""
+
+from warpsim.engine.state import (
+    GROUPS,
+    NEVER,
+    REGISTER_SCOREBOARDS,
+    SHORT_SCOREBOARDS,
+    STORES,
+    Tables,
+)
+from warpsim.engine.vocabulary import Stall
+from warpsim.hardware.model import SCHEDULERS
+from warpsim.isa.intrinsics import trailing_zeros
+from warpsim.jit import Record, i64, inline, routine
+from warpsim.program.opcodes import Op
+
+AGE_SHIFT, SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 9, 11
+
+
+@inline
+def decode_choice(choice: int) -> tuple[int, int, int]:
+    """(cycle, scheduler, the warp's place in it)."""
+    return choice >> CYCLE_SHIFT, (choice >> SCHEDULER_SHIFT) & (SCHEDULERS - 1), choice & ((1 << AGE_SHIFT) - 1)
+
+
+@inline
+def choose(sm: Record, scheduler: Record) -> None:
+    best = NEVER << CYCLE_SHIFT
+    for place in range(scheduler.warps):
+        cycle = max(scheduler.ready_at[place], scheduler.pipe_free_at[scheduler.pipe[place]], scheduler.free_at)
+        age = 0 if place == scheduler.last else i64(scheduler.age[place])
+        best = min(best, cycle << CYCLE_SHIFT | age << AGE_SHIFT | place)
+    sm.next_issue[scheduler.number & (SCHEDULERS - 1)] = best | scheduler.number << SCHEDULER_SHIFT
+
+
+@inline
+def prepare(scheduler: Record, place: int, warp: Record, tables: Tables) -> None:
+    """Finds when the warp's next instruction has all that it needs. That is NEVER while an answer is awaited."""
+    step = tables.steps[warp.pc]
+    warp.ready_at, warp.reason = max(warp.wait_until, warp.held_until), warp.held_by
+    waits = step.waits
+    while waits:
+        scoreboard = trailing_zeros(waits)
+        _wait_for(warp, scoreboard, Stall.SHORT_SCOREBOARD if scoreboard < SHORT_SCOREBOARDS else Stall.LONG_SCOREBOARD)
+        waits &= waits - 1
+    if step.gated:
+        _pass_gate(warp, tables.instructions[warp.pc])
+    scheduler.ready_at[place], scheduler.pipe[place] = warp.ready_at, step.pipe
+
+
+@routine
+def wake(sm: Record, warp: Record, tables: Tables) -> None:
+    """Something that the warp may be waiting for now has a time."""
+    scheduler = sm.schedulers[warp.slot % SCHEDULERS]
+    prepare(scheduler, warp.slot // SCHEDULERS, warp, tables)
+    choose(sm, scheduler)
+
+
+@inline
+def group_scoreboard(queue: int, group: int) -> int:
+    return REGISTER_SCOREBOARDS + queue * GROUPS + group % GROUPS
+
+
+@routine
+def _pass_gate(warp: Record, instruction: Record) -> None:
+    if instruction.op == Op.WAIT:
+        queue = instruction.index
+        for group in range(warp.awaited[queue], warp.committed[queue] - instruction.count):
+            _wait_for(warp, group_scoreboard(queue, group), Stall.LONG_SCOREBOARD)
+    elif warp.unanswered:
+        warp.ready_at, warp.reason = NEVER, Stall.DRAIN.value
+    else:
+        _wait_for(warp, STORES, Stall.DRAIN)
+
+
+@inline
+def _wait_for(warp: Record, scoreboard: int, reason: Stall) -> None:
+    done = NEVER if warp.pending[scoreboard] else warp.done[scoreboard]
+    if done > warp.ready_at:
+        warp.ready_at, warp.reason = done, reason.value
+
+
+@inline
+def count_stalls(warp: Record, step: Record, pipe_free_at: int, until: int) -> None:
+    """Charges the warp's cycles up to `until` to its next instruction, each to the first cause that still held."""
+    start = warp.counted_until
+    if start >= until:
+        return
+    waited = min(max(warp.wait_until, start), until)
+    ready = min(max(warp.ready_at, waited), until)
+    eligible = min(max(pipe_free_at, ready), until)
+    step.stalls[Stall.WAIT.value] += (waited - start) * warp.weight
+    step.stalls[warp.reason] += (ready - waited) * warp.weight
+    step.stalls[step.throttle] += (eligible - ready) * warp.weight
+    step.stalls[Stall.NOT_SELECTED.value] += (until - eligible) * warp.weight
+    warp.counted_until = until
+
+
+@inline
+def make_youngest(scheduler: Record, place: int) -> None:
+    age = scheduler.age[place]
+    for other in range(scheduler.warps):
+        scheduler.age[other] += scheduler.age[other] < age
+    scheduler.age[place] = 1

@@ -1,0 +1,109 @@
+"""The engine's processes: the SMs, the memory system, the dispatcher and the recorder.
+
+The SMs run ahead by a quantum, and then the others see what they sent. A quantum is no longer than the least time in
+which one SM can affect another, so nothing that an SM does can depend on its length.
+"""
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+import numpy as np
+import simpy
+
+from warpsim.engine.dispatcher import Dispatcher
+from warpsim.engine.machine import Machine, Settings
+from warpsim.engine.memory_system import serve
+from warpsim.engine.recorder import Recorder
+from warpsim.engine.sm import advance_sms
+from warpsim.engine.state import NEVER
+from warpsim.engine.trace import BLOCK_ROW, STEP_ROW, Trace
+from warpsim.errors import KernelFaultError
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.occupancy import Launch
+from warpsim.jit import specialise
+from warpsim.program.instructions import Program
+from warpsim.program.listing import describe
+from warpsim.progress import progress
+
+Process = Generator[simpy.Event, Any, None]
+
+
+def simulate(program: Program, launch: Launch, gpu: Gpu, settings: Settings) -> Trace:
+    """Issues every instruction of every warp on every SM."""
+    machine = Machine(program, launch, gpu, settings, min(gpu.sm.count, launch.blocks))
+    with progress("Timing") as report:
+        return Simulation(machine, report).run()
+
+
+class Simulation:
+    def __init__(self, machine: Machine, report: Callable[[float], None]) -> None:
+        self.machine, self.report = machine, report
+        self.env = simpy.Environment()
+        self.dispatcher = Dispatcher(self.env, machine)
+        self.recorder = Recorder(self.env, machine)
+        self.requests_sent = self.env.event()
+
+    def run(self) -> Trace:
+        finished = self.env.process(self.dispatcher.run())
+        for process in self.recorder.run(), self._memory_system(), self._sms():
+            self.env.process(process)
+        self.env.run(finished)
+        return self._trace()
+
+    def _sms(self) -> Process:
+        machine, env = self.machine, self.env
+        advance = specialise(advance_sms, machine.chips, machine.sms, machine.tables, 0)
+        while True:
+            requests, notices, alive = advance(
+                machine.chips, machine.sms, machine.tables, int(env.now) + machine.quantum
+            )
+            if requests:
+                self.requests_sent.succeed()
+            if notices:
+                self.dispatcher.inbox.put(machine.tables.notices[:notices].tolist())
+                self.report(self.dispatcher.finished_count / machine.launch.blocks)
+            if not (requests or notices or alive):
+                raise self._deadlock()
+            yield env.timeout(machine.quantum)
+
+    def _memory_system(self) -> Process:
+        machine = self.machine
+        state = machine.memories, machine.l2_entries, machine.sms, machine.tables
+        answer = specialise(serve, *state, 0)
+        while True:
+            yield self.requests_sent
+            self.requests_sent = self.env.event()
+            answer(*state, int(self.env.now))
+
+    def _trace(self) -> Trace:
+        machine, program, ends = self.machine, self.machine.program, self.dispatcher.last_end
+        samples = self.recorder.finish(max(ends))
+        steps = np.zeros(len(program.instructions), STEP_ROW)
+        steps["phase"], steps["op"] = [i.phase for i in program.instructions], machine.tables.instructions["op"]
+        for name in set(STEP_ROW.names or ()) - {"phase", "op"}:
+            steps[name] = machine.tables.steps[name]
+        events = machine.tables.events[: machine.chips[0]["event_count"]]
+        return Trace(
+            cycles=max(ends),
+            clock_mhz=machine.clock_mhz,
+            sm_count=machine.gpu.sm.count,
+            max_warps=machine.gpu.sm.max_warps,
+            active_cycles=sum(ends),
+            block_rows=np.array(self.dispatcher.finished, BLOCK_ROW),
+            samples=samples,
+            steps=steps,
+            texts=np.array([describe(program, instruction) for instruction in program.instructions]),
+            events=events.copy(),
+            events_complete=len(events) < len(machine.tables.events),
+        )
+
+    def _deadlock(self) -> KernelFaultError:
+        """Describes the lowest block that is stuck."""
+        machine, program = self.machine, self.machine.program
+        (sm, slot), (block, _) = min(self.dispatcher.running.items(), key=lambda item: item[1])
+        warps = machine.sms[sm]["warps"][slot * program.warps : (slot + 1) * program.warps]
+        lines = [
+            f"  warp {number} waits at instruction {pc - 1}: {describe(program, program.instructions[pc - 1])}"
+            for number, pc in warps[warps["counted_until"] != NEVER][["number", "pc"]].tolist()
+        ]
+        return KernelFaultError("\n".join([f"deadlock in block {block}:", *lines]))

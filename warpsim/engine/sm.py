@@ -1,0 +1,87 @@
+"""An SM's loop: it jumps from one issue to the next, whichever scheduler that falls to."""
+
+import numpy as np
+
+from warpsim.engine.control import issue_control
+from warpsim.engine.lsu import issue_global, issue_shared
+from warpsim.engine.scheduler import choose, count_stalls, decode_choice, prepare
+from warpsim.engine.state import NEVER, Kind, Tables
+from warpsim.engine.vocabulary import Stall
+from warpsim.hardware.model import SCHEDULERS
+from warpsim.jit import Record, entry, inline, routine
+from warpsim.program.uniform import corner, run_uniform
+
+
+@entry
+def advance_sms(chips: np.ndarray, sms: np.ndarray, tables: Tables, until: int) -> tuple[int, int, bool]:
+    """Runs each SM up to a cycle. Returns how many requests and notices they sent, and whether any warp can go on."""
+    chip, requests, alive = chips[0], 0, False
+    chip.notice_count = 0
+    for number in range(len(sms)):
+        sm = sms[number]
+        alive |= _advance(chip, sm, tables, until) < NEVER
+        requests += sm.request_count
+    return requests, chip.notice_count, alive
+
+
+@inline
+def _advance(chip: Record, sm: Record, tables: Tables, until: int) -> int:
+    while True:
+        now, number, place = decode_choice(min(sm.next_issue[0], sm.next_issue[1], sm.next_issue[2], sm.next_issue[3]))
+        if now >= until:
+            return now
+        scheduler, warp = sm.schedulers[number], sm.warps[place * SCHEDULERS + number]
+        _issue(chip, sm, scheduler, warp, tables, now)
+        scheduler.free_at, scheduler.last = now + 1, place
+        prepare(scheduler, place, warp, tables)
+        choose(sm, scheduler)
+
+
+@inline
+def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
+    step = tables.steps[warp.pc]
+    if sm.traced and chip.event_count < len(tables.events) and chip.window[0] <= now < chip.window[1]:
+        _record(chip, sm, warp, tables, scheduler.pipe_free_at[step.pipe], now)
+    count_stalls(warp, step, scheduler.pipe_free_at[step.pipe], now)
+    step.stalls[Stall.SELECTED.value] += warp.weight
+    warp.counted_until = warp.stalled_since = now + 1
+    warp.wait_until = now + step.stall
+    scheduler.pipe_free_at[step.pipe] = now + step.interval
+    if step.kind != Kind.PLAIN:
+        if step.kind == Kind.UNIFORM:
+            run_uniform(tables.instructions[warp.pc], warp.uniforms)
+        elif step.kind == Kind.SHARED:
+            issue_shared(chip, sm, scheduler, warp, step, tables, now)
+        elif step.kind == Kind.GLOBAL:
+            issue_global(chip, sm, scheduler, warp, tables, now)
+        else:
+            issue_control(chip, sm, warp, tables, now)
+            return
+    warp.pc += 1
+
+
+@routine
+def _record(chip: Record, sm: Record, warp: Record, tables: Tables, pipe_free_at: int, now: int) -> None:
+    event, instruction = tables.events[chip.event_count], tables.instructions[warp.pc]
+    event.cycle, event.stalled_since, event.wait_until = now, warp.stalled_since, warp.wait_until
+    event.ready_at, event.reason, event.pipe_free_at = warp.ready_at, warp.reason, pipe_free_at
+    event.sm, event.slot, event.block, event.warp, event.pc = (
+        sm.number,
+        warp.slot,
+        sm.blocks[warp.block].number,
+        warp.number,
+        warp.pc,
+    )
+    event.address = corner(instruction.global_ if instruction.has_global else instruction.shared, warp.uniforms)[0]
+    chip.event_count += 1
+
+
+@entry
+def count_stalls_until(sms: np.ndarray, steps: np.ndarray, cycle: int) -> None:
+    """Brings the counts up to date, for the warps that are in the middle of a stall."""
+    for number in range(len(sms)):
+        for index in range(SCHEDULERS):
+            scheduler = sms[number].schedulers[index]
+            for place in range(scheduler.warps):
+                warp = sms[number].warps[place * SCHEDULERS + index]
+                count_stalls(warp, steps[warp.pc], scheduler.pipe_free_at[scheduler.pipe[place]], cycle)

@@ -1,0 +1,202 @@
+"""The engine's state. All times are in SM cycles."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.engine.vocabulary import Pipe, Stall
+from warpsim.hardware.model import MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS
+from warpsim.jit import record
+from warpsim.program.opcodes import Queue
+from warpsim.program.uniform import MAX_UNIFORMS
+
+NEVER = 1 << 50
+MAX_QUANTUM = 256
+WARPS_PER_SCHEDULER = MAX_WARPS // SCHEDULERS
+BARRIERS = 16
+LINE_BYTES, SECTOR_BYTES = 128, 32
+SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(16)])  # a line is used by a mask of its sectors
+
+# A warp's scoreboards. Each counts unanswered operations, and holds the time at which the last of them is done.
+SHORT_SCOREBOARDS = 32
+REGISTER_SCOREBOARDS = 62
+GROUPS = 32  # a ring for each queue of asynchronous work
+STORES = REGISTER_SCOREBOARDS + GROUPS * len(Queue)
+SCOREBOARDS = STORES + 1
+
+# What an SM can send to the memory system in one quantum, given that each line takes the LSU a cycle.
+MAX_REQUESTS = 512
+MAX_LINES = 8192
+L1_ENTRIES = 4096
+ANSWERS = 1024  # the most recent ones are remembered, for hits on lines that are still on their way
+
+
+class Kind(IntEnum):
+    """What the engine does with an instruction, beyond occupying its pipe."""
+
+    PLAIN = 0
+    UNIFORM = 1
+    SHARED = 2
+    GLOBAL = 3
+    CONTROL = 4
+
+
+class Traffic(IntEnum):
+    READ = 0
+    WRITE = 1
+
+
+class Notice(IntEnum):
+    """What an SM tells the dispatcher."""
+
+    BLOCK_DONE = 0
+    ACQUIRE = 1
+    RELEASE = 2
+
+
+STEP = record(
+    kind=np.uint8,
+    pipe=np.uint8,
+    throttle=np.uint8,  # the Stall while its pipe is busy
+    gated=np.bool_,  # whether it waits for asynchronous groups or for stores
+    signal=np.uint16,  # the scoreboard of its result
+    interval=np.int32,  # for which its pipe stays busy
+    stall=np.int32,  # until the warp's next instruction may issue
+    waits=np.int64,  # a mask of scoreboards
+    stalls=(np.float64, len(Stall)),  # warp cycles spent at this instruction
+    shared_footprint=np.int64,  # of warp 0; the other warps' follow
+    global_footprint=np.int64,
+    pipe_wavefronts=np.float64,  # those that go through the LSU's own data path
+    wavefronts=np.float64,
+    ideal_wavefronts=np.float64,
+    sectors=np.float64,
+    ideal_sectors=np.float64,
+)
+"""One instruction's timing, and what has been counted at it."""
+
+FOOTPRINT = record(first_span=np.int32, last_span=np.int32, wavefronts=np.int32, ideal_wavefronts=np.int32)
+"""One warp's lane pattern, as the memory pipeline sees it."""
+SPAN = record(row=np.int32, column=np.int32, columns=np.int32)
+"""Neighbouring elements that one access touches. A footprint's spans are in address order."""
+
+WARP = record(
+    pc=np.uint32,
+    slot=np.int64,  # on the SM
+    number=np.int64,  # in its block
+    block=np.uint32,  # its block's slot
+    weight=np.float64,  # how many warps it stands for
+    stalled_since=np.int64,
+    counted_until=np.int64,
+    wait_until=np.int64,  # the end of its fixed stall
+    ready_at=np.int64,  # when nothing but a busy pipe or another warp can hold it up
+    reason=np.uint8,  # why not before
+    held_by=np.uint8,
+    held_until=np.int64,  # by a barrier or a lock
+    barrier=np.int64,  # at which it waits, or -1
+    lsu_done=np.int64,  # when its last memory instruction leaves the LSU
+    unanswered=np.int64,
+    committed=(np.int64, len(Queue)),
+    awaited=(np.int64, len(Queue)),
+    uniforms=(np.int64, MAX_UNIFORMS),
+    done=(np.int64, SCOREBOARDS),
+    pending=(np.int16, SCOREBOARDS),
+)
+SCHEDULER = record(
+    number=np.int64,
+    warps=np.int64,
+    free_at=np.int64,
+    last=np.int64,  # the warp that issued last
+    pipe_free_at=(np.int64, len(Pipe)),
+    ready_at=(np.int64, WARPS_PER_SCHEDULER),
+    pipe=(np.uint8, WARPS_PER_SCHEDULER),
+    age=(np.uint8, WARPS_PER_SCHEDULER),  # 1 for the youngest
+    queued=np.int64,
+    queue=(np.int64, MAX_QUEUE),  # when the LSU takes each of its latest memory instructions
+)
+BLOCK = record(
+    number=np.int64,
+    first_warp=np.int64,
+    live_warps=np.int64,
+    arrived=(np.int64, BARRIERS),
+    last_arrival=(np.int64, BARRIERS),
+)
+REQUEST = record(
+    cycle=np.int64,  # of its issue
+    sent=np.int64,  # when its last line leaves the SM
+    traffic=np.int64,
+    prefetch=np.bool_,
+    warp=np.uint32,
+    scoreboard=np.uint32,
+    serial=np.int64,
+    after=np.int64,  # the serial of a request that is already fetching some of its data, or -1
+    first_line=np.int64,
+    last_line=np.int64,
+    weight=np.float64,
+    next=np.int64,  # in the memory system's order
+)
+LINE = record(number=np.int64, sectors=np.int64)
+L1_ENTRY = record(line=np.int64, sectors=np.int64, fill=np.int64, request=np.int64)
+SM = record(
+    number=np.int64,
+    next_issue=(np.int64, SCHEDULERS),  # each scheduler's choice; see scheduler.py
+    lsu_free_at=np.int64,
+    write_port_free_at=np.float64,
+    read_port_free_at=np.float64,
+    lsu_cycles=np.float64,
+    l1_fills=np.int64,
+    traced=np.bool_,
+    serial=np.int64,  # of the next request
+    request_count=np.int64,
+    line_count=np.int64,
+    schedulers=(SCHEDULER, SCHEDULERS),
+    blocks=(BLOCK, MAX_BLOCKS),
+    warps=(WARP, MAX_WARPS),
+    answers=(np.int64, ANSWERS),
+    requests=(REQUEST, MAX_REQUESTS),
+    lines=(LINE, MAX_LINES),
+    l1=(L1_ENTRY, L1_ENTRIES),
+)
+CHIP = record(
+    grid=(np.int64, 3),
+    warps_per_block=np.int64,
+    barrier_cycles=np.int64,
+    branch_cycles=np.int64,
+    queue_depth=np.int64,
+    shared_latency=np.int64,
+    l1_latency=np.int64,
+    l1_lines=np.int64,
+    write_cycles_per_sector=np.float64,
+    window=(np.int64, 2),  # of the instruction trace
+    event_count=np.int64,
+    notice_count=np.int64,
+)
+"""What all SMs have in common."""
+
+EVENT = record(
+    cycle=np.int64,
+    stalled_since=np.int64,
+    wait_until=np.int64,
+    ready_at=np.int64,
+    pipe_free_at=np.int64,
+    block=np.int64,
+    address=np.int64,  # of its lane pattern, in global memory if it goes there
+    pc=np.int32,
+    sm=np.int16,
+    slot=np.int8,
+    warp=np.int8,
+    reason=np.int8,
+)
+NOTICE = record(cycle=np.int64, sm=np.int64, kind=np.int64, slot=np.int64, lock=np.int64, value=np.int64)
+
+
+class Tables(NamedTuple):
+    """What is as long as the program, or as the trace."""
+
+    steps: np.ndarray
+    instructions: np.ndarray
+    uniforms: np.ndarray
+    footprints: np.ndarray
+    spans: np.ndarray
+    events: np.ndarray
+    notices: np.ndarray

@@ -1,0 +1,88 @@
+"""The executor's loop: a warp runs until it blocks, and then the next one has its turn."""
+
+import numpy as np
+
+from warpsim.execute.arithmetic import run_arithmetic
+from warpsim.execute.control import reconverge, run_control
+from warpsim.execute.hazards import start_epochs
+from warpsim.execute.memory import run_memory
+from warpsim.execute.state import BARRIERS, NO_PC, Code, Fault, Memory, SharedMemory, Status, raise_fault
+from warpsim.execute.tensor_core import run_mma
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.jit import Record, entry, inline
+from warpsim.program.opcodes import GROUP_SHIFT, Flag, Group
+from warpsim.program.uniform import run_uniform, start_uniforms
+
+NEGATE_GUARD = Flag.NEGATE_GUARD.value
+
+
+@entry
+def advance(
+    state: np.ndarray, registers: np.ndarray, code: Code, memory: Memory, shared: SharedMemory, until: int
+) -> None:
+    """Runs blocks in launch order, until the grid ends, something faults, or `until` instructions have run."""
+    block = state[0]
+    while block.number < block.grid[0] * block.grid[1] * block.grid[2]:
+        if not block.started:
+            _start(block, code.uniforms)
+        before = block.instructions
+        for number in range(block.warp_count):
+            _run_warp(block, block.warps[number], registers[number], code, memory, shared, until)
+        if block.fault.kind != Fault.NONE or block.instructions >= until:
+            return
+        if block.live_warps == 0:
+            block.number, block.started = block.number + 1, False
+        elif block.instructions == before:
+            raise_fault(block, block.warps[0], Fault.DEADLOCK, 0, 0, False)
+            return
+
+
+@inline
+def _start(block: Record, uniforms: np.ndarray) -> None:
+    block.started, block.live_warps = True, block.warp_count
+    for barrier in range(BARRIERS):
+        block.arrived[barrier] = 0
+    for number in range(block.warp_count):
+        warp = block.warps[number]
+        warp.number, warp.status, warp.pc, warp.rejoin = number, Status.RUNNING.value, 0, NO_PC
+        warp.active = (1 << min(WARP_SIZE, block.threads - number * WARP_SIZE)) - 1
+        for lane in range(WARP_SIZE):
+            warp.parked[lane] = NO_PC
+        start_uniforms(warp.uniforms, uniforms, block.grid, block.number, number)
+    start_epochs(block)
+
+
+@inline
+def _run_warp(
+    block: Record, warp: Record, registers: np.ndarray, code: Code, memory: Memory, shared: SharedMemory, until: int
+) -> None:
+    if warp.status == Status.POLLING:
+        warp.status = Status.RUNNING.value
+    while warp.status == Status.RUNNING and block.fault.kind == Fault.NONE and block.instructions < until:
+        if warp.active == 0 or warp.pc >= warp.rejoin:
+            reconverge(block, warp)
+            continue
+        i = code.instructions[warp.pc]
+        lanes, group = _guarded_lanes(i, warp, registers), i.op >> GROUP_SHIFT
+        if group == Group.UNIFORM:
+            run_uniform(i, warp.uniforms)
+        elif group == Group.ARITHMETIC:
+            run_arithmetic(i, lanes, registers, code.operands)
+        elif group == Group.MEMORY:
+            run_memory(i, lanes, block, warp, registers, code, memory, shared)
+        elif group == Group.MATRIX:
+            run_mma(i, code.atoms[i.atom], block, registers, code.operands)
+        warp.pc += 1
+        if group == Group.CONTROL:
+            run_control(i, lanes, block, warp, memory.locks)
+        block.instructions += warp.status != Status.POLLING
+
+
+@inline
+def _guarded_lanes(i: Record, warp: Record, registers: np.ndarray) -> int:
+    if i.guard < 0:
+        return warp.active
+    passing = 0
+    for lane in range(WARP_SIZE):
+        passing |= (registers[i.guard, lane] & 1) << lane
+    return warp.active & (~passing if i.flags & NEGATE_GUARD else passing)

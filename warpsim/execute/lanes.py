@@ -1,0 +1,76 @@
+"""Executes a program lane by lane, through registers and shared memory."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from warpsim.execute.control import FREE
+from warpsim.execute.faults import fault_error
+from warpsim.execute.interpreter import advance
+from warpsim.execute.state import BLOCK, LOG_ENTRY, WRITE, Code, Fault, Memory, SharedMemory
+from warpsim.execute.tensor_core import atom_table
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.occupancy import Grid
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.program.encoding import encode
+from warpsim.program.instructions import Program
+from warpsim.program.opcodes import Op
+from warpsim.progress import progress
+
+INSTRUCTIONS_PER_CALL = 50_000  # short enough for Ctrl-C
+
+
+class Execution:
+    """One run of a program over a grid. `inputs` gives the first contents of its buffers, by name.
+
+    The first `logged_accesses` memory accesses are kept in `log`, with each lane's address.
+    """
+
+    def __init__(
+        self, program: Program, grid: Grid, gpu: Gpu, inputs: Mapping[str, np.ndarray], logged_accesses: int = 0
+    ) -> None:
+        self.program, self.blocks = program, math.prod(grid)
+        self.state = np.zeros(1, BLOCK)
+        cell_bytes = math.gcd(16, *(i.width for i in program.instructions if i.shared))
+        block = self.state[0]
+        block["grid"], block["threads"], block["warp_count"] = grid, program.threads, program.warps
+        block["cell_shift"] = cell_bytes.bit_length() - 1
+        self.registers = np.zeros((program.warps, program.registers, WARP_SIZE), np.int64)
+        for register, bits in program.constants.items():
+            self.registers.view(np.uint64)[:, register] = bits
+        patterns, uniforms = np.array(program.patterns, np.int32), np.array(program.uniforms, np.int64)
+        self.code = Code(*encode(program), patterns, atom_table(gpu, program.atoms), uniforms)
+        cells = program.shared_bytes // cell_bytes
+        self.shared = SharedMemory(
+            np.zeros(program.shared_bytes, np.uint8), np.zeros(cells, WRITE), np.zeros((program.warps, cells), np.int32)
+        )
+        self.memory = self._global_memory(logged_accesses)
+        for name, array in inputs.items():
+            self.buffer(name, array.dtype).reshape(array.shape)[...] = array
+
+    def _global_memory(self, logged_accesses: int) -> Memory:
+        ranges = np.array([(b.address, b.address + b.bytes) for b in self.program.buffers], np.int64).reshape(-1, 2)
+        locking = any(i.op in (Op.ACQUIRE, Op.RELEASE) for i in self.program.instructions)
+        locks = np.tile(np.array([FREE, 0], np.int64), (2 * self.blocks * locking + 1, 1))
+        return Memory(np.zeros(ranges.max(initial=0), np.uint8), ranges, locks, np.zeros(logged_accesses, LOG_ENTRY))
+
+    def buffer(self, name: str, dtype: np.dtype) -> np.ndarray:
+        """A flat view of one buffer."""
+        (buffer,) = (b for b in self.program.buffers if b.name == name)
+        return self.memory.global_[buffer.address : buffer.address + buffer.bytes].view(dtype)
+
+    @property
+    def log(self) -> np.ndarray:
+        return self.memory.log[: self.state[0]["logged"]]
+
+    def run(self) -> "Execution":
+        block = self.state[0]
+        with progress("Executing") as report:
+            while block["number"] < self.blocks:
+                until = int(block["instructions"]) + INSTRUCTIONS_PER_CALL
+                advance(self.state, self.registers, self.code, self.memory, self.shared, until)
+                if block["fault"]["kind"] != Fault.NONE:
+                    raise fault_error(self.program, block)
+                report(block["number"] / self.blocks)
+        return self

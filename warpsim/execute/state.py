@@ -1,0 +1,132 @@
+"""The executor's state. It runs one block at a time."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.summation import SUMMATION, WORKSPACE
+from warpsim.jit import Record, inline, record
+from warpsim.program.opcodes import Queue
+from warpsim.program.uniform import MAX_UNIFORMS
+
+MAX_WARPS = 32
+BARRIERS = 16
+AGENTS = MAX_WARPS * (1 + len(Queue))
+"""Whatever touches shared memory in its own time: each warp, and each of its queues of asynchronous work."""
+MAX_FRAGMENT = 32 * 32
+NO_PC = 1 << 30
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    AT_BARRIER = 1
+    POLLING = 2
+    EXITED = 3
+
+
+class Fault(IntEnum):
+    NONE = 0
+    OUT_OF_RANGE = 1
+    MISALIGNED = 2
+    UNINITIALISED = 3
+    COPY_NOT_AWAITED = 4
+    READ_RACES_WRITE = 5
+    WRITE_RACES_READ = 6
+    WRITE_RACES_WRITE = 7
+    DEADLOCK = 8
+
+
+WARP = record(
+    number=np.int64,
+    status=np.int64,
+    pc=np.int64,
+    active=np.int64,  # a mask of the lanes that are at pc
+    parked=(np.int64, WARP_SIZE),  # where each of the others waits
+    rejoin=np.int64,  # the lowest such place
+    barrier=np.int64,
+    committed=(np.int64, len(Queue)),
+    clock=(np.int64, AGENTS),  # the latest epoch of each agent that is known to be over
+    uniforms=(np.int64, MAX_UNIFORMS),
+)
+FAULT = record(
+    kind=np.int64, warp=np.int64, lane=np.int64, pc=np.int64, address=np.int64, shared=np.bool_, other_agent=np.int64
+)
+BLOCK = record(
+    number=np.int64,
+    grid=(np.int64, 3),
+    threads=np.int64,
+    warp_count=np.int64,
+    live_warps=np.int64,
+    started=np.bool_,
+    first_epoch=np.int64,  # anything older was done by an earlier block
+    cell_shift=np.int64,  # hazards are tracked in cells of this many bytes, as a power of two
+    instructions=np.int64,
+    logged=np.int64,
+    fault=FAULT,
+    arrived=(np.int64, BARRIERS),
+    warps=(WARP, MAX_WARPS),
+    # Scratch space for the instruction at hand.
+    shared_addresses=(np.int64, WARP_SIZE),
+    global_addresses=(np.int64, WARP_SIZE),
+    results=(np.int64, WARP_SIZE),
+    a=(np.float64, MAX_FRAGMENT),
+    b=(np.float64, MAX_FRAGMENT),
+    c=(np.float64, MAX_FRAGMENT),
+    workspace=WORKSPACE,
+)
+ATOM = record(
+    m=np.int64,
+    n=np.int64,
+    k=np.int64,
+    rule=SUMMATION,
+    registers=(np.int64, 3),  # of A, B and C
+    places=(np.int32, (3, MAX_FRAGMENT)),  # [operand, value * 32 + lane] -> row-major index
+)
+WRITE = record(epoch=np.int32, agent=np.int32)
+LOG_ENTRY = record(
+    block=np.int64, warp=np.int64, pc=np.int64, shared=np.bool_, lanes=np.int64, addresses=(np.int64, WARP_SIZE)
+)
+
+
+class Code(NamedTuple):
+    """The program."""
+
+    instructions: np.ndarray
+    operands: np.ndarray
+    patterns: np.ndarray
+    """[pattern, row or column, thread]."""
+    atoms: np.ndarray
+    uniforms: np.ndarray
+
+
+class Memory(NamedTuple):
+    global_: np.ndarray
+    buffers: np.ndarray
+    """[buffer] -> (start, end)."""
+    locks: np.ndarray
+    """[place] -> (lock, value): a hash table."""
+    log: np.ndarray
+
+
+class SharedMemory(NamedTuple):
+    bytes: np.ndarray
+    writes: np.ndarray
+    """[cell] -> the last write."""
+    reads: np.ndarray
+    """[warp, cell] -> the epoch of its last read."""
+
+
+@inline
+def has_lane(mask: int, lane: int) -> bool:
+    return (mask >> lane) & 1 != 0
+
+
+@inline
+def raise_fault(block: Record, warp: Record, kind: Fault, lane: int, address: int, shared: bool) -> None:
+    """Notes the first fault. The executor stops after this instruction."""
+    fault = block.fault
+    if fault.kind == Fault.NONE:
+        fault.kind, fault.warp, fault.lane, fault.pc = kind.value, warp.number, lane, warp.pc
+        fault.address, fault.shared = address, shared

@@ -1,0 +1,124 @@
+"""A GEMM as its kernel sees it, and what every family of kernels offers."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from warpsim.errors import LaunchError
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.occupancy import Launch
+from warpsim.isa.formats import FORMATS, Format
+from warpsim.layout.gemm import GemmShape
+from warpsim.program.instructions import Program
+from warpsim.program.recipe import Recipe
+from warpsim.scenario.schema import Scenario, Types
+
+OUTPUT_TYPES = {"f32": ("f32", "f16", "bf16"), "f16": ("f16", "f32"), "f64": ("f64",), "s32": ("s32", "s8")}
+"""What each accumulator type can be stored as."""
+
+
+class Multiplicand(NamedTuple):
+    """A or B, as a matrix of `extent` (m or n) by k."""
+
+    name: str
+    format: Format
+    extent: int
+    k: int
+    k_major: bool
+    """Whether k is contiguous in memory: a row-major A, or a column-major B."""
+
+    def pitch_linear(self, x: Any, k: Any) -> tuple[Any, Any]:
+        """(contiguous, strided) for x along m or n. It is its own inverse."""
+        return (k, x) if self.k_major else (x, k)
+
+    @property
+    def contiguous(self) -> int:
+        return self.k if self.k_major else self.extent
+
+    @property
+    def bytes(self) -> int:
+        return self.extent * self.k * self.format.bytes
+
+    def side(self, shape: GemmShape) -> int:
+        return shape.m if self.name == "a" else shape.n
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """D is row-major. As in CUTLASS, a column-major C makes this the transposed problem, with A and B swapped."""
+
+    scenario: Scenario
+    gpu: Gpu
+    shape: GemmShape
+    batch: int
+    a: Multiplicand
+    b: Multiplicand
+    c: Format
+    accumulator: Format
+    transposed: bool
+
+    @classmethod
+    def of(cls, scenario: Scenario, gpu: Gpu) -> "Gemm":
+        assert scenario.problem
+        types = _complete_types(scenario.types)
+        scenario = scenario.model_copy(update={"types": Types(**types)})
+        problem, layouts = scenario.problem, scenario.layouts
+        assert problem
+        a = Multiplicand("a", FORMATS[types["a"]], problem.m, problem.k, layouts.a == "row")
+        b = Multiplicand("b", FORMATS[types["b"]], problem.n, problem.k, layouts.b == "col")
+        if transposed := layouts.c == "col":
+            a, b = b._replace(name="a"), a._replace(name="b")
+        shape = GemmShape(a.extent, b.extent, problem.k)
+        return cls(
+            scenario, gpu, shape, problem.batch, a, b, FORMATS[types["c"]], FORMATS[types["accumulator"]], transposed
+        )
+
+    def require(self, holds: object, key: str, message: str) -> None:
+        """Refuses the kernel unless `holds`, and blames the scenario's dotted `key`."""
+        if not holds:
+            raise LaunchError(self.scenario.blame(key, message))
+
+    def check_output_type(self) -> None:
+        outputs = OUTPUT_TYPES.get(self.accumulator.name, ())
+        message = f"{self.accumulator} accumulators are stored as {' or '.join(outputs)}, not {self.c}"
+        self.require(self.c.name in outputs, "types.c", message)
+
+    def kernels_view(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The user's operands as the kernel's (batch, m, k), (batch, k, n) and (batch, m, n). Nothing is copied."""
+        a, b, c = (matrix if matrix.ndim == 3 else matrix[None] for matrix in (a, b, c))
+        return (b.mT, a.mT, c.mT) if self.transposed else (a, b, c)
+
+    def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> dict[str, np.ndarray]:
+        """The kernel's operands by buffer, each with its contiguous axis last."""
+        return {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
+
+
+def _complete_types(types: Types) -> dict[str, str]:
+    a = types.a or types.b or "f16"
+    accumulator = types.accumulator or ("f64" if a == "f64" else "f32" if FORMATS[a].is_float else "s32")
+    c = types.c or (a if FORMATS[a].is_float and FORMATS[a].bits == 16 else accumulator)
+    return {"a": a, "b": types.b or a, "c": c, "accumulator": accumulator}
+
+
+class GemmKernel(Protocol):
+    """Making one checks that it can launch. The program and the recipe are built on first use."""
+
+    @property
+    def gemm(self) -> Gemm: ...
+
+    @property
+    def family(self) -> str: ...
+
+    @property
+    def scenario(self) -> Scenario:
+        """The user's scenario with every choice filled in."""
+
+    @property
+    def launch(self) -> Launch: ...
+
+    @property
+    def program(self) -> Program: ...
+
+    @property
+    def recipe(self) -> Recipe: ...

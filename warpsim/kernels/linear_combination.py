@@ -1,0 +1,69 @@
+"""The epilogue's arithmetic, D = alpha * accumulator + beta * C, as instructions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from warpsim.isa.formats import F16, F32, FORMATS, Format, Type
+from warpsim.kernels.gemm import Gemm
+from warpsim.program.builder import Builder
+from warpsim.program.instructions import Instruction, Register
+from warpsim.program.opcodes import Flag, Op
+from warpsim.program.recipe import LinearCombination
+
+_FORMATS = list(FORMATS.values())
+
+
+def scalar_bits(gemm: Gemm, name: str, value: float, compute: Format) -> int:
+    """alpha or beta in the compute type. It reaches f16 by way of f32."""
+    if compute.is_float:
+        with np.errstate(over="ignore"):
+            scalar = np.array(value).astype(F32.dtype if compute == F16 else compute.dtype).astype(compute.dtype)
+        fits = np.isfinite(scalar)
+    else:
+        fits = value == int(value) and abs(value) < 2**31
+        scalar = np.array(int(value) if fits else 0, compute.dtype)
+    gemm.require(fits, f"epilogue.{name}", f"the epilogue computes in {compute}, which cannot hold {value:g}")
+    return int(compute.to_bits(scalar))
+
+
+def emit_linear_combination(
+    builder: Builder, op: LinearCombination, accumulators: Sequence[Register], source: Sequence[Register], count: int
+) -> list[Register]:
+    """Combines one vector of `count` elements, and returns its registers in the output's type."""
+    compute = _FORMATS[op.compute]
+    packed = Flag.PACKED if compute.per_register > 1 else Flag.NONE
+
+    def each(operation: Op, scalar: int, *vectors: Sequence[Register]) -> list[Register]:
+        factor = builder.constant(scalar * 0x10001 if packed else scalar)
+        results = builder.registers(len(vectors[0]))
+        for result, *operands in zip(results, *vectors, strict=True):
+            builder.emit(Instruction(operation, (result,), (factor, *operands), op.compute, flags=packed))
+        return results
+
+    values = _convert(builder, accumulators, count, op.accumulator, op.compute)
+    if not op.reads_source:
+        values = each(Op.MUL, op.alpha, values)
+    else:
+        source = _convert(builder, source, count, op.output, op.compute)
+        if op.fuses_alpha:
+            values = each(Op.FMA, op.alpha, values, each(Op.MUL, op.beta, source))
+        else:
+            values = each(Op.FMA, op.beta, source, each(Op.MUL, op.alpha, values))
+    return _convert(builder, values, count, op.compute, op.output, Flag.WRAP if op.wraps else Flag.NONE)
+
+
+def _convert(
+    builder: Builder, vector: Sequence[Register], count: int, source: Type, target: Type, flags: Flag = Flag.NONE
+) -> list[Register]:
+    """Unpacks a narrow type or packs into one. One of the two types fills a register."""
+    if source == target:
+        return list(vector)
+    unpacked, packed = _FORMATS[source].per_register, _FORMATS[target].per_register
+    results = []
+    for first in range(0, count, packed):
+        register, element = divmod(first, unpacked)
+        results += builder.registers(1)
+        parts = tuple(vector[register : register + packed])
+        builder.emit(Instruction(Op.CVT, (results[-1],), parts, target, source, flags, index=element))
+    return results

@@ -1,0 +1,159 @@
+"""The epilogue: accumulators go through a staging tile in shared memory, so that D is stored in whole rows."""
+
+import math
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.formats import F32
+from warpsim.kernels.fragment_loads import vector_accesses
+from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.linear_combination import emit_linear_combination
+from warpsim.kernels.universal.config import VECTOR_BYTES, Config, output_vector
+from warpsim.kernels.universal.fragment_iterators import FragmentIterator
+from warpsim.kernels.universal.warp_mma import warp_corners
+from warpsim.layout.cute import Layout
+from warpsim.layout.gemm import ceil_div
+from warpsim.layout.swizzle import Swizzle
+from warpsim.program.builder import Builder, barrier, index_arithmetic
+from warpsim.program.instructions import Address, Instruction, Register
+from warpsim.program.opcodes import Flag, Op
+from warpsim.program.recipe import LinearCombination
+
+ACCESS_ROW_BYTES = 256  # how far along one row of D a warp's access runs
+INSTRUCTIONS_PER_ACCESS = 4  # pointer and predicate, as nvcc 13.0 compiles them
+
+
+class Places(NamedTuple):
+    """[thread, vector] -> where a vector starts in the staging tile."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    gemm: Gemm
+    config: Config
+    iterator: FragmentIterator
+
+    def __post_init__(self) -> None:
+        unit = self.iterator.elements_per_access
+        self.gemm.require(self.padding % unit == 0, "kernel.epilogue_padding", f"should be a multiple of {unit}")
+
+    @property
+    def padding(self) -> int:
+        given = self.gemm.scenario.kernel.epilogue_padding
+        return self.iterator.padding if given is None else given
+
+    @cached_property
+    def warp_rows(self) -> int:
+        """The rows that each warp stages at a time."""
+        return self.iterator.output_rows.shape[1]
+
+    @property
+    def rows(self) -> int:
+        return self.config.warps.m * self.warp_rows
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.rows * (self.config.threadblock.n + self.padding) * self.gemm.accumulator.bytes
+
+    @cached_property
+    def vector(self) -> int:
+        """Elements in each thread's access to C and D."""
+        return math.gcd(output_vector(self.gemm, self.config.alignment), self.iterator.gather.shape[1])
+
+    def staging_offsets(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """A lane that reads eight f32 does so in two halves, which CUTLASS permutes to keep them off the same banks."""
+        if self.gemm.accumulator == F32 and self.vector * F32.bytes == 2 * VECTOR_BYTES:
+            columns = Swizzle(1, 2, 3)(columns)
+        return (rows * (self.config.threadblock.n + self.padding) + columns) * self.gemm.accumulator.bytes
+
+    @cached_property
+    def thread_map(self) -> Places:
+        """CUTLASS's OutputTileOptimalThreadMap: each warp takes its own rows, and its lanes run along them."""
+        width, warps = self.config.threadblock.n, self.config.warps.mn
+        vectors = width // self.vector
+        across = math.gcd(vectors, WARP_SIZE, ACCESS_ROW_BYTES // (self.vector * self.gemm.c.bytes))
+        down = WARP_SIZE // across
+        if self.rows % (warps * down):  # too few rows for that: run on from one row into the next
+            across, down = WARP_SIZE, 1
+            patches = Layout(self.rows * vectors // WARP_SIZE, WARP_SIZE)
+        else:
+            patches = Layout((vectors // across, self.rows // down), (across, down * vectors))
+        index = Layout.of(Layout((across, down), (1, vectors)), patches)  # (lane, patch) -> vector
+        each = patches.size // warps
+        warp, lane = np.divmod(np.arange(self.config.threads)[:, None], WARP_SIZE)
+        rows, columns = np.divmod(index(lane, warp * each + np.arange(each)), vectors)
+        return Places(rows, columns * self.vector)
+
+    def output_rows(self, iteration: int) -> np.ndarray:
+        """[thread, vector] -> row of the block's tile."""
+        warp, row = np.divmod(self.thread_map.rows, self.warp_rows)
+        return warp * self.config.warp.m + self.iterator.output_rows[iteration, row]
+
+    def emit(
+        self, builder: Builder, accumulators: list[Register], op: LinearCombination, source: Address, d: Address
+    ) -> None:
+        """`source` and `d` are the corners of the block's tiles."""
+        count = self.thread_map.rows.shape[1]
+        staged = [builder.registers(ceil_div(self.vector, self.gemm.accumulator.per_register)) for _ in range(count)]
+        sources = [builder.registers(ceil_div(self.vector, self.gemm.c.per_register)) for _ in range(count)]
+        addresses, loads = self._store_addresses(builder), self._staging_loads(builder, staged)
+        for iteration, slots in enumerate(self.iterator.gather):
+            places = list(zip(self.output_rows(iteration).T, self.thread_map.columns.T, strict=True))
+            if op.reads_source:
+                for registers, place in zip(sources, places, strict=True):
+                    self._access(builder, Op.LOAD, registers, builder.tile_address(source, *place))
+            builder.emit(barrier())
+            self._stage(builder, accumulators, slots, addresses)
+            builder.emit(barrier(), *map(copy, loads))
+            results = [
+                emit_linear_combination(builder, op, *pair, self.vector) for pair in zip(staged, sources, strict=True)
+            ]
+            for registers, place in zip(results, places, strict=True):
+                self._access(builder, Op.STORE, registers, builder.tile_address(d, *place))
+
+    def _store_addresses(self, builder: Builder) -> list[Address]:
+        """Where each access of a fragment goes in the staging tile. They are the same in every iteration."""
+        corners, places = warp_corners(self.config), self.iterator.staging[:, :: self.iterator.elements_per_access]
+        rows, columns = np.tile(places, (self.config.warps.mn, 1, 1)).T
+        first_row = corners["a"] // self.config.warp.m * self.warp_rows
+        return [
+            builder.shared_address(lanes) for lanes in self.staging_offsets(rows + first_row, columns + corners["b"])
+        ]
+
+    def _stage(
+        self, builder: Builder, accumulators: list[Register], slots: np.ndarray, addresses: list[Address]
+    ) -> None:
+        element = self.gemm.accumulator
+        for access, address in zip(slots.reshape(len(addresses), -1), addresses, strict=True):
+            registers = tuple(accumulators[index // element.per_register] for index in access[:: element.per_register])
+            builder.emit(Instruction(Op.STORE, src=registers, width=len(access) * element.bytes, shared=address))
+
+    def _staging_loads(self, builder: Builder, staged: list[list[Register]]) -> list[Instruction]:
+        element, loads = self.gemm.accumulator, list[Instruction]()
+        within = np.arange(0, self.vector, element.per_register)
+        for registers, rows, columns in zip(staged, self.thread_map.rows.T, self.thread_map.columns.T, strict=True):
+            offsets = self.staging_offsets(rows[:, None], columns[:, None] + within)
+            loads += vector_accesses(
+                builder, Op.LOAD, self.vector * element.bytes // len(registers), offsets, registers
+            )
+        return loads
+
+    def _access(self, builder: Builder, op: Op, registers: list[Register], address: Address) -> None:
+        builder.extend(
+            index_arithmetic(INSTRUCTIONS_PER_ACCESS, "pointer and predicate", chain_every=INSTRUCTIONS_PER_ACCESS)
+        )
+        width = self.vector * self.gemm.c.bytes
+        if op == Op.LOAD:
+            builder.emit(
+                Instruction(op, dst=tuple(registers), width=width, global_=address, flags=Flag.PREFETCH_LINE, note="C")
+            )
+        else:
+            builder.emit(Instruction(op, src=tuple(registers), width=width, global_=address, note="D"))

@@ -1,0 +1,112 @@
+"""CUTLASS's MmaMultistage: cp.async keeps a ring of shared-memory stages full, ahead of the math."""
+
+from copy import copy
+
+from warpsim.kernels.scheduling import Placement, interleave
+from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.operand_tiles import GlobalTile, SharedTile, WarpRakedThreadMap
+from warpsim.kernels.universal.tiling import BlockWork
+from warpsim.kernels.universal.warp_mma import WarpPipeline
+from warpsim.layout.gemm import ceil_div
+from warpsim.program.builder import Builder, Value, barrier, commit, index_arithmetic, wait
+from warpsim.program.instructions import Instruction, Label, Phase
+from warpsim.program.opcodes import Flag, Op, Queue
+
+# The integer instructions that nvcc 13.0 spends, counted in the machine code of the recorded kernels.
+SETUP_INSTRUCTIONS = 200
+SETUP_INSTRUCTIONS_PER_COPY = 4
+LOOP_INSTRUCTIONS = 22
+INSTRUCTIONS_PER_VECTOR = 2
+INSTRUCTIONS_PER_COPY = 3
+
+
+class Multistage:
+    def __init__(self, builder: Builder, config: Config, warp: WarpPipeline, work: BlockWork) -> None:
+        self.builder, self.config, self.warp, self.work = builder, config, warp, work
+        # The partial tile comes first, so that the loop only ever meets whole tiles.
+        self.k_left = ((work.depth - 1) % config.threadblock.k + 1).named("k_left")
+        addresses = {buffer.name: buffer.address for buffer in builder.buffers}
+        self.sources = [GlobalTile(builder, t.matrix, addresses[t.matrix.name], work, self.k_left) for t in warp.tiles]
+        self.stages = [builder.variable(f"{tile.matrix.name}.write") for tile in warp.tiles]
+        self.vectors = [self._vectors(*parts) for parts in zip(warp.tiles, self.sources, self.stages, strict=True)]
+
+    def emit(self) -> None:
+        builder, depth = self.builder, self.config.threadblock.k
+        tiles_left = ((self.work.depth + (depth - 1)) // depth).named("tiles_left")
+        self._prologue()
+        builder.phase = Phase.MAIN_LOOP
+        top = builder.place(Label())
+        builder.extend(self._k_tile(tiles_left))
+        builder.emit(builder.repeat(tiles_left, top))
+        builder.phase = Phase.EPILOGUE
+        builder.emit(commit(Queue.CP_ASYNC), wait(Queue.CP_ASYNC, 0), barrier())
+
+    def _prologue(self) -> None:
+        """Fills all the stages but one, and loads the first fragments."""
+        builder = self.builder
+        copies = [instruction for vectors in self.vectors for vector in vectors for instruction in vector]
+        setup = SETUP_INSTRUCTIONS + SETUP_INSTRUCTIONS_PER_COPY * sum(i.op == Op.CP_ASYNC for i in copies)
+        builder.extend(index_arithmetic(setup, "thread offsets and predicates", chain_every=8))
+        for stage in range(self.config.stages - 1):
+            builder.extend(map(copy, copies))
+            builder.extend(self._next_tile(after_partial=stage == 0))
+            builder.emit(commit(Queue.CP_ASYNC))
+        builder.extend(self.warp.clear())
+        builder.emit(wait(Queue.CP_ASYNC, self.config.stages - 2), barrier(), *self.warp.load(0))
+
+    def _k_tile(self, tiles_left: Value) -> list[Instruction]:
+        """One trip of the loop. Its only barrier comes before the last step, whose loads read the next stage."""
+        steps = self.config.steps
+        math = [instruction for step in range(steps) for instruction in self.warp.multiply(step)]
+        each, others = len(math) // steps, list[Placement]()
+
+        def add(instructions: list[Instruction], earliest: int = 0, latest: int = len(math)) -> None:
+            others.extend(Placement(instruction, earliest, latest) for instruction in instructions)
+
+        for step in range(steps - 1):
+            add(self.warp.load(step + 1), step * each + 1, (step + 1) * each)
+            if step == 0:
+                add([tiles_left.advance(-1), *index_arithmetic(LOOP_INSTRUCTIONS, "stage offsets and masks")])
+            add(self._share(step))
+        add(self.warp.next_stage() + self._share(steps - 1) + self._next_tile(after_partial=False))
+        add([commit(Queue.CP_ASYNC), wait(Queue.CP_ASYNC, self.config.stages - 2), barrier()], (steps - 1) * each)
+        add(self.warp.load(0), (steps - 1) * each + 1)
+        return interleave(math, others)
+
+    def _share(self, step: int) -> list[Instruction]:
+        """The copies that go with one step."""
+        shares = []
+        for vectors in self.vectors:
+            size = ceil_div(len(vectors), self.config.steps)
+            shares += vectors[step * size : (step + 1) * size]
+        return [copy(instruction) for vector in shares for instruction in vector]
+
+    def _next_tile(self, after_partial: bool) -> list[Instruction]:
+        k_left, depth = self.k_left, self.config.threadblock.k
+        return [
+            *(source.advance(k_left if after_partial else depth) for source in self.sources),
+            k_left.assign(Op.UMAD, k_left, -1, self.work.depth) if after_partial else k_left.advance(-depth),
+            *(tile.next_stage(stage) for tile, stage in zip(self.warp.tiles, self.stages, strict=True)),
+        ]
+
+    def _vectors(self, tile: SharedTile, source: GlobalTile, stage: Value) -> list[list[Instruction]]:
+        """For each of a thread's vectors, the instructions that copy it. Only a 16-byte copy can bypass L1."""
+        matrix, threads = tile.matrix, WarpRakedThreadMap(tile.matrix, self.config)
+        width = self.config.alignment * matrix.format.bytes
+        flags = Flag.PREFETCH_LINE | (Flag.BYPASS_L1 if width == VECTOR_BYTES else Flag.NONE)
+        vectors = []
+        for vector in threads.vectors:
+            instructions = index_arithmetic(INSTRUCTIONS_PER_VECTOR, "pointer and predicate")
+            for contiguous, strided, active in threads.accesses(vector):
+                shared = self.builder.shared_address(
+                    tile.offsets(*matrix.pitch_linear(contiguous, strided)), stage, active
+                )
+                global_ = self.builder.tile_address(source.corner, strided, contiguous, active)
+                instructions += index_arithmetic(INSTRUCTIONS_PER_COPY, "pointer and predicate")
+                instructions.append(
+                    Instruction(
+                        Op.CP_ASYNC, flags=flags, width=width, shared=shared, global_=global_, note=matrix.name.upper()
+                    )
+                )
+            vectors.append(instructions)
+        return vectors

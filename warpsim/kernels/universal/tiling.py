@@ -1,0 +1,78 @@
+"""Which tile of D, and which slice of k, each block takes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.hardware.occupancy import Grid
+from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.universal.config import Config
+from warpsim.layout.gemm import GemmShape, ceil_div, round_up
+from warpsim.program.builder import Builder, Operand, Value
+from warpsim.program.instructions import Instruction
+from warpsim.program.opcodes import Op
+from warpsim.program.recipe import PADDING
+
+
+class BlockWork(NamedTuple):
+    """One block's share, in uniform registers."""
+
+    row: Value
+    column: Value
+    batch: Operand
+    slice: Operand
+    first_k: Operand
+    depth: Value
+    """The length of its slice of k."""
+
+
+def raster_width(raster: int, tiles_n: int) -> int:
+    """GemmIdentityThreadblockSwizzle<raster>: neighbouring blocks cover a strip this many tiles wide."""
+    return next(width for width, least in ((8, 6), (4, 3), (2, 2), (1, 1)) if raster >= width and tiles_n >= least)
+
+
+@dataclass(frozen=True)
+class Tiling:
+    gemm: Gemm
+    config: Config
+
+    @property
+    def tiles(self) -> GemmShape:
+        """Tiles along m and n, and slices of k. There may be fewer slices than were asked for."""
+        return self.gemm.shape.tiles(self.config.threadblock._replace(k=self.slice_depth))
+
+    @property
+    def slice_depth(self) -> int:
+        """Slices start on a cache line where that helps a K-major operand, and else on 16 bytes."""
+        gemm, size = self.gemm, self.gemm.a.format.bytes
+        on_lines = gemm.shape.k * size % 128 == 0 and (gemm.a.k_major or gemm.b.k_major)
+        return round_up(ceil_div(gemm.shape.k, self.config.split_k), (128 if on_lines else 16) // size)
+
+    @property
+    def width(self) -> int:
+        return raster_width(self.config.raster, self.tiles.n)
+
+    @property
+    def grid(self) -> Grid:
+        return self.tiles.m * self.width, ceil_div(self.tiles.n, self.width), self.tiles.k * self.gemm.batch
+
+    def k_order(self, number: int) -> np.ndarray:
+        """The k of one slice as its instructions take them. The partial tile comes first, padded with zeros."""
+        k = np.arange(number * self.slice_depth, min((number + 1) * self.slice_depth, self.gemm.shape.k))
+        partial = len(k) % self.config.threadblock.k
+        return np.insert(k, partial, np.full(-partial % self.config.instruction.k, PADDING))
+
+    def emit(self, builder: Builder) -> BlockWork:
+        """Finds the block's share. A block past the edge of its strip exits."""
+        (x, y, z), tile, k = builder.block, self.config.threadblock, self.gemm.shape.k
+        row = (x // self.width * tile.m).named("row")
+        column = (builder.dot(x % self.width, (y, self.width)) * tile.n).named("column")
+        with builder.unless(column < self.gemm.shape.n):
+            builder.emit(Instruction(Op.EXIT))
+        if self.tiles.k == 1:
+            return BlockWork(row, column, z, 0, 0, builder.variable("depth", k))
+        first_k = (z * self.slice_depth).named("first_k")
+        return BlockWork(
+            row, column, 0, z, first_k, builder.compute(Op.UMIN, k - first_k, self.slice_depth).named("depth")
+        )

@@ -1,0 +1,134 @@
+"""A, B and C: from the caller, from files, or drawn at random, and in the kernel's types."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from warpsim.errors import WarpsimError
+from warpsim.isa.formats import FORMATS, Format
+from warpsim.scenario.schema import Data, Problem, Scenario, Types
+
+NAMES = ("a", "b", "c")
+CHUNK = 1 << 20
+
+Arrays = dict[str, np.ndarray]
+
+
+def given_operands(scenario: Scenario, **passed: Any) -> Arrays:
+    """The operands that the user supplied: those passed in, and else those in the scenario's files."""
+    arrays = {}
+    for name in NAMES:
+        if passed.get(name) is not None:
+            arrays[name] = as_array(passed[name], name)
+        elif path := getattr(scenario.data, name):
+            arrays[name] = _load(scenario, name, scenario.folder / path)
+    for name, array in arrays.items():
+        if array.ndim not in (2, 3) or not array.size:
+            raise WarpsimError(
+                f"{name} should be a matrix or a batch of them, with no side of 0, not of shape {array.shape}"
+            )
+    return arrays
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise WarpsimError(f"{name} is not an array of numbers: {error}") from None
+    if not np.can_cast(array.dtype, np.longdouble):
+        raise WarpsimError(f"{name} should hold real numbers, not {array.dtype}")
+    return array
+
+
+def _load(scenario: Scenario, name: str, path: Path) -> np.ndarray:
+    try:
+        stored = np.load(path, mmap_mode="r", allow_pickle=False)
+        if not isinstance(stored, np.ndarray):
+            stored = stored[stored.files[0] if len(stored.files) == 1 else name]
+    except Exception as error:  # NumPy reports a damaged file in many ways
+        raise WarpsimError(scenario.blame(f"data.{name}", f"cannot read {path} as a NumPy array: {error}")) from None
+    declared = getattr(scenario.types, name) or scenario.types.a
+    if stored.dtype.kind == "V" and declared and FORMATS[declared].bytes == stored.itemsize:
+        stored = stored.view(FORMATS[declared].dtype)  # .npy has no name for bf16 and fp8
+    return as_array(stored, str(path))
+
+
+def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
+    """The scenario, with the sizes and types that it leaves out taken from the arrays."""
+    problem = scenario.problem or _problem_of(scenario, arrays)
+    for name, array in arrays.items():
+        expected = shape_of(problem, name)
+        if array.shape not in (expected, (problem.batch, *expected[-2:])):
+            raise WarpsimError(f"{name} has shape {array.shape}, and the problem needs {expected}")
+    types = scenario.types.model_dump()
+    for name in NAMES:
+        follows_a = name == "b" and scenario.types.a is not None
+        if name in arrays and not types[name] and not follows_a:
+            types[name] = _type_of(arrays[name], name)
+    return scenario.model_copy(update={"problem": problem, "types": Types(**types)})
+
+
+def _problem_of(scenario: Scenario, arrays: Arrays) -> Problem:
+    if "a" not in arrays or "b" not in arrays:
+        raise WarpsimError(
+            scenario.blame("problem", "give the sizes, such as {m: 4096, n: 4096, k: 4096}, or both a and b")
+        )
+    *batch, m, k = arrays["a"].shape
+    try:
+        return Problem(m=m, n=arrays["b"].shape[-1], k=k, batch=batch[0] if batch else 1)
+    except ValueError:
+        raise WarpsimError(f"a {arrays['a'].shape} by {arrays['b'].shape} product is past the limit on sizes") from None
+
+
+def _type_of(array: np.ndarray, name: str) -> str:
+    native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+    matches = [f.name for f in FORMATS.values() if f.dtype == native and f.bits < 64 + f.is_float]
+    if not matches:
+        raise WarpsimError(
+            f"no kernel takes {array.dtype} for {name}: convert it, or say which type to use in types.{name}"
+        )
+    return matches[0]
+
+
+def shape_of(problem: Problem, name: str) -> tuple[int, ...]:
+    matrix = {"a": (problem.m, problem.k), "b": (problem.k, problem.n), "c": (problem.m, problem.n)}[name]
+    return (problem.batch, *matrix) if problem.batch > 1 else matrix
+
+
+def converted(array: np.ndarray, to: Format, name: str, notes: list[str]) -> np.ndarray:
+    """`array` in the format `to`. Rounding is noted, and an integer that doesn't fit is an error."""
+    if array.dtype == to.dtype:
+        return array
+    with warnings.catch_warnings(action="ignore"):
+        result = array.astype(to.dtype)
+        exact = np.array_equal(result.astype(array.dtype), array, equal_nan=True)
+    if not to.is_float and not np.array_equal(result, array):
+        limits = np.iinfo(to.dtype)
+        raise WarpsimError(
+            f"{name} has values that don't fit {to}, which holds whole numbers from {limits.min} to {limits.max}"
+        )
+    if not exact:
+        notes.append(f"{name.upper()} was rounded from {array.dtype} to {to}.")
+    return result
+
+
+def generated(data: Data, name: str, shape: tuple[int, ...], to: Format) -> np.ndarray:
+    random = np.random.default_rng([data.seed, NAMES.index(name)])
+    array = np.empty(shape, to.dtype)
+    flat = array.reshape(-1)
+    for start in range(0, flat.size, CHUNK):
+        flat[start : start + CHUNK] = _draw(random, data.distribution, min(CHUNK, flat.size - start), to)
+    return array
+
+
+def _draw(random: np.random.Generator, distribution: str, count: int, to: Format) -> np.ndarray:
+    lowest = 0 if to.dtype.kind == "u" else -128
+    if distribution == "ones":
+        return np.ones(count)
+    if distribution == "integers":
+        return random.integers(max(lowest, -3), 4, count).astype(np.float32)
+    if not to.is_float:
+        return random.integers(lowest, lowest + 256, count)
+    return random.standard_normal(count) if distribution == "normal" else random.uniform(-1, 1, count)

@@ -1,0 +1,105 @@
+"""The keys of a scenario. None means "choose for me"; docs/scenarios.md says how."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, PrivateAttr
+
+from warpsim.documents import Document, Section
+from warpsim.hardware.model import Gpu
+from warpsim.scenario.spelling import Integer, LayoutName, Tile, TypeName, one_of, sides
+
+MAX_EXTENT = 1 << 24
+MAX_TRACED_INSTRUCTIONS = 10_000_000
+
+Extent = Annotated[Integer, Field(ge=1, le=MAX_EXTENT)]
+Natural = Annotated[Integer, Field(ge=0, le=1 << 62)]
+
+
+class Problem(Section):
+    m: Extent
+    n: Extent
+    k: Extent
+    batch: Annotated[Integer, Field(ge=1, le=65535)] = 1
+
+
+class Types(Section):
+    a: TypeName | None = None
+    b: TypeName | None = None
+    c: TypeName | None = None
+    accumulator: TypeName | None = None
+
+
+class Layouts(Section):
+    a: LayoutName = "row"
+    b: LayoutName = "col"
+    c: LayoutName = "row"
+
+
+class Kernel(Section):
+    op: Annotated[str, one_of(["mma"], {"mma": "tensorop tensor_op mma.sync"})] | None = None
+    instruction: Tile | None = None
+    threadblock: Tile | None = None
+    warp: Tile | None = None
+    stages: Annotated[Integer, Field(ge=2, le=32)] | None = None
+    alignment: Annotated[Integer, Field(ge=1, le=128)] | None = None
+    raster: Annotated[Integer, Field(ge=1, le=1024)] | None = None
+    split_k: Annotated[Integer, Field(ge=1, le=1024)] | None = None
+    registers: Annotated[Integer, Field(ge=16, le=1024)] | None = None
+    shared_layout: Annotated[str, one_of(["swizzled", "padded", "plain"])] | None = None
+    epilogue_padding: Annotated[Integer, Field(ge=0, le=256)] | None = None
+
+
+class Epilogue(Section):
+    alpha: float = 1.0
+    beta: float = 0.0
+
+
+class Data(Section):
+    seed: Natural = 0
+    distribution: Annotated[str, one_of(["normal", "uniform", "integers", "ones"], {"normal": "gaussian"})] = "normal"
+    a: Path | None = None
+    b: Path | None = None
+    c: Path | None = None
+
+
+class Tracing(Section):
+    """Which instructions the trace keeps, one by one."""
+
+    sms: Annotated[list[Natural], BeforeValidator(lambda sms: [sms] if isinstance(sms, int | str) else sms)] = [0]  # noqa: RUF012
+    window: Annotated[tuple[Natural, Natural], BeforeValidator(sides(2, "[0, 20000]"))] | None = None
+    max_instructions: Annotated[Integer, Field(ge=0, le=MAX_TRACED_INSTRUCTIONS)] = 200_000
+
+
+class Scenario(Section):
+    """A GPU, a problem, and as much of the kernel as the user cares to say."""
+
+    gpu: Any
+    """A name, a path to a model, or {base: h100, ...overrides}."""
+    problem: Problem | None = None
+    types: Types = Types()
+    layouts: Layouts = Layouts()
+    kernel: Kernel = Kernel()
+    epilogue: Epilogue = Epilogue()
+    l2: Annotated[str, one_of(["cold", "warm"])] = "cold"
+    clock_mhz: Annotated[float, Field(ge=100, le=10_000)] | None = None
+    data: Data = Data()
+    trace: Tracing = Tracing()
+    _origin: Document = PrivateAttr(default=Document({}))
+
+    @property
+    def folder(self) -> Path:
+        """What the scenario's paths are relative to."""
+        return self._origin.path.parent if self._origin.path else Path()
+
+    def blame(self, key: str, message: str) -> str:
+        """`message`, headed by the file and line of the dotted `key`."""
+        return self._origin.blame(tuple(filter(None, key.split("."))), message)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain keys and values, which `warpsim.run` takes back."""
+        gpu = self.gpu.model_dump(mode="json") if isinstance(self.gpu, Gpu) else self.gpu
+        return self.model_copy(update={"gpu": gpu}).model_dump(mode="json", exclude_none=True)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scenario) and self.to_dict() == other.to_dict()

@@ -1,0 +1,74 @@
+"""The ways in which people write sizes, shapes, types and layouts."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from warpsim.errors import suggestion
+from warpsim.isa.formats import FORMATS
+
+_TYPE_ALIASES = {
+    "f16": "half fp16 float16 half_t",
+    "bf16": "bfloat16 bfloat16_t",
+    "tf32": "tfloat32 tfloat32_t",
+    "f32": "float fp32 float32 single",
+    "f64": "double fp64 float64",
+    "e4m3": "fp8_e4m3 float8_e4m3fn float_e4m3_t",
+    "e5m2": "fp8_e5m2 float8_e5m2 float_e5m2_t",
+    "s8": "int8 i8 int8_t",
+    "u8": "uint8 uint8_t",
+    "s16": "int16 i16 int16_t",
+    "s32": "int32 i32 int32_t int",
+}
+_LAYOUT_ALIASES = {"row": "row_major rowmajor t", "col": "column col_major column_major colmajor columnmajor n"}
+
+
+def one_of(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> BeforeValidator:
+    """A validator that takes any letter case, and each name's space-separated aliases."""
+    spellings = {name: name for name in names}
+    choices = list(spellings)
+    spellings |= {alias: name for name, others in (aliases or {}).items() for alias in others.split()}
+
+    def validate(value: Any) -> str:
+        word = re.sub(r"[- ]", "_", str(getattr(value, "__name__", value)).strip().lower())
+        if word not in spellings:
+            raise ValueError(f"{value!r:.60} is not known here; {suggestion(word, choices)}")
+        return spellings[word]
+
+    return BeforeValidator(validate)
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError(f"should be a whole number, not {value}")
+    if isinstance(value, str) and re.fullmatch(r"\s*[\d.]+[eE]\+?\d\d?\s*", value):
+        return float(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def sides(count: int, example: str) -> Callable[[Any], Any]:
+    """A validator for `count` sizes, as a list or as text such as 128x128x32."""
+
+    def validate(value: Any) -> Any:
+        if isinstance(value, Mapping) and sorted(value) == sorted("mnk"[:count]):
+            value = [value[side] for side in "mnk"[:count]]
+        parts = (
+            re.split(r"\s*[xX\N{MULTIPLICATION SIGN}*,]\s*|\s+", value.strip(" []()"))
+            if isinstance(value, str)
+            else value
+        )
+        if not isinstance(parts, list | tuple | np.ndarray) or len(parts) != count:
+            raise ValueError(f"should be {count} sizes, such as {example}, not {value!r:.60}")
+        return tuple(parts)
+
+    return validate
+
+
+Integer = Annotated[int, BeforeValidator(_whole_number)]
+Side = Annotated[Integer, Field(ge=1, le=1024)]
+Tile = Annotated[tuple[Side, Side, Side], BeforeValidator(sides(3, "128x128x32"))]
+TypeName = Annotated[str, one_of(FORMATS, _TYPE_ALIASES)]
+LayoutName = Annotated[str, one_of(_LAYOUT_ALIASES, _LAYOUT_ALIASES)]
