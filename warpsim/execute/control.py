@@ -27,8 +27,8 @@ def run_control(i: Record, lanes: int, block: Record, warp: Record, locks: np.nd
     elif i.op == Op.WAIT:
         await_groups(warp, i.index, i.count)
     elif i.op == Op.RELEASE:
-        _lock(locks, warp.uniforms[i.a])[1] = warp.uniforms[i.b]
-    elif _lock(locks, warp.uniforms[i.a])[1] != warp.uniforms[i.b]:
+        locks[_find_lock(locks, warp.uniforms[i.a]), 1] = warp.uniforms[i.b]
+    elif locks[_find_lock(locks, warp.uniforms[i.a]), 1] != warp.uniforms[i.b]:
         warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
 
 
@@ -97,10 +97,10 @@ def _waits_at(warp: Record, barrier: int) -> bool:
 
 
 @inline
-def _lock(locks: np.ndarray, key: int) -> np.ndarray:
-    """The (key, value) pair of a lock, which starts at 0."""
+def _find_lock(locks: np.ndarray, key: int) -> int:
+    """The lock's place in the table. Its value starts at 0."""
     place = key % len(locks)
     while locks[place, 0] != key and locks[place, 0] != FREE:
         place = (place + 1) % len(locks)
     locks[place, 0] = key
-    return locks[place]
+    return place

@@ -101,6 +101,7 @@ class Builder:
             self.uniform_names,
             self._patterns,
             self.buffers,
+            blocks_alike=not any(i.op == Op.ACQUIRE for i in self.instructions),
         )
 
     def registers(self, count: int) -> list[Register]:

@@ -113,6 +113,8 @@ class Program:
     """A uniform register without a name is a constant."""
     patterns: list[Pattern]
     buffers: list[Buffer] = field(default_factory=list)
+    blocks_alike: bool = True
+    """Whether all blocks that don't exit at once take the same path, so that one can stand for others."""
 
     @property
     def warps(self) -> int:
