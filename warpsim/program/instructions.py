@@ -10,6 +10,7 @@ from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.formats import Type
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.opcodes import GROUP_SHIFT, Flag, Group, Op
+from warpsim.program.tensor_map import TensorMap
 from warpsim.program.uniform import UNBOUNDED, ZERO
 
 Register = NewType("Register", int)
@@ -51,6 +52,14 @@ class Address(NamedTuple):
     lanes: Register = Register(-1)
 
 
+class Scalar(NamedTuple):
+    """One number for each lane: offset + uniform + (its value of `lanes`)."""
+
+    offset: int = 0
+    uniform: Uniform = Uniform(ZERO)
+    lanes: Register = Register(-1)
+
+
 @dataclass(eq=False)
 class Label:
     """A place in the program. `pc` is known once the program is finished."""
@@ -80,6 +89,7 @@ class Instruction:
     target: Label | None = None
     phase: Phase = Phase.PROLOGUE
     note: str = ""
+    scalars: tuple[Scalar, ...] = ()
 
     @property
     def group(self) -> Group:
@@ -115,6 +125,9 @@ class Program:
     buffers: list[Buffer] = field(default_factory=list)
     blocks_alike: bool = True
     """Whether all blocks that don't exit at once take the same path, so that one can stand for others."""
+    cluster: tuple[int, int, int] = (1, 1, 1)
+    tensor_maps: dict[int, TensorMap] = field(default_factory=dict)
+    """By their handles: the addresses at which a kernel finds them."""
 
     @property
     def warps(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from warpsim.program.instructions import Address, Instruction, Program, Register, Uniform
+from warpsim.program.instructions import Address, Instruction, Program, Register, Scalar, Uniform
 from warpsim.program.opcodes import Flag, Group, Op, Queue
 from warpsim.program.uniform import UNBOUNDED, ZERO
 
@@ -17,6 +17,21 @@ _UNIFORM_FORMULAS = {
     Op.URING: "({} + {}) wrapping at {}",
 }
 _SUFFIXES = {Flag.PACKED: "x2", Flag.WRAP: ".wrap", Flag.TRANSPOSE: ".trans", Flag.BYPASS_L1: ".cg"}
+_SUFFIXES |= {Flag.TRANSPOSE_B: ".trans_b", Flag.NEGATE_PRODUCT: ".neg", Flag.READ_ONLY: ".read"}
+_PTX_NAMES = {
+    Op.BARRIER_ARRIVE: "barrier.arrive",
+    Op.MBARRIER_INIT: "mbarrier.init",
+    Op.MBARRIER_ARRIVE: "mbarrier.arrive",
+    Op.MBARRIER_WAIT: "mbarrier.wait.parity",
+    Op.TENSOR_LOAD: "cp.async.bulk.tensor.shared.global",
+    Op.TENSOR_STORE: "cp.async.bulk.tensor.global.shared",
+    Op.BULK_LOAD: "cp.async.bulk.shared.global",
+    Op.BULK_STORE: "cp.async.bulk.global.shared",
+    Op.WGMMA_FENCE: "wgmma.fence",
+    Op.PROXY_FENCE: "fence.proxy.async",
+    Op.CLUSTER_ARRIVE: "barrier.cluster.arrive",
+    Op.CLUSTER_WAIT: "barrier.cluster.wait",
+}
 
 
 def listing(program: Program) -> str:
@@ -39,15 +54,15 @@ def describe(program: Program, instruction: Instruction) -> str:
 
 
 def mnemonic(i: Instruction) -> str:
-    name = i.op.name.lower()
+    name = _PTX_NAMES.get(i.op, i.op.name.lower())
     if i.atom:
         name = i.atom.ptx.replace(".sync.aligned", "").replace(".row.col", "")
     elif i.op in (Op.LOAD, Op.STORE):
         name = f"{'ld' if i.op == Op.LOAD else 'st'}.{'shared' if i.shared else 'global'}.b{8 * i.width}"
     elif i.op == Op.CP_ASYNC:
         name = f"cp.async.b{8 * i.width}"
-    elif i.op == Op.LDMATRIX:
-        name = f"ldmatrix.x{len(i.dst)}"
+    elif i.op in (Op.LDMATRIX, Op.STMATRIX):
+        name += f".x{len(i.dst or i.src)}"
     elif i.op in (Op.COMMIT, Op.WAIT):
         name = f"{Queue(i.index).name.lower().replace('_', '.')}.{name}_group"
     elif i.group == Group.ARITHMETIC and i.op != Op.INDEX:
@@ -60,18 +75,31 @@ def _operands(program: Program, i: Instruction) -> list[str]:
     if i.uniform_dst is not None:
         formula = _UNIFORM_FORMULAS[i.op].format(*uniforms).replace(" * 1 +", " +").removesuffix(" + 0")
         return [f"{_uniform(program, i.uniform_dst)} = {formula.replace('+ -', '- ')}"]
+    if i.scalars:
+        vectors = (_vector(program, part) for part in (i.dst, i.src[: len(i.src) - len(i.dst)]) if part)
+        return [*vectors, *(_scalar(program, scalar) for scalar in i.scalars)]
     if i.atom:
         a, b = i.atom.registers("a"), i.atom.registers("b")
         return [_vector(program, part) for part in (i.dst, i.src[:a], i.src[a : a + b], i.src[a + b :])]
     addresses = [_address(program, address) for address in (i.shared, i.global_) if address]
     sources = [i.src] if addresses else [(register,) for register in i.src]
     parts = [_vector(program, i.dst), *addresses, *(_vector(program, source) for source in sources), *uniforms]
-    parts += [f"to {i.target.pc}"] if i.target else [str(i.count)] if i.op == Op.WAIT else []
+    parts += [f"to {i.target.pc}"] if i.target else [str(i.count)] if i.op in (Op.WAIT, Op.SETMAXNREG) else []
     return [part for part in parts if part]
 
 
 def _uniform(program: Program, register: Uniform) -> str:
     return program.uniform_names.get(register, str(program.uniforms[register]))
+
+
+def _scalar(program: Program, scalar: Scalar) -> str:
+    offset = hex(scalar.offset % (1 << 64)) if abs(scalar.offset) > 256 else str(scalar.offset)
+    terms = [
+        _uniform(program, scalar.uniform) if scalar.uniform != ZERO else "",
+        f"r{scalar.lanes}" if scalar.lanes >= 0 else "",
+        offset if scalar.offset else "",
+    ]
+    return " + ".join(filter(None, terms)) or "0"
 
 
 def _vector(program: Program, registers: Sequence[Register]) -> str:

@@ -11,6 +11,7 @@ class Group(IntEnum):
     ARITHMETIC = 2
     MEMORY = 3
     MATRIX = 4
+    HOPPER = 5
 
 
 class Op(IntEnum):
@@ -44,6 +45,8 @@ class Op(IntEnum):
     """Poll until lock a, in global memory, holds b. Both are uniform registers."""
     RELEASE = BRANCH + 7
     """Set lock a to b."""
+    BARRIER_ARRIVE = BRANCH + 8
+    """Count towards barrier `index` of `count` warps, and go on."""
 
     # Lane by lane, in the instruction's type.
     INDEX = Group.ARITHMETIC << GROUP_SHIFT
@@ -60,15 +63,48 @@ class Op(IntEnum):
     CP_ASYNC = LOAD + 2
     """Global to shared memory, in the background. A lane that is out of bounds writes zeros."""
     LDMATRIX = LOAD + 3
+    STMATRIX = LOAD + 4
 
     MMA = Group.MATRIX << GROUP_SHIFT
     """The sources are the registers of A, then B's, then C's."""
+
+    # Their operands are `scalars`, listed here in order. Each lane that passes the guard acts, or with Flag.ELECTED
+    # only the first.
+    MBARRIER_INIT = Group.HOPPER << GROUP_SHIFT
+    """(mbarrier, arrivals that end a phase)."""
+    MBARRIER_ARRIVE = MBARRIER_INIT + 1
+    """(mbarrier, arrivals, bytes to expect first). Either count may be 0. A destination gets the phase's parity."""
+    MBARRIER_WAIT = MBARRIER_INIT + 2
+    """(mbarrier, parity): block until the phase of that parity has ended. A destination gets 1."""
+    TENSOR_LOAD = MBARRIER_INIT + 3
+    """(mbarrier, shared address, tensor map's handle, mask of ranks or 0 for this block, *coordinates)."""
+    TENSOR_STORE = MBARRIER_INIT + 4
+    """The same operands, with no mbarrier and no mask. It joins the open group of Queue.BULK."""
+    BULK_LOAD = MBARRIER_INIT + 5
+    """(mbarrier, shared address, global address, mask, bytes)."""
+    BULK_STORE = MBARRIER_INIT + 6
+    WGMMA = MBARRIER_INIT + 7
+    """(A's descriptor, B's descriptor, scale-d). It joins the open group of Queue.WGMMA.
+
+    The sources are A's registers, if it is in registers, and then the accumulators, which are also the destinations.
+    """
+    WGMMA_FENCE = MBARRIER_INIT + 8
+    PROXY_FENCE = MBARRIER_INIT + 9
+    """Makes earlier stores to shared memory visible to TMA and wgmma."""
+    CLUSTER_ARRIVE = MBARRIER_INIT + 10
+    CLUSTER_WAIT = MBARRIER_INIT + 11
+    SETMAXNREG = MBARRIER_INIT + 12
+    """Give up or take registers, to have `count` a thread."""
+    ELECT = MBARRIER_INIT + 13
+    """The first destination gets 1 in the first lane and 0 in the others. A second gets that lane's number."""
 
 
 class Queue(IntEnum):
     """The kinds of asynchronous work that a warp commits and waits for in groups."""
 
     CP_ASYNC = 0
+    WGMMA = 1
+    BULK = 2
 
 
 class Flag(IntFlag):
@@ -84,3 +120,10 @@ class Flag(IntFlag):
     NEGATE_GUARD = 32
     CHAINED = 64
     """Index arithmetic that needs the result of the index arithmetic before it."""
+    TRANSPOSE_B = 1 << 26
+    """wgmma's B is contiguous along n. TRANSPOSE says the same of A."""
+    NEGATE_PRODUCT = 1 << 27
+    ELECTED = 1 << 28
+    """Only the first lane acts."""
+    READ_ONLY = 1 << 29
+    """A wait for bulk stores ends once they have read shared memory."""
