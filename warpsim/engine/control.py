@@ -4,6 +4,7 @@ import numpy as np
 
 from warpsim.engine.scheduler import make_youngest, wake
 from warpsim.engine.state import BARRIERS, NEVER, Notice, Tables
+from warpsim.engine.steady import end_trip, update_steadiness
 from warpsim.engine.stream import next_pc
 from warpsim.engine.vocabulary import Stall
 from warpsim.hardware.model import SCHEDULERS
@@ -14,19 +15,34 @@ from warpsim.program.uniform import start_uniforms
 
 @entry
 def start_block(
-    chips: np.ndarray, sms: np.ndarray, tables: Tables, sm_number: int, slot: int, number: int, cycle: int
+    chips: np.ndarray,
+    sms: np.ndarray,
+    tables: Tables,
+    sm_number: int,
+    slot: int,
+    numbers: np.ndarray,
+    weight: int,
+    cycle: int,
 ) -> None:
+    """`numbers` has the block's own and then its followers'. Its counts stand for `weight` blocks."""
     chip, sm = chips[0], sms[sm_number]
     block = sm.blocks[slot]
-    block.number, block.first_warp, block.live_warps = number, slot * chip.warps_per_block, chip.warps_per_block
+    block.number, block.first_warp, block.live_warps = numbers[0], slot * chip.warps_per_block, chip.warps_per_block
+    block.weight, block.followers, block.trips_left, block.skipped_trips = weight, len(numbers) - 1, NEVER, 0
+    sm.resident_blocks += 1
+    update_steadiness(sm, cycle)
     for index in range(chip.warps_per_block):
         warp = sm.warps[block.first_warp + index]
-        warp.pc, warp.slot, warp.number, warp.block, warp.weight = 0, block.first_warp + index, index, slot, 1.0
+        warp.pc, warp.slot, warp.number, warp.block = 0, block.first_warp + index, index, slot
+        warp.weight, warp.stretch, warp.followers = weight, 1.0, block.followers
         warp.stalled_since = warp.counted_until = warp.wait_until = cycle
         warp.held_until, warp.barrier = 0, -1
         for queue in range(len(warp.committed)):
             warp.committed[queue] = warp.awaited[queue] = 0
-        start_uniforms(warp.uniforms, tables.uniforms, chip.grid, number, index)
+        start_uniforms(warp.uniforms, tables.uniforms, chip.grid, block.number, index)
+        for follower in range(block.followers):
+            uniforms = tables.followers[sm_number, warp.slot, follower]
+            start_uniforms(uniforms, tables.uniforms, chip.grid, numbers[1 + follower], index)
         make_youngest(sm.schedulers[warp.slot % SCHEDULERS], warp.slot // SCHEDULERS)
         wake(sm, warp, tables)
 
@@ -44,6 +60,8 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
     """Moves the warp's program counter too."""
     instruction, following = tables.instructions[warp.pc], warp.pc + 1
     op = instruction.op
+    if op == Op.UBRANCH and instruction.count and chip.window_trips:
+        end_trip(chip, sm, warp, tables, now)
     warp.pc = next_pc(warp, instruction) if op == Op.UBRANCH else warp.pc if op == Op.EXIT else following
     if op == Op.UBRANCH and warp.pc != following:
         warp.wait_until = max(warp.wait_until, now + chip.branch_cycles)
@@ -90,6 +108,8 @@ def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> N
     warp.held_until = warp.counted_until = NEVER
     block.live_warps -= 1
     if block.live_warps == 0:
+        sm.resident_blocks -= 1
+        update_steadiness(sm, now)
         _notify(chip, sm, tables, Notice.BLOCK_DONE, warp.block, now + 1)
     for barrier in range(BARRIERS):
         if block.arrived[barrier] == block.live_warps > 0:

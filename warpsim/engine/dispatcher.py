@@ -1,38 +1,65 @@
-"""The block dispatcher, and the locks on which blocks take turns."""
+"""The block dispatcher."""
 
-from collections import defaultdict
-from collections.abc import Generator
-from typing import Any
+from collections.abc import Generator, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
+import numpy as np
 import simpy
 
-from warpsim.engine.control import release_warp, start_block
+from warpsim.engine.control import start_block
+from warpsim.engine.followers import find_idle_blocks
+from warpsim.engine.locks import Locks
 from warpsim.engine.machine import Machine
+from warpsim.engine.sampling import SIMULATED_WAVES
 from warpsim.engine.state import Notice
 from warpsim.jit import specialise
+from warpsim.program.uniform import MAX_UNIFORMS
 
 MAX_TRACED_BLOCKS = 1 << 18
+LEAST_STEADY_TRIPS = 4
+
+
+class Resident(NamedTuple):
+    """A simulated block."""
+
+    blocks: list[int]
+    """Its own number, and then its followers'."""
+    start: int
+    skipped_blocks: int
+    """Of the skipped waves, how many it stands for."""
+    paces: np.ndarray
+    """Its SM's, when it started."""
 
 
 class Dispatcher:
     """Deals blocks out in launch order: round the SMs at first, and then to whichever slot frees first."""
 
-    def __init__(self, env: simpy.Environment, machine: Machine, start: int = 0) -> None:
-        self.machine, self.start = machine, start
+    def __init__(self, env: simpy.Environment, machine: Machine) -> None:
+        self.machine = machine
         self.inbox = simpy.Store(env)
         self.locks = Locks(machine)
-        self.waiting = iter(range(machine.launch.blocks))
-        self.running: dict[tuple[int, int], tuple[int, int]] = {}
+        self.waiting = self._launch_order()
+        self.running: dict[tuple[int, int], Resident] = {}
         self.finished: list[tuple[int, int, int, int, int]] = []
         """(block, SM, slot, start, end) of the first MAX_TRACED_BLOCKS."""
         self.finished_count = 0
-        self.last_end = [start] * len(machine.sms)
-        self._start_block = specialise(start_block, machine.chips, machine.sms, machine.tables, 0, 0, 0, 0)
+        self.last_end = [0] * len(machine.sms)
+        self.skipped_loop_cycles = [0.0] * len(machine.sms)
+        self.skipped_wave_cycles = 0.0
+        self._start_block = specialise(
+            start_block, machine.chips, machine.sms, machine.tables, 0, 0, np.zeros(1, np.int64), 0, 0
+        )
+
+    @property
+    def active_cycles(self) -> np.ndarray:
+        """Of each simulated SM, with what was skipped."""
+        return np.add(self.last_end, self.skipped_loop_cycles) + self.skipped_wave_cycles
 
     def run(self) -> Generator[simpy.Event, Any, None]:
         for slot in range(self.machine.launch.blocks_per_sm):
             for sm in range(len(self.machine.sms)):
-                self._fill(sm, slot, self.start)
+                self._fill(sm, slot, 0)
         while self.running:
             notices = yield self.inbox.get()
             for cycle, sm, kind, slot, lock, value in sorted(notices, key=lambda notice: notice[:2]):
@@ -44,39 +71,53 @@ class Dispatcher:
                 else:
                     self.locks.release(lock, value, cycle)
 
+    def _launch_order(self) -> Iterator[tuple[int, int]]:
+        """(block, the waves that it stands for). When waves are skipped, the second stands for them."""
+        machine = self.machine
+        if not machine.sampling.skips_waves:
+            return ((block, 1) for block in range(machine.launch.blocks))
+        idle = np.empty(machine.launch.blocks, bool)
+        find_idle_blocks(machine.chips, machine.tables, np.zeros(MAX_UNIFORMS, np.int64), idle)
+        blocks, wave = np.flatnonzero(~idle), self._wave
+        skipped = max(0, len(blocks) // wave - SIMULATED_WAVES)
+        kept = np.concatenate([blocks[: 2 * wave], blocks[(2 + skipped) * wave :]]).tolist()
+        return ((block, 1 + skipped * (index // wave == 1)) for index, block in enumerate(kept))
+
+    @property
+    def _wave(self) -> int:
+        return sum(self.machine.sampling.groups) * self.machine.launch.blocks_per_sm
+
     def _fill(self, sm: int, slot: int, cycle: int) -> None:
-        if (block := next(self.waiting, None)) is not None:
-            self.running[sm, slot] = block, cycle
-            self._start_block(self.machine.chips, self.machine.sms, self.machine.tables, sm, slot, block, cycle)
+        machine = self.machine
+        if taken := list(islice(self.waiting, machine.sampling.groups[sm])):
+            blocks, waves = [block for block, _ in taken], sum(waves for _, waves in taken)
+            self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks), self._paces(sm))
+            self._start_block(
+                machine.chips, machine.sms, machine.tables, sm, slot, np.array(blocks, np.int64), waves, cycle
+            )
 
     def _retire(self, sm: int, slot: int, cycle: int) -> None:
-        block, start = self.running.pop((sm, slot))
-        self.finished_count += 1
+        machine, resident = self.machine, self.running.pop((sm, slot))
+        self.finished_count += len(resident.blocks)
         self.last_end[sm] = cycle
+        skipped = self._skipped_cycles(sm, slot, resident) if machine.sampling.window_trips else 0.0
+        self.skipped_loop_cycles[sm] += skipped
+        slot_cycles = (
+            cycle - resident.start + machine.gpu.dispatch.block_cycles + skipped * machine.launch.blocks_per_sm
+        )
+        self.skipped_wave_cycles += slot_cycles * resident.skipped_blocks / self._wave
         if len(self.finished) < MAX_TRACED_BLOCKS:
-            self.finished.append((block, sm, slot, start - self.start, cycle - self.start))
+            first = int(machine.sms["first_sm"][sm])
+            self.finished += [
+                (block, first + n, slot, resident.start, cycle) for n, block in enumerate(resident.blocks)
+            ]
 
+    def _paces(self, sm: int) -> np.ndarray:
+        """[steady or mixed, cycles or trips]."""
+        return self.machine.sms["paces"][sm].copy()
 
-class Locks:
-    """A poll is a round trip to L2. A new value reaches L2 in half of one, and the next poll finds it."""
-
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        self.values: dict[int, tuple[int, int]] = {}
-        self.pollers: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-
-    def acquire(self, lock: int, value: int, sm: int, slot: int, cycle: int) -> None:
-        held, since = self.values.get(lock, (0, 0))
-        if held == value:
-            self._admit(sm, slot, max(cycle, since))
-        else:
-            self.pollers[lock, value].append((sm, slot))
-
-    def release(self, lock: int, value: int, cycle: int) -> None:
-        visible = cycle + self.machine.l2_latency // 2
-        self.values[lock] = value, visible
-        for sm, slot in self.pollers.pop((lock, value), ()):
-            self._admit(sm, slot, visible)
-
-    def _admit(self, sm: int, slot: int, cycle: int) -> None:
-        release_warp(self.machine.sms, self.machine.tables, sm, slot, cycle + self.machine.l2_latency)
+    def _skipped_cycles(self, sm: int, slot: int, resident: Resident) -> float:
+        """What a block's skipped trips cost its SM. The pace is from when no block was starting or ending, if any."""
+        paces = self._paces(sm) - resident.paces
+        cycles, trips = paces[0] if paces[0, 1] >= LEAST_STEADY_TRIPS else paces.sum(axis=0)
+        return self.machine.sms["blocks"]["skipped_trips"][sm, slot] * cycles / max(trips, 1)

@@ -13,6 +13,7 @@ from warpsim.jit import Record, i64, inline, record
 EPOCHS = 1 << 12
 EPOCHS_PER_CAPACITY = 256
 MAX_PARTITIONS = 2
+MAX_WEIGHT = np.iinfo(np.uint16).max
 
 PARTITION = record(
     capacity=np.float64,  # in lines

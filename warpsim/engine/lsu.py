@@ -4,6 +4,7 @@ All four schedulers queue for one pipeline, which takes a wavefront a cycle: one
 It works in order, so an instruction's turn is known when it issues.
 """
 
+from warpsim.engine.followers import follow_access
 from warpsim.engine.scheduler import group_scoreboard
 from warpsim.engine.state import ANSWERS, L1_ENTRIES, LINE_BYTES, SECTOR_BYTES, SECTOR_COUNTS, Tables, Traffic
 from warpsim.engine.stream import global_access, shared_access
@@ -70,6 +71,8 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     elif not instruction.flags & BYPASS_L1:
         _look_up_l1(chip, sm, request)
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
+    if warp.followers:
+        follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
 
 
@@ -135,7 +138,8 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
     else:
         sm.answers[sm.serial % ANSWERS] = -1
         sm.serial += 1
-    request.cycle, request.warp, request.weight = now, warp.slot, warp.weight
+    request.cycle, request.warp, request.followers = now, warp.slot, warp.followers
+    request.weight, request.stretch = warp.weight / (1 + warp.followers), warp.stretch
     request.traffic = Traffic.WRITE.value if instruction.op == Op.STORE else Traffic.READ.value
     request.prefetch = instruction.flags & PREFETCH_LINE != 0
     warp.pending[request.scoreboard] += 1

@@ -7,12 +7,14 @@ import numpy as np
 from warpsim.engine.coalescer import Footprints
 from warpsim.engine.l2 import ENTRY
 from warpsim.engine.memory_system import MEMORY
+from warpsim.engine.sampling import Sampling, lines_touched
 from warpsim.engine.scheduler import CYCLE_SHIFT
 from warpsim.engine.state import (
     CHIP,
     EVENT,
     LINE_BYTES,
     MAX_QUANTUM,
+    MAX_REQUESTS,
     NEVER,
     NOTICE,
     SECTOR_BYTES,
@@ -46,25 +48,41 @@ class Settings:
 
 
 class Machine:
-    def __init__(self, program: Program, launch: Launch, gpu: Gpu, settings: Settings, sm_count: int) -> None:
+    def __init__(self, program: Program, launch: Launch, gpu: Gpu, settings: Settings) -> None:
         self.program, self.launch, self.gpu, self.settings = program, launch, gpu, settings
         self.clock_mhz = settings.clock_mhz or (gpu.clock.tensor_mhz if program.atoms else gpu.clock.boost_mhz)
         self.l2_latency = max(1, round(self.cycles(gpu.l2.latency_ns)))
         self.quantum = min(settings.quantum, MAX_QUANTUM, self.l2_latency, gpu.dispatch.block_cycles)
         footprints = Footprints(program)
+        steps, (footprint_table, spans) = make_steps(program, gpu, footprints), footprints.tables()
+        self.sampling = Sampling.everything(launch, gpu)
+        if settings.fast:
+            self.sampling = Sampling.within_budget(
+                program, launch, gpu, steps, lines_touched(steps, footprint_table, launch.warps)
+            )
+        sm_count, followers = len(self.sampling.groups), max(self.sampling.groups) - 1
         self.tables = Tables(
-            make_steps(program, gpu, footprints),
+            steps,
             encode(program)[0],
             np.array(program.uniforms, np.int64),
-            *footprints.tables(),
+            footprint_table,
+            spans,
             np.empty(settings.max_events, EVENT),
             np.zeros(sm_count * (MAX_WARPS * 2 + MAX_BLOCKS), NOTICE),
+            np.zeros((sm_count, launch.blocks_per_sm * launch.warps, followers, len(program.uniforms)), np.int64),
+            np.zeros((sm_count, MAX_REQUESTS, followers), np.int64),
         )
         self.chips, self.sms = self._chip(), self._sms(sm_count)
         self.memories, self.l2_entries = self._memory(), self._l2_entries()
 
     def cycles(self, nanoseconds: float) -> float:
         return nanoseconds * self.clock_mhz / 1e3
+
+    def inherit_l2(self, earlier: "Machine") -> None:
+        """Starts with what a run before this one left in L2."""
+        self.l2_entries = earlier.l2_entries
+        self.l2_entries["copies"]["arrival"] = 0
+        self.memories["partitions"] = earlier.memories["partitions"]
 
     def _chip(self) -> np.ndarray:
         gpu, launch, chips = self.gpu, self.launch, np.zeros(1, CHIP)
@@ -80,6 +98,7 @@ class Machine:
             l1_latency=gpu.lsu.l1_latency_cycles,
             l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
+            window_trips=self.sampling.window_trips,
             window=self.settings.window or (0, NEVER),
         )
         return chips
@@ -91,7 +110,8 @@ class Machine:
             )
         sms = np.zeros(count, SM)
         sms["number"] = np.arange(count)
-        sms["traced"] = np.isin(sms["number"], self.settings.traced_sms)
+        sms["first_sm"] = np.cumsum(self.sampling.groups) - self.sampling.groups
+        sms["traced"] = np.isin(sms["first_sm"], self.settings.traced_sms)
         sms["next_issue"] = NEVER << CYCLE_SHIFT
         warps = self.launch.blocks_per_sm * self.launch.warps
         sms["warps"]["counted_until"][:, : warps + SCHEDULERS] = NEVER

@@ -6,9 +6,9 @@ is as late as the longest queue on its way makes it.
 
 import numpy as np
 
-from warpsim.engine.l2 import MAX_PARTITIONS, PARTITION, find, make_dirty, use
+from warpsim.engine.l2 import MAX_PARTITIONS, MAX_WEIGHT, PARTITION, find, make_dirty, use
 from warpsim.engine.scheduler import wake
-from warpsim.engine.state import ANSWERS, MAX_QUANTUM, MAX_REQUESTS, NEVER, SECTOR_COUNTS, Tables, Traffic
+from warpsim.engine.state import ANSWERS, MAX_QUANTUM, MAX_REQUESTS, NEVER, NO_ACCESS, SECTOR_COUNTS, Tables, Traffic
 from warpsim.jit import Record, entry, f64, i64, inline, record
 
 WHOLE_LINE = 0b1111
@@ -44,7 +44,8 @@ def serve(memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Ta
         while link != END:
             sm = sms[link // MAX_REQUESTS]
             request = sm.requests[link % MAX_REQUESTS]
-            _answer(sm, request, tables, _finish_time(memory, entries, sm, request))
+            shifts = tables.shifts[sm.number, link % MAX_REQUESTS]
+            _answer(sm, request, tables, _finish_time(memory, entries, sm, request, shifts))
             link = request.next
 
 
@@ -76,22 +77,44 @@ def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
 
 
 @inline
-def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Record) -> int:
+def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Record, shifts: np.ndarray) -> int:
+    """The SM's own request takes its turn halfway among its followers'."""
     if request.first_line == request.last_line:
         return 0
-    near = sm.number % memory.partition_count
-    latest, sectors = f64(request.sent), 0
-    for index in range(request.first_line, request.last_line):
-        line = sm.lines[index]
-        sectors += SECTOR_COUNTS[line.sectors & WHOLE_LINE]
-        if request.traffic == Traffic.READ:
-            latest = max(latest, _read(memory, find(entries, line.number), line.sectors, near, request))
-        else:
-            latest = max(latest, _write(memory, find(entries, line.number), line.sectors, near, request))
+    latest = 0.0
+    for turn in range(request.followers + 1):
+        sender = (turn + 1 + request.followers // 2) % (request.followers + 1)
+        shift = shifts[sender - 1] if sender else 0
+        if shift != NO_ACCESS:
+            ready = _access(memory, entries, sm, request, sm.first_sm + sender, shift)
+            latest = latest if sender else ready
     if request.traffic == Traffic.READ:
-        sm.read_port_free_at = max(sm.read_port_free_at, request.cycle) + sectors * memory.read_cycles_per_sector
+        sm.read_port_free_at = (
+            max(sm.read_port_free_at, request.cycle) + _sectors(sm, request) * memory.read_cycles_per_sector
+        )
         latest = max(latest, sm.read_port_free_at)
     return i64(latest + memory.l2_latency)
+
+
+@inline
+def _sectors(sm: Record, request: Record) -> int:
+    total = 0
+    for index in range(request.first_line, request.last_line):
+        total += SECTOR_COUNTS[sm.lines[index].sectors & WHOLE_LINE]
+    return total
+
+
+@inline
+def _access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int) -> float:
+    near, latest = sender & (memory.partition_count - 1), f64(request.sent)
+    for index in range(request.first_line, request.last_line):
+        line = sm.lines[index]
+        entry = find(entries, line.number + shift)
+        if request.traffic == Traffic.READ:
+            latest = max(latest, _read(memory, entry, line.sectors, near, request))
+        else:
+            latest = max(latest, _write(memory, entry, line.sectors, near, request))
+    return latest
 
 
 @inline
@@ -110,10 +133,10 @@ def _home(memory: Record, line: int) -> int:
 @inline
 def _use(memory: Record, entry: Record, partition: int, request: Record) -> Record:
     copy = entry.copies[partition]
-    written = use(memory.partitions[partition], copy, 1)
+    written = use(memory.partitions[partition], copy, min(i64(request.stretch + 0.5), MAX_WEIGHT))
     if written:
-        memory.dram_write_sectors += written
-        _queue(memory.dram, written, request.cycle)
+        memory.dram_write_sectors += written * request.weight / request.stretch
+        _queue(memory.dram, written / request.stretch, request.cycle)
     return copy
 
 

@@ -31,7 +31,7 @@ class Recorder:
     """When it has MAX_SAMPLES, it drops every other one and halves its rate."""
 
     def __init__(self, env: simpy.Environment, machine: Machine) -> None:
-        self.env, self.machine, self.start = env, machine, int(env.now)
+        self.env, self.machine = env, machine
         self.samples: list[tuple] = []
         self._count_stalls = specialise(count_stalls_until, machine.sms, machine.tables.steps, 0)
 
@@ -49,9 +49,23 @@ class Recorder:
         pipes = np.bincount(steps["pipe"], steps["stalls"][:, Stall.SELECTED] * steps["interval"], len(Pipe))
         pipes[Pipe.LSU] = machine.sms["lsu_cycles"].sum()
         traffic = (machine.memories[0][field] * SECTOR_BYTES for field in MEMORY_COUNTERS.values())
-        self.samples.append((cycle - self.start, steps["stalls"].sum(axis=0), pipes, *traffic))
+        self.samples.append((cycle, steps["stalls"].sum(axis=0), pipes, *traffic))
 
     def finish(self, cycle: int) -> np.ndarray:
-        self.samples = [sample for sample in self.samples if sample[0] < cycle - self.start]
+        self.samples = [sample for sample in self.samples if sample[0] < cycle]
         self.sample(cycle)
         return np.array(self.samples, SAMPLE)
+
+
+def stretch_time(samples: np.ndarray, blocks: np.ndarray, cycles: int) -> None:
+    """Puts the time that fast timing skipped back, in the intervals whose counts were weighted to stand for it."""
+    simulated = samples["cycle"].copy()
+    resident = np.diff(
+        [(np.clip(cycle, blocks["start"], blocks["end"]) - blocks["start"]).sum() for cycle in simulated]
+    )
+    weights = np.diff(samples["stalls"].sum(axis=1)) / np.maximum(resident, 1)
+    least = weights[weights > 0].min()
+    extra = np.cumsum([0, *(np.diff(simulated) * np.maximum(weights - least, least * 1e-6))])
+    samples["cycle"] = np.round(simulated + extra * (cycles - simulated[-1]) / extra[-1])
+    for edge in "start", "end":
+        blocks[edge] = np.interp(blocks[edge], simulated, samples["cycle"])

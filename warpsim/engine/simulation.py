@@ -13,7 +13,7 @@ import simpy
 from warpsim.engine.dispatcher import Dispatcher
 from warpsim.engine.machine import Machine, Settings
 from warpsim.engine.memory_system import serve
-from warpsim.engine.recorder import Recorder
+from warpsim.engine.recorder import Recorder, stretch_time
 from warpsim.engine.sm import advance_sms
 from warpsim.engine.state import NEVER
 from warpsim.engine.trace import BLOCK_ROW, STEP_ROW, Trace
@@ -29,8 +29,13 @@ Process = Generator[simpy.Event, Any, None]
 
 
 def simulate(program: Program, launch: Launch, gpu: Gpu, settings: Settings) -> Trace:
-    """Issues every instruction of every warp on every SM."""
-    machine = Machine(program, launch, gpu, settings, min(gpu.sm.count, launch.blocks))
+    """Times one launch. For a warm L2, another goes before it."""
+    machine = Machine(program, launch, gpu, settings)
+    if settings.warm_l2:
+        earlier = Machine(program, launch, gpu, settings)
+        with progress("Warming L2") as report:
+            Simulation(earlier, report).run()
+        machine.inherit_l2(earlier)
     with progress("Timing") as report:
         return Simulation(machine, report).run()
 
@@ -76,20 +81,23 @@ class Simulation:
             answer(*state, int(self.env.now))
 
     def _trace(self) -> Trace:
-        machine, program, ends = self.machine, self.machine.program, self.dispatcher.last_end
-        samples = self.recorder.finish(max(ends))
+        machine, program, active = self.machine, self.machine.program, self.dispatcher.active_cycles
+        samples = self.recorder.finish(max(self.dispatcher.last_end))
+        blocks, cycles = np.array(self.dispatcher.finished, BLOCK_ROW), round(active.max())
+        if cycles > samples["cycle"][-1]:
+            stretch_time(samples, blocks, cycles)
         steps = np.zeros(len(program.instructions), STEP_ROW)
         steps["phase"], steps["op"] = [i.phase for i in program.instructions], machine.tables.instructions["op"]
         for name in set(STEP_ROW.names or ()) - {"phase", "op"}:
             steps[name] = machine.tables.steps[name]
         events = machine.tables.events[: machine.chips[0]["event_count"]]
         return Trace(
-            cycles=max(ends),
+            cycles=cycles,
             clock_mhz=machine.clock_mhz,
             sm_count=machine.gpu.sm.count,
             max_warps=machine.gpu.sm.max_warps,
-            active_cycles=sum(ends),
-            block_rows=np.array(self.dispatcher.finished, BLOCK_ROW),
+            active_cycles=float(active @ machine.sampling.groups),
+            block_rows=blocks,
             samples=samples,
             steps=steps,
             texts=np.array([describe(program, instruction) for instruction in program.instructions]),
@@ -100,10 +108,10 @@ class Simulation:
     def _deadlock(self) -> KernelFaultError:
         """Describes the lowest block that is stuck."""
         machine, program = self.machine, self.machine.program
-        (sm, slot), (block, _) = min(self.dispatcher.running.items(), key=lambda item: item[1])
+        (sm, slot), resident = min(self.dispatcher.running.items(), key=lambda item: item[1].blocks)
         warps = machine.sms[sm]["warps"][slot * program.warps : (slot + 1) * program.warps]
         lines = [
             f"  warp {number} waits at instruction {pc - 1}: {describe(program, program.instructions[pc - 1])}"
             for number, pc in warps[warps["counted_until"] != NEVER][["number", "pc"]].tolist()
         ]
-        return KernelFaultError("\n".join([f"deadlock in block {block}:", *lines]))
+        return KernelFaultError("\n".join([f"deadlock in block {resident.blocks[0]}:", *lines]))

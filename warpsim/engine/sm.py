@@ -3,6 +3,7 @@
 import numpy as np
 
 from warpsim.engine.control import issue_control
+from warpsim.engine.followers import follow_uniform
 from warpsim.engine.lsu import issue_global, issue_shared
 from warpsim.engine.scheduler import choose, count_stalls, decode_choice, prepare
 from warpsim.engine.state import NEVER, Kind, Tables
@@ -50,6 +51,7 @@ def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Ta
     if step.kind != Kind.PLAIN:
         if step.kind == Kind.UNIFORM:
             run_uniform(tables.instructions[warp.pc], warp.uniforms)
+            follow_uniform(sm, warp, tables)
         elif step.kind == Kind.SHARED:
             issue_shared(chip, sm, scheduler, warp, step, tables, now)
         elif step.kind == Kind.GLOBAL:
@@ -66,7 +68,7 @@ def _record(chip: Record, sm: Record, warp: Record, tables: Tables, pipe_free_at
     event.cycle, event.stalled_since, event.wait_until = now, warp.stalled_since, warp.wait_until
     event.ready_at, event.reason, event.pipe_free_at = warp.ready_at, warp.reason, pipe_free_at
     event.sm, event.slot, event.block, event.warp, event.pc = (
-        sm.number,
+        sm.first_sm,
         warp.slot,
         sm.blocks[warp.block].number,
         warp.number,

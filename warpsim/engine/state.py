@@ -12,6 +12,7 @@ from warpsim.program.opcodes import Queue
 from warpsim.program.uniform import MAX_UNIFORMS
 
 NEVER = 1 << 50
+NO_ACCESS = 1 << 62
 MAX_QUANTUM = 256
 WARPS_PER_SCHEDULER = MAX_WARPS // SCHEDULERS
 BARRIERS = 16
@@ -65,6 +66,7 @@ STEP = record(
     stall=np.int32,  # until the warp's next instruction may issue
     waits=np.int64,  # a mask of scoreboards
     stalls=(np.float64, len(Stall)),  # warp cycles spent at this instruction
+    next_uniform=np.int64,  # the first uniform instruction or branch from here on
     shared_footprint=np.int64,  # of warp 0; the other warps' follow
     global_footprint=np.int64,
     pipe_wavefronts=np.float64,  # those that go through the LSU's own data path
@@ -86,6 +88,10 @@ WARP = record(
     number=np.int64,  # in its block
     block=np.uint32,  # its block's slot
     weight=np.float64,  # how many warps it stands for
+    stretch=np.float64,  # how many trips of its loop each one stands for
+    followers=np.int64,
+    trips=np.int64,
+    skip=np.int64,  # the trips that it is going to skip
     stalled_since=np.int64,
     counted_until=np.int64,
     wait_until=np.int64,  # the end of its fixed stall
@@ -118,6 +124,13 @@ BLOCK = record(
     number=np.int64,
     first_warp=np.int64,
     live_warps=np.int64,
+    weight=np.float64,
+    followers=np.int64,
+    steady=np.bool_,
+    trip_started=np.int64,
+    trips_left=np.int64,  # when `skip` was decided
+    skip=np.int64,
+    skipped_trips=np.int64,
     arrived=(np.int64, BARRIERS),
     last_arrival=(np.int64, BARRIERS),
 )
@@ -132,13 +145,20 @@ REQUEST = record(
     after=np.int64,  # the serial of a request that is already fetching some of its data, or -1
     first_line=np.int64,
     last_line=np.int64,
-    weight=np.float64,
+    weight=np.float64,  # of each of its senders, the warp and its followers
+    stretch=np.float64,
+    followers=np.int64,
     next=np.int64,  # in the memory system's order
 )
 LINE = record(number=np.int64, sectors=np.int64)
 L1_ENTRY = record(line=np.int64, sectors=np.int64, fill=np.int64, request=np.int64)
 SM = record(
     number=np.int64,
+    first_sm=np.int64,  # of those that it stands for
+    resident_blocks=np.int64,
+    steady_blocks=np.int64,
+    steady_since=np.int64,
+    paces=(np.float64, (2, 2)),  # [all blocks steady or not, cycles or trips]
     next_issue=(np.int64, SCHEDULERS),  # each scheduler's choice; see scheduler.py
     lsu_free_at=np.int64,
     write_port_free_at=np.float64,
@@ -167,6 +187,7 @@ CHIP = record(
     l1_latency=np.int64,
     l1_lines=np.int64,
     write_cycles_per_sector=np.float64,
+    window_trips=np.int64,
     window=(np.int64, 2),  # of the instruction trace
     event_count=np.int64,
     notice_count=np.int64,
@@ -200,3 +221,7 @@ class Tables(NamedTuple):
     spans: np.ndarray
     events: np.ndarray
     notices: np.ndarray
+    followers: np.ndarray
+    """[SM, warp, follower] -> its uniform registers."""
+    shifts: np.ndarray
+    """[SM, request, follower] -> lines."""

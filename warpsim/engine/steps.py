@@ -54,6 +54,8 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["signal"], steps["waits"] = _scoreboards(instructions)
     steps["shared_footprint"] = [footprints.of_shared(i, i.shared) if i.shared else -1 for i in instructions]
     steps["global_footprint"] = [footprints.of_global(i, i.global_) if i.global_ else -1 for i in instructions]
+    stops = np.flatnonzero([i.group == Group.UNIFORM or i.op in (Op.UBRANCH, Op.EXIT) for i in instructions])
+    steps["next_uniform"] = np.append(stops, len(steps))[np.searchsorted(stops, np.arange(len(steps)))]
     return steps
 
 

@@ -37,7 +37,7 @@ class Multistage:
         builder.phase = Phase.MAIN_LOOP
         top = builder.place(Label())
         builder.extend(self._k_tile(tiles_left))
-        builder.emit(builder.repeat(tiles_left, top))
+        builder.emit(builder.repeat(tiles_left, top, self.config.stages))
         builder.phase = Phase.EPILOGUE
         builder.emit(commit(Queue.CP_ASYNC), wait(Queue.CP_ASYNC, 0), barrier())
 
