@@ -21,6 +21,7 @@ INSTRUCTION = record(
     dst=np.int32,  # where its destinations start among the operands
     src=np.int32,  # where they end, and the sources start
     end=np.int32,
+    mode=np.int32,
     index=np.int32,
     count=np.int32,
     width=np.int32,
@@ -57,6 +58,7 @@ def _row(i: Instruction, first_operand: int, atoms: dict[str, int]) -> tuple:
         first_operand,
         first_operand + len(i.dst),
         first_operand + len(i.dst) + len(i.src),
+        i.mode,
         i.index,
         i.count,
         i.width,

@@ -60,6 +60,15 @@ class Scalar(NamedTuple):
     lanes: Register = Register(-1)
 
 
+class Origin(NamedTuple):
+    """The line of PTX that an instruction comes from."""
+
+    line: int
+    text: str
+    source: str = ""
+    """The file and line that it was compiled from, if the PTX says."""
+
+
 @dataclass(eq=False)
 class Label:
     """A place in the program. `pc` is known once the program is finished."""
@@ -90,6 +99,9 @@ class Instruction:
     phase: Phase = Phase.PROLOGUE
     note: str = ""
     scalars: tuple[Scalar, ...] = ()
+    mode: int = 0
+    """One of the choices in modes.py. For float arithmetic it is the `Rounding`."""
+    origin: Origin | None = None
 
     @property
     def group(self) -> Group:

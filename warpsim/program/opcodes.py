@@ -12,6 +12,8 @@ class Group(IntEnum):
     MEMORY = 3
     MATRIX = 4
     HOPPER = 5
+    WARP = 6
+    TAPE = 7
 
 
 class Op(IntEnum):
@@ -47,6 +49,9 @@ class Op(IntEnum):
     """Set lock a to b."""
     BARRIER_ARRIVE = BRANCH + 8
     """Count towards barrier `index` of `count` warps, and go on."""
+    YIELD = BRANCH + 9
+    """Let the block's other warps run, as a loop that polls must."""
+    TRAP = BRANCH + 10
 
     # Lane by lane, in the instruction's type.
     INDEX = Group.ARITHMETIC << GROUP_SHIFT
@@ -56,6 +61,31 @@ class Op(IntEnum):
     FMA = INDEX + 3
     CVT = INDEX + 4
     """Convert element `index` of each source, and pack the results into one register."""
+    ADD = INDEX + 5
+    SUB = INDEX + 6
+    MUL_HIGH = INDEX + 7
+    DIV = INDEX + 8
+    REM = INDEX + 9
+    MIN = INDEX + 10
+    MAX = INDEX + 11
+    COMPARE = INDEX + 12
+    """1 if a stands to b in one of the `Relation`s in `mode`."""
+    SELECT = INDEX + 13
+    """a if c else b."""
+    LOGIC = INDEX + 14
+    """Any function of three sources, bit by bit. `mode` is its truth table, as for lop3."""
+    SHL = INDEX + 15
+    SHR = INDEX + 16
+    BFE = INDEX + 17
+    """The c bits of a from bit b up."""
+    BFI = INDEX + 18
+    """b, with the low d bits of a put in from bit c up."""
+    PRMT = INDEX + 19
+    POPC = INDEX + 20
+    BFIND = INDEX + 21
+    BREV = INDEX + 22
+    FUNCTION = INDEX + 23
+    """The `Function` in `index`."""
 
     LOAD = Group.MEMORY << GROUP_SHIFT
     """`width` bytes a lane, from shared or global memory. A lane that is out of bounds gets zeros."""
@@ -64,6 +94,8 @@ class Op(IntEnum):
     """Global to shared memory, in the background. A lane that is out of bounds writes zeros."""
     LDMATRIX = LOAD + 3
     STMATRIX = LOAD + 4
+    ATOMIC = LOAD + 5
+    """The `Reduction` in `mode`, lane after lane. A destination gets the old value."""
 
     MMA = Group.MATRIX << GROUP_SHIFT
     """The sources are the registers of A, then B's, then C's."""
@@ -98,6 +130,29 @@ class Op(IntEnum):
     ELECT = MBARRIER_INIT + 13
     """The first destination gets 1 in the first lane and 0 in the others. A second gets that lane's number."""
 
+    # Across the lanes of a warp.
+    SHUFFLE = Group.WARP << GROUP_SHIFT
+    """(value, lane or offset, segment and bound), by the `Shuffle` in `mode`."""
+    BALLOT = SHUFFLE + 1
+    """(predicate, members)."""
+    MATCH = SHUFFLE + 2
+    """(value, members): the members that hold the same value."""
+    REDUX = SHUFFLE + 3
+    """(value, members), by the `Reduction` in `mode`."""
+    MOVMATRIX = SHUFFLE + 4
+    FROM_PATTERN = SHUFFLE + 5
+    """Each thread's row in lane pattern `index`: its thread index, for one."""
+    FROM_UNIFORM = SHUFFLE + 6
+    WARP_SYNC = SHUFFLE + 7
+
+    # They write the warp's path and addresses on its tape, for the engine. See tape.py.
+    TAPE_OPEN = Group.TAPE << GROUP_SHIFT
+    """Starts the record of the code at `index`, which has `count` places."""
+    TAPE_ACCESS = TAPE_OPEN + 1
+    """Notes an access at place `index`."""
+    TAPE_SCALARS = TAPE_OPEN + 2
+    """Notes from place `index` on how many lanes act, and the first one's `count` scalars."""
+
 
 class Queue(IntEnum):
     """The kinds of asynchronous work that a warp commits and waits for in groups."""
@@ -120,6 +175,29 @@ class Flag(IntFlag):
     NEGATE_GUARD = 32
     CHAINED = 64
     """Index arithmetic that needs the result of the index arithmetic before it."""
+    FLUSH = 1 << 7
+    """Subnormals count as zero."""
+    SATURATE = 1 << 8
+    """A float result is clamped between 0 and 1, and an integer sum to its type."""
+    RELU = 1 << 9
+    FINITE = 1 << 10
+    """A float result is clamped to the largest finite number."""
+    KEEP_NAN = 1 << 11
+    """MIN and MAX give NaN if either source is one."""
+    INTEGRAL = 1 << 12
+    """A conversion rounds to a whole number."""
+    APPROXIMATE = 1 << 13
+    """PTX leaves the last bits to the hardware."""
+    MAY_FUSE = 1 << 14
+    """A MUL or an ADD that ptxas may make into an FMA."""
+    VOLATILE = 1 << 15
+    """An access that other threads may race with."""
+    LOCAL = 1 << 16
+    """An access to the thread's own frame of local memory."""
+    CONSTANT = 1 << 17
+    """A load from memory that the kernel never writes."""
+    UNIFORM = 1 << 18
+    """The same in all lanes, so that the uniform datapath does it."""
     TRANSPOSE_B = 1 << 26
     """wgmma's B is contiguous along n. TRANSPOSE says the same of A."""
     NEGATE_PRODUCT = 1 << 27
