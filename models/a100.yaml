@@ -40,6 +40,12 @@ tensor:
         products: {value: 4, source: Khattak and Mikaitis}
     s8:
       macs_per_cycle: {value: 2048, source: Luo et al. 2024}
+    s4:
+      macs_per_cycle: {value: 4096, source: A100 whitepaper}
+    b1:
+      macs_per_cycle: {value: 16384, source: A100 whitepaper}
+    f64_m16: null
+  wgmma: null
 
 l2:
   bytes: {value: 41943040, source: GPU database}

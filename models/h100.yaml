@@ -54,13 +54,33 @@ tensor:
     bf16: *half
     tf32:
       macs_per_cycle: {value: 677, source: cost-rental}
-      sum:
+      sum: &tf32_sum
         <<: *sum
         products: {value: 8, source: recorded instructions}
     s8:
       macs_per_cycle: {value: 2706, source: Luo et al. 2024}
     f64:
       macs_per_cycle: {value: 64, source: "ptxas stall counts: one m8n8k4 in 16 cycles"}
+    f64_m16:
+      macs_per_cycle: {value: 128, source: "NVIDIA's datasheet: 67 TFLOP/s"}
+    b1:
+      macs_per_cycle: {value: 21648, source: "scaled from s8: the same bits a cycle"}
+  wgmma:
+    f16: &wide_half
+      macs_per_cycle: {value: 2048, source: Luo et al. 2025}
+      sum: *sum
+    bf16: *wide_half
+    tf32:
+      macs_per_cycle: {value: 1024, source: "scaled from f16: the same bits a cycle"}
+      sum: *tf32_sum
+    s8: &wide_bytes
+      macs_per_cycle: {value: 4096, source: Luo et al. 2025}
+    fp8:
+      <<: *wide_bytes
+      sum:
+        <<: *sum
+        products: {value: 32, source: recorded instructions}
+        fraction_bits: {value: 13, source: recorded instructions}
 
 lsu:
   queue_instructions: {value: 5, source: Huerta et al. on Ampere}

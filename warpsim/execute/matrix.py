@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.execute.fused_f32 import SCRATCH, accumulate_f32, find_exponents, suits
-from warpsim.execute.matrix_routines import OUTPUT_OP, accumulate_any, accumulate_fma, combine, widen
+from warpsim.execute.matrix_epilogue import OUTPUT_OP, combine
+from warpsim.execute.matrix_routines import accumulate_any, accumulate_fma, widen
 from warpsim.isa.formats import Format
 from warpsim.isa.summation import COLUMNS, SUMMATION, WORKSPACE, Method, Summation
 from warpsim.program.recipe import PADDING, Pass, Recipe

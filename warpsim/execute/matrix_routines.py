@@ -1,4 +1,4 @@
-"""The whole-matrix path's general routines: widening, the sums for any operands, and the epilogue."""
+"""The whole-matrix path's general routines: widening, and the sums for any operands."""
 
 import functools
 
@@ -6,12 +6,10 @@ import numpy as np
 
 from warpsim.isa.formats import TF32, Format
 from warpsim.isa.intrinsics import fma
-from warpsim.isa.scalar import TF32_UNUSED_BITS, convert, encode, multiply, multiply_add
+from warpsim.isa.scalar import TF32_UNUSED_BITS
 from warpsim.isa.summation import COLUMNS, accumulate
-from warpsim.jit import Record, entry, inline, record
-from warpsim.program.recipe import LinearCombination
+from warpsim.jit import entry
 
-OUTPUT_OP = record(**dict.fromkeys(LinearCombination._fields, np.int64))
 FMA_DEPTH = 16  # rows of B that stay in the host's L1
 
 
@@ -42,22 +40,3 @@ def accumulate_fma(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
                 factor = a[row, k]
                 for j in range(COLUMNS):
                     c[row, j] = fma(factor, b[k, j], c[row, j])
-
-
-@entry
-def combine(ops: np.ndarray, accumulators: np.ndarray, bits: np.ndarray) -> None:
-    """The epilogue. `bits` holds the source, and then the output."""
-    op = ops[0]
-    for index in range(len(bits)):
-        accumulator = convert(encode(accumulators[index], op.accumulator), op.accumulator, op.compute, False)
-        bits[index] = convert(_linear_combination(op, accumulator, bits[index]), op.compute, op.output, op.wraps != 0)
-
-
-@inline
-def _linear_combination(op: Record, accumulator: int, source: int) -> int:
-    if not op.reads_source:
-        return multiply(op.alpha, accumulator, op.compute)
-    source = convert(source, op.output, op.compute, False)
-    if op.fuses_alpha:
-        return multiply_add(op.alpha, accumulator, multiply(op.beta, source, op.compute), op.compute)
-    return multiply_add(op.beta, source, multiply(op.alpha, accumulator, op.compute), op.compute)

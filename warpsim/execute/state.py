@@ -76,13 +76,20 @@ BLOCK = record(
     c=(np.float64, MAX_FRAGMENT),
     workspace=WORKSPACE,
 )
+FRAGMENT = record(
+    type=np.int64,
+    registers=np.int64,
+    count=np.int64,
+    first_slot=np.int64,
+    places=(np.int32, MAX_FRAGMENT),  # [value * 32 + lane] -> row-major index, one copy after another
+)
 ATOM = record(
     m=np.int64,
     n=np.int64,
     k=np.int64,
+    copies=np.int64,
     rule=SUMMATION,
-    registers=(np.int64, 3),  # of A, B and C
-    places=(np.int32, (3, MAX_FRAGMENT)),  # [operand, value * 32 + lane] -> row-major index
+    fragments=(FRAGMENT, 4),  # of A, B, C and D
 )
 WRITE = record(epoch=np.int32, agent=np.int32)
 LOG_ENTRY = record(

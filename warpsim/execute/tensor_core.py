@@ -11,47 +11,62 @@ from warpsim.isa.scalar import BITS, decode, encode
 from warpsim.isa.summation import accumulate
 from warpsim.jit import Record, inline, routine
 
-A, B, C = range(3)
-_OPERANDS: tuple[OperandName, ...] = ("a", "b", "c")
+A, B, C, D = range(4)
+_OPERANDS: tuple[OperandName, ...] = ("a", "b", "c", "d")
 
 
 def atom_table(gpu: Gpu, atoms: list[Atom]) -> np.ndarray:
     table = np.zeros(len(atoms), ATOM)
     for row, atom in zip(table, atoms, strict=True):
-        row["m"], row["n"], row["k"] = _, n, k = atom.shape
-        row["rule"] = summation(gpu, atom)
-        for number, (name, strides) in enumerate(zip(_OPERANDS, ((k, 1), (1, n), (n, 1)), strict=True)):
-            places = (atom.coordinates(name) @ strides).T.ravel()
-            row["registers"][number], row["places"][number, : len(places)] = atom.registers(name), places
+        row["m"], row["n"], row["k"] = atom.shape
+        row["copies"], row["rule"] = atom.copies, summation(gpu, atom)
+        for fragment, name in zip(row["fragments"], _OPERANDS, strict=True):
+            fragment["type"], fragment["registers"] = atom.format(name).type, atom.registers(name)
+            if atom.threads <= WARP_SIZE:
+                places = _places(atom, name)
+                fragment["count"], fragment["first_slot"] = len(places), atom.first_slot(name)
+                fragment["places"][: places.size] = places.ravel()
     return table
+
+
+def _places(atom: Atom, operand: OperandName) -> np.ndarray:
+    """[value, lane] -> row-major index in the operand, where each copy of the atom has a matrix of its own."""
+    m, n, k = atom.shape
+    strides, size = {"a": ((k, 1), m * k), "b": ((1, n), k * n)}.get(operand, ((n, 1), m * n))
+    in_copy = atom.coordinates(operand) @ strides
+    places = np.empty((WARP_SIZE, in_copy.shape[1]), np.int32)
+    places[atom.lanes.table()] = in_copy[:, None] + size * np.arange(atom.copies)[:, None]
+    return places.T
 
 
 @routine
 def run_mma(i: Record, atom: Record, block: Record, registers: np.ndarray, operands: np.ndarray) -> None:
-    first_b = i.src + atom.registers[A]
-    first_c = first_b + atom.registers[B]
-    _gather(registers, operands[i.src : first_b], atom.rule.a, atom.places[A], block.a)
-    _gather(registers, operands[first_b:first_c], atom.rule.b, atom.places[B], block.b)
-    _gather(registers, operands[first_c : i.end], atom.rule.accumulator, atom.places[C], block.c)
-    a, b, c = as_matrix(block.a, atom.m, atom.k), as_matrix(block.b, atom.k, atom.n), as_matrix(block.c, atom.m, atom.n)
-    accumulate(atom.rule, a, b, c, block.workspace)
-    _scatter(registers, operands[i.dst : i.src], atom.rule.accumulator, atom.places[C], block.c)
+    m, n, k, fragments = atom.m, atom.n, atom.k, atom.fragments
+    first_b = i.src + fragments[A].registers
+    _gather(registers, operands[i.src :], fragments[A], block.a)
+    _gather(registers, operands[first_b:], fragments[B], block.b)
+    _gather(registers, operands[first_b + fragments[B].registers :], fragments[C], block.c)
+    for copy in range(atom.copies):
+        a, b = as_matrix(block.a[copy * m * k :], m, k), as_matrix(block.b[copy * k * n :], k, n)
+        accumulate(atom.rule, a, b, as_matrix(block.c[copy * m * n :], m, n), block.workspace)
+    _scatter(registers, operands[i.dst :], fragments[D], block.c)
 
 
 @routine
-def _gather(registers: np.ndarray, fragment: np.ndarray, kind: int, places: np.ndarray, matrix: np.ndarray) -> None:
-    per_register = max(1, 32 // BITS[kind])
-    for value in range(len(fragment) * per_register):
-        register, shift = fragment[value // per_register], value % per_register * BITS[kind]
+def _gather(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: np.ndarray) -> None:
+    """Where a fragment repeats its contents, the first copy counts."""
+    kind, per_register = fragment.type, max(1, 32 // BITS[fragment.type])
+    for value in range(fragment.count - 1, -1, -1):
+        register, shift = names[value // per_register], (fragment.first_slot + value % per_register) * BITS[kind]
         for lane in range(WARP_SIZE):
-            matrix[places[value * WARP_SIZE + lane]] = decode(registers[register, lane] >> shift, kind)
+            matrix[fragment.places[value * WARP_SIZE + lane]] = decode(registers[register, lane] >> shift, kind)
 
 
 @inline
-def _scatter(registers: np.ndarray, fragment: np.ndarray, kind: int, places: np.ndarray, matrix: np.ndarray) -> None:
-    per_register = max(1, 32 // BITS[kind])
-    for value in range(len(fragment) * per_register):
-        register, shift = fragment[value // per_register], value % per_register * BITS[kind]
+def _scatter(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: np.ndarray) -> None:
+    kind, per_register = fragment.type, max(1, 32 // BITS[fragment.type])
+    for value in range(fragment.count):
+        register, shift = names[value // per_register], value % per_register * BITS[kind]
         for lane in range(WARP_SIZE):
             kept = registers[register, lane] if shift else 0
-            registers[register, lane] = kept | encode(matrix[places[value * WARP_SIZE + lane]], kind) << shift
+            registers[register, lane] = kept | encode(matrix[fragment.places[value * WARP_SIZE + lane]], kind) << shift

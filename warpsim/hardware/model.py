@@ -75,11 +75,32 @@ class Datapath(Section):
     sum: FusedSum | None = None
 
 
+class Datapaths(Section):
+    """By operand type. `s8` and `s4` serve the unsigned types too, and `fp8` both e4m3 and e5m2."""
+
+    f16: Datapath | None = None
+    bf16: Datapath | None = None
+    tf32: Datapath | None = None
+    fp8: Datapath | None = None
+    f64: Datapath | None = None
+    s8: Datapath | None = None
+    s4: Datapath | None = None
+    b1: Datapath | None = None
+    m8n8k4: Datapath | None = None
+    """Volta's f16 instruction, where it differs from the others."""
+    f64_m16: Datapath | None = None
+    """The f64 shapes with 16 rows, where they differ from m8n8k4."""
+
+
 class Tensor(Section):
     depth_cycles: Cycles
-    """An MMA's latency is this, plus twice its issue interval."""
-    mma: dict[str, Datapath]
-    """By operand type."""
+    latency_intervals: int = Field(default=2, ge=1, le=16)
+    """An MMA's latency is the depth, plus this many issue intervals."""
+    f32_slowdown: float = Field(default=1, ge=1, le=64)
+    """GeForce boards issue MMAs that accumulate in f32 at half the rate."""
+    mma: Datapaths | None
+    """For mma.sync and WMMA."""
+    wgmma: Datapaths | None = None
 
 
 class Lsu(Section):

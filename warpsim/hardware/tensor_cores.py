@@ -1,41 +1,134 @@
-"""What a matrix instruction does on a given GPU: how it rounds, and how long it takes."""
+"""What a matrix instruction does on a given GPU: whether it is there, how it rounds, and how long it takes."""
+
+from collections.abc import Iterable
 
 from warpsim.errors import LaunchError
+from warpsim.hardware.catalogue import gpu_names, load_gpu
 from warpsim.hardware.model import SCHEDULERS, Datapath, Gpu, Pipe
-from warpsim.isa.atoms import Atom
-from warpsim.isa.formats import F16, F64
+from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.isa.catalogue import QUAD_PAIRS, atoms_of, on_volta
+from warpsim.isa.formats import F16, F32, F64, TF32, Format
 from warpsim.isa.summation import Method, Summation
+from warpsim.layout.gemm import GemmShape
+
+TURING, AMPERE = 75, 80
+LEAST_INTERVAL = 4  # cycles between two MMAs, however small (ptxas stall counts)
+EMULATED_M8N8K4 = 84  # shuffles, conversions and FMAs that stand for it from Ampere on
+WMMA_TF32_DEPTH = 4  # its m16n16k8 is two chained m16n8k4
+
+_KEYS = {"u8": "s8", "u4": "s4", "e4m3": "fp8", "e5m2": "fp8"}
+_STAND_INS = {"fp8": "f16", "s4": "s8", "m8n8k4": "f16", "f64_m16": "f64"}
+"""Where mma.sync has no datapath of its own, it runs on this one."""
+
+
+def datapath_key(gpu: Gpu, atom: Atom) -> str:
+    key = _KEYS.get(atom.a.name, atom.a.name)
+    if atom.op == "wgmma":
+        return key
+    if atom.lanes == QUAD_PAIRS:
+        key = "m8n8k4"
+    elif atom.a == F64 and atom.shape.m == 16:
+        key = "f64_m16"
+    return key if getattr(gpu.tensor.mma, key, None) else _STAND_INS.get(key, key)
+
+
+def _datapath(gpu: Gpu, atom: Atom) -> Datapath | None:
+    return getattr(gpu.tensor.wgmma if atom.op == "wgmma" else gpu.tensor.mma, datapath_key(gpu, atom), None)
+
+
+def has(gpu: Gpu, atom: Atom) -> bool:
+    return gpu.compute_capability >= atom.since and (atom.threads == 1 or _datapath(gpu, atom) is not None)
+
+
+def _lacking(gpu: Gpu, what: str, atoms: Iterable[Atom]) -> LaunchError:
+    atoms = list(atoms)
+    others = [name for name in gpu_names() if any(has(load_gpu(name), atom) for atom in atoms)]
+    return LaunchError(f"{gpu.name} has no {what}; these GPUs have it: {', '.join(others)}")
+
+
+def require(gpu: Gpu, atom: Atom) -> Atom:
+    """The atom with this GPU's fragments, or an error that names the GPUs that have it."""
+    if not has(gpu, atom):
+        raise _lacking(gpu, atom.ptx, [atom])
+    return on_volta(atom) if atom.op == "wmma" and gpu.compute_capability < TURING else atom
+
+
+def choices(gpu: Gpu, op: str, a: Format, b: Format, accumulator: Format) -> dict[GemmShape, Atom]:
+    """The GPU's instructions for a GEMM, in the forms that CUTLASS uses: row.col, and mma.sync's integers saturate."""
+    atoms = [atom for atom in atoms_of(op) if (atom.a, atom.b, atom.c, atom.d) == (a, b, accumulator, accumulator)]
+    what = f"{op} instruction that multiplies {a} by {b} into {accumulator}"
+    if not atoms:
+        raise LaunchError(f"there is no {what}")
+    found: dict[GemmShape, Atom] = {}
+    for atom in sorted(atoms, key=lambda atom: (not atom.has("row.col"), atom.saturate != (op == "mma"))):
+        if has(gpu, atom) and atom.shape not in found:
+            found[atom.shape] = require(gpu, atom)
+    if not found:
+        raise _lacking(gpu, what, atoms)
+    return found
 
 
 def datapath(gpu: Gpu, atom: Atom) -> Datapath:
-    if atom.a.name not in gpu.tensor.mma:
-        raise LaunchError(f"{gpu.name} has no {atom.ptx}")
-    return gpu.tensor.mma[atom.a.name]
+    path = _datapath(gpu, require(gpu, atom))
+    assert path is not None, "scalar instructions use no tensor core"
+    return path
+
+
+def _is_emulated_m8n8k4(gpu: Gpu, atom: Atom) -> bool:
+    return atom.lanes == QUAD_PAIRS and gpu.compute_capability >= AMPERE
 
 
 def summation(gpu: Gpu, atom: Atom) -> Summation:
-    types, fused = (atom.a.type, atom.b.type, atom.c.type), datapath(gpu, atom).sum
-    if not atom.c.is_float:
-        return Summation(Method.SATURATING if atom.saturate else Method.WRAPPING, *types, atom.shape.k)
-    if atom.c == F64:
-        return Summation(Method.FMA_CHAIN, *types, atom.shape.k)
+    require(gpu, atom)
+    if not atom.d.is_float:
+        method = Method.XOR_COUNT if atom.has("xor") else Method.SATURATING if atom.saturate else Method.WRAPPING
+    elif atom.op == "simt" or atom.d == F64:
+        method = Method.FMA_CHAIN
+    elif _is_emulated_m8n8k4(gpu, atom):
+        method = Method.FMA_THEN_ADD
+    else:
+        return _fused_sum(gpu, atom)
+    return Summation(method, atom.a.type, atom.b.type, atom.c.type, atom.d.type, atom.shape.k)
+
+
+def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
+    key, fused = datapath_key(gpu, atom), datapath(gpu, atom).sum
+    place = f"tensor.{'wgmma' if atom.op == 'wgmma' else 'mma'}.{key}.sum"
     if fused is None:
-        raise LaunchError(f"the model of {gpu.name} needs tensor.mma.{atom.a}.sum")
-    products = min(fused.products, atom.shape.k)
-    if atom.shape.k % products:
-        raise LaunchError(f"tensor.mma.{atom.a}.sum.products is {products}, and must divide the k of {atom.ptx}")
-    half = atom.c == F16
+        raise LaunchError(f"the model of {gpu.name} needs {place}")
+    widened, half = atom.a.bits == 8 and key == "f16", atom.d == F16
+    depth = WMMA_TF32_DEPTH if (atom.op, atom.a) == ("wmma", TF32) else atom.shape.k
+    products = depth // 2 if widened else min(fused.products, depth)
+    if depth % products or products > fused.products:
+        raise LaunchError(f"{place}.products is {fused.products}, and must divide the {depth} products of {atom.ptx}")
+    a, b = (F16, F16) if widened else (atom.a, atom.b)
     return Summation(
-        Method.FUSED,
-        *types,
-        products,
-        fused.fraction_bits,
+        Method.TWO_FUSED_THEN_ADD if widened else Method.FUSED,
+        *(a.type, b.type, atom.c.type, atom.d.type),
+        products=atom.shape.k if widened else products,
+        fraction_bits=fused.fraction_bits,
         min_exponent=fused.min_exponent_f16 if half else fused.min_exponent_f32,
-        result_bits=min(atom.c.fraction_bits, fused.fraction_bits),
+        result_bits=min(atom.d.fraction_bits, fused.fraction_bits),
         nearest=(fused.rounding_f16 if half else fused.rounding_f32) == "nearest_even",
     )
 
 
 def tensor_pipe(gpu: Gpu, atom: Atom) -> Pipe:
-    interval = max(1, round(SCHEDULERS * atom.shape.mnk / datapath(gpu, atom).macs_per_cycle))
-    return Pipe.model_construct(latency_cycles=gpu.tensor.depth_cycles + 2 * interval, interval_cycles=interval)
+    """The cost of the instruction to each warp's scheduler."""
+    if atom.threads == 1:
+        return {F32: gpu.pipes.fma, F64: gpu.pipes.fp64, F16: gpu.pipes.fp16}.get(atom.d, gpu.pipes.alu)
+    if _is_emulated_m8n8k4(gpu, atom):
+        return _pipe(EMULATED_M8N8K4 + gpu.lsu.shared_latency_cycles, EMULATED_M8N8K4)
+    path, tensor = datapath(gpu, atom), gpu.tensor
+    macs = atom.shape.mnk * WARP_SIZE / atom.threads
+    cycles = max(LEAST_INTERVAL, round(SCHEDULERS * macs / path.macs_per_cycle))
+    interval = round(cycles * tensor.f32_slowdown) if atom.d == F32 else cycles
+    if atom.op == "wgmma":
+        return _pipe(tensor.depth_cycles + interval, interval)
+    steps = 2 if atom.op == "wmma" and atom.shape.mn > 64 else 1  # only the last one's latency is exposed
+    latency = tensor.depth_cycles + cycles + (tensor.latency_intervals - 1) * cycles // steps
+    return _pipe(max(latency, interval), interval)
+
+
+def _pipe(latency: int, interval: int) -> Pipe:
+    return Pipe.model_construct(latency_cycles=latency, interval_cycles=interval)

@@ -7,10 +7,11 @@ import numpy as np
 
 from warpsim.isa.formats import Type
 from warpsim.isa.intrinsics import fma
-from warpsim.isa.scalar import BIAS, exponent_of, fma_f64, power_of_two, round_to
-from warpsim.jit import Record, inline, record, routine
+from warpsim.isa.scalar import BIAS, FRACTION_BITS, exponent_of, fma_f64, power_of_two, round_to
+from warpsim.jit import Record, i64, inline, record, routine
 
 NO_EXPONENT = -4096  # of a zero, which has no say in the alignment
+EVERY_K, LOW_PAIRS, HIGH_PAIRS = 0b1111, 0b0011, 0b1100  # masks of k % 4
 COLUMNS = 256
 """The widest product that `accumulate` takes."""
 
@@ -22,6 +23,12 @@ class Method(IntEnum):
     """One IEEE fused multiply-add for each k."""
     WRAPPING = 2
     SATURATING = 3
+    XOR_COUNT = 4
+    """Count the k at which the bits of a and b differ."""
+    TWO_FUSED_THEN_ADD = 5
+    """fp8 on an f16 datapath: from zero, a fused sum of the k with k % 4 < 2, one of the rest, and an IEEE add of c."""
+    FMA_THEN_ADD = 6
+    """m8n8k4 on the f32 pipe: the four products are summed from zero, and c is added."""
 
 
 class Summation(NamedTuple):
@@ -30,6 +37,7 @@ class Summation(NamedTuple):
     method: Method
     a: Type
     b: Type
+    addend: Type
     accumulator: Type
     products: int
     """How many products go into each sum, before it is rounded or clamped."""
@@ -43,7 +51,12 @@ class Summation(NamedTuple):
 
 
 SUMMATION = record(**dict.fromkeys(Summation._fields, np.int64))
-WORKSPACE = record(exponent=(np.int64, COLUMNS), scale=(np.float64, COLUMNS), total=(np.float64, COLUMNS))
+WORKSPACE = record(
+    exponent=(np.int64, COLUMNS),
+    scale=(np.float64, COLUMNS),
+    total=(np.float64, COLUMNS),
+    partial=(np.float64, COLUMNS),
+)
 
 
 @inline
@@ -56,39 +69,75 @@ def nominal_exponent(value: float, kind: int) -> int:
 def accumulate(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record) -> None:
     """c += a @ b, on float64 matrices that hold values of the rule's types. k is a whole number of sums."""
     for first in range(0, len(b), rule.products):
-        last = first + rule.products
+        right = b[first : first + rule.products]
         for row in range(len(a)):
+            left = a[row, first : first + rule.products]
             if rule.method == Method.FUSED:
-                _fused_sum(rule, a[row, first:last], b[first:last], c[row], work)
+                _fused_sum(rule, left, right, c[row], work, i64(EVERY_K))
+            elif rule.method == Method.TWO_FUSED_THEN_ADD:
+                _two_fused_then_add(rule, left, right, c[row], work)
             elif rule.method == Method.FMA_CHAIN:
-                _fma_chain(rule, a[row, first:last], b[first:last], c[row])
+                _fma_chain(rule, left, right, c[row])
+            elif rule.method == Method.FMA_THEN_ADD:
+                _fma_then_add(rule, left, right, c[row])
             else:
-                _integer_sum(rule, a[row, first:last], b[first:last], c[row])
+                _integer_sum(rule, left, right, c[row])
 
 
 @inline
-def _fused_sum(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record) -> None:
+def _takes(ks: int, k: int) -> bool:
+    return (ks >> (k % 4)) & 1 != 0
+
+
+@inline
+def _to_accumulator(rule: Record, value: float) -> float:
+    return round_to(value, FRACTION_BITS[rule.accumulator], BIAS[rule.accumulator], True)
+
+
+@inline
+def _two_fused_then_add(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record) -> None:
+    partial = work.partial[: len(c)]
+    for j in range(len(c)):
+        partial[j] = 0
+    for ks in LOW_PAIRS, HIGH_PAIRS:
+        _fused_sum(rule, a, b, partial, work, ks)
+    for j in range(len(c)):
+        c[j] = _to_accumulator(rule, partial[j] + c[j])
+
+
+@inline
+def _fma_then_add(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+    for j in range(len(c)):
+        total = np.float32(0)
+        for k in range(len(a)):
+            total = fma(np.float32(a[k]), np.float32(b[k, j]), total)
+        c[j] = _to_accumulator(rule, np.float64(total + np.float32(c[j])))
+
+
+@routine
+def _fused_sum(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record, ks: int) -> None:
     """Every step is exact in float64, and infinities and NaNs come through it as they do through the hardware."""
-    _align(rule, a, b, c, work)
+    _align(rule, a, b, c, work, ks)
     scale, total = work.scale, work.total
     for j in range(len(c)):
         total[j] = np.trunc(c[j] * scale[j])
     for k in range(len(a)):
-        for j in range(len(c)):
-            total[j] += np.trunc(a[k] * b[k, j] * scale[j])
+        if _takes(ks, k):
+            for j in range(len(c)):
+                total[j] += np.trunc(a[k] * b[k, j] * scale[j])
     bias = BIAS[rule.accumulator]
     for j in range(len(c)):
         c[j] = round_to(total[j] / scale[j], rule.result_bits, bias, rule.nearest != 0) + 0.0  # never -0
 
 
 @inline
-def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record) -> None:
+def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record, ks: int) -> None:
     """Sets the scale that brings each sum's last kept bit to 1."""
     exponent, b_type = work.exponent, rule.b
     for j in range(len(c)):
-        exponent[j] = max(nominal_exponent(c[j], rule.accumulator), rule.min_exponent)
+        exponent[j] = max(nominal_exponent(c[j], rule.addend), rule.min_exponent)
     for k in range(len(a)):
-        a_exponent = nominal_exponent(a[k], rule.a)
+        a_exponent = nominal_exponent(a[k], rule.a) if _takes(ks, k) else NO_EXPONENT
         for j in range(len(c)):
             exponent[j] = max(exponent[j], a_exponent + nominal_exponent(b[k, j], b_type))
     for j in range(len(c)):
@@ -101,15 +150,17 @@ def _fma_chain(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> Non
         for j in range(len(c)):
             if rule.accumulator == Type.F64:
                 c[j] = fma_f64(a[k], b[k, j], c[j])
-            else:
+            elif rule.accumulator == Type.F32:
                 c[j] = fma(np.float32(a[k]), np.float32(b[k, j]), np.float32(c[j]))
+            else:
+                c[j] = _to_accumulator(rule, a[k] * b[k, j] + c[j])
 
 
 @inline
 def _integer_sum(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     for k in range(len(a)):
         for j in range(len(c)):
-            c[j] += a[k] * b[k, j]
+            c[j] += abs(a[k] - b[k, j]) if rule.method == Method.XOR_COUNT else a[k] * b[k, j]
     lowest = -(2.0**31) if rule.accumulator == Type.S32 else 0.0
     for j in range(len(c)):
         if rule.method == Method.SATURATING:

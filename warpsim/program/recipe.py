@@ -41,3 +41,7 @@ class Recipe:
     output: Format
     summation: Summation
     passes: list[Pass]
+    promotion_depth: int = 0
+    """After this many entries of a pass's k, the sums are added to separate f32 totals and start again from zero."""
+    rounds_operands: bool = False
+    """Whether f32 operands gain half of tf32's last place before the tensor core truncates them, as in CUTLASS."""

@@ -3,8 +3,8 @@
 import math
 from dataclasses import asdict, dataclass
 
-from warpsim.hardware.tensor_cores import datapath
-from warpsim.isa.atoms import ATOMS, WARP_SIZE, Atom
+from warpsim.hardware.tensor_cores import choices
+from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.formats import F64
 from warpsim.kernels.gemm import Gemm
 from warpsim.layout.gemm import GemmShape, round_up
@@ -47,13 +47,10 @@ class Config:
 
 def choose_atom(gemm: Gemm) -> Atom:
     """The scenario's instruction, or else the largest for its types. Integer sums saturate, as in CUTLASS."""
-    types = (gemm.a.format, gemm.b.format, gemm.accumulator)
-    atoms = {a.shape: a for a in ATOMS.values() if (a.a, a.b, a.c) == types and a.saturate != a.c.is_float}
-    gemm.require(atoms, "types", "no mma.sync multiplies {} by {} into {} accumulators".format(*types))
+    atoms = choices(gemm.gpu, "mma", gemm.a.format, gemm.b.format, gemm.accumulator)
     shape = GemmShape(*gemm.scenario.kernel.instruction or max(atoms, key=lambda shape: shape.mnk))
     message = f"mma.sync has no {shape} for {gemm.a.format}; choose from {', '.join(map(str, atoms))}"
     gemm.require(shape in atoms, "kernel.instruction", message)
-    datapath(gemm.gpu, atoms[shape])
     return atoms[shape]
 
 

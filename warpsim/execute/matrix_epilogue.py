@@ -1,0 +1,28 @@
+"""The whole-matrix path's epilogue: from accumulators to D."""
+
+import numpy as np
+
+from warpsim.isa.scalar import convert, encode, multiply, multiply_add
+from warpsim.jit import Record, entry, inline, record
+from warpsim.program.recipe import LinearCombination
+
+OUTPUT_OP = record(**dict.fromkeys(LinearCombination._fields, np.int64))
+
+
+@entry
+def combine(ops: np.ndarray, accumulators: np.ndarray, bits: np.ndarray) -> None:
+    """The epilogue. `bits` holds the source, and then the output."""
+    op = ops[0]
+    for index in range(len(bits)):
+        accumulator = convert(encode(accumulators[index], op.accumulator), op.accumulator, op.compute, False)
+        bits[index] = convert(_linear_combination(op, accumulator, bits[index]), op.compute, op.output, op.wraps != 0)
+
+
+@inline
+def _linear_combination(op: Record, accumulator: int, source: int) -> int:
+    if not op.reads_source:
+        return multiply(op.alpha, accumulator, op.compute)
+    source = convert(source, op.output, op.compute, False)
+    if op.fuses_alpha:
+        return multiply_add(op.alpha, accumulator, multiply(op.beta, source, op.compute), op.compute)
+    return multiply_add(op.beta, source, multiply(op.alpha, accumulator, op.compute), op.compute)
