@@ -20,9 +20,9 @@ def combine(ops: np.ndarray, accumulators: np.ndarray, bits: np.ndarray) -> None
 
 @inline
 def _linear_combination(op: Record, accumulator: int, source: int) -> int:
-    if not op.reads_source:
+    if not op.reads_source and not op.adds_zero:
         return multiply(op.alpha, accumulator, op.compute)
-    source = convert(source, op.output, op.compute, False)
+    source = convert(source, op.output, op.compute, False) if op.reads_source else 0
     if op.fuses_alpha:
         return multiply_add(op.alpha, accumulator, multiply(op.beta, source, op.compute), op.compute)
     return multiply_add(op.beta, source, multiply(op.alpha, accumulator, op.compute), op.compute)

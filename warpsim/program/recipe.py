@@ -1,7 +1,7 @@
 """What a GEMM kernel computes, without how: all that the whole-matrix path needs to give the same bits."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,8 @@ class LinearCombination(NamedTuple):
     """Whether beta * C is rounded and alpha's product fused into the sum, or the other way round."""
     wraps: bool
     """Whether an integer too large for the output wraps, or clamps."""
+    adds_zero: bool = False
+    """Whether the sum is still made when C is not read, with +0 in its place."""
 
 
 class Pass(NamedTuple):
@@ -43,5 +45,5 @@ class Recipe:
     passes: list[Pass]
     promotion_depth: int = 0
     """After this many entries of a pass's k, the sums are added to separate f32 totals and start again from zero."""
-    rounds_operands: bool = False
-    """Whether f32 operands gain half of tf32's last place before the tensor core truncates them, as in CUTLASS."""
+    tf32_rounding: Literal["truncate", "half_ulp", "nearest_even"] = "truncate"
+    """What happens to f32 operands before the tensor core drops their low bits. `half_ulp` is added to finite ones."""

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.fragments import core_matrices
 from warpsim.isa.formats import Format
+from warpsim.isa.fragments import core_matrices
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import GemmShape
 

@@ -1,0 +1,22 @@
+# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+base: rtx3090
+name: a10
+title: NVIDIA A10
+timing_basis: The RTX 3090's figures, scaled. The clock under its 150 W limit is assumed, so set clock_mhz if you know it. Not measured on an A10.
+
+clock:
+  boost_mhz: {value: 1695, source: GPU database}
+  tensor_mhz: {value: 1290, source: "assumed: halfway from base to boost"}
+
+sm:
+  count: {value: 72, source: GPU database}
+
+tensor:
+  f32_slowdown: {value: 1, source: PipeWeave on an A40}
+
+l2:
+  gb_per_s: {value: 2035, source: scaled from the RTX 3090 by clock}
+
+dram:
+  peak_gb_per_s: {value: 600, source: GPU database}
+  sustained_gb_per_s: {value: 563, source: scaled from the RTX 3090 by peak}

@@ -1,0 +1,45 @@
+# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+base: v100
+name: gtx1080ti
+title: NVIDIA GeForce GTX 1080 Ti
+compute_capability: {value: 61, source: CCCL}
+timing_basis: Published microbenchmarks of boards with the same chip, and later GPUs' figures where there are none. Pascal's dual issue is not modelled. Not measured on a GTX 1080 Ti.
+
+clock:
+  boost_mhz: &boost {value: 1582, source: GPU database}
+  tensor_mhz: *boost
+
+sm:
+  count: {value: 28, source: GPU database}
+  shared_bytes_per_block: {value: 49152, source: CCCL}
+  l1_and_shared_bytes: {value: 147456, source: "GPU database: 48 KiB of L1, apart from shared memory"}
+
+pipes:
+  alu: &full_rate
+    latency_cycles: {value: 6, source: ptxas stall counts}
+    interval_cycles: {value: 1, source: ptxas stall counts}
+  fma: *full_rate
+  uniform: *full_rate
+  fp16:
+    interval_cycles: &slow_half {value: 128, source: "assumed: one f16x2 lane an SM"}
+    latency_cycles: *slow_half
+  fp64:
+    interval_cycles: &four_lanes {value: 32, source: 4 lanes an SM}
+    latency_cycles: *four_lanes
+
+tensor:
+  mma: null
+
+lsu:
+  shared_latency_cycles: {value: 24, source: Accel-Sim's Titan X}
+  l1_latency_cycles: {value: 82, source: Accel-Sim's Titan X}
+
+l2:
+  bytes: {value: 2883584, source: GPU database}
+  latency_ns: {value: 138, source: "MT4G on a Quadro P6000: 227 cycles at 1645 MHz"}
+  gb_per_s: {value: 790, source: "MT4G on a Quadro P6000, a lower bound"}
+
+dram:
+  latency_ns: {value: 114, source: "MT4G on a Quadro P6000: 415 cycles, less L2's"}
+  peak_gb_per_s: {value: 484, source: GPU database}
+  sustained_gb_per_s: {value: 427, source: scaled from the RTX 2080 Ti by peak}

@@ -1,0 +1,24 @@
+# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+base: t4
+name: rtx2080ti
+title: NVIDIA GeForce RTX 2080 Ti
+timing_basis: Published microbenchmarks, and other GPUs' figures where there are none. Not measured on an RTX 2080 Ti.
+
+clock:
+  boost_mhz: &boost {value: 1545, source: GPU database}
+  tensor_mhz: *boost
+
+sm:
+  count: {value: 68, source: GPU database}
+
+tensor:
+  f32_slowdown: {value: 2, source: "published CUTLASS profiles, which reach 51 TFLOP/s"}
+
+l2:
+  bytes: {value: 5767168, source: GPU database}
+  latency_ns: {value: 114, source: "MT4G: 176 cycles"}
+  gb_per_s: {value: 2051, source: scaled from the V100 by SMs and clock}
+
+dram:
+  peak_gb_per_s: {value: 616, source: GPU database}
+  sustained_gb_per_s: {value: 544, source: MT4G}

@@ -1,0 +1,57 @@
+# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+base: v100
+name: t4
+title: NVIDIA T4
+compute_capability: {value: 75, source: CCCL}
+timing_basis: Published microbenchmarks, and other GPUs' figures where there are none. The clock under its 70 W limit is assumed, so set clock_mhz if you know it. Not measured on a T4.
+
+clock:
+  boost_mhz: {value: 1590, source: GPU database}
+  tensor_mhz: {value: 1088, source: "assumed: halfway from base to boost"}
+
+sm:
+  count: {value: 40, source: GPU database}
+  max_warps: {value: 32, source: CCCL}
+  max_blocks: {value: 16, source: CCCL}
+  shared_bytes: &shared {value: 65536, source: CCCL}
+  shared_bytes_per_block: *shared
+  l1_and_shared_bytes: {value: 98304, source: "assumed: 32 KiB of L1 beside the largest carve-out"}
+
+pipes:
+  fp64:
+    interval_cycles: &two_lanes {value: 64, source: 2 lanes an SM}
+    latency_cycles: *two_lanes
+
+tensor:
+  depth_cycles: {value: 6, source: "ptxas stall counts: m16n8k8 takes 14 cycles"}
+  mma:
+    f16:
+      sum:
+        products: {value: 8, source: "MMA-Sim; Valpey et al. find 4"}
+        fraction_bits: {value: 24, source: Fasi et al.}
+        min_exponent_f16: {value: -20, source: MMA-Sim}
+    m8n8k4:
+      macs_per_cycle: {value: 512, source: ptxas stall counts}
+      sum:
+        products: {value: 4, source: MMA-Sim}
+        fraction_bits: {value: 23, source: MMA-Sim}
+        min_exponent_f16: {value: -19, source: MMA-Sim}
+    s8:
+      macs_per_cycle: {value: 1024, source: ptxas stall counts}
+    s4:
+      macs_per_cycle: {value: 2048, source: "scaled from s8: the same bits a cycle"}
+    b1:
+      macs_per_cycle: {value: 8192, source: "scaled from s8: the same bits a cycle"}
+
+lsu:
+  l1_latency_cycles: {value: 32, source: Jia et al. 2019}
+
+l2:
+  bytes: {value: 4194304, source: GPU database}
+  latency_ns: {value: 118, source: "Jia et al. 2019: 188 cycles"}
+  gb_per_s: {value: 1241, source: scaled from the V100 by SMs and clock}
+
+dram:
+  latency_ns: {value: 207, source: "MT4G on an RTX 2080 Ti: 496 cycles, less L2's 176"}
+  peak_gb_per_s: {value: 320, source: GPU database}
+  sustained_gb_per_s: {value: 283, source: scaled from the RTX 2080 Ti by peak}
