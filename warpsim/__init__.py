@@ -11,21 +11,30 @@ from warpsim.errors import WarpsimError
 if TYPE_CHECKING:
     from warpsim.api.gemm import matmul, run
     from warpsim.api.result import Result
+    from warpsim.explore.check import check
+    from warpsim.explore.sweep import sweep
     from warpsim.scenario.schema import Scenario
+    from warpsim.views.sweep_plot import plot_sweep
 
 __all__ = [
     "Result",
     "Scenario",
     "WarpsimError",
+    "check",
     "matmul",
+    "plot_sweep",
     "run",
+    "sweep",
 ]
 
 _HOMES = {
     "Result": "api.result",
     "Scenario": "scenario.schema",
+    "check": "explore.check",
     "matmul": "api.gemm",
+    "plot_sweep": "views.sweep_plot",
     "run": "api.gemm",
+    "sweep": "explore.sweep",
 }
 
 

@@ -4,12 +4,25 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import Progress
 
 QUIET_SECONDS = 1.5
 LOG_EVERY_SECONDS = 5.0
+
+_quiet = ContextVar("quiet", default=False)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Work inside shows no progress of its own: it is one step of something longer."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
 
 
 @contextmanager
@@ -22,7 +35,7 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
 
     def report(fraction: float) -> None:
         nonlocal due
-        if time.monotonic() < due:
+        if time.monotonic() < due or _quiet.get():
             return
         if console.is_terminal or console.is_jupyter:
             bar.start()

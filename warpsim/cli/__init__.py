@@ -7,13 +7,17 @@ from typing import Annotated
 import typer
 
 import warpsim
+from warpsim.cli.check import check
 from warpsim.cli.run import run
+from warpsim.cli.sweep import sweep
 from warpsim.errors import WarpsimError
 
 USER_ERROR = 2
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
+app.command()(check)
+app.command()(sweep)
 
 
 def _print_version(asked: bool) -> None:

@@ -8,11 +8,18 @@ from typing import Annotated
 import typer
 
 import warpsim
-from warpsim.cli.options import Changes, Json, Timing, TimingChoice, Values, ValuesChoice, chosen, parse_changes
+from warpsim.cli import options
+from warpsim.cli.options import Changes, Json, Timing, TimingChoice, Values, ValuesChoice, chosen, given_scenario
 
 
 def run(
-    file: Annotated[Path, typer.Argument(help="A scenario, in YAML.")],
+    file: options.File = None,
+    gpu: options.GpuName = None,
+    m: options.M = None,
+    n: options.N = None,
+    k: options.K = None,
+    type_: options.TypeName = None,
+    kernel: options.KernelName = None,
     changes: Changes = None,
     values: Values = ValuesChoice.MATRIX,
     timing: Timing = TimingChoice.DETAILED,
@@ -23,10 +30,10 @@ def run(
     """Run a scenario: its output bits, its time, and where the time went."""
     from rich.console import Console
 
-    from warpsim.scenario.loading import load_scenario
     from warpsim.views.terminal import report
 
-    result = warpsim.run(load_scenario(file, parse_changes(changes)), values=chosen(values), timing=chosen(timing))
+    scenario = given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_, kernel=kernel)
+    result = warpsim.run(scenario, values=chosen(values), timing=chosen(timing))
     if as_json:
         print(json.dumps(result.to_dict() | ({"listing": result.listing} if listing else {})))
     else:

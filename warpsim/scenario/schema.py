@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PrivateAttr
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from warpsim.documents import Document, Section
 from warpsim.hardware.model import Gpu
+from warpsim.scenario.kernel_name import name_in, read_name
 from warpsim.scenario.spelling import Integer, LayoutName, Tile, TypeName, one_of, sides
 
 MAX_EXTENT = 1 << 24
@@ -71,6 +72,13 @@ class Tracing(Section):
     max_instructions: Annotated[Integer, Field(ge=0, le=MAX_TRACED_INSTRUCTIONS)] = 200_000
 
 
+def _refuse_unread_name(kernel: Any) -> Any:
+    """A name that could be read has been replaced by its keys. This blames `kernel` for one that could not."""
+    if name := name_in(kernel):
+        read_name(name)
+    return kernel
+
+
 class Scenario(Section):
     """A GPU, a problem, and as much of the kernel as the user cares to say."""
 
@@ -79,13 +87,35 @@ class Scenario(Section):
     problem: Problem | None = None
     types: Types = Types()
     layouts: Layouts = Layouts()
-    kernel: Kernel = Kernel()
+    kernel: Annotated[Kernel, BeforeValidator(_refuse_unread_name)] = Kernel()
     epilogue: Epilogue = Epilogue()
     l2: Annotated[str, one_of(["cold", "warm"])] = "cold"
     clock_mhz: Annotated[float, Field(ge=100, le=10_000)] | None = None
     data: Data = Data()
     trace: Tracing = Tracing()
+    sweep: Any = None
+    """The points for `warpsim.sweep`."""
     _origin: Document = PrivateAttr(default=Document({}))
+    _assumptions: tuple[str, ...] = PrivateAttr(default=())
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _expand_kernel_name(cls, data: Any, validate: Any) -> "Scenario":
+        try:
+            named = read_name(name_in(data["kernel"]))
+        except (KeyError, TypeError, ValueError):
+            return validate(data)
+        expanded, assumptions = named.under(data)
+        scenario = validate(expanded)
+        named.check_agrees(scenario.model_dump(include={"types", "layouts"}))
+        scenario._assumptions = tuple(assumptions)
+        return scenario
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a run's report should say about the scenario."""
+        unswept = ["This is one run. `warpsim sweep` runs the scenario's sweep block."] if self.sweep else []
+        return (*self._assumptions, *unswept)
 
     @property
     def folder(self) -> Path:

@@ -1,0 +1,104 @@
+"""`warpsim sweep`."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import warpsim
+from warpsim.cli import options
+from warpsim.cli.options import TimingChoice, ValuesChoice, chosen
+from warpsim.errors import WarpsimError
+from warpsim.files import written_whole
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+PICTURES = (".png", ".svg", ".pdf")
+
+Axes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--over",
+        metavar="KEY=VALUES",
+        help="An axis, such as kernel.stages=3,4,5 or problem.m=128:4096:128. They replace the file's sweep block.",
+    ),
+]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. By default, one for each core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
+
+
+def sweep(
+    file: options.File = None,
+    axes: Axes = None,
+    gpu: options.GpuName = None,
+    m: options.M = None,
+    n: options.N = None,
+    k: options.K = None,
+    type_: options.TypeName = None,
+    kernel: options.KernelName = None,
+    changes: options.Changes = None,
+    values: options.Values = ValuesChoice.NONE,
+    timing: options.Timing = TimingChoice.FAST,
+    metrics: Annotated[list[str] | None, typer.Option("--metric", metavar="NAME", help="One more column.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write each row here as it finishes.")] = None,
+    plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the times as lines.")] = None,
+    heatmap: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the times as a heat map.")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a scenario at many points. After Ctrl-C or a kill, the same command resumes."""
+    pictures = {kind: path for kind, path in (("lines", plot), ("heatmap", heatmap)) if path}
+    if unknown := [path for path in pictures.values() if path.suffix.lower() not in PICTURES]:
+        raise WarpsimError(f"a plot's name ends in {' or '.join(PICTURES)}, not {unknown[0]}")
+    frame = warpsim.sweep(
+        options.given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_, kernel=kernel),
+        _parse_axes(axes) if axes else None,
+        timing=chosen(timing),
+        values=chosen(values),
+        metrics=metrics or (),
+        out=out,
+        jobs=jobs,
+        client=scheduler,
+    )
+    if as_json or not out:
+        print_rows(frame, as_json)
+    if failures := frame["error"].count():
+        logging.getLogger("warpsim").warning("%d of %d points could not run: see `error`.", failures, len(frame))
+    for kind, path in pictures.items():
+        with written_whole(path) as draft:
+            warpsim.plot_sweep(frame, "seconds" if chosen(timing) else "occupancy", kind=kind).savefig(draft, dpi=110)  # type: ignore[arg-type]
+    if written := [str(path) for path in (out, *pictures.values()) if path]:
+        logging.getLogger("warpsim").info("Wrote %s", ", ".join(written))
+
+
+def print_rows(frame: "pd.DataFrame", as_json: bool) -> None:
+    """A table for a terminal, and CSV for a pipe."""
+    from warpsim.api.sweep_file import as_csv
+
+    if as_json:
+        print(f'{{"rows": {frame.to_json(orient="records", double_precision=15)}}}')
+    elif sys.stdout.isatty():
+        printable = frame.replace(r"[\x00-\x1f\x7f-\x9f]", "\N{REPLACEMENT CHARACTER}", regex=True)
+        print(printable.to_string(index=False, na_rep="", float_format="{:.7g}".format))
+    else:
+        sys.stdout.buffer.write(as_csv(frame))
+
+
+def _parse_axes(axes: list[str]) -> dict[str, Any]:
+    """The values are read as the items of a YAML list."""
+    from warpsim.documents import parse
+
+    parsed = {}
+    for axis in axes:
+        key, _, values = axis.partition("=")
+        if not key or not values:
+            raise WarpsimError(f"--over takes KEY=VALUES, such as kernel.stages=3,4,5, not {axis!r}")
+        if key in parsed:
+            raise WarpsimError(f"{key} is swept twice")
+        items = parse(f"[{values}]", f"--over {key}")[0]
+        parsed[key] = items[0] if len(items) == 1 and isinstance(items[0], list) else items
+    return parsed

@@ -1,0 +1,1 @@
+"""Many kernels at once: sweeps, the tuner, and the search for kernels that fit."""

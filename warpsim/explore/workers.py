@@ -1,0 +1,90 @@
+"""Where jobs run: in this process, on this machine's cores, or on a Dask cluster."""
+
+import itertools
+import logging
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import loky
+
+from warpsim.api.sweep_file import Row
+from warpsim.errors import WarpsimError
+from warpsim.explore.jobs import Job, run_job
+
+JOBS_AHEAD = 2  # for each worker, so that none waits for its next job
+LEAST_CLUSTER_THREADS = 64  # workers may join later
+CONNECT_SECONDS = 10
+
+Runner = Callable[[Iterable[tuple[Job, str]]], Iterator[tuple[str, Row]]]
+"""Takes jobs with their fingerprints, a few at a time, and yields each fingerprint with its row as it finishes."""
+
+
+def worker_count(jobs: int | None) -> int:
+    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+        raise WarpsimError(f"jobs is a number of processes, 1 or more, not {jobs!r}")
+    return min(jobs or loky.cpu_count(), loky.cpu_count())
+
+
+@contextmanager
+def workers(count: int, client: Any = None) -> Iterator[Runner]:
+    """`count` local processes, unless there is a Dask `client` or the address of its scheduler."""
+    if client is not None:
+        with _cluster(client) as runner:
+            yield runner
+    elif count > 1:
+        with _processes(count) as runner:
+            yield runner
+    else:
+        yield lambda jobs: ((fingerprint, run_job(job, fingerprint)) for job, fingerprint in jobs)
+
+
+@contextmanager
+def _processes(count: int) -> Iterator[Runner]:
+    """The pool outlives the sweep by some seconds, for the next one. Ctrl-C is the parent's to handle."""
+    pool = loky.get_reusable_executor(count, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+    try:
+        yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * count)
+    except BrokenExecutor:
+        raise WarpsimError("a worker process died, perhaps for want of memory: run again with fewer jobs") from None
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+
+
+@contextmanager
+def _cluster(client: Any) -> Iterator[Runner]:
+    """Dask runs a lost worker's jobs again elsewhere."""
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise WarpsimError("a cluster needs Dask: pip install 'warpsim[cluster]'") from None
+    with ExitStack() as stack:
+        if isinstance(client, str):
+            try:
+                client = stack.enter_context(Client(client, timeout=CONNECT_SECONDS, set_as_default=False))
+            except (OSError, ValueError) as error:
+                raise WarpsimError(f"cannot reach a Dask scheduler at {client}: {error}") from None
+        if not isinstance(client, Client):
+            raise WarpsimError(f"client is a Dask client or a scheduler's address, not {type(client).__name__}")
+        if not (threads := sum(client.nthreads().values())):
+            logging.getLogger("warpsim").warning("Waiting for a worker: dask worker %s", client.scheduler.address)
+        pool = client.get_executor(pure=False)
+        stack.callback(pool.shutdown, wait=False)
+        try:
+            yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * max(threads, LEAST_CLUSTER_THREADS))
+        except (KilledWorker, CancelledError, ConnectionError) as error:
+            raise WarpsimError(f"the cluster gave up: {error!r}. Run again to resume") from None
+
+
+def _as_finished(pool: Executor, jobs: Iterable[tuple[Job, str]], window: int) -> Iterator[tuple[str, Row]]:
+    waiting, running = iter(jobs), dict[Future, str]()
+    while True:
+        for job, fingerprint in itertools.islice(waiting, window - len(running)):
+            running[pool.submit(run_job, job, fingerprint)] = fingerprint
+        if not running:
+            return
+        for future in wait(running, return_when=FIRST_COMPLETED).done:
+            yield running.pop(future), future.result()
