@@ -1,0 +1,35 @@
+"""D, bit for bit, against the GEMMs recorded on an H100."""
+
+import pytest
+
+import warpsim
+from tests.recorded import cases, digest, operands
+
+FAMILIES = [
+    "mma_multistage",
+]
+SAMPLE_EVERY = 11  # no multiple of the number of kinds, so that the sample has them all
+
+CASES = [
+    pytest.param(c, id=f"{c['family']}-{c['kind']}-{c['seed']}") for c in cases("outputs") if c["family"] in FAMILIES
+]
+
+
+def simulated_digest(case, values):
+    a, b, c = operands(case["scenario"], case["seed"])
+    output = warpsim.run(case["scenario"], a, b, c, values=values, timing=None).output
+    assert (output.shape, output.dtype) == (c.shape, c.dtype)
+    return digest(output)
+
+
+@pytest.mark.parametrize("values", ["matrix", "lanes"])
+@pytest.mark.parametrize("case", CASES[::SAMPLE_EVERY])
+def test_a_sample_of_the_outputs(case, values):
+    assert simulated_digest(case, values) == case["sha256"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("values", ["matrix", "lanes"])
+@pytest.mark.parametrize("case", CASES)
+def test_every_output(case, values):
+    assert simulated_digest(case, values) == case["sha256"]

@@ -1,0 +1,79 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+import warpsim
+from warpsim import WarpsimError
+
+RANDOM = np.random.default_rng(0)
+A, B = (RANDOM.integers(-3, 4, shape).astype(np.float16) for shape in ((24, 32), (32, 16)))
+PRODUCT = A.astype(np.float64) @ B  # small whole numbers, so that every kernel's sums are exact
+
+
+def run(a=None, b=None, c=None, **keys):
+    return warpsim.run({"gpu": "h100"} | keys, a, b, c, timing=None)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        np.asfortranarray,
+        lambda a: np.repeat(a, 2, axis=1)[:, ::2],
+        lambda a: a[::-1].copy()[::-1],
+        lambda a: a.astype(">f2"),
+        lambda a: a.astype(ml_dtypes.bfloat16),
+    ],
+    ids=["column-major", "strided", "reversed", "big-endian", "bf16"],
+)
+def test_an_array_is_taken_however_it_is_stored(stored):
+    np.testing.assert_array_equal(warpsim.matmul(stored(A), stored(B)).astype(np.float64), PRODUCT)
+
+
+@pytest.mark.parametrize("values", ["matrix", "lanes"])
+def test_the_callers_arrays_are_never_written(values):
+    a, b, c = A.copy(), B.copy(), PRODUCT.astype(np.float16)
+    d = warpsim.run({"gpu": "h100", "epilogue": {"beta": 1}}, a, b, c, values=values, timing=None).output
+    for array, expected in (a, A), (b, B), (c, PRODUCT), (d, 2 * PRODUCT):
+        np.testing.assert_array_equal(array, expected)
+
+
+def test_files_are_found_beside_the_scenario(tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    np.savez(tmp_path / "both.npz", a=A, b=B)
+    (tmp_path / "s.yaml").write_text("gpu: h100\ndata: {a: a.npy, b: both.npz}")
+    np.testing.assert_array_equal(warpsim.run(tmp_path / "s.yaml", timing=None).output, PRODUCT)
+
+
+def test_a_pickle_is_never_loaded(tmp_path):
+    np.save(tmp_path / "a.npy", A.astype(object))
+    with pytest.raises(WarpsimError, match=r"data\.a: cannot read"):
+        run(b=B, data={"a": tmp_path / "a.npy"})
+
+
+def test_a_wider_float_is_rounded_with_a_note():
+    result = run(A.astype(np.float64) * (1 + 2**-13), B, types={"a": "f16"})
+    np.testing.assert_array_equal(result.output, PRODUCT)
+    assert "A was rounded from float64 to f16." in result.notes
+
+
+@pytest.mark.parametrize(
+    ("a", "keys", "message"),
+    [
+        (A.astype(int) * 100, {"types": {"a": "s8"}}, "don't fit s8"),
+        (A + 0.5, {"types": {"a": "s8"}}, "don't fit s8"),
+        (A, {"problem": {"m": 24, "n": 16, "k": 64}}, r"a has shape \(24, 32\), and the problem needs \(24, 64\)"),
+        (A[:0], {}, "no side of 0"),
+        (A[0], {}, "should be a matrix"),
+        (A.astype(complex), {}, "real numbers"),
+        ([[1, 2], [3]], {}, "not an array"),
+    ],
+)
+def test_a_bad_operand_is_refused(a, keys, message):
+    with pytest.raises(WarpsimError, match=message):
+        run(a, B, **keys)
+
+
+def test_random_operands_depend_on_the_seed_alone():
+    problem = {"m": 16, "n": 16, "k": 16}
+    first, again, other = (run(problem=problem, data={"seed": seed}).output_sha256 for seed in (1, 1, 2))
+    assert first == again != other
