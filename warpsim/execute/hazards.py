@@ -87,9 +87,11 @@ def check_writes(block: Record, warp: Record, shared: SharedMemory, lanes: int, 
 
 @routine
 def _blame(block: Record, warp: Record, kind: Fault, lane: int, agent: int, epoch: int) -> None:
-    """A race with a copy that not even its own warp has waited for is a missing wait, not a missing barrier."""
+    """A race with a copy is a missing barrier if either warp has waited for that group, and else a missing wait."""
     if block.fault.kind == Fault.NONE:
-        unawaited = agent >= MAX_WARPS and epoch > block.warps[agent % MAX_WARPS].clock[agent]
+        copier = agent % MAX_WARPS
+        awaited = max(block.warps[copier].clock[agent], warp.clock[agent - copier + warp.number])
+        unawaited = agent >= MAX_WARPS and epoch > awaited
         raise_fault(
             block, warp, Fault.COPY_NOT_AWAITED if unawaited else kind, lane, block.shared_addresses[lane], True
         )

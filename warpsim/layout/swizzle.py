@@ -68,7 +68,7 @@ def tensor_op_multiplicand(
     """
     line, unit, bands = LINE_BITS // element_bits, unit_bits // element_bits, contiguous // crosswise
     lines = math.ceil(crosswise * strided / line)
-    period = max(crosswise // unit, 4 if bands > 1 else 2)
+    period = max(crosswise // unit, 4)
     return SwizzledLayout(
         outer=Layout((line, lines, bands), (1, bands * line, line)),
         swizzle=Swizzle(_log2(math.gcd(period, lines)), _log2(unit), _log2(line // unit)),
