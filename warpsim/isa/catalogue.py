@@ -172,9 +172,9 @@ def on_volta(wmma: Atom) -> Atom:
     accumulator = fragments.quad_pair_accumulator(m, wmma.c.bits, pairs)
     return replace(
         wmma,
-        a_layout=fragments.quad_pair_operand(m, k, wmma.has("aligned.row"), [Step(s.count, s.down) for s in pairs]),
+        a_layout=fragments.quad_pair_operand(m, k, wmma.has("aligned.row"), [Step(s.extent, s.down) for s in pairs]),
         b_layout=fragments.quad_pair_operand(
-            n, k, wmma.has(f"col.{_mnk(wmma.shape)}"), [Step(s.count, s.across) for s in pairs]
+            n, k, wmma.has(f"col.{_mnk(wmma.shape)}"), [Step(s.extent, s.across) for s in pairs]
         ),
         c_layout=accumulator,
         d_layout=accumulator,

@@ -12,19 +12,19 @@ from warpsim.layout.cute import Layout
 class Step(NamedTuple):
     """A digit of a thread's or a value's number: how many it counts, and how far each count moves in the tile."""
 
-    count: int
+    extent: int
     down: int = 0
     across: int = 0
 
     def transpose(self) -> "Step":
-        return Step(self.count, self.across, self.down)
+        return Step(self.extent, self.across, self.down)
 
 
 def fragment(rows: int, threads: Sequence[Step], values: Sequence[Step]) -> Layout:
     """The digits are listed lowest first."""
 
     def mode(steps: Sequence[Step]) -> Layout:
-        return Layout(tuple(s.count for s in steps), tuple(s.down + rows * s.across for s in steps))
+        return Layout(tuple(s.extent for s in steps), tuple(s.down + rows * s.across for s in steps))
 
     return Layout.of(mode(threads), mode(values))
 

@@ -78,7 +78,7 @@ def _default_threadblock(gemm: Gemm, atom: Atom) -> GemmShape:
     """Four warps, on the tile that leaves the busiest SM the least to multiply and to load."""
     if warp := gemm.scenario.kernel.warp:
         return GemmShape(2 * warp[0], 2 * warp[1], warp[2])
-    depth = 16 if atom.a == F64 else 64 // atom.a.bytes
+    depth = max(16 if atom.a == F64 else 64 // atom.a.bytes, 2 * atom.shape.k)
 
     def busiest_sm(tile: GemmShape) -> float:
         blocks = gemm.shape.tiles(tile).mn * gemm.batch * (gemm.scenario.kernel.split_k or 1)
