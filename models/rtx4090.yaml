@@ -20,6 +20,7 @@ tensor:
       sum:
         products: {value: 16, source: Khattak and Mikaitis}
         fraction_bits: {value: 13, source: Khattak and Mikaitis}
+        min_exponent_f32: {value: -132, source: "assumed: fp8 never reaches it"}
         min_exponent_f16: {value: -20, source: MMA-Sim}
 
 lsu:

@@ -35,6 +35,7 @@ tensor:
       sum:
         products: {value: 4, source: MMA-Sim}
         fraction_bits: {value: 23, source: MMA-Sim}
+        min_exponent_f32: {value: -132, source: "assumed: f16 never reaches it"}
         min_exponent_f16: {value: -19, source: MMA-Sim}
     s8:
       macs_per_cycle: {value: 1024, source: ptxas stall counts}
