@@ -6,119 +6,119 @@ to int32 is the tensor core's truncation, and the terms add exactly as integers.
 
 import numpy as np
 
+from warpsim.execute.vectors import (
+    WIDTH,
+    Vector,
+    astype,
+    load,
+    magnitude,
+    maximum,
+    minimum,
+    store,
+    truncate,
+    view,
+    where_less,
+)
 from warpsim.isa.formats import Type
-from warpsim.isa.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_bits
-from warpsim.isa.scalar import BIAS, round_to
-from warpsim.isa.summation import COLUMNS, Method, Summation
-from warpsim.jit import Record, entry, inline, record
+from warpsim.isa.intrinsics import f32_bits
+from warpsim.isa.scalar import BIAS, power_of_two
+from warpsim.isa.summation import Method, Summation
+from warpsim.jit import Record, entry, inline
 
-SAFE_EXPONENT = 32
+SAFE_EXPONENT = 48
 """Operands within this many binades of 1 keep every step inside f32's normal range."""
-LOWEST_EXPONENT = -100  # below any sum of such products
+LOWEST_EXPONENT = -2 * SAFE_EXPONENT
 ZERO_EXPONENT = -1000
-GROUP = 4  # products taken in one sweep along the columns
-
-SCRATCH = record(exponent=(np.int16, COLUMNS), scale=(np.float32, COLUMNS), total=(np.int32, COLUMNS))
+F32_FIELD, F32_BIAS = 23, 127
+F64_FIELD = 52
 
 
 def suits(rule: Summation) -> bool:
-    """Whether a sum's products, each below 4, fit an int32."""
-    fits = rule.products << (rule.fraction_bits + 2) <= 1 << 31
-    return rule.method == Method.FUSED and rule.products % GROUP == 0 and fits and rule.fraction_bits <= 26
+    """Whether a sum's products, each below 4, fit an int32, and its rounding is one of those below."""
+    fits = rule.products << (rule.fraction_bits + 2) <= 1 << 31 and rule.fraction_bits > 1
+    return rule.method == Method.FUSED and fits and (rule.nearest or rule.accumulator == Type.F32)
 
 
 @entry
-def find_exponents(values: np.ndarray, kind: int, exponents: np.ndarray) -> bool:
-    """Writes the exponent by which each value is aligned, and returns whether all are safe. Both arrays are flat."""
-    lowest, largest = 1 - BIAS[kind], 0
-    for index in range(len(values)):
-        exponent = max(_exponent(values[index]), lowest)
-        exponents[index] = exponent if values[index] != 0 else ZERO_EXPONENT
-        largest = max(largest, abs(exponent) if values[index] != 0 else 0)
-    return largest <= SAFE_EXPONENT
+def find_exponents(strips: np.ndarray, kind: int, exponents: np.ndarray, safe: np.ndarray) -> None:
+    """Writes the exponent by which each value is aligned, and clears `safe` for each strip with one out of range."""
+    lowest = np.int32(1 - BIAS[kind])
+    for strip in range(len(strips)):
+        largest = np.int32(0)
+        for index in range(strips.shape[1]):
+            value = strips[strip, index]
+            exponent = max(np.int32(((f32_bits(value) >> F32_FIELD) & 0xFF) - F32_BIAS), lowest)
+            exponents[strip, index] = exponent if value != 0 else ZERO_EXPONENT
+            largest = max(largest, abs(exponent) if value != 0 else np.int32(0))
+        safe[strip] &= largest <= SAFE_EXPONENT
 
 
 @entry
-def accumulate_f32(
+def fused_tiles(
     rules: np.ndarray,
+    tiles: np.ndarray,
     a: np.ndarray,
-    a_exponents: np.ndarray,
     b: np.ndarray,
-    b_exponents: np.ndarray,
     c: np.ndarray,
-    scratch: np.ndarray,
+    a_exponents: np.ndarray,
+    b_exponents: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
-    """c += a @ b in float32, where b and c are COLUMNS wide."""
-    rule, work = rules[0], scratch[0]
-    for first in range(0, len(b), rule.products):
-        for row in range(len(a)):
-            _start(rule, c[row], work)
-            for k in range(first, first + rule.products, GROUP):
-                _raise_exponents(a_exponents[row, k:], b_exponents[k:], work)
-            _set_scales(rule, work)
-            for k in range(first, first + rule.products, GROUP):
-                _add_products(a[row, k:], b[k:], work)
-            _round(rule, c[row], work)
+    rule = rules[0]
+    for tile in range(len(tiles)):
+        place, down, across = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        for first in range(start, stop, rule.products):
+            k = slice(first, first + rule.products)
+            _fused_sums(rule, a[down, k], b[across, k], c[place], a_exponents[down, k], b_exponents[across, k])
 
 
 @inline
-def _exponent(value: float) -> int:
-    return ((f32_bits(value) >> 23) & 0xFF) - 127
+def _fused_sums(
+    rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, a_exponents: np.ndarray, b_exponents: np.ndarray
+) -> None:
+    """One sum for each element of a tile. A vector is a row of it."""
+    floor = max(rule.min_exponent, LOWEST_EXPONENT)
+    subnormal = max(1 - BIAS[rule.accumulator], floor)
+    for row in range(WIDTH):
+        addend = load(c[row])
+        exponent = _addend_exponent(addend, subnormal, floor)
+        for k in range(len(a)):
+            exponent = maximum(exponent, load(b_exponents[k]) + a_exponents[k, row])
+        last_place = astype(exponent, np.int32) - rule.fraction_bits
+        scale = _power_of_two(last_place * -1)
+        total = astype(load(b[0]) * a[0, row] * scale, np.int32)
+        for k in range(1, len(a)):
+            total = total + astype(load(b[k]) * a[k, row] * scale, np.int32)
+        exact = astype(total, np.float64) + astype(truncate(addend * scale), np.float64)  # it could overflow an int32
+        unit = _power_of_two(last_place)
+        store(c[row], _to_nearest(rule, exact, unit) if rule.nearest else _toward_zero(rule, exact, unit))
 
 
 @inline
-def _start(rule: Record, c: np.ndarray, work: Record) -> None:
+def _addend_exponent(addend: Vector, subnormal: int, floor: int) -> Vector:
     """A zero takes no part; any other addend counts at least as the accumulator's smallest normal number."""
-    floor = np.int16(max(rule.min_exponent, LOWEST_EXPONENT))
-    subnormal = np.int16(max(1 - BIAS[rule.accumulator], floor))
-    for j in range(COLUMNS):
-        work.exponent[j] = max(np.int16(_exponent(c[j])), subnormal if c[j] != 0 else floor)
+    field = astype(view(magnitude(addend), np.int32) >> F32_FIELD, np.int16)
+    return where_less(field, 1, floor, maximum(field - F32_BIAS, subnormal))
 
 
 @inline
-def _raise_exponents(a: np.ndarray, b: np.ndarray, work: Record) -> None:
-    a0, a1, a2, a3 = a[0], a[1], a[2], a[3]
-    for j in range(COLUMNS):
-        left = max(np.int16(a0 + b[0, j]), np.int16(a1 + b[1, j]))
-        right = max(np.int16(a2 + b[2, j]), np.int16(a3 + b[3, j]))
-        work.exponent[j] = max(work.exponent[j], left, right)
+def _power_of_two(exponent: Vector) -> Vector:
+    return view((exponent + F32_BIAS) << F32_FIELD, np.float32)
 
 
 @inline
-def _set_scales(rule: Record, work: Record) -> None:
-    field = np.int32(rule.fraction_bits + 127)
-    for j in range(COLUMNS):
-        work.scale[j] = f32_from_bits(np.int32(field - work.exponent[j]) << 23)
-        work.total[j] = 0
+def _toward_zero(rule: Record, units: Vector, unit: Vector) -> Vector:
+    kept = view(units, np.int64) & (-1 << (F64_FIELD - rule.result_bits))
+    return astype(view(kept, np.float64), np.float32) * unit
 
 
 @inline
-def _add_products(a: np.ndarray, b: np.ndarray, work: Record) -> None:
-    a0, a1, a2, a3 = a[0], a[1], a[2], a[3]
-    for j in range(COLUMNS):
-        scale = work.scale[j]
-        left = np.int32(a0 * b[0, j] * scale) + np.int32(a1 * b[1, j] * scale)
-        right = np.int32(a2 * b[2, j] * scale) + np.int32(a3 * b[3, j] * scale)
-        work.total[j] += left + right
-
-
-@inline
-def _round(rule: Record, c: np.ndarray, work: Record) -> None:
-    """The addend joins in float64, since it could overflow the int32."""
-    if rule.accumulator == Type.F32 and not rule.nearest:
-        kept = -1 << (52 - rule.result_bits)
-        for j in range(COLUMNS):
-            scale = work.scale[j]
-            total = np.float64(work.total[j]) + np.float64(np.int32(c[j] * scale))
-            c[j] = np.float32(f64_from_bits(f64_bits(total) & kept)) * _reciprocal(scale)
-    else:
-        bits, bias, nearest = rule.result_bits, BIAS[rule.accumulator], rule.nearest != 0
-        for j in range(COLUMNS):
-            scale = work.scale[j]
-            total = (np.float64(work.total[j]) + np.float64(np.trunc(c[j] * scale))) * np.float64(_reciprocal(scale))
-            c[j] = c[j] if np.isinf(c[j]) else round_to(total, bits, bias, nearest) + 0.0
-
-
-@inline
-def _reciprocal(power: float) -> float:
-    return f32_from_bits((254 << 23) - f32_bits(power))
+def _to_nearest(rule: Record, units: Vector, unit: Vector) -> Vector:
+    """Adding a number whose last place is the result's does the rounding, and subtracting it again leaves no -0."""
+    bias = BIAS[rule.accumulator]
+    exponent = (view(magnitude(astype(units, np.float32) * unit), np.int32) >> F32_FIELD) - F32_BIAS
+    binade = astype(_power_of_two(minimum(maximum(exponent, 1 - bias), bias)), np.float64)
+    large = binade * (1.5 * power_of_two(F64_FIELD - rule.result_bits))
+    rounded = astype(units * astype(unit, np.float64) + large - large, np.float32)
+    return where_less(magnitude(rounded), power_of_two(bias + 1), rounded, rounded * np.inf)

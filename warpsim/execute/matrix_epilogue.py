@@ -4,9 +4,21 @@ import numpy as np
 
 from warpsim.isa.scalar import convert, encode, multiply, multiply_add
 from warpsim.jit import Record, entry, inline, record
-from warpsim.program.recipe import LinearCombination
+from warpsim.program.recipe import LinearCombination, Recipe
 
 OUTPUT_OP = record(**dict.fromkeys(LinearCombination._fields, np.int64))
+
+Place = tuple[slice, slice, slice]
+"""Some batches, rows and columns of D."""
+
+
+def finish(recipe: Recipe, number: int, c: np.ndarray, d: np.ndarray, place: Place, accumulators: np.ndarray) -> None:
+    """Writes one place of D from the accumulators of pass `number`."""
+    op = np.array([tuple(np.array(recipe.passes[number].epilogue, np.uint64).view(np.int64))], OUTPUT_OP)
+    bits = recipe.output.to_bits((d if number else c)[place]).astype(np.uint64, order="C")
+    with np.errstate(invalid="ignore"):
+        combine(op, accumulators.astype(np.float64, order="C").ravel(), bits.view(np.int64).ravel())
+    recipe.output.to_bits(d[place])[...] = bits
 
 
 @entry

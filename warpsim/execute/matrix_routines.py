@@ -1,42 +1,40 @@
-"""The whole-matrix path's general routines: widening, and the sums for any operands."""
+"""The whole-matrix path's sums. Each adds the k from `start` to `stop` of some tiles' products to their accumulators.
 
-import functools
+Operands come in strips, [strip, k, WIDTH rows of A or columns of B], and accumulators in tiles, [tile, row, column].
+Each row of `tiles` is (tile, strip of A, strip of B). The quick fused sum has a file of its own.
+"""
 
 import numpy as np
 
-from warpsim.isa.formats import TF32, Format
-from warpsim.isa.intrinsics import fma
-from warpsim.isa.scalar import TF32_UNUSED_BITS
-from warpsim.isa.summation import COLUMNS, accumulate
-from warpsim.jit import entry
+from warpsim.execute.vectors import WIDTH, fma, load, store
+from warpsim.isa.summation import accumulate
+from warpsim.jit import entry, inline
 
-FMA_DEPTH = 16  # rows of B that stay in the host's L1
-
-
-def widen(bits: np.ndarray, element: Format) -> np.ndarray:
-    """The values of some bit patterns, as float32 or else float64."""
-    if element.bits <= 16:
-        return np.take(_all_values(element), bits)
-    return (bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS if element == TF32 else bits).view(element.dtype)
-
-
-@functools.cache
-def _all_values(element: Format) -> np.ndarray:
-    with np.errstate(invalid="ignore"):
-        return np.arange(1 << 8 * element.bytes, dtype=f"u{element.bytes}").view(element.dtype).astype(np.float32)
+FMA_DEPTH = 64  # rows of a strip that stay in the host's L1
 
 
 @entry
-def accumulate_any(rules: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: np.ndarray) -> None:
+def fma_tiles(tiles: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, start: int, stop: int) -> None:
+    """One IEEE fused multiply-add for each k, in order."""
+    for tile in range(len(tiles)):
+        place, down, across = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        for first in range(start, stop, FMA_DEPTH):
+            k = slice(first, min(first + FMA_DEPTH, stop))
+            _fma_chains(a[down, k], b[across, k], c[place])
+
+
+@inline
+def _fma_chains(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+    """Two rows at a time, so that one's additions fill the other's latency."""
+    for row in range(0, WIDTH, 2):
+        upper, lower = load(c[row]), load(c[row + 1])
+        for k in range(len(a)):
+            upper, lower = fma(load(b[k]), a[k, row], upper), fma(load(b[k]), a[k, row + 1], lower)
+        store(c[row], upper)
+        store(c[row + 1], lower)
+
+
+@entry
+def any_tile(rules: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: np.ndarray) -> None:
+    """c += a @ b by any rule, on ordinary float64 matrices of any values."""
     accumulate(rules[0], a, b, c, work[0])
-
-
-@entry
-def accumulate_fma(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
-    """c += a @ b by one fused multiply-add for each k, in order, where b and c are COLUMNS wide."""
-    for first in range(0, len(b), FMA_DEPTH):
-        for row in range(len(a)):
-            for k in range(first, min(first + FMA_DEPTH, len(b))):
-                factor = a[row, k]
-                for j in range(COLUMNS):
-                    c[row, j] = fma(factor, b[k, j], c[row, j])

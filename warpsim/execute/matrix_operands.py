@@ -1,0 +1,42 @@
+"""Operands as the whole-matrix routines read them: floats, in strips, with k in the order of the instructions."""
+
+import functools
+
+import numpy as np
+
+from warpsim.execute.vectors import WIDTH
+from warpsim.isa.formats import TF32, Format
+from warpsim.isa.scalar import TF32_UNUSED_BITS
+from warpsim.layout.gemm import ceil_div
+from warpsim.program.recipe import PADDING
+
+TF32_HALF_ULP = 1 << (TF32_UNUSED_BITS - 1)
+
+
+def fill_strips(strips: np.ndarray, operand: np.ndarray, element: Format, k: np.ndarray, tf32_rounding: str) -> None:
+    """Fills [batch, strip, k, WIDTH] from an operand of shape (batch, k, m or n). Past its edges lie zeros."""
+    batches, _, side = operand.shape
+    bits = np.zeros((batches, len(k), ceil_div(side, WIDTH) * WIDTH), f"u{element.bytes}")
+    bits[:, :, :side] = element.to_bits(operand)[:, k]
+    bits[:, k == PADDING] = 0
+    bits = bits.reshape(batches, len(k), -1, WIDTH).swapaxes(1, 2)
+    if element.bits <= 16:
+        np.take(_all_values(element, strips.dtype), bits, out=strips, mode="wrap")
+    else:
+        strips[...] = (_to_tf32(bits, tf32_rounding) if element == TF32 else bits).view(element.dtype)
+
+
+@functools.cache
+def _all_values(element: Format, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        return np.arange(1 << 8 * element.bytes, dtype=f"u{element.bytes}").view(element.dtype).astype(dtype)
+
+
+def _to_tf32(bits: np.ndarray, rounding: str) -> np.ndarray:
+    values = bits.view(np.float32)
+    if rounding == "half_ulp":
+        bits = np.where(np.isfinite(values), bits + TF32_HALF_ULP, bits)
+    elif rounding == "nearest_even":
+        odd = (bits >> TF32_UNUSED_BITS) & 1
+        bits = np.where(np.isnan(values), np.float32("nan").view(np.uint32), bits + (TF32_HALF_ULP - 1) + odd)
+    return bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS

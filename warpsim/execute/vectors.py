@@ -1,0 +1,139 @@
+"""Vectors of WIDTH numbers for compiled code. LLVM keeps them in whatever SIMD registers the host has.
+
+They take + - * & << >>, with a vector or a scalar on the right, and the functions below. Nothing is promoted or
+reassociated, so each lane's result is that of the same scalar operation.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 32
+
+Vector: TypeAlias = Any
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, element: Any) -> None:
+        self.element, self.is_float = element, isinstance(element, types.Float)
+        super().__init__(f"Vector({element})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: VectorType) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), WIDTH))
+
+
+def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: VectorType) -> Any:
+    """`value` as a vector: a scalar is converted, and copied to every lane."""
+    if isinstance(given, VectorType):
+        return value
+    empty, lane = ir.Constant(context.get_value_type(wanted), None), ir.IntType(32)
+    first = builder.insert_element(empty, context.cast(builder, value, given, wanted.element), lane(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(lane, WIDTH), None))
+
+
+def _operands(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    pairs = zip(args, signature.args, strict=True)
+    return [_spread(context, builder, value, given, signature.args[0]) for value, given in pairs]
+
+
+def _binary(function: Any, for_integers: str, for_floats: str = "") -> None:
+    def result(left: Any, right: Any) -> Any:
+        return left if isinstance(left, VectorType) and (right == left or isinstance(right, types.Number)) else None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emit = getattr(builder, for_floats if signature.return_type.is_float else for_integers)
+        return emit(*_operands(context, builder, signature, args))
+
+    type_callable(function)(lambda context: result)
+    lower_builtin(function, VectorType, types.Any)(generate)
+
+
+_binary(operator.add, "add", "fadd")
+_binary(operator.sub, "sub", "fsub")
+_binary(operator.mul, "mul", "fmul")
+_binary(operator.and_, "and_")
+_binary(operator.lshift, "shl")
+_binary(operator.rshift, "ashr")
+
+
+def _llvm(name: str, vector: VectorType, *others: Any) -> Any:
+    """The signature and code of one of LLVM's lane-by-lane functions."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = context.get_value_type(vector)
+        full_name = f"llvm.{name}.v{WIDTH}{'f' if vector.is_float else 'i'}{vector.element.bitwidth}"
+        function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * len(args)), full_name)
+        return builder.call(function, _operands(context, builder, signature, args))
+
+    return vector(vector, *others), generate
+
+
+def _address(context: Any, builder: Any, row_type: Any, row: Any) -> Any:
+    data = context.make_array(row_type)(context, builder, row).data
+    return builder.bitcast(data, context.get_value_type(VectorType(row_type.dtype)).as_pointer())
+
+
+def _load(context: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, row, args[0]), align=1)
+
+    return VectorType(row.dtype)(row), generate
+
+
+def _store(context: Any, row: Any, vector: VectorType) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[1], _address(context, builder, row, args[0]), align=1)
+        return context.get_dummy_value()
+
+    return types.none(row, VectorType(row.dtype)), generate
+
+
+def _cast(choose: Callable[[VectorType, VectorType], str]) -> Any:
+    def typed(context: Any, vector: VectorType, kind: Any) -> Any:
+        target = VectorType(kind.dtype)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return getattr(builder, choose(vector, target))(args[0], context.get_value_type(target))
+
+        return target(vector, kind), generate
+
+    return intrinsic(typed)
+
+
+def _conversion(source: VectorType, target: VectorType) -> str:
+    if source.is_float != target.is_float:
+        return "fptosi" if source.is_float else "sitofp"
+    wider = target.element.bitwidth > source.element.bitwidth
+    return ("fpext" if wider else "fptrunc") if source.is_float else ("sext" if wider else "trunc")
+
+
+def _where_less(context: Any, left: VectorType, right: Any, chosen: Any, otherwise: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left_value, right_value, *outcomes = _operands(context, builder, signature, args)
+        compare = builder.fcmp_ordered if left.is_float else builder.icmp_signed
+        return builder.select(compare("<", left_value, right_value), *outcomes)
+
+    return left(left, right, chosen, otherwise), generate
+
+
+load = intrinsic(_load)
+"""The WIDTH elements of a contiguous row."""
+store = intrinsic(_store)
+astype = _cast(_conversion)
+"""(vector, NumPy type). A float becomes an integer by truncation, and has to fit."""
+view = _cast(lambda source, target: "bitcast")
+where_less = intrinsic(_where_less)
+"""(a, b, c, d) -> c where a < b, and d elsewhere."""
+maximum = intrinsic(lambda context, a, b: _llvm("smax", a, b))
+minimum = intrinsic(lambda context, a, b: _llvm("smin", a, b))
+magnitude = intrinsic(lambda context, a: _llvm("fabs", a))
+truncate = intrinsic(lambda context, a: _llvm("trunc", a))
+fma = intrinsic(lambda context, a, b, c: _llvm("fma", a, b, c))
