@@ -87,6 +87,7 @@ lsu:
   interval_cycles: {value: 4, source: Huerta et al. on Ampere}
   shared_latency_cycles: {value: 23, source: Sun et al. on A100}
   l1_latency_cycles: {value: 32, source: RRZE gpu-benches}
+  address_cycles: {value: 13, source: Huerta et al. on Ampere}
   read_bytes_per_cycle: {value: 64, source: A100 whitepaper}
   write_bytes_per_cycle: {value: 32, source: fitted}
 
@@ -105,4 +106,5 @@ dram:
 
 dispatch:
   kernel_ns: {value: 2100, source: recorded GEMMs}
+  cold_start_ns: {value: 550, source: fitted}
   block_cycles: {value: 500, source: fitted}

@@ -36,7 +36,7 @@ def start_block(
         warp.pc, warp.slot, warp.number, warp.block = 0, block.first_warp + index, index, slot
         warp.weight, warp.stretch, warp.followers = weight, 1.0, block.followers
         warp.stalled_since = warp.counted_until = warp.wait_until = cycle
-        warp.held_until, warp.barrier = 0, -1
+        warp.held_until, warp.held_by, warp.barrier = chip.cold_start_cycles, Stall.NO_INSTRUCTION.value, -1
         for queue in range(len(warp.committed)):
             warp.committed[queue] = warp.awaited[queue] = 0
         start_uniforms(warp.uniforms, tables.uniforms, chip.grid, block.number, index)

@@ -57,11 +57,12 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     sectors = _coalesce(sm, warp, step, instruction.global_, tables)
     lines = sm.line_count - request.first_line
     cycles = lines
-    if instruction.has_shared and lines:
-        written = _count_wavefronts(warp, step, tables)
-        cycles = written if instruction.flags & BYPASS_L1 else max(lines, written)
-        step.pipe_wavefronts += 0 if instruction.flags & BYPASS_L1 else cycles * warp.weight
+    if instruction.has_shared:
+        written, direct = _count_wavefronts(warp, step, tables), instruction.flags & BYPASS_L1 != 0 and lines > 0
+        cycles = written if direct else max(lines, written)
+        step.pipe_wavefronts += 0 if direct else cycles * warp.weight
     request.sent = _take_turn(chip, sm, scheduler, warp, cycles, now) + cycles
+    warp.done[step.address_signal] = request.sent - cycles + chip.address_cycles
     request.scoreboard = step.signal
     if instruction.op == Op.CP_ASYNC:
         request.scoreboard = group_scoreboard(Queue.CP_ASYNC.value, warp.committed[Queue.CP_ASYNC.value])

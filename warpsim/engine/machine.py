@@ -96,6 +96,8 @@ class Machine:
             queue_depth=gpu.lsu.queue_instructions,
             shared_latency=gpu.lsu.shared_latency_cycles,
             l1_latency=gpu.lsu.l1_latency_cycles,
+            address_cycles=gpu.lsu.address_cycles,
+            cold_start_cycles=0 if self.settings.warm_l2 else round(self.cycles(gpu.dispatch.cold_start_ns)),
             l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
             window_trips=self.sampling.window_trips,

@@ -5,14 +5,14 @@ scheduler's number, the warp's age (0 for the warp that issued last, and then th
 """
 
 from warpsim.engine.state import (
+    FIRST_LONG_SCOREBOARD,
     GROUPS,
     NEVER,
     REGISTER_SCOREBOARDS,
-    SHORT_SCOREBOARDS,
     STORES,
     Tables,
 )
-from warpsim.engine.vocabulary import Stall
+from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import SCHEDULERS
 from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
@@ -41,15 +41,25 @@ def choose(sm: Record, scheduler: Record) -> None:
 def prepare(scheduler: Record, place: int, warp: Record, tables: Tables) -> None:
     """Finds when the warp's next instruction has all that it needs. That is NEVER while an answer is awaited."""
     step = tables.steps[warp.pc]
-    warp.ready_at, warp.reason = max(warp.wait_until, warp.held_until), warp.held_by
+    passes = step.passes_barrier and warp.held_by == Stall.BARRIER
+    warp.ready_at, warp.reason = max(warp.wait_until, 0 if passes else warp.held_until), warp.held_by
     waits = step.waits
     while waits:
         scoreboard = trailing_zeros(waits)
-        _wait_for(warp, scoreboard, Stall.SHORT_SCOREBOARD if scoreboard < SHORT_SCOREBOARDS else Stall.LONG_SCOREBOARD)
+        is_long = scoreboard >= FIRST_LONG_SCOREBOARD
+        _wait_for(warp, scoreboard, Stall.LONG_SCOREBOARD if is_long else Stall.SHORT_SCOREBOARD)
         waits &= waits - 1
     if step.gated:
         _pass_gate(warp, tables.instructions[warp.pc])
     scheduler.ready_at[place], scheduler.pipe[place] = warp.ready_at, step.pipe
+
+
+@inline
+def occupy(scheduler: Record, step: Record, now: int) -> None:
+    """Whatever reads registers between two MMAs takes the ports from the second."""
+    scheduler.pipe_free_at[step.pipe] = now + step.interval
+    scheduler.ports_free_at = max(scheduler.ports_free_at, now) + step.port_cycles
+    scheduler.pipe_free_at[Pipe.TENSOR.value] = max(scheduler.pipe_free_at[Pipe.TENSOR.value], scheduler.ports_free_at)
 
 
 @routine

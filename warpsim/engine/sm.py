@@ -5,7 +5,7 @@ import numpy as np
 from warpsim.engine.control import issue_control
 from warpsim.engine.followers import follow_uniform
 from warpsim.engine.lsu import issue_global, issue_shared
-from warpsim.engine.scheduler import choose, count_stalls, decode_choice, prepare
+from warpsim.engine.scheduler import choose, count_stalls, decode_choice, occupy, prepare
 from warpsim.engine.state import NEVER, Kind, Tables
 from warpsim.engine.vocabulary import Stall
 from warpsim.hardware.model import SCHEDULERS
@@ -47,7 +47,7 @@ def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Ta
     step.stalls[Stall.SELECTED.value] += warp.weight
     warp.counted_until = warp.stalled_since = now + 1
     warp.wait_until = now + step.stall
-    scheduler.pipe_free_at[step.pipe] = now + step.interval
+    occupy(scheduler, step, now)
     if step.kind != Kind.PLAIN:
         if step.kind == Kind.UNIFORM:
             run_uniform(tables.instructions[warp.pc], warp.uniforms)

@@ -1,21 +1,17 @@
-"""Each instruction's timing, worked out before the run as ptxas does it.
-
-A result with a fixed latency costs nothing to track: the instruction before its first use gets a stall count. A
-result from memory raises a scoreboard, which its users wait on.
-"""
-
-from collections import defaultdict
+"""Each instruction's timing, as a row of a table."""
 
 import numpy as np
 
 from warpsim.engine.coalescer import Footprints
-from warpsim.engine.state import REGISTER_SCOREBOARDS, SHORT_SCOREBOARDS, STEP, STORES, Kind
+from warpsim.engine.dependences import Dependences
+from warpsim.engine.state import STEP, Kind
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import Gpu
-from warpsim.hardware.tensor_cores import tensor_pipe
+from warpsim.hardware.tensor_cores import AMPERE, tensor_pipe
 from warpsim.isa.formats import Type
+from warpsim.layout.gemm import GemmShape
 from warpsim.program.instructions import Instruction, Program
-from warpsim.program.opcodes import Flag, Group, Op
+from warpsim.program.opcodes import Group, Op
 
 _FLOAT_PIPES = {Type.F64: Pipe.FP64, Type.F16: Pipe.FP16, Type.BF16: Pipe.FP16}
 _GROUP_PIPES = {
@@ -25,10 +21,13 @@ _GROUP_PIPES = {
     Group.MATRIX: Pipe.TENSOR,
 }
 _GROUP_KINDS = {Group.UNIFORM: Kind.UNIFORM, Group.CONTROL: Kind.CONTROL, Group.MEMORY: Kind.SHARED}
-_INDEX_RESULT = -1_000_000  # stands for the register that index arithmetic writes
+_REGISTER_ONLY = (Group.UNIFORM, Group.ARITHMETIC, Group.MATRIX)
+MMA_TILE = GemmShape(16, 8, 1)
 
 
 def pipe_of(instruction: Instruction, pc: int) -> Pipe:
+    if instruction.atom and instruction.atom.threads == 1:  # dp4a shares the multipliers with FFMA
+        return _FLOAT_PIPES.get(instruction.atom.d.type, Pipe.FMA)
     if instruction.group != Group.ARITHMETIC:
         return _GROUP_PIPES[instruction.group]
     if instruction.op == Op.INDEX:  # ptxas shares it out between IADD3 and IMAD
@@ -50,8 +49,13 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["throttle"][steps["kind"] == Kind.GLOBAL] = Stall.LG_THROTTLE
     steps["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE) for i in instructions]
     steps["interval"] = [interval for _, interval in costs]
-    steps["stall"] = _stall_counts(instructions, pipes, costs)
-    steps["signal"], steps["waits"] = _scoreboards(instructions)
+    steps["port_cycles"] = [_port_cycles(i, interval) for i, (_, interval) in zip(instructions, costs, strict=True)]
+    steps["passes_barrier"] = [i.group in _REGISTER_ONLY and gpu.compute_capability >= AMPERE for i in instructions]
+    dependences = Dependences(instructions)
+    steps["stall"] = dependences.stall_counts(pipes, costs)
+    steps["signal"] = signals = dependences.signals()
+    steps["address_signal"], steps["waits"] = dependences.address_reuse()
+    steps["waits"] |= dependences.waits(signals)
     steps["shared_footprint"] = [footprints.of_shared(i, i.shared) if i.shared else -1 for i in instructions]
     steps["global_footprint"] = [footprints.of_global(i, i.global_) if i.global_ else -1 for i in instructions]
     stops = np.flatnonzero([i.group == Group.UNIFORM or i.op in (Op.UBRANCH, Op.EXIT) for i in instructions])
@@ -69,65 +73,14 @@ def _costs(program: Program, gpu: Gpu, pipes: list[Pipe]) -> list[tuple[int, int
     return [costs[i.atom.ptx if i.atom else pipe] for i, pipe in zip(program.instructions, pipes, strict=True)]
 
 
-def _reads(i: Instruction) -> list[int]:
-    """The registers that an instruction needs. Uniform ones count from -1 downward."""
-    registers: list[int] = [*i.src, *(~register for register in i.uniform_src)]
-    for address in i.shared, i.global_:
-        if address:
-            registers += (~address.base, ~address.row_limit, ~address.column_limit)
-            registers += [address.lanes] if address.lanes >= 0 else [_INDEX_RESULT] * (address is i.global_)
-    if i.flags and Flag.CHAINED in i.flags:
-        registers.append(_INDEX_RESULT)
-    return registers if i.guard is None else [*registers, i.guard]
-
-
-def _writes(i: Instruction) -> tuple[int, ...]:
-    return (_INDEX_RESULT,) if i.op == Op.INDEX else i.dst if i.uniform_dst is None else (~i.uniform_dst,)
-
-
-def _stall_counts(instructions: list[Instruction], pipes: list[Pipe], costs: list[tuple[int, int]]) -> np.ndarray:
-    """Issues the program on paper, for a warp that has the SM to itself and whose loads take no time."""
-    ready: dict[int, int] = defaultdict(int)
-    pipe_free = [0] * len(Pipe)
-    issues: list[int] = []
-    earliest = 0
-    for pc, (instruction, pipe, (latency, interval)) in enumerate(zip(instructions, pipes, costs, strict=True)):
-        now = max(earliest, pipe_free[pipe], *map(ready.__getitem__, _reads(instruction)))
-        issues.append(now)
-        earliest, pipe_free[pipe] = now + 1, now + interval
-        ready.update(dict.fromkeys(_writes(instruction), now + latency))
-        if instruction.target and instruction.target.pc <= pc:  # the next trip needs this one's results
-            top = instruction.target.pc
-            needs = (ready[r] - (issues[n] - issues[top]) for n in range(top, pc) for r in _reads(instructions[n]))
-            earliest = max(earliest, max(needs, default=0))
-    return np.diff([*issues, earliest])
-
-
-def _scoreboards(instructions: list[Instruction]) -> tuple[list[int], list[int]]:
-    """The scoreboard that each instruction raises, and the mask of those that it waits on."""
-    signals = [STORES] * len(instructions)
-    guards: dict[int, int] = defaultdict(int)
-    turns = [0, 0]
-    for pc, instruction in enumerate(instructions):
-        if instruction.group == Group.MEMORY and instruction.dst:
-            is_long = instruction.global_ is not None
-            choices = range(SHORT_SCOREBOARDS, REGISTER_SCOREBOARDS) if is_long else range(SHORT_SCOREBOARDS)
-            signals[pc] = choices[turns[is_long] % len(choices)]
-            turns[is_long] += 1
-            for register in instruction.dst:
-                guards[register] |= 1 << signals[pc]
-    return signals, _waits(instructions, signals, guards)
-
-
-def _waits(instructions: list[Instruction], signals: list[int], guards: dict[int, int]) -> list[int]:
-    """Within straight-line code, a scoreboard is waited on once for each time that it is raised."""
-    targets = {i.target.pc for i in instructions if i.target}
-    waits, clear = [], 0
-    for pc, instruction in enumerate(instructions):
-        clear = 0 if pc in targets else clear
-        needed = 0
-        for register in (*_reads(instruction), *instruction.dst):
-            needed |= guards.get(register, 0)
-        waits.append(needed & ~clear)
-        clear = (clear | needed) & ~(1 << signals[pc])
-    return waits
+def _port_cycles(instruction: Instruction, interval: int) -> int:
+    """The register file reads two registers a cycle. An MMA needs the ports for nearly all of its interval."""
+    if instruction.group in (Group.UNIFORM, Group.CONTROL):
+        return 0
+    atom = instruction.atom
+    if atom is None or atom.threads == 1:
+        return 1
+    (m, n, k), parts = atom.shape, max(1, atom.shape.mn // MMA_TILE.mn)  # WMMA is several MMAs
+    m, n = (MMA_TILE.m, MMA_TILE.n) if parts > 1 else (m, n)
+    registers = (m * k * atom.a.bits + n * k * atom.b.bits + m * n * atom.c.bits) // (32 * atom.threads)
+    return min(interval, parts * (registers // 2 + 1))

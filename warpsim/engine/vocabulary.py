@@ -36,6 +36,8 @@ class Stall(IntEnum):
     BARRIER = 8
     DRAIN = 9
     """Stores that must land before it goes on."""
+    NO_INSTRUCTION = 10
+    """The kernel's first instructions and constants, on their way from DRAM."""
 
 
 NOT_MODELLED = (
@@ -44,7 +46,6 @@ NOT_MODELLED = (
     "imc_miss",
     "membar",
     "misc",
-    "no_instruction",
     "sleeping",
     "tex_throttle",
 )

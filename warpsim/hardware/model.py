@@ -112,6 +112,8 @@ class Lsu(Section):
     """Between two instructions of one scheduler."""
     shared_latency_cycles: Cycles
     l1_latency_cycles: Cycles
+    address_cycles: Cycles
+    """From a global access's turn until its address registers may be overwritten."""
     read_bytes_per_cycle: Rate
     """From L2 to one SM."""
     write_bytes_per_cycle: Rate
@@ -139,6 +141,8 @@ class Dram(Section):
 class Dispatch(Section):
     kernel_ns: Nanoseconds
     """What a profiler counts before the first instruction and after the last."""
+    cold_start_ns: Nanoseconds
+    """What an SM's first blocks wait for instructions and constants, when the caches are cold."""
     block_cycles: Cycles
     """From a block's exit to the first instruction of the block that takes its place."""
 

@@ -3,6 +3,8 @@
 from collections import deque
 from typing import NamedTuple
 
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Group
@@ -38,6 +40,44 @@ def _with_inherited_deadlines(placements: list[Placement]) -> list[Placement]:
     for placement in reversed(placements):
         result.append(placement._replace(latest=min(placement.latest, result[-1].latest)) if result else placement)
     return result[::-1]
+
+
+class Timeline:
+    """Lays other instructions out in the shadow of a run of MMAs, by the cycles that they need."""
+
+    def __init__(self, math: list[Instruction], gpu: Gpu) -> None:
+        assert math[0].atom
+        self.math, self.interval = math, tensor_pipe(gpu, math[0].atom).interval_cycles
+        self.cycle = 0.0
+        self.others: list[Placement] = []
+        self.cycles: list[float] = []
+
+    def skip_to(self, issued: int) -> None:
+        self.cycle = max(self.cycle, issued * self.interval)
+
+    def add(self, instructions: list[Instruction], cycles: int, earliest: int = 0, latest: int | None = None) -> None:
+        """Spreads them evenly over the next `cycles`."""
+        self.others += [Placement(instruction, earliest, latest or len(self.math)) for instruction in instructions]
+        self.cycles += [self.cycle + cycles * n / len(instructions) for n in range(len(instructions))]
+        self.cycle += cycles
+
+    def fit(self, spare: int) -> None:
+        """Squeezes what there is so far, if it leaves fewer cycles of math than `spare`."""
+        scale = min(1, max(0, len(self.math) * self.interval - spare) / self.cycle)
+        self.cycles, self.cycle = [cycle * scale for cycle in self.cycles], self.cycle * scale
+
+    def merged(self) -> list[Instruction]:
+        places = [
+            min(max(1 + int(cycle // self.interval), other.earliest), other.latest)
+            for cycle, other in zip(self.cycles, self.others, strict=True)
+        ]
+        return interleave(self.math, [Placement(o.instruction, n, n) for o, n in zip(self.others, places, strict=True)])
+
+
+def mingle(*runs: list[Instruction]) -> list[Instruction]:
+    """Each run keeps its order, and is spread evenly over the whole."""
+    shares = [(n / len(run), instruction) for run in runs for n, instruction in enumerate(run)]
+    return [instruction for _, instruction in sorted(shares, key=lambda pair: pair[0])]
 
 
 def by_first_use(loads: list[Instruction], math: list[Instruction]) -> list[Instruction]:

@@ -67,7 +67,7 @@ class UniversalKernel:
             builder.buffer(name, gemm.batch * size)
         work = self.tiling.emit(builder)
         warp = WarpPipeline(builder, self.config, self.mma, self.tiles)
-        Multistage(builder, self.config, warp, work).emit()
+        Multistage(builder, self.config, warp, work, gemm.gpu).emit()
         self._emit_epilogue(builder, work, warp.accumulators)
         return builder.finish(self.launch.shared_bytes)
 

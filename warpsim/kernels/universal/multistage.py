@@ -2,7 +2,8 @@
 
 from copy import copy
 
-from warpsim.kernels.scheduling import Placement, interleave
+from warpsim.hardware.model import Gpu
+from warpsim.kernels.scheduling import Timeline, mingle
 from warpsim.kernels.universal.config import VECTOR_BYTES, Config
 from warpsim.kernels.universal.operand_tiles import GlobalTile, SharedTile, WarpRakedThreadMap
 from warpsim.kernels.universal.tiling import BlockWork
@@ -18,11 +19,15 @@ SETUP_INSTRUCTIONS_PER_COPY = 4
 LOOP_INSTRUCTIONS = 22
 INSTRUCTIONS_PER_VECTOR = 2
 INSTRUCTIONS_PER_COPY = 3
+# And the cycles that it leaves for each part of the loop.
+LOAD_CYCLES = 8
+VECTOR_CYCLES = 24  # the chain from a mask to a predicate
+BARRIER_CYCLES = 24
 
 
 class Multistage:
-    def __init__(self, builder: Builder, config: Config, warp: WarpPipeline, work: BlockWork) -> None:
-        self.builder, self.config, self.warp, self.work = builder, config, warp, work
+    def __init__(self, builder: Builder, config: Config, warp: WarpPipeline, work: BlockWork, gpu: Gpu) -> None:
+        self.builder, self.config, self.warp, self.work, self.gpu = builder, config, warp, work, gpu
         # The partial tile comes first, so that the loop only ever meets whole tiles.
         self.k_left = ((work.depth - 1) % config.threadblock.k + 1).named("k_left")
         addresses = {buffer.name: buffer.address for buffer in builder.buffers}
@@ -46,7 +51,7 @@ class Multistage:
         builder = self.builder
         copies = [instruction for vectors in self.vectors for vector in vectors for instruction in vector]
         setup = SETUP_INSTRUCTIONS + SETUP_INSTRUCTIONS_PER_COPY * sum(i.op == Op.CP_ASYNC for i in copies)
-        builder.extend(index_arithmetic(setup, "thread offsets and predicates", chain_every=8))
+        builder.extend(index_arithmetic(setup, "thread offsets and predicates", chain_every=3))
         for stage in range(self.config.stages - 1):
             builder.extend(map(copy, copies))
             builder.extend(self._next_tile(after_partial=stage == 0))
@@ -55,31 +60,32 @@ class Multistage:
         builder.emit(wait(Queue.CP_ASYNC, self.config.stages - 2), barrier(), *self.warp.load(0))
 
     def _k_tile(self, tiles_left: Value) -> list[Instruction]:
-        """One trip of the loop. Its only barrier comes before the last step, whose loads read the next stage."""
+        """One trip of the loop. Its only barrier comes before the loads of the last step, which read the next stage."""
         steps = self.config.steps
         math = [instruction for step in range(steps) for instruction in self.warp.multiply(step)]
-        each, others = len(math) // steps, list[Placement]()
-
-        def add(instructions: list[Instruction], earliest: int = 0, latest: int = len(math)) -> None:
-            others.extend(Placement(instruction, earliest, latest) for instruction in instructions)
-
+        each, plan = len(math) // steps, Timeline(math, self.gpu)
         for step in range(steps - 1):
-            add(self.warp.load(step + 1), step * each + 1, (step + 1) * each)
-            if step == 0:
-                add([tiles_left.advance(-1), *index_arithmetic(LOOP_INSTRUCTIONS, "stage offsets and masks")])
-            add(self._share(step))
-        add(self.warp.next_stage() + self._share(steps - 1) + self._next_tile(after_partial=False))
-        add([commit(Queue.CP_ASYNC), wait(Queue.CP_ASYNC, self.config.stages - 2), barrier()], (steps - 1) * each)
-        add(self.warp.load(0), (steps - 1) * each + 1)
-        return interleave(math, others)
+            plan.skip_to(step * each)
+            loads = self.warp.load(step + 1)
+            counting = [tiles_left.advance(-1), *index_arithmetic(LOOP_INSTRUCTIONS, "stage offsets and masks")]
+            plan.add(mingle(loads, counting * (step == 0)), LOAD_CYCLES * len(loads), latest=(step + 1) * each)
+            self._copy(plan, step)
+        self._copy(plan, steps - 1)
+        plan.skip_to((steps - 1) * each - 1)
+        turn = [*self.warp.next_stage(), *self._next_tile(after_partial=False), commit(Queue.CP_ASYNC)]
+        plan.add([*turn, wait(Queue.CP_ASYNC, self.config.stages - 2), barrier()], BARRIER_CYCLES)
+        plan.fit(spare=BARRIER_CYCLES)
+        plan.add([], BARRIER_CYCLES)
+        loads = self.warp.load(0)
+        plan.add(loads, LOAD_CYCLES * len(loads), earliest=(steps - 1) * each)
+        return plan.merged()
 
-    def _share(self, step: int) -> list[Instruction]:
+    def _copy(self, plan: Timeline, step: int) -> None:
         """The copies that go with one step."""
-        shares = []
         for vectors in self.vectors:
             size = ceil_div(len(vectors), self.config.steps)
-            shares += vectors[step * size : (step + 1) * size]
-        return [copy(instruction) for vector in shares for instruction in vector]
+            for vector in vectors[step * size : (step + 1) * size]:
+                plan.add([copy(instruction) for instruction in vector], max(VECTOR_CYCLES, 2 * len(vector)))
 
     def _next_tile(self, after_partial: bool) -> list[Instruction]:
         k_left, depth = self.k_left, self.config.threadblock.k
