@@ -3,10 +3,11 @@
 import numpy as np
 
 from warpsim.execute.hazards import await_groups, learn
+from warpsim.execute.hopper.wgmma import warpgroup_done
 from warpsim.execute.state import BARRIERS, NO_PC, Status, has_lane
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, inline, routine
-from warpsim.program.opcodes import Op
+from warpsim.program.opcodes import Op, Queue
 
 FREE = -1
 
@@ -24,6 +25,9 @@ def run_control(i: Record, lanes: int, block: Record, warp: Record, locks: np.nd
         _arrive(block, warp, i.index, i.count)
     elif i.op == Op.COMMIT:
         warp.committed[i.index] += 1
+    elif i.op == Op.WAIT and i.index == Queue.WGMMA:
+        if not warpgroup_done(block, warp, i.count):
+            warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
     elif i.op == Op.WAIT:
         await_groups(warp, i.index, i.count)
     elif i.op == Op.RELEASE:

@@ -1,46 +1,68 @@
 """What to tell the user when a program does something undefined."""
 
+import numpy as np
+
 from warpsim.errors import KernelFaultError
-from warpsim.execute.state import MAX_WARPS, Fault, Status
+from warpsim.execute.hopper.state import Cluster
+from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Fault, Status
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record
 from warpsim.program.instructions import Program
-from warpsim.program.listing import describe
+from warpsim.program.listing import describe, unmet
+from warpsim.program.opcodes import Op
+from warpsim.program.scalars import MAX_MBARRIERS
 
 _CAUSES = {
     Fault.OUT_OF_RANGE: "out-of-range access: {place} is outside {space}",
     Fault.MISALIGNED: "misaligned access: {place} is not a multiple of {width}",
     Fault.UNINITIALISED: "uninitialised read: nothing in this block has written {place}",
-    Fault.COPY_NOT_AWAITED: "missing cp.async wait: warp {other}'s copy to {place} may still be in flight",
-    Fault.READ_RACES_WRITE: "shared-memory race: it reads {place}, which warp {other} wrote, with no barrier between",
-    Fault.WRITE_RACES_READ: "shared-memory race: it writes {place}, which warp {other} read, with no barrier between",
-    Fault.WRITE_RACES_WRITE: "shared-memory race: it writes {place}, which warp {other} wrote, with no barrier between",
+    Fault.COPY_NOT_AWAITED: "missing cp.async wait: {other}'s copy to {place} may still be in flight",
+    Fault.READ_RACES_WRITE: "shared-memory race: it reads {place}, which {other} wrote, with no barrier between",
+    Fault.WRITE_RACES_READ: "shared-memory race: it writes {place}, which {other} read, with no barrier between",
+    Fault.WRITE_RACES_WRITE: "shared-memory race: it writes {place}, which {other} wrote, with no barrier between",
+    Fault.NO_PROXY_FENCE: "missing fence.proxy.async: it reads {place}, which {other} wrote with an ordinary store",
+    Fault.NO_MBARRIER: "uninitialised mbarrier: there is none at {place}, or a wait names another block's",
+    Fault.TOO_MANY_MBARRIERS: f"a block may have up to {MAX_MBARRIERS} mbarriers",
+    Fault.EXTRA_ARRIVAL: "too many arrivals: the mbarrier at {place} has had all that its phase expects",
+    Fault.BAD_OPERAND: "bad operand: a misaligned address or size, an unknown tensor map, or a rank past the cluster",
 }
 
 
-def fault_error(program: Program, block: Record) -> KernelFaultError:
+def fault_error(program: Program, block: Record, cluster: Cluster) -> KernelFaultError:
     fault, kind = block["fault"], Fault(block["fault"]["kind"])
-    x, y, _ = block["grid"]
-    where = f"block ({block['number'] % x}, {block['number'] // x % y}, {block['number'] // (x * y)})"
     if kind == Fault.DEADLOCK:
-        return KernelFaultError(f"deadlock in {where}:\n" + "\n".join(_waits(program, block)))
+        members = zip(cluster.blocks, cluster.mbarriers, strict=True)
+        return KernelFaultError("\n".join(line for member in members for line in _waits(program, *member)))
     instruction = program.instructions[fault["pc"]]
     cause = _CAUSES[kind].format(
         place=f"{'shared' if fault['shared'] else 'global'} address {int(fault['address']):#x}",
         space=f"the block's {program.shared_bytes} bytes" if fault["shared"] else "its buffer",
         width=instruction.width,
-        other=fault["other_agent"] % MAX_WARPS,
+        other=_agent_name(fault["other_agent"]),
     )
-    thread = f"thread {fault['warp'] * WARP_SIZE + fault['lane']} (warp {fault['warp']}) of {where}"
+    thread = f"thread {fault['warp'] * WARP_SIZE + fault['lane']} (warp {fault['warp']}) of {_block_name(block)}"
     return KernelFaultError(f"{cause}\n  {thread}, at instruction {fault['pc']}: {describe(program, instruction)}")
 
 
-def _waits(program: Program, block: Record) -> list[str]:
-    lines = []
+def _block_name(block: Record) -> str:
+    x, y, _ = block["grid"]
+    return f"block ({block['number'] % x}, {block['number'] // x % y}, {block['number'] // (x * y)})"
+
+
+def _agent_name(agent: int) -> str:
+    if agent >= FIRST_MBARRIER_AGENT:
+        return "a TMA load"
+    queue, warp = divmod(agent, MAX_WARPS)
+    return f"warp {warp}" + ("", "", "'s wgmma", "'s TMA store")[queue]
+
+
+def _waits(program: Program, block: Record, mbarriers: np.ndarray) -> list[str]:
+    lines = [f"deadlock in {_block_name(block)}:"] if block["live_warps"] else []
     for warp in block["warps"][: block["warp_count"]]:
         if warp["status"] != Status.EXITED:
             pc = warp["pc"] - (warp["status"] == Status.AT_BARRIER)
-            lines.append(
-                f"  warp {warp['number']} waits at instruction {pc}: {describe(program, program.instructions[pc])}"
-            )
+            instruction = program.instructions[pc]
+            lines.append(f"  warp {warp['number']} waits at instruction {pc}: {describe(program, instruction)}")
+            if instruction.op == Op.MBARRIER_WAIT:
+                lines[-1] += unmet(instruction.note, mbarriers[warp["barrier"]])
     return lines

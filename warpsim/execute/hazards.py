@@ -4,7 +4,7 @@ An access belongs to an agent and to one of its epochs. A warp's epoch ends at e
 commit. Two accesses are ordered if the later one's warp knows that the earlier one's epoch is over.
 """
 
-from warpsim.execute.state import AGENTS, MAX_WARPS, Fault, SharedMemory, raise_fault
+from warpsim.execute.state import AGENTS, FIRST_MBARRIER_AGENT, MAX_WARPS, Fault, SharedMemory, raise_fault
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, inline, routine
 from warpsim.program.opcodes import Queue
@@ -15,6 +15,17 @@ QUEUES = len(Queue)
 @inline
 def queue_agent(warp: Record, queue: int) -> int:
     return MAX_WARPS * (1 + queue) + warp.number
+
+
+@inline
+def reader_row(block: Record, agent: int) -> int:
+    """The warps come first, and then their queues if the program has wgmma or TMA."""
+    return agent // MAX_WARPS * block.warp_count + agent % MAX_WARPS
+
+
+@inline
+def reader_agent(block: Record, row: int) -> int:
+    return row if row < block.warp_count else row // block.warp_count * MAX_WARPS + row % block.warp_count
 
 
 @inline
@@ -29,7 +40,7 @@ def start_epochs(block: Record) -> None:
     latest = block.first_epoch
     for number in range(block.warp_count):
         warp = block.warps[number]
-        for agent in range(number, AGENTS, MAX_WARPS):
+        for agent in range(number, FIRST_MBARRIER_AGENT, MAX_WARPS):
             latest = max(latest, epoch_of(warp, agent))
     block.first_epoch = latest + 1
     for number in range(block.warp_count):
@@ -79,9 +90,10 @@ def check_writes(block: Record, warp: Record, shared: SharedMemory, lanes: int, 
                 write = shared.writes[cell]
                 if write.epoch > warp.clock[write.agent] and write.agent != agent:
                     _blame(block, warp, Fault.WRITE_RACES_WRITE, lane, write.agent, write.epoch)
-                for reader in range(block.warp_count):
-                    if shared.reads[reader, cell] > warp.clock[reader]:
-                        _blame(block, warp, Fault.WRITE_RACES_READ, lane, reader, 0)
+                for row in range(len(shared.reads)):
+                    read = shared.reads[row, cell]
+                    if read >= block.first_epoch and read > warp.clock[reader_agent(block, row)]:
+                        _blame(block, warp, Fault.WRITE_RACES_READ, lane, reader_agent(block, row), 0)
                 write.epoch, write.agent = epoch, agent
 
 
@@ -91,7 +103,7 @@ def _blame(block: Record, warp: Record, kind: Fault, lane: int, agent: int, epoc
     if block.fault.kind == Fault.NONE:
         copier = agent % MAX_WARPS
         awaited = max(block.warps[copier].clock[agent], warp.clock[agent - copier + warp.number])
-        unawaited = agent >= MAX_WARPS and epoch > awaited
+        unawaited = MAX_WARPS <= agent < FIRST_MBARRIER_AGENT and epoch > awaited
         raise_fault(
             block, warp, Fault.COPY_NOT_AWAITED if unawaited else kind, lane, block.shared_addresses[lane], True
         )

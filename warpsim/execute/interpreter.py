@@ -5,11 +5,14 @@ import numpy as np
 from warpsim.execute.arithmetic import run_arithmetic
 from warpsim.execute.control import reconverge, run_control
 from warpsim.execute.hazards import start_epochs
+from warpsim.execute.hopper.operations import run_hopper
+from warpsim.execute.hopper.state import Cluster, start_member
 from warpsim.execute.memory import run_memory
 from warpsim.execute.state import BARRIERS, NO_PC, Code, Fault, Memory, SharedMemory, Status, raise_fault
 from warpsim.execute.tensor_core import run_mma
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline
+from warpsim.program.clusters import block_of
 from warpsim.program.opcodes import GROUP_SHIFT, Flag, Group
 from warpsim.program.uniform import run_uniform, start_uniforms
 
@@ -18,27 +21,46 @@ NEGATE_GUARD = Flag.NEGATE_GUARD.value
 
 @entry
 def advance(
-    state: np.ndarray, registers: np.ndarray, code: Code, memory: Memory, shared: SharedMemory, until: int
+    blocks: np.ndarray,
+    registers: np.ndarray,
+    code: Code,
+    memory: Memory,
+    shared: SharedMemory,
+    cluster: Cluster | None,
+    until: int,
 ) -> None:
-    """Runs blocks in launch order, until the grid ends, something faults, or `until` instructions have run."""
-    block = state[0]
-    while block.number < block.grid[0] * block.grid[1] * block.grid[2]:
-        if not block.started:
-            _start(block, code.uniforms)
-        before = block.instructions
-        for number in range(block.warp_count):
-            _run_warp(block, block.warps[number], registers[number], code, memory, shared, until)
-        if block.fault.kind != Fault.NONE or block.instructions >= until:
-            return
-        if block.live_warps == 0:
-            block.number, block.started = block.number + 1, False
-        elif block.instructions == before:
-            raise_fault(block, block.warps[0], Fault.DEADLOCK, 0, 0, False)
+    """Runs clusters in launch order, until the grid ends, something faults, or a block has run `until` instructions.
+
+    Without a `cluster`, Hopper's operations are not even compiled.
+    """
+    first = blocks[0]
+    while first.number < first.grid[0] * first.grid[1] * first.grid[2]:
+        for rank in range(len(blocks)):
+            if not blocks[rank].started:
+                if cluster is not None:
+                    start_member(cluster, blocks[rank])
+                _start(blocks[rank], code.uniforms)
+        progress = live_warps = 0
+        for rank in range(len(blocks)):
+            block, before = blocks[rank], blocks[rank].instructions
+            own = SharedMemory(shared.bytes[rank], shared.writes[rank], shared.reads[rank])
+            for number in range(block.warp_count):
+                _run_warp(block, block.warps[number], registers[rank, number], code, memory, own, cluster, until)
+            if block.fault.kind != Fault.NONE or block.instructions >= until:
+                return
+            progress, live_warps = progress + block.instructions - before, live_warps + block.live_warps
+        if live_warps == 0:
+            for rank in range(len(blocks)):
+                blocks[rank].cluster, blocks[rank].started = blocks[rank].cluster + 1, False
+            first.number = block_of(first.cluster, 0, first.grid, first.cluster_shape)
+        elif progress == 0:
+            raise_fault(first, first.warps[0], Fault.DEADLOCK, 0, 0, False)
             return
 
 
 @inline
 def _start(block: Record, uniforms: np.ndarray) -> None:
+    block.number = block_of(block.cluster, block.rank, block.grid, block.cluster_shape)
     block.started, block.live_warps = True, block.warp_count
     for barrier in range(BARRIERS):
         block.arrived[barrier] = 0
@@ -54,7 +76,14 @@ def _start(block: Record, uniforms: np.ndarray) -> None:
 
 @inline
 def _run_warp(
-    block: Record, warp: Record, registers: np.ndarray, code: Code, memory: Memory, shared: SharedMemory, until: int
+    block: Record,
+    warp: Record,
+    registers: np.ndarray,
+    code: Code,
+    memory: Memory,
+    shared: SharedMemory,
+    cluster: Cluster | None,
+    until: int,
 ) -> None:
     if warp.status == Status.POLLING:
         warp.status = Status.RUNNING.value
@@ -72,6 +101,8 @@ def _run_warp(
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
         elif group == Group.MATRIX:
             run_mma(i, code.atoms[i.atom], block, registers, code.operands)
+        elif cluster is not None and group == Group.HOPPER:
+            run_hopper(i, lanes, block, warp, registers, code, memory, cluster)
         warp.pc += 1
         if group == Group.CONTROL:
             run_control(i, lanes, block, warp, memory.locks)

@@ -7,6 +7,7 @@ import numpy as np
 
 from warpsim.execute.control import FREE
 from warpsim.execute.faults import fault_error
+from warpsim.execute.hopper.state import make_cluster
 from warpsim.execute.interpreter import advance
 from warpsim.execute.state import BLOCK, LOG_ENTRY, WRITE, Code, Fault, Memory, SharedMemory
 from warpsim.execute.tensor_core import atom_table
@@ -15,7 +16,7 @@ from warpsim.hardware.occupancy import Grid
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.program.encoding import encode
 from warpsim.program.instructions import Program
-from warpsim.program.opcodes import Op
+from warpsim.program.opcodes import Group, Op, Queue
 from warpsim.progress import progress
 
 INSTRUCTIONS_PER_CALL = 50_000  # short enough for Ctrl-C
@@ -31,20 +32,27 @@ class Execution:
         self, program: Program, grid: Grid, gpu: Gpu, inputs: Mapping[str, np.ndarray], logged_accesses: int = 0
     ) -> None:
         self.program, self.blocks = program, math.prod(grid)
-        self.state = np.zeros(1, BLOCK)
+        ranks = math.prod(program.cluster)
+        self.state = np.zeros(ranks, BLOCK)
         cell_bytes = math.gcd(16, *(i.width for i in program.instructions if i.shared))
-        block = self.state[0]
+        block = self.state
+        block["rank"], block["cluster_shape"] = range(ranks), program.cluster
         block["grid"], block["threads"], block["warp_count"] = grid, program.threads, program.warps
         block["cell_shift"] = cell_bytes.bit_length() - 1
-        self.registers = np.zeros((program.warps, program.registers, WARP_SIZE), np.int64)
+        self.registers = np.zeros((ranks, program.warps, program.registers, WARP_SIZE), np.int64)
         for register, bits in program.constants.items():
-            self.registers.view(np.uint64)[:, register] = bits
+            self.registers.view(np.uint64)[:, :, register] = bits
         patterns, uniforms = np.array(program.patterns, np.int32), np.array(program.uniforms, np.int64)
         self.code = Code(*encode(program), patterns, atom_table(gpu, program.atoms), uniforms)
         cells = program.shared_bytes // cell_bytes
+        self.is_hopper = any(i.group == Group.HOPPER for i in program.instructions)
+        readers = program.warps * (1 + len(Queue) * self.is_hopper)
         self.shared = SharedMemory(
-            np.zeros(program.shared_bytes, np.uint8), np.zeros(cells, WRITE), np.zeros((program.warps, cells), np.int32)
+            np.zeros((ranks, program.shared_bytes), np.uint8),
+            np.zeros((ranks, cells), WRITE),
+            np.zeros((ranks, readers, cells), np.int32),
         )
+        self.cluster = make_cluster(program, self.state, self.shared, gpu.sm.registers)
         self.memory = self._global_memory(logged_accesses)
         for name, array in inputs.items():
             self.buffer(name, array.dtype).reshape(array.shape)[...] = array
@@ -65,12 +73,12 @@ class Execution:
         return self.memory.log[: self.state[0]["logged"]]
 
     def run(self) -> "Execution":
-        block = self.state[0]
+        block, cluster = self.state[0], self.cluster if self.is_hopper else None
         with progress("Executing") as report:
             while block["number"] < self.blocks:
-                until = int(block["instructions"]) + INSTRUCTIONS_PER_CALL
-                advance(self.state, self.registers, self.code, self.memory, self.shared, until)
-                if block["fault"]["kind"] != Fault.NONE:
-                    raise fault_error(self.program, block)
+                until = int(self.state["instructions"].max()) + INSTRUCTIONS_PER_CALL
+                advance(self.state, self.registers, self.code, self.memory, self.shared, cluster, until)
+                for faulty in self.state[self.state["fault"]["kind"] != Fault.NONE]:
+                    raise fault_error(self.program, faulty, self.cluster)
                 report(block["number"] / self.blocks)
         return self

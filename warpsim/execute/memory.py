@@ -47,6 +47,8 @@ def run_memory(
         _load(space, addresses, lanes, shared_lanes | global_lanes, i.width, registers, code.operands[i.dst : i.src])
     elif i.op == Op.STORE:
         _store(space, addresses, shared_lanes | global_lanes, i.width, registers, code.operands[i.src : i.end])
+    elif i.op == Op.STMATRIX:
+        _stmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, code.operands[i.src : i.end])
     elif i.op == Op.LDMATRIX:
         _ldmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, code.operands[i.dst : i.src])
     else:
@@ -145,6 +147,17 @@ def _ldmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
                 registers[dst[matrix], lane] = _read(space, low, 2) | _read(space, high, 2) << 16
             else:
                 registers[dst[matrix], lane] = _read(space, rows[8 * matrix + g] + 4 * t, 4)
+
+
+@inline
+def _stmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: np.ndarray, src: np.ndarray) -> None:
+    """The inverse of ldmatrix."""
+    for matrix in range(len(src)):
+        for lane in range(WARP_SIZE):
+            for half in range(2):
+                row, column = lane >> 2, 2 * (lane & 3) + half
+                address = rows[8 * matrix + column] + 2 * row if transpose else rows[8 * matrix + row] + 2 * column
+                write_unsigned(space, address, np.uint16(registers[src[matrix], lane] >> 16 * half))
 
 
 @inline

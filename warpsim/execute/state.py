@@ -1,4 +1,4 @@
-"""The executor's state. It runs one block at a time."""
+"""The executor's state. It runs one block at a time, or one cluster."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -9,13 +9,15 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.summation import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record
 from warpsim.program.opcodes import Queue
+from warpsim.program.scalars import MAX_MBARRIERS
 from warpsim.program.uniform import MAX_UNIFORMS
 
 MAX_WARPS = 32
 BARRIERS = 16
-AGENTS = MAX_WARPS * (1 + len(Queue))
-"""Whatever touches shared memory in its own time: each warp, and each of its queues of asynchronous work."""
-MAX_FRAGMENT = 32 * 32
+FIRST_MBARRIER_AGENT = MAX_WARPS * (1 + len(Queue))
+AGENTS = FIRST_MBARRIER_AGENT + MAX_MBARRIERS
+"""Whatever touches shared memory in its own time: each warp, each of its queues, and the copies on each mbarrier."""
+MAX_FRAGMENT = 32 * 256
 NO_PC = 1 << 30
 
 
@@ -36,6 +38,11 @@ class Fault(IntEnum):
     WRITE_RACES_READ = 6
     WRITE_RACES_WRITE = 7
     DEADLOCK = 8
+    NO_PROXY_FENCE = 9
+    NO_MBARRIER = 10
+    TOO_MANY_MBARRIERS = 11
+    EXTRA_ARRIVAL = 12
+    BAD_OPERAND = 13
 
 
 WARP = record(
@@ -55,7 +62,10 @@ FAULT = record(
 )
 BLOCK = record(
     number=np.int64,
+    cluster=np.int64,
+    rank=np.int64,
     grid=(np.int64, 3),
+    cluster_shape=(np.int64, 3),
     threads=np.int64,
     warp_count=np.int64,
     live_warps=np.int64,
@@ -122,7 +132,7 @@ class SharedMemory(NamedTuple):
     writes: np.ndarray
     """[cell] -> the last write."""
     reads: np.ndarray
-    """[warp, cell] -> the epoch of its last read."""
+    """[reader, cell] -> the epoch of its last read. See `hazards.reader_row`."""
 
 
 @inline

@@ -19,10 +19,11 @@ def atom_table(gpu: Gpu, atoms: list[Atom]) -> np.ndarray:
     table = np.zeros(len(atoms), ATOM)
     for row, atom in zip(table, atoms, strict=True):
         row["m"], row["n"], row["k"] = atom.shape
+        row["m"] //= max(1, atom.threads // WARP_SIZE)  # a warp's share of a wgmma
         row["copies"], row["rule"] = atom.copies, summation(gpu, atom)
         for fragment, name in zip(row["fragments"], _OPERANDS, strict=True):
             fragment["type"], fragment["registers"] = atom.format(name).type, atom.registers(name)
-            if atom.threads <= WARP_SIZE:
+            if atom.threads <= WARP_SIZE or name != "b":
                 places = _places(atom, name)
                 fragment["count"], fragment["first_slot"] = len(places), atom.first_slot(name)
                 fragment["places"][: places.size] = places.ravel()
@@ -33,9 +34,9 @@ def _places(atom: Atom, operand: OperandName) -> np.ndarray:
     """[value, lane] -> row-major index in the operand, where each copy of the atom has a matrix of its own."""
     m, n, k = atom.shape
     strides, size = {"a": ((k, 1), m * k), "b": ((1, n), k * n)}.get(operand, ((n, 1), m * n))
-    in_copy = atom.coordinates(operand) @ strides
+    in_copy = atom.coordinates(operand)[:WARP_SIZE] @ strides
     places = np.empty((WARP_SIZE, in_copy.shape[1]), np.int32)
-    places[atom.lanes.table()] = in_copy[:, None] + size * np.arange(atom.copies)[:, None]
+    places[atom.lanes.table()[:WARP_SIZE]] = in_copy[:, None] + size * np.arange(atom.copies)[:, None]
     return places.T
 
 
@@ -43,17 +44,17 @@ def _places(atom: Atom, operand: OperandName) -> np.ndarray:
 def run_mma(i: Record, atom: Record, block: Record, registers: np.ndarray, operands: np.ndarray) -> None:
     m, n, k, fragments = atom.m, atom.n, atom.k, atom.fragments
     first_b = i.src + fragments[A].registers
-    _gather(registers, operands[i.src :], fragments[A], block.a)
-    _gather(registers, operands[first_b:], fragments[B], block.b)
-    _gather(registers, operands[first_b + fragments[B].registers :], fragments[C], block.c)
+    gather(registers, operands[i.src :], fragments[A], block.a)
+    gather(registers, operands[first_b:], fragments[B], block.b)
+    gather(registers, operands[first_b + fragments[B].registers :], fragments[C], block.c)
     for copy in range(atom.copies):
         a, b = as_matrix(block.a[copy * m * k :], m, k), as_matrix(block.b[copy * k * n :], k, n)
         accumulate(atom.rule, a, b, as_matrix(block.c[copy * m * n :], m, n), block.workspace)
-    _scatter(registers, operands[i.dst :], fragments[D], block.c)
+    scatter(registers, operands[i.dst :], fragments[D], block.c)
 
 
 @routine
-def _gather(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: np.ndarray) -> None:
+def gather(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: np.ndarray) -> None:
     """Where a fragment repeats its contents, the first copy counts."""
     kind, per_register = fragment.type, max(1, 32 // BITS[fragment.type])
     for value in range(fragment.count - 1, -1, -1):
@@ -63,7 +64,7 @@ def _gather(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: 
 
 
 @inline
-def _scatter(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: np.ndarray) -> None:
+def scatter(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: np.ndarray) -> None:
     kind, per_register = fragment.type, max(1, 32 // BITS[fragment.type])
     for value in range(fragment.count):
         register, shift = names[value // per_register], value % per_register * BITS[kind]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
+from warpsim.jit import Record
 from warpsim.program.instructions import Address, Instruction, Program, Register, Scalar, Uniform
 from warpsim.program.opcodes import Flag, Group, Op, Queue
 from warpsim.program.uniform import UNBOUNDED, ZERO
@@ -51,6 +52,12 @@ def describe(program: Program, instruction: Instruction) -> str:
         "" if instruction.guard is None else f"@{'!' * (Flag.NEGATE_GUARD in instruction.flags)}r{instruction.guard} "
     )
     return f"{guard}{mnemonic(instruction)} {', '.join(_operands(program, instruction))}".rstrip()
+
+
+def unmet(name: str, mbarrier: Record) -> str:
+    """What an mbarrier's open phase still lacks, to follow the instruction that waits for it."""
+    place = f"{name or 'the mbarrier'} at {int(mbarrier['address']):#x}"
+    return f" ({place} lacks {mbarrier['pending']} of {mbarrier['arrivals']} arrivals and {mbarrier['bytes']} bytes)"
 
 
 def mnemonic(i: Instruction) -> str:

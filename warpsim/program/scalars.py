@@ -16,6 +16,8 @@ MAX_SCALARS = COORDINATES + MAX_RANK
 
 RANK_SHIFT = 24
 """A shared address plus (rank + 1) << RANK_SHIFT is that address in the cluster's block of that rank, as from mapa."""
+WARPGROUP = 4
+"""Warps."""
 MAX_CLUSTER = 8
 MAX_MBARRIERS = 128
 """In one block."""

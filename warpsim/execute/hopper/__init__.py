@@ -1,0 +1,1 @@
+"""Hopper's operations: mbarriers, clusters, TMA and wgmma."""

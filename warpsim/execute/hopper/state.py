@@ -1,0 +1,68 @@
+"""What the blocks of a cluster share. A kernel without clusters has clusters of one block."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.execute.state import AGENTS, MAX_WARPS, SharedMemory
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.jit import Record, inline, record
+from warpsim.program.instructions import Program
+from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS, encode_scalars, encode_tensor_maps
+
+REGISTER_STEP = 8
+CLOCKS = (np.int64, (MAX_CLUSTER, AGENTS))  # what is known of each block's agents
+
+MBARRIER = record(
+    address=np.int64,
+    arrivals=np.int64,  # that end a phase
+    pending=np.int64,
+    bytes=np.int64,  # still expected; less than 0 if they came before they were announced
+    parity=np.int64,  # of the open phase
+    epoch=np.int64,  # likewise
+    gathered=CLOCKS,  # from all arrivals so far
+    released=CLOCKS,  # when the last phase ended
+)
+MEMBER = record(
+    mbarrier_count=np.int64,
+    known=CLOCKS,  # by any of its warps, of the other blocks
+    fenced=(np.int64, MAX_WARPS),  # the last epoch of each warp whose stores TMA and wgmma can see
+    cluster_arrivals=(np.int64, MAX_WARPS),
+    cluster_clock=(np.int64, AGENTS),
+    launch_registers=np.int64,
+    registers=(np.int64, MAX_WARPS),  # a thread
+)
+
+
+class Cluster(NamedTuple):
+    """Each array but the program's two tables has the rank as its first axis."""
+
+    blocks: np.ndarray
+    members: np.ndarray
+    mbarriers: np.ndarray
+    shared: SharedMemory
+    scalars: np.ndarray
+    tensor_maps: np.ndarray
+
+
+def make_cluster(program: Program, blocks: np.ndarray, shared: SharedMemory, registers_per_sm: int) -> Cluster:
+    members = np.zeros(len(blocks), MEMBER)
+    members["launch_registers"] = registers_per_sm // (program.warps * WARP_SIZE) // REGISTER_STEP * REGISTER_STEP
+    mbarriers = np.zeros((len(blocks), MAX_MBARRIERS), MBARRIER)
+    return Cluster(blocks, members, mbarriers, shared, encode_scalars(program), encode_tensor_maps(program))
+
+
+@inline
+def start_member(cluster: Cluster, block: Record) -> None:
+    member = cluster.members[block.rank]
+    for index in range(member.mbarrier_count):
+        block.first_epoch = max(block.first_epoch, cluster.mbarriers[block.rank, index].epoch)
+    member.mbarrier_count = 0
+    for number in range(block.warp_count):
+        member.cluster_arrivals[number], member.registers[number] = 0, member.launch_registers
+
+
+@inline
+def merge(clock: np.ndarray, other: np.ndarray) -> None:
+    for agent in range(AGENTS):
+        clock[agent] = max(clock[agent], other[agent])
