@@ -1,11 +1,17 @@
 """The errors that a user's input can cause."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 class WarpsimError(Exception):
     """The base of every error that a user's input can cause."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class LaunchError(WarpsimError):
@@ -14,6 +20,11 @@ class LaunchError(WarpsimError):
 
 class KernelFaultError(WarpsimError):
     """The running program did something undefined: a race, a wild access, a deadlock."""
+
+
+def printable(text: str) -> str:
+    """`text` with what a terminal would obey spelled out, as in `\\x1b`. Tabs and new lines stay."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """Files that ship with warpsim, and files that it writes."""
 
 import os
+import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,15 +16,27 @@ def bundled(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
+def check_writable(folder: Path) -> None:
+    """Refuses before a long run what `written_whole` would refuse after it."""
+    try:
+        existing = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise WarpsimError(f"cannot write in {folder}: {error.strerror}") from error
+
+
 @contextmanager
 def written_whole(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which then takes the place of `path`. A failure leaves `path` as it was."""
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target = Path(os.path.realpath(path))  # a link stays a link
+        if target.exists() and not target.is_file():
+            raise WarpsimError(f"cannot write {path}: it is a folder or a device, not a file")
+        draft = target.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+        target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            draft.replace(path)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

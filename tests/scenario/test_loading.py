@@ -1,7 +1,7 @@
 import pytest
 
-from warpsim import WarpsimError
-from warpsim.scenario.loading import load_scenario
+from warpsim import Scenario, WarpsimError
+from warpsim.scenario.loading import gpu_of, load_scenario
 
 CLEAN = """\
 gpu: h100
@@ -41,7 +41,10 @@ def load(tmp_path, monkeypatch):
         ("[128, 128, 32]", "128x128x32"),
         ("[128, 128, 32]", "128 X 128 X 32"),
         ("[128, 128, 32]", "{m: 128, n: 128, k: 32}"),
+        ("{m: 4096, n: 1000, k: 64}", "4096x1000x64"),
+        ("stages: 4\n", "stages: 4\ndata: Normal\n"),
         ("f16", "half"),
+        ("f16", "torch.float16"),
         ("f16", "FP16"),
         ("f16", "float16"),
         ("row", "row_major"),
@@ -68,12 +71,65 @@ def test_utf_16_is_read(load):
         ("128, 128, 32", "128, 128", "s.yaml:6: kernel.threadblock: should be 3 sizes, such as 128x128x32"),
         ("stages: 4", "stages: true", "should be a whole number"),
         ("k: 64}", "k: 64", "s.yaml:3: not valid YAML"),
+        ("  stages", "stages", "s.yaml:7: stages: unknown key; write stages under kernel"),
+        ("  stages", "\tstages", "indent with spaces, not tabs"),
+        ("4096", "4,096", "write 4096 or 4_096, not 4,096"),
+        ("m: 4096", "m:4096", "write a colon and a space"),
+        ("h100", "!!python/object/apply:print [1]", "s.yaml:1: YAML tags such as"),
+        ("h100", '"C:\\new\\a.yaml"', "has a control character; a backslash starts an escape"),
+        pytest.param("h100", "[" * 5000, "deeper than the limit of 16", id="nesting"),
+        pytest.param("h100", "h100 #" + "x" * 300_000, "larger than the limit of 262144 bytes", id="size"),
     ],
 )
 def test_a_mistake_is_blamed_on_its_line_and_key(load, clean, typed, message):
     with pytest.raises(WarpsimError) as error:
         load(CLEAN.replace(clean, typed))
     assert message in str(error.value)
+
+
+def test_all_of_a_files_mistakes_come_at_once(load):
+    with pytest.raises(WarpsimError) as error:
+        load(CLEAN.replace("h100", "h1000").replace("f16", "f61").replace("{m:", "{mm:") + "  stages: 5\nl2: hot\n")
+    blamed = [tuple(line.split(": ")[:2]) for line in str(error.value).splitlines()]
+    keys = {"gpu": 1, "problem.m": 2, "problem.mm": 2, "types.a": 3, "kernel.stages": 8, "l2": 9}
+    assert blamed == [(f"s.yaml:{line}", key) for key, line in keys.items()]
+
+
+def test_aliases_cannot_blow_a_file_up(load):
+    levels = [f"x{n}: &x{n} [{', '.join([f'*x{n - 1}'] * 9)}]" for n in range(1, 12)]
+    with pytest.raises(WarpsimError, match="past the limit"):
+        load("\n".join(["x0: &x0 1", *levels]))
+
+
+def test_another_encoding_is_named_as_the_cause(load):
+    with pytest.raises(WarpsimError, match="not UTF-8"):
+        load(CLEAN + "# 5 \N{MICRO SIGN}s", "cp1252")
+
+
+def test_a_scenario_made_in_python_is_refused_alike():
+    with pytest.raises(WarpsimError, match=r"^kernel\.stage: unknown key; did you mean stages\?$"):
+        Scenario(gpu="h100", kernel={"stage": 3})
+
+
+@pytest.mark.parametrize("name", ["H100", "NVIDIA H100 80GB HBM3", "{base: h100, SM: {Count: '1.32e2'}}"])
+def test_a_gpu_as_people_name_it(load, name):
+    gpu = gpu_of(load(CLEAN.replace("h100", name)))
+    assert (gpu.name, gpu.sm.count) == ("h100", 132)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "message"),
+    [
+        ("\n  base: h100\n  sm:\n    cuont: 2", "s.yaml:4: gpu.sm.cuont: unknown key; did you mean count?"),
+        ("\n  base: h101", "s.yaml:2: gpu.base: there is no model"),
+        ("{base: mine.yaml}", "mine.yaml:2: sm.count: should be a whole number"),
+    ],
+)
+def test_a_models_mistake_is_blamed_where_it_was_written(load, tmp_path, gpu, message):
+    (tmp_path / "mine.yaml").write_text("base: h100\nsm: {count: true}")
+    with pytest.raises(WarpsimError) as error:
+        gpu_of(load(CLEAN.replace("h100", gpu)))
+    assert str(error.value).startswith(message)
 
 
 def test_changes_leave_the_scenario_as_it_was(load):

@@ -4,6 +4,9 @@ import pytest
 
 import warpsim
 from warpsim import WarpsimError
+from warpsim.isa.formats import BF16, E4M3, E5M2, S4
+from warpsim.scenario.arrays import as_array, read_array
+from warpsim.scenario.operands import converted
 
 RANDOM = np.random.default_rng(0)
 A, B = (RANDOM.integers(-3, 4, shape).astype(np.float16) for shape in ((24, 32), (32, 16)))
@@ -44,6 +47,58 @@ def test_files_are_found_beside_the_scenario(tmp_path):
     np.testing.assert_array_equal(warpsim.run(tmp_path / "s.yaml", timing=None).output, PRODUCT)
 
 
+@pytest.mark.parametrize("save", [np.save, np.savez_compressed])
+@pytest.mark.parametrize("declared", [BF16, E4M3, E5M2], ids=str)
+def test_files_hold_the_floats_that_numpy_has_no_name_for(tmp_path, save, declared):
+    save(tmp_path / "a", A.astype(declared.dtype))
+    np.testing.assert_array_equal(read_array(next(tmp_path.iterdir()), "a", declared).astype(np.float16), A)
+
+
+def test_a_bf16_file_is_converted_and_not_reinterpreted(tmp_path):
+    np.save(tmp_path / "a.npy", A.astype(ml_dtypes.bfloat16))
+    np.testing.assert_array_equal(run(b=B, types={"a": "f16"}, data={"a": tmp_path / "a.npy"}).output, PRODUCT)
+
+
+@pytest.mark.parametrize(
+    ("write", "message"),
+    [
+        (lambda file: np.savez(file, A, B), "one called a; it has arr_0, arr_1"),
+        (lambda file: np.savetxt(file, A), "not a .npy or .npz file"),
+        (lambda file: (np.save(file, A), file.truncate(200)), "cannot read"),
+        (lambda file: np.save(file, A.astype(E4M3.dtype)), "which 8-bit float"),
+    ],
+)
+def test_a_bad_file_is_refused(tmp_path, write, message):
+    with (tmp_path / "a").open("wb") as file:
+        write(file)
+    with pytest.raises(WarpsimError, match=message):
+        run(b=B, data={"a": tmp_path / "a"})
+
+
+@pytest.mark.parametrize("name", ["float16", "float32", "int8", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_a_tensor_keeps_its_type_and_values(name):
+    torch = pytest.importorskip("torch")
+    tensor = torch.tensor(A.T, dtype=torch.float32, requires_grad=True).to(getattr(torch, name)).T
+    np.testing.assert_array_equal(as_array(tensor, "a"), A.astype(name), strict=True)
+
+
+def test_a_tensor_on_another_device_is_refused():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(WarpsimError, match=r"pass a\.cpu\(\)"):
+        run(torch.empty(24, 32, device="meta"), B)
+
+
+def test_an_overflow_is_noted():
+    a = A.astype(np.float32)
+    a[0, :2] = 1e5
+    assert any("2 of its values are too large" in note for note in run(a, B, types={"a": "f16"}).notes)
+
+
+def test_four_bits_hold_less_than_their_byte():
+    with pytest.raises(WarpsimError, match="from -8 to 7"):
+        converted(np.array([8], np.int8), S4, "a", [])
+
+
 def test_a_pickle_is_never_loaded(tmp_path):
     np.save(tmp_path / "a.npy", A.astype(object))
     with pytest.raises(WarpsimError, match=r"data\.a: cannot read"):
@@ -60,6 +115,7 @@ def test_a_wider_float_is_rounded_with_a_note():
     ("a", "keys", "message"),
     [
         (A.astype(int) * 100, {"types": {"a": "s8"}}, "don't fit s8"),
+        (A.astype(int) * 100_000, {"types": {"a": "f16"}}, "don't fit f16"),
         (A + 0.5, {"types": {"a": "s8"}}, "don't fit s8"),
         (A, {"problem": {"m": 24, "n": 16, "k": 64}}, r"a has shape \(24, 32\), and the problem needs \(24, 64\)"),
         (A[:0], {}, "no side of 0"),

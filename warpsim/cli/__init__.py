@@ -10,7 +10,7 @@ import warpsim
 from warpsim.cli.check import check
 from warpsim.cli.run import run
 from warpsim.cli.sweep import sweep
-from warpsim.errors import WarpsimError
+from warpsim.errors import WarpsimError, printable
 
 USER_ERROR = 2
 
@@ -33,11 +33,26 @@ def _options(
     """Simulate a GPU matrix kernel: its exact bits, its time, and why."""
 
 
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainFormatter())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("warpsim").setLevel(logging.INFO)
     try:
         app(prog_name="warpsim")
     except WarpsimError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(USER_ERROR)
+        _fail(str(error))
+    except OSError as error:  # such as a full disk behind standard output
+        _fail(printable(str(error)))
+    except MemoryError:
+        _fail("this machine has too little memory for the run: use --values none, --timing fast or a smaller problem")
+
+
+def _fail(message: str) -> None:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(USER_ERROR)

@@ -61,12 +61,12 @@ _FLAG_KEYS = {"m": ["problem.m"], "n": ["problem.n"], "k": ["problem.k"], "type"
 
 def parse_changes(changes: list[str] | None) -> dict[str, Any]:
     """Each value is read as YAML."""
-    from warpsim.documents import parse
+    from warpsim.yaml_text import parse_value
 
     parsed = {}
     for change in changes or ():
         key, _, value = change.partition("=")
         if not key or not value:
             raise WarpsimError(f"--set takes KEY=VALUE, such as kernel.stages=5, not {change!r}")
-        parsed[key] = parse(value, f"--set {key}")[0]
+        parsed[key] = parse_value(value, f"--set {key}")
     return parsed

@@ -90,7 +90,7 @@ def print_rows(frame: "pd.DataFrame", as_json: bool) -> None:
 
 def _parse_axes(axes: list[str]) -> dict[str, Any]:
     """The values are read as the items of a YAML list."""
-    from warpsim.documents import parse
+    from warpsim.yaml_text import parse_value
 
     parsed = {}
     for axis in axes:
@@ -99,6 +99,6 @@ def _parse_axes(axes: list[str]) -> dict[str, Any]:
             raise WarpsimError(f"--over takes KEY=VALUES, such as kernel.stages=3,4,5, not {axis!r}")
         if key in parsed:
             raise WarpsimError(f"{key} is swept twice")
-        items = parse(f"[{values}]", f"--over {key}")[0]
+        items = parse_value(f"[{values}]", f"--over {key}")
         parsed[key] = items[0] if len(items) == 1 and isinstance(items[0], list) else items
     return parsed

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ def gpu_names() -> list[str]:
     return sorted(path.stem for path in bundled("models").glob("*.yaml"))
 
 
-def load_gpu(spec: GpuSpec, folder: Path = Path()) -> Gpu:
+def load_gpu(spec: GpuSpec | Document, folder: Path = Path()) -> Gpu:
     """The model that a scenario's `gpu` key describes. Paths are relative to `folder`."""
     return spec if isinstance(spec, Gpu) else _document(spec, folder, MAX_BASES).validate(Gpu)
 
@@ -29,15 +30,31 @@ def _document(spec: Any, folder: Path, bases_left: int) -> Document:
     """A model laid over its bases, with its values apart from their sources."""
     if not bases_left:
         raise WarpsimError(f"GPU models extend one another in a circle, or more than {MAX_BASES} deep")
-    own = Document(lower_keys(spec)) if isinstance(spec, Mapping) else _read(str(spec), folder)
+    own = _written(spec, folder)
     sources: dict[str, str] = {}
     data = _values({key: value for key, value in own.data.items() if key != "base"}, "", sources)
     data = merged({"sources": sources}, data)
     if "base" in own.data:
-        data = merged(_document(own.data["base"], own.path.parent if own.path else folder, bases_left - 1).data, data)
+        data = merged(_base(own, folder, bases_left - 1), data)
     elif "sm" not in data:
         raise WarpsimError(own.blame(("base",), "name the GPU that these values change, such as 'base: h100'"))
-    return Document(data, own.path, own.lines)
+    return replace(own, data=data)
+
+
+def _base(own: Document, folder: Path, bases_left: int) -> dict[str, Any]:
+    """A user's own base is validated by itself, so that its mistakes are blamed on its file."""
+    spec = own.data["base"]
+    if isinstance(spec, Gpu):
+        return spec.model_dump()
+    folder = own.folder if own.path else folder
+    try:
+        written = _written(spec, folder)
+    except WarpsimError as error:
+        raise WarpsimError(own.blame(("base",), str(error))) from None
+    base = _document(written, folder, bases_left)
+    if base.folder != bundled("models"):
+        base.validate(Gpu)
+    return base.data
 
 
 def _values(data: Mapping[str, Any], prefix: str, sources: dict[str, str]) -> dict[str, Any]:
@@ -55,10 +72,15 @@ def _values(data: Mapping[str, Any], prefix: str, sources: dict[str, str]) -> di
     return values
 
 
-def _read(spec: str, folder: Path) -> Document:
-    if spec.lower().endswith((".yaml", ".yml")):
-        return Document.read(folder / spec)
-    return _read_bundled(_bundled_name(spec))
+def _written(spec: Any, folder: Path) -> Document:
+    """One model's own keys, without those of its base."""
+    if isinstance(spec, Document):
+        return spec
+    if isinstance(spec, Mapping):
+        return Document(lower_keys(spec))
+    if isinstance(spec, Path) or str(spec).lower().endswith((".yaml", ".yml")):
+        return Document.read(folder / str(spec))
+    return _read_bundled(_bundled_name(str(spec)))
 
 
 @functools.cache

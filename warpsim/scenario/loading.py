@@ -8,6 +8,8 @@ from typing import Any
 
 from warpsim.documents import Document, lower_keys, merged
 from warpsim.errors import WarpsimError
+from warpsim.hardware.catalogue import load_gpu
+from warpsim.hardware.model import Gpu
 from warpsim.scenario.schema import Scenario
 
 ScenarioLike = Scenario | Document | Mapping[str, Any] | str | os.PathLike[str]
@@ -18,9 +20,34 @@ def load_scenario(source: ScenarioLike, changes: Mapping[str, Any] | None = None
     if isinstance(source, Scenario) and not changes:
         return source
     document = scenario_document(source, changes)
-    scenario = document.validate(Scenario)
+    try:
+        scenario = document.validate(Scenario)
+    except WarpsimError as error:
+        raise WarpsimError("\n".join([*_gpu_mistakes(document), str(error)])) from None
     scenario._origin = document
     return scenario
+
+
+def gpu_of(scenario: Scenario) -> Gpu:
+    """The model that the scenario's `gpu` key describes."""
+    return _gpu(scenario.gpu, scenario._origin)
+
+
+def _gpu(spec: Any, document: Document) -> Gpu:
+    if isinstance(spec, Mapping):
+        return load_gpu(document.part("gpu", spec))
+    try:
+        return load_gpu(spec, document.folder)
+    except WarpsimError as error:
+        raise WarpsimError("\n".join(document.blame(("gpu",), line) for line in str(error).splitlines())) from None
+
+
+def _gpu_mistakes(document: Document) -> list[str]:
+    try:
+        _gpu(document.data.get("gpu", "h100"), document)
+    except WarpsimError as error:
+        return [str(error)]
+    return []
 
 
 def scenario_document(source: ScenarioLike, changes: Mapping[str, Any] | None = None) -> Document:
@@ -48,19 +75,21 @@ def _document(source: ScenarioLike) -> Document:
     )
 
 
-_SECTIONS = {name for name, field in Scenario.model_fields.items() if hasattr(field.default, "model_dump")}
+_SECTIONS = {name for name in Scenario.sections() if Scenario.model_fields[name].default is not None}
 """The keys under which everything may be commented out."""
+_SHORT_FOR = {"kernel": "name", "data": "distribution"}
+"""The sections that may be written as one word, and the key that the word stands for."""
 
 
 def _changed(document: Document, key: tuple[str, ...], value: Any) -> Document:
     data = document.data
     if key[0] == "gpu" and len(key) > 1 and not isinstance(data.get("gpu"), Mapping):
         data = data | {"gpu": {"base": data.get("gpu")}}
-    if key[0] == "kernel" and isinstance(data.get("kernel"), str):
-        data = data | {"kernel": {"name": data["kernel"]}}
+    if key[0] in _SHORT_FOR and isinstance(data.get(key[0]), str):
+        data = data | {key[0]: {_SHORT_FOR[key[0]]: data[key[0]]}}
     if key == ("kernel",) and isinstance(value, str):
         key = ("kernel", "name")
     for part in reversed(key):
         value = {part: value}
     lines = {written: line for written, line in document.lines.items() if written != key[: len(written)]}
-    return Document(merged(data, lower_keys(value)), document.path, lines)
+    return replace(document, data=merged(data, lower_keys(value)), lines=lines)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import FORMATS, Format
+from warpsim.isa.formats import FORMATS, S8, Format
+from warpsim.scenario.arrays import as_array, read_array
 from warpsim.scenario.schema import Data, Problem, Scenario, Types
 
 NAMES = ("a", "b", "c")
@@ -23,7 +24,7 @@ def given_operands(scenario: Scenario, **passed: Any) -> Arrays:
         if passed.get(name) is not None:
             arrays[name] = as_array(passed[name], name)
         elif path := getattr(scenario.data, name):
-            arrays[name] = _load(scenario, name, scenario.folder / path)
+            arrays[name] = _read(scenario, name, scenario.folder / path)
     for name, array in arrays.items():
         if array.ndim not in (2, 3) or not array.size:
             raise WarpsimError(
@@ -32,27 +33,12 @@ def given_operands(scenario: Scenario, **passed: Any) -> Arrays:
     return arrays
 
 
-def as_array(value: Any, name: str) -> np.ndarray:
-    try:
-        array = np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise WarpsimError(f"{name} is not an array of numbers: {error}") from None
-    if not np.can_cast(array.dtype, np.longdouble):
-        raise WarpsimError(f"{name} should hold real numbers, not {array.dtype}")
-    return array
-
-
-def _load(scenario: Scenario, name: str, path: Path) -> np.ndarray:
-    try:
-        stored = np.load(path, mmap_mode="r", allow_pickle=False)
-        if not isinstance(stored, np.ndarray):
-            stored = stored[stored.files[0] if len(stored.files) == 1 else name]
-    except Exception as error:  # NumPy reports a damaged file in many ways
-        raise WarpsimError(scenario.blame(f"data.{name}", f"cannot read {path} as a NumPy array: {error}")) from None
+def _read(scenario: Scenario, name: str, path: Path) -> np.ndarray:
     declared = getattr(scenario.types, name) or scenario.types.a
-    if stored.dtype.kind == "V" and declared and FORMATS[declared].bytes == stored.itemsize:
-        stored = stored.view(FORMATS[declared].dtype)  # .npy has no name for bf16 and fp8
-    return as_array(stored, str(path))
+    try:
+        return read_array(path, name, FORMATS.get(declared or ""))
+    except WarpsimError as error:
+        raise WarpsimError(scenario.blame(f"data.{name}", str(error))) from None
 
 
 def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
@@ -99,19 +85,34 @@ def shape_of(problem: Problem, name: str) -> tuple[int, ...]:
 
 def converted(array: np.ndarray, to: Format, name: str, notes: list[str]) -> np.ndarray:
     """`array` in the format `to`. Rounding is noted, and an integer that doesn't fit is an error."""
-    if array.dtype == to.dtype:
+    if array.dtype == to.dtype and to.bits >= 8:
         return array
     with warnings.catch_warnings(action="ignore"):
         result = array.astype(to.dtype)
-        exact = np.array_equal(result.astype(array.dtype), array, equal_nan=True)
-    if not to.is_float and not np.array_equal(result, array):
-        limits = np.iinfo(to.dtype)
-        raise WarpsimError(
-            f"{name} has values that don't fit {to}, which holds whole numbers from {limits.min} to {limits.max}"
-        )
-    if not exact:
-        notes.append(f"{name.upper()} was rounded from {array.dtype} to {to}.")
+        if not to.is_float:
+            _check_range(array, result, to, name)
+        elif not np.array_equal(result.astype(array.dtype), array, equal_nan=True):
+            overflows = np.count_nonzero(np.isfinite(array)) - np.count_nonzero(np.isfinite(result))
+            if overflows and array.dtype.kind in "iu":
+                raise WarpsimError(
+                    f"{name} has {overflows} integers that don't fit {to}: scale it, or use a wider type"
+                )
+            beyond = f" {overflows} of its values are too large for it, and are no longer finite." if overflows else ""
+            notes.append(f"{name.upper()} was rounded from {array.dtype} to {to}.{beyond}")
     return result
+
+
+def _check_range(array: np.ndarray, result: np.ndarray, to: Format, name: str) -> None:
+    lowest, highest = _range(to)
+    if not np.array_equal(result, array) or result.min(initial=0) < lowest or result.max(initial=0) > highest:
+        raise WarpsimError(
+            f"{name} has values that don't fit {to}, which holds whole numbers from {lowest} to {highest}"
+        )
+
+
+def _range(integer: Format) -> tuple[int, int]:
+    lowest = 0 if integer.dtype.kind == "u" else -(1 << integer.bits - 1)
+    return lowest, lowest + (1 << integer.bits) - 1
 
 
 def generated(data: Data, name: str, shape: tuple[int, ...], to: Format) -> np.ndarray:
@@ -124,11 +125,11 @@ def generated(data: Data, name: str, shape: tuple[int, ...], to: Format) -> np.n
 
 
 def _draw(random: np.random.Generator, distribution: str, count: int, to: Format) -> np.ndarray:
-    lowest = 0 if to.dtype.kind == "u" else -128
     if distribution == "ones":
         return np.ones(count)
+    lowest, highest = _range(to if to.bits <= 8 and not to.is_float else S8)
     if distribution == "integers":
-        return random.integers(max(lowest, -3), 4, count).astype(np.float32)
+        return random.integers(max(lowest, -3), min(highest, 3) + 1, count).astype(np.float32)
     if not to.is_float:
-        return random.integers(lowest, lowest + 256, count)
+        return random.integers(lowest, highest + 1, count)
     return random.standard_normal(count) if distribution == "normal" else random.uniform(-1, 1, count)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
 
 from warpsim.documents import Document, Section
 from warpsim.hardware.model import Gpu
@@ -22,6 +22,12 @@ class Problem(Section):
     n: Extent
     k: Extent
     batch: Annotated[Integer, Field(ge=1, le=65535)] = 1
+
+
+def _sizes_alone(problem: Any) -> Any:
+    if isinstance(problem, str | list | tuple):
+        return dict(zip("mnk", sides(3, "4096x4096x4096")(problem), strict=True))
+    return problem
 
 
 class Types(Section):
@@ -64,6 +70,10 @@ class Data(Section):
     c: Path | None = None
 
 
+def _distribution_alone(data: Any) -> Any:
+    return {"distribution": data} if isinstance(data, str) else data
+
+
 class Tracing(Section):
     """Which instructions the trace keeps, one by one."""
 
@@ -84,14 +94,14 @@ class Scenario(Section):
 
     gpu: Any
     """A name, a path to a model, or {base: h100, ...overrides}."""
-    problem: Problem | None = None
+    problem: Annotated[Problem | None, BeforeValidator(_sizes_alone)] = None
     types: Types = Types()
     layouts: Layouts = Layouts()
     kernel: Annotated[Kernel, BeforeValidator(_refuse_unread_name)] = Kernel()
     epilogue: Epilogue = Epilogue()
     l2: Annotated[str, one_of(["cold", "warm"])] = "cold"
     clock_mhz: Annotated[float, Field(ge=100, le=10_000)] | None = None
-    data: Data = Data()
+    data: Annotated[Data, BeforeValidator(_distribution_alone)] = Data()
     trace: Tracing = Tracing()
     sweep: Any = None
     """The points for `warpsim.sweep`."""
@@ -111,6 +121,15 @@ class Scenario(Section):
         scenario._assumptions = tuple(assumptions)
         return scenario
 
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_as_warpsim(cls, data: Any, handler: Any, info: ValidationInfo) -> Any:
+        """`Scenario(...)` raises a WarpsimError, as a file does."""
+        try:
+            return handler(data)
+        except ValidationError as error:
+            raise (info.context or Document({})).refusal(error) from None
+
     @property
     def notes(self) -> tuple[str, ...]:
         """What a run's report should say about the scenario."""
@@ -120,7 +139,7 @@ class Scenario(Section):
     @property
     def folder(self) -> Path:
         """What the scenario's paths are relative to."""
-        return self._origin.path.parent if self._origin.path else Path()
+        return self._origin.folder
 
     def blame(self, key: str, message: str) -> str:
         """`message`, headed by the file and line of the dotted `key`."""

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from warpsim.documents import as_word, whole_number
 from warpsim.errors import suggestion
 from warpsim.isa.formats import FORMATS
 
@@ -33,20 +34,12 @@ def one_of(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Be
     spellings |= {alias: name for name, others in (aliases or {}).items() for alias in others.split()}
 
     def validate(value: Any) -> str:
-        word = re.sub(r"[- ]", "_", str(getattr(value, "__name__", value)).strip().lower())
+        word = as_word(str(getattr(value, "__name__", value))).removeprefix("torch.")
         if word not in spellings:
             raise ValueError(f"{value!r:.60} is not known here; {suggestion(word, choices)}")
         return spellings[word]
 
     return BeforeValidator(validate)
-
-
-def _whole_number(value: Any) -> Any:
-    if isinstance(value, bool):
-        raise ValueError(f"should be a whole number, not {value}")
-    if isinstance(value, str) and re.fullmatch(r"\s*[\d.]+[eE]\+?\d\d?\s*", value):
-        return float(value)
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def sides(count: int, example: str) -> Callable[[Any], Any]:
@@ -67,7 +60,7 @@ def sides(count: int, example: str) -> Callable[[Any], Any]:
     return validate
 
 
-Integer = Annotated[int, BeforeValidator(_whole_number)]
+Integer = Annotated[int, BeforeValidator(whole_number)]
 Side = Annotated[Integer, Field(ge=1, le=1024)]
 Tile = Annotated[tuple[Side, Side, Side], BeforeValidator(sides(3, "128x128x32"))]
 TypeName = Annotated[str, one_of(FORMATS, _TYPE_ALIASES)]
