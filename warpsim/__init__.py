@@ -10,6 +10,7 @@ from warpsim.errors import WarpsimError
 
 if TYPE_CHECKING:
     from warpsim.api.gemm import matmul, run
+    from warpsim.api.loading import load
     from warpsim.api.result import Result
     from warpsim.explore.check import check
     from warpsim.explore.sweep import sweep
@@ -21,6 +22,7 @@ __all__ = [
     "Scenario",
     "WarpsimError",
     "check",
+    "load",
     "matmul",
     "plot_sweep",
     "run",
@@ -31,6 +33,7 @@ _HOMES = {
     "Result": "api.result",
     "Scenario": "scenario.schema",
     "check": "explore.check",
+    "load": "api.loading",
     "matmul": "api.gemm",
     "plot_sweep": "views.sweep_plot",
     "run": "api.gemm",

@@ -9,6 +9,7 @@ import numpy as np
 from warpsim.analysis.metrics import Metrics, kernel_seconds, launch_metrics, trace_metrics
 from warpsim.analysis.reference import Operands, OutputError, output_error
 from warpsim.engine.trace import Trace
+from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.isa.formats import FORMATS
@@ -32,11 +33,18 @@ class RunData:
     _operands: Operands | None = field(default=None)
 
     @property
+    def timed(self) -> Trace:
+        """The trace, for what cannot do without one."""
+        if self.trace is None:
+            raise WarpsimError("this run was not timed: run it again with detailed or fast timing")
+        return self.trace
+
+    @property
     def cycles(self) -> int | None:
         """SM cycles from the first instruction to the last."""
         return self.trace.cycles if self.trace else None
 
-    @property
+    @cached_property
     def seconds(self) -> float | None:
         """What a profiler would show, launch overhead included."""
         return kernel_seconds(self.trace, self.gpu) if self.trace else None

@@ -1,15 +1,27 @@
 """What `warpsim.run` returns."""
 
+import gzip
 import os
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warpsim.analysis.run_data import RunData
-from warpsim.api.storage import save
-from warpsim.errors import WarpsimError
+from warpsim.analysis.suggestions import Suggestion
+from warpsim.analysis.verdict import Verdict, diagnose
+from warpsim.api import storage
+from warpsim.api.advice import suggest
+from warpsim.api.shown import Shown
+from warpsim.files import written_whole
 from warpsim.program.instructions import Program
-from warpsim.views.terminal import as_text, report
+from warpsim.views import gallery
+from warpsim.views.html import as_document
+from warpsim.views.listing import listing_page
+from warpsim.views.page import Page, Picture
+from warpsim.views.perfetto import perfetto_json
+from warpsim.views.report import details, report, title
+from warpsim.views.terminal import as_text
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -18,17 +30,35 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Result(RunData):
-    """A run's output, time, metrics and trace. What the run was told to skip is None."""
+class Result(RunData, Shown):
+    """A run's output, time, metrics and trace. What the run was told to skip is None. Printing it gives the report."""
 
     _build_program: "Callable[[], Program] | None" = field(default=None)
+    _suffixes = (*Shown._suffixes, ".json", ".gz", ".npz")
 
-    @property
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """What bounds the kernel, and the evidence."""
+        return diagnose(self) if self.trace else None
+
+    @cached_property
+    def suggestions(self) -> list[Suggestion]:
+        """Up to three changes that make the kernel faster, best first. They are simulated on first use."""
+        return suggest(self, self.verdict.bound) if self.verdict else []
+
+    @cached_property
     def listing(self) -> str:
-        """The warp program, as text."""
-        if self._build_program is None:
-            raise WarpsimError("a loaded result keeps its program in trace.listing")
-        return str(self._build_program())
+        """The warp program, with what was counted at each instruction if the run was timed."""
+        if self.trace:
+            return as_text(listing_page(self.trace)).plain
+        return str(self._build_program()) if self._build_program else ""
+
+    def plot(self, kind: str = "timeline", *, sm: int | None = None, window: tuple[int, int] | None = None) -> "Figure":
+        """`timeline`, `blocks`, `occupancy`, `stalls` or `roofline`; or one SM's `warps`, `instructions` or `pipes`.
+
+        For the last three, `sm` is a traced SM and `window` is the cycles of the close-up.
+        """
+        return gallery.plot(self, kind, sm, window)
 
     def to_dict(self) -> dict[str, Any]:
         """What `warpsim run --json` prints."""
@@ -37,22 +67,39 @@ class Result(RunData):
             "seconds": self.seconds,
             "launch": asdict(self.launch),
             "metrics": self.metrics,
+            "verdict": asdict(self.verdict) if self.verdict else None,
             "output_sha256": self.output_sha256,
             "scenario": self.scenario.to_dict(),
             "notes": list(self.notes),
         }
 
-    def plot(self) -> "Figure":
-        """The timeline."""
-        from warpsim.views.timeline import plot_timeline
-
-        if self.trace is None:
-            raise WarpsimError("this run has no timing to plot: run it with timing='detailed'")
-        return plot_timeline(self.trace, f"{self.gpu.title}: {self.cycles:,} cycles")
-
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Writes the report's figures, D, the trace and the timeline, and returns their paths."""
-        return save(self, self.to_dict(), self.plot() if self.trace else None, Path(folder))
+        """Writes all that `warpsim.load` needs, with the HTML report, the plots and a Perfetto trace."""
+        folder, page = Path(folder), self._whole_page()
+        paths = storage.save(self, folder)
+        files = {"report.html": as_document(self._title(), page), "listing.txt": self.listing.encode(errors="replace")}
+        files |= {f"{block.name}.png": block.png for block in page if isinstance(block, Picture)}
+        for name, content in files.items():
+            with written_whole(folder / name) as draft:
+                draft.write_bytes(content)
+        perfetto = [self.export(folder / "perfetto.json.gz")] if self.trace else []
+        return [*paths, *(folder / name for name in files), *perfetto]
 
-    def __repr__(self) -> str:
-        return as_text(report(self))
+    def _title(self) -> str:
+        return title(self)
+
+    def _page(self) -> Page:
+        return report(self, self.verdict, self.suggestions)
+
+    def _whole_page(self) -> Page:
+        return [*self._page(), *details(self)]
+
+    def _write(self, path: Path, suffix: str) -> None:
+        if suffix == ".npz":
+            storage.write_trace(self, path)
+        elif suffix == ".json":
+            path.write_bytes(perfetto_json(self))
+        elif suffix == ".gz":
+            path.write_bytes(gzip.compress(perfetto_json(self), compresslevel=3, mtime=0))
+        else:
+            super()._write(path, suffix)

@@ -23,22 +23,20 @@ def run(
     changes: Changes = None,
     values: Values = ValuesChoice.MATRIX,
     timing: Timing = TimingChoice.DETAILED,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write D, the trace and the plots here.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write D, the traces, report.html and plots.")] = None,
     listing: Annotated[bool, typer.Option("--listing", help="Print the warp program after the report.")] = False,
     as_json: Json = False,
 ) -> None:
     """Run a scenario: its output bits, its time, and where the time went."""
     from rich.console import Console
 
-    from warpsim.views.terminal import report
-
     scenario = given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_, kernel=kernel)
     result = warpsim.run(scenario, values=chosen(values), timing=chosen(timing))
     if as_json:
         print(json.dumps(result.to_dict() | ({"listing": result.listing} if listing else {})))
     else:
-        Console().print(report(result))
+        Console().print(result, crop=False)
         if listing:
             print(f"\n{result.listing}")
     if out:
-        logging.getLogger("warpsim").info("Wrote %s", ", ".join(map(str, result.save(out))))
+        logging.getLogger("warpsim").info("Wrote %s: %s", out, ", ".join(path.name for path in result.save(out)))

@@ -22,7 +22,7 @@ from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.jit import specialise
 from warpsim.program.instructions import Program
-from warpsim.program.listing import describe
+from warpsim.program.listing import describe, remark
 from warpsim.progress import progress
 
 Process = Generator[simpy.Event, Any, None]
@@ -101,6 +101,7 @@ class Simulation:
             samples=samples,
             steps=steps,
             texts=np.array([describe(program, instruction) for instruction in program.instructions]),
+            notes=np.array([remark(instruction) for instruction in program.instructions]),
             events=events.copy(),
             events_complete=len(events) < len(machine.tables.events),
         )

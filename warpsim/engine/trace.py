@@ -41,6 +41,8 @@ class Trace:
     """For each instruction: its pipe, its phase, and what was counted at it on all SMs."""
     texts: np.ndarray
     """Each instruction as the listing prints it."""
+    notes: np.ndarray
+    """What each instruction is for, or where in the source it came from."""
     events: np.ndarray
     """Every issue on the traced SMs."""
     events_complete: bool
@@ -80,6 +82,7 @@ class Trace:
         return _frame(
             {
                 "instruction": self.texts,
+                "note": self.notes,
                 "phase": np.take(PHASE_NAMES, steps["phase"]),
                 "pipe": np.take(PIPE_NAMES, steps["pipe"]),
             }

@@ -60,6 +60,13 @@ def unmet(name: str, mbarrier: Record) -> str:
     return f" ({place} lacks {mbarrier['pending']} of {mbarrier['arrivals']} arrivals and {mbarrier['bytes']} bytes)"
 
 
+def remark(i: Instruction) -> str:
+    """What it is for, or the line that it came from."""
+    if not i.origin:
+        return i.note
+    return f"line {i.origin.line}: {i.origin.text}" + (f" ({i.origin.source})" if i.origin.source else "")
+
+
 def mnemonic(i: Instruction) -> str:
     name = _PTX_NAMES.get(i.op, i.op.name.lower())
     if i.atom:

@@ -1,0 +1,112 @@
+"""What a run's time went on: how busy each resource was, and how much of it was spent on nothing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from warpsim.analysis.run_data import RunData
+from warpsim.engine.trace import PHASE_NAMES, PIPE_NAMES, Trace
+from warpsim.hardware.model import SCHEDULERS
+from warpsim.layout.gemm import GemmShape
+
+TENSOR, SHARED, ISSUE, L2, DRAM = "tensor pipe", "shared memory", "instruction issue", "L2", "DRAM"
+PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED}
+MEMORIES = (L2, DRAM)
+
+
+def pipe_title(pipe: str) -> str:
+    return PIPE_TITLES.get(pipe, f"{pipe.upper()} pipe")
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Every fraction is of the whole run, launch overhead included, unless it says otherwise."""
+
+    run: RunData
+
+    @property
+    def trace(self) -> Trace:
+        return self.run.timed
+
+    @property
+    def seconds(self) -> float:
+        return self.run.metrics["gpu__time_duration.sum"] * 1e-9
+
+    @property
+    def sm_cycles(self) -> float:
+        """Of all SMs together."""
+        return self.run.metrics["gpc__cycles_elapsed.avg"] * self.trace.sm_count
+
+    @cached_property
+    def busy(self) -> dict[str, float]:
+        """By resource, as a fraction of its peak."""
+        metrics, pipes = self.run.metrics, zip(PIPE_NAMES, self.trace.samples[-1]["pipes"].tolist(), strict=True)
+        return {
+            pipe_title(pipe): cycles / self.sm_cycles / (1 if pipe == "lsu" else SCHEDULERS)
+            for pipe, cycles in pipes
+            if pipe != "control"
+        } | {
+            ISSUE: metrics["smsp__inst_executed.sum"] / self.sm_cycles / SCHEDULERS,
+            L2: metrics["l2_busy_pct"] / 100,
+            DRAM: metrics["dram__throughput.avg.pct_of_peak_sustained_elapsed"] / 100,
+        }
+
+    @property
+    def traffic(self) -> dict[str, float]:
+        """Bytes, read and written."""
+        totals = self.trace.samples[-1]
+        return {
+            name: float(totals[f"{name.lower()}_read_bytes"] + totals[f"{name.lower()}_write_bytes"])
+            for name in MEMORIES
+        }
+
+    @property
+    def overhead(self) -> float:
+        """Before the first instruction and after the last."""
+        return 1 - self.trace.cycles * self.trace.sm_count / self.sm_cycles
+
+    @property
+    def active(self) -> float:
+        """For how long the average SM has a block."""
+        return self.trace.active_cycles / self.sm_cycles
+
+    @property
+    def idle(self) -> float:
+        """For how long the average SM waits for the others to finish."""
+        return max(0.0, 1 - self.overhead - self.active)
+
+    @property
+    def phases(self) -> dict[str, float]:
+        """How the warps' time divides."""
+        return {name.replace("_", " "): self.run.metrics[f"{name}_pct"] / 100 for name in PHASE_NAMES}
+
+    @property
+    def math_pipe(self) -> str:
+        """The one that multiplies."""
+        if self.busy[TENSOR]:
+            return TENSOR
+        return max(map(pipe_title, ("fma", "fp16", "fp64")), key=self.busy.__getitem__)
+
+    @property
+    def tiles(self) -> GemmShape | None:
+        """How many of the block's tile cover a GEMM, along each side."""
+        return self.problem.tiles(self.tile) if self.problem and self.tile else None
+
+    @property
+    def tile(self) -> GemmShape | None:
+        threadblock = self.run.scenario.kernel.threadblock
+        return GemmShape(*threadblock) if threadblock else None
+
+    @property
+    def problem(self) -> GemmShape | None:
+        """As the kernel sees it: a column-major C swaps m and n."""
+        if not (problem := self.run.scenario.problem):
+            return None
+        shape = GemmShape(problem.m, problem.n, problem.k)
+        return shape.transpose() if self.run.scenario.layouts.c == "col" else shape
+
+    @property
+    def padding(self) -> float:
+        """The fraction of the multiply-adds that lie past the problem's edges."""
+        if not (self.problem and self.tile and self.tiles):
+            return 0.0
+        return 1 - self.problem.mnk / (self.tiles.mnk * self.tile.mnk)

@@ -1,0 +1,78 @@
+"""The changes to a kernel that are worth simulating, most promising first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from warpsim.analysis.resources import DRAM, L2, SHARED, Usage
+from warpsim.analysis.verdict import EPILOGUE, LATENCY, PADDING, PARTIAL_WAVE, SATURATED
+from warpsim.analysis.wording import setting
+
+Changes = dict[str, Any]
+"""Values for keys of `kernel`. None leaves the choice to warpsim."""
+
+RASTER = 8
+MOST_SLICES = 16
+LEAST_SIDE, LONGEST_SIDE = 16, 256
+_FOLLOW_THE_TILE: Changes = dict.fromkeys(("warp", "stages", "registers"))
+_FIRST_REMEDIES = {
+    PARTIAL_WAVE: ("split", "smaller"),
+    PADDING: ("smaller",),
+    EPILOGUE: ("smaller", "stages"),
+    LATENCY: ("stages", "split", "deeper"),
+    DRAM: ("raster", "larger"),
+    L2: ("larger", "raster"),
+    SHARED: ("larger",),
+}
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    changes: dict[str, Any]
+    """By dotted key."""
+    speedup: float
+    """Simulated: the time before the change, over the time after it."""
+    same_bits: bool
+    """Whether the changed kernel adds in the same order, and so gives the same output."""
+
+    def __str__(self) -> str:
+        changes = " ".join(f"{key}={setting(value)}" for key, value in self.changes.items())
+        return f"{self.speedup:.2f}x as fast with {changes}{'' if self.same_bits else ' (the bits may change)'}"
+
+
+def candidates(usage: Usage, bound: str) -> Iterator[tuple[str, Changes]]:
+    """(remedy, changes). Some will not launch, or will turn out to be the kernel as it is."""
+    yield from _repairs(usage)
+    first = _FIRST_REMEDIES.get(bound, ())
+    yield from sorted(_variations(usage), key=lambda item: first.index(item[0]) if item[0] in first else len(first))
+
+
+def _repairs(usage: Usage) -> Iterator[tuple[str, Changes]]:
+    """Settings that are seldom better than their defaults."""
+    yield "alignment", {"alignment": None, "registers": None}
+    yield "layout", {"shared_layout": None}
+    yield "padding", {"epilogue_padding": None}
+    yield "family", dict.fromkeys(type(usage.run.scenario.kernel).model_fields) | {"op": "wgmma"}
+    yield "instruction", {"instruction": None, "registers": None}
+
+
+def _variations(usage: Usage) -> Iterator[tuple[str, Changes]]:
+    kernel, tile, tiles = usage.run.scenario.kernel, usage.tile, usage.tiles
+    assert tile and tiles and kernel.stages
+    (m, n, k), slices = tile, kernel.split_k or 1
+    for remedy, sides in (
+        ("larger", (m, 2 * n) if m >= n else (2 * m, n)),
+        ("smaller", (m // 2, n) if m > n or tiles.m == 1 else (m, n // 2)),
+        ("smaller", (m, n // 2) if m > n or tiles.m == 1 else (m // 2, n)),
+    ):
+        if min(sides) >= LEAST_SIDE and max(sides) <= LONGEST_SIDE:
+            yield remedy, _FOLLOW_THE_TILE | {"threadblock": (*sides, k)}
+    yield "stages", {"stages": kernel.stages + (2 if usage.busy[usage.math_pipe] < SATURATED / 2 else 1)}
+    yield "raster", {"raster": RASTER if kernel.raster != RASTER else 1}
+    if slices > 1:
+        yield "split", {"split_k": slices // 2}
+    if usage.idle > 0.1 or usage.run.metrics["launch__waves_per_multiprocessor"] < 0.5:
+        room = usage.trace.sm_count // usage.run.launch.blocks
+        yield "split", {"split_k": min(slices * max(room, 2), MOST_SLICES, tiles.k)}
+    yield "deeper", _FOLLOW_THE_TILE | {"threadblock": (m, n, 2 * k)}
+    yield "stages", {"stages": kernel.stages - 1}

@@ -1,0 +1,66 @@
+"""Quantities and instructions, as sentences name them."""
+
+import re
+from collections.abc import Sequence
+
+STALL_MEANINGS = {
+    "selected": "issuing",
+    "not_selected": "ready, while another warp issues",
+    "wait": "a fixed latency",
+    "math_pipe_throttle": "a busy math pipe",
+    "mio_throttle": "a full queue to shared memory",
+    "lg_throttle": "a full queue to global memory",
+    "short_scoreboard": "data from shared memory",
+    "long_scoreboard": "data from global memory",
+    "barrier": "other warps, at a barrier",
+    "drain": "stores that must land first",
+    "gmma": "a wgmma to finish",
+    "dispatch_stall": "a conflict in dispatch",
+    "no_instruction": "the next instruction's fetch",
+    "branch_resolving": "a branch's target",
+    "membar": "a memory fence",
+    "sleeping": "a wake-up",
+}
+
+
+def stall_phrase(name: str) -> str:
+    return f"{name} ({STALL_MEANINGS[name]})" if name in STALL_MEANINGS else name
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
+
+
+def joined(parts: Sequence[object]) -> str:
+    """As "a, b and c"."""
+    *others, last = map(str, parts)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def amount(value: float, unit: str = "") -> str:
+    """Three figures, with a decimal prefix: 67.1 MB."""
+    for prefix, size in ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3):
+        if abs(value) >= 0.9995 * size:
+            return f"{value / size:.3g}{' ' * bool(unit)}{prefix}{unit}"
+    return f"{value:.3g} {unit}".rstrip()
+
+
+def microseconds(seconds: float) -> str:
+    return f"{seconds * 1e6:,.1f} us"
+
+
+def setting(value: object) -> str:
+    """A scenario's value, as `--set` takes it."""
+    if isinstance(value, list | tuple):
+        return "x".join(map(str, value))
+    return "null" if value is None else str(value)
+
+
+def mnemonic(instruction: str) -> str:
+    """The name in a line of the listing: "cp.async.b128.cg"."""
+    return next((word for word in instruction.split() if not word.startswith("@")), "")
+
+
+def operation(instruction: str) -> str:
+    """The mnemonic without its shape, types and what follows them: "cp.async"."""
+    return re.split(r"\.[a-z]+\d", mnemonic(instruction))[0]

@@ -1,0 +1,124 @@
+"""Opening what was stored. Every figure is served as it was written, and none is worked out again."""
+
+import json
+import os
+import zipfile
+from dataclasses import fields
+from pathlib import Path
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from warpsim.analysis.reference import Operands, OutputError
+from warpsim.analysis.suggestions import Suggestion
+from warpsim.analysis.verdict import Verdict
+from warpsim.api.result import Result
+from warpsim.api.storage import FORMAT_VERSION, OPERANDS, OUTPUT, SUMMARY, TRACE, digest
+from warpsim.api.sweep_file import read_sweep
+from warpsim.api.trace_file import from_arrays
+from warpsim.errors import WarpsimError
+from warpsim.hardware.occupancy import Launch
+from warpsim.isa.formats import FORMATS
+from warpsim.scenario.schema import Scenario
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_SUMMARY_BYTES = 1 << 26
+MAX_ARCHIVE_BYTES = {TRACE: 1 << 31, OPERANDS: 1 << 34}
+"""Once unpacked."""
+
+Record = TypeVar("Record", Launch, Verdict, Suggestion)
+
+
+def load(path: str | os.PathLike[str]) -> "Result | pd.DataFrame":
+    """A `Result` from the folder that `save` wrote or from its trace.npz alone, or a sweep from its CSV file."""
+    if not isinstance(path, str | os.PathLike):
+        raise WarpsimError(f"load takes a path, not {type(path).__name__}")
+    return load_result(Path(path)) if holds_result(Path(path)) else read_sweep(Path(path))
+
+
+def holds_result(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in (".json", ".npz")
+
+
+def load_result(path: Path) -> Result:
+    path = path / SUMMARY if path.is_dir() else path
+    try:
+        return _from_trace(path) if path.suffix.lower() == ".npz" else _from_folder(path)
+    except WarpsimError:
+        raise
+    except OSError as error:
+        raise WarpsimError(f"cannot read {error.filename or path}: {error.strerror or error}") from None
+    except Exception as error:  # JSON, zip and NumPy report a damaged file in many ways
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise WarpsimError(f"{path} is not a result that this warpsim can read: {cause}") from None
+
+
+def _from_trace(path: Path) -> Result:
+    arrays = _archive(path, TRACE)
+    return _result(_parsed(arrays["summary"].tobytes()), trace=from_arrays(arrays))
+
+
+def _from_folder(path: Path) -> Result:
+    with path.open("rb") as file:
+        summary, folder = _parsed(file.read(MAX_SUMMARY_BYTES)), path.parent
+    files, scenario, parts = summary["files"], summary["scenario"], dict[str, Any]()
+    for name in OUTPUT, OPERANDS, TRACE:
+        if name in files and digest(folder / name) != files[name]:
+            raise WarpsimError(f"{folder / name} is not the file that was saved with {path}: run again")
+    if TRACE in files:
+        parts["trace"] = from_arrays(_archive(folder / TRACE, TRACE))
+    if OUTPUT in files:
+        parts["output"] = _typed(np.load(folder / OUTPUT, allow_pickle=False), scenario["types"]["c"])
+    if OPERANDS in files:
+        a, b, c = (
+            _typed(array, scenario["types"][name]) for name, array in _archive(folder / OPERANDS, OPERANDS).items()
+        )
+        c = np.broadcast_to(c, (*a.shape[:2], b.shape[2]))
+        parts["_operands"] = Operands(a, b, c, scenario["epilogue"]["alpha"], scenario["epilogue"]["beta"])
+    return _result(summary, **parts)
+
+
+def _parsed(text: bytes) -> dict[str, Any]:
+    summary = json.loads(text)
+    if summary["format_version"] != FORMAT_VERSION:
+        raise ValueError(f"its format version is {summary['format_version']!r} and not {FORMAT_VERSION}, so upgrade")
+    return summary
+
+
+def _archive(path: Path, kind: str) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_ARCHIVE_BYTES[kind]:
+            raise WarpsimError(f"{path} unpacks to more than the limit of {MAX_ARCHIVE_BYTES[kind]} bytes")
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def _typed(array: np.ndarray, type_name: str) -> np.ndarray:
+    return array.view(FORMATS[type_name].dtype) if array.dtype.kind == "V" else array
+
+
+def _result(summary: dict[str, Any], **parts: Any) -> Result:
+    """The GPU stays plain data, with its keys as attributes, since a model's keys change between releases."""
+    result = Result(
+        scenario=Scenario.model_validate(summary["scenario"]),
+        gpu=json.loads(json.dumps(summary["gpu"]), object_hook=lambda keys: SimpleNamespace(**keys)),
+        launch=_record(Launch, summary["launch"] | {"grid": tuple(summary["launch"]["grid"])}),
+        notes=tuple(summary["notes"]),
+        **{name: summary[name] for name in ("family", "values", "timing")},
+        **parts,
+    )
+    vars(result).update(  # fills the cached properties
+        {name: summary[name] for name in ("seconds", "metrics", "output_sha256")},
+        error=summary["error"] and OutputError(**summary["error"]),
+        verdict=summary["verdict"] and _record(Verdict, summary["verdict"]),
+        suggestions=[_record(Suggestion, suggestion) for suggestion in summary["suggestions"]],
+        **({} if result.trace else {"listing": summary["listing"]}),
+    )
+    return result
+
+
+def _record(kind: type[Record], stored: dict[str, Any]) -> Record:
+    return kind(**{part.name: stored[part.name] for part in fields(kind) if part.name in stored})

@@ -1,0 +1,33 @@
+"""A run's plots by name. matplotlib is imported only when one is drawn."""
+
+from functools import partial
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from warpsim.analysis.run_data import RunData
+from warpsim.errors import WarpsimError, suggestion
+from warpsim.views.page import Picture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MODULES = {
+    **dict.fromkeys(("timeline", "blocks", "occupancy"), "timeline"),
+    **dict.fromkeys(("warps", "instructions", "pipes"), "sm"),
+    "stalls": "stalls",
+    "roofline": "roofline",
+}
+
+
+def plot(run: RunData, kind: str, sm: int | None = None, window: tuple[int, int] | None = None) -> "Figure":
+    if kind not in _MODULES:
+        raise WarpsimError(f"there is no plot called {kind!r}; {suggestion(str(kind), _MODULES)}")
+    of_one_sm = _MODULES[kind] == "sm"
+    if not of_one_sm and (sm, window) != (None, None):
+        raise WarpsimError(f"{kind} shows the whole run: sm and window are for warps, instructions and pipes")
+    draw = getattr(import_module(f"warpsim.views.plots.{_MODULES[kind]}"), f"plot_{kind}")
+    return draw(run, sm, window) if of_one_sm else draw(run)
+
+
+def picture(run: RunData, kind: str) -> Picture:
+    return Picture(kind, partial(plot, run, kind))

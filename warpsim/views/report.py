@@ -1,0 +1,123 @@
+"""A run's report: the verdict, what ran, and where the warps' time went."""
+
+from collections.abc import Iterator, Sequence
+
+from warpsim.analysis.resources import DRAM, L2, SHARED, TENSOR
+from warpsim.analysis.run_data import RunData
+from warpsim.analysis.suggestions import Suggestion
+from warpsim.analysis.verdict import Verdict
+from warpsim.analysis.wording import STALL_MEANINGS, microseconds, setting
+from warpsim.engine.trace import Trace
+from warpsim.engine.vocabulary import NOT_MODELLED
+from warpsim.views.gallery import picture
+from warpsim.views.listing import hottest_table, listing_page
+from warpsim.views.page import Facts, Heading, Page, Paragraph, Table, listed
+
+NOTABLY_BUSY = 0.25
+LEAST_STALL_SHARE = 0.005
+Rows = Iterator[tuple[str, str]]
+
+
+def title(run: RunData) -> str:
+    problem = run.scenario.problem
+    return f"{run.gpu.title}: {f'{problem.m} x {problem.n} x {problem.k}' if problem else run.family}"
+
+
+def report(run: RunData, verdict: Verdict | None, suggestions: Sequence[Suggestion]) -> Page:
+    facts = Facts([*_kernel_rows(run), *_output_rows(run), *_basis_rows(run), *listed("Note", run.notes)])
+    if not verdict:
+        return [facts]
+    return [
+        Paragraph(verdict.headline, "strong"),
+        Facts([*_time_rows(run, verdict), *listed("Evidence", verdict.evidence), *_advice_rows(run, suggestions)]),
+        facts,
+        *_stalls(run.timed),
+        picture(run, "timeline"),
+    ]
+
+
+def details(run: RunData) -> Page:
+    """What follows the report in a file of its own."""
+    if not run.trace:
+        return [Heading("Metrics"), _metrics(run)]
+    one_sm = [Heading("One SM"), *(picture(run, kind) for kind in ("warps", "instructions", "pipes"))]
+    return [
+        *(Heading("Stalls and roofline"), picture(run, "stalls"), picture(run, "roofline")),
+        *(one_sm if len(run.trace.events) else ()),
+        *(Heading("The instructions that warps waited for longest"), hottest_table(run.trace)),
+        *listing_page(run.trace),
+        *(Heading("Metrics"), _metrics(run)),
+    ]
+
+
+def _stalls(trace: Trace) -> Page:
+    stalls = trace.stalls
+    total = sum(stalls.values())
+    rows = [
+        [name, f"{cycles / stalls['selected']:.2f}", f"{cycles / total:.1%}", STALL_MEANINGS.get(name, "")]
+        for name, cycles in sorted(stalls.items(), key=lambda item: -item[1])
+        if cycles >= LEAST_STALL_SHARE * total
+    ]
+    return [
+        Table(("Warp state", "Cycles per issue", "Share", "Meaning"), "<>><", rows),
+        Paragraph(f"Not modelled: {', '.join(NOT_MODELLED)}.", "quiet"),
+    ]
+
+
+def _metrics(run: RunData) -> Table:
+    rows = [[name, f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"] for name, value in run.metrics.items()]
+    return Table(("Metric", "Value"), "<>", rows, folded=f"All {len(rows)} metrics")
+
+
+def _time_rows(run: RunData, verdict: Verdict) -> Rows:
+    rate = f", {run.tflops:.4g} TFLOP/s" if run.tflops else ""
+    yield "Time", f"{run.cycles:,} cycles, {microseconds(run.seconds or 0)} at {run.timed.clock_mhz:.0f} MHz{rate}"
+    if verdict.phases:
+        yield "Phases", ", ".join(f"{name} {share:.0%}" for name, share in verdict.phases.items())
+    shown = {
+        name: busy
+        for name, busy in sorted(verdict.busy.items(), key=lambda item: -item[1])
+        if busy >= NOTABLY_BUSY or name in (SHARED, L2, DRAM) or (name == TENSOR and busy)
+    }
+    yield "Busy", ", ".join(f"{name} {busy:.0%}" for name, busy in shown.items())
+
+
+def _advice_rows(run: RunData, suggestions: Sequence[Suggestion]) -> Rows:
+    if run.scenario.problem:
+        texts = [str(suggestion) for suggestion in suggestions] or ["None of the changes that were tried is faster."]
+        yield from listed("Simulated", texts)
+
+
+def _kernel_rows(run: RunData) -> Rows:
+    scenario, launch = run.scenario, run.launch
+    yield "GPU", run.gpu.title
+    if problem := scenario.problem:
+        types, layouts = scenario.types, scenario.layouts
+        sizes = f"{problem.m} x {problem.n} x {problem.k}" + (f", batch {problem.batch}" if problem.batch > 1 else "")
+        matrices = f"A {types.a} {layouts.a}, B {types.b} {layouts.b}, C {types.c} {layouts.c}"
+        yield "Problem", f"{sizes}; {matrices}, {types.accumulator} accumulators"
+        choices = scenario.kernel.model_dump(exclude_none=True).items()
+        yield "Kernel", ", ".join(f"{key} {setting(value)}" for key, value in choices)
+    block = f"{launch.threads} threads, {launch.registers} registers, {launch.shared_bytes} shared bytes"
+    yield (
+        "Launch",
+        f"grid {setting(launch.grid)}, {block}; {launch.blocks_per_sm} per SM, limited by {launch.limited_by}",
+    )
+    achieved = run.metrics.get("sm__warps_active.avg.pct_of_peak_sustained_active")
+    occupancy = ("" if achieved is None else f"{achieved:.1f}% achieved, ") + f"{launch.occupancy:.1%} theoretical"
+    yield "Occupancy", f"{occupancy}, {run.metrics['launch__waves_per_multiprocessor']:.2f} waves"
+
+
+def _output_rows(run: RunData) -> Rows:
+    if run.output_sha256:
+        yield "Output", f"sha256 {run.output_sha256}"
+    if error := run.error:
+        sample = f" on {error.rows} rows" if run.scenario.problem and error.rows < run.scenario.problem.m else ""
+        left_out = f"; {error.not_finite} elements are not finite" if error.not_finite else ""
+        figures = f"{error.relative:.2e} relative, {error.max_absolute:.3g} at most"
+        yield "Error", f"{figures}, against {error.reference}{sample}{left_out}"
+
+
+def _basis_rows(run: RunData) -> Rows:
+    if run.trace:
+        yield "Basis", run.gpu.timing_basis
