@@ -1,0 +1,130 @@
+"""Runs the cases of a folder that build.py made, on the GPU: `python FOLDER/record.py > recorded.jsonl`.
+
+A case with a `seed` gets the digest of its D. One without is timed by Nsight Compute, with a cold L2 and free clocks,
+as the median of three launches; with `cublas`, torch.matmul is timed beside it. Needs NumPy and ml_dtypes.
+"""
+
+import csv
+import ctypes
+import functools
+import itertools
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from recorded import DTYPES, digest, matrix, operands
+
+FOLDER = Path(__file__).resolve().parent
+LAUNCHES = 3
+METRICS = {
+    "cycles": "sm__cycles_active.max",
+    "nanoseconds": "gpu__time_duration.sum",
+    "instructions": "smsp__inst_executed.sum",
+    "registers": "launch__registers_per_thread",
+    "blocks": "launch__grid_size",
+}
+NCU = "ncu --csv --page raw --print-units base --cache-control all --clock-control none"
+
+Case = dict[str, Any]
+Launch = dict[str, float]
+
+
+class Call(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_int) for name in ("m", "n", "k", "slices", "launches")),
+        *((name, ctypes.c_double) for name in ("alpha", "beta")),
+        *((name, ctypes.c_void_p) for name in "abcd"),
+    )
+
+
+def multiply(case: Case, a: np.ndarray, b: np.ndarray, c: np.ndarray, launches: int) -> np.ndarray:
+    """The operands are as they lie in memory."""
+    scenario, d = case["scenario"], np.empty_like(c)
+    sizes, scalars = (scenario["problem"][side] for side in "mnk"), scenario["epilogue"]
+    pointers = (array.ctypes.data for array in (a, b, c, d))
+    call = Call(*sizes, scenario["kernel"].get("split_k", 1), launches, scalars["alpha"], scalars["beta"], *pointers)
+    if status := ctypes.CDLL(str(FOLDER / case["library"])).gemm(ctypes.byref(call)):
+        sys.exit(f"status {status} from {scenario}")
+    return d
+
+
+def output(case: Case) -> Case:
+    """A and B are multiplied by `scale`, a power of two."""
+    scenario = case["scenario"]
+    a, b, c = operands(scenario, case["seed"])
+    if "scale" in case:
+        a, b = ((x.astype(np.float64) * case["scale"]).astype(x.dtype) for x in (a, b))
+    a, b = (np.ascontiguousarray(x if scenario["layouts"][n] == "row" else x.T) for n, x in (("a", a), ("b", b)))
+    return case | {"sha256": digest(multiply(case, a, b, c, launches=1))}
+
+
+@functools.cache
+def _noise(type_name: str) -> np.ndarray:
+    return matrix(0, (1_000_003,), type_name)
+
+
+def launch_all(cases: list[Case]) -> None:
+    """What Nsight Compute watches."""
+    for case in cases:
+        (m, n, k), types = (case["scenario"]["problem"][side] for side in "mnk"), case["scenario"]["types"]
+        a, b, c = (np.resize(_noise(types[x]), shape) for x, shape in (("a", (m, k)), ("b", (n, k)), ("c", (m, n))))
+        multiply(case, a, b, c, LAUNCHES)
+        if case.get("cublas"):
+            _torch_matmul(a, b)
+
+
+def _torch_matmul(a: np.ndarray, b: np.ndarray) -> None:
+    """For a row-major A and a column-major B of a 16-bit type."""
+    import torch
+
+    element = torch.float16 if a.dtype == DTYPES["f16"] else torch.bfloat16
+    left, right = (torch.from_numpy(x.view(np.int16)).view(element).cuda() for x in (a, b))
+    for _ in range(LAUNCHES):
+        torch.matmul(left, right.T)
+    torch.cuda.synchronize()
+
+
+def timings(cases: list[Case]) -> Iterator[Case]:
+    command = [*NCU.split(), "--metrics", ",".join(METRICS.values()), sys.executable, __file__, "--launch"]
+    text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    rows = [row for row in csv.DictReader(line for line in text.splitlines() if line.startswith('"')) if row["ID"]]
+    for case in cases:
+        count = LAUNCHES * (2 if case["scenario"]["kernel"].get("split_k_mode") == "parallel" else 1)
+        timed, rows = case | _summary(rows[:count]), rows[count:]
+        if case.get("cublas"):
+            theirs = list(itertools.takewhile(lambda row: "gemm::kernel::" not in row["Kernel Name"], rows))
+            timed["cublas"], rows = _summary(theirs) | {"name": theirs[0]["Kernel Name"]}, rows[len(theirs) :]
+        yield timed
+
+
+def _summary(rows: list[dict[str, str]]) -> Case:
+    """The medians of each kernel of a call, and their sums."""
+    per_call = len(rows) // LAUNCHES
+    kernels = [
+        {
+            name: round(statistics.median(float(row[metric].replace(",", "")) for row in rows[first::per_call]))
+            for name, metric in METRICS.items()
+        }
+        for first in range(per_call)
+    ]
+    seconds = sum(kernel["nanoseconds"] for kernel in kernels) / 1e9
+    return {"cycles": sum(kernel["cycles"] for kernel in kernels), "seconds": seconds, "kernels": kernels}
+
+
+def main() -> None:
+    cases = json.loads((FOLDER / "cases.json").read_text())
+    timed = [case for case in cases if "seed" not in case]
+    if "--launch" in sys.argv:
+        return launch_all(timed)
+    for case in itertools.chain((output(case) for case in cases if "seed" in case), timings(timed)):
+        print(json.dumps({key: value for key, value in case.items() if key != "library"}), flush=True)
+    return None
+
+
+if __name__ == "__main__":
+    main()

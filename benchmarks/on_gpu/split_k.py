@@ -1,0 +1,77 @@
+"""Builds the recorder of tests/data/split_k/h100.jsonl: CUTLASS's parallel split-K and stream-K.
+
+python benchmarks/on_gpu/split_k.py CUTLASS FOLDER && python FOLDER/record.py > tests/data/split_k/h100.jsonl
+"""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from build import build
+
+# Types of A, D and the accumulators; B's layout; threadblock; warp; stages; alignment; mode; workspace.
+KERNELS = [
+    ("f16", "f16", "f32", "col", (128, 128, 32), (64, 64), 4, 8, "stream_k", None),
+    ("f16", "f16", "f16", "row", (128, 128, 32), (64, 64), 4, 8, "stream_k", None),
+    ("bf16", "f32", "f32", "col", (64, 64, 64), (32, 32), 3, 8, "stream_k", None),
+    ("f16", "f16", "f32", "col", (128, 256, 64), (64, 64), 3, 8, "stream_k", None),
+    ("f32", "f32", "f32", "row", (128, 128, 8), (32, 64), 2, 1, "stream_k", None),
+    ("f16", "f16", "f32", "col", (128, 128, 32), (64, 64), 4, 8, "parallel", "f32"),
+    ("f16", "f16", "f32", "row", (64, 128, 64), (32, 64), 3, 8, "parallel", "f16"),
+    ("f16", "f16", "f16", "col", (64, 64, 32), (32, 32), 4, 8, "parallel", "f16"),
+    ("f32", "f32", "f32", "row", (64, 64, 8), (32, 64), 2, 1, "parallel", "f32"),
+]
+# m, n, k and split_k
+CHECKED = {
+    "stream_k": [
+        (136, 120, 2056, 1), (256, 384, 1000, 1), (200, 264, 520, 3), (896, 1024, 1096, 1),
+        (1280, 1152, 1000, 1), (1544, 1536, 808, 1), (2048, 2048, 1024, 1), (3456, 3328, 616, 1), (64, 64, 64, 1),
+    ],
+    "parallel": [(136, 120, 2056, 5), (64, 256, 1024, 4), (200, 264, 520, 2), (8, 8, 4096, 32), (64, 64, 72, 7)],
+}  # fmt: skip
+TIMED = {
+    "stream_k": [
+        (128, 128, 8192, 1), (512, 512, 4096, 1), (64, 8192, 2048, 1), (512, 3072, 768, 1), (1280, 1152, 4096, 1),
+        (1536, 1536, 4096, 1), (2048, 2048, 2048, 1), (2176, 2176, 2048, 1), (1024, 1024, 4096, 2),
+    ],
+    "parallel": [
+        (128, 128, 8192, 32), (512, 512, 4096, 8), (64, 4096, 4096, 4), (1024, 1024, 4096, 2), (2048, 2048, 2048, 2),
+    ],
+}  # fmt: skip
+SUBNORMAL_SCALE = 2.0**-65  # of A and of B, which puts partial sums on both sides of f32's least normal number
+
+
+def scenario(kernel: tuple, m: int, n: int, k: int, split_k: int, alpha: float = 1, beta: float = 0) -> dict[str, Any]:
+    a, c, accumulator, layout, threadblock, warp, stages, alignment, mode, workspace = kernel
+    keys = {"op": "simt", "instruction": [1, 1, 1]} if a == "f32" else {"op": "mma", "instruction": [16, 8, 16]}
+    keys |= {"threadblock": threadblock, "warp": [*warp, threadblock[2]], "stages": stages, "alignment": alignment}
+    keys |= {"split_k": split_k, "split_k_mode": mode} | ({"workspace": workspace, "raster": 1} if workspace else {})
+    return {
+        "gpu": "h100",
+        "problem": {"m": m, "n": n, "k": k},
+        "types": {"a": a, "b": a, "c": c, "accumulator": accumulator},
+        "layouts": {"a": "row", "b": layout},
+        "kernel": keys,
+        "epilogue": {"alpha": alpha, "beta": beta},
+    }
+
+
+def cases() -> Iterator[dict[str, Any]]:
+    for kernel in KERNELS:
+        mode = kernel[-2]
+        for seed, sizes in enumerate(CHECKED[mode]):
+            yield {"scenario": scenario(kernel, *sizes, *((1, 0) if seed % 2 else (1.7, -0.6))), "seed": seed}
+        for sizes in TIMED[mode]:
+            yield {"scenario": scenario(kernel, *sizes)}
+    yield {"scenario": scenario(KERNELS[-1], 33, 67, 301, 3, 1.7, -0.6), "seed": 0}
+    for sizes in (896, 1024, 1096, 1), (1280, 1152, 1000, 1), (1024, 1024, 512, 4):
+        yield {"scenario": scenario(KERNELS[4], *sizes), "seed": 1, "scale": SUBNORMAL_SCALE}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cutlass", type=Path, help="CUTLASS 4.2: the folder above include/ and tools/")
+    parser.add_argument("folder", type=Path)
+    arguments = parser.parse_args()
+    build(list(cases()), arguments.cutlass, arguments.folder)

@@ -1,0 +1,95 @@
+"""Sweeps on real processes, which these tests start and kill."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+
+import pandas as pd
+import pytest
+
+import warpsim
+from warpsim.api.sweep_file import read_sweep
+from warpsim.explore.jobs import Job, Measurement, run_job
+
+SCENARIO = {
+    "gpu": "a100",
+    "problem": {"m": 256, "n": 256, "k": 1024},
+    "sweep": {"kernel.stages": [3, 32], "m": "64:1536:64"},
+}
+PATIENCE_SECONDS = 180
+
+
+@pytest.fixture(scope="module")
+def local():
+    return warpsim.sweep(SCENARIO, jobs=1)
+
+
+@pytest.fixture
+def start():
+    """Starts a module of Python's, and kills it when the test ends."""
+    with ExitStack() as stack:
+
+        def start(*arguments, **options):
+            process = stack.enter_context(subprocess.Popen([sys.executable, "-m", *map(str, arguments)], **options))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def command(tmp_path):
+    (tmp_path / "sweep.yaml").write_text(json.dumps(SCENARIO))
+    return ["warpsim", "sweep", tmp_path / "sweep.yaml", "--out", tmp_path / "rows.csv"]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def row_count(path):
+    return len(read_sweep(path)) if path.exists() else 0
+
+
+def test_a_worker_that_sees_other_files_refuses():
+    with pytest.raises(warpsim.WarpsimError, match="another version"):
+        run_job(Job(warpsim.Scenario(gpu="a100"), Measurement()), "0123")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+def test_the_command_resumes_on_all_cores(start, command, local, blow):
+    first = start(*command)
+    wait_until(lambda: row_count(command[-1]) >= 3)
+    first.send_signal(blow)
+    assert first.wait(PATIENCE_SECONDS) != 0
+    done = row_count(command[-1])
+    second = start(*command, stderr=subprocess.PIPE, text=True)
+    assert f"Resuming: {done} of 48" in second.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert done < 48
+    pd.testing.assert_frame_equal(read_sweep(command[-1]), local)
+
+
+@pytest.mark.slow
+def test_a_cluster_that_loses_a_worker_gives_the_local_rows(start, command, local, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    place = tmp_path / "scheduler.json"
+    loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", place
+    start("dask", "scheduler", "--port", 0, *loopback)
+    workers = [start("dask", "worker", "--nthreads", 1, "--no-nanny", *loopback) for _ in range(2)]
+    with distributed.Client(scheduler_file=str(place), timeout=PATIENCE_SECONDS) as client:
+        client.wait_for_workers(2, timeout=PATIENCE_SECONDS)
+        sweep = start(*command, "--scheduler", client.scheduler.address)
+        wait_until(lambda: row_count(command[-1]) >= 3)
+        assert all(client.processing().values())
+        workers[0].kill()
+        assert sweep.wait(PATIENCE_SECONDS) == 0
+        pd.testing.assert_frame_equal(read_sweep(command[-1]), local)
+        through_client = warpsim.sweep(SCENARIO, {"kernel.stages": [3], "m": [64, 128]}, client=client)
+        assert list(through_client["cycles"]) == list(local["cycles"][:2])

@@ -1,0 +1,138 @@
+"""A kernel as C++: the CUTLASS 4.2 type that warpsim's program for it follows."""
+
+import math
+from typing import Any
+
+from warpsim.isa.formats import FORMATS
+from warpsim.scenario.schema import Scenario
+
+VECTOR_BYTES = 16
+ELEMENTS = {
+    "f16": "cutlass::half_t",
+    "bf16": "cutlass::bfloat16_t",
+    "tf32": "cutlass::tfloat32_t",
+    "f32": "float",
+    "f64": "double",
+    "e4m3": "cutlass::float_e4m3_t",
+    "e5m2": "cutlass::float_e5m2_t",
+    "s8": "int8_t",
+    "u8": "uint8_t",
+    "s16": "int16_t",
+    "s32": "int32_t",
+}
+LAYOUTS = {"row": "cutlass::layout::RowMajor", "col": "cutlass::layout::ColumnMajor"}
+
+Keys = dict[str, Any]
+
+
+def cutlass_type(scenario: Scenario) -> str:
+    """C++ that defines `Gemm`, for a scenario with every choice filled in."""
+    return cutlass_source(scenario.to_dict())
+
+
+def cutlass_source(keys: Keys) -> str:
+    return "\n".join(_hopper(keys) if keys["kernel"]["op"] == "wgmma" else _universal(keys))
+
+
+def _universal(keys: Keys) -> list[str]:
+    kernel, types = keys["kernel"], keys["types"]
+    mode, slices = kernel.get("split_k_mode", "serial"), kernel.get("split_k", 1)
+    output = kernel["workspace"] if mode == "parallel" else types["c"]
+    op_class = {"mma": "TensorOp", "wmma": "WmmaTensorOp"}.get(kernel["op"], "Simt")
+    vector = 1 if op_class == "Simt" else min(kernel["alignment"], VECTOR_BYTES // FORMATS[output].bytes)
+    swizzle = (
+        "ThreadblockSwizzleStreamK" if mode == "stream_k" else f"GemmIdentityThreadblockSwizzle<{kernel['raster']}>"
+    )
+    saturates = kernel["op"] == "mma" and types["accumulator"] == "s32"
+    arguments = [
+        *(f"{ELEMENTS[types[matrix]]}, {LAYOUTS[keys['layouts'][matrix]]}" for matrix in "ab"),
+        f"{ELEMENTS[output]}, {LAYOUTS[keys['layouts'].get('c', 'row')]}",
+        f"{ELEMENTS[types['accumulator']]}, cutlass::arch::OpClass{op_class}, cutlass::arch::Sm{_arch(keys)}",
+        *("cutlass::gemm::GemmShape<{}, {}, {}>".format(*kernel[s]) for s in ("threadblock", "warp", "instruction")),
+        _linear_combination(output, vector, types["accumulator"]),
+        f"cutlass::gemm::threadblock::{swizzle}",
+        f"{kernel['stages']}, {kernel['alignment']}, {kernel['alignment']}",
+        f"cutlass::arch::OpMultiplyAdd{'Saturate' * saturates}",
+    ]
+    lines = _includes(*["arch/wmma.h"] * (kernel["op"] == "wmma"), "gemm/device/gemm_universal.h")
+    lines += _alias("Gemm", "cutlass::gemm::device::GemmUniversal", arguments)
+    if mode == "parallel":
+        return [*lines, f"// Run it in kGemmSplitKParallel mode with {slices} slices, and then:", *_reduction(keys)]
+    return lines + [f"// Run it in kGemm mode with {slices} slices."] * (slices > 1)
+
+
+def _arch(keys: Keys) -> int:
+    """The tag that selects the main loop and the instruction. It need not be the GPU's own architecture."""
+    kernel, a = keys["kernel"], keys["types"]["a"]
+    if kernel["op"] != "mma":
+        return 80 if kernel["stages"] > 2 else {"simt": 50, "wmma": 70 if a == "f16" else 75}.get(kernel["op"], 61)
+    shape = tuple(kernel["instruction"])
+    if a == "f64":
+        return 80 if shape == (8, 8, 4) else 90
+    if a in ("e4m3", "e5m2"):
+        return 89
+    return 70 if shape == (8, 8, 4) else 75 if kernel["stages"] == 2 and a in ("f16", "s8", "u8") else 80
+
+
+def _reduction(keys: Keys) -> list[str]:
+    types, workspace = keys["types"], keys["kernel"]["workspace"]
+    row = keys["problem"]["m" if keys["layouts"].get("c") == "col" else "n"]
+    vector = math.gcd(row, VECTOR_BYTES // max(FORMATS[workspace].bytes, FORMATS[types["c"]].bytes))
+    arguments = [
+        f"cutlass::MatrixShape<4, {32 * vector}>",
+        _linear_combination(types["c"], vector, types["accumulator"]),
+        f"cutlass::reduction::thread::ReduceAdd<{ELEMENTS[types['accumulator']]}, {ELEMENTS[workspace]}, {vector}>",
+    ]
+    return [
+        *_includes("reduction/device/reduce_split_k.h", "reduction/thread/reduction_operators.h"),
+        *_alias("ReductionKernel", "cutlass::reduction::kernel::ReduceSplitK", arguments),
+        "using Reduction = cutlass::reduction::device::ReduceSplitK<ReductionKernel>;",
+    ]
+
+
+def _linear_combination(output: str, vector: int, accumulator: str) -> str:
+    compute = ELEMENTS[accumulator]
+    return f"cutlass::epilogue::thread::LinearCombination<{ELEMENTS[output]}, {vector}, {compute}, {compute}>"
+
+
+def _hopper(keys: Keys) -> list[str]:
+    kernel, types, layouts = keys["kernel"], keys["types"], keys["layouts"]
+    fast = types["a"] in ("e4m3", "e5m2") and not kernel.get("promote_every")
+    architecture, accumulator = "cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp", ELEMENTS[types["accumulator"]]
+    output = f"{ELEMENTS[types['c']]}, {LAYOUTS[layouts.get('c', 'row')]}, {VECTOR_BYTES // FORMATS[types['c']].bytes}"
+    epilogue = [
+        f"{architecture}, Tile, Cluster",
+        f"cutlass::epilogue::collective::EpilogueTileAuto, {accumulator}, float",
+        output,
+        output,
+        f"cutlass::epilogue::TmaWarpSpecialized{'Cooperative' * (kernel['schedule'] == 'cooperative')}",
+    ]
+    main_loop = [
+        architecture,
+        *(f"{ELEMENTS[types[matrix]]}, {LAYOUTS[layouts[matrix]]}, {kernel['alignment']}" for matrix in "ab"),
+        f"{accumulator}, Tile, Cluster, cutlass::gemm::collective::StageCount<{kernel['stages']}>",
+        f"cutlass::gemm::KernelTmaWarpSpecialized{kernel['schedule'].title()}{'FP8FastAccum' * fast}",
+    ]
+    return [
+        *_includes("cutlass.h", *(f"{part}/collective/collective_builder.hpp" for part in ("gemm", "epilogue"))),
+        *_includes("gemm/device/gemm_universal_adapter.h", "gemm/kernel/gemm_universal.hpp"),
+        f"using Tile = {_cute_shape(kernel['threadblock'])};",
+        f"using Cluster = {_cute_shape([*kernel['cluster'], 1])};",
+        *_alias("Epilogue", "cutlass::epilogue::collective::CollectiveBuilder", epilogue, "::CollectiveOp"),
+        *_alias("Mainloop", "cutlass::gemm::collective::CollectiveBuilder", main_loop, "::CollectiveOp"),
+        "using Kernel = cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue>;",
+        "using Gemm = cutlass::gemm::device::GemmUniversalAdapter<Kernel>;",
+    ]
+
+
+def _cute_shape(sides: list[int]) -> str:
+    return f"cute::Shape<{', '.join(f'cute::Int<{side}>' for side in sides)}>"
+
+
+def _includes(*headers: str) -> list[str]:
+    return [f"#include <cutlass/{header}>" for header in headers]
+
+
+def _alias(name: str, template: str, arguments: list[str], member: str = "") -> list[str]:
+    *others, last = arguments
+    return [f"using {name} = {template}<", *(f"    {line}," for line in others), f"    {last}>{member};"]
