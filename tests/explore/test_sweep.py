@@ -50,7 +50,7 @@ def test_each_row_is_what_a_run_of_its_own_gives():
 
 def test_a_gpus_parameter_is_a_key_like_any_other():
     frame = sweep(SMALL, {"gpu.dram.latency_ns": [100, 1000]}, metrics=["launch__block_size"])
-    assert frame["cycles"][1] > 1.5 * frame["cycles"][0]
+    assert frame["seconds"][1] - frame["seconds"][0] > 800e-9
     assert list(frame["launch__block_size"]) == [128, 128]
 
 

@@ -102,7 +102,7 @@ def _label_cells(axes: Axes, cells: pd.DataFrame, middle: float) -> None:
 
 def _text(value: object) -> str:
     """Matplotlib would read what lies between two dollar signs as mathematics."""
-    return str(value).replace("$", r"\$")
+    return " ".join(str(value).split()).replace("$", r"\$")
 
 
 _KINDS = {"lines": _lines, "heatmap": _heatmap}
