@@ -7,6 +7,10 @@ from tests.recorded import cases, digest, operands
 
 FAMILIES = [
     "mma_multistage",
+    "mma_two_stage",
+    "wmma",
+    "dp4a",
+    "simt",
 ]
 SAMPLE_EVERY = 7  # no multiple of the number of kinds, so that the sample has them all
 

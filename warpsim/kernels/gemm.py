@@ -9,19 +9,21 @@ from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.isa.formats import FORMATS, Format
-from warpsim.layout.gemm import GemmShape
+from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand
 from warpsim.program.instructions import Program
 from warpsim.program.recipe import Recipe
 from warpsim.scenario.schema import Scenario, Types
 
 OUTPUT_TYPES = {"f32": ("f32", "f16", "bf16"), "f16": ("f16", "f32"), "f64": ("f64",), "s32": ("s32", "s8")}
 """What each accumulator type can be stored as."""
+USUAL_OPERANDS = {"simt": "f32", "dp4a": "s8", "dp2a": "s16"}
+FIRST_TENSOR_CORES = 70
 
 
 class Multiplicand(NamedTuple):
     """A or B, as a matrix of `extent` (m or n) by k."""
 
-    name: str
+    name: Operand
     format: Format
     extent: int
     k: int
@@ -41,7 +43,7 @@ class Multiplicand(NamedTuple):
         return self.extent * self.k * self.format.bytes
 
     def side(self, shape: GemmShape) -> int:
-        return shape.m if self.name == "a" else shape.n
+        return shape.to_coord().of(self.name)[0]
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,7 @@ class Gemm:
 
     scenario: Scenario
     gpu: Gpu
-    shape: GemmShape
-    batch: int
+    problem: BatchedGemmCoord
     a: Multiplicand
     b: Multiplicand
     c: Format
@@ -61,18 +62,25 @@ class Gemm:
     @classmethod
     def of(cls, scenario: Scenario, gpu: Gpu) -> "Gemm":
         assert scenario.problem
-        types = _complete_types(scenario.types)
+        types = _complete_types(scenario, gpu)
         scenario = scenario.model_copy(update={"types": Types(**types)})
         problem, layouts = scenario.problem, scenario.layouts
         assert problem
-        a = Multiplicand("a", FORMATS[types["a"]], problem.m, problem.k, layouts.a == "row")
-        b = Multiplicand("b", FORMATS[types["b"]], problem.n, problem.k, layouts.b == "col")
+        a = Multiplicand(Operand.A, FORMATS[types["a"]], problem.m, problem.k, layouts.a == "row")
+        b = Multiplicand(Operand.B, FORMATS[types["b"]], problem.n, problem.k, layouts.b == "col")
+        shape = GemmShape(problem.m, problem.n, problem.k)
         if transposed := layouts.c == "col":
-            a, b = b._replace(name="a"), a._replace(name="b")
-        shape = GemmShape(a.extent, b.extent, problem.k)
-        return cls(
-            scenario, gpu, shape, problem.batch, a, b, FORMATS[types["c"]], FORMATS[types["accumulator"]], transposed
-        )
+            shape, a, b = shape.transpose(), b._replace(name=Operand.A), a._replace(name=Operand.B)
+        extent = BatchedGemmCoord(*shape, problem.batch)
+        return cls(scenario, gpu, extent, a, b, FORMATS[types["c"]], FORMATS[types["accumulator"]], transposed)
+
+    @property
+    def shape(self) -> GemmShape:
+        return GemmShape(*self.problem.mnk())
+
+    @property
+    def batch(self) -> int:
+        return self.problem.batch
 
     def require(self, holds: object, key: str, message: str) -> None:
         """Refuses the kernel unless `holds`, and blames the scenario's dotted `key`."""
@@ -94,11 +102,14 @@ class Gemm:
         return {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
 
 
-def _complete_types(types: Types) -> dict[str, str]:
-    a = types.a or types.b or "f16"
+def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:
+    """Operands are f16, unless the kernel's family or a GPU without tensor cores calls for others."""
+    types, op = scenario.types, scenario.kernel.op or ("simt" if gpu.compute_capability < FIRST_TENSOR_CORES else "")
+    a = types.a or (types.b if op != "dp2a" else None) or USUAL_OPERANDS.get(op, "f16")
+    b = types.b or ("s8" if a in ("s16", "u16") else a)
     accumulator = types.accumulator or ("f64" if a == "f64" else "f32" if FORMATS[a].is_float else "s32")
     c = types.c or (a if FORMATS[a].is_float and FORMATS[a].bits == 16 else accumulator)
-    return {"a": a, "b": types.b or a, "c": c, "accumulator": accumulator}
+    return {"a": a, "b": b, "c": c, "accumulator": accumulator}
 
 
 class GemmKernel(Protocol):

@@ -10,6 +10,8 @@ from warpsim.isa.summation import Summation
 
 PADDING = -1
 
+Tf32Rounding = Literal["truncate", "half_ulp", "nearest_even"]
+
 
 class LinearCombination(NamedTuple):
     """D = alpha * accumulator + beta * C. The scalars are bit patterns of the `compute` type."""
@@ -45,5 +47,5 @@ class Recipe:
     passes: list[Pass]
     promotion_depth: int = 0
     """After this many entries of a pass's k, the sums are added to separate f32 totals and start again from zero."""
-    tf32_rounding: Literal["truncate", "half_ulp", "nearest_even"] = "truncate"
+    tf32_rounding: Tf32Rounding = "truncate"
     """What happens to f32 operands before the tensor core drops their low bits. `half_ulp` is added to finite ones."""

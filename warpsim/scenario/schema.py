@@ -12,6 +12,7 @@ from warpsim.scenario.spelling import Integer, LayoutName, Tile, TypeName, one_o
 
 MAX_EXTENT = 1 << 24
 MAX_TRACED_INSTRUCTIONS = 10_000_000
+OPS = ("simt", "dp4a", "dp2a", "wmma", "mma")
 
 Extent = Annotated[Integer, Field(ge=1, le=MAX_EXTENT)]
 Natural = Annotated[Integer, Field(ge=0, le=1 << 62)]
@@ -44,7 +45,7 @@ class Layouts(Section):
 
 
 class Kernel(Section):
-    op: Annotated[str, one_of(["mma"], {"mma": "tensorop tensor_op mma.sync"})] | None = None
+    op: Annotated[str, one_of(OPS, {"mma": "tensorop tensor_op mma.sync"})] | None = None
     instruction: Tile | None = None
     threadblock: Tile | None = None
     warp: Tile | None = None
@@ -54,6 +55,8 @@ class Kernel(Section):
     split_k: Annotated[Integer, Field(ge=1, le=1024)] | None = None
     registers: Annotated[Integer, Field(ge=16, le=1024)] | None = None
     shared_layout: Annotated[str, one_of(["swizzled", "padded", "plain"])] | None = None
+    tf32_rounding: Annotated[str, one_of(["nearest", "truncate"])] | None = None
+    """How f32 operands become tf32 for the tensor cores: as CUTLASS rounds them, or as Triton cuts them."""
     epilogue_padding: Annotated[Integer, Field(ge=0, le=256)] | None = None
 
 

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.formats import F32
 from warpsim.kernels.fragment_loads import vector_accesses
+from warpsim.kernels.fragment_stores import fragment_stores, places_in
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import emit_linear_combination
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config, output_vector
-from warpsim.kernels.universal.fragment_iterators import FragmentIterator
-from warpsim.kernels.universal.warp_mma import warp_corners
+from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.fragment_iterator import FragmentIterator
+from warpsim.kernels.universal.warp_mma import warp_origins
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.swizzle import Swizzle
@@ -40,9 +40,10 @@ class Epilogue:
     gemm: Gemm
     config: Config
     iterator: FragmentIterator
+    widest_vector: int
 
     def __post_init__(self) -> None:
-        unit = self.iterator.elements_per_access
+        unit = self.gemm.accumulator.per_register
         self.gemm.require(self.padding % unit == 0, "kernel.epilogue_padding", f"should be a multiple of {unit}")
 
     @property
@@ -66,11 +67,11 @@ class Epilogue:
     @cached_property
     def vector(self) -> int:
         """Elements in each thread's access to C and D."""
-        return math.gcd(output_vector(self.gemm, self.config.alignment), self.iterator.gather.shape[1])
+        return math.gcd(self.widest_vector, self.iterator.staging.shape[1])
 
     def staging_offsets(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """A lane that reads eight f32 does so in two halves, which CUTLASS permutes to keep them off the same banks."""
-        if self.gemm.accumulator == F32 and self.vector * F32.bytes == 2 * VECTOR_BYTES:
+        if self.iterator.permutes_columns and self.vector * self.gemm.accumulator.bytes == 2 * VECTOR_BYTES:
             columns = Swizzle(1, 2, 3)(columns)
         return (rows * (self.config.threadblock.n + self.padding) + columns) * self.gemm.accumulator.bytes
 
@@ -104,14 +105,14 @@ class Epilogue:
         count = self.thread_map.rows.shape[1]
         staged = [builder.registers(ceil_div(self.vector, self.gemm.accumulator.per_register)) for _ in range(count)]
         sources = [builder.registers(ceil_div(self.vector, self.gemm.c.per_register)) for _ in range(count)]
-        addresses, loads = self._store_addresses(builder), self._staging_loads(builder, staged)
-        for iteration, slots in enumerate(self.iterator.gather):
-            places = list(zip(self.output_rows(iteration).T, self.thread_map.columns.T, strict=True))
+        loads = self._staging_loads(builder, staged)
+        for iteration in self.iterator:
+            places = list(zip(self.output_rows(iteration.index).T, self.thread_map.columns.T, strict=True))
             if op.reads_source:
                 for registers, place in zip(sources, places, strict=True):
                     self._access(builder, Op.LOAD, registers, builder.tile_address(source, *place))
             builder.emit(barrier())
-            self._stage(builder, accumulators, slots, addresses)
+            self._stage(builder, accumulators, iteration)
             builder.emit(barrier(), *map(copy, loads))
             results = [
                 emit_linear_combination(builder, op, *pair, self.vector) for pair in zip(staged, sources, strict=True)
@@ -119,22 +120,25 @@ class Epilogue:
             for registers, place in zip(results, places, strict=True):
                 self._access(builder, Op.STORE, registers, builder.tile_address(d, *place))
 
-    def _store_addresses(self, builder: Builder) -> list[Address]:
-        """Where each access of a fragment goes in the staging tile. They are the same in every iteration."""
-        corners, places = warp_corners(self.config), self.iterator.staging[:, :: self.iterator.elements_per_access]
-        rows, columns = np.tile(places, (self.config.warps.mn, 1, 1)).T
-        first_row = corners["a"] // self.config.warp.m * self.warp_rows
-        return [
-            builder.shared_address(lanes) for lanes in self.staging_offsets(rows + first_row, columns + corners["b"])
-        ]
+    @cached_property
+    def fragment_offsets(self) -> np.ndarray:
+        """[thread, value of the fragment] -> its byte in the staging tile, which is the same in every iteration."""
+        origin = warp_origins(self.config)
+        rows, columns = np.tile(self.iterator.staging, (self.config.warps.mn, 1, 1)).T
+        return self.staging_offsets(rows + origin.m // self.config.warp.m * self.warp_rows, columns + origin.n).T
 
-    def _stage(
-        self, builder: Builder, accumulators: list[Register], slots: np.ndarray, addresses: list[Address]
-    ) -> None:
+    def fragment(self, iteration: FragmentIterator) -> np.ndarray:
+        """[value of the fragment] -> the accumulator that it comes from."""
+        values = np.arange(self.config.warp.mn // WARP_SIZE)
+        return iteration.load(values.reshape(-1, iteration.values_per_slot)).ravel()
+
+    def _stage(self, builder: Builder, accumulators: list[Register], iteration: FragmentIterator) -> None:
         element = self.gemm.accumulator
-        for access, address in zip(slots.reshape(len(addresses), -1), addresses, strict=True):
-            registers = tuple(accumulators[index // element.per_register] for index in access[:: element.per_register])
-            builder.emit(Instruction(Op.STORE, src=registers, width=len(access) * element.bytes, shared=address))
+        places = places_in(accumulators, element, len(accumulators) * element.per_register)
+        fragment, widest = [places[value] for value in self.fragment(iteration)], iteration.elements_per_access
+        builder.extend(
+            fragment_stores(builder, element, self.fragment_offsets, fragment, widest=widest * element.bytes)
+        )
 
     def _staging_loads(self, builder: Builder, staged: list[list[Register]]) -> list[Instruction]:
         element, loads = self.gemm.accumulator, list[Instruction]()

@@ -3,44 +3,48 @@
 from functools import cached_property
 
 from warpsim.errors import LaunchError
-from warpsim.hardware.occupancy import MAX_REGISTERS, MAX_THREADS, Launch, fit
+from warpsim.hardware.occupancy import Launch, fit
 from warpsim.hardware.tensor_cores import summation
-from warpsim.isa.formats import F16
+from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import scalar_bits
-from warpsim.kernels.universal.config import choose_atom, configure, output_vector
+from warpsim.kernels.universal.checks import check
+from warpsim.kernels.universal.cores.choice import choose_core
+from warpsim.kernels.universal.defaults import configure
 from warpsim.kernels.universal.epilogue import Epilogue
-from warpsim.kernels.universal.fragment_iterators import FragmentIteratorTensorOp
 from warpsim.kernels.universal.multistage import Multistage
-from warpsim.kernels.universal.operand_tiles import SharedTile, WarpRakedThreadMap, tensor_op_layout
+from warpsim.kernels.universal.operand_tiles import SharedTile
+from warpsim.kernels.universal.pipelined import Pipelined
+from warpsim.kernels.universal.registers import register_demand
 from warpsim.kernels.universal.tiling import BlockWork, Tiling
-from warpsim.kernels.universal.warp_mma import TensorOpMma, WarpPipeline
+from warpsim.kernels.universal.warp_mma import WarpPipeline
+from warpsim.layout.gemm import Operand
 from warpsim.program.builder import Builder, barrier, index_arithmetic
 from warpsim.program.instructions import Address, Instruction, Program, Register
 from warpsim.program.opcodes import Op
-from warpsim.program.recipe import LinearCombination, Pass, Recipe
+from warpsim.program.recipe import LinearCombination, Pass, Recipe, Tf32Rounding
 from warpsim.scenario.schema import Scenario
 
-# What nvcc 13.0 needs beside fragments and accumulators, from the recorded kernels' counts.
-BASE_REGISTERS = 22
-REGISTERS_PER_VECTOR = 2
-EPILOGUE_SETUP_INSTRUCTIONS = 130
+EPILOGUE_SETUP_INSTRUCTIONS = 130  # as nvcc 13.0 compiles it
+FIRST_CVT_TO_TF32 = 90  # the compute capability from which CUTLASS rounds to tf32 with an instruction
 
 
 class UniversalKernel:
-    family = "mma_multistage"
-
     def __init__(self, gemm: Gemm) -> None:
-        self.gemm, self.atom = gemm, choose_atom(gemm)
-        gemm.check_output_type()
-        self.config = config = configure(gemm, self.atom)
+        self.gemm, self.core = gemm, choose_core(gemm)
+        core, self.atom = self.core, self.core.atom
+        self.config = config = configure(core)
+        check(core, config)
+        self.family = core.family(config)
         self.tiling = Tiling(gemm, config)
-        self.mma = TensorOpMma(self.atom, config.warp)
+        self.mma = core.mma(config.warp)
         self.epilogue = Epilogue(
-            gemm, config, FragmentIteratorTensorOp(config.warp, config.instruction, gemm.accumulator)
+            gemm, config, core.fragment_iterator(config.warp), core.output_vector(config.alignment)
         )
-        a = SharedTile(gemm.a, config, tensor_op_layout(gemm.a, config), start=0)
-        self.tiles = [a, SharedTile(gemm.b, config, tensor_op_layout(gemm.b, config), start=a.end)]
+        a = SharedTile(gemm.a, config, core.layout(gemm.a, config), core.thread_map(gemm.a, config), start=0)
+        b = SharedTile(gemm.b, config, core.layout(gemm.b, config), core.thread_map(gemm.b, config), start=a.end)
+        self.tiles = [a, b]
+        self.demand = register_demand(core, config, self.tiles)
         self.first_slice = self._linear_combination(gemm.scenario.epilogue.beta)
         self.later_slices = self._linear_combination(1)
         self.launch = self._launch()
@@ -48,16 +52,36 @@ class UniversalKernel:
     @property
     def scenario(self) -> Scenario:
         given = self.gemm.scenario
-        return given.model_copy(update={"kernel": self.config.as_scenario(given.kernel)})
+        kernel = self.config.as_scenario(given.kernel)
+        if self._converts_to_tf32:
+            kernel = kernel.model_copy(update={"tf32_rounding": given.kernel.tf32_rounding or "nearest"})
+        return given.model_copy(update={"kernel": kernel})
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        spilled = self.demand.spilled
+        note = f"the kernel would spill about {spilled} registers a thread, which is not timed: use a smaller warp tile"
+        return (note,) if spilled and not self.gemm.scenario.kernel.registers else ()
+
+    @property
+    def _converts_to_tf32(self) -> bool:
+        return self.atom.a == TF32 and self.gemm.a.format == F32
+
+    @property
+    def tf32_rounding(self) -> Tf32Rounding:
+        if not self._converts_to_tf32 or self.gemm.scenario.kernel.tf32_rounding == "truncate":
+            return "truncate"
+        return "nearest_even" if self.gemm.gpu.compute_capability >= FIRST_CVT_TO_TF32 else "half_ulp"
 
     @cached_property
     def recipe(self) -> Recipe:
-        gemm = self.gemm
+        gemm, mma = self.gemm, self.mma
         passes = [
             Pass(self.tiling.k_order(n), self.later_slices if n else self.first_slice)
             for n in range(self.tiling.tiles.k)
         ]
-        return Recipe(gemm.a.format, gemm.b.format, gemm.c, summation(gemm.gpu, self.atom), passes)
+        a, b, rule = mma.format(Operand.A), mma.format(Operand.B), summation(gemm.gpu, self.atom)
+        return Recipe(a, b, gemm.c, rule, passes, tf32_rounding=self.tf32_rounding)
 
     @cached_property
     def program(self) -> Program:
@@ -66,33 +90,26 @@ class UniversalKernel:
         for name, size in ("a", gemm.a.bytes), ("b", gemm.b.bytes), ("c", output_bytes), ("d", output_bytes):
             builder.buffer(name, gemm.batch * size)
         work = self.tiling.emit(builder)
-        warp = WarpPipeline(builder, self.config, self.mma, self.tiles)
-        Multistage(builder, self.config, warp, work, gemm.gpu).emit()
+        warp = WarpPipeline(builder, self.config, self.mma, self.tiles, self.tf32_rounding)
+        if self.config.stages == 2:
+            Pipelined(builder, self.config, warp, work, self.core.loop_plan(self.config)).emit()
+        else:
+            Multistage(builder, self.config, warp, work, gemm.gpu).emit()
         self._emit_epilogue(builder, work, warp.accumulators)
         return builder.finish(self.launch.shared_bytes)
 
     def _launch(self) -> Launch:
         shared_bytes = max(self.tiles[-1].end, self.epilogue.shared_bytes)
-        registers = self.gemm.scenario.kernel.registers or self._estimate_registers()
+        registers = self.gemm.scenario.kernel.registers or self.demand.registers
         try:
             return fit(self.gemm.gpu, self.config.threads, registers, shared_bytes, self.tiling.grid)
         except LaunchError as error:
             raise LaunchError(self.gemm.scenario.blame("kernel", str(error))) from None
 
-    def _estimate_registers(self) -> int:
-        """ptxas fits pointers into whatever is left, but accumulators and fragments that don't fit would spill."""
-        values = (self.mma.registers("c") + 2 * (self.mma.registers("a") + self.mma.registers("b"))) * max(
-            1, self.atom.a.bits // 32
-        )
-        if values + BASE_REGISTERS > MAX_REGISTERS or self.config.threads > MAX_THREADS:
-            return values + BASE_REGISTERS
-        vectors = sum(len(WarpRakedThreadMap(tile.matrix, self.config).vectors) for tile in self.tiles)
-        return min(values + BASE_REGISTERS + REGISTERS_PER_VECTOR * vectors, MAX_REGISTERS)
-
     def _linear_combination(self, beta: float) -> LinearCombination:
         """Which product nvcc 13.0 fuses, and whether CUTLASS clamps, both depend on whether it works on vectors."""
         gemm, compute = self.gemm, self.gemm.accumulator
-        single = output_vector(gemm, self.config.alignment) == 1
+        single = self.core.output_vector(self.config.alignment) == 1
         beta_bits = scalar_bits(gemm, "beta", beta, compute)
         return LinearCombination(
             accumulator=compute.type,

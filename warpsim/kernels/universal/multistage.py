@@ -5,7 +5,7 @@ from copy import copy
 from warpsim.hardware.model import Gpu
 from warpsim.kernels.scheduling import Timeline, mingle
 from warpsim.kernels.universal.config import VECTOR_BYTES, Config
-from warpsim.kernels.universal.operand_tiles import GlobalTile, SharedTile, WarpRakedThreadMap
+from warpsim.kernels.universal.operand_tiles import GlobalTile, MainLoop, SharedTile
 from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.kernels.universal.warp_mma import WarpPipeline
 from warpsim.layout.gemm import ceil_div
@@ -25,19 +25,14 @@ VECTOR_CYCLES = 24  # the chain from a mask to a predicate
 BARRIER_CYCLES = 24
 
 
-class Multistage:
+class Multistage(MainLoop):
     def __init__(self, builder: Builder, config: Config, warp: WarpPipeline, work: BlockWork, gpu: Gpu) -> None:
-        self.builder, self.config, self.warp, self.work, self.gpu = builder, config, warp, work, gpu
-        # The partial tile comes first, so that the loop only ever meets whole tiles.
-        self.k_left = ((work.depth - 1) % config.threadblock.k + 1).named("k_left")
-        addresses = {buffer.name: buffer.address for buffer in builder.buffers}
-        self.sources = [GlobalTile(builder, t.matrix, addresses[t.matrix.name], work, self.k_left) for t in warp.tiles]
-        self.stages = [builder.variable(f"{tile.matrix.name}.write") for tile in warp.tiles]
+        super().__init__(builder, config, warp.tiles, work)
+        self.warp, self.gpu = warp, gpu
         self.vectors = [self._vectors(*parts) for parts in zip(warp.tiles, self.sources, self.stages, strict=True)]
 
     def emit(self) -> None:
-        builder, depth = self.builder, self.config.threadblock.k
-        tiles_left = ((self.work.depth + (depth - 1)) // depth).named("tiles_left")
+        builder, tiles_left = self.builder, self.count_tiles()
         self._prologue()
         builder.phase = Phase.MAIN_LOOP
         top = builder.place(Label())
@@ -54,7 +49,7 @@ class Multistage:
         builder.extend(index_arithmetic(setup, "thread offsets and predicates", chain_every=3))
         for stage in range(self.config.stages - 1):
             builder.extend(map(copy, copies))
-            builder.extend(self._next_tile(after_partial=stage == 0))
+            builder.extend(self.next_tile(after_partial=stage == 0))
             builder.emit(commit(Queue.CP_ASYNC))
         builder.extend(self.warp.clear())
         builder.emit(wait(Queue.CP_ASYNC, self.config.stages - 2), barrier(), *self.warp.load(0))
@@ -72,7 +67,7 @@ class Multistage:
             self._copy(plan, step)
         self._copy(plan, steps - 1)
         plan.skip_to((steps - 1) * each - 1)
-        turn = [*self.warp.next_stage(), *self._next_tile(after_partial=False), commit(Queue.CP_ASYNC)]
+        turn = [*self.warp.next_stage(), *self.next_tile(after_partial=False), commit(Queue.CP_ASYNC)]
         plan.add([*turn, wait(Queue.CP_ASYNC, self.config.stages - 2), barrier()], BARRIER_CYCLES)
         plan.fit(spare=BARRIER_CYCLES)
         plan.add([], BARRIER_CYCLES)
@@ -87,17 +82,9 @@ class Multistage:
             for vector in vectors[step * size : (step + 1) * size]:
                 plan.add([copy(instruction) for instruction in vector], max(VECTOR_CYCLES, 2 * len(vector)))
 
-    def _next_tile(self, after_partial: bool) -> list[Instruction]:
-        k_left, depth = self.k_left, self.config.threadblock.k
-        return [
-            *(source.advance(k_left if after_partial else depth) for source in self.sources),
-            k_left.assign(Op.UMAD, k_left, -1, self.work.depth) if after_partial else k_left.advance(-depth),
-            *(tile.next_stage(stage) for tile, stage in zip(self.warp.tiles, self.stages, strict=True)),
-        ]
-
     def _vectors(self, tile: SharedTile, source: GlobalTile, stage: Value) -> list[list[Instruction]]:
         """For each of a thread's vectors, the instructions that copy it. Only a 16-byte copy can bypass L1."""
-        matrix, threads = tile.matrix, WarpRakedThreadMap(tile.matrix, self.config)
+        matrix, threads = tile.matrix, tile.thread_map
         width = self.config.alignment * matrix.format.bytes
         flags = Flag.PREFETCH_LINE | (Flag.BYPASS_L1 if width == VECTOR_BYTES else Flag.NONE)
         vectors = []

@@ -1,28 +1,15 @@
-"""A block's tiles of A and B: where they lie in shared memory, and which thread moves which piece there."""
+"""A block's tiles of A and B: where the next one lies in global memory, and where it goes in shared memory."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.formats import F64
 from warpsim.kernels.gemm import Multiplicand
 from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.thread_maps import ThreadMap
 from warpsim.kernels.universal.tiling import BlockWork
-from warpsim.layout.cute import Layout
-from warpsim.layout.gemm import ceil_div, round_up
-from warpsim.layout.swizzle import (
-    LINE_BITS,
-    VECTOR_BITS,
-    SwizzledLayout,
-    TileLayout,
-    pitch_linear,
-    tensor_op_multiplicand,
-)
+from warpsim.layout.gemm import round_up
+from warpsim.layout.swizzle import LINE_BITS, TileLayout
 from warpsim.program.builder import Builder, Operand, Value
 from warpsim.program.instructions import Address, Instruction
 from warpsim.program.opcodes import Op
@@ -37,6 +24,7 @@ class SharedTile:
     matrix: Multiplicand
     config: Config
     layout: TileLayout
+    thread_map: ThreadMap
     start: int
 
     def offsets(self, x: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
@@ -47,7 +35,7 @@ class SharedTile:
     def stage_bytes(self) -> int:
         """From an element to its place in the next stage."""
         step = int(self.offsets(0, self.config.threadblock.k)) - self.start
-        return step - step % LINE_BYTES if isinstance(self.layout, SwizzledLayout) else step
+        return step - step % LINE_BYTES if self.config.shared_layout == "swizzled" else step
 
     @property
     def end(self) -> int:
@@ -55,61 +43,6 @@ class SharedTile:
 
     def next_stage(self, stage: Value) -> Instruction:
         return stage.assign(Op.URING, stage, self.stage_bytes, self.config.stages * self.stage_bytes)
-
-
-def tensor_op_layout(matrix: Multiplicand, config: Config) -> TileLayout:
-    """Crosswise for a K-major operand and Congruous for the other kind, unless the scenario asks for no swizzle."""
-    element, x, depth = matrix.format, matrix.side(config.threadblock), config.threadblock.k
-    if config.shared_layout != "swizzled":
-        padding = VECTOR_BITS // element.bits if config.shared_layout == "padded" else 0
-        if not matrix.k_major:
-            return pitch_linear(x, config.stages * depth, padding)
-        return Layout(((depth, config.stages), x), ((1, x * (depth + padding)), depth + padding))
-    crosswise = math.gcd(matrix.pitch_linear(x, depth)[0], LINE_BITS // element.bits)
-    # Without ldmatrix, the lanes of one access read four rows of 32 bytes instead of eight rows of 16.
-    by_lane = element == F64 or (element.bits == 32 and not matrix.k_major)
-    unit_bits = min(2 * VECTOR_BITS, crosswise * element.bits) if by_lane else VECTOR_BITS
-    return tensor_op_multiplicand(element.bits, crosswise, *matrix.pitch_linear(x, config.stages * depth), unit_bits)
-
-
-class Access(NamedTuple):
-    """One instruction's worth of a tile: each thread's first element, and whether the thread takes part."""
-
-    contiguous: np.ndarray
-    strided: np.ndarray
-    active: np.ndarray
-
-
-@dataclass(frozen=True)
-class WarpRakedThreadMap:
-    """A warp's access is a patch up to 128 bytes wide, and each warp takes its own band of patches."""
-
-    matrix: Multiplicand
-    config: Config
-
-    @property
-    def vector(self) -> int:
-        """Neighbouring elements that go to one thread. A low alignment takes them in several accesses."""
-        return self.config.alignment if self.matrix.format == F64 else VECTOR_BYTES // self.matrix.format.bytes
-
-    @cached_property
-    def vectors(self) -> list[Access]:
-        tile = self.config.threadblock
-        width, height = self.matrix.pitch_linear(self.matrix.side(tile), tile.k)
-        across = math.gcd(width // self.vector, LINE_BYTES // (self.vector * self.matrix.format.bytes))
-        down, patch_width = WARP_SIZE // across, across * self.vector
-        elements = Layout(  # (lane, patch) -> element
-            ((across, down), (width // patch_width, ceil_div(height, down))),
-            ((self.vector, width), (patch_width, down * width)),
-        )
-        each = ceil_div(elements.modes[1].size, self.config.warps.mn)
-        warp, lane = np.divmod(np.arange(self.config.threads), WARP_SIZE)
-        places = (np.divmod(elements(lane, warp * each + patch), width) for patch in range(each))
-        return [Access(contiguous, strided % height, strided < height) for strided, contiguous in places]
-
-    def accesses(self, vector: Access) -> Iterator[Access]:
-        for first in range(0, self.vector, self.config.alignment):
-            yield vector._replace(contiguous=vector.contiguous + first)
 
 
 class GlobalTile:
@@ -128,3 +61,27 @@ class GlobalTile:
 
     def advance(self, k: Operand) -> Instruction:
         return self.pointer.assign(Op.UMAD, k, self.k_stride, self.pointer)
+
+
+class MainLoop:
+    """What both main loops keep: the tiles to fetch next, and the stages that those go to."""
+
+    def __init__(self, builder: Builder, config: Config, tiles: list[SharedTile], work: BlockWork) -> None:
+        self.builder, self.config, self.tiles, self.work = builder, config, tiles, work
+        # The partial tile comes first, so that the loop only ever meets whole tiles.
+        self.k_left = ((work.depth - 1) % config.threadblock.k + 1).named("k_left")
+        addresses = {buffer.name: buffer.address for buffer in builder.buffers}
+        self.sources = [GlobalTile(builder, t.matrix, addresses[t.matrix.name], work, self.k_left) for t in tiles]
+        self.stages = [builder.variable(f"{tile.matrix.name}.write") for tile in tiles]
+
+    def count_tiles(self) -> Value:
+        depth = self.config.threadblock.k
+        return ((self.work.depth + (depth - 1)) // depth).named("tiles_left")
+
+    def next_tile(self, after_partial: bool) -> list[Instruction]:
+        k_left, depth = self.k_left, self.config.threadblock.k
+        return [
+            *(source.advance(k_left if after_partial else depth) for source in self.sources),
+            k_left.assign(Op.UMAD, k_left, -1, self.work.depth) if after_partial else k_left.advance(-depth),
+            *(tile.next_stage(stage) for tile, stage in zip(self.tiles, self.stages, strict=True)),
+        ]

@@ -61,7 +61,7 @@ class Tiling:
         """The k of one slice as its instructions take them. The partial tile comes first, padded with zeros."""
         k = np.arange(number * self.slice_depth, min((number + 1) * self.slice_depth, self.gemm.shape.k))
         partial = len(k) % self.config.threadblock.k
-        return np.insert(k, partial, np.full(-partial % self.config.instruction.k, PADDING))
+        return np.insert(k, partial, np.full(-partial % self.config.threadblock.k, PADDING))
 
     def emit(self, builder: Builder) -> BlockWork:
         """Finds the block's share. A block past the edge of its strip exits."""

@@ -1,19 +1,28 @@
 """A warp's share of the product: its fragments, and the math of one step along k."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
+from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.isa.formats import Format, Type
 from warpsim.kernels.fragment_loads import fragment_loads
 from warpsim.kernels.scheduling import by_first_use
 from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.operand_tiles import SharedTile
-from warpsim.layout.gemm import GemmShape
+from warpsim.layout.gemm import GemmCoord, GemmShape, Operand
 from warpsim.program.builder import Builder, Value
 from warpsim.program.instructions import Instruction, Register
-from warpsim.program.opcodes import Op
+from warpsim.program.opcodes import Flag, Op
+from warpsim.program.recipe import Tf32Rounding
+
+TF32_HALF_ULP = 1 << 12
+
+Fragment = tuple[Register, ...]
+Cell = tuple[int, int]
 
 
 class Fragments(NamedTuple):
@@ -21,89 +30,119 @@ class Fragments(NamedTuple):
     b: list[Register]
 
 
-class WarpMma(Protocol):
-    def coordinates(self, operand: OperandName) -> np.ndarray:
-        """[lane, value] -> (m, k), (n, k) or (m, n) in the warp's tile, for one step, in register order."""
-
-    def registers(self, operand: OperandName) -> int: ...
-
-    def multiply(self, fragments: Fragments, accumulators: list[Register]) -> list[Instruction]: ...
-
-
 @dataclass(frozen=True)
-class TensorOpMma:
-    """CUTLASS's MmaTensorOp: a grid of mma.sync, whose accumulators are numbered down the columns."""
+class WarpMma:
+    """A grid of instructions over the warp's tile. Cell (m, n) multiplies A's m-th fragment by B's n-th."""
 
     atom: Atom
     warp: GemmShape
 
-    @property
+    def offsets(self, operand: Operand) -> Sequence[int]:
+        """Where each fragment of A or B starts, along m or n."""
+        return range(0, self.warp.to_coord().of(operand)[0], self.atom.shape.to_coord().of(operand)[0])
+
+    def fragment(self, operand: Operand) -> np.ndarray:
+        """[lane, value] -> coordinates, in the first cell."""
+        return self.atom.coordinates(operand.value)
+
+    def format(self, operand: Operand) -> Format:
+        return self.atom.format(operand.value)
+
+    @cached_property
     def count(self) -> GemmShape:
-        return self.warp.tiles(self.atom.shape)
+        return GemmShape(len(self.offsets(Operand.A)), len(self.offsets(Operand.B)))
 
-    def _corners(self, operand: OperandName) -> list[tuple[int, int]]:
-        rows, columns = range(0, self.warp.m, self.atom.shape.m), range(0, self.warp.n, self.atom.shape.n)
-        if operand == "c":
-            return [(row, column) for column in columns for row in rows]
-        return [(x, 0) for x in (rows if operand == "a" else columns)]
+    def cells(self) -> list[Cell]:
+        """In the order of their accumulators: down the columns."""
+        return [(m, n) for n in range(self.count.n) for m in range(self.count.m)]
 
-    def coordinates(self, operand: OperandName) -> np.ndarray:
-        inside = self.atom.coordinates(operand)
-        return np.concatenate([inside + corner for corner in self._corners(operand)], axis=1)
+    def order(self) -> list[Cell]:
+        """In the order of issue: snaking down the columns, so that neighbours share an operand."""
+        return [(m, n) for n in range(self.count.n) for m in range(self.count.m)[:: -1 if n % 2 else 1]]
 
-    def registers(self, operand: OperandName) -> int:
-        return len(self._corners(operand)) * self.atom.registers(operand)
+    def instructions(self, a: Fragment, b: Fragment, c: Fragment) -> list[Instruction]:
+        """The math of one cell."""
+        return [Instruction(Op.MMA, c, a + b + c, atom=self.atom)]
 
-    def multiply(self, fragments: Fragments, accumulators: list[Register]) -> list[Instruction]:
-        """Snakes along each row of the grid in turn, so that neighbours share an operand."""
-        a, b = _split(fragments.a, self.atom.registers("a")), _split(fragments.b, self.atom.registers("b"))
-        c = _split(accumulators, self.atom.registers("c"))
-        rows, columns, _ = self.count
-        order = [(m, n) for m in range(rows) for n in range(columns)[:: -1 if m % 2 else 1]]
-        return [Instruction(Op.MMA, c[m + n * rows], a[m] + b[n] + c[m + n * rows], atom=self.atom) for m, n in order]
+    def coordinates(self, operand: Operand) -> np.ndarray:
+        """[lane, value] -> (m, k), (n, k) or (m, n) in the warp's tile, for one step, in register order."""
+        if operand == Operand.C:
+            rows, columns = self.offsets(Operand.A), self.offsets(Operand.B)
+            corners = [(rows[m], columns[n]) for m, n in self.cells()]
+        else:
+            corners = [(x, 0) for x in self.offsets(operand)]
+        return (self.fragment(operand)[:, None] + np.array(corners)[:, None]).reshape(WARP_SIZE, -1, 2)
+
+    def registers(self, operand: Operand) -> int:
+        return self.coordinates(operand).shape[1] // self.format(operand).per_register
+
+    def init(self, accumulators: list[Register], zero: Register) -> list[Instruction]:
+        """Zeroes the accumulators, two at a time as CS2R does."""
+        pairs = (tuple(accumulators[first : first + 2]) for first in range(0, len(accumulators), 2))
+        return [Instruction(Op.MOV, pair, (zero,) * len(pair)) for pair in pairs]
+
+    def multiply_accumulate(self, fragments: Fragments, accumulators: list[Register]) -> list[Instruction]:
+        tile_a, tile_b = _split(fragments.a, self.count.m), _split(fragments.b, self.count.n)
+        tile_c = dict(zip(self.cells(), _split(accumulators, self.count.mn), strict=True))
+        return [part for m, n in self.order() for part in self.instructions(tile_a[m], tile_b[n], tile_c[m, n])]
 
 
-def _split(registers: list[Register], size: int) -> list[tuple[Register, ...]]:
+def _split(registers: list[Register], parts: int) -> list[Fragment]:
+    size = len(registers) // parts
     return [tuple(registers[first : first + size]) for first in range(0, len(registers), size)]
 
 
-def warp_corners(config: Config) -> dict[str, np.ndarray]:
-    """The first row ("a") and column ("b") of each thread's warp tile. Warps are numbered along m first."""
+def warp_origins(config: Config) -> GemmCoord:
+    """Where each thread's warp tile starts in the block's tile. Warps are numbered along m first."""
     n, m = np.divmod(np.arange(config.threads) // WARP_SIZE, config.warps.m)
-    return {"a": m * config.warp.m, "b": n * config.warp.n}
+    return GemmCoord(m, n) * config.warp
 
 
 class WarpPipeline:
-    """The double-buffered fragments: each step loads the next step's operands, and multiplies its own."""
+    """The fragments of one k-tile. Each step has registers of its own, so that its loads may run any way ahead."""
 
-    def __init__(self, builder: Builder, config: Config, mma: WarpMma, tiles: list[SharedTile]) -> None:
-        self.builder, self.config, self.mma, self.tiles = builder, config, mma, tiles
-        self.accumulators = builder.registers(mma.registers("c"))
-        self.buffers = [Fragments(*(builder.registers(mma.registers(name)) for name in ("a", "b"))) for _ in range(2)]
+    def __init__(
+        self, builder: Builder, config: Config, mma: WarpMma, tiles: list[SharedTile], rounding: Tf32Rounding
+    ) -> None:
+        self.builder, self.config, self.mma, self.tiles, self.rounding = builder, config, mma, tiles, rounding
+        self.accumulators = builder.registers(mma.registers(Operand.C))
+        sizes = [mma.registers(tile.matrix.name) for tile in tiles]
+        self.buffers = [Fragments(*map(builder.registers, sizes)) for _ in range(config.steps)]
         self.stages = [builder.variable(f"{tile.matrix.name}.read") for tile in tiles]
 
     def clear(self) -> list[Instruction]:
-        """Zeroes the accumulators, two at a time as CS2R does."""
-        zero = self.builder.constant(0)
-        return [Instruction(Op.MOV, pair, (zero,) * len(pair)) for pair in _split(self.accumulators, 2)]
+        return self.mma.init(self.accumulators, self.builder.constant(0))
 
     def multiply(self, step: int) -> list[Instruction]:
-        return self.mma.multiply(self.buffers[step % 2], self.accumulators)
+        fragments = self.buffers[step]
+        rounding = [part for fragment in fragments for register in fragment for part in self._to_tf32(register)]
+        return rounding + self.mma.multiply_accumulate(fragments, self.accumulators)
 
     def load(self, step: int) -> list[Instruction]:
-        parts = zip(self.tiles, self.buffers[step % 2], self.stages, strict=True)
+        parts = zip(self.tiles, self.buffers[step], self.stages, strict=True)
         return by_first_use([load for part in parts for load in self._load(step, *part)], self.multiply(step))
 
     def next_stage(self) -> list[Instruction]:
         return [tile.next_stage(stage) for tile, stage in zip(self.tiles, self.stages, strict=True)]
 
+    def _to_tf32(self, value: Register) -> list[Instruction]:
+        """Before Hopper, a finite value gets half a unit added, and the tensor core then drops its low bits."""
+        if self.rounding == "truncate":
+            return []
+        if self.rounding == "nearest_even":
+            return [Instruction(Op.CVT, (value,), (value,), Type.TF32, Type.F32)]
+        (not_finite,), (zero, one, half) = self.builder.registers(1), map(self.builder.constant, (0, 1, TF32_HALF_ULP))
+        return [
+            Instruction(Op.FMA, (not_finite,), (value, zero, zero), Type.F32, note="0 if finite"),
+            Instruction(Op.FMA, (value,), (value, one, half), guard=not_finite, flags=Flag.NEGATE_GUARD),
+        ]
+
     def _load(self, step: int, tile: SharedTile, registers: list[Register], stage: Value) -> list[Instruction]:
-        name = tile.matrix.name
-        x, k = np.tile(self.mma.coordinates("a" if name == "a" else "b"), (self.config.warps.mn, 1, 1)).transpose(
-            2, 0, 1
-        )
-        offsets = tile.offsets(x + warp_corners(self.config)[name][:, None], k + step * self.config.instruction.k)
+        operand = tile.matrix.name
+        x, k = np.tile(self.mma.coordinates(operand), (self.config.warps.mn, 1, 1)).transpose(2, 0, 1)
+        first_x, _ = warp_origins(self.config).of(operand)
+        offsets = tile.offsets(x + first_x[:, None], k + step * self.config.step_depth)
         loads = fragment_loads(self.builder, tile.matrix.format, offsets, registers, stage)
         for load in loads:
-            load.note = f"{name.upper()} for step {step}"
+            load.note = f"{operand.upper()} for step {step}"
         return loads

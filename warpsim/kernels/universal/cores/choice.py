@@ -1,0 +1,76 @@
+"""Which instruction, and so which family, a scenario gets."""
+
+from warpsim.errors import LaunchError
+from warpsim.hardware.tensor_cores import choices
+from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.isa.catalogue import find_atom
+from warpsim.isa.formats import F16, F32, F64, S8, S16, TF32, U8, U16
+from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.universal.cores.core import Core
+from warpsim.kernels.universal.cores.simt import SimtCore
+from warpsim.kernels.universal.cores.tensor_op import TensorOpCore
+from warpsim.kernels.universal.cores.volta import VoltaCore
+from warpsim.kernels.universal.cores.wmma import WmmaCore
+from warpsim.layout.gemm import GemmShape
+
+USUAL_DEPTH_BYTES = 32  # along k, in the instructions that CUTLASS prefers
+
+_OPS = {F32: ("simt", "mma", "wmma"), F64: ("mma", "simt", "wmma"), S16: ("dp2a",), U16: ("dp2a",)}
+_OPS |= dict.fromkeys((S8, U8), ("mma", "dp4a", "wmma"))
+"""By the wider operand's type, in order of preference. Other types take mma.sync or WMMA."""
+
+
+def choose_core(gemm: Gemm) -> Core:
+    atom = _choose_atom(gemm)
+    if atom.threads == 1:
+        return SimtCore(gemm, atom)
+    if atom.op == "wmma":
+        return WmmaCore(gemm, atom)
+    if atom.threads == WARP_SIZE:
+        return TensorOpCore(gemm, atom)
+    # A quad pair takes each operand as it lies in memory.
+    orders = f"{'row' if gemm.a.k_major else 'col'}.{'col' if gemm.b.k_major else 'row'}"
+    return VoltaCore(gemm, find_atom(atom.ptx.replace("row.col", orders)))
+
+
+def _choose_atom(gemm: Gemm) -> Atom:
+    """The scenario's instruction, or else the best of the first family that the GPU has for these types."""
+    given, formats = gemm.scenario.kernel, (gemm.a.format, gemm.b.format)
+    narrowest, widest = sorted(formats, key=lambda element: element.bits)
+    gemm.require(narrowest.bits >= 8, "types", f"no kernel takes {narrowest}; warpsim.mma runs its instructions")
+    found: list[dict[GemmShape, Atom]] = []
+    refusals = []
+    for op in [given.op] if given.op else _OPS.get(widest, ("mma", "wmma")):
+        try:
+            found.append(_atoms(gemm, op))
+        except LaunchError as error:
+            refusals.append(str(error))
+    if not found:
+        raise LaunchError(gemm.scenario.blame("kernel.op" if given.op else "types", refusals[0]))
+    if given.instruction is None:
+        return max(found[0].values(), key=lambda atom: _merit(gemm, atom))
+    shape, atoms = GemmShape(*given.instruction), {s: atom for each in found[::-1] for s, atom in each.items()}
+    message = f"{gemm.gpu.name} has no {given.op or 'instruction of'} {shape} for {gemm.a.format}; choose from "
+    gemm.require(shape in atoms, "kernel.instruction", message + ", ".join(map(str, atoms)))
+    return atoms[shape]
+
+
+def _atoms(gemm: Gemm, op: str) -> dict[GemmShape, Atom]:
+    a, b = gemm.a.format, gemm.b.format
+    if op == "simt" and F16 in (a, b):
+        raise LaunchError("a simt kernel takes f32 or f64, not f16")
+    if op == "dp2a" and a.bits < b.bits:
+        a, b = b, a
+    if op in ("mma", "wmma") and a == b == F32:
+        a = b = TF32
+    return choices(gemm.gpu, op, a, b, gemm.accumulator)
+
+
+def _merit(gemm: Gemm, atom: Atom) -> tuple[bool, bool, bool, int, int]:
+    """Best is the largest of the usual instructions that fit the given tiles, and then the squarest."""
+    given, shape = gemm.scenario.kernel, atom.shape
+    fits = all(
+        shape._replace(k=2 * shape.k).divides(GemmShape(*tile)) for tile in (given.threadblock, given.warp) if tile
+    )
+    usual = shape.k * atom.a.bytes <= USUAL_DEPTH_BYTES
+    return atom.threads == WARP_SIZE, fits, usual, shape.mnk, -abs(shape.m - shape.n)

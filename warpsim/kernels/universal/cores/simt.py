@@ -1,0 +1,210 @@
+"""Kernels without tensor cores: each lane multiplies its own tile, with FMA, dp4a or dp2a."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.isa.catalogue import find_atom
+from warpsim.isa.formats import Format
+from warpsim.kernels.gemm import Multiplicand
+from warpsim.kernels.universal.config import VECTOR_BYTES, WORD_DEPTH, Config
+from warpsim.kernels.universal.cores.core import Core
+from warpsim.kernels.universal.fragment_iterator import FragmentIterator, MatrixShape
+from warpsim.kernels.universal.loop_plan import END, Batch, LoopPlan, Span
+from warpsim.kernels.universal.operand_tiles import LINE_BYTES
+from warpsim.kernels.universal.thread_maps import StripminedThreadMap, ThreadMap
+from warpsim.kernels.universal.warp_mma import Cell, Fragment, WarpMma
+from warpsim.layout.cute import Layout
+from warpsim.layout.gemm import GemmShape, Operand
+from warpsim.layout.swizzle import Interleaved, PitchLinear, TileLayout, tensor_op_multiplicand
+from warpsim.program.instructions import Instruction
+from warpsim.program.opcodes import Op
+
+
+@dataclass(frozen=True)
+class SimtPolicy:
+    """The lanes form a grid, and own small blocks of the warp's tile, dealt round-robin."""
+
+    warp: GemmShape
+    lane_grid: MatrixShape
+    lane_mma_shape: MatrixShape
+    """One block."""
+    interleave: int
+    """Neighbouring lanes lie in this many rows of the grid."""
+    by_columns: bool = False
+    """Whether the lanes are numbered with the grid's rows and columns swapped."""
+
+    @classmethod
+    def choose(cls, warp: GemmShape, element: Format, by_columns: bool) -> "SimtPolicy":
+        grid = MatrixShape(8, 4) if warp.m > warp.n else MatrixShape(4, 8)
+        tile = warp.m // grid.row, warp.n // grid.column
+        block = MatrixShape(*(math.gcd(side, VECTOR_BYTES // element.bytes) for side in tile))
+        return cls(warp, grid, block, 2 if min(tile) > 4 else 1, by_columns)
+
+    @property
+    def lane_coords(self) -> np.ndarray:
+        """[lane] -> (row, column) in the grid."""
+        across = self.lane_grid.row if self.by_columns else self.lane_grid.column
+        band, within = np.divmod(np.arange(WARP_SIZE), across * self.interleave)
+        major, minor = band * self.interleave + within % self.interleave, within // self.interleave
+        return np.stack([minor, major] if self.by_columns else [major, minor], axis=-1)
+
+    def owned(self, axis: int) -> np.ndarray:
+        """The rows (axis 0) or the columns of the warp's tile that the first lane owns."""
+        block, delta = self.lane_mma_shape[axis], self.lane_mma_shape[axis] * self.lane_grid[axis]
+        blocks = Layout((block, self.warp[axis] // delta), (1, delta))
+        return blocks(np.arange(blocks.size))
+
+
+@dataclass(frozen=True)
+class FragmentIteratorSimt(FragmentIterator):
+    """One row of each lane's tile an iteration, stored one element at a time."""
+
+    policy: SimtPolicy
+
+    @property
+    def elements_per_access(self) -> int:
+        return 1
+
+    @property
+    def padding(self) -> int:
+        """Odd, so that the grid's rows fall in different banks."""
+        return 4 * self.policy.lane_mma_shape.column + 1
+
+    @cached_property
+    def gather(self) -> np.ndarray:
+        return np.arange(self.warp.mn // WARP_SIZE).reshape(len(self.policy.owned(0)), -1)
+
+    @property
+    def staging(self) -> np.ndarray:
+        row, column = self.policy.lane_coords.T[..., None]
+        return np.stack(np.broadcast_arrays(row, column * self.policy.lane_mma_shape.column + self.policy.owned(1)), -1)
+
+    @property
+    def output_rows(self) -> np.ndarray:
+        return self.policy.owned(0)[:, None] + np.arange(self.policy.lane_grid.row) * self.policy.lane_mma_shape.row
+
+
+@dataclass(frozen=True)
+class MmaSimt(WarpMma):
+    """A cell is one element in each lane. A step takes one k with FMA, and a word of four with dp4a and dp2a."""
+
+    policy: SimtPolicy
+    swapped: bool
+    """Whether the GEMM's A is the instruction's B, as when dp2a's problem is transposed."""
+
+    def offsets(self, operand: Operand) -> Sequence[int]:
+        return self.policy.owned(0 if operand == Operand.A else 1).tolist()
+
+    def fragment(self, operand: Operand) -> np.ndarray:
+        corners = self.policy.lane_coords * self.policy.lane_mma_shape
+        if operand == Operand.C:
+            return corners[:, None]
+        k = np.arange(1 if self.atom.op == "simt" else WORD_DEPTH)
+        return np.stack(np.broadcast_arrays(corners[:, 0 if operand == Operand.A else 1, None], k), axis=-1)
+
+    def format(self, operand: Operand) -> Format:
+        return (
+            self.atom.c
+            if operand == Operand.C
+            else self.atom.a
+            if (operand == Operand.A) != self.swapped
+            else self.atom.b
+        )
+
+    def cells(self) -> list[Cell]:
+        return list(product(range(self.count.m), range(self.count.n)))
+
+    def instructions(self, a: Fragment, b: Fragment, c: Fragment) -> list[Instruction]:
+        if self.atom.op == "simt":
+            return [Instruction(Op.FMA, c, a + b + c, self.atom.c.type)]
+        a, b = (b, a) if self.swapped else (a, b)
+        return [Instruction(Op.MMA, c, (word, *b, *c), atom=atom) for word, atom in zip(a, self._atoms, strict=True)]
+
+    @cached_property
+    def _atoms(self) -> list[Atom]:
+        """dp2a takes two of B's four bytes, so a word needs `.lo` and then `.hi`."""
+        return [self.atom, find_atom(self.atom.ptx.replace(".lo", ".hi"))] if self.atom.op == "dp2a" else [self.atom]
+
+
+class SimtCore(Core):
+    shared_layout = "padded"
+    depth_bytes = 32
+    accumulator_registers = 64
+    warp_unit_name = "the lanes' smallest tile"
+
+    @property
+    def pointer_registers(self) -> int:
+        """FMA's three operands must lie in different banks, which leaves gaps."""
+        return 32 if self.atom.op == "simt" else 20
+
+    @property
+    def has_multistage(self) -> bool:
+        return self.atom.op == "simt"
+
+    @property
+    def warp_unit(self) -> GemmShape:
+        return GemmShape(8, 8, self.default_alignment)
+
+    @property
+    def default_alignment(self) -> int:
+        return 1 if self.atom.op == "simt" else WORD_DEPTH
+
+    def output_vector(self, alignment: int) -> int:
+        return 1
+
+    def check(self, config: Config) -> None:
+        transposes = self.gemm.a.k_major or self.gemm.b.k_major
+        message = "cp.async transposes a K-major operand one element at a time: use alignment 1, or 2 stages"
+        self.gemm.require(config.stages == 2 or config.alignment == 1 or not transposes, "kernel.alignment", message)
+
+    def loop_plan(self, config: Config) -> LoopPlan:
+        """The stores follow the trip's last fragment loads. With FMA, only so many loads are in flight at once."""
+        step = 1 / config.steps
+        if self.atom.op != "simt":
+            batch = Batch(Span(0.2, 0.38), Span(0.8, 0.8))
+            return LoopPlan((batch,), Span(-1.4, -0.6), barrier=0.86, instructions=19)
+        accumulators = config.warp.mn // WARP_SIZE
+        stores = max(1 - step * (2.85 if accumulators == 64 else 2 if accumulators < 64 else 1), 2 * step)
+        first = Batch(Span(step / 2, step), Span(stores, min(1, stores + 0.04)), count=max(8, accumulators // 8))
+        fragments = Span(-2.5, -1.9) if accumulators == 64 else Span(-1.6, -1)
+        loads = sum(len(self.thread_map(matrix, config).vectors) for matrix in (self.gemm.a, self.gemm.b))
+        if loads <= first.count or accumulators > 64:
+            return LoopPlan((first._replace(count=None),), fragments, min(1, stores + 0.05), instructions=19)
+        rest = Batch(Span(first.stores.last, max(first.stores.last, 0.85)), END)
+        return LoopPlan((first, rest), fragments, instructions=19)
+
+    def layout(self, matrix: Multiplicand, config: Config) -> TileLayout:
+        """m or n is contiguous. Only a tile that is transposed on its way in is padded."""
+        element, (x, depth) = matrix.format, config.threadblock.to_coord().of(matrix.name)
+        word, row_bytes = element.per_register, depth * element.bytes
+        extent = x * word, config.stages * depth // word
+        if config.shared_layout == "swizzled":
+            rows = self.swizzled(matrix, config, *extent)
+        else:
+            pads = config.shared_layout == "padded" and matrix.k_major
+            rows = PitchLinear(*extent, LINE_BYTES // row_bytes * word if pads else 0)
+        return Interleaved(rows, word, matrix.k_major)
+
+    def swizzled(self, matrix: Multiplicand, config: Config, contiguous: int, strided: int) -> TileLayout:
+        crosswise = math.gcd(contiguous, LINE_BYTES // matrix.format.bytes)
+        return tensor_op_multiplicand(matrix.format.bits, crosswise, contiguous, strided)
+
+    def thread_map(self, matrix: Multiplicand, config: Config) -> ThreadMap:
+        """With dp4a and dp2a a thread takes 4 x 4 elements, which are whole words whichever way they lie."""
+        side = self.default_alignment
+        return StripminedThreadMap(matrix, config, max(side, config.alignment), side)
+
+    def mma(self, warp: GemmShape) -> WarpMma:
+        return MmaSimt(self.atom, warp, self._policy(warp), swapped=self.gemm.a.format != self.atom.a)
+
+    def fragment_iterator(self, warp: GemmShape) -> FragmentIterator:
+        return FragmentIteratorSimt(warp, self.atom.c, self._policy(warp))
+
+    def _policy(self, warp: GemmShape) -> SimtPolicy:
+        return SimtPolicy.choose(warp, self.atom.c, by_columns=self.atom.op != "simt")

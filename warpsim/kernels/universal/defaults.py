@@ -1,0 +1,79 @@
+"""Completing a kernel: what the scenario leaves out follows the GPU, the types and the sizes."""
+
+import math
+
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.formats import F64
+from warpsim.kernels.universal.config import Config
+from warpsim.kernels.universal.cores.core import Core
+from warpsim.layout.gemm import GemmShape
+
+LEAST_ASYNC_BYTES = 4
+FIRST_CP_ASYNC = 80  # compute capability
+DEFAULT_TILES = ((128, 128), (128, 64), (64, 128), (64, 64))
+DEFAULT_STAGES = (4, 3)
+DEFAULT_WARPS = 4
+
+
+def configure(core: Core) -> Config:
+    given = core.gemm.scenario.kernel
+    threadblock = GemmShape(*given.threadblock) if given.threadblock else _default_threadblock(core)
+    alignment = given.alignment or widest_alignment(core)
+    return Config(
+        op=core.atom.op,
+        instruction=core.atom.shape,
+        threadblock=threadblock,
+        warp=GemmShape(*given.warp) if given.warp else _default_warp(core, threadblock),
+        stages=given.stages or _default_stages(core, threadblock, alignment),
+        alignment=alignment,
+        raster=given.raster or 1,
+        split_k=given.split_k or 1,
+        shared_layout=given.shared_layout or core.shared_layout,
+    )
+
+
+def widest_alignment(core: Core) -> int:
+    gemm = core.gemm
+    alignment = math.gcd(core.default_alignment, gemm.a.contiguous, gemm.b.contiguous)
+    while gemm.shape.n % core.output_vector(alignment):
+        alignment //= 2
+    return alignment
+
+
+def _default_threadblock(core: Core) -> GemmShape:
+    """The tile that leaves the busiest SM the least to multiply and to load."""
+    gemm, atom = core.gemm, core.atom
+    if warp := gemm.scenario.kernel.warp:
+        return GemmShape(2 * warp[0], 2 * warp[1], warp[2])
+    depth = max(core.depth_bytes // min(atom.a.bytes, 4), 2 * atom.shape.k)
+
+    def busiest_sm(tile: GemmShape) -> float:
+        blocks = gemm.shape.tiles(tile).mn * gemm.batch * (gemm.scenario.kernel.split_k or 1)
+        return math.ceil(blocks / gemm.gpu.sm.count) * (tile.mn + 32 * (tile.m + tile.n))
+
+    # Two stages hold a tile in registers on its way, an element to a register at the lowest alignment.
+    crowded = widest_alignment(core) * atom.b.bytes < LEAST_ASYNC_BYTES or (atom.a == F64 and atom.threads == 1)
+    return min((GemmShape(m, n, depth) for m, n in DEFAULT_TILES[-1 if crowded else 0 :]), key=busiest_sm)
+
+
+def _default_warp(core: Core, threadblock: GemmShape) -> GemmShape:
+    """Halves the longer side until there are enough warps, and each has few enough accumulators."""
+    (m, n, k), unit = threadblock, core.warp_unit
+    most = WARP_SIZE * core.accumulator_registers * 4 // max(4, core.atom.c.bytes)
+    while m * n > most or (threadblock.mn < DEFAULT_WARPS * m * n and m * n > 32 * 16):
+        if m % (2 * unit.m) == 0 and (m >= n or n % (2 * unit.n)):
+            m //= 2
+        elif n % (2 * unit.n) == 0:
+            n //= 2
+        else:
+            break
+    return GemmShape(m, n, k)
+
+
+def _default_stages(core: Core, tile: GemmShape, alignment: int) -> int:
+    gpu, size = core.gemm.gpu, core.atom.a.bytes
+    copies = gpu.compute_capability >= FIRST_CP_ASYNC and alignment * size >= LEAST_ASYNC_BYTES
+    if not (copies and core.has_multistage and core.atom.op == "mma"):
+        return 2
+    stage_bytes = (tile.mk + tile.kn) * size
+    return next((stages for stages in DEFAULT_STAGES if stages * stage_bytes <= gpu.sm.shared_bytes_per_block), 2)

@@ -1,0 +1,47 @@
+"""Where ptxas puts things in one trip of a two-stage loop.
+
+CUTLASS's source loads the next tile in the first step and stores it in the last, but ptxas moves both. How much math
+is left between them decides how much of memory's latency a warp can hide. Each family has its own plan, from the
+machine code that nvcc 13.0 makes for sm_90; docs/kernels.md has the evidence.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Span(NamedTuple):
+    """A stretch of the trip. 0 is before its first math instruction, and 1 is after its last."""
+
+    first: float
+    last: float
+
+    def spread(self, count: int) -> list[float]:
+        """Even places, of which the last is at the end."""
+        return np.linspace(self.last, self.first, count)[::-1].tolist()
+
+
+END = Span(1, 1)
+
+
+class Batch(NamedTuple):
+    """Some of a thread's share of the next tile: when it is loaded, and when it is stored to shared memory."""
+
+    loads: Span
+    stores: Span
+    count: int | None = None
+    """How many of the thread's patches. None takes all that are left."""
+
+
+class LoopPlan(NamedTuple):
+    batches: tuple[Batch, ...]
+    fragments: Span
+    """When a step's fragments are loaded, in steps from its own start. They always come before the stores."""
+    barrier: float = 1
+    instructions: int = 25
+    """For the loop's count, masks and stages, beside those below."""
+    instructions_per_vector: int = 2
+    instructions_per_access: int = 4
+    instructions_per_fragment: float = 0
+    setup_instructions: int = 215
+    """Before the loop, beside those for each load."""
