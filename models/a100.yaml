@@ -8,6 +8,7 @@ timing_basis: Published microbenchmarks, and the H100's figures where there are 
 clock:
   boost_mhz: {value: 1410, source: GPU database}
   tensor_mhz: {value: 1394, source: cost-rental}
+  tensor_droop: {value: 0, source: "assumed: the clock above is already that of a busy chip"}
 
 sm:
   count: {value: 108, source: GPU database}

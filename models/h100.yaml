@@ -6,7 +6,13 @@ timing_basis: Published microbenchmarks, checked against GEMMs recorded on an H1
 
 clock:
   boost_mhz: {value: 1980, source: GPU database}
-  tensor_mhz: {value: 1780, source: recorded GEMMs}
+  tensor_mhz: {value: 1830, source: recorded GEMMs}
+  tensor_droop: {value: 0.14, source: recorded GEMMs}
+
+gpc:
+  count: {value: 8, source: microbenchmark}
+  read_bytes_per_cycle: {value: 560, source: microbenchmark}
+  write_bytes_per_cycle: {value: 330, source: microbenchmark}
 
 sm:
   count: {value: 132, source: GPU database}
@@ -89,22 +95,31 @@ lsu:
   l1_latency_cycles: {value: 32, source: RRZE gpu-benches}
   address_cycles: {value: 13, source: Huerta et al. on Ampere}
   read_bytes_per_cycle: {value: 64, source: A100 whitepaper}
-  write_bytes_per_cycle: {value: 32, source: fitted}
+  write_bytes_per_cycle: {value: 32, source: microbenchmark}
 
 l2:
   bytes: {value: 52428800, source: GPU database}
   partitions: {value: 2, source: Luo et al. 2025}
-  latency_ns: {value: 145, source: RRZE gpu-benches}
-  far_latency_ns: {value: 100, source: Luo et al. 2025}
+  usable_share: {value: 0.9, source: "recorded GEMMs: DRAM writes with beta"}
+  dirty_share: {value: 0.43, source: "recorded GEMMs: 22.6 MB of D is never written to DRAM"}
+  latency_ns: {value: 142, source: microbenchmark}
+  latency_spread_ns: {value: 27, source: microbenchmark}
+  merge_window_ns: {value: 38, source: microbenchmark}
+  far_latency_ns: {value: 93, source: microbenchmark}
   gb_per_s: {value: 7990, source: cost-rental}
+  write_share: {value: 0.5, source: microbenchmark}
   link_gb_per_s: {value: 2000, source: fitted}
 
 dram:
-  latency_ns: {value: 170, source: Luo et al. 2025}
+  latency_ns: {value: 142, source: microbenchmark}
   peak_gb_per_s: {value: 3352, source: 5120 bits at 2619 MHz}
-  sustained_gb_per_s: {value: 3070, source: cost-rental}
+  sustained_gb_per_s: {value: 3080, source: microbenchmark}
+  half_line_efficiency: {value: 0.65, source: microbenchmark}
+  refresh_ns: {value: 227, source: microbenchmark}
+  refresh_period_ns: {value: 1924, source: microbenchmark}
 
 dispatch:
   kernel_ns: {value: 2100, source: recorded GEMMs}
   cold_start_ns: {value: 550, source: fitted}
-  block_cycles: {value: 500, source: fitted}
+  interval_ns: {value: 0.59, source: microbenchmark}
+  block_cycles: {value: 373, source: microbenchmark}

@@ -47,6 +47,7 @@ class Dispatcher:
         self.last_end = [0] * len(machine.sms)
         self.skipped_loop_cycles = [0.0] * len(machine.sms)
         self.skipped_wave_cycles = 0.0
+        self.free_at = 0.0
         self._start_block = specialise(
             start_block, machine.chips, machine.sms, machine.tables, 0, 0, np.zeros(1, np.int64), 0, 0
         )
@@ -55,6 +56,10 @@ class Dispatcher:
     def active_cycles(self) -> np.ndarray:
         """Of each simulated SM, with what was skipped."""
         return np.add(self.last_end, self.skipped_loop_cycles) + self.skipped_wave_cycles
+
+    @property
+    def resident_blocks(self) -> int:
+        return sum(len(resident.blocks) for resident in self.running.values())
 
     def run(self) -> Generator[simpy.Event, Any, None]:
         for slot in range(self.machine.launch.blocks_per_sm):
@@ -91,6 +96,8 @@ class Dispatcher:
         machine = self.machine
         if taken := list(islice(self.waiting, machine.sampling.groups[sm])):
             blocks, waves = [block for block, _ in taken], sum(waves for _, waves in taken)
+            cycle = max(cycle, int(self.free_at))
+            self.free_at = max(self.free_at, cycle) + len(blocks) * machine.cycles(machine.gpu.dispatch.interval_ns)
             self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks), self._paces(sm))
             self._start_block(
                 machine.chips, machine.sms, machine.tables, sm, slot, np.array(blocks, np.int64), waves, cycle

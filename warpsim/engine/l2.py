@@ -18,7 +18,10 @@ MAX_WEIGHT = np.iinfo(np.uint16).max
 PARTITION = record(
     capacity=np.float64,  # in lines
     used=np.float64,
+    dirty_limit=np.float64,  # in sectors
+    dirty=np.float64,
     oldest=np.int64,
+    oldest_dirty=np.int64,
     newest=np.int64,
     lines=(np.float64, EPOCHS),
     dirty_sectors=(np.float64, EPOCHS),
@@ -36,7 +39,7 @@ def find(entries: np.ndarray, line: int) -> Record:
     if entry.line != line:
         entry.line = line
         for number in range(MAX_PARTITIONS):
-            entry.copies[number].sectors = 0
+            entry.copies[number].epoch = 0
     return entry
 
 
@@ -45,10 +48,12 @@ def use(partition: Record, copy: Record, weight: int) -> float:
     """Makes the copy the most recently used, and empty if it had been evicted. Returns the dirty sectors pushed out."""
     if copy.epoch == partition.newest:
         return 0.0
+    if copy.epoch < partition.oldest_dirty:
+        copy.dirty = 0
     if copy.epoch >= partition.oldest:
         _account(partition, copy, -1)
     else:
-        copy.sectors, copy.dirty, copy.weight = 0, 0, weight
+        copy.sectors, copy.arrival, copy.weight = 0, 0, weight
     copy.epoch = partition.newest
     _account(partition, copy, 1)
     if partition.lines[partition.newest % EPOCHS] * EPOCHS_PER_CAPACITY >= partition.capacity:
@@ -58,7 +63,7 @@ def use(partition: Record, copy: Record, weight: int) -> float:
 
 @inline
 def make_dirty(partition: Record, copy: Record, sectors: int) -> None:
-    partition.dirty_sectors[copy.epoch % EPOCHS] += SECTOR_COUNTS[sectors & ~copy.dirty] * copy.weight
+    _add_dirty(partition, copy, SECTOR_COUNTS[sectors & ~copy.dirty] * copy.weight)
     copy.sectors, copy.dirty = copy.sectors | sectors, copy.dirty | sectors
 
 
@@ -67,18 +72,28 @@ def _account(partition: Record, copy: Record, sign: int) -> None:
     lines = sign * i64(copy.weight)
     partition.used += lines
     partition.lines[copy.epoch % EPOCHS] += lines
-    partition.dirty_sectors[copy.epoch % EPOCHS] += lines * SECTOR_COUNTS[copy.dirty]
+    if copy.dirty:
+        _add_dirty(partition, copy, lines * SECTOR_COUNTS[copy.dirty])
+
+
+@inline
+def _add_dirty(partition: Record, copy: Record, sectors: int) -> None:
+    partition.dirty_sectors[copy.epoch % EPOCHS] += sectors
+    partition.dirty += sectors
 
 
 @inline
 def _evict(partition: Record) -> float:
-    written = 0.0
+    """Dirty lines are written back when they are evicted, or sooner if there are too many."""
     while partition.oldest < partition.newest and (
         partition.used > partition.capacity or partition.newest - partition.oldest >= EPOCHS
     ):
-        epoch = partition.oldest % EPOCHS
-        partition.used -= partition.lines[epoch]
-        written += partition.dirty_sectors[epoch]
-        partition.lines[epoch] = partition.dirty_sectors[epoch] = 0
+        partition.used -= partition.lines[partition.oldest % EPOCHS]
+        partition.lines[partition.oldest % EPOCHS] = 0
         partition.oldest += 1
-    return written
+    before = partition.dirty
+    while partition.oldest_dirty < (partition.newest if partition.dirty > partition.dirty_limit else partition.oldest):
+        partition.dirty -= partition.dirty_sectors[partition.oldest_dirty % EPOCHS]
+        partition.dirty_sectors[partition.oldest_dirty % EPOCHS] = 0
+        partition.oldest_dirty += 1
+    return before - partition.dirty

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from warpsim.engine.clock import Clock
 from warpsim.engine.coalescer import Footprints
 from warpsim.engine.l2 import ENTRY
-from warpsim.engine.memory_system import MEMORY
+from warpsim.engine.queues import least_l2_latency, new_memory, set_clock
 from warpsim.engine.sampling import Sampling, lines_touched
 from warpsim.engine.scheduler import CYCLE_SHIFT
 from warpsim.engine.state import (
@@ -50,9 +51,11 @@ class Settings:
 class Machine:
     def __init__(self, program: Program, launch: Launch, gpu: Gpu, settings: Settings) -> None:
         self.program, self.launch, self.gpu, self.settings = program, launch, gpu, settings
-        self.clock_mhz = settings.clock_mhz or (gpu.clock.tensor_mhz if program.atoms else gpu.clock.boost_mhz)
+        self.clock = Clock.of(program, gpu, settings.clock_mhz)
         self.l2_latency = max(1, round(self.cycles(gpu.l2.latency_ns)))
-        self.quantum = min(settings.quantum, MAX_QUANTUM, self.l2_latency, gpu.dispatch.block_cycles)
+        self.lookahead = min(MAX_QUANTUM, least_l2_latency(gpu, self.clock.mhz(1)), gpu.dispatch.block_cycles)
+        """The least time in which one SM can affect another."""
+        self.quantum = min(settings.quantum, self.lookahead)
         footprints = Footprints(program)
         steps, (footprint_table, spans) = make_steps(program, gpu, footprints), footprints.tables()
         self.sampling = Sampling.everything(launch, gpu)
@@ -73,10 +76,11 @@ class Machine:
             np.zeros((sm_count, MAX_REQUESTS, followers), np.int64),
         )
         self.chips, self.sms = self._chip(), self._sms(sm_count)
-        self.memories, self.l2_entries = self._memory(), self._l2_entries()
+        self.memories, self.l2_entries = new_memory(gpu), self._l2_entries()
+        set_clock(self.memories[0], gpu, self.clock.light_mhz)
 
     def cycles(self, nanoseconds: float) -> float:
-        return nanoseconds * self.clock_mhz / 1e3
+        return nanoseconds * self.clock.light_mhz / 1e3
 
     def inherit_l2(self, earlier: "Machine") -> None:
         """Starts with what a run before this one left in L2."""
@@ -125,27 +129,6 @@ class Machine:
             age=np.arange(WARPS_PER_SCHEDULER) + 1,
         )
         return sms
-
-    def _memory(self) -> np.ndarray:
-        gpu, memories = self.gpu, np.zeros(1, MEMORY)
-        memory, partitions = memories[0], gpu.l2.partitions
-        _fill(
-            memory,
-            partition_count=partitions,
-            l2_latency=self.l2_latency,
-            far_latency=self.cycles(gpu.l2.far_latency_ns),
-            dram_latency=self.cycles(gpu.dram.latency_ns),
-            read_cycles_per_sector=SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle,
-        )
-        rates = {
-            "slices": gpu.l2.gb_per_s / partitions,
-            "links": gpu.l2.link_gb_per_s,
-            "dram": gpu.dram.sustained_gb_per_s,
-        }
-        for server, gb_per_s in rates.items():
-            memory[server]["cycles_per_sector"] = self.cycles(SECTOR_BYTES / gb_per_s)
-        _fill(memory["partitions"], capacity=gpu.l2.bytes / partitions / LINE_BYTES, oldest=1, newest=1)
-        return memories
 
     def _l2_entries(self) -> np.ndarray:
         end = max((buffer.address + buffer.bytes for buffer in self.program.buffers), default=0)

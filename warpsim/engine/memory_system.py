@@ -1,37 +1,20 @@
-"""What the SMs share: L2, the link between its partitions, and DRAM.
+"""A request's way through its GPC's port, L2, the link between L2's partitions, and DRAM.
 
-Requests are served in the order of their issue. Each resource is a queue that drains at its bandwidth, and a request
-is as late as the longest queue on its way makes it.
+Requests are served in the order of their issue, and each is as late as the longest queue on its way makes it.
 """
 
 import numpy as np
 
-from warpsim.engine.l2 import MAX_PARTITIONS, MAX_WEIGHT, PARTITION, find, make_dirty, use
+from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, use
+from warpsim.engine.queues import PENDING_READS, queue
 from warpsim.engine.scheduler import wake
 from warpsim.engine.state import ANSWERS, MAX_QUANTUM, MAX_REQUESTS, NEVER, NO_ACCESS, SECTOR_COUNTS, Tables, Traffic
-from warpsim.jit import Record, entry, f64, i64, inline, record
+from warpsim.jit import Record, entry, f64, i64, inline
 
 WHOLE_LINE = 0b1111
+LINES_PER_PAGE = 32  # that have one home
+LINES_PER_BURST = 2  # that lie in one channel
 END = -1
-
-SERVER = record(cycles_per_sector=np.float64, free_at=np.float64)
-MEMORY = record(
-    partition_count=np.int64,
-    l2_latency=np.float64,
-    far_latency=np.float64,
-    dram_latency=np.float64,
-    read_cycles_per_sector=np.float64,
-    slices=(SERVER, MAX_PARTITIONS),
-    links=(SERVER, MAX_PARTITIONS),  # into each partition
-    dram=SERVER,
-    read_sectors=np.float64,
-    write_sectors=np.float64,
-    missed_sectors=np.float64,
-    dram_read_sectors=np.float64,
-    dram_write_sectors=np.float64,
-    first_request=(np.int64, MAX_QUANTUM),  # issued in each cycle of the quantum
-    partitions=(PARTITION, MAX_PARTITIONS),
-)
 
 
 @entry
@@ -106,28 +89,64 @@ def _sectors(sm: Record, request: Record) -> int:
 
 @inline
 def _access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int) -> float:
-    near, latest = sender & (memory.partition_count - 1), f64(request.sent)
+    gpc, latest = memory.gpcs[memory.gpc_of[sender]], f64(request.sent)
     for index in range(request.first_line, request.last_line):
-        line = sm.lines[index]
-        entry = find(entries, line.number + shift)
+        line, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
+        looked_up = max(queue(memory.tags[gpc.partition], 1, request.cycle), request.sent)
         if request.traffic == Traffic.READ:
-            latest = max(latest, _read(memory, entry, line.sectors, near, request))
+            latest = max(latest, _read(memory, entries, gpc, line, sectors, request, looked_up))
         else:
-            latest = max(latest, _write(memory, entry, line.sectors, near, request))
+            latest = max(latest, looked_up, _write(memory, find(entries, line), gpc, sectors, request))
     return latest
 
 
 @inline
-def _queue(server: Record, sectors: float, now: int) -> float:
-    """When the server is done with them."""
-    server.free_at = max(server.free_at, now) + sectors * server.cycles_per_sector
-    return server.free_at
+def _scatter(number: int, salt: int) -> float:
+    """Stands for NVIDIA's address hashes: a fraction that looks random, and is always the same for one number."""
+    mixed = (number + salt) * 0x9E3779B1 & 0xFFFFFFFF
+    return ((mixed ^ mixed >> 15) * 0x2C1B3C6D >> 16 & 0xFFFF) / 0x10000
 
 
 @inline
 def _home(memory: Record, line: int) -> int:
-    """The partition in front of the line's DRAM. Pages of 4 KB are dealt out at random."""
-    return ((line >> 5) * 0x9E3779B1 >> 20) & (memory.partition_count - 1)
+    """The partition in front of the line's DRAM."""
+    return i64(_scatter(line // LINES_PER_PAGE, 0) * memory.partition_count)
+
+
+@inline
+def _read(
+    memory: Record, entries: np.ndarray, gpc: Record, line: int, wanted: int, request: Record, now: float
+) -> float:
+    """A read that finds another from its GPC still waiting for the same sectors shares that one's answer."""
+    pending = gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
+    if pending.line == line and not wanted & ~pending.sectors and now < pending.ready + memory.merge_window:
+        return max(now, pending.ready)
+    count = SECTOR_COUNTS[wanted]
+    memory.read_sectors += count * request.weight
+    served = max(queue(memory.banks[gpc.partition], count, request.cycle), queue(gpc.reads, count, request.cycle))
+    arrival = _look_up(memory, find(entries, line), wanted, gpc.partition, request)
+    ready = max(now, served, arrival) + memory.l2_spread * _scatter(line, 0)
+    pending.line, pending.sectors, pending.ready = line, wanted, ready
+    return ready
+
+
+@inline
+def _look_up(memory: Record, entry: Record, wanted: int, near: int, request: Record) -> float:
+    """When the sectors are in the SM's own partition."""
+    copy = _use(memory, entry, near, request)
+    missing = wanted & ~i64(copy.sectors)
+    if missing:
+        home = _home(memory, entry.line)
+        if home == near:
+            _fetch(memory, entry.line, copy, missing, request)
+        else:
+            far = _use(memory, entry, home, request)
+            _fetch(memory, entry.line, far, missing, request)
+            queue(memory.tags[home], 1, request.cycle)
+            crossed = queue(memory.links[near], SECTOR_COUNTS[missing], request.cycle)
+            copy.arrival = max(far.arrival, crossed, request.sent) + memory.far_latency
+            copy.sectors |= missing
+    return copy.arrival
 
 
 @inline
@@ -136,53 +155,35 @@ def _use(memory: Record, entry: Record, partition: int, request: Record) -> Reco
     written = use(memory.partitions[partition], copy, min(i64(request.stretch + 0.5), MAX_WEIGHT))
     if written:
         memory.dram_write_sectors += written * request.weight / request.stretch
-        _queue(memory.dram, written / request.stretch, request.cycle)
+        queue(memory.dram, written / request.stretch, request.cycle)
     return copy
 
 
 @inline
-def _read(memory: Record, entry: Record, wanted: int, near: int, request: Record) -> float:
-    """When the sectors are ready to leave the SM's own partition."""
-    count = SECTOR_COUNTS[wanted & WHOLE_LINE]
-    memory.read_sectors += count * request.weight
-    ready = _queue(memory.slices[near], count, request.cycle)
-    copy = _use(memory, entry, near, request)
-    missing = wanted & ~i64(copy.sectors)
-    if missing:
-        home = _home(memory, entry.line)
-        if home == near:
-            _fetch(memory, copy, missing, request)
-        else:
-            far = _use(memory, entry, home, request)
-            _fetch(memory, far, missing, request)
-            crossed = _queue(memory.links[near], SECTOR_COUNTS[missing], request.cycle)
-            copy.arrival = max(far.arrival, crossed, request.sent) + memory.far_latency
-            copy.sectors |= missing
-    return max(ready, copy.arrival)
-
-
-@inline
-def _fetch(memory: Record, copy: Record, wanted: int, request: Record) -> None:
-    """DRAM is read in aligned pairs of sectors, or a whole line on a hint."""
+def _fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record) -> None:
+    """DRAM is read in aligned pairs of sectors, or a whole line on a hint. Each channel stops in turn to refresh."""
     missing = wanted & ~i64(copy.sectors)
     if missing:
         pairs = missing | (missing & 0b0101) << 1 | (missing & 0b1010) >> 1
         fetched = (WHOLE_LINE if request.prefetch else pairs) & ~i64(copy.sectors)
         memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight
         memory.dram_read_sectors += SECTOR_COUNTS[fetched] * request.weight
-        copy.arrival = (
-            max(_queue(memory.dram, SECTOR_COUNTS[fetched], request.cycle), request.sent) + memory.dram_latency
-        )
+        start = max(queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle), request.sent)
+        periods = start / memory.refresh_period + _scatter(line // LINES_PER_BURST, 1)
+        refreshing = max(0.0, memory.refresh - (periods - i64(periods)) * memory.refresh_period)
+        copy.arrival = start + refreshing + memory.dram_latency
         copy.sectors |= fetched
 
 
 @inline
-def _write(memory: Record, entry: Record, sectors: int, near: int, request: Record) -> float:
-    """A write goes to the line's home, and reaches DRAM when it is evicted. It waits while DRAM is behind."""
-    count, home = SECTOR_COUNTS[sectors & WHOLE_LINE], _home(memory, entry.line)
+def _write(memory: Record, entry: Record, gpc: Record, sectors: int, request: Record) -> float:
+    """A write leaves a copy in the SM's partition, and is dirty in the line's home. It waits while DRAM is behind."""
+    count, near, home = SECTOR_COUNTS[sectors], gpc.partition, _home(memory, entry.line)
     memory.write_sectors += count * request.weight
-    ready = _queue(memory.slices[home], count, request.cycle)
+    stored = queue(memory.banks[near], count * memory.write_cost, request.cycle)
+    ready = max(stored, queue(gpc.writes, count, request.cycle), memory.dram.free_at)
     if home != near:
-        ready = max(ready, _queue(memory.links[home], count, request.cycle))
+        _use(memory, entry, near, request).sectors |= sectors
+        ready = max(ready, queue(memory.links[home], count, request.cycle), request.sent) + memory.far_latency
     make_dirty(memory.partitions[home], _use(memory, entry, home, request), sectors)
-    return max(ready, memory.dram.free_at)
+    return ready

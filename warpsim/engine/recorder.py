@@ -38,23 +38,22 @@ class Recorder:
     def run(self) -> Generator[simpy.Event, Any, None]:
         period = self.machine.quantum
         while True:
-            self.sample(int(self.env.now))
+            self.samples.append(self.totals(int(self.env.now)))
             if len(self.samples) > MAX_SAMPLES:
                 self.samples, period = self.samples[::2], 2 * period
             yield self.env.timeout(period)
 
-    def sample(self, cycle: int) -> None:
+    def totals(self, cycle: int) -> tuple:
+        """A SAMPLE."""
         machine, steps = self.machine, self.machine.tables.steps
         self._count_stalls(machine.sms, steps, cycle)
         pipes = np.bincount(steps["pipe"], steps["stalls"][:, Stall.SELECTED] * steps["interval"], len(Pipe))
         pipes[Pipe.LSU] = machine.sms["lsu_cycles"].sum()
         traffic = (machine.memories[0][field] * SECTOR_BYTES for field in MEMORY_COUNTERS.values())
-        self.samples.append((cycle, steps["stalls"].sum(axis=0), pipes, *traffic))
+        return (cycle, steps["stalls"].sum(axis=0), pipes, *traffic)
 
     def finish(self, cycle: int) -> np.ndarray:
-        self.samples = [sample for sample in self.samples if sample[0] < cycle]
-        self.sample(cycle)
-        return np.array(self.samples, SAMPLE)
+        return np.array([*(sample for sample in self.samples if sample[0] < cycle), self.totals(cycle)], SAMPLE)
 
 
 def stretch_time(samples: np.ndarray, blocks: np.ndarray, cycles: int) -> None:

@@ -1,4 +1,4 @@
-"""The engine's processes: the SMs, the memory system, the dispatcher and the recorder.
+"""The engine's processes: the SMs, the memory system, the dispatcher, the clock's governor and the recorder.
 
 The SMs run ahead by a quantum, and then the others see what they sent. A quantum is no longer than the least time in
 which one SM can affect another, so nothing that an SM does can depend on its length.
@@ -13,17 +13,21 @@ import simpy
 from warpsim.engine.dispatcher import Dispatcher
 from warpsim.engine.machine import Machine, Settings
 from warpsim.engine.memory_system import serve
+from warpsim.engine.queues import set_clock
 from warpsim.engine.recorder import Recorder, stretch_time
 from warpsim.engine.sm import advance_sms
 from warpsim.engine.state import NEVER
 from warpsim.engine.trace import BLOCK_ROW, STEP_ROW, Trace
+from warpsim.engine.vocabulary import Pipe
 from warpsim.errors import KernelFaultError
-from warpsim.hardware.model import Gpu
+from warpsim.hardware.model import SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.jit import specialise
 from warpsim.program.instructions import Program
 from warpsim.program.listing import describe, remark
 from warpsim.progress import progress
+
+QUANTA_PER_CLOCK_CHANGE = 16
 
 Process = Generator[simpy.Event, Any, None]
 
@@ -47,10 +51,11 @@ class Simulation:
         self.dispatcher = Dispatcher(self.env, machine)
         self.recorder = Recorder(self.env, machine)
         self.requests_sent = self.env.event()
+        self.clock_period = QUANTA_PER_CLOCK_CHANGE * machine.lookahead
 
     def run(self) -> Trace:
         finished = self.env.process(self.dispatcher.run())
-        for process in self.recorder.run(), self._memory_system(), self._sms():
+        for process in self.recorder.run(), self._governor(), self._memory_system(), self._sms():
             self.env.process(process)
         self.env.run(finished)
         return self._trace()
@@ -59,9 +64,8 @@ class Simulation:
         machine, env = self.machine, self.env
         advance = specialise(advance_sms, machine.chips, machine.sms, machine.tables, 0)
         while True:
-            requests, notices, alive = advance(
-                machine.chips, machine.sms, machine.tables, int(env.now) + machine.quantum
-            )
+            quantum = min(machine.quantum, self.clock_period - int(env.now) % self.clock_period)
+            requests, notices, alive = advance(machine.chips, machine.sms, machine.tables, int(env.now) + quantum)
             if requests:
                 self.requests_sent.succeed()
             if notices:
@@ -69,7 +73,7 @@ class Simulation:
                 self.report(self.dispatcher.finished_count / machine.launch.blocks)
             if not (requests or notices or alive):
                 raise self._deadlock()
-            yield env.timeout(machine.quantum)
+            yield env.timeout(quantum)
 
     def _memory_system(self) -> Process:
         machine = self.machine
@@ -79,6 +83,18 @@ class Simulation:
             yield self.requests_sent
             self.requests_sent = self.env.event()
             answer(*state, int(self.env.now))
+
+    def _governor(self) -> Process:
+        """Sets the clock by how busy the tensor pipes have just been."""
+        machine, before = self.machine, np.zeros(2)
+        while machine.clock.droop:
+            yield self.env.timeout(self.clock_period)
+            _, stalls, pipes, *_ = self.recorder.totals(int(self.env.now))
+            totals = np.array([pipes[Pipe.TENSOR], stalls.sum()])
+            (busy, resident), before = totals - before, totals
+            warps = self.dispatcher.resident_blocks * machine.launch.warps
+            activity = busy / max(resident, 1) * warps / (SCHEDULERS * machine.gpu.sm.count)
+            set_clock(machine.memories[0], machine.gpu, machine.clock.mhz(activity))
 
     def _trace(self) -> Trace:
         machine, program, active = self.machine, self.machine.program, self.dispatcher.active_cycles
@@ -93,7 +109,9 @@ class Simulation:
         events = machine.tables.events[: machine.chips[0]["event_count"]]
         return Trace(
             cycles=cycles,
-            clock_mhz=machine.clock_mhz,
+            clock_mhz=machine.clock.mhz(
+                samples["pipes"][-1, Pipe.TENSOR] / (SCHEDULERS * machine.gpu.sm.count * cycles)
+            ),
             sm_count=machine.gpu.sm.count,
             max_warps=machine.gpu.sm.max_warps,
             active_cycles=float(active @ machine.sampling.groups),

@@ -10,9 +10,12 @@ Count = Annotated[int, Field(gt=0, le=1 << 40)]
 Size = Annotated[int, Field(ge=0, le=1 << 30)]
 Cycles = Annotated[int, Field(gt=0, le=10_000)]
 Rate = Annotated[float, Field(ge=0.01, le=1e9)]
+Share = Annotated[float, Field(ge=0.01, le=1)]
 Nanoseconds = Annotated[float, Field(ge=0, le=1e6)]
 
 SCHEDULERS = 4
+MAX_GPCS = 16
+MAX_SMS = 1024
 MAX_WARPS = 64
 MAX_BLOCKS = 32
 MAX_QUEUE = 32
@@ -21,11 +24,21 @@ MAX_QUEUE = 32
 class Clock(Section):
     boost_mhz: Rate
     tensor_mhz: Rate
-    """What an SM holds while it runs tensor instructions."""
+    """What an SM holds while it runs a few tensor instructions."""
+    tensor_droop: float = Field(ge=0, le=0.9)
+    """The share of that which it loses when all the chip's tensor cores run at their peak."""
+
+
+class Gpc(Section):
+    """A group of SMs with one port to L2."""
+
+    count: int = Field(gt=0, le=MAX_GPCS)
+    read_bytes_per_cycle: Rate
+    write_bytes_per_cycle: Rate
 
 
 class Sm(Section):
-    count: int = Field(gt=0, le=1024)
+    count: int = Field(gt=0, le=MAX_SMS)
     max_warps: int = Field(gt=0, le=MAX_WARPS)
     max_blocks: int = Field(gt=0, le=MAX_BLOCKS)
     registers: Count
@@ -123,10 +136,21 @@ class L2(Section):
     bytes: int = Field(ge=1 << 16, le=1 << 30)
     partitions: int = Field(ge=1, le=2)
     """An SM reads through its own partition, which keeps a copy of what it fetches from the other."""
+    usable_share: Share
+    """Of `bytes`, what it holds before it begins to evict."""
+    dirty_share: Share
+    """Of `bytes`, what may wait to be written back."""
     latency_ns: Nanoseconds
+    latency_spread_ns: Nanoseconds
+    """Between the nearest slice and the farthest."""
+    merge_window_ns: Nanoseconds
+    """For how long after a hit another SM of the same GPC can share its answer. A miss adds its own latency."""
     far_latency_ns: Nanoseconds
     """Added by a trip to the other partition."""
     gb_per_s: Rate
+    """Of reads. A request takes at least as long as 64 bytes do."""
+    write_share: Share
+    """Writes' bandwidth, as a share of that."""
     link_gb_per_s: Rate
     """Between the partitions, each way."""
 
@@ -136,6 +160,11 @@ class Dram(Section):
     """Added by a miss in L2."""
     peak_gb_per_s: Rate
     sustained_gb_per_s: Rate
+    half_line_efficiency: Share
+    """The share of that which scattered reads of 64 bytes reach."""
+    refresh_ns: Nanoseconds
+    refresh_period_ns: Rate
+    """A channel stops for `refresh_ns`, once in this time."""
 
 
 class Dispatch(Section):
@@ -143,6 +172,8 @@ class Dispatch(Section):
     """What a profiler counts before the first instruction and after the last."""
     cold_start_ns: Nanoseconds
     """What an SM's first blocks wait for instructions and constants, when the caches are cold."""
+    interval_ns: Nanoseconds
+    """Between the starts of two blocks, anywhere on the chip."""
     block_cycles: Cycles
     """From a block's exit to the first instruction of the block that takes its place."""
 
@@ -155,6 +186,7 @@ class Gpu(Section):
     timing_basis: str
     """What the model's timing rests on. Every report repeats it."""
     clock: Clock
+    gpc: Gpc
     sm: Sm
     pipes: Pipes
     tensor: Tensor

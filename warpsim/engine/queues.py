@@ -1,0 +1,92 @@
+"""The state of what the SMs share. Each resource is a queue that drains at its bandwidth."""
+
+import numpy as np
+
+from warpsim.engine.l2 import MAX_PARTITIONS, PARTITION
+from warpsim.engine.state import LINE_BYTES, MAX_QUANTUM, SECTOR_BYTES
+from warpsim.hardware.model import MAX_GPCS, MAX_SMS, Gpu
+from warpsim.jit import Record, inline, record
+
+PENDING_READS = 4096  # that a GPC remembers: about what its SMs can have in flight
+
+SERVER = record(cycles_each=np.float64, free_at=np.float64)
+PENDING_READ = record(line=np.int64, ready=np.float64, sectors=np.int64)
+GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, PENDING_READS))
+MEMORY = record(
+    partition_count=np.int64,
+    l2_latency=np.float64,
+    l2_spread=np.float64,
+    far_latency=np.float64,
+    merge_window=np.float64,
+    dram_latency=np.float64,
+    refresh=np.float64,
+    refresh_period=np.float64,
+    least_burst=np.float64,  # in sectors
+    write_cost=np.float64,  # of a sector, in reads of one
+    read_cycles_per_sector=np.float64,
+    tags=(SERVER, MAX_PARTITIONS),  # of lines; the others are of sectors
+    banks=(SERVER, MAX_PARTITIONS),
+    links=(SERVER, MAX_PARTITIONS),  # into each partition
+    dram=SERVER,
+    read_sectors=np.float64,
+    write_sectors=np.float64,
+    missed_sectors=np.float64,
+    dram_read_sectors=np.float64,
+    dram_write_sectors=np.float64,
+    first_request=(np.int64, MAX_QUANTUM),  # issued in each cycle of the quantum
+    gpc_of=(np.uint8, MAX_SMS),
+    gpcs=(GPC, MAX_GPCS),
+    partitions=(PARTITION, MAX_PARTITIONS),
+)
+
+
+@inline
+def queue(server: Record, amount: float, now: float) -> float:
+    """When the server is done with it."""
+    server.free_at = max(server.free_at, now) + amount * server.cycles_each
+    return server.free_at
+
+
+def new_memory(gpu: Gpu) -> np.ndarray:
+    memories, l2 = np.zeros(1, MEMORY), gpu.l2
+    memory = memories[0]
+    memory["partition_count"] = l2.partitions
+    memory["least_burst"] = 2 / gpu.dram.half_line_efficiency
+    memory["write_cost"] = 1 / l2.write_share
+    memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle
+    memory["gpc_of"][: gpu.sm.count] = np.arange(gpu.sm.count) * gpu.gpc.count // gpu.sm.count
+    memory["gpcs"]["partition"] = np.arange(MAX_GPCS) % l2.partitions
+    memory["gpcs"]["pending"]["line"] = -1
+    partitions = memory["partitions"]
+    partitions["capacity"] = l2.bytes * l2.usable_share / l2.partitions / LINE_BYTES
+    partitions["dirty_limit"] = l2.bytes * l2.dirty_share / l2.partitions / SECTOR_BYTES
+    partitions["oldest"] = partitions["oldest_dirty"] = partitions["newest"] = 1
+    return memories
+
+
+def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
+    """Turns the model's nanoseconds and bandwidths into SM cycles."""
+    l2, dram, per_ns = gpu.l2, gpu.dram, clock_mhz / 1e3
+    nanoseconds = {
+        "l2_spread": l2.latency_spread_ns,
+        "far_latency": l2.far_latency_ns,
+        "merge_window": l2.merge_window_ns,
+        "dram_latency": dram.latency_ns,
+        "refresh": dram.refresh_ns,
+        "refresh_period": dram.refresh_period_ns,
+    }
+    for name, value in nanoseconds.items():
+        memory[name] = value * per_ns
+    memory["l2_latency"] = least_l2_latency(gpu, clock_mhz)
+    sector = SECTOR_BYTES * per_ns
+    memory["tags"]["cycles_each"] = 2 * sector * l2.partitions / l2.gb_per_s
+    memory["banks"]["cycles_each"] = sector * l2.partitions / l2.gb_per_s
+    memory["links"]["cycles_each"] = sector / l2.link_gb_per_s
+    memory["dram"]["cycles_each"] = sector / dram.sustained_gb_per_s
+    memory["gpcs"]["reads"]["cycles_each"] = SECTOR_BYTES / gpu.gpc.read_bytes_per_cycle
+    memory["gpcs"]["writes"]["cycles_each"] = SECTOR_BYTES / gpu.gpc.write_bytes_per_cycle
+
+
+def least_l2_latency(gpu: Gpu, clock_mhz: float) -> int:
+    """To the nearest slice, in cycles."""
+    return max(1, round((gpu.l2.latency_ns - gpu.l2.latency_spread_ns / 2) * clock_mhz / 1e3))
