@@ -1,0 +1,1 @@
+"""CUTLASS 3's warp-specialised, persistent GEMMs: TMA, wgmma and mbarriers."""

@@ -1,0 +1,193 @@
+"""A 3.x kernel's template arguments: those that the scenario gives, and defaults for the rest."""
+
+from dataclasses import asdict, dataclass, fields
+
+from warpsim.errors import LaunchError
+from warpsim.hardware.tensor_cores import choices
+from warpsim.isa.atoms import Atom
+from warpsim.isa.formats import F32, TF32
+from warpsim.kernels.gemm import Gemm
+from warpsim.layout.gemm import GemmShape, ceil_div, round_up
+from warpsim.program.scalars import MAX_CLUSTER
+from warpsim.program.tensor_map import GRANULE
+from warpsim.scenario.schema import Kernel
+
+SLAB = 64
+"""The rows of one wgmma."""
+WARPGROUP_THREADS = 128
+THREADS = 3 * WARPGROUP_THREADS
+LAUNCH_REGISTERS = 168
+MAX_ACCUMULATORS = 216  # registers a thread, beside which the epilogue still fits in 240
+RASTERS = (1, 2, 4, 8)
+DEFAULT_TILES = ((128, 256), (128, 128), (64, 128), (64, 64))
+DEFAULT_K_BYTES = 128
+HARMLESS = {"split_k": 1, "shared_layout": "swizzled", "registers": LAUNCH_REGISTERS}
+"""Keys of other kernels, with the one value that also describes these."""
+
+
+@dataclass(frozen=True)
+class Config:
+    op: str
+    instruction: GemmShape
+    threadblock: GemmShape
+    stages: int
+    alignment: int
+    raster: int
+    schedule: str
+    cluster: tuple[int, int]
+    promote_every: int | None
+
+    @property
+    def pingpong(self) -> bool:
+        return self.schedule == "pingpong"
+
+    @property
+    def warpgroups(self) -> int:
+        """The consumers that work on one tile."""
+        return 1 if self.pingpong else 2
+
+    @property
+    def slabs(self) -> int:
+        """Of a tile, for each of those."""
+        return self.threadblock.m // (SLAB * self.warpgroups)
+
+    @property
+    def steps(self) -> int:
+        """Instructions along one k-tile."""
+        return self.threadblock.k // self.instruction.k
+
+    def as_scenario(self, given: Kernel) -> Kernel:
+        return Kernel(**given.model_dump() | asdict(self))
+
+
+def configure(gemm: Gemm) -> tuple[Config, Atom]:
+    """The kernel, or an error that says why there is none. Stages that are not given are 0, for the kernel to fill."""
+    given, atoms = gemm.scenario.kernel, _atoms(gemm)
+    _refuse_other_keys(gemm)
+    _check_operands(gemm)
+    tile = GemmShape(*given.threadblock) if given.threadblock else _default_threadblock(gemm)
+    atom = _choose_atom(gemm, atoms, tile)
+    config = Config(
+        op="wgmma",
+        instruction=atom.shape,
+        threadblock=tile,
+        stages=given.stages or 0,
+        alignment=GRANULE // gemm.a.format.bytes,
+        raster=given.raster or 1,
+        schedule=given.schedule or ("pingpong" if tile.m % (2 * SLAB) else "cooperative"),
+        cluster=given.cluster or _default_cluster(gemm, tile),
+        promote_every=given.promote_every,
+    )
+    _check_tiles(gemm, config)
+    _check_promotion(gemm, config)
+    return config, atom
+
+
+def accumulator_registers(gemm: Gemm, tile: GemmShape, warpgroups: int) -> int:
+    """A thread's. Promotion keeps two sets."""
+    sets = 2 if gemm.scenario.kernel.promote_every else 1
+    return sets * tile.mn // (warpgroups * WARPGROUP_THREADS * gemm.accumulator.per_register)
+
+
+def _atoms(gemm: Gemm) -> dict[GemmShape, Atom]:
+    """TMA rounds f32 operands to tf32."""
+    a, b = (TF32 if matrix.format == F32 else matrix.format for matrix in (gemm.a, gemm.b))
+    try:
+        return choices(gemm.gpu, "wgmma", a, b, gemm.accumulator)
+    except LaunchError as error:
+        raise LaunchError(gemm.scenario.blame("kernel.op", str(error))) from None
+
+
+def _refuse_other_keys(gemm: Gemm) -> None:
+    own = {field.name for field in fields(Config)}
+    for key, value in gemm.scenario.kernel.model_dump(exclude_defaults=True, exclude=own).items():
+        cure = f"they always have {HARMLESS[key]}" if key in HARMLESS else "leave it out, or use op mma"
+        gemm.require(value == HARMLESS.get(key), f"kernel.{key}", f"it does not apply to wgmma kernels: {cure}")
+
+
+def _check_operands(gemm: Gemm) -> None:
+    names, size = "BAC" if gemm.transposed else "ABC", gemm.a.format.bytes
+    rows = (gemm.a.contiguous, size), (gemm.b.contiguous, gemm.b.format.bytes), (gemm.shape.n, gemm.c.bytes)
+    for name, (length, element) in zip(names, rows, strict=True):
+        message = (
+            f"TMA needs rows that are a multiple of {GRANULE} bytes, and {name}'s have {length} elements: "
+            f"pad them to {round_up(length, GRANULE // element)}, or use op mma"
+        )
+        gemm.require(length * element % GRANULE == 0, "kernel.op", message)
+    alignment = gemm.scenario.kernel.alignment
+    message = f"TMA moves {GRANULE} bytes at a time, so wgmma kernels have alignment {GRANULE // size}, not {alignment}"
+    gemm.require(alignment in (None, GRANULE // size), "kernel.alignment", message)
+    message = f"wgmma transposes only 16-bit operands, so {gemm.a.format} needs a row-major A and a column-major B"
+    gemm.require(size == 2 or (gemm.a.k_major and gemm.b.k_major), "layouts", message)
+
+
+def _default_threadblock(gemm: Gemm) -> GemmShape:
+    """The tile that leaves the busiest SM the least to multiply and to load."""
+    given = gemm.scenario.kernel
+    depth, warpgroups = (
+        DEFAULT_K_BYTES // gemm.a.format.bytes,
+        {"cooperative": 2, "pingpong": 1}.get(given.schedule or ""),
+    )
+    sides = [(m, given.instruction[1] if given.instruction else n) for m, n in DEFAULT_TILES]
+    tiles = [GemmShape(m, n, depth) for m, n in sides if m >= SLAB * (warpgroups or 1)]
+
+    def cost(tile: GemmShape) -> tuple[bool, int]:
+        spills = accumulator_registers(gemm, tile, warpgroups or tile.m // SLAB) > MAX_ACCUMULATORS
+        too_large = (given.stages or 0) * (
+            tile.m + tile.n
+        ) * DEFAULT_K_BYTES > 0.85 * gemm.gpu.sm.shared_bytes_per_block
+        waves = ceil_div(gemm.shape.tiles(tile).mn * gemm.batch, gemm.gpu.sm.count)
+        return spills or too_large, waves * (tile.mn + 32 * (tile.m + tile.n))
+
+    return min(tiles, key=cost)
+
+
+def _default_cluster(gemm: Gemm, tile: GemmShape) -> tuple[int, int]:
+    """Pairs that share B, once there is more than a wave of tiles and they pair up."""
+    tiles = gemm.shape.tiles(tile)
+    pairs = tiles.mn * gemm.batch > gemm.gpu.sm.count and tiles.m % 2 == 0 and tile.n % 16 == 0
+    return (2, 1) if pairs else (1, 1)
+
+
+def _choose_atom(gemm: Gemm, atoms: dict[GemmShape, Atom], tile: GemmShape) -> Atom:
+    """The scenario's instruction, or else the widest that divides the tile."""
+    least = min(atoms)
+    if given := gemm.scenario.kernel.instruction:
+        shape = GemmShape(*given)
+        widths = ", ".join(str(shape.n) for shape in sorted(atoms)[:5])
+        message = (
+            f"wgmma on {gemm.a.format} is {least.m}xNx{least.k}, with N = {widths} ... {max(atoms).n}, not {shape}"
+        )
+        gemm.require(shape in atoms, "kernel.instruction", message)
+    else:
+        shape = max((shape for shape in atoms if tile.n % shape.n == 0), default=least)
+    gemm.require(shape.divides(tile), "kernel.threadblock", f"the instruction {shape} must divide the tile {tile}")
+    return atoms[shape]
+
+
+def _check_tiles(gemm: Gemm, config: Config) -> None:
+    tile, (down, across) = config.threadblock, config.cluster
+    message = (
+        f"cooperative consumers take {SLAB} rows each in turn, so m must be a multiple of {2 * SLAB}: use pingpong"
+    )
+    gemm.require(tile.m % (SLAB * config.warpgroups) == 0, "kernel.threadblock", message)
+    message = f"TMA stores D in rows of {GRANULE} bytes or more, so n must be a multiple of {GRANULE // gemm.c.bytes}"
+    gemm.require(config.instruction.n * gemm.c.bytes % GRANULE == 0, "kernel.threadblock", message)
+    message = f"a cluster has up to {MAX_CLUSTER} blocks, and each side is a power of two, so not {down}x{across}"
+    gemm.require(MAX_CLUSTER % (down * across) == 0, "kernel.cluster", message)
+    message = f"a cluster of {down * across} blocks needs as many SMs, and {gemm.gpu.name} has {gemm.gpu.sm.count}"
+    gemm.require(down * across <= gemm.gpu.sm.count, "kernel.cluster", message)
+    message = f"the tile scheduler swizzles by {', '.join(map(str, RASTERS))}, not {config.raster}"
+    gemm.require(config.raster in RASTERS, "kernel.raster", message)
+    for matrix, sharers in (gemm.a, across), (gemm.b, down):
+        rows = matrix.pitch_linear(matrix.side(tile), tile.k)[1]
+        message = f"{sharers} blocks cannot each load a multiple of 8 of a tile's {rows} rows: use a smaller cluster"
+        gemm.require(rows % (8 * sharers) == 0, "kernel.cluster", message)
+
+
+def _check_promotion(gemm: Gemm, config: Config) -> None:
+    if every := config.promote_every:
+        is_fp8 = gemm.a.format.is_float and gemm.a.format.bits == 8 and gemm.accumulator == F32
+        gemm.require(is_fp8, "kernel.promote_every", "only fp8 operands with f32 accumulators are promoted")
+        message = f"promotion comes after whole k-tiles, so it must be a multiple of {config.steps}, not {every}"
+        gemm.require(every % config.steps == 0, "kernel.promote_every", message)
