@@ -8,11 +8,12 @@ from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, Valid
 from warpsim.documents import Document, Section
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.kernel_name import name_in, read_name
-from warpsim.scenario.spelling import Integer, LayoutName, Tile, TypeName, one_of, sides
+from warpsim.scenario.spelling import Cluster, Integer, LayoutName, Tile, TypeName, one_of, sides
 
 MAX_EXTENT = 1 << 24
 MAX_TRACED_INSTRUCTIONS = 10_000_000
-OPS = ("simt", "dp4a", "dp2a", "wmma", "mma")
+OPS = ("simt", "dp4a", "dp2a", "wmma", "mma", "wgmma")
+SCHEDULES = {"cooperative": "", "pingpong": "ping_pong"}
 
 Extent = Annotated[Integer, Field(ge=1, le=MAX_EXTENT)]
 Natural = Annotated[Integer, Field(ge=0, le=1 << 62)]
@@ -58,6 +59,11 @@ class Kernel(Section):
     tf32_rounding: Annotated[str, one_of(["nearest", "truncate"])] | None = None
     """How f32 operands become tf32 for the tensor cores: as CUTLASS rounds them, or as Triton cuts them."""
     epilogue_padding: Annotated[Integer, Field(ge=0, le=256)] | None = None
+    schedule: Annotated[str, one_of(SCHEDULES, SCHEDULES)] | None = None
+    cluster: Cluster | None = None
+    """Blocks along m and n that share their tiles by multicast."""
+    promote_every: Annotated[Integer, Field(ge=1, le=1 << 20)] | None = None
+    """The fp8 instructions after which the sums are added to f32 totals. Absent means fast accumulation."""
 
 
 class Epilogue(Section):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
@@ -60,8 +61,17 @@ def sides(count: int, example: str) -> Callable[[Any], Any]:
     return validate
 
 
+def _flat_cluster(cluster: Any) -> Any:
+    """CUTLASS writes a third side, which is always 1."""
+    with suppress(ValueError):
+        *flat, depth = sides(3, "")(cluster)
+        cluster = flat if str(depth) == "1" else cluster
+    return sides(2, "2x1")(cluster)
+
+
 Integer = Annotated[int, BeforeValidator(whole_number)]
 Side = Annotated[Integer, Field(ge=1, le=1024)]
 Tile = Annotated[tuple[Side, Side, Side], BeforeValidator(sides(3, "128x128x32"))]
+Cluster = Annotated[tuple[Side, Side], BeforeValidator(_flat_cluster)]
 TypeName = Annotated[str, one_of(FORMATS, _TYPE_ALIASES)]
 LayoutName = Annotated[str, one_of(_LAYOUT_ALIASES, _LAYOUT_ALIASES)]

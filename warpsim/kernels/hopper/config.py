@@ -1,5 +1,6 @@
 """A 3.x kernel's template arguments: those that the scenario gives, and defaults for the rest."""
 
+import math
 from dataclasses import asdict, dataclass, fields
 
 from warpsim.errors import LaunchError
@@ -36,6 +37,7 @@ class Config:
     schedule: str
     cluster: tuple[int, int]
     promote_every: int | None
+    tf32_rounding: str | None
 
     @property
     def pingpong(self) -> bool:
@@ -77,9 +79,13 @@ def configure(gemm: Gemm) -> tuple[Config, Atom]:
         schedule=given.schedule or ("pingpong" if tile.m % (2 * SLAB) else "cooperative"),
         cluster=given.cluster or _default_cluster(gemm, tile),
         promote_every=given.promote_every,
+        tf32_rounding=given.tf32_rounding or ("nearest" if gemm.a.format == F32 else None),
     )
     _check_tiles(gemm, config)
     _check_promotion(gemm, config)
+    gemm.require(
+        gemm.a.format == F32 or not given.tf32_rounding, "kernel.tf32_rounding", "only f32 operands are rounded"
+    )
     return config, atom
 
 
@@ -136,7 +142,7 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
         too_large = (given.stages or 0) * (
             tile.m + tile.n
         ) * DEFAULT_K_BYTES > 0.85 * gemm.gpu.sm.shared_bytes_per_block
-        waves = ceil_div(gemm.shape.tiles(tile).mn * gemm.batch, gemm.gpu.sm.count)
+        waves = ceil_div(math.prod(gemm.shape.tiles(tile)[:2]) * gemm.batch, gemm.gpu.sm.count)
         return spills or too_large, waves * (tile.mn + 32 * (tile.m + tile.n))
 
     return min(tiles, key=cost)
@@ -145,7 +151,7 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
 def _default_cluster(gemm: Gemm, tile: GemmShape) -> tuple[int, int]:
     """Pairs that share B, once there is more than a wave of tiles and they pair up."""
     tiles = gemm.shape.tiles(tile)
-    pairs = tiles.mn * gemm.batch > gemm.gpu.sm.count and tiles.m % 2 == 0 and tile.n % 16 == 0
+    pairs = tiles.m * tiles.n * gemm.batch > gemm.gpu.sm.count and tiles.m % 2 == 0 and tile.n % 16 == 0
     return (2, 1) if pairs else (1, 1)
 
 

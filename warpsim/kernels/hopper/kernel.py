@@ -64,7 +64,7 @@ class HopperKernel:
             summation(gemm.gpu, self.atom),
             [Pass(np.where(k < gemm.shape.k, k, PADDING), self.output_op)],
             promotion_depth=(config.promote_every or 0) * config.instruction.k,
-            tf32_rounding="nearest_even" if gemm.a.format == F32 else "truncate",
+            tf32_rounding="nearest_even" if config.tf32_rounding == "nearest" else "truncate",
         )
 
     @cached_property

@@ -2,7 +2,6 @@
 
 import math
 
-from warpsim.isa.formats import F32
 from warpsim.kernels.gemm import Multiplicand
 from warpsim.kernels.hopper.config import Config
 from warpsim.program.instructions import Buffer
@@ -20,6 +19,7 @@ class OperandTile:
 
     def __init__(self, matrix: Multiplicand, config: Config, sharers: int, start: int) -> None:
         self.matrix, self.sharers, self.start = matrix, sharers, start
+        self.rounds = config.tf32_rounding == "nearest"
         tile, self.element_bytes = config.threadblock, matrix.format.bytes
         contiguous, self.rows = matrix.pitch_linear(matrix.side(tile), tile.k)
         reach = tile.k if matrix.k_major else matrix.side(config.instruction)
@@ -47,7 +47,7 @@ class OperandTile:
         sizes = (*matrix.pitch_linear(matrix.extent, matrix.k), batch)
         strides = matrix.contiguous * self.element_bytes, matrix.bytes
         box = self.width // self.element_bytes, self.box_rows, 1
-        return TensorMap(matrix.format, buffer.address, sizes, strides, box, self.swizzle, matrix.format == F32)
+        return TensorMap(matrix.format, buffer.address, sizes, strides, box, self.swizzle, self.rounds)
 
     def descriptor(self, x: int, k: int) -> int:
         """For the instruction whose corner is (x, k) in stage 0, with x along m or n."""
