@@ -23,7 +23,7 @@ from warpsim.isa.formats import Type
 from warpsim.isa.intrinsics import f32_bits
 from warpsim.isa.scalar import BIAS, power_of_two
 from warpsim.isa.summation import Method, Summation
-from warpsim.jit import Record, entry, inline
+from warpsim.jit import Record, entry, inline, record
 
 SAFE_EXPONENT = 48
 """Operands within this many binades of 1 keep every step inside f32's normal range."""
@@ -31,6 +31,8 @@ LOWEST_EXPONENT = -2 * SAFE_EXPONENT
 ZERO_EXPONENT = -1000
 F32_FIELD, F32_BIAS = 23, 127
 F64_FIELD = 52
+
+SCRATCH = record(scale=(np.float32, (WIDTH, WIDTH)), total=(np.int32, (WIDTH, WIDTH)))
 
 
 def suits(rule: Summation) -> bool:
@@ -64,35 +66,50 @@ def fused_tiles(
     b_exponents: np.ndarray,
     start: int,
     stop: int,
+    scratch: np.ndarray,
 ) -> None:
-    rule = rules[0]
+    """Each step is a loop of its own over a tile's rows, which lets the host overlap one row with the next."""
+    rule, work = rules[0], scratch[0]
     for tile in range(len(tiles)):
         place, down, across = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         for first in range(start, stop, rule.products):
-            k = slice(first, first + rule.products)
-            _fused_sums(rule, a[down, k], b[across, k], c[place], a_exponents[down, k], b_exponents[across, k])
+            last = first + rule.products
+            _align(rule, a_exponents[down][first:last], b_exponents[across][first:last], c[place], work)
+            _add_products(a[down][first:last], b[across][first:last], work)
+            _round(rule, c[place], work)
 
 
 @inline
-def _fused_sums(
-    rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, a_exponents: np.ndarray, b_exponents: np.ndarray
-) -> None:
-    """One sum for each element of a tile. A vector is a row of it."""
-    floor = max(rule.min_exponent, LOWEST_EXPONENT)
+def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record) -> None:
+    """From the operands' exponents, sets the scale that brings each sum's last kept bit to 1."""
+    floor, fraction_bits = max(rule.min_exponent, LOWEST_EXPONENT), rule.fraction_bits
     subnormal = max(1 - BIAS[rule.accumulator], floor)
     for row in range(WIDTH):
-        addend = load(c[row])
-        exponent = _addend_exponent(addend, subnormal, floor)
+        exponent = _addend_exponent(load(c[row]), subnormal, floor)
         for k in range(len(a)):
-            exponent = maximum(exponent, load(b_exponents[k]) + a_exponents[k, row])
-        last_place = astype(exponent, np.int32) - rule.fraction_bits
-        scale = _power_of_two(last_place * -1)
-        total = astype(load(b[0]) * a[0, row] * scale, np.int32)
-        for k in range(1, len(a)):
+            exponent = maximum(exponent, load(b[k]) + a[k, row])
+        store(work.scale[row], _power_of_two(astype(exponent * -1 + fraction_bits, np.int32)))
+
+
+@inline
+def _add_products(a: np.ndarray, b: np.ndarray, work: Record) -> None:
+    for row in range(WIDTH):
+        scale = load(work.scale[row])
+        total = view(scale, np.int32) & 0
+        for k in range(len(a)):
             total = total + astype(load(b[k]) * a[k, row] * scale, np.int32)
-        exact = astype(total, np.float64) + astype(truncate(addend * scale), np.float64)  # it could overflow an int32
-        unit = _power_of_two(last_place)
-        store(c[row], _to_nearest(rule, exact, unit) if rule.nearest else _toward_zero(rule, exact, unit))
+        store(work.total[row], total)
+
+
+@inline
+def _round(rule: Record, c: np.ndarray, work: Record) -> None:
+    """The addend joins in float64, since it could overflow the int32."""
+    nearest, bits, bias = rule.nearest, rule.result_bits, BIAS[rule.accumulator]
+    for row in range(WIDTH):
+        scale = load(work.scale[row])
+        units = astype(load(work.total[row]), np.float64) + astype(truncate(load(c[row]) * scale), np.float64)
+        unit = view(view(scale, np.int32) * -1 + (2 * F32_BIAS << F32_FIELD), np.float32)  # 1 / scale
+        store(c[row], _to_nearest(units, unit, bits, bias) if nearest else _toward_zero(units, unit, bits))
 
 
 @inline
@@ -108,17 +125,16 @@ def _power_of_two(exponent: Vector) -> Vector:
 
 
 @inline
-def _toward_zero(rule: Record, units: Vector, unit: Vector) -> Vector:
-    kept = view(units, np.int64) & (-1 << (F64_FIELD - rule.result_bits))
+def _toward_zero(units: Vector, unit: Vector, bits: int) -> Vector:
+    kept = view(units, np.int64) & (-1 << (F64_FIELD - bits))
     return astype(view(kept, np.float64), np.float32) * unit
 
 
 @inline
-def _to_nearest(rule: Record, units: Vector, unit: Vector) -> Vector:
+def _to_nearest(units: Vector, unit: Vector, bits: int, bias: int) -> Vector:
     """Adding a number whose last place is the result's does the rounding, and subtracting it again leaves no -0."""
-    bias = BIAS[rule.accumulator]
     exponent = (view(magnitude(astype(units, np.float32) * unit), np.int32) >> F32_FIELD) - F32_BIAS
     binade = astype(_power_of_two(minimum(maximum(exponent, 1 - bias), bias)), np.float64)
-    large = binade * (1.5 * power_of_two(F64_FIELD - rule.result_bits))
+    large = binade * (1.5 * power_of_two(F64_FIELD - bits))
     rounded = astype(units * astype(unit, np.float64) + large - large, np.float32)
     return where_less(magnitude(rounded), power_of_two(bias + 1), rounded, rounded * np.inf)

@@ -19,8 +19,8 @@ def fma_tiles(tiles: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, st
     for tile in range(len(tiles)):
         place, down, across = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         for first in range(start, stop, FMA_DEPTH):
-            k = slice(first, min(first + FMA_DEPTH, stop))
-            _fma_chains(a[down, k], b[across, k], c[place])
+            last = min(first + FMA_DEPTH, stop)
+            _fma_chains(a[down][first:last], b[across][first:last], c[place])
 
 
 @inline

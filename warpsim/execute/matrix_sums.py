@@ -118,7 +118,9 @@ class Accumulators:
         a, b = _strips(self.a.values), _strips(self.b.values)
         if len(tiles) and self.rule.method == Method.FUSED:
             exponents = _strips(self.a.exponents), _strips(self.b.exponents)
-            fused_f32.fused_tiles(self.rules, tiles, a, b, self.sums, *exponents, start, stop)
+            fused_f32.fused_tiles(
+                self.rules, tiles, a, b, self.sums, *exponents, start, stop, np.empty(1, fused_f32.SCRATCH)
+            )
         elif len(tiles):
             fma_tiles(tiles, a, b, self.sums, start, stop)
 
