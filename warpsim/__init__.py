@@ -10,6 +10,7 @@ from warpsim.errors import WarpsimError
 
 if TYPE_CHECKING:
     from warpsim.api.gemm import matmul, run
+    from warpsim.api.instructions import atom, mma
     from warpsim.api.loading import load
     from warpsim.api.result import Result
     from warpsim.explore.check import check
@@ -21,9 +22,11 @@ __all__ = [
     "Result",
     "Scenario",
     "WarpsimError",
+    "atom",
     "check",
     "load",
     "matmul",
+    "mma",
     "plot_sweep",
     "run",
     "sweep",
@@ -32,9 +35,11 @@ __all__ = [
 _HOMES = {
     "Result": "api.result",
     "Scenario": "scenario.schema",
+    "atom": "api.instructions",
     "check": "explore.check",
     "load": "api.loading",
     "matmul": "api.gemm",
+    "mma": "api.instructions",
     "plot_sweep": "views.sweep_plot",
     "run": "api.gemm",
     "sweep": "explore.sweep",

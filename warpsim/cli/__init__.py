@@ -8,6 +8,8 @@ import typer
 
 import warpsim
 from warpsim.cli.check import check
+from warpsim.cli.examples import examples
+from warpsim.cli.gpus import gpus
 from warpsim.cli.run import run
 from warpsim.cli.sweep import sweep
 from warpsim.errors import WarpsimError, printable
@@ -18,6 +20,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(run)
 app.command()(check)
 app.command()(sweep)
+app.command()(gpus)
+app.command()(examples)
 
 
 def _print_version(asked: bool) -> None:

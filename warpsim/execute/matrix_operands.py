@@ -23,7 +23,7 @@ def fill_strips(strips: np.ndarray, operand: np.ndarray, element: Format, k: np.
     if element.bits <= 16:
         np.take(_all_values(element, strips.dtype), bits, out=strips, mode="wrap")
     else:
-        strips[...] = (_to_tf32(bits, tf32_rounding) if element == TF32 else bits).view(element.dtype)
+        strips[...] = (to_tf32(bits, tf32_rounding) if element == TF32 else bits).view(element.dtype)
 
 
 @functools.cache
@@ -32,7 +32,7 @@ def _all_values(element: Format, dtype: np.dtype) -> np.ndarray:
         return np.arange(1 << 8 * element.bytes, dtype=f"u{element.bytes}").view(element.dtype).astype(dtype)
 
 
-def _to_tf32(bits: np.ndarray, rounding: str) -> np.ndarray:
+def to_tf32(bits: np.ndarray, rounding: str) -> np.ndarray:
     values = bits.view(np.float32)
     if rounding == "half_ulp":
         bits = np.where(np.isfinite(values), bits + TF32_HALF_ULP, bits)

@@ -35,6 +35,7 @@ def _fma_chains(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
 
 
 @entry
-def any_tile(rules: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: np.ndarray) -> None:
-    """c += a @ b by any rule, on ordinary float64 matrices of any values."""
-    accumulate(rules[0], a, b, c, work[0])
+def any_products(rules: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: np.ndarray) -> None:
+    """c += a @ b by any rule, on stacks of ordinary float64 matrices, whatever their values."""
+    for index in range(len(c)):
+        accumulate(rules[0], a[index], b[index], c[index], work[0])

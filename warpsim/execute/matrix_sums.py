@@ -9,7 +9,7 @@ import numpy as np
 
 from warpsim.execute import fused_f32
 from warpsim.execute.matrix_operands import fill_strips
-from warpsim.execute.matrix_routines import any_tile, fma_tiles
+from warpsim.execute.matrix_routines import any_products, fma_tiles
 from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import F16, F32, Format, Type
 from warpsim.isa.summation import SUMMATION, WORKSPACE, Method
@@ -128,9 +128,9 @@ class Accumulators:
         a, b = _strips(self.a.values)[:, start:stop], _strips(self.b.values)[:, start:stop]
         with np.errstate(invalid="ignore"):
             for place, down, across in tiles:
-                c, work = self.sums[place].astype(np.float64), np.empty(1, WORKSPACE)
-                any_tile(self.rules, a[down].T.astype(np.float64, "C"), b[across].astype(np.float64), c, work)
-                self.sums[place] = c
+                left, right, c = (x[None].astype(np.float64, "C") for x in (a[down].T, b[across], self.sums[place]))
+                any_products(self.rules, left, right, c, np.empty(1, WORKSPACE))
+                self.sums[place] = c[0]
 
     def _promote(self, part: slice) -> None:
         with np.errstate(invalid="ignore", over="ignore"):

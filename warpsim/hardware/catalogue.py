@@ -13,6 +13,8 @@ from warpsim.files import bundled
 from warpsim.hardware.model import Gpu
 
 MAX_BASES = 16
+TEXT_KEYS = ("name", "title", "timing_basis")
+SUFFIXES = (".yaml", ".yml")
 
 GpuSpec = str | Path | Mapping[str, Any] | Gpu
 
@@ -23,7 +25,14 @@ def gpu_names() -> list[str]:
 
 def load_gpu(spec: GpuSpec | Document, folder: Path = Path()) -> Gpu:
     """The model that a scenario's `gpu` key describes. Paths are relative to `folder`."""
+    if isinstance(spec, str) and not spec.lower().endswith(SUFFIXES):
+        return _load_bundled(_bundled_name(spec))
     return spec if isinstance(spec, Gpu) else _document(spec, folder, MAX_BASES).validate(Gpu)
+
+
+@functools.cache
+def _load_bundled(name: str) -> Gpu:
+    return _document(name, Path(), MAX_BASES).validate(Gpu)
 
 
 def _document(spec: Any, folder: Path, bases_left: int) -> Document:
@@ -33,9 +42,9 @@ def _document(spec: Any, folder: Path, bases_left: int) -> Document:
     own = _written(spec, folder)
     sources: dict[str, str] = {}
     data = _values({key: value for key, value in own.data.items() if key != "base"}, "", sources)
-    data = merged({"sources": sources}, data)
+    data = merged({"sources": sources} | ({"name": own.path.stem} if own.path and not own.prefix else {}), data)
     if "base" in own.data:
-        data = merged(_base(own, folder, bases_left - 1), data)
+        data = _extend(_base(own, folder, bases_left - 1), data)
     elif "sm" not in data:
         raise WarpsimError(own.blame(("base",), "name the GPU that these values change, such as 'base: h100'"))
     return replace(own, data=data)
@@ -57,6 +66,18 @@ def _base(own: Document, folder: Path, bases_left: int) -> dict[str, Any]:
     return base.data
 
 
+def _extend(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A changed model doesn't pass for its base: it says what it changes, and whose figures it inherits."""
+    name, described = base["name"], dict[str, Any]()
+    if "name" in changes:
+        sources = base["sources"].items()
+        described["sources"] = {key: text if text.startswith("as ") else f"as {name}: {text}" for key, text in sources}
+        described["title"] = f"{changes['name']}, based on {base['title']}"
+    if isinstance(changes["sources"], Mapping) and (changed := ", ".join(changes["sources"])):
+        described["timing_basis"] = f"That of {name}, with changes to {changed}. {base['timing_basis']}"
+    return merged(merged(base, described), changes)
+
+
 def _values(data: Mapping[str, Any], prefix: str, sources: dict[str, str]) -> dict[str, Any]:
     """`data` with each {value, source} replaced by its value. The sources go to `sources`."""
     values = {}
@@ -67,7 +88,7 @@ def _values(data: Mapping[str, Any], prefix: str, sources: dict[str, str]) -> di
             values[key] = _values(item, f"{prefix}{key}.", sources)
         else:
             values[key] = item
-            if isinstance(item, int | float):
+            if key not in TEXT_KEYS and not prefix.startswith("sources."):
                 sources[prefix + key] = "given by the user"
     return values
 
@@ -78,7 +99,7 @@ def _written(spec: Any, folder: Path) -> Document:
         return spec
     if isinstance(spec, Mapping):
         return Document(lower_keys(spec))
-    if isinstance(spec, Path) or str(spec).lower().endswith((".yaml", ".yml")):
+    if isinstance(spec, Path) or str(spec).lower().endswith(SUFFIXES):
         return Document.read(folder / str(spec))
     return _read_bundled(_bundled_name(str(spec)))
 
@@ -93,6 +114,7 @@ def _bundled_name(spec: str) -> str:
     words, names = re.findall(r"[a-z0-9]+", spec.lower())[:16], gpu_names()
     runs = {"".join(words[first:last]) for last in range(len(words) + 1) for first in range(last)}
     found = max(runs.intersection(names), key=len, default=None)
-    if found is None or runs & {"pcie", "nvl", "laptop", "super", f"{found}ti"}:  # other boards than the one modelled
+    other_board = runs & {"pcie", "nvl", "laptop", "super", f"{found}ti"} or {"a100", "80gb"} <= runs
+    if found is None or other_board:
         raise WarpsimError(f"there is no model of the GPU {spec!r}; {suggestion(spec.lower(), names)}")
     return found

@@ -96,7 +96,8 @@ def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
     place = f"tensor.{'wgmma' if atom.op == 'wgmma' else 'mma'}.{key}.sum"
     if fused is None:
         raise LaunchError(f"the model of {gpu.name} needs {place}")
-    widened, half = atom.a.bits == 8 and key == "f16", atom.d == F16
+    c, d = (F32, F32) if atom.op == "wmma" and atom.c != atom.d else (atom.c, atom.d)  # it converts before or after
+    widened, half = atom.a.bits == 8 and key == "f16", d == F16
     depth = WMMA_TF32_DEPTH if (atom.op, atom.a) == ("wmma", TF32) else atom.shape.k
     products = depth // 2 if widened else min(fused.products, depth)
     if depth % products or products > fused.products:
@@ -104,11 +105,11 @@ def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
     a, b = (F16, F16) if widened else (atom.a, atom.b)
     return Summation(
         Method.TWO_FUSED_THEN_ADD if widened else Method.FUSED,
-        *(a.type, b.type, atom.c.type, atom.d.type),
+        *(a.type, b.type, c.type, d.type),
         products=atom.shape.k if widened else products,
         fraction_bits=fused.fraction_bits,
         min_exponent=fused.min_exponent_f16 if half else fused.min_exponent_f32,
-        result_bits=min(atom.d.fraction_bits, fused.fraction_bits),
+        result_bits=min(d.fraction_bits, fused.fraction_bits),
         nearest=(fused.rounding_f16 if half else fused.rounding_f32) == "nearest_even",
     )
 

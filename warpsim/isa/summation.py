@@ -28,7 +28,7 @@ class Method(IntEnum):
     TWO_FUSED_THEN_ADD = 5
     """fp8 on an f16 datapath: from zero, a fused sum of the k with k % 4 < 2, one of the rest, and an IEEE add of c."""
     FMA_THEN_ADD = 6
-    """m8n8k4 on the f32 pipe: the four products are summed from zero, and c is added."""
+    """m8n8k4 on the f32 pipe: into f32, c + (four FMAs from zero); into f16, (c + first pair) + second pair."""
 
 
 class Summation(NamedTuple):
@@ -108,10 +108,12 @@ def _two_fused_then_add(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarra
 @inline
 def _fma_then_add(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     for j in range(len(c)):
-        total = np.float32(0)
-        for k in range(len(a)):
-            total = fma(np.float32(a[k]), np.float32(b[k, j]), total)
-        c[j] = _to_accumulator(rule, np.float64(total + np.float32(c[j])))
+        p0, p1 = np.float32(a[0] * b[0, j]), np.float32(a[1] * b[1, j])  # f32 holds them exactly
+        p2, p3 = np.float32(a[2] * b[2, j]), np.float32(a[3] * b[3, j])
+        if rule.accumulator == Type.F32:
+            c[j] = np.float32(c[j]) + (np.float32(0) + p0 + p1 + p2 + p3)
+        else:
+            c[j] = _to_accumulator(rule, np.float64(np.float32(c[j]) + (p0 + p1) + (p2 + p3)))
 
 
 @routine

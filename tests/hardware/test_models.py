@@ -1,0 +1,115 @@
+"""The bundled GPU models, and users' own."""
+
+import pytest
+
+import warpsim
+from warpsim.documents import Document
+from warpsim.files import bundled
+from warpsim.hardware.catalogue import gpu_names, load_gpu
+from warpsim.hardware.model import SCHEDULERS
+from warpsim.hardware.tensor_cores import has, summation, tensor_pipe
+from warpsim.isa.catalogue import FAMILIES, atoms_of
+
+SMALL = {"m": 256, "n": 256, "k": 256}
+
+
+def leaves(data, prefix=""):
+    for key, value in data.items():
+        if isinstance(value, dict) and "value" not in value:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+@pytest.mark.parametrize("name", gpu_names())
+def test_each_number_has_a_source_and_is_not_its_bases(name):
+    written = Document.read(bundled("models") / f"{name}.yaml").data
+    inherited = dict(leaves(load_gpu(written["base"]).model_dump())) if "base" in written else {}
+    assert written["name"] == name
+    assert written["timing_basis"]
+    for key, item in leaves(written):
+        if "." in key and item is not None:
+            assert item["source"], key
+            assert item["value"] != inherited.get(key), f"{key} repeats its base"
+
+
+@pytest.mark.parametrize("name", gpu_names())
+def test_every_instruction_of_its_generation_rounds_and_takes_time(name):
+    gpu = load_gpu(name)
+    for atom in (atom for op in FAMILIES for atom in atoms_of(op) if atom.shape.n <= 32):
+        assert has(gpu, atom) == (gpu.compute_capability >= atom.since), atom
+        if has(gpu, atom):
+            assert atom.shape.k % summation(gpu, atom).products == 0
+            assert tensor_pipe(gpu, atom).interval_cycles > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "instruction", "mhz", "datasheet_tera_ops"),
+    [
+        ("gtx1080ti", "fma.rn.f32", 1582, 11.3),
+        ("v100", "mma.m8n8k4.f32.f16.f16.f32", 1530, 125),
+        ("v100", "wmma.m16n16k16.f32.f32", 1530, 125),
+        ("t4", "mma.m8n8k16.s32.s8.s8.s32", 1590, 130),
+        ("rtx2080ti", "mma.m16n8k8.f32.f16.f16.f32", 1545, 53.8),
+        ("a100", "mma.m16n8k16.f32.f16.f16.f32", 1410, 312),
+        ("a100", "mma.m8n8k4.f64.f64.f64.f64", 1410, 19.5),
+        ("a10", "mma.m16n8k16.f32.bf16.bf16.f32", 1695, 125),
+        ("rtx3090", "mma.m16n8k8.f32.tf32.tf32.f32", 1695, 35.6),
+        ("rtx4090", "mma.m16n8k32.f32.e4m3.e4m3.f32", 2520, 330),
+        ("l4", "mma.m16n8k16.f32.f16.f16.f32", 2040, 121),
+        ("h100", "wgmma.m64n256k16.f32.f16.f16", 1830, 989),
+    ],
+)
+def test_peak_rate_is_the_datasheets(name, instruction, mhz, datasheet_tera_ops):
+    gpu, atom = load_gpu(name), warpsim.atom(instruction)
+    macs_per_cycle = SCHEDULERS * atom.shape.mnk * 32 / atom.threads / tensor_pipe(gpu, atom).interval_cycles
+    assert 2 * macs_per_cycle * gpu.sm.count * mhz / 1e6 == pytest.approx(datasheet_tera_ops, rel=0.01)
+
+
+def test_a_users_gpu_is_one_file(tmp_path):
+    (tmp_path / "slim.yaml").write_text(
+        "base: a100\n"
+        "sm: {count: 1}\n"
+        "tensor:\n"
+        "  mma:\n"
+        "    f16: {macs_per_cycle: {value: 64, source: my thesis}, sum: {fraction_bits: 10}}\n"
+    )
+    (tmp_path / "run.yaml").write_text(f"gpu: slim.yaml\nproblem: {SMALL}\n")
+    slim, a100 = warpsim.run(tmp_path / "run.yaml"), warpsim.run({"gpu": "a100", "problem": SMALL})
+    assert 1 <= slim.cycles / (256**3 / 64) < 1.2
+    assert (slim.output != a100.output).any()
+    assert (slim.gpu.name, slim.gpu.sources["tensor.mma.f16.macs_per_cycle"]) == ("slim", "my thesis")
+    assert slim.gpu.sources["sm.registers"].startswith("as h100: ")
+    assert slim.gpu.timing_basis.startswith("That of a100, with changes to sm.count, tensor.mma.f16.macs_per_cycle")
+
+
+def test_a_model_can_lose_a_datapath():
+    with pytest.raises(warpsim.WarpsimError, match="h100 has no"):
+        warpsim.atom("SM80_8x8x4_F64F64F64F64_TN", gpu={"base": "h100", "tensor": {"mma": {"f64": None}}})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("base: h100\nsm:\n  cuont: 3\n", r"mine.yaml:3: sm.cuont: unknown key; did you mean count"),
+        ("base: h100\ndram: {peak_gb_per_s: 1000}\n", "sustained_gb_per_s"),
+        ("base: h100\nsm: {shared_bytes: 1000000}\n", "l1_and_shared_bytes"),
+        ("base: mine.yaml\n", "in a circle"),
+        ("clock: {boost_mhz: 1000}\n", "base: h100"),
+    ],
+)
+def test_mistakes_in_a_model_are_explained(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(warpsim.WarpsimError, match=message):
+        load_gpu(tmp_path / "mine.yaml")
+
+
+def test_names_are_taken_as_the_driver_prints_them():
+    names = "NVIDIA GeForce RTX 4090", "Tesla V100-SXM2-16GB", "NVIDIA A10", "NVIDIA H100 80GB HBM3"
+    assert [load_gpu(name).name for name in names] == ["rtx4090", "v100", "a10", "h100"]
+
+
+@pytest.mark.parametrize("name", ["NVIDIA A100-SXM4-80GB", "H100 PCIe", "RTX 3090 Ti", "L40S"])
+def test_another_board_does_not_pass_for_ours(name):
+    with pytest.raises(warpsim.WarpsimError, match="there is no model"):
+        load_gpu(name)

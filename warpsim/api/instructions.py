@@ -1,0 +1,65 @@
+"""Single matrix instructions: what they compute, and which lane holds which element."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from warpsim.api.limits import MAX_OPERAND_BYTES
+from warpsim.errors import WarpsimError
+from warpsim.execute.instruction import execute
+from warpsim.hardware.catalogue import GpuSpec, load_gpu
+from warpsim.hardware.tensor_cores import require, summation
+from warpsim.isa.atoms import Atom
+from warpsim.isa.catalogue import find_atom
+from warpsim.isa.formats import Format
+from warpsim.scenario.arrays import as_array
+from warpsim.scenario.operands import converted
+
+
+def atom(name: str, *, gpu: GpuSpec | None = None) -> Atom:
+    """The instruction with this PTX or CuTe name: its `shape`, its types, and the `coordinates` of its fragments.
+
+    With a `gpu`, it is refused if that GPU lacks it, and has that GPU's fragments: Volta's WMMA has its own.
+    """
+    found = find_atom(str(name))
+    return found if gpu is None else require(load_gpu(gpu), found)
+
+
+def mma(instruction: str | Atom, a: Any, b: Any, c: Any = 0, *, gpu: GpuSpec = "h100") -> np.ndarray:
+    """a @ b + c as one instruction computes it on the GPU, to the bit.
+
+    `a` is (m, k), `b` is (k, n) and `c` is (m, n) or a scalar, whatever .row or .col the name has. Leading axes
+    broadcast. 4-bit and 1-bit values come one to an element.
+    """
+    found = instruction if isinstance(instruction, Atom) else atom(instruction)
+    rule, (m, n, k) = summation(load_gpu(gpu), found), found.shape
+    c = as_array(c, "c")
+    operands = [
+        _operand(a, "a", (m, k), found.a),
+        _operand(b, "b", (k, n), found.b),
+        _operand(c if c.ndim else np.full((m, n), c), "c", (m, n), found.c),
+    ]
+    leading = _leading_axes(operands)
+    if (size := math.prod(leading) * m * n * found.d.bytes) > MAX_OPERAND_BYTES:
+        raise WarpsimError(f"the result would take {size} bytes, and the limit is {MAX_OPERAND_BYTES}")
+    return execute(found, rule, *(np.broadcast_to(x, (1, *leading, *x.shape[-2:])) for x in operands))[0]
+
+
+def _operand(value: Any, name: str, shape: tuple[int, int], element: Format) -> np.ndarray:
+    array, notes = as_array(value, name), list[str]()
+    if array.shape[-2:] != shape:
+        raise WarpsimError(f"{name} has shape {array.shape}, and the instruction needs its last two axes to be {shape}")
+    array = converted(array, element, name, notes)
+    for note in notes:
+        logging.getLogger("warpsim").warning(note)
+    return array
+
+
+def _leading_axes(operands: list[np.ndarray]) -> tuple[int, ...]:
+    shapes = [operand.shape[:-2] for operand in operands]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise WarpsimError("the leading axes of a, b and c don't match: {}, {} and {}".format(*shapes)) from None

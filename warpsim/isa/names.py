@@ -1,0 +1,49 @@
+"""The ways to spell a matrix instruction: CuTe's name, or PTX's with its qualifiers in any order."""
+
+import re
+from itertools import zip_longest
+from typing import NamedTuple
+
+from warpsim.isa.formats import FORMATS
+
+ORDERS = ("row", "col")
+
+_IMPLIED = {"sync", "aligned", "mma", "mma_async", "rn"}
+_CUTE_TYPE = r"[bt]?f\d+|[su]\d+|e\dm\d"
+_CUTE_NAME = re.compile(
+    rf"sm\d+_(\d+)x(\d+)x(\d+)_((?:{_CUTE_TYPE})+)(_[rs]s)?(?:_([tn]{{2}}))?(_saturate)?(?:_(and|xor)popc)?"
+)
+_CUTE_SCALARS = {"sm61_dp4a": "dp4a.s32.s32", "sm61_dp2a": "dp2a.lo.s32.s32"}
+
+
+class Spelling(NamedTuple):
+    """What all spellings of one instruction have in common."""
+
+    opcode: str
+    types: tuple[str, ...]
+    orders: tuple[str, ...]
+    qualifiers: frozenset[str]
+
+    @classmethod
+    def of(cls, ptx: str) -> "Spelling":
+        opcode, *words = ptx.split(".")
+        types, orders = tuple(w for w in words if w in FORMATS), tuple(w for w in words if w in ORDERS)
+        return cls(opcode, types, orders or ORDERS, frozenset(words) - {*types, *orders, *_IMPLIED})
+
+    def distance(self, other: "Spelling") -> int:
+        """How many words differ."""
+        sequences = zip_longest(self.types + self.orders, other.types + other.orders)
+        return sum(mine != theirs for mine, theirs in sequences) + len(self.qualifiers ^ other.qualifiers)
+
+
+def as_ptx(name: str) -> str:
+    """Translates one of CuTe's names. Any other is taken to be PTX's already."""
+    name = name.strip().rstrip(";").lower().removeprefix("cute::")
+    if not (match := _CUTE_NAME.fullmatch(name)):
+        return _CUTE_SCALARS.get(name, name)
+    m, n, k, types, wgmma_sources, transposes, saturate, count = match.groups()
+    words = ["wgmma" if wgmma_sources else "mma", f"m{m}n{n}k{k}"]
+    if transposes and not wgmma_sources:
+        words += ["row" if letter == "t" else "col" for letter in transposes]
+    words += ["b1" if kind == "u1" else kind for kind in re.findall(_CUTE_TYPE, types)]
+    return ".".join(words + ["satfinite"] * bool(saturate) + [count, "popc"] * bool(count))
