@@ -48,7 +48,9 @@ def draw(random, kind, shape, element):
         "normal": lambda: random.standard_normal(shape),
         "nearly two": lambda: np.full(shape, 2 - 2.0**-element.fraction_bits),
         "sparse and tiny": lambda: random.uniform(-9, 9, shape) * (random.random(shape) < 0.3) * 2.0**-half_range,
-        "wide": lambda: np.ldexp(random.choice([-1.5, 1.25], shape), random.integers(4 - half_range, half_range - 4, shape)),
+        "wide": lambda: np.ldexp(
+            random.choice([-1.5, 1.25], shape), random.integers(4 - half_range, half_range - 4, shape)
+        ),
     }[kind]()
     if kind == "normal":
         values.flat[random.integers(values.size, size=3)] = np.inf, -np.inf, np.nan
@@ -105,7 +107,9 @@ def test_promotion_adds_runs_that_start_from_zero(depth):
     np.testing.assert_array_equal(product(recipe_for(atom, "h100", 300, promotion_depth=depth), a, b), expected)
 
 
-@pytest.mark.parametrize(("overflow", "expected"), [("satfinite.", 2**31 - 1 - 32 * 128 * 127), ("", -(2**31) + 528384)])
+@pytest.mark.parametrize(
+    ("overflow", "expected"), [("satfinite.", 2**31 - 1 - 32 * 128 * 127), ("", -(2**31) + 528384)]
+)
 def test_a_long_integer_sum_clamps_on_the_way_or_wraps(overflow, expected):
     """2^17 + 64 products of 2^14, and then 32 negative ones."""
     atom, k = warpsim.atom(f"mma.m16n8k32.{overflow}s32.s8.s8.s32"), 2**17 + 96

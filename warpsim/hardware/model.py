@@ -1,8 +1,8 @@
 """What a model file says about a GPU. Every number is a physical quantity, with its unit in its name."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from warpsim.documents import Section
 
@@ -52,6 +52,12 @@ class Sm(Section):
     """From the last warp's arrival to the release."""
     branch_cycles: Cycles
     """From a taken branch to the warp's next instruction."""
+
+    @model_validator(mode="after")
+    def _nests(self) -> Self:
+        if self.shared_bytes > self.l1_and_shared_bytes:
+            raise ValueError(f"shared_bytes is more than l1_and_shared_bytes, {self.l1_and_shared_bytes}: set both")
+        return self
 
 
 class Pipe(Section):
@@ -165,6 +171,12 @@ class Dram(Section):
     refresh_ns: Nanoseconds
     refresh_period_ns: Rate
     """A channel stops for `refresh_ns`, once in this time."""
+
+    @model_validator(mode="after")
+    def _is_within_peak(self) -> Self:
+        if self.sustained_gb_per_s > self.peak_gb_per_s:
+            raise ValueError(f"sustained_gb_per_s, {self.sustained_gb_per_s:g}, is more than peak_gb_per_s: set both")
+        return self
 
 
 class Dispatch(Section):
