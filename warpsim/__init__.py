@@ -9,21 +9,28 @@ from typing import TYPE_CHECKING, Any
 from warpsim.errors import WarpsimError
 
 if TYPE_CHECKING:
+    from warpsim.api.fragment_iterators import fragment_iterator
     from warpsim.api.gemm import matmul, run
     from warpsim.api.instructions import atom, mma
     from warpsim.api.loading import load
     from warpsim.api.result import Result
     from warpsim.explore.check import check
     from warpsim.explore.sweep import sweep
+    from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord, GemmShape, Operand
     from warpsim.scenario.schema import Scenario
     from warpsim.views.sweep_plot import plot_sweep
 
 __all__ = [
+    "BatchedGemmCoord",
+    "GemmCoord",
+    "GemmShape",
+    "Operand",
     "Result",
     "Scenario",
     "WarpsimError",
     "atom",
     "check",
+    "fragment_iterator",
     "load",
     "matmul",
     "mma",
@@ -33,10 +40,15 @@ __all__ = [
 ]
 
 _HOMES = {
+    "BatchedGemmCoord": "layout.gemm",
+    "GemmCoord": "layout.gemm",
+    "GemmShape": "layout.gemm",
+    "Operand": "layout.gemm",
     "Result": "api.result",
     "Scenario": "scenario.schema",
     "atom": "api.instructions",
     "check": "explore.check",
+    "fragment_iterator": "api.fragment_iterators",
     "load": "api.loading",
     "matmul": "api.gemm",
     "mma": "api.instructions",

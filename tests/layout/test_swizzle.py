@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.recorded import cutlass_table
-from warpsim.layout.swizzle import Swizzle, tensor_op_multiplicand
+from warpsim.layout.swizzle import Swizzle, tensor_op_multiplicand, volta_congruous, volta_crosswise
 
 TABLES = cutlass_table("swizzles")
 MULTIPLICANDS = [case for case in TABLES["smem_layouts"] if case["layout"].startswith("TensorOp")]
@@ -20,4 +20,16 @@ def test_a_multiplicand_layout_is_cutlasss(case):
     layout = tensor_op_multiplicand(
         case["element_bits"], case["crosswise"], contiguous, strided, unit_bits=256 if specialised else 128
     )
+    assert layout(np.arange(contiguous), np.arange(strided)[:, None]).tolist() == case["offsets"]
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in TABLES["smem_layouts"] if "Volta" in c["layout"]], ids="{0[layout]}".format
+)
+def test_a_volta_layout_is_cutlasss(case):
+    contiguous, strided = case["extent"]
+    if case["layout"].endswith("Crosswise"):
+        layout = volta_crosswise(contiguous, strided)
+    else:
+        layout = volta_congruous(contiguous, strided, for_b="BCongruous" in case["layout"])
     assert layout(np.arange(contiguous), np.arange(strided)[:, None]).tolist() == case["offsets"]

@@ -126,6 +126,10 @@ class GemmKernel(Protocol):
         """The user's scenario with every choice filled in."""
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What a report should say about this kernel."""
+
+    @property
     def launch(self) -> Launch: ...
 
     @property

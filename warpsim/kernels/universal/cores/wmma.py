@@ -33,10 +33,6 @@ class WmmaTensorOpPolicy:
     elements_per_access = 2
     wmma_fragments_per_access = 1
 
-    def __post_init__(self) -> None:
-        if self.warp.m % self.instruction.m or self.warp.n % self.instruction.n:
-            raise WarpsimError(f"WMMA's {self.instruction} must divide the warp tile {self.warp}")
-
     @property
     def operator_count(self) -> MatrixShape:
         return MatrixShape(*self.warp.tiles(self.instruction)[:2])
@@ -102,17 +98,17 @@ class WmmaAccumulator(WarpMma):
     native: Atom | None = None
     """The mma.sync into which ptxas expands each wmma.mma. Volta has none."""
 
-    @cached_property
-    def policy(self) -> WmmaTensorOpPolicy:
-        return WmmaTensorOpPolicy(self.warp, self.atom.shape)
+    def __post_init__(self) -> None:
+        if self.warp.m % self.atom.shape.m or self.warp.n % self.atom.shape.n:
+            raise WarpsimError(f"WMMA's {self.atom.shape} must divide the warp tile {self.warp}")
 
     @property
     def blocks_x(self) -> int:
-        return self.policy.operator_count.column
+        return self.count.n
 
     @property
     def blocks_y(self) -> int:
-        return self.policy.operator_count.row
+        return self.count.m
 
     def cells(self) -> list[Cell]:
         return list(product(range(self.blocks_y), range(self.blocks_x)))
