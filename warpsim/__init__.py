@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 from warpsim.errors import WarpsimError
 
 if TYPE_CHECKING:
+    from warpsim.api.comparison import compare
     from warpsim.api.fragment_iterators import fragment_iterator
     from warpsim.api.gemm import matmul, run
     from warpsim.api.instructions import atom, mma
+    from warpsim.api.layouts import show
     from warpsim.api.loading import load
     from warpsim.api.result import Result
     from warpsim.explore.check import check
@@ -30,12 +32,14 @@ __all__ = [
     "WarpsimError",
     "atom",
     "check",
+    "compare",
     "fragment_iterator",
     "load",
     "matmul",
     "mma",
     "plot_sweep",
     "run",
+    "show",
     "sweep",
 ]
 
@@ -48,12 +52,14 @@ _HOMES = {
     "Scenario": "scenario.schema",
     "atom": "api.instructions",
     "check": "explore.check",
+    "compare": "api.comparison",
     "fragment_iterator": "api.fragment_iterators",
     "load": "api.loading",
     "matmul": "api.gemm",
     "mma": "api.instructions",
     "plot_sweep": "views.sweep_plot",
     "run": "api.gemm",
+    "show": "api.layouts",
     "sweep": "explore.sweep",
 }
 

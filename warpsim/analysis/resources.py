@@ -9,8 +9,9 @@ from warpsim.hardware.model import SCHEDULERS
 from warpsim.layout.gemm import GemmShape
 
 TENSOR, SHARED, ISSUE, L2, DRAM = "tensor pipe", "shared memory", "instruction issue", "L2", "DRAM"
-PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED}
+PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED, "uniform": "uniform pipe"}
 MEMORIES = (L2, DRAM)
+NOTABLY_BUSY = 0.3
 
 
 def pipe_title(pipe: str) -> str:
@@ -49,6 +50,13 @@ class Usage:
             L2: metrics["l2_busy_pct"] / 100,
             DRAM: metrics["dram__throughput.avg.pct_of_peak_sustained_elapsed"] / 100,
         }
+
+    @property
+    def notable(self) -> list[str]:
+        """The resources that a reader looks for, and any other that is busy. The busiest comes first."""
+        usual = (self.math_pipe, SHARED, *MEMORIES)
+        names = (name for name, busy in self.busy.items() if name in usual or busy >= NOTABLY_BUSY)
+        return sorted(names, key=lambda name: -self.busy[name])
 
     @property
     def traffic(self) -> dict[str, float]:

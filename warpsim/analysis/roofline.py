@@ -37,7 +37,7 @@ def roofline(run: RunData) -> Roofline:
         )
         useful = usage.busy[ceiling] * (1 - usage.padding) * _multiplying_share(usage)
     else:
-        unit, rate, ceiling = "instruction", run.metrics["smsp__inst_executed.sum"] / usage.seconds, ISSUE
+        unit, rate, ceiling = "inst", run.metrics["smsp__inst_executed.sum"] / usage.seconds, ISSUE
         useful = usage.busy[ISSUE]
     traffic = {name: usage.traffic[name] / usage.seconds for name in MEMORIES if usage.traffic[name]}
     bandwidths = {name: moved / usage.busy[name] for name, moved in traffic.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from warpsim.analysis.resources import DRAM, L2, SHARED, Usage
 from warpsim.analysis.verdict import EPILOGUE, LATENCY, PADDING, PARTIAL_WAVE, SATURATED
-from warpsim.analysis.wording import setting
+from warpsim.analysis.wording import settings
 
 Changes = dict[str, Any]
 """Values for keys of `kernel`. None leaves the choice to warpsim."""
@@ -36,8 +36,8 @@ class Suggestion:
     """Whether the changed kernel adds in the same order, and so gives the same output."""
 
     def __str__(self) -> str:
-        changes = " ".join(f"{key}={setting(value)}" for key, value in self.changes.items())
-        return f"{self.speedup:.2f}x as fast with {changes}{'' if self.same_bits else ' (the bits may change)'}"
+        caveat = "" if self.same_bits else " (the bits may change)"
+        return f"{self.speedup:.2f}x as fast with {settings(self.changes)}{caveat}"
 
 
 def candidates(usage: Usage, bound: str) -> Iterator[tuple[str, Changes]]:

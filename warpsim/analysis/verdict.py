@@ -28,7 +28,7 @@ class Verdict:
     headline: str
     evidence: list[str]
     busy: dict[str, float]
-    """Each resource, as a fraction of its peak over the whole run."""
+    """The main resources, each as a fraction of its peak over the whole run."""
     phases: dict[str, float]
     """A GEMM's prologue, main loop and epilogue, as fractions of the warps' time."""
 
@@ -54,7 +54,7 @@ def diagnose(run: RunData) -> Verdict:
         main.bound,
         f"Bound by {main.subject}: {main.detail}.",
         [*_remarks(usage, main), *others],
-        usage.busy,
+        {name: usage.busy[name] for name in usage.notable},
         usage.phases if usage.problem else {},
     )
 

@@ -1,7 +1,8 @@
 """Quantities and instructions, as sentences name them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 STALL_MEANINGS = {
     "selected": "issuing",
@@ -16,7 +17,7 @@ STALL_MEANINGS = {
     "drain": "stores that must land first",
     "gmma": "a wgmma to finish",
     "dispatch_stall": "a conflict in dispatch",
-    "no_instruction": "the next instruction's fetch",
+    "no_instruction": "code on its way from memory",
     "branch_resolving": "a branch's target",
     "membar": "a memory fence",
     "sleeping": "a wake-up",
@@ -49,11 +50,25 @@ def microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:,.1f} us"
 
 
+def element_name(index: Sequence[int]) -> str:
+    return f"D[{', '.join(map(str, index))}]"
+
+
 def setting(value: object) -> str:
     """A scenario's value, as `--set` takes it."""
     if isinstance(value, list | tuple):
         return "x".join(map(str, value))
     return "null" if value is None else str(value)
+
+
+def settings(changes: Mapping[str, object]) -> str:
+    return " ".join(f"{key}={setting(value)}" for key, value in changes.items())
+
+
+def ranges(numbers: Iterable[int]) -> str:
+    """In their own order, with runs of three or more shortened: "0-7, 16, 17"."""
+    runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
 
 
 def mnemonic(instruction: str) -> str:

@@ -12,13 +12,16 @@ from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict, diagnose
 from warpsim.api import storage
 from warpsim.api.advice import suggest
+from warpsim.api.answers import Numerics, Sum
+from warpsim.api.layouts import BankConflicts, Element
 from warpsim.api.shown import Shown
+from warpsim.errors import WarpsimError
 from warpsim.files import written_whole
 from warpsim.program.instructions import Program
 from warpsim.views import gallery
 from warpsim.views.html import as_document
 from warpsim.views.listing import listing_page
-from warpsim.views.page import Page, Picture
+from warpsim.views.page import Heading, Page, Picture
 from warpsim.views.perfetto import perfetto_json
 from warpsim.views.report import details, report, title
 from warpsim.views.terminal import as_text
@@ -60,6 +63,37 @@ class Result(RunData, Shown):
         """
         return gallery.plot(self, kind, sm, window)
 
+    def follow(
+        self,
+        *index: int,
+        block: tuple[int, ...] | None = None,
+        warp: int | None = None,
+        lane: int | None = None,
+        accumulator: int | None = None,
+        turn: int | None = None,
+    ) -> Element:
+        """D[index]'s block, warp, lane, register, epilogue iteration, slot and bank, and the lane that stores it.
+
+        With no index, the same for the element that one lane's accumulator holds. What is left out is the first.
+        """
+        if not index:
+            return Element.held_by(self, block or 0, turn or 0, warp, lane or 0, accumulator or 0)
+        if any(part is not None for part in (block, warp, lane, accumulator, turn)):
+            raise WarpsimError("follow either an element of D or a lane's accumulator, not both")
+        return Element.at(self, index)
+
+    def bank_conflicts(self) -> BankConflicts:
+        """Which lanes collide in which instruction, and a padding or swizzle that was checked to remove it."""
+        return BankConflicts.of(self)
+
+    def numerics(self) -> Numerics:
+        """D's error against a higher-precision product, with a histogram and a map."""
+        return Numerics.of(self)
+
+    def sum_steps(self, *index: int) -> Sum:
+        """D[index], a rounding at a time, with what each dropped."""
+        return Sum.of(self, index)
+
     def to_dict(self) -> dict[str, Any]:
         """What `warpsim run --json` prints."""
         return {
@@ -92,7 +126,9 @@ class Result(RunData, Shown):
         return report(self, self.verdict, self.suggestions)
 
     def _whole_page(self) -> Page:
-        return [*self._page(), *details(self)]
+        has_values = self.output is not None and self._operands is not None
+        numerics = [Heading("Numerics"), *self.numerics()._page()] if has_values else []
+        return [*self._page(), *numerics, *details(self)]
 
     def _write(self, path: Path, suffix: str) -> None:
         if suffix == ".npz":

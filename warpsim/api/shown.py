@@ -41,10 +41,9 @@ class Shown:
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Writes one file, of the kind that its name ends in."""
         path = Path(path)
-        if path.suffix.lower() not in self._suffixes:
-            raise WarpsimError(f"{path}: the name should end in one of {', '.join(self._suffixes)}")
+        suffix = checked_suffix(path, self._suffixes)
         with written_whole(path) as draft:
-            self._write(draft, path.suffix.lower())
+            self._write(draft, suffix)
         return path
 
     def _write(self, path: Path, suffix: str) -> None:
@@ -63,3 +62,9 @@ class Shown:
 
     def _repr_html_(self) -> str:
         return as_fragment(self._page())
+
+
+def checked_suffix(path: Path, choices: tuple[str, ...]) -> str:
+    if path.suffix.lower() not in choices:
+        raise WarpsimError(f"{path}: the name should end in one of {', '.join(choices)}")
+    return path.suffix.lower()

@@ -8,9 +8,11 @@ import typer
 
 import warpsim
 from warpsim.cli.check import check
+from warpsim.cli.compare import compare
 from warpsim.cli.examples import examples
 from warpsim.cli.gpus import gpus
 from warpsim.cli.run import run
+from warpsim.cli.show import show
 from warpsim.cli.sweep import sweep
 from warpsim.errors import WarpsimError, printable
 
@@ -20,6 +22,8 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(run)
 app.command()(check)
 app.command()(sweep)
+app.command()(compare)
+app.add_typer(show, name="show")
 app.command()(gpus)
 app.command()(examples)
 

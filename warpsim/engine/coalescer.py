@@ -15,20 +15,26 @@ BANKS, BANK_BYTES = 32, 4
 _LANES = np.arange(WARP_SIZE)
 
 
+def lane_groups(addresses: np.ndarray, active: np.ndarray, width: int, may_pair: bool) -> np.ndarray:
+    """Which lanes are served together: 128 bytes' worth.
+
+    A wide load (`may_pair`) joins its groups two by two, if every lane reads the same as its neighbour.
+    """
+    groups = np.broadcast_to(_LANES // (BANKS * BANK_BYTES // max(width, BANK_BYTES)), addresses.shape)
+    if not may_pair:
+        return groups
+    paired = [((addresses == addresses[:, _LANES ^ n]) | ~active | ~active[:, _LANES ^ n]).all(axis=1) for n in (1, 2)]
+    return groups >> (paired[0] | paired[1])[:, None]
+
+
 def wavefronts(addresses: np.ndarray, active: np.ndarray, width: int, may_pair: bool) -> tuple[np.ndarray, np.ndarray]:
     """The passes that each access takes, and the fewest that it could.
 
-    Lanes are served in groups of 128 bytes. A group takes as many passes as its fullest bank has distinct words.
-    A wide load (`may_pair`) joins its groups two by two, if every lane reads the same as its neighbour.
+    A group of lanes takes as many passes as its fullest bank has distinct words.
     """
     size = max(width, BANK_BYTES)
     per_pass = BANKS * BANK_BYTES // size
-    groups = np.broadcast_to(_LANES // per_pass, addresses.shape)
-    if may_pair:
-        paired = [
-            ((addresses == addresses[:, _LANES ^ n]) | ~active | ~active[:, _LANES ^ n]).all(axis=1) for n in (1, 2)
-        ]
-        groups = groups >> (paired[0] | paired[1])[:, None]
+    groups = lane_groups(addresses, active, width, may_pair)
     units = addresses // size
     same_unit = (units[:, :, None] == units[:, None]) & (groups[:, :, None] == groups[:, None]) & active[:, None]
     distinct = active & (same_unit.argmax(axis=2) == _LANES)

@@ -1,8 +1,11 @@
 """A run's plots by name. matplotlib is imported only when one is drawn."""
 
+from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from warpsim.analysis.run_data import RunData
 from warpsim.errors import WarpsimError, suggestion
@@ -25,8 +28,15 @@ def plot(run: RunData, kind: str, sm: int | None = None, window: tuple[int, int]
     of_one_sm = _MODULES[kind] == "sm"
     if not of_one_sm and (sm, window) != (None, None):
         raise WarpsimError(f"{kind} shows the whole run: sm and window are for warps, instructions and pipes")
-    draw = getattr(import_module(f"warpsim.views.plots.{_MODULES[kind]}"), f"plot_{kind}")
+    if window is not None and np.shape(window) != (2,):
+        raise WarpsimError(f"a window is its first cycle and its last, such as (2000, 3000), not {window!r}")
+    draw = deferred(_MODULES[kind], f"plot_{kind}")
     return draw(run, sm, window) if of_one_sm else draw(run)
+
+
+def deferred(module: str, name: str) -> Callable[..., "Figure"]:
+    """A function in `plots`, which is imported when it is called."""
+    return lambda *arguments: getattr(import_module(f"warpsim.views.plots.{module}"), name)(*arguments)
 
 
 def picture(run: RunData, kind: str) -> Picture:

@@ -56,10 +56,10 @@ def _element(block: Block) -> str:
             return f'<p class="{tone}">{escape(text)}</p>'
         case Facts(rows):
             return f"<dl>{''.join(f'<dt>{escape(label)}</dt><dd>{escape(text)}</dd>' for label, text in rows)}</dl>"
-        case Table(header, align, rows, folded):
+        case Table(header, align, rows, title):
             head, body = _row("th", header, align), "\n".join(_row("td", row, align) for row in rows)
             table = f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
-            return f"<details><summary>{escape(folded)}</summary>{table}</details>" if folded else table
+            return f"<details><summary>{escape(title)}</summary>{table}</details>" if title else table
         case Picture():
             return _image(block)
 

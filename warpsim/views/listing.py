@@ -26,7 +26,7 @@ def listing_page(trace: Trace) -> Page:
         if phases.any():
             rows.append([""] * (len(HEADER) - 1) + [f"{PHASE_NAMES[phase].replace('_', ' ')}:"])
         rows += _rows(trace, list(members))
-    return [Paragraph(KEY, "quiet"), Table(HEADER, ALIGN, rows, folded=f"All {len(phases):,} instructions")]
+    return [Paragraph(KEY, "quiet"), Table(HEADER, ALIGN, rows, title=f"All {len(phases):,} instructions")]
 
 
 def hottest_table(trace: Trace) -> Table:

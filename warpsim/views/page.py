@@ -30,7 +30,7 @@ class Table(NamedTuple):
     align: str
     """For each column, "<" or ">"."""
     rows: Sequence[Sequence[str]]
-    folded: str = ""
+    title: str = ""
     """A browser shows only this until it is clicked."""
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from warpsim.analysis.resources import DRAM, L2, SHARED, TENSOR
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
@@ -13,7 +12,6 @@ from warpsim.views.gallery import picture
 from warpsim.views.listing import hottest_table, listing_page
 from warpsim.views.page import Facts, Heading, Page, Paragraph, Table, listed
 
-NOTABLY_BUSY = 0.25
 LEAST_STALL_SHARE = 0.005
 Rows = Iterator[tuple[str, str]]
 
@@ -66,7 +64,7 @@ def _stalls(trace: Trace) -> Page:
 
 def _metrics(run: RunData) -> Table:
     rows = [[name, f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"] for name, value in run.metrics.items()]
-    return Table(("Metric", "Value"), "<>", rows, folded=f"All {len(rows)} metrics")
+    return Table(("Metric", "Value"), "<>", rows, title=f"All {len(rows)} metrics")
 
 
 def _time_rows(run: RunData, verdict: Verdict) -> Rows:
@@ -74,12 +72,7 @@ def _time_rows(run: RunData, verdict: Verdict) -> Rows:
     yield "Time", f"{run.cycles:,} cycles, {microseconds(run.seconds or 0)} at {run.timed.clock_mhz:.0f} MHz{rate}"
     if verdict.phases:
         yield "Phases", ", ".join(f"{name} {share:.0%}" for name, share in verdict.phases.items())
-    shown = {
-        name: busy
-        for name, busy in sorted(verdict.busy.items(), key=lambda item: -item[1])
-        if busy >= NOTABLY_BUSY or name in (SHARED, L2, DRAM) or (name == TENSOR and busy)
-    }
-    yield "Busy", ", ".join(f"{name} {busy:.0%}" for name, busy in shown.items())
+    yield "Busy", ", ".join(f"{name} {busy:.0%}" for name, busy in verdict.busy.items())
 
 
 def _advice_rows(run: RunData, suggestions: Sequence[Suggestion]) -> Rows:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
+from warpsim.errors import printable
 from warpsim.views.page import Block, Facts, Heading, Page, Paragraph, Picture, Table
 
 WIDTH = 110
@@ -30,7 +31,8 @@ def _lines(block: Block, width: int) -> Iterator[Text]:
             for label, text in rows:
                 for number, line in enumerate(_wrapped(text, width - indent)):
                     yield Text.assemble((_printable("" if number else label).ljust(indent), "bold"), line)
-        case Table(header, align, rows):
+        case Table(header, align, rows, title):
+            yield from (Text(line, "bold") for line in _wrapped(title, width))
             cells = [[_printable(cell) for cell in row] for row in (header, *rows)]
             formats = [f"{side}{max(map(len, column))}" for side, *column in zip(align, *cells, strict=True)]
             for number, row in enumerate(cells):
@@ -42,5 +44,5 @@ def _wrapped(text: str, width: int) -> list[str]:
 
 
 def _printable(text: str) -> str:
-    """Spells out control characters, so that a user's text cannot drive the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+    """On one line, and with nothing that a terminal would obey."""
+    return re.sub(r"[\t\n]", " ", printable(text))

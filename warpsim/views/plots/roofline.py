@@ -19,12 +19,12 @@ def plot_roofline(run: RunData) -> Figure:
     ridges = {name: roof.peak / bandwidth for name, bandwidth in roof.bandwidths.items()}
     marks = [*ridges.values(), *roof.intensities.values()] or [1.0]
     left, right = min(marks) / MARGIN, max(marks) * MARGIN
-    peak = f"{roof.ceiling}: {amount(roof.peak)} {roof.unit}/s"
+    peak = f"{roof.ceiling}: {amount(roof.peak, f'{roof.unit}/s')}"
     axes.plot([min(ridges.values(), default=left), right], [roof.peak] * 2, color=INK, label=peak)
     for name, bandwidth in roof.bandwidths.items():
         colour, slope, intensity = RESOURCE_COLOURS[name], np.array([left, ridges[name]]), roof.intensities[name]
         axes.plot(slope, slope * bandwidth, color=colour, label=f"{name}: {amount(bandwidth, 'B/s')}")
-        axes.plot(intensity, roof.rate, "o", color=colour, label=f"this run: {amount(intensity)} a byte of {name}")
+        axes.plot(intensity, roof.rate, "o", color=colour, label=f"this run, by {name} traffic")
     axes.axhline(roof.rate, color=INK, linestyle=":", linewidth=0.8)
     lowest = min(roof.rate / 2, roof.peak / 10)
     axes.set(xscale="log", yscale="log", xlim=(left, right), ylim=(lowest, 1.6 * roof.peak))
@@ -34,7 +34,7 @@ def plot_roofline(run: RunData) -> Figure:
         axis.set_major_formatter(EngFormatter(sep="") if high > 1000 else "{x:g}")
         axis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.3)
-    achieved = f"{amount(roof.rate)} {roof.unit}/s, {roof.rate / roof.peak:.0%} of the peak"
+    achieved = f"{amount(roof.rate, f'{roof.unit}/s')}, {roof.rate / roof.peak:.0%} of the peak"
     caption(axes, f"Roofline at {run.timed.clock_mhz:.0f} MHz: {achieved}")
     legend(axes)
     return figure

@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -13,8 +13,8 @@ from warpsim.views.plots.style import INK, RESOURCE_COLOURS, caption, cycle_axis
 from warpsim.views.report import title
 
 COLUMNS = 1200
-BLOCK_COLOURS = ("#2b6ca3", "#9cc7e8")
-NOTABLY_BUSY = 0.15
+BLOCK_COLOURS = ("#2b6ca3", "#63b8a5")
+BUSY_INTERVALS = 48
 LEAST_STALL_SHARE = 0.002
 
 
@@ -45,39 +45,36 @@ def plot_occupancy(run: RunData) -> Figure:
 def _draw_blocks(axes: Axes, trace: Trace) -> None:
     """An image with a row for each slot of each SM, so that the time to draw it does not grow with the blocks."""
     rows = np.sort(trace.block_rows, order=["sm", "slot", "start"])
-    slots = rows["slot"].max() + 1
-    image, cycles = (
-        np.zeros((trace.sm_count * slots, COLUMNS), int),
-        (np.arange(COLUMNS) + 0.5) / COLUMNS * trace.cycles,
-    )
+    slots, cycles = rows["slot"].max() + 1, (np.arange(COLUMNS) + 0.5) / COLUMNS * trace.cycles
+    image = np.zeros((trace.sm_count, slots, COLUMNS), np.uint8)
     for blocks in np.split(rows, np.flatnonzero(np.diff(rows["sm"] * slots + rows["slot"])) + 1):
         turn = np.searchsorted(blocks["start"], cycles, side="right") - 1
         running = (turn >= 0) & (cycles < blocks["end"][turn])
-        image[blocks["sm"][0] * slots + blocks["slot"][0]] = np.where(running, 1 + turn % 2, 0)
-    colours = np.array([to_rgb(colour) for colour in ("white", *BLOCK_COLOURS)], np.float32)
-    pixels = colours[image].reshape(trace.sm_count, slots, COLUMNS, 3).mean(axis=1)
-    axes.imshow(pixels, aspect="auto", interpolation="nearest", extent=(0, trace.cycles, trace.sm_count - 0.5, -0.5))
+        image[blocks["sm"][0], blocks["slot"][0]] = np.where(running, 1 + turn % 2, 0)
+    colours = ListedColormap(["white", *BLOCK_COLOURS])
+    extent = (0, trace.cycles, trace.sm_count - 0.5, -0.5)
+    axes.imshow(image.reshape(-1, COLUMNS), colours, vmin=0, vmax=2, aspect="auto", extent=extent)
     axes.set(ylabel="SM")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    caption(axes, "Blocks on SMs" + (f", with each SM's {slots} slots blended" if slots > 1 else ""))
-    legend(axes, {"1st, 3rd, ... block of a slot": BLOCK_COLOURS[0], "2nd, 4th, ...": BLOCK_COLOURS[1]})
+    caption(axes, "Blocks on SMs" + (f", in {slots} slots on each" if slots > 1 else "") + ". White is idle")
+    legend(axes, {"waves 1, 3, ...": BLOCK_COLOURS[0], "waves 2, 4, ...": BLOCK_COLOURS[1]})
 
 
 def _draw_busy(axes: Axes, usage: Usage) -> None:
-    timeline, busy = usage.trace.timeline, usage.busy
-    edges = np.append(timeline["start"], usage.trace.cycles)
-    shown = [pipe for pipe in PIPE_NAMES if busy.get(pipe_title(pipe), 0) >= NOTABLY_BUSY or pipe == "lsu"]
-    if "tensor" not in shown and busy[pipe_title("tensor")]:
-        shown.append("tensor")
-    lines = {pipe_title(pipe): timeline[f"pipe_{pipe}"].to_numpy() for pipe in shown}
-    for name in MEMORIES:
-        moved = (timeline[f"{name.lower()}_read_bytes"] + timeline[f"{name.lower()}_write_bytes"]).to_numpy()
-        peak_per_cycle = usage.traffic[name] / (busy[name] or 1) / (usage.sm_cycles / usage.trace.sm_count)
-        lines[name] = moved / np.diff(edges) / (peak_per_cycle or 1)
-    for name in sorted(lines, key=lambda name: -busy[name]):
-        axes.stairs(
-            100 * lines[name], edges, baseline=None, label=name, color=RESOURCE_COLOURS.get(name), linewidth=1.2
-        )
+    """Work is counted when it is asked for, so what exceeds an interval's capacity is carried into the next."""
+    samples, busy = usage.trace.samples, usage.busy
+    totals = {pipe_title(pipe): column for pipe, column in zip(PIPE_NAMES, samples["pipes"].T, strict=True)}
+    totals |= {
+        name: samples[f"{name.lower()}_read_bytes"] + samples[f"{name.lower()}_write_bytes"] for name in MEMORIES
+    }
+    edges = np.linspace(0, usage.trace.cycles, BUSY_INTERVALS + 1)
+    for name in usage.notable:
+        if name in totals:
+            cycles = busy[name] * usage.sm_cycles / usage.trace.sm_count
+            asked = np.interp(edges, samples["cycle"], totals[name]) * cycles / (totals[name][-1] or 1)
+            done = edges + np.minimum.accumulate(asked - edges)
+            percent = 100 * np.diff(done) / np.diff(edges)
+            axes.stairs(percent, edges, baseline=None, label=name, color=RESOURCE_COLOURS.get(name, INK), linewidth=1.4)
     axes.set(ylabel="% of peak", ylim=(0, 105))
     caption(axes, "Busy, over the whole GPU")
     legend(axes)

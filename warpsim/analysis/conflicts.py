@@ -1,0 +1,101 @@
+"""Bank conflicts: the instructions that have them, and the lanes that collide."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warpsim.analysis.wording import mnemonic
+from warpsim.engine.coalescer import BANK_BYTES, BANKS, lane_groups, wavefronts
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.program.instructions import Instruction, Phase, Program
+from warpsim.program.listing import describe, remark
+from warpsim.program.opcodes import Op
+from warpsim.program.uniform import NO_ROW
+
+
+class Conflict(NamedTuple):
+    """Instructions of one kind that conflict alike, with the first one's worst warp as the example."""
+
+    pcs: list[int]
+    instruction: str
+    note: str
+    in_epilogue: bool
+    wavefronts: int
+    ideal_wavefronts: int
+    warp: int
+    bank: int
+    lanes: list[int]
+    """Those that are served together and need different words of `bank`."""
+    addresses: list[int | None]
+    """Each lane's byte, or None if it takes no part."""
+    width: int
+
+
+class Cure(NamedTuple):
+    """A change to the scenario. The changed kernel was built, and its own addresses were checked."""
+
+    changes: dict[str, Any]
+    in_epilogue: bool
+    wavefronts: int
+    ideal_wavefronts: int
+    """Of the worst instruction that is left in that part of the kernel. The two are equal if there is none."""
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Collisions:
+    conflicts: list[Conflict]
+    """The worst first."""
+    cures: list[Cure]
+
+
+def find_conflicts(program: Program) -> list[Conflict]:
+    alike: dict[tuple, Conflict] = {}
+    for conflict in _each_conflict(program):
+        key = mnemonic(conflict.instruction), conflict.in_epilogue, conflict.wavefronts, conflict.ideal_wavefronts
+        alike.setdefault(key, conflict._replace(pcs=[])).pcs.extend(conflict.pcs)
+    return sorted(alike.values(), key=lambda c: (-c.wavefronts / c.ideal_wavefronts, c.pcs[0]))
+
+
+def _each_conflict(program: Program) -> Iterator[Conflict]:
+    """Addresses are as in the first stage. Moving every lane alike changes no conflict."""
+    costs: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
+    for pc, i in enumerate(program.instructions):
+        if i.shared:
+            rows, columns = (part.reshape(-1, WARP_SIZE) for part in program.patterns[i.shared.pattern])
+            key = i.shared.pattern, i.width, i.op == Op.LOAD
+            if key not in costs:
+                costs[key] = wavefronts(columns, rows != NO_ROW, *key[1:])
+            actual, ideal = costs[key]
+            warp = int((actual - ideal).argmax())
+            if actual[warp] > ideal[warp]:
+                yield conflict_at(program, pc, warp, columns[warp] + i.shared.offset, rows[warp] != NO_ROW)
+
+
+def conflict_at(program: Program, pc: int, warp: int, addresses: np.ndarray, active: np.ndarray) -> Conflict:
+    i = program.instructions[pc]
+    (actual,), (ideal,) = wavefronts(addresses[None], active[None], i.width, i.op == Op.LOAD)
+    bank, lanes = _fullest_bank(i, addresses, active)
+    return Conflict(
+        pcs=[pc],
+        instruction=describe(program, i),
+        note=remark(i),
+        in_epilogue=i.phase == Phase.EPILOGUE,
+        wavefronts=int(actual),
+        ideal_wavefronts=int(ideal),
+        warp=warp,
+        bank=bank,
+        lanes=lanes,
+        addresses=[int(address) if on else None for address, on in zip(addresses, active, strict=True)],
+        width=i.width,
+    )
+
+
+def _fullest_bank(i: Instruction, addresses: np.ndarray, active: np.ndarray) -> tuple[int, list[int]]:
+    groups, words = lane_groups(addresses[None], active[None], i.width, i.op == Op.LOAD)[0], addresses // BANK_BYTES
+    sharing: dict[tuple[int, int], list[int]] = {}
+    for lane in np.flatnonzero(active).tolist():
+        sharing.setdefault((groups[lane], int(words[lane] % BANKS)), []).append(lane)
+    (_, bank), lanes = max(sharing.items(), key=lambda item: len(set(words[item[1]])))
+    return bank, lanes

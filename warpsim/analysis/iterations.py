@@ -1,0 +1,52 @@
+"""An epilogue's iterations, in the same terms for every family of kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.analysis.holders import Holders
+from warpsim.analysis.routes import routes
+from warpsim.isa.formats import Format
+from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.hopper.kernel import HopperKernel
+from warpsim.kernels.universal.fragment_iterator import FragmentIterator
+from warpsim.kernels.universal.kernel import UniversalKernel
+
+
+class Iterations(NamedTuple):
+    name: str
+    element: Format
+    tile: np.ndarray
+    """[row, column] -> the iteration in which it leaves."""
+    first_lane: np.ndarray
+    """[row, column] -> whether lane 0 holds it."""
+    gather: np.ndarray
+    """[iteration, slot] -> the accumulator, or for WMMA the whole fragment."""
+    unit: str
+    """What `gather` counts."""
+    staging: Holders
+    remark: str
+
+
+def of_iterator(iterator: FragmentIterator, padding: int | None = None) -> Iterations:
+    tile, first_lane = np.zeros(iterator.warp[:2], int), np.zeros(iterator.warp[:2], bool)
+    tile[iterator.output_rows] = np.arange(len(iterator))[:, None, None]
+    rows, columns = iterator.staging[0].T
+    first_lane[iterator.output_rows[:, rows], columns] = True
+    remark = f"The tile is one warp's. A staging row is padded by {iterator.padding if padding is None else padding}."
+    remark += f" CUTLASS gets this tile wrong: {iterator.defect}." if iterator.defect else ""
+    unit = "WMMA fragment" if iterator.values_per_slot > 1 else "accumulator"
+    name, staging = type(iterator).__name__, Holders.of(iterator.staging)
+    return Iterations(name, iterator.element, tile, first_lane, iterator.gather, unit, staging, remark)
+
+
+def of_kernel(kernel: GemmKernel) -> Iterations:
+    if isinstance(kernel, UniversalKernel):
+        return of_iterator(kernel.epilogue.iterator, kernel.epilogue.padding)
+    assert isinstance(kernel, HopperKernel)
+    layout, tables = kernel.epilogue, routes(kernel, turn=0)
+    gather = np.add.outer([piece.first_value for piece in layout.pieces], np.arange(layout.values))
+    remark = "The tile is the block's, and T counts its consumers' threads. TMA stores each staging tile."
+    first_lane, staging = tables.thread == tables.thread.min(), Holders.of(layout.coordinates)
+    element = kernel.gemm.accumulator
+    return Iterations("The TMA epilogue", element, tables.iteration, first_lane, gather, "accumulator", staging, remark)

@@ -1,0 +1,123 @@
+"""Why one run takes longer than another."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.analysis.resources import ISSUE, MEMORIES, SHARED, Usage
+from warpsim.analysis.wording import amount, joined, microseconds, mnemonic, operation, stall_phrase
+from warpsim.engine.trace import Trace
+from warpsim.engine.vocabulary import Stall
+
+SAME = 0.02
+"""Quantities this close count as equal."""
+LEAST_SHARE = 0.25
+"""Of the difference in time, for a cause to be named."""
+LEAST_BUSY = 0.5
+_ACCESSES = {"cp.async": "copies", "ld": "loads", "st": "stores"}
+
+
+class Work(NamedTuple):
+    """What one operation did in a run, in all of its forms."""
+
+    executions: float = 0.0
+    wavefronts: float = 0.0
+    ideal_wavefronts: float = 0.0
+    name: str = ""
+    """Its most frequent mnemonic."""
+
+
+def causes(slow: Usage, fast: Usage) -> list[str]:
+    """Sentences about the slower run, the weightiest first. None if the two take the same time."""
+    extra = slow.seconds - fast.seconds
+    if extra <= SAME * fast.seconds:
+        return []
+    found = [*_busier(slow, fast, extra), *_idler(slow, fast, extra), *_clock(slow, fast)]
+    return [*found, *_stalled(slow, fast), *_unchanged(slow, fast)]
+
+
+def _busier(slow: Usage, fast: Usage, extra: float) -> Iterator[str]:
+    """A resource is to blame if it has much more to do, and is busy enough for that to matter."""
+    for name in sorted(slow.busy, key=lambda name: -slow.busy[name]):
+        after, before = slow.busy[name] * slow.seconds, fast.busy[name] * fast.seconds
+        if after - before >= LEAST_SHARE * extra and slow.busy[name] >= LEAST_BUSY * slow.active:
+            subject = f"The {name}" if name.endswith("pipe") else name[0].upper() + name[1:]
+            times = f"{microseconds(after)} against {microseconds(before)}"
+            yield f"{subject} is busy for {times}, {slow.busy[name]:.0%} of the run{_reason(name, slow, fast)}."
+
+
+def _reason(resource: str, slow: Usage, fast: Usage) -> str:
+    if resource in MEMORIES:
+        return f": it moves {amount(slow.traffic[resource], 'B')} against {amount(fast.traffic[resource], 'B')}"
+    if resource == slow.math_pipe and slow.padding > fast.padding + SAME:
+        return f": {slow.padding:.0%} of the multiply-adds are padding, against {fast.padding:.0%}"
+    if resource not in (SHARED, ISSUE):
+        return ""
+    ours, theirs = _work(slow.trace), _work(fast.trace)
+    counter = "wavefronts" if resource == SHARED else "executions"
+    name = max(ours, key=lambda name: getattr(ours[name], counter) - getattr(theirs[name], counter))
+    after, before = ours[name], theirs[name]
+    if getattr(after, counter) <= (1 + SAME) * getattr(before, counter):
+        return ""
+    runs = f"runs {amount(after.executions)} times against {amount(before.executions)}"
+    if resource == ISSUE:
+        return f": {'index arithmetic' if name == 'index' else after.name} {runs}"
+    wavefronts = f"takes {amount(after.wavefronts)} shared-memory wavefronts against {amount(before.wavefronts)}"
+    return f". {_why_more_wavefronts(name, after, before)}: {after.name} {runs}, and {wavefronts}"
+
+
+def _why_more_wavefronts(name: str, after: Work, before: Work) -> str:
+    ours, theirs = (int(found[1]) // 8 if (found := re.search(r"\.b(\d+)", w.name)) else 0 for w in (after, before))
+    if 0 < ours < theirs:
+        accesses = _ACCESSES.get(name) or _ACCESSES.get(name.split(".")[0], "accesses")
+        return f"The cause is narrow {accesses}, of {ours} bytes a lane against {theirs}"
+    conflicts = (after.wavefronts - after.ideal_wavefronts) - (before.wavefronts - before.ideal_wavefronts)
+    return (
+        f"The cause is {'bank conflicts' if 2 * conflicts > after.wavefronts - before.wavefronts else 'more accesses'}"
+    )
+
+
+def _work(trace: Trace) -> dict[str, Work]:
+    pcs, steps, work = defaultdict(list), trace.steps, defaultdict[str, Work](Work)
+    for pc, text in enumerate(trace.texts):
+        pcs[operation(text)].append(pc)
+    for name, members in pcs.items():
+        executions = steps["stalls"][members, Stall.SELECTED]
+        wavefronts = (steps[counter][members].sum() for counter in ("wavefronts", "ideal_wavefronts"))
+        work[name] = Work(executions.sum(), *wavefronts, name=mnemonic(trace.texts[members[np.argmax(executions)]]))  # type: ignore[misc]
+    return work
+
+
+def _idler(slow: Usage, fast: Usage, extra: float) -> Iterator[str]:
+    if slow.idle * slow.seconds - fast.idle * fast.seconds >= LEAST_SHARE * extra:
+        ours, theirs = (usage.run.metrics["launch__waves_per_multiprocessor"] for usage in (slow, fast))
+        waves = f"a partial wave ({ours:.2f} waves against {theirs:.2f})"
+        yield f"The average SM is idle for {slow.idle:.0%} of the run against {fast.idle:.0%}, because of {waves}."
+
+
+def _clock(slow: Usage, fast: Usage) -> Iterator[str]:
+    if slow.trace.clock_mhz < (1 - SAME) * fast.trace.clock_mhz:
+        yield f"Its clock is {slow.trace.clock_mhz:.0f} MHz against {fast.trace.clock_mhz:.0f}."
+    if slow.trace.sm_count < fast.trace.sm_count:
+        yield f"It has {slow.trace.sm_count} SMs against {fast.trace.sm_count}."
+
+
+def _stalled(slow: Usage, fast: Usage) -> Iterator[str]:
+    ours, theirs = (
+        {name: cycles / sum(usage.trace.stalls.values()) for name, cycles in usage.trace.stalls.items()}
+        for usage in (slow, fast)
+    )
+    name = max(ours.keys() - {"selected", "not_selected"}, key=lambda name: (ours[name] - theirs[name], name))
+    if ours[name] - theirs[name] > 2 * SAME:
+        yield f"Its warps spend {ours[name]:.0%} of their time on {stall_phrase(name)}, against {theirs[name]:.0%}."
+
+
+def _unchanged(slow: Usage, fast: Usage) -> Iterator[str]:
+    pairs = {f"{name} traffic": (slow.traffic[name], fast.traffic[name]) for name in MEMORIES}
+    cycles = (usage.busy[slow.math_pipe] * usage.sm_cycles for usage in (slow, fast))
+    pairs[f"the {slow.math_pipe}'s work"] = next(cycles), next(cycles)
+    if same := [name for name, (ours, theirs) in pairs.items() if ours and abs(ours - theirs) <= 2 * SAME * ours]:
+        yield f"Much the same in both: {joined(same)}."

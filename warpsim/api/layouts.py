@@ -1,0 +1,114 @@
+"""Where things lie: fragments, epilogues, one element of D, and lanes on the banks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from warpsim.analysis.conflicts import Collisions, Conflict, Cure, find_conflicts
+from warpsim.analysis.element_path import ElementPath, follow, held_by
+from warpsim.analysis.iterations import Iterations, of_iterator, of_kernel
+from warpsim.analysis.run_data import RunData
+from warpsim.analysis.wording import element_name
+from warpsim.api.advice import changed_kernel, changed_keys
+from warpsim.api.answers import checked_index, kernel_of
+from warpsim.api.shown import Shown
+from warpsim.errors import WarpsimError
+from warpsim.isa.atoms import Atom
+from warpsim.isa.catalogue import find_atom
+from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.universal.fragment_iterator import FragmentIterator
+from warpsim.views.conflicts import conflicts_page
+from warpsim.views.fragments import atom_page, element_page, epilogue_page
+from warpsim.views.page import Page
+
+_LAYOUTS = [{"shared_layout": layout} for layout in ("swizzled", "padded")]
+_PADDINGS = [{"epilogue_padding": padding} for padding in (8, 4, 2, 16, 1, 17, 0)]
+
+
+@dataclass(frozen=True, repr=False)
+class Drawing(Shown):
+    """An atom's fragments or an epilogue's iterations."""
+
+    _subject: Atom | Iterations
+
+    def _title(self) -> str:
+        return "Fragments" if isinstance(self._subject, Atom) else "An epilogue"
+
+    def _page(self) -> Page:
+        return atom_page(self._subject) if isinstance(self._subject, Atom) else epilogue_page(self._subject)
+
+
+def show(subject: str | Atom | FragmentIterator | RunData) -> Drawing:
+    """Which lane holds what: in an atom, given or named, or in the epilogue of a fragment iterator or of a result."""
+    match subject:
+        case str():
+            return Drawing(find_atom(subject))
+        case Atom():
+            return Drawing(subject)
+        case FragmentIterator():
+            return Drawing(of_iterator(subject))
+        case RunData():
+            return Drawing(of_kernel(kernel_of(subject)))
+    raise WarpsimError(f"show takes an atom, its name, a fragment iterator or a result, not {type(subject).__name__}")
+
+
+class Element(Shown, ElementPath):
+    """One element of D, from the lane that computes it to the lane that stores it."""
+
+    @classmethod
+    def at(cls, run: RunData, index: tuple[Any, ...]) -> "Element":
+        return cls(**vars(follow(kernel_of(run), checked_index(run, index))))
+
+    @classmethod
+    def held_by(cls, run: RunData, block: Any, turn: int, warp: int | None, lane: int, accumulator: int) -> "Element":
+        block = tuple(block) if isinstance(block, tuple | list) else (block,)
+        if len(block) > 3 or not all(
+            isinstance(n, int | np.integer) for n in (*block, turn, warp or 0, lane, accumulator)
+        ):
+            raise WarpsimError("block is (x, y, z), and it, turn, warp, lane and accumulator are whole numbers")
+        kernel, (x, y, z, *_) = kernel_of(run), (*block, 0, 0, 0)
+        return cls(**vars(follow(kernel, held_by(kernel, (x, y, z), turn, warp, lane, accumulator))))
+
+    def _title(self) -> str:
+        return element_name(self.index)
+
+    def _page(self) -> Page:
+        return element_page(self)
+
+
+class BankConflicts(Shown, Collisions):
+    """The kernel's bank conflicts, and changes that were checked to remove them. It is false if there are none."""
+
+    @classmethod
+    def of(cls, run: RunData) -> "BankConflicts":
+        kernel = kernel_of(run)
+        conflicts = find_conflicts(kernel.program)
+        return cls(conflicts, list(_cures(kernel, conflicts)))
+
+    def __bool__(self) -> bool:
+        return bool(self.conflicts)
+
+    def _title(self) -> str:
+        return "Bank conflicts"
+
+    def _page(self) -> Page:
+        return conflicts_page(self)
+
+
+def _cures(kernel: GemmKernel, conflicts: list[Conflict]) -> Iterator[Cure]:
+    """For the operands' tiles and for the epilogue: the first change that removes all, or else the best."""
+    for in_epilogue, candidates in (False, _LAYOUTS), (True, _PADDINGS):
+        best = Cure({}, in_epilogue, *_worst(conflicts, in_epilogue))
+        for changes in candidates:
+            if best.wavefronts > best.ideal_wavefronts and (other := changed_kernel(kernel.scenario, changes)):
+                actual, ideal = _worst(find_conflicts(other.program), in_epilogue)
+                if actual / ideal < best.wavefronts / best.ideal_wavefronts:
+                    best = Cure(changed_keys(kernel.scenario, other.scenario), in_epilogue, actual, ideal)
+        if best.changes:
+            yield best
+
+
+def _worst(conflicts: list[Conflict], in_epilogue: bool) -> tuple[int, int]:
+    return next(((c.wavefronts, c.ideal_wavefronts) for c in conflicts if c.in_epilogue == in_epilogue), (1, 1))

@@ -1,0 +1,170 @@
+"""`warpsim show`."""
+
+import logging
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import warpsim
+from warpsim.cli import options
+from warpsim.cli.options import Changes, TimingChoice, chosen
+from warpsim.errors import WarpsimError
+
+if TYPE_CHECKING:
+    from warpsim.api.result import Result
+    from warpsim.api.shown import Shown
+
+show = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw a layout, or look into a run.")
+
+Source = Annotated[Path, typer.Argument(help="A scenario, or a folder that `run --out` wrote.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write it as .html, or its picture as .png, .svg or .pdf.")
+]
+_INDEX = typer.Argument(metavar="ROW,COLUMN", help="An element of D. With a batch, BATCH,ROW,COLUMN.")
+
+
+@show.command()
+def atom(
+    name: Annotated[str, typer.Argument(help="By its PTX or CuTe name.")], gpu: options.GpuName = None, out: Out = None
+) -> None:
+    """Which lane holds each element of a matrix instruction's operands."""
+    present(warpsim.show(warpsim.atom(name, gpu=gpu)), out)
+
+
+@show.command()
+def epilogue(
+    kind: Annotated[str, typer.Argument(help="volta, wmma or tensor_op; or a scenario, for its kernel's.")],
+    warp: Annotated[str | None, typer.Option(metavar="MxNxK", help="Its tile: 64x64x32 by default.")] = None,
+    element: Annotated[str | None, typer.Option(metavar="TYPE", help="The accumulators' type: f32 by default.")] = None,
+    instruction: Annotated[str | None, typer.Option(metavar="MxNxK", help="The instruction's shape.")] = None,
+    changes: Changes = None,
+    out: Out = None,
+) -> None:
+    """How accumulators leave their registers, iteration by iteration."""
+    is_scenario = Path(kind).exists() or bool(Path(kind).suffix)
+    if (warp or element or instruction) if is_scenario else changes:
+        raise WarpsimError(
+            "--set is for a scenario, and --warp, --element and --instruction are for a kind of epilogue"
+        )
+    if is_scenario:
+        present(warpsim.show(result_of(Path(kind), changes, values=None, timing=None)), out)
+    else:
+        iterator = warpsim.fragment_iterator(
+            kind, warp=warp or "64x64x32", element=element or "f32", instruction=instruction
+        )
+        present(warpsim.show(iterator), out)
+
+
+@show.command()
+def element(
+    source: Source,
+    index: Annotated[str | None, _INDEX] = None,
+    block: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Or start from a block,")] = None,
+    warp: Annotated[int | None, typer.Option(help="a warp,")] = None,
+    lane: Annotated[int | None, typer.Option(help="a lane,")] = None,
+    accumulator: Annotated[int | None, typer.Option(help="and an accumulator. Each is the first by default.")] = None,
+    turn: Annotated[int | None, typer.Option(help="Which of a persistent block's tiles.")] = None,
+    changes: Changes = None,
+    out: Out = None,
+) -> None:
+    """Follow an element of D to its lane, register and bank, or an accumulator to D."""
+    path = result_of(source, changes, values=None, timing=None).follow(
+        *(parse_numbers(index, "the element") if index else ()),
+        block=parse_numbers(block, "--block") if block else None,
+        warp=warp,
+        lane=lane,
+        accumulator=accumulator,
+        turn=turn,
+    )
+    present(path, out)
+
+
+@show.command()
+def conflicts(source: Source, changes: Changes = None, out: Out = None) -> None:
+    """Which lanes collide in shared memory's banks, and what removes it."""
+    present(result_of(source, changes, values=None, timing=None).bank_conflicts(), out)
+
+
+@show.command()
+def numerics(source: Source, changes: Changes = None, out: Out = None) -> None:
+    """D's error against a higher-precision product."""
+    present(result_of(source, changes, timing=None).numerics(), out)
+
+
+@show.command("sum")
+def sum_(source: Source, index: Annotated[str, _INDEX], changes: Changes = None, out: Out = None) -> None:
+    """One element's sum step by step, with what each step dropped."""
+    numbers = parse_numbers(index, "the element")
+    present(result_of(source, changes, timing=None).sum_steps(*numbers), out)
+
+
+@show.command()
+def report(
+    source: Source,
+    changes: Changes = None,
+    timing: options.Timing = TimingChoice.DETAILED,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write it as .html, or .json.gz for Perfetto.")
+    ] = None,
+) -> None:
+    """A run's report, without computing values."""
+    present(result_of(source, changes, values=None, timing=chosen(timing)), out)
+
+
+@show.command()
+def listing(source: Source, changes: Changes = None, timing: options.Timing = TimingChoice.DETAILED) -> None:
+    """The warp program, with each instruction's executions, stalls, wavefronts and sectors."""
+    print(result_of(source, changes, values=None, timing=chosen(timing)).listing)
+
+
+@show.command()
+def plot(
+    source: Source,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .png, .svg or .pdf to write.")],
+    kind: Annotated[
+        str, typer.Argument(help="timeline, blocks, occupancy, stalls, roofline, warps, instructions or pipes.")
+    ] = "timeline",
+    sm: Annotated[int | None, typer.Option(help="For the last three: a traced SM,")] = None,
+    window: Annotated[str | None, typer.Option(metavar="FROM,TO", help="and the cycles of the close-up.")] = None,
+    changes: Changes = None,
+    timing: options.Timing = TimingChoice.DETAILED,
+) -> None:
+    """Draw a run's trace."""
+    from warpsim.api.shown import PICTURE_SUFFIXES, checked_suffix
+    from warpsim.files import written_whole
+
+    suffix, cycles = checked_suffix(out, PICTURE_SUFFIXES), parse_numbers(window, "--window") if window else None
+    figure = result_of(source, changes, values=None, timing=chosen(timing)).plot(kind, sm=sm, window=cycles)
+    with written_whole(out) as draft:
+        figure.savefig(draft, format=suffix[1:])
+    logging.getLogger("warpsim").info("Wrote %s", out)
+
+
+def result_of(source: Path, changes: list[str] | None, **how: Any) -> "Result":
+    """A stored run as it is, or else a new one. Changes to a stored run make a new one."""
+    from warpsim.api.loading import holds_result, load_result
+    from warpsim.scenario.loading import load_scenario
+
+    if not holds_result(source):
+        return warpsim.run(options.given_scenario(source, changes), **how)
+    stored = load_result(source)
+    return warpsim.run(load_scenario(stored.scenario, options.parse_changes(changes)), **how) if changes else stored
+
+
+def present(answer: "Shown", out: Path | None, quiet: bool = False) -> None:
+    from rich.console import Console
+
+    if not quiet:
+        Console().print(answer, crop=False)
+    if out:
+        logging.getLogger("warpsim").info("Wrote %s", answer.export(out))
+
+
+def parse_numbers(text: str, name: str) -> Any:
+    """A tuple, from "5,17", "[5, 17]" or "5 17"."""
+    try:
+        return tuple(map(int, re.split(r"[\s,]+", text.strip("[]() "))))
+    except ValueError:
+        raise WarpsimError(f"{name} takes whole numbers, such as 5,17, not {text!r}") from None

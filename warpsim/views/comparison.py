@@ -1,0 +1,86 @@
+"""What `compare` says."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from warpsim.analysis.comparison import Differences
+from warpsim.analysis.output_difference import Parting
+from warpsim.analysis.wording import amount, element_name, microseconds, setting
+from warpsim.views.gallery import deferred
+from warpsim.views.page import Facts, Page, Paragraph, Picture, Table, listed
+
+MOST_METRICS = 14
+LEAST_STALL_RATIO, LEAST_PERCENT = 0.1, 3
+
+
+def comparison_page(found: Differences, every_metric: bool) -> Page:
+    changes = [f"{key}: {setting(one)} -> {setting(other)}" for key, (one, other) in found.changes.items()]
+    rows = [*listed("Changed", changes), *_time_rows(found), *listed("Why", found.causes), *_output_rows(found)]
+    page: Page = [Paragraph(_headline(found), "strong"), Facts(rows)]
+    metrics = {name: pair for name, pair in found.metrics.items() if every_metric or _matters(name, pair)}
+    if table := [[name, amount(a), amount(b), f"{b / a:.3g}x" if a else ""] for name, (a, b) in metrics.items()]:
+        page.append(
+            Table(("Metric", "First", "Second", "Ratio"), "<>>>", table[: None if every_metric else MOST_METRICS])
+        )
+    if left_out := len(found.metrics) - min(len(table), len(table) if every_metric else MOST_METRICS):
+        page.append(Paragraph(f"{left_out} more metrics moved.", "quiet"))
+    if found.speedup:
+        page.append(Picture("comparison", partial(deferred("comparison", "plot_comparison"), found.one, found.other)))
+    return page
+
+
+def _matters(name: str, pair: tuple[float, float]) -> bool:
+    """A large ratio of two small shares says little."""
+    return max(pair) >= (LEAST_STALL_RATIO if name.endswith(".ratio") else LEAST_PERCENT if "pct" in name else 0)
+
+
+def _headline(found: Differences) -> str:
+    sentences = []
+    if found.speedup and not found.causes and abs(found.speedup - 1) < 0.005:
+        sentences.append("The two take the same time.")
+    elif found.speedup:
+        slower, faster = ("first", "second") if found.speedup > 1 else ("second", "first")
+        sentences.append(f"The {slower} takes {max(found.speedup, 1 / found.speedup):.2f}x as long as the {faster}.")
+    if outputs := found.outputs:
+        differ = f"{outputs.differing:,} of {outputs.total:,} outputs differ."
+        sentences.append(differ if outputs.differing else "The outputs are identical.")
+    return " ".join(sentences) or "The two have neither times nor outputs in common."
+
+
+def _time_rows(found: Differences) -> Iterator[tuple[str, str]]:
+    for label, run in ("First", found.one), ("Second", found.other):
+        time = (
+            f"{run.cycles:,} cycles, {microseconds(run.seconds)}, {run.timing} timing" if run.seconds else "not timed"
+        )
+        yield label, f"{run.gpu.title}: {time}"
+
+
+def _output_rows(found: Differences) -> Iterator[tuple[str, str]]:
+    one, other, outputs = found.one, found.other, found.outputs
+    if outputs and outputs.worst:
+        sizes = (
+            f"by at most {outputs.max_absolute:.3g}, at {element_name(outputs.worst)}, and {outputs.max_ulps:.3g} ULPs"
+        )
+        yield "Outputs", f"{outputs.differing / outputs.total:.2%} differ, {sizes}"
+    elif not outputs and one.output is not None and other.output is not None:
+        yield "Outputs", f"cannot be compared: their shapes are {one.output.shape} and {other.output.shape}"
+    elif not outputs and one.output_sha256 and other.output_sha256:
+        yield (
+            "Outputs",
+            f"have {'the same digest' if one.output_sha256 == other.output_sha256 else 'different digests'}",
+        )
+    if found.parting:
+        yield "Parting", f"{element_name(found.parting.index)}: {_parting(found.parting)}"
+
+
+def _parting(parting: Parting) -> str:
+    values = "{!r} against {!r}".format(*parting.values)
+    agree = "" if parting.agree_until is None else f"the accumulators agree up to k = {parting.agree_until}, and "
+    if parting.values[0] == parting.values[1]:
+        return f"both give {parting.values[0]!r}"
+    return {
+        "operands": f"the runs have different operands, and give {values}",
+        "sum": f"{agree}the sums first differ after k = {parting.k}: {values}",
+        "order": f"{agree}the runs then split k differently, and give {values}",
+        "epilogue": f"{agree}the epilogues give {values}",
+    }[parting.cause]

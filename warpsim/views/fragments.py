@@ -1,0 +1,92 @@
+"""Who holds what: an atom's fragments, an epilogue's iterations, and one element's way to D."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from warpsim.analysis.element_path import ElementPath, tile_of
+from warpsim.analysis.holders import Holders, atom_holders
+from warpsim.analysis.iterations import Iterations
+from warpsim.analysis.wording import counted, element_name, ranges
+from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.views.gallery import deferred
+from warpsim.views.page import Facts, Page, Paragraph, Picture, Table
+
+MOST_RUNS = 8
+STAGING = "The staging tile: value V of lane T's fragment"
+KEY = "T5 V2-3 is values 2 and 3 of lane 5, counted from the lowest bits of its first register."
+
+
+def atom_page(atom: Atom) -> Page:
+    page: Page = [Paragraph(atom.ptx, "strong"), Paragraph(" ".join([KEY, *atom_remarks(atom)]))]
+    for title, holders in atom_holders(atom).items():
+        page.append(_grid(title, holders))
+    return [*page, Picture("fragments", partial(deferred("fragments", "plot_atom"), atom))]
+
+
+def atom_remarks(atom: Atom) -> Iterator[str]:
+    if atom.threads == 1:
+        yield "Each lane has a product of its own."
+    elif atom.copies > 1:
+        yield f"This is one of {atom.copies} products: number q has these lanes plus {atom.lanes(0, 1)}q."
+    if atom.op == "wgmma":
+        yield "T counts the warpgroup's 128 threads. B is in shared memory, and A may be."
+    yield f"The layouts come from {atom.layout_source}."
+
+
+def epilogue_page(epilogue: Iterations) -> Page:
+    (rows, columns), (count, slots) = epilogue.tile.shape, epilogue.gather.shape
+    summary = (
+        f"A {rows} x {columns} tile of {epilogue.element} leaves in {counted(count, 'iteration')}. Each gathers "
+        f"{counted(slots, epilogue.unit)} in every lane, and stores them to a staging tile in shared memory."
+    )
+    table = [
+        [str(number), *(ranges(np.unique(side)) for side in np.nonzero(epilogue.tile == number)), ranges(gathered)]
+        for number, gathered in enumerate(epilogue.gather)
+    ]
+    return [
+        Paragraph(epilogue.name, "strong"),
+        Paragraph(f"{summary} {epilogue.remark}"),
+        Table(("Iteration", "Rows", "Columns", f"The {epilogue.unit}s, slot by slot"), "><<<", table),
+        _grid(STAGING, epilogue.staging),
+        Picture("epilogue", partial(deferred("fragments", "plot_epilogue"), epilogue)),
+    ]
+
+
+def grid_title(title: str, holders: Holders, most: int) -> str:
+    last, columns = holders.runs(most)[0][-1], holders.lane.shape[1]
+    shown = last.column + last.length
+    title += f"; the first {shown} of {columns} columns" if shown < columns else ""
+    return title + (f"; the first of each element's {holders.copies} holders" if holders.copies > 1 else "")
+
+
+def _grid(title: str, holders: Holders) -> Table:
+    runs = holders.runs(MOST_RUNS)
+    header = ["", *(f"{run.column}" + (f"-{run.column + run.length - 1}" if run.length > 1 else "") for run in runs[0])]
+    rows = [[str(number), *(run.label for run in row)] for number, row in enumerate(runs)]
+    return Table(header, ">" + "<" * len(runs[0]), rows, grid_title(title, holders, MOST_RUNS))
+
+
+def element_page(path: ElementPath) -> Page:
+    kernel, (row, column) = path._kernel, path._place
+    tile, per_register = tile_of(kernel), kernel.gemm.accumulator.per_register
+    half = f", {('low', 'high')[path.accumulator % 2]} half" if per_register > 1 else ""
+    turn = f", after {counted(path.turn, 'other tile')}" if path.turn else ""
+    slices = ". It has the last slice of k" if (kernel.scenario.kernel.split_k or 1) > 1 else ""
+    transposed = ", which is transposed since C is column-major" if kernel.gemm.transposed else ""
+    held = np.nonzero(path._routes.thread == path.warp * WARP_SIZE + path.lane)
+    storer = "TMA" if path.storing_lane is None else f"lane {path.storing_lane} of warp {path.storing_warp}"
+    rows = [
+        ("Block", f"{path.block}{turn}, at ({row}, {column}) of its {tile.m} x {tile.n} tile{transposed}{slices}"),
+        ("Lane", f"holds rows {ranges(np.unique(held[0]))} of columns {ranges(np.unique(held[1]))} of that tile"),
+        ("Register", f"accumulator {path.accumulator} of {len(held[0])}: r{path.register} in the listing{half}"),
+        ("Epilogue", f"iteration {path.iteration} of {path._routes.iteration.max() + 1}, fragment slot {path.slot}"),
+        ("Shared", f"byte {path.shared_address:#x}, in bank {path.bank}"),
+        ("Stored by", storer),
+    ]
+    return [
+        Paragraph(f"{element_name(path.index)} is computed by lane {path.lane} of warp {path.warp}.", "strong"),
+        Facts(rows),
+        Picture("element", partial(deferred("element", "plot_element"), path)),
+    ]

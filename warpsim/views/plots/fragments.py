@@ -1,0 +1,94 @@
+"""An atom's fragments and an epilogue's iterations, cell by cell."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from warpsim.analysis.holders import Run, atom_holders
+from warpsim.analysis.iterations import Iterations
+from warpsim.isa.atoms import Atom
+from warpsim.layout.gemm import ceil_div
+from warpsim.views.fragments import KEY, STAGING, atom_remarks, grid_title
+from warpsim.views.plots.style import INK, THREAD_COLOURS, WIDTH_INCHES, caption, new_figure
+
+ROW_INCHES, RUN_INCHES, MARGIN_INCHES = 0.19, 0.72, 0.6
+MOST_RUNS = 12
+MOST_LABELLED_SLOTS, MOST_STAGED_ROWS = 32, 32
+
+
+def plot_atom(atom: Atom) -> Figure:
+    """The operands go side by side if they fit, and else one above another."""
+    operands = atom_holders(atom)
+    widths = [max(3, len(holders.runs(MOST_RUNS)[0]) * RUN_INCHES + MARGIN_INCHES) for holders in operands.values()]
+    heights = [len(holders.lane) * ROW_INCHES + MARGIN_INCHES for holders in operands.values()]
+    beside = sum(widths) <= 1.1 * WIDTH_INCHES
+    width, height = (sum(widths), max(heights)) if beside else (max(widths), sum(heights))
+    figure = new_figure(atom.ptx, height + 1, max(width, 7))
+    shape, ratios = ((1, len(widths)), {"width_ratios": widths}) if beside else ((len(widths), 1), {})
+    rows = [len(holders.lane) for holders in operands.values()]
+    grid = figure.subplots(*shape, squeeze=False, gridspec_kw=ratios or {"height_ratios": rows})
+    for axes, (title, holders) in zip(grid.flat, operands.items(), strict=True):
+        draw_runs(axes, holders.runs(MOST_RUNS))
+        caption(axes, grid_title(title, holders, MOST_RUNS).replace("; ", ";\n" if beside else "; "))
+        if beside:
+            axes.set_ylim(max(rows) - 0.5, -0.5)
+    figure.supxlabel(" ".join([KEY, *atom_remarks(atom)]), fontsize=8.5, wrap=True)
+    return figure
+
+
+def draw_runs(axes: Axes, rows: list[list[Run]], first: tuple[int, int] = (0, 0)) -> None:
+    """A labelled cell for each run, in CuTe's way: eight colours, by lane. `first` numbers the top left corner."""
+    runs = [run._replace(row=run.row + first[0], column=run.column + first[1]) for row in rows for run in row]
+    cells = [Rectangle((run.column - 0.5, run.row - 0.5), run.length, 1) for run in runs]
+    colours = [THREAD_COLOURS[run.lane % len(THREAD_COLOURS)] for run in runs]
+    axes.add_collection(PatchCollection(cells, facecolors=colours, edgecolors="white", linewidths=0.8))
+    for run in runs:
+        label = axes.text(run.column + (run.length - 1) / 2, run.row, run.label, ha="center", va="center", fontsize=7)
+        label.set_in_layout(False)
+    axes.set(xlim=(first[1] - 0.5, runs[-1].column + runs[-1].length - 0.5), ylim=(runs[-1].row + 0.5, first[0] - 0.5))
+    axes.set_xticks([run.column for run in runs[: len(rows[0])]])
+    axes.set_yticks(range(first[0], first[0] + len(rows)))
+    axes.tick_params(length=0, labelsize=7.5)
+    axes.spines[:].set_visible(False)
+
+
+def plot_epilogue(epilogue: Iterations) -> Figure:
+    count, staged = len(epilogue.gather), epilogue.staging.runs(MOST_RUNS)[:MOST_STAGED_ROWS]
+    heights = (max(3.2, count * ROW_INCHES), len(staged) * ROW_INCHES)
+    title = "{}: {} x {}, {}".format(epilogue.name, *epilogue.tile.shape, epilogue.element)
+    figure = new_figure(title, sum(heights) + 1.8)
+    axes = figure.subplot_mosaic([["tile", "gather"], ["staging"] * 2], height_ratios=heights, width_ratios=(1, 1.7))
+    colours = colormaps["tab20"]((np.arange(count) * 2 + 1) % 20)
+    _draw_tile(axes["tile"], epilogue, colours)
+    _draw_gather(axes["gather"], epilogue, colours)
+    draw_runs(axes["staging"], staged)
+    rows = f"; the first {len(staged)} rows" if len(staged) < len(epilogue.staging.lane) else ""
+    caption(axes["staging"], grid_title(STAGING, epilogue.staging, MOST_RUNS) + rows)
+    figure.supxlabel(epilogue.remark, fontsize=8.5, wrap=True)
+    return figure
+
+
+def _draw_tile(axes: Axes, epilogue: Iterations, colours: np.ndarray) -> None:
+    image = colours[epilogue.tile]
+    image[epilogue.first_lane] = to_rgba(INK)
+    axes.imshow(image, aspect="auto", interpolation="nearest")
+    axes.set(xlabel="Column", ylabel="Row")
+    for axis, side in zip((axes.yaxis, axes.xaxis), epilogue.tile.shape, strict=True):
+        axis.set_ticks(range(0, side, side // 4))
+    caption(axes, "The tile by iteration. Black is lane 0's")
+
+
+def _draw_gather(axes: Axes, epilogue: Iterations, colours: np.ndarray) -> None:
+    gather = epilogue.gather[:, :MOST_LABELLED_SLOTS]
+    count, slots = gather.shape
+    axes.imshow(np.repeat(colours[:, None], slots, axis=1), aspect="auto", interpolation="nearest")
+    for (iteration, slot), accumulator in np.ndenumerate(gather):
+        size = 8 if slots <= MOST_LABELLED_SLOTS // 2 else 5.5
+        axes.text(slot, iteration, str(accumulator), ha="center", va="center", fontsize=size).set_in_layout(False)
+    axes.set(xticks=range(0, slots, ceil_div(slots, 16)), yticks=range(0, count, ceil_div(count, 16)))
+    axes.set(xlabel=f"Slot of the fragment, of {epilogue.gather.shape[1]}", ylabel="Iteration")
+    caption(axes, f"The {epilogue.unit} that each slot gathers")
