@@ -9,6 +9,7 @@ import numpy as np
 from warpsim.execute.vectors import (
     WIDTH,
     Vector,
+    add_saturating,
     astype,
     load,
     magnitude,
@@ -25,10 +26,10 @@ from warpsim.isa.scalar import BIAS, power_of_two
 from warpsim.isa.summation import Method, Summation
 from warpsim.jit import Record, entry, inline, record
 
-SAFE_EXPONENT = 48
-"""Operands within this many binades of 1 keep every step inside f32's normal range."""
+SAFE_EXPONENT = 42
+"""Operands within this many binades of 1 keep every step inside f32's normal range, and exponents inside int8's."""
 LOWEST_EXPONENT = -2 * SAFE_EXPONENT
-ZERO_EXPONENT = -1000
+ZERO_EXPONENT = -128  # with any safe exponent added, it is still below the lowest
 F32_FIELD, F32_BIAS = 23, 127
 F64_FIELD = 52
 
@@ -87,8 +88,8 @@ def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Reco
     for row in range(WIDTH):
         exponent = _addend_exponent(load(c[row]), subnormal, floor)
         for k in range(len(a)):
-            exponent = maximum(exponent, load(b[k]) + a[k, row])
-        store(work.scale[row], _power_of_two(astype(exponent * -1 + fraction_bits, np.int32)))
+            exponent = maximum(exponent, add_saturating(load(b[k]), a[k, row]))
+        store(work.scale[row], _power_of_two(astype(exponent, np.int32) * -1 + fraction_bits))
 
 
 @inline
@@ -114,9 +115,12 @@ def _round(rule: Record, c: np.ndarray, work: Record) -> None:
 
 @inline
 def _addend_exponent(addend: Vector, subnormal: int, floor: int) -> Vector:
-    """A zero takes no part; any other addend counts at least as the accumulator's smallest normal number."""
-    field = astype(view(magnitude(addend), np.int32) >> F32_FIELD, np.int16)
-    return where_less(field, 1, floor, maximum(field - F32_BIAS, subnormal))
+    """A zero takes no part; any other addend counts at least as the accumulator's smallest normal number.
+
+    An infinity passes for a zero, and stays infinite at any scale.
+    """
+    exponent = astype(view(addend, np.int32) >> F32_FIELD, np.int8) - F32_BIAS  # the sign falls off the top
+    return where_less(exponent, 1 - F32_BIAS, floor, maximum(exponent, subnormal))
 
 
 @inline

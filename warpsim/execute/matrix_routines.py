@@ -20,12 +20,24 @@ def fma_tiles(tiles: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray, st
         place, down, across = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         for first in range(start, stop, FMA_DEPTH):
             last = min(first + FMA_DEPTH, stop)
-            _fma_chains(a[down][first:last], b[across][first:last], c[place])
+            if c.itemsize == 4:
+                _two_rows_at_a_time(a[down][first:last], b[across][first:last], c[place])
+            else:
+                _row_by_row(a[down][first:last], b[across][first:last], c[place])
 
 
 @inline
-def _fma_chains(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
-    """Two rows at a time, so that one's additions fill the other's latency."""
+def _row_by_row(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+    for row in range(WIDTH):
+        total = load(c[row])
+        for k in range(len(a)):
+            total = fma(load(b[k]), a[k, row], total)
+        store(c[row], total)
+
+
+@inline
+def _two_rows_at_a_time(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+    """One row of float32 has too few independent additions to fill their latency."""
     for row in range(0, WIDTH, 2):
         upper, lower = load(c[row]), load(c[row + 1])
         for k in range(len(a)):

@@ -38,7 +38,7 @@ class _Panel:
     def unpacking(self, k: np.ndarray) -> list[Callable[[], None]]:
         """The tasks that fill the panel."""
         self.values: np.ndarray = np.empty((*self.ordinary.shape, len(k), WIDTH), self.dtype)
-        self.exponents = np.empty(self.values.shape, np.int16)
+        self.exponents = np.empty(self.values.shape, np.int8)
         (batches, strips), together = self.ordinary.shape, max(1, UNPACK_ELEMENTS // (len(k) * WIDTH))
         parts = product(slices(batches, max(1, together // strips)), slices(strips, together))
         return [partial(self._unpack, k, *part) for part in parts]

@@ -134,6 +134,7 @@ where_less = intrinsic(_where_less)
 """(a, b, c, d) -> c where a < b, and d elsewhere."""
 maximum = intrinsic(lambda context, a, b: _llvm("smax", a, b))
 minimum = intrinsic(lambda context, a, b: _llvm("smin", a, b))
+add_saturating = intrinsic(lambda context, a, b: _llvm("sadd.sat", a, b))
 magnitude = intrinsic(lambda context, a: _llvm("fabs", a))
 truncate = intrinsic(lambda context, a: _llvm("trunc", a))
 fma = intrinsic(lambda context, a, b, c: _llvm("fma", a, b, c))

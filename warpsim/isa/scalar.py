@@ -6,7 +6,7 @@ Bit patterns are int64, zero-extended. Values are float64, which holds every for
 import numpy as np
 
 from warpsim.isa.formats import FORMATS, Type
-from warpsim.isa.intrinsics import f32_from_bits, f64_bits, f64_from_bits, fma
+from warpsim.isa.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_bits, fma
 from warpsim.jit import i64, inline, routine
 
 BITS = np.array([f.bits for f in FORMATS.values()])
@@ -16,6 +16,7 @@ SIGNED = np.array([f.dtype.kind == "i" for f in FORMATS.values()])
 
 E4M3_LARGEST, E5M2_LARGEST = 448.0, 57344.0
 TF32_UNUSED_BITS = 13
+F32_NAN = 0x7FFFFFFF
 F64_QUIET_BIT = 1 << 51
 F64_INVALID = -(1 << 51)  # 0xfff8000000000000
 
@@ -86,6 +87,8 @@ def encode(value: float, kind: int) -> int:
     """The nearest value, ties to even. Integers and fp8 clamp; other floats overflow. NaN becomes the GPU's own."""
     if kind == Type.F64:
         return f64_bits(value)
+    if kind == Type.F32:
+        return F32_NAN if np.isnan(value) else low_bits(i64(f32_bits(np.float32(value))), 32)
     if not is_float(kind):
         return _encode_integer(value, kind)
     sign_bit = BITS[kind] - 1
