@@ -1,5 +1,6 @@
 """YAML text to plain values, within limits and with each key's line."""
 
+import os
 from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML
@@ -14,6 +15,7 @@ MAX_DEPTH = 16
 MAX_VALUES = 200_000  # counted with aliases expanded
 
 _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in "map seq merge str int float bool null timestamp".split()}  # noqa: SIM905
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # as in text copied from a web page
 _CURES = {
     "character '\\t'": "indent with spaces, not tabs",
     "escape": "a backslash starts an escape in double quotes, so use single ones",
@@ -32,11 +34,11 @@ class Parsed(NamedTuple):
     """A message for each key that was written again. `value` has the first."""
 
 
-def parse(text: str | bytes, name: str) -> Parsed:
+def parse(text: bytes, name: str) -> Parsed:
     yaml = YAML(typ="safe", pure=True)
     yaml.max_depth = MAX_DEPTH
     try:
-        root = yaml.compose(text)
+        root = yaml.compose(text.replace(_NO_BREAK_SPACE, b" "))
         if root is None:
             return Parsed(None, {}, ())
         lines, repeats = _survey(root, name)
@@ -55,7 +57,7 @@ def parse(text: str | bytes, name: str) -> Parsed:
 
 def parse_value(text: str, name: str) -> Any:
     """A value from the command line."""
-    value, _, repeats = parse(text, name)
+    value, _, repeats = parse(os.fsencode(text), name)
     if repeats:
         raise WarpsimError("\n".join(repeats))
     return value

@@ -69,3 +69,20 @@ def test_a_mistake_exits_with_2(command, arguments, message):
     code, out, err = command("run", *arguments)
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_flags_stand_for_a_file(command):
+    flags = ["--gpu", "NVIDIA A100", "--m", "128", "--n", "64", "--k", "9.6e1", "--set", "data=ones"]
+    assert json.loads(command("run", *flags, "--json").out)["output_sha256"] == digest(EXPECTED)
+
+
+def test_a_folder_that_cannot_be_written_is_refused_before_the_run(command):
+    code, out, err = command("run", "s.yaml", "--out", "s.yaml/out")
+    assert (code, out) == (2, "")
+    assert "cannot write in s.yaml/out" in err
+
+
+def test_users_text_stays_text(command):
+    title = "[/bold] :smile: [link=x]y"
+    assert title in command("run", "s.yaml", "--set", f"gpu.title='{title}'", "--set", f"gpu.name='{title}'").out
+    assert r"cannot read \x1b[2J.yaml" in command("run", "\x1b[2J.yaml").err

@@ -31,6 +31,7 @@ def load(tmp_path, monkeypatch):
         ("\n", "\r\n"),
         ("\n", "  # a comment\n\n"),
         ("gpu", "\N{BYTE ORDER MARK}gpu"),
+        (" ", "\N{NO-BREAK SPACE}"),
         ("kernel", "Kernel"),
         ("m:", "M:"),
         ("4096", "'4096'"),

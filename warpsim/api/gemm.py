@@ -46,8 +46,8 @@ def run(
     kernel = kernel_for(described_by(loaded, given))
     check_limits(kernel, values, timing)
     completed, gpu, notes = kernel.scenario, kernel.gemm.gpu, [*loaded.notes, *kernel.notes]
-    trace = simulate(kernel.program, kernel.launch, gpu, engine_settings(completed, timing)) if timing else None
     operands = _operands(completed, given, notes) if values else None
+    trace = simulate(kernel.program, kernel.launch, gpu, engine_settings(completed, timing)) if timing else None
     output = _compute(kernel, operands, values) if operands else None
     return Result(
         completed,

@@ -10,6 +10,7 @@ import typer
 import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import Changes, Json, Timing, TimingChoice, Values, ValuesChoice, chosen, given_scenario
+from warpsim.files import check_writable
 
 
 def run(
@@ -31,6 +32,8 @@ def run(
     from rich.console import Console
 
     scenario = given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_, kernel=kernel)
+    if out:
+        check_writable(out)
     result = warpsim.run(scenario, values=chosen(values), timing=chosen(timing))
     if as_json:
         print(json.dumps(result.to_dict() | ({"listing": result.listing} if listing else {})))

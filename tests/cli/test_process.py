@@ -1,0 +1,51 @@
+"""The command as a process of its own: what it loads, and how it stops."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+COMMAND = [sys.executable, "-m", "warpsim"]
+HEAVY = {"numpy", "numba", "pandas", "pydantic", "matplotlib", "ruamel", "simpy", "rich"}
+
+
+@pytest.mark.parametrize("flag", ["--help", "--version"])
+def test_help_and_version_load_nothing_heavy(flag):
+    """That is what keeps them quick."""
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "warpsim", flag], capture_output=True, text=True)
+    assert done.returncode == 0
+    assert "warpsim" in done.stdout
+    assert not HEAVY & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_text_that_the_terminal_cannot_encode_is_escaped():
+    arguments = [
+        "run",
+        "--gpu",
+        "h100",
+        "--set",
+        "problem=64x64x64",
+        "--set",
+        "gpu.title=Zo\N{LATIN SMALL LETTER E WITH DIAERESIS}",
+    ]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(
+        [*COMMAND, *arguments, "--values=none", "--timing=none"], capture_output=True, env=environment
+    )
+    assert rb"Zo\xeb" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+@pytest.mark.parametrize(
+    ("side", "values", "timing"), [(16384, "none", "detailed"), (16384, "matrix", "none"), (4096, "lanes", "none")]
+)
+def test_ctrl_c_stops_a_run_and_leaves_no_files(tmp_path, side, values, timing):
+    options = ["--set", f"problem={side}x{side}x{side}", "--values", values, "--timing", timing, "--out", tmp_path]
+    with subprocess.Popen([*COMMAND, "run", "--gpu", "a100", *options], stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.endswith("%\n"))
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
