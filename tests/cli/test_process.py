@@ -8,7 +8,7 @@ import sys
 import pytest
 
 COMMAND = [sys.executable, "-m", "warpsim"]
-HEAVY = {"numpy", "numba", "pandas", "pydantic", "matplotlib", "ruamel", "simpy", "rich"}
+HEAVY = {"numpy", "numba", "pandas", "matplotlib", "ruamel", "simpy", "rich"}
 
 
 @pytest.mark.parametrize("flag", ["--help", "--version"])

@@ -1,5 +1,6 @@
 """The `warpsim` command. Each subcommand has its own module, and imports what it needs only when it runs."""
 
+import io
 import logging
 import sys
 from typing import Annotated
@@ -47,6 +48,8 @@ class _PlainFormatter(logging.Formatter):
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter())
     logging.basicConfig(handlers=[handler])
