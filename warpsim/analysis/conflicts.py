@@ -9,7 +9,7 @@ import numpy as np
 from warpsim.analysis.wording import mnemonic
 from warpsim.engine.coalescer import BANK_BYTES, BANKS, lane_groups, wavefronts
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.program.instructions import Instruction, Phase, Program
+from warpsim.program.instructions import Phase, Program
 from warpsim.program.listing import describe, remark
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import NO_ROW
@@ -30,6 +30,8 @@ class Conflict(NamedTuple):
     """Those that are served together and need different words of `bank`."""
     addresses: list[int | None]
     """Each lane's byte, or None if it takes no part."""
+    groups: list[int]
+    """Each lane's group. The lanes of a group are served together."""
     width: int
 
 
@@ -76,7 +78,8 @@ def _each_conflict(program: Program) -> Iterator[Conflict]:
 def conflict_at(program: Program, pc: int, warp: int, addresses: np.ndarray, active: np.ndarray) -> Conflict:
     i = program.instructions[pc]
     (actual,), (ideal,) = wavefronts(addresses[None], active[None], i.width, i.op == Op.LOAD)
-    bank, lanes = _fullest_bank(i, addresses, active)
+    groups = lane_groups(addresses[None], active[None], i.width, i.op == Op.LOAD)[0].tolist()
+    bank, lanes = _fullest_bank(addresses // BANK_BYTES, groups, active)
     return Conflict(
         pcs=[pc],
         instruction=describe(program, i),
@@ -88,12 +91,12 @@ def conflict_at(program: Program, pc: int, warp: int, addresses: np.ndarray, act
         bank=bank,
         lanes=lanes,
         addresses=[int(address) if on else None for address, on in zip(addresses, active, strict=True)],
+        groups=groups,
         width=i.width,
     )
 
 
-def _fullest_bank(i: Instruction, addresses: np.ndarray, active: np.ndarray) -> tuple[int, list[int]]:
-    groups, words = lane_groups(addresses[None], active[None], i.width, i.op == Op.LOAD)[0], addresses // BANK_BYTES
+def _fullest_bank(words: np.ndarray, groups: list[int], active: np.ndarray) -> tuple[int, list[int]]:
     sharing: dict[tuple[int, int], list[int]] = {}
     for lane in np.flatnonzero(active).tolist():
         sharing.setdefault((groups[lane], int(words[lane] % BANKS)), []).append(lane)

@@ -37,6 +37,7 @@ class Errors:
     ulp_counts: np.ndarray
     """Bin i holds errors above ULP_EDGES[i], up to and with the next edge. Bin 0 has the exact ones too."""
     relative_counts: np.ndarray
+    """The same for RELATIVE_EDGES, of the inexact elements alone."""
     map: np.ndarray
     """The relative error of each patch of D, over all of a batch."""
 
@@ -97,7 +98,7 @@ class _Tally:
         finite = np.isfinite(error)
         error, exact, ulps = (np.where(finite, part, 0).astype(np.float64) for part in (error, exact, ulps))
         self.ulp_counts += _histogram(ulps[finite], ULP_EDGES)
-        self.relative_counts += _histogram(np.where(error, abs(error / exact), 0)[finite], RELATIVE_EDGES)
+        self.relative_counts += _histogram(abs(error / exact)[error != 0], RELATIVE_EDGES)
         self.inexact += np.count_nonzero(error)
         self.too_small += np.count_nonzero(error * np.sign(exact) < 0)
         rows, columns = (np.arange(side) + first for side, first in zip(error.shape, corner[1:], strict=True))

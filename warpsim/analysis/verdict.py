@@ -144,11 +144,14 @@ def _partial_wave(usage: Usage) -> Finding:
 
 def _remarks(usage: Usage, main: Finding) -> Iterator[str]:
     math, (stall, share) = usage.math_pipe, _main_stall(usage)
-    if main.bound == math:
+    full = main.bound == math and _busy_while_running(usage, math) >= SATURATED
+    if full:
         yield "That is good news: a full pipe is the aim, though warps that wait for it count as stalled."
-    elif main.bound == PARTIAL_WAVE and usage.busy[math]:
+    elif main.bound == math:
+        yield "Nothing is busier, but the pipe is not full."
+    elif main.bound == PARTIAL_WAVE and usage.run.scenario.problem:
         yield f"While an SM has blocks, its {math} is busy for {_busy_while_running(usage, math):.0%} of the time."
-    if stall not in main.detail and main.bound != math:
+    if stall not in main.detail and not full:
         yield f"The main stall is {stall_phrase(stall)}, at {share:.0%} of the warps' time."
     yield from _excess(usage, "wavefronts", "Bank conflicts add {:.0%} to the shared-memory wavefronts")
     yield from _excess(usage, "sectors", "Scattered or narrow global accesses touch {:.0%} more sectors than they need")

@@ -16,7 +16,7 @@ from warpsim.program.recipe import Recipe
 from warpsim.scenario.loading import load_scenario
 from warpsim.scenario.schema import Scenario
 
-MOST_TRIALS = 7
+MOST_TRIALS = 6
 MOST_SUGGESTIONS = 3
 LEAST_SPEEDUP = 1.03
 

@@ -24,7 +24,7 @@ from warpsim.views.fragments import atom_page, element_page, epilogue_page
 from warpsim.views.page import Page
 
 _LAYOUTS = [{"shared_layout": layout} for layout in ("swizzled", "padded")]
-_PADDINGS = [{"epilogue_padding": padding} for padding in (8, 4, 2, 16, 1, 17, 0)]
+_PADDINGS = [{"epilogue_padding": padding} for padding in (8, 4, 2, 16, 1, 5, 9, 17, 0)]
 
 
 @dataclass(frozen=True, repr=False)

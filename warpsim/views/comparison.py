@@ -58,10 +58,11 @@ def _time_rows(found: Differences) -> Iterator[tuple[str, str]]:
 def _output_rows(found: Differences) -> Iterator[tuple[str, str]]:
     one, other, outputs = found.one, found.other, found.outputs
     if outputs and outputs.worst:
-        sizes = (
-            f"by at most {outputs.max_absolute:.3g}, at {element_name(outputs.worst)}, and {outputs.max_ulps:.3g} ULPs"
+        sizes = f"by at most {outputs.max_absolute:.3g}, at {element_name(outputs.worst)}"
+        yield (
+            "Outputs",
+            f"{outputs.differing / outputs.total:.2%} differ, {sizes}, and by at most {outputs.max_ulps:,.0f} ULPs",
         )
-        yield "Outputs", f"{outputs.differing / outputs.total:.2%} differ, {sizes}"
     elif not outputs and one.output is not None and other.output is not None:
         yield "Outputs", f"cannot be compared: their shapes are {one.output.shape} and {other.output.shape}"
     elif not outputs and one.output_sha256 and other.output_sha256:

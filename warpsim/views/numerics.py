@@ -23,8 +23,9 @@ def errors_page(errors: Errors) -> Page:
         ("Relative", f"{errors.relative:.2e}: the norm of the error over the norm of the product"),
     ]
     if errors.max_ulps:
+        cancelling = ". Where products cancel, an ULP is small" if errors.max_ulps > 16 else ""
         rows += [
-            ("Worst", f"{errors.max_ulps:,.2f} ULPs, at {element_name(errors.worst)}"),
+            ("Worst", f"{errors.max_ulps:,.2f} ULPs, at {element_name(errors.worst)}{cancelling}"),
             ("Bias", f"{errors.toward_zero:.1%} of the errors are toward zero; unbiased rounding gives 50%"),
         ]
     return [

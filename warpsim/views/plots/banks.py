@@ -7,21 +7,25 @@ from matplotlib.figure import Figure
 from warpsim.analysis.conflicts import Conflict
 from warpsim.analysis.wording import mnemonic
 from warpsim.engine.coalescer import BANK_BYTES, BANKS
-from warpsim.views.plots.style import ACCENT, FAINT, caption, legend, new_figure
+from warpsim.views.plots.style import ACCENT, FAINT, INK, caption, legend, new_figure
 
-OTHER_LANES = "#9cc7e8"
+NO_COLLISION = "#9cc7e8"
 
 
 def plot_banks(conflict: Conflict) -> Figure:
     cost = f"{conflict.wavefronts} wavefronts, ideally {conflict.ideal_wavefronts}"
     figure = new_figure(f"{mnemonic(conflict.instruction)} at pc {conflict.pcs[0]}: {cost}", 6)
-    axes, cells = figure.subplots(), np.zeros((len(conflict.addresses), BANKS))
+    axes, words = figure.subplots(), np.full((len(conflict.addresses), BANKS), -1)
     for lane, address in enumerate(conflict.addresses):
         if address is not None:
-            banks = np.arange(address, address + conflict.width) // BANK_BYTES % BANKS
-            cells[lane, banks] = 1 + (lane in conflict.lanes)
+            needed = np.arange(address, address + conflict.width) // BANK_BYTES
+            words[lane, needed % BANKS] = needed
+    together = np.equal.outer(conflict.groups, conflict.groups)[:, :, None]
+    collides = (together & (words[None] >= 0) & (words[None] != words[:, None])).any(axis=1)
+    cells = (words >= 0) * (1 + collides)
+    axes.hlines(np.flatnonzero(np.diff(conflict.groups)) + 0.5, -0.5, BANKS - 0.5, color=INK, linewidth=1.2)
     edges = np.arange(BANKS + 1) - 0.5
-    colours = ListedColormap(["white", OTHER_LANES, ACCENT])
+    colours = ListedColormap(["white", NO_COLLISION, ACCENT])
     axes.pcolormesh(edges, edges, cells, cmap=colours, vmin=0, vmax=2, edgecolors=FAINT, linewidth=0.4)
     labels = [
         f"{lane}  ({address:#06x})" if address is not None else str(lane)
@@ -30,6 +34,6 @@ def plot_banks(conflict: Conflict) -> Figure:
     axes.set_yticks(range(len(labels)), labels, fontsize=7.5, family="monospace")
     axes.set_xticks(range(BANKS), map(str, range(BANKS)), fontsize=7.5)
     axes.set(xlabel="Bank", ylabel="Lane (address)", ylim=(len(labels) - 0.5, -0.5))
-    caption(axes, f"The banks that each lane of warp {conflict.warp} needs")
-    legend(axes, {f"served together, and\nmeet in bank {conflict.bank}": ACCENT, "other lanes": OTHER_LANES})
+    caption(axes, f"The banks that warp {conflict.warp} needs. Lanes between black lines are served together")
+    legend(axes, {"collides": ACCENT, "does not": NO_COLLISION})
     return figure

@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from warpsim.analysis.element_path import ElementPath, tile_of
-from warpsim.analysis.holders import Holders
+from warpsim.analysis.holders import Run
 from warpsim.analysis.wording import element_name
 from warpsim.engine.coalescer import BANK_BYTES, BANKS
 from warpsim.isa.atoms import WARP_SIZE
@@ -58,10 +58,13 @@ def _draw_warps(axes: Axes, path: ElementPath) -> None:
 
 
 def _draw_lanes(axes: Axes, path: ElementPath) -> None:
-    first = path._place[0] // CLOSE_UP[0] * CLOSE_UP[0], path._place[1] // CLOSE_UP[1] * CLOSE_UP[1]
-    near = tuple(slice(start, start + side) for start, side in zip(first, CLOSE_UP, strict=True))
-    holders = Holders(path._routes.thread[near] % WARP_SIZE, path._routes.accumulator[near])
-    draw_runs(axes, holders.runs(CLOSE_UP[1]), first)
+    row, column = path._place
+    rows, columns = (
+        range(side)[place // size * size :][:size]
+        for side, place, size in zip(path._routes.thread.shape, (row, column), CLOSE_UP, strict=True)
+    )
+    lanes, values = path._routes.thread % WARP_SIZE, path._routes.accumulator
+    draw_runs(axes, [[Run(r, c, 1, lanes[r, c], values[r, c]) for c in columns] for r in rows])
     _outline(axes, *path._place)
     caption(axes, f"3. Close up: lane T's accumulator V. This is V{path.accumulator}")
 
@@ -80,11 +83,12 @@ def _draw_shared(axes: Axes, path: ElementPath) -> None:
         label.set_in_layout(False)
     ticks = range(first, first + LINES)
     axes.set_yticks(ticks, [hex(tick * BANKS * BANK_BYTES) for tick in ticks])
-    axes.set(xlabel="Bank. A cell has the lane that writes it", xticks=range(0, BANKS, 4))
     axes.tick_params(labelsize=7.5)
     _outline(axes, line, path.bank)
     storer = "TMA" if path.storing_lane is None else f"warp {path.storing_warp}, lane {path.storing_lane}"
-    caption(axes, f"4. Shared memory in iteration {path.iteration}. Then {storer} stores it")
+    axes.set_xticks(range(0, BANKS, 4))
+    axes.set_xlabel(f"Bank. A cell names the lane that writes it.\nFrom here {storer} stores the element", fontsize=9)
+    caption(axes, f"4. Shared memory in iteration {path.iteration}")
 
 
 def _mark(axes: Axes, row: int, column: int) -> None:

@@ -23,7 +23,8 @@ MOST_LABELLED_SLOTS, MOST_STAGED_ROWS = 32, 32
 def plot_atom(atom: Atom) -> Figure:
     """The operands go side by side if they fit, and else one above another."""
     operands = atom_holders(atom)
-    widths = [max(3, len(holders.runs(MOST_RUNS)[0]) * RUN_INCHES + MARGIN_INCHES) for holders in operands.values()]
+    counts = [len(holders.runs(MOST_RUNS)[0]) for holders in operands.values()]
+    widths = [max(3, count * RUN_INCHES + MARGIN_INCHES) for count in counts]
     heights = [len(holders.lane) * ROW_INCHES + MARGIN_INCHES for holders in operands.values()]
     beside = sum(widths) <= 1.1 * WIDTH_INCHES
     width, height = (sum(widths), max(heights)) if beside else (max(widths), sum(heights))
@@ -31,34 +32,37 @@ def plot_atom(atom: Atom) -> Figure:
     shape, ratios = ((1, len(widths)), {"width_ratios": widths}) if beside else ((len(widths), 1), {})
     rows = [len(holders.lane) for holders in operands.values()]
     grid = figure.subplots(*shape, squeeze=False, gridspec_kw=ratios or {"height_ratios": rows})
-    for axes, (title, holders) in zip(grid.flat, operands.items(), strict=True):
+    for axes, (title, holders), count in zip(grid.flat, operands.items(), counts, strict=True):
         draw_runs(axes, holders.runs(MOST_RUNS))
         caption(axes, grid_title(title, holders, MOST_RUNS).replace("; ", ";\n" if beside else "; "))
         if beside:
             axes.set_ylim(max(rows) - 0.5, -0.5)
-    figure.supxlabel(" ".join([KEY, *atom_remarks(atom)]), fontsize=8.5, wrap=True)
+        else:
+            axes.set_xlim(right=(axes.get_xlim()[1] + 0.5) * max(counts) / count - 0.5)
+    figure.supxlabel("\n".join([KEY, *atom_remarks(atom)]), fontsize=8.5)
     return figure
 
 
-def draw_runs(axes: Axes, rows: list[list[Run]], first: tuple[int, int] = (0, 0)) -> None:
-    """A labelled cell for each run, in CuTe's way: eight colours, by lane. `first` numbers the top left corner."""
-    runs = [run._replace(row=run.row + first[0], column=run.column + first[1]) for row in rows for run in row]
+def draw_runs(axes: Axes, rows: list[list[Run]]) -> None:
+    """A labelled cell for each run, in CuTe's way: eight colours, by lane."""
+    runs = [run for row in rows for run in row]
     cells = [Rectangle((run.column - 0.5, run.row - 0.5), run.length, 1) for run in runs]
     colours = [THREAD_COLOURS[run.lane % len(THREAD_COLOURS)] for run in runs]
     axes.add_collection(PatchCollection(cells, facecolors=colours, edgecolors="white", linewidths=0.8))
     for run in runs:
         label = axes.text(run.column + (run.length - 1) / 2, run.row, run.label, ha="center", va="center", fontsize=7)
         label.set_in_layout(False)
-    axes.set(xlim=(first[1] - 0.5, runs[-1].column + runs[-1].length - 0.5), ylim=(runs[-1].row + 0.5, first[0] - 0.5))
+    first, last = runs[0], runs[-1]
+    axes.set(xlim=(first.column - 0.5, last.column + last.length - 0.5), ylim=(last.row + 0.5, first.row - 0.5))
     axes.set_xticks([run.column for run in runs[: len(rows[0])]])
-    axes.set_yticks(range(first[0], first[0] + len(rows)))
+    axes.set_yticks(range(first.row, last.row + 1))
     axes.tick_params(length=0, labelsize=7.5)
     axes.spines[:].set_visible(False)
 
 
 def plot_epilogue(epilogue: Iterations) -> Figure:
     count, staged = len(epilogue.gather), epilogue.staging.runs(MOST_RUNS)[:MOST_STAGED_ROWS]
-    heights = (max(3.2, count * ROW_INCHES), len(staged) * ROW_INCHES)
+    heights = (max(3.2, count * ROW_INCHES * 1.4), len(staged) * ROW_INCHES)
     title = "{}: {} x {}, {}".format(epilogue.name, *epilogue.tile.shape, epilogue.element)
     figure = new_figure(title, sum(heights) + 1.8)
     axes = figure.subplot_mosaic([["tile", "gather"], ["staging"] * 2], height_ratios=heights, width_ratios=(1, 1.7))
@@ -87,8 +91,8 @@ def _draw_gather(axes: Axes, epilogue: Iterations, colours: np.ndarray) -> None:
     count, slots = gather.shape
     axes.imshow(np.repeat(colours[:, None], slots, axis=1), aspect="auto", interpolation="nearest")
     for (iteration, slot), accumulator in np.ndenumerate(gather):
-        size = 8 if slots <= MOST_LABELLED_SLOTS // 2 else 5.5
-        axes.text(slot, iteration, str(accumulator), ha="center", va="center", fontsize=size).set_in_layout(False)
+        label = axes.text(slot, iteration, str(accumulator), ha="center", va="center", fontsize=8)
+        label.set(in_layout=False, rotation=90 * (slots > MOST_LABELLED_SLOTS // 2))
     axes.set(xticks=range(0, slots, ceil_div(slots, 16)), yticks=range(0, count, ceil_div(count, 16)))
     axes.set(xlabel=f"Slot of the fragment, of {epilogue.gather.shape[1]}", ylabel="Iteration")
     caption(axes, f"The {epilogue.unit} that each slot gathers")

@@ -23,7 +23,7 @@ def plot_errors(errors: Errors) -> Figure:
     axes["ulps"].set(xlabel="Error in ULPs of D's type, up to")
     labels = [f"{edge:.0e}".replace("e-0", "e-").replace("e+0", "e") for edge in RELATIVE_EDGES[1:]]
     _draw_histogram(axes["relative"], errors.relative_counts, labels)
-    axes["relative"].set(xlabel="Relative error, up to")
+    axes["relative"].set(xlabel="Relative error of the inexact elements, up to")
     _draw_map(axes["map"], errors)
     return figure
 
