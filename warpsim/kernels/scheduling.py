@@ -1,6 +1,6 @@
 """Placing loads, copies and address arithmetic in the gaps between math instructions, as ptxas does."""
 
-from collections import deque
+from collections import Counter, deque
 from typing import NamedTuple
 
 from warpsim.hardware.model import Gpu
@@ -46,8 +46,9 @@ class Timeline:
     """Lays other instructions out in the shadow of a run of MMAs, by the cycles that they need."""
 
     def __init__(self, math: list[Instruction], gpu: Gpu) -> None:
-        assert math[0].atom
-        self.math, self.interval = math, tensor_pipe(gpu, math[0].atom).interval_cycles
+        atoms = Counter(instruction.atom for instruction in math)
+        cycles = sum(count * (tensor_pipe(gpu, atom).interval_cycles if atom else 1) for atom, count in atoms.items())
+        self.math, self.interval = math, cycles / len(math)
         self.cycle = 0.0
         self.others: list[Placement] = []
         self.cycles: list[float] = []

@@ -16,6 +16,9 @@ class Span(NamedTuple):
     first: float
     last: float
 
+    def before(self, other: "Span") -> "Span":
+        return Span(min(self.first, other.first), min(self.last, other.first))
+
     def spread(self, count: int) -> list[float]:
         """Even places, of which the last is at the end."""
         return np.linspace(self.last, self.first, count)[::-1].tolist()

@@ -62,13 +62,12 @@ class Pipelined(MainLoop):
         """One trip of the loop: the math in order, and everything else where the plan has it."""
         math_ = [instruction for step in range(self.config.steps) for instruction in self.warp.multiply(step)]
         plan, steps = self.plan, self.config.steps
-        stores_start = plan.batches[0].stores.first
         moves = [*self.next_tile(after_partial=False), *self.warp.next_stage()]
         counting = [tiles_left.advance(-1), *index_arithmetic(plan.instructions - len(moves) - 2, "masks and stages")]
         parts = [(Span(0, 1 / steps), counting), *self._batches()]
         for step in range(1, steps):
-            first, last = (min(max((step + lead) / steps, 0), stores_start) for lead in plan.fragments)
-            parts.append((Span(first, last), self._fragment_loads(step)))
+            span = Span(*(max(step + lead, 0) / steps for lead in plan.fragments))
+            parts.append((span.before(plan.batches[0].stores), self._fragment_loads(step)))
         parts.append((Span(plan.batches[-1].stores.last, plan.barrier), [*moves, barrier()]))
         parts.append((Span(plan.barrier, min(1, plan.barrier + 1 / steps)), self._fragment_loads(0)))
         placed = [(float(issued), instruction) for issued, instruction in enumerate(math_, start=1)]
@@ -81,7 +80,7 @@ class Pipelined(MainLoop):
         waiting = self.patches
         for batch in self.plan.batches:
             taken, waiting = waiting[: batch.count], waiting[batch.count :]
-            yield batch.loads, [load for patch in taken for load in patch.loads]
+            yield batch.loads.before(batch.stores), [load for patch in taken for load in patch.loads]
             yield batch.stores, [store for patch in taken for store in patch.stores]
 
     def _fragment_loads(self, step: int) -> list[Instruction]:

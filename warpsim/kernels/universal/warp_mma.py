@@ -115,8 +115,7 @@ class WarpPipeline:
 
     def multiply(self, step: int) -> list[Instruction]:
         fragments = self.buffers[step]
-        rounding = [part for fragment in fragments for register in fragment for part in self._to_tf32(register)]
-        return rounding + self.mma.multiply_accumulate(fragments, self.accumulators)
+        return self._to_tf32(fragments.a + fragments.b) + self.mma.multiply_accumulate(fragments, self.accumulators)
 
     def load(self, step: int) -> list[Instruction]:
         parts = zip(self.tiles, self.buffers[step], self.stages, strict=True)
@@ -125,16 +124,17 @@ class WarpPipeline:
     def next_stage(self) -> list[Instruction]:
         return [tile.next_stage(stage) for tile, stage in zip(self.tiles, self.stages, strict=True)]
 
-    def _to_tf32(self, value: Register) -> list[Instruction]:
+    def _to_tf32(self, values: list[Register]) -> list[Instruction]:
         """Before Hopper, a finite value gets half a unit added, and the tensor core then drops its low bits."""
         if self.rounding == "truncate":
             return []
         if self.rounding == "nearest_even":
-            return [Instruction(Op.CVT, (value,), (value,), Type.TF32, Type.F32)]
-        (not_finite,), (zero, one, half) = self.builder.registers(1), map(self.builder.constant, (0, 1, TF32_HALF_ULP))
-        return [
-            Instruction(Op.FMA, (not_finite,), (value, zero, zero), Type.F32, note="0 if finite"),
-            Instruction(Op.FMA, (value,), (value, one, half), guard=not_finite, flags=Flag.NEGATE_GUARD),
+            return [Instruction(Op.CVT, (value,), (value,), Type.TF32, Type.F32) for value in values]
+        zero, one, half = map(self.builder.constant, (0, 1, TF32_HALF_ULP))
+        pairs = list(zip(values, self.builder.registers(len(values)), strict=True))
+        tests = [Instruction(Op.FMA, (test,), (x, zero, zero), Type.F32, note="0 if finite") for x, test in pairs]
+        return tests + [
+            Instruction(Op.FMA, (x,), (x, one, half), guard=test, flags=Flag.NEGATE_GUARD) for x, test in pairs
         ]
 
     def _load(self, step: int, tile: SharedTile, registers: list[Register], stage: Value) -> list[Instruction]:

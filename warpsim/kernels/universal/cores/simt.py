@@ -20,7 +20,7 @@ from warpsim.kernels.universal.operand_tiles import LINE_BYTES
 from warpsim.kernels.universal.thread_maps import StripminedThreadMap, ThreadMap
 from warpsim.kernels.universal.warp_mma import Cell, Fragment, WarpMma
 from warpsim.layout.cute import Layout
-from warpsim.layout.gemm import GemmShape, Operand
+from warpsim.layout.gemm import GemmShape, Operand, round_up
 from warpsim.layout.swizzle import Interleaved, PitchLinear, TileLayout, tensor_op_multiplicand
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Op
@@ -182,18 +182,18 @@ class SimtCore(Core):
     def layout(self, matrix: Multiplicand, config: Config) -> TileLayout:
         """m or n is contiguous. Only a tile that is transposed on its way in is padded."""
         element, (x, depth) = matrix.format, config.threadblock.to_coord().of(matrix.name)
-        word, row_bytes = element.per_register, depth * element.bytes
+        word, line = element.per_register, LINE_BYTES // element.bytes
         extent = x * word, config.stages * depth // word
         if config.shared_layout == "swizzled":
             rows = self.swizzled(matrix, config, *extent)
         else:
-            pads = config.shared_layout == "padded" and matrix.k_major
-            rows = PitchLinear(*extent, LINE_BYTES // row_bytes * word if pads else 0)
+            padding = round_up(line // depth * word, VECTOR_BYTES // element.bytes)
+            rows = PitchLinear(*extent, padding if config.shared_layout == "padded" and matrix.k_major else 0)
         return Interleaved(rows, word, matrix.k_major)
 
     def swizzled(self, matrix: Multiplicand, config: Config, contiguous: int, strided: int) -> TileLayout:
-        crosswise = math.gcd(contiguous, LINE_BYTES // matrix.format.bytes)
-        return tensor_op_multiplicand(matrix.format.bits, crosswise, contiguous, strided)
+        line = LINE_BYTES // matrix.format.bytes
+        return tensor_op_multiplicand(matrix.format.bits, line, round_up(contiguous, line), strided)
 
     def thread_map(self, matrix: Multiplicand, config: Config) -> ThreadMap:
         """With dp4a and dp2a a thread takes 4 x 4 elements, which are whole words whichever way they lie."""
