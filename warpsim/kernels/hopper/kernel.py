@@ -32,6 +32,7 @@ DEFAULT_STAGES = range(8, 1, -1)
 
 class HopperKernel:
     family = "wgmma"
+    notes = ()
 
     def __init__(self, gemm: Gemm) -> None:
         self.gemm = gemm
