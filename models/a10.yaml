@@ -8,6 +8,9 @@ clock:
   boost_mhz: {value: 1695, source: GPU database}
   tensor_mhz: {value: 1290, source: "assumed: halfway from base to boost"}
 
+gpc:
+  count: {value: 6, source: "assumed: up to 12 SMs in each"}
+
 sm:
   count: {value: 72, source: GPU database}
 

@@ -10,6 +10,9 @@ clock:
   tensor_mhz: {value: 1394, source: cost-rental}
   tensor_droop: {value: 0, source: "assumed: the clock above is already that of a busy chip"}
 
+gpc:
+  count: {value: 7, source: "assumed: up to 16 SMs in each"}
+
 sm:
   count: {value: 108, source: GPU database}
   shared_bytes: {value: 167936, source: CCCL}

@@ -8,6 +8,9 @@ clock:
   boost_mhz: {value: 2040, source: GPU database}
   tensor_mhz: {value: 1418, source: "assumed: halfway from base to boost"}
 
+gpc:
+  count: {value: 5, source: "assumed: up to 12 SMs in each"}
+
 sm:
   count: {value: 58, source: NeuSight}
 

@@ -8,6 +8,9 @@ clock:
   boost_mhz: &boost {value: 1545, source: GPU database}
   tensor_mhz: *boost
 
+gpc:
+  count: {value: 6, source: "assumed: up to 12 SMs in each"}
+
 sm:
   count: {value: 68, source: GPU database}
 

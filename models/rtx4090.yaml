@@ -9,6 +9,9 @@ clock:
   boost_mhz: &held {value: 2550, source: "cost-rental: GeForce boards run above their nominal boost"}
   tensor_mhz: *held
 
+gpc:
+  count: {value: 11, source: "assumed: up to 12 SMs in each"}
+
 sm:
   count: {value: 128, source: GPU database}
   max_blocks: {value: 24, source: CCCL}

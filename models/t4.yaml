@@ -9,6 +9,9 @@ clock:
   boost_mhz: {value: 1590, source: GPU database}
   tensor_mhz: {value: 1088, source: "assumed: halfway from base to boost"}
 
+gpc:
+  count: {value: 5, source: "assumed: up to 8 SMs in each"}
+
 sm:
   count: {value: 40, source: GPU database}
   max_warps: {value: 32, source: CCCL}

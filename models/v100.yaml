@@ -9,6 +9,9 @@ clock:
   boost_mhz: &boost {value: 1530, source: GPU database}
   tensor_mhz: *boost
 
+gpc:
+  count: {value: 6, source: "assumed: up to 14 SMs in each"}
+
 sm:
   count: {value: 80, source: GPU database}
   shared_bytes: &shared {value: 98304, source: CCCL}
