@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from warpsim.api.result import Result
     from warpsim.explore.check import check
     from warpsim.explore.sweep import sweep
+    from warpsim.explore.tune import tune
     from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord, GemmShape, Operand
     from warpsim.scenario.schema import Scenario
     from warpsim.views.sweep_plot import plot_sweep
@@ -41,6 +42,7 @@ __all__ = [
     "run",
     "show",
     "sweep",
+    "tune",
 ]
 
 _HOMES = {
@@ -61,6 +63,7 @@ _HOMES = {
     "run": "api.gemm",
     "show": "api.layouts",
     "sweep": "explore.sweep",
+    "tune": "explore.tune",
 }
 
 

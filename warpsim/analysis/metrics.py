@@ -14,7 +14,7 @@ Metrics = dict[str, float]
 
 
 def kernel_seconds(trace: Trace, gpu: Gpu) -> float:
-    return trace.cycles / (trace.clock_mhz * 1e6) + gpu.dispatch.kernel_ns * 1e-9
+    return trace.cycles / (trace.clock_mhz * 1e6) + trace.launches * gpu.dispatch.kernel_ns * 1e-9
 
 
 def launch_metrics(launch: Launch, gpu: Gpu) -> Metrics:

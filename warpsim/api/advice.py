@@ -67,6 +67,8 @@ def _fast_seconds(scenario: Scenario) -> float:
 
 def _same_sums(one: Recipe, other: Recipe) -> bool:
     def plain(recipe: Recipe) -> dict[str, Any]:
-        return vars(recipe) | {"passes": [part._replace(k=part.k.tobytes()) for part in recipe.passes]}  # type: ignore[arg-type]
+        passes = [(part.k.tobytes(), part.epilogue) for part in recipe.passes]
+        split = recipe.split and [(*region[:2], [k.tobytes() for k in region.parts]) for region in recipe.split.regions]
+        return vars(recipe) | {"passes": passes, "split": split}
 
     return plain(one) == plain(other)

@@ -8,13 +8,13 @@ from warpsim.analysis.reference import Operands
 from warpsim.api.limits import check_limits
 from warpsim.api.result import Result
 from warpsim.engine.machine import Settings
-from warpsim.engine.simulation import simulate
+from warpsim.engine.sequence import simulate_in_turn
 from warpsim.errors import WarpsimError
 from warpsim.execute.lanes import Execution
-from warpsim.execute.matrix import multiply
+from warpsim.execute.split_sums import multiply_with_splits
 from warpsim.hardware.catalogue import GpuSpec
 from warpsim.isa.formats import FORMATS
-from warpsim.kernels.families import kernel_for
+from warpsim.kernels.families import kernel_for, launches_of
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.scenario.loading import ScenarioLike, load_scenario
 from warpsim.scenario.operands import NAMES, Arrays, converted, described_by, generated, given_operands, shape_of
@@ -47,7 +47,7 @@ def run(
     check_limits(kernel, values, timing)
     completed, gpu, notes = kernel.scenario, kernel.gemm.gpu, [*loaded.notes, *kernel.notes]
     operands = _operands(completed, given, notes) if values else None
-    trace = simulate(kernel.program, kernel.launch, gpu, engine_settings(completed, timing)) if timing else None
+    trace = simulate_in_turn(launches_of(kernel), gpu, engine_settings(completed, timing)) if timing else None
     output = _compute(kernel, operands, values) if operands else None
     return Result(
         completed,
@@ -60,7 +60,7 @@ def run(
         trace,
         tuple(notes),
         operands,
-        lambda: kernel.program,
+        lambda: "\n\n".join(str(program) for program, _ in launches_of(kernel)),
     )
 
 
@@ -108,9 +108,14 @@ def _compute(kernel: GemmKernel, operands: Operands, values: str | None) -> np.n
     gemm = kernel.gemm
     a, b, c = gemm.kernels_view(operands.a, operands.b, operands.c)
     if values == "matrix":
-        d = multiply(kernel.recipe, a, b, c)
+        d = multiply_with_splits(kernel.recipe, a, b, c)
     else:
-        execution = Execution(kernel.program, kernel.launch.grid, gemm.gpu, gemm.in_memory(a, b, c)).run()
-        d = execution.buffer("d", c.dtype).reshape(c.shape).copy()
+        inputs = gemm.in_memory(a, b, c)
+        for program, launch in launches_of(kernel):
+            used = {
+                buffer.name: inputs[buffer.name] for buffer in program.buffers if buffer.bytes and buffer.name in inputs
+            }
+            inputs["workspace"] = Execution(program, launch.grid, gemm.gpu, used).run().buffer("d", np.dtype(np.uint8))
+        d = inputs["workspace"].view(c.dtype).reshape(c.shape).copy()
     d = d.mT if gemm.transposed else d
     return d if gemm.batch > 1 else d[0]

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 class Result(RunData, Shown):
     """A run's output, time, metrics and trace. What the run was told to skip is None. Printing it gives the report."""
 
-    _build_program: "Callable[[], Program] | None" = field(default=None)
+    _build_program: "Callable[[], Program | str] | None" = field(default=None)
     _suffixes = (*Shown._suffixes, ".json", ".gz", ".npz")
 
     @cached_property

@@ -15,6 +15,7 @@ from warpsim.cli.gpus import gpus
 from warpsim.cli.run import run
 from warpsim.cli.show import show
 from warpsim.cli.sweep import sweep
+from warpsim.cli.tune import tune
 from warpsim.errors import WarpsimError, printable
 
 USER_ERROR = 2
@@ -23,6 +24,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.command()(run)
 app.command()(check)
 app.command()(sweep)
+app.command()(tune)
 app.command()(compare)
 app.add_typer(show, name="show")
 app.command()(gpus)

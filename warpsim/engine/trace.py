@@ -47,6 +47,8 @@ class Trace:
     """Every issue on the traced SMs."""
     events_complete: bool
     """Whether `events` ends with the run or its window, and not at the limit on their number."""
+    launches: int = 1
+    """Parallel split-K has two, one after the other."""
 
     @cached_property
     def blocks(self) -> "pd.DataFrame":

@@ -14,10 +14,9 @@ from warpsim.api.sweep_file import ERROR, Row
 from warpsim.documents import Document
 from warpsim.errors import WarpsimError, suggestion
 from warpsim.explore.points import LABEL, Point
-from warpsim.hardware.catalogue import load_gpu
 from warpsim.hardware.model import Gpu
 from warpsim.progress import quiet
-from warpsim.scenario.loading import load_scenario
+from warpsim.scenario.loading import gpu_of, load_scenario
 from warpsim.scenario.schema import Scenario
 
 FINGERPRINT_DIGITS = 20
@@ -35,14 +34,17 @@ class Measurement:
     @property
     def columns(self) -> list[str]:
         bits = ["output_sha256"] if self.values else []
-        return list(dict.fromkeys(["cycles", "seconds", "tflops", "occupancy", *bits, *self.metrics, ERROR]))
+        return list(dict.fromkeys(["cycles", "seconds", "tflops", "occupancy", "bound", *bits, *self.metrics, ERROR]))
 
     def row(self, result: Result) -> Row:
+        verdict = result.verdict if self.timing else None
         figures = result.metrics | {
             "cycles": result.cycles,
             "seconds": result.seconds,
             "tflops": result.tflops,
             "occupancy": result.launch.occupancy,
+            "bound": verdict and verdict.bound,
+            "verdict": verdict and verdict.headline,
             "output_sha256": result.output_sha256,
             ERROR: None,
         }
@@ -104,7 +106,7 @@ class Planner:
         if key not in self._models:
             if len(self._models) == KEPT_MODELS:
                 self._models.popitem()
-            self._models[key] = load_gpu(scenario.gpu, scenario.folder)
+            self._models[key] = gpu_of(scenario)
         return self._models[key]
 
 

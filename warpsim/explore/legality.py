@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from warpsim.errors import WarpsimError
-from warpsim.hardware.catalogue import load_gpu
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import GemmKernel
+from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.operands import described_by, given_operands
 from warpsim.scenario.schema import Kernel, Scenario
 
@@ -19,7 +19,7 @@ KernelKeys = dict[str, Any]
 def settled(scenario: Scenario) -> Scenario:
     """The scenario with its sizes known and its GPU's model read, so that trying a kernel in it is quick."""
     described = described_by(scenario, given_operands(scenario))
-    return described.model_copy(update={"gpu": load_gpu(scenario.gpu, scenario.folder)})
+    return described.model_copy(update={"gpu": gpu_of(scenario)})
 
 
 def launchable(scenario: Scenario, keys: Mapping[str, Any]) -> GemmKernel | None:

@@ -20,9 +20,8 @@ from warpsim.errors import WarpsimError
 from warpsim.explore.jobs import Job, Measurement, Planner, changes_of, failed
 from warpsim.explore.points import Over, Point, Points
 from warpsim.explore.workers import worker_count, workers
-from warpsim.hardware.catalogue import load_gpu
 from warpsim.progress import progress
-from warpsim.scenario.loading import ScenarioLike, load_scenario, scenario_document
+from warpsim.scenario.loading import ScenarioLike, gpu_of, load_scenario, scenario_document
 
 PROOFREAD_POINTS = 100
 log = logging.getLogger("warpsim")
@@ -81,8 +80,7 @@ def _proofread(base: Document, points: Points) -> None:
     mistakes = []
     for point in points.sample(min(PROOFREAD_POINTS, len(points) ** 2)):
         try:
-            scenario = load_scenario(base, changes_of(point))
-            load_gpu(scenario.gpu, scenario.folder)
+            gpu_of(load_scenario(base, changes_of(point)))
             return
         except WarpsimError as error:
             mistakes.append(error)

@@ -8,6 +8,7 @@ import numpy as np
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
+from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import FORMATS, Format
 from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand
 from warpsim.program.instructions import Program
@@ -124,6 +125,9 @@ class GemmKernel(Protocol):
     @property
     def scenario(self) -> Scenario:
         """The user's scenario with every choice filled in."""
+
+    @property
+    def atom(self) -> Atom: ...
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -41,19 +41,19 @@ def emit_linear_combination(
             builder.emit(Instruction(operation, (result,), (factor, *operands), op.compute, flags=packed))
         return results
 
-    values = _convert(builder, accumulators, count, op.accumulator, op.compute)
+    values = convert(builder, accumulators, count, op.accumulator, op.compute)
     if not op.reads_source:
         values = each(Op.MUL, op.alpha, values)
     else:
-        source = _convert(builder, source, count, op.output, op.compute)
+        source = convert(builder, source, count, op.output, op.compute)
         if op.fuses_alpha:
             values = each(Op.FMA, op.alpha, values, each(Op.MUL, op.beta, source))
         else:
             values = each(Op.FMA, op.beta, source, each(Op.MUL, op.alpha, values))
-    return _convert(builder, values, count, op.compute, op.output, Flag.WRAP if op.wraps else Flag.NONE)
+    return convert(builder, values, count, op.compute, op.output, Flag.WRAP if op.wraps else Flag.NONE)
 
 
-def _convert(
+def convert(
     builder: Builder, vector: Sequence[Register], count: int, source: Type, target: Type, flags: Flag = Flag.NONE
 ) -> list[Register]:
     """Unpacks a narrow type or packs into one. One of the two types fills a register."""

@@ -38,6 +38,26 @@ class Pass(NamedTuple):
     epilogue: LinearCombination
 
 
+class SharedRegion(NamedTuple):
+    """A part of D whose k is split among several blocks."""
+
+    rows: slice
+    columns: slice
+    parts: list[np.ndarray]
+    """Each block's k, as in a Pass."""
+
+
+class SplitSums(NamedTuple):
+    """Blocks add their partial sums up in order, by way of a workspace, and the epilogue then runs once."""
+
+    regions: list[SharedRegion]
+    workspace: Format
+    from_zero: bool = False
+    """Whether the first part is added to zero, or taken as it is."""
+    atomic: bool = False
+    """Whether the parts between the first and the last are added by atomics, which flush f32 subnormals."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     a: Format
@@ -49,3 +69,4 @@ class Recipe:
     """After this many entries of a pass's k, the sums are added to separate f32 totals and start again from zero."""
     tf32_rounding: Tf32Rounding = "truncate"
     """What happens to f32 operands before the tensor core drops their low bits. `half_ulp` is added to finite ones."""
+    split: SplitSums | None = None

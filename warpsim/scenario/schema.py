@@ -54,6 +54,9 @@ class Kernel(Section):
     alignment: Annotated[Integer, Field(ge=1, le=128)] | None = None
     raster: Annotated[Integer, Field(ge=1, le=1024)] | None = None
     split_k: Annotated[Integer, Field(ge=1, le=1024)] | None = None
+    split_k_mode: Annotated[str, one_of(["serial", "parallel", "stream_k"], {"stream_k": "streamk"})] | None = None
+    workspace: TypeName | None = None
+    """The type in which parallel split-K keeps its partial sums."""
     registers: Annotated[Integer, Field(ge=16, le=1024)] | None = None
     shared_layout: Annotated[str, one_of(["swizzled", "padded", "plain"])] | None = None
     tf32_rounding: Annotated[str, one_of(["nearest", "truncate"])] | None = None

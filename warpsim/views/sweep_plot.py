@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from warpsim.errors import WarpsimError, suggestion
+from warpsim.views.plots.style import Plot
 
 MAX_LEGEND_LINES = 20
 MAX_WRITTEN_CELLS = 150
@@ -30,7 +31,7 @@ def plot_sweep(
         if name not in choices:
             raise WarpsimError(f"cannot plot {name!r}; {suggestion(name, choices)}")
     label, scale = UNITS.get(value, (value, 1))
-    figure = Figure(figsize=(9, 5.5), layout="constrained")
+    figure = Plot(figsize=(9, 5.5), layout="constrained")
     others = _independent(frame, x, keys)
     _KINDS[kind](figure, frame[[x, *others]].assign(value=frame[value] * scale), x, others, label)
     return figure

@@ -1,6 +1,8 @@
 """The epilogue: accumulators go through a staging tile in shared memory, so that D is stored in whole rows."""
 
 import math
+from collections.abc import Iterator
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,7 +21,7 @@ from warpsim.kernels.universal.warp_mma import warp_origins
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.swizzle import Swizzle
-from warpsim.program.builder import Builder, barrier, index_arithmetic
+from warpsim.program.builder import Builder, Value, barrier, index_arithmetic
 from warpsim.program.instructions import Address, Instruction, Register
 from warpsim.program.opcodes import Flag, Op
 from warpsim.program.recipe import LinearCombination
@@ -99,14 +101,20 @@ class Epilogue:
         return warp * self.config.warp.m + self.iterator.output_rows[iteration, row]
 
     def emit(
-        self, builder: Builder, accumulators: list[Register], op: LinearCombination, source: Address, d: Address
+        self,
+        builder: Builder,
+        accumulators: list[Register],
+        op: LinearCombination,
+        source: Address,
+        d: Address,
+        only: Value | None = None,
     ) -> None:
-        """`source` and `d` are the corners of the block's tiles."""
+        """`source` and `d` are the corners of the block's tiles. A block may run `only` one of the iterations."""
         count = self.thread_map.rows.shape[1]
         staged = [builder.registers(ceil_div(self.vector, self.gemm.accumulator.per_register)) for _ in range(count)]
         sources = [builder.registers(ceil_div(self.vector, self.gemm.c.per_register)) for _ in range(count)]
         loads = self._staging_loads(builder, staged)
-        for iteration in self.iterator:
+        for iteration in self._iterations(builder, only):
             places = list(zip(self.output_rows(iteration.index).T, self.thread_map.columns.T, strict=True))
             if op.reads_source:
                 for registers, place in zip(sources, places, strict=True):
@@ -119,6 +127,11 @@ class Epilogue:
             ]
             for registers, place in zip(results, places, strict=True):
                 self._access(builder, Op.STORE, registers, builder.tile_address(d, *place))
+
+    def _iterations(self, builder: Builder, only: Value | None) -> Iterator[FragmentIterator]:
+        for iteration in self.iterator:
+            with nullcontext() if only is None else builder.unless(only - iteration.index):
+                yield iteration
 
     @cached_property
     def fragment_offsets(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import scalar_bits
+from warpsim.kernels.locks import arrive, wait_for
 from warpsim.kernels.universal.checks import check
 from warpsim.kernels.universal.cores.choice import choose_core
 from warpsim.kernels.universal.defaults import configure
@@ -19,10 +20,9 @@ from warpsim.kernels.universal.registers import register_demand
 from warpsim.kernels.universal.tiling import BlockWork, Tiling
 from warpsim.kernels.universal.warp_mma import WarpPipeline
 from warpsim.layout.gemm import Operand
-from warpsim.program.builder import Builder, barrier, index_arithmetic
-from warpsim.program.instructions import Address, Instruction, Program, Register
-from warpsim.program.opcodes import Op
-from warpsim.program.recipe import LinearCombination, Pass, Recipe, Tf32Rounding
+from warpsim.program.builder import Builder, Value, index_arithmetic
+from warpsim.program.instructions import Address, Program, Register
+from warpsim.program.recipe import LinearCombination, Pass, Recipe, SplitSums, Tf32Rounding
 from warpsim.scenario.schema import Scenario
 
 EPILOGUE_SETUP_INSTRUCTIONS = 130  # as nvcc 13.0 compiles it
@@ -30,6 +30,9 @@ FIRST_CVT_TO_TF32 = 90  # the compute capability from which CUTLASS rounds to tf
 
 
 class UniversalKernel:
+    scheduling_registers = 0
+    """What a block needs beyond the usual, to keep track of its work."""
+
     def __init__(self, gemm: Gemm) -> None:
         self.gemm, self.core = gemm, choose_core(gemm)
         core, self.atom = self.core, self.core.atom
@@ -45,8 +48,8 @@ class UniversalKernel:
         b = SharedTile(gemm.b, config, core.layout(gemm.b, config), core.thread_map(gemm.b, config), start=a.end)
         self.tiles = [a, b]
         self.demand = register_demand(core, config, self.tiles)
-        self.first_slice = self._linear_combination(gemm.scenario.epilogue.beta)
-        self.later_slices = self._linear_combination(1)
+        self.first_slice = linear_combination(gemm, gemm.scenario.epilogue.beta, self.epilogue.widest_vector)
+        self.later_slices = linear_combination(gemm, 1, self.epilogue.widest_vector)
         self.launch = self._launch()
 
     @property
@@ -75,77 +78,92 @@ class UniversalKernel:
 
     @cached_property
     def recipe(self) -> Recipe:
+        return self.recipe_of(self.tiling.slices)
+
+    def recipe_of(self, slices: list[range], split: SplitSums | None = None) -> Recipe:
         gemm, mma = self.gemm, self.mma
-        passes = [
-            Pass(self.tiling.k_order(n), self.later_slices if n else self.first_slice)
-            for n in range(self.tiling.tiles.k)
-        ]
+        passes = [Pass(self.tiling.k_order(k), self.later_slices if k.start else self.first_slice) for k in slices]
         a, b, rule = mma.format(Operand.A), mma.format(Operand.B), summation(gemm.gpu, self.atom)
-        return Recipe(a, b, gemm.c, rule, passes, tf32_rounding=self.tf32_rounding)
+        return Recipe(a, b, gemm.c, rule, passes, tf32_rounding=self.tf32_rounding, split=split)
 
     @cached_property
     def program(self) -> Program:
-        gemm, builder = self.gemm, Builder(self.config.threads)
+        builder = Builder(self.config.threads)
+        self.emit_buffers(builder)
+        work = self.tiling.emit(builder)
+        self.emit_epilogue(builder, work, self.emit_main_loop(builder, work))
+        return builder.finish(self.launch.shared_bytes)
+
+    def emit_buffers(self, builder: Builder) -> None:
+        gemm = self.gemm
         output_bytes = gemm.shape.mn * gemm.c.bytes
         for name, size in ("a", gemm.a.bytes), ("b", gemm.b.bytes), ("c", output_bytes), ("d", output_bytes):
             builder.buffer(name, gemm.batch * size)
-        work = self.tiling.emit(builder)
+
+    def emit_main_loop(self, builder: Builder, work: BlockWork) -> list[Register]:
+        """Returns the accumulators."""
         warp = WarpPipeline(builder, self.config, self.mma, self.tiles, self.tf32_rounding)
         if self.config.stages == 2:
             Pipelined(builder, self.config, warp, work, self.core.loop_plan(self.config)).emit()
         else:
-            Multistage(builder, self.config, warp, work, gemm.gpu).emit()
-        self._emit_epilogue(builder, work, warp.accumulators)
-        return builder.finish(self.launch.shared_bytes)
+            Multistage(builder, self.config, warp, work, self.gemm.gpu).emit()
+        return warp.accumulators
+
+    def emit_output(
+        self, builder: Builder, work: BlockWork, accumulators: list[Register], only: Value | None = None
+    ) -> None:
+        """The epilogue of a block that has all of k. `only` picks one of its iterations."""
+        self.epilogue.emit(builder, accumulators, self.first_slice, *self._output_corners(builder, work), only)
 
     def _launch(self) -> Launch:
         shared_bytes = max(self.tiles[-1].end, self.epilogue.shared_bytes)
-        registers = self.gemm.scenario.kernel.registers or self.demand.registers
+        registers = (
+            self.gemm.scenario.kernel.registers
+            or self.demand._replace(pointers=self.demand.pointers + self.scheduling_registers).registers
+        )
         try:
             return fit(self.gemm.gpu, self.config.threads, registers, shared_bytes, self.tiling.grid)
         except LaunchError as error:
             raise LaunchError(self.gemm.scenario.blame("kernel", str(error))) from None
 
-    def _linear_combination(self, beta: float) -> LinearCombination:
-        """Which product nvcc 13.0 fuses, and whether CUTLASS clamps, both depend on whether it works on vectors."""
-        gemm, compute = self.gemm, self.gemm.accumulator
-        single = self.core.output_vector(self.config.alignment) == 1
-        beta_bits = scalar_bits(gemm, "beta", beta, compute)
-        return LinearCombination(
-            accumulator=compute.type,
-            compute=compute.type,
-            output=gemm.c.type,
-            alpha=scalar_bits(gemm, "alpha", gemm.scenario.epilogue.alpha, compute),
-            beta=beta_bits,
-            reads_source=beta_bits not in (0, scalar_bits(gemm, "beta", -0.0, compute)),
-            fuses_alpha=not single or compute == F16,
-            wraps=single,
-        )
-
-    def _emit_epilogue(self, builder: Builder, work: BlockWork, accumulators: list[Register]) -> None:
+    def emit_epilogue(self, builder: Builder, work: BlockWork, accumulators: list[Register]) -> None:
         """With split-K, a tile's slices take turns on a lock, and each adds to what the one before it stored."""
-        builder.extend(index_arithmetic(EPILOGUE_SETUP_INSTRUCTIONS, "output offsets", chain_every=4))
-        c, d = self._output_corners(builder, work)
         if self.tiling.tiles.k == 1:
-            self.epilogue.emit(builder, accumulators, self.first_slice, c, d)
+            self.emit_output(builder, work, accumulators)
             return
+        c, d = self._output_corners(builder, work)
         lock = builder.dot(work.column, (work.row, self.gemm.shape.n)).named("lock")
-        turn, next_turn = builder.uniform(work.slice), builder.dot(1, (work.slice, 1))
-        builder.emit(Instruction(Op.ACQUIRE, uniform_src=(lock.register, turn)), barrier())
-        with builder.unless(work.slice):
+        turn = builder.dot(0, (work.slice, 1)).named("turn")
+        wait_for(builder, lock, turn)
+        with builder.unless(turn):
             self.epilogue.emit(builder, accumulators, self.first_slice, c, d)
-        with builder.unless(next_turn < 2):
+        with builder.unless(turn < 1):
             self.epilogue.emit(builder, accumulators, self.later_slices, d, d)
-        builder.emit(barrier())
-        with builder.unless(builder.warp):
-            builder.emit(Instruction(Op.RELEASE, uniform_src=(lock.register, next_turn.register)))
+        arrive(builder, lock, turn + 1)
 
     def _output_corners(self, builder: Builder, work: BlockWork) -> tuple[Address, Address]:
+        builder.extend(index_arithmetic(EPILOGUE_SETUP_INSTRUCTIONS, "output offsets", chain_every=4))
         (m, n, _), size = self.gemm.shape, self.gemm.c.bytes
         start = builder.dot(0, (work.batch, m * n * size), (work.row, n * size), (work.column, size)).named("output")
         rows, columns = (m - work.row).named("rows_left"), (n - work.column).named("columns_left")
         corner = Address(
             start.register, pitch=n * size, unit=size, row_limit=rows.register, column_limit=columns.register
         )
-        c, d = (corner._replace(offset=buffer.address) for buffer in builder.buffers[2:])
+        c, d = (corner._replace(offset=buffer.address) for buffer in builder.buffers[2:4])
         return c, d
+
+
+def linear_combination(gemm: Gemm, beta: float, vector: int) -> LinearCombination:
+    """Which product nvcc 13.0 fuses, and whether CUTLASS clamps, both depend on whether it works on vectors."""
+    compute = gemm.accumulator
+    beta_bits = scalar_bits(gemm, "beta", beta, compute)
+    return LinearCombination(
+        accumulator=compute.type,
+        compute=compute.type,
+        output=gemm.c.type,
+        alpha=scalar_bits(gemm, "alpha", gemm.scenario.epilogue.alpha, compute),
+        beta=beta_bits,
+        reads_source=beta_bits not in (0, scalar_bits(gemm, "beta", -0.0, compute)),
+        fuses_alpha=vector > 1 or compute == F16,
+        wraps=vector == 1,
+    )

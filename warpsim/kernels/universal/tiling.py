@@ -57,9 +57,14 @@ class Tiling:
     def grid(self) -> Grid:
         return self.tiles.m * self.width, ceil_div(self.tiles.n, self.width), self.tiles.k * self.gemm.batch
 
-    def k_order(self, number: int) -> np.ndarray:
+    @property
+    def slices(self) -> list[range]:
+        k, depth = self.gemm.shape.k, self.slice_depth
+        return [range(first, min(first + depth, k)) for first in range(0, k, depth)]
+
+    def k_order(self, part: range) -> np.ndarray:
         """The k of one slice as its instructions take them. The partial tile comes first, padded with zeros."""
-        k = np.arange(number * self.slice_depth, min((number + 1) * self.slice_depth, self.gemm.shape.k))
+        k = np.arange(part.start, part.stop)
         partial = len(k) % self.config.threadblock.k
         return np.insert(k, partial, np.full(-partial % self.config.threadblock.k, PADDING))
 

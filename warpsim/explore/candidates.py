@@ -1,0 +1,168 @@
+"""The kernels that the tuner considers. They are proposed here, and each family says which of them are legal.
+
+A key that the scenario gives is pinned: a proposal that would change it keeps the scenario's value.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import product
+
+from warpsim.explore.legality import KernelKeys, keys_of, launchable
+from warpsim.hardware.model import SCHEDULERS
+from warpsim.hardware.tensor_cores import tensor_pipe
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.kernels.families import kernel_for
+from warpsim.kernels.gemm import GemmKernel
+from warpsim.layout.gemm import GemmShape, ceil_div
+from warpsim.scenario.schema import OPS, Scenario
+
+SIDES = (32, 64, 128, 256)
+WGMMA_ROWS, WGMMA_COLUMNS = (64, 128, 256), (16, 32, 64, 96, 128, 160, 192, 256)
+WARP_SIDES, WARP_COUNTS = (16, 32, 64), (2, 4, 8)
+LARGEST_TILE = 256 * 128
+CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2))
+RASTERS = (1, 8)
+MOST_STAGES = 10
+VECTOR_BYTES = 16
+
+LEAST_SLICE = 4  # k-tiles
+MOST_SERIAL_SLICES = 4  # past this, waiting in turn costs more than a second launch
+MOST_SPLIT_WAVES = 4  # with more, the last one hardly matters
+SHARED_BYTES_PER_CYCLE = 128
+HIDDEN_SHARE = 0.75
+"""Of the work on the less busy resources, what a rough estimate takes to overlap that on the busiest."""
+
+
+class Candidates:
+    """Never offers the same kernel twice."""
+
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, self.pinned = scenario, keys_of(scenario)
+        self._proposed: set[str] = set()
+        self._offered: set[str] = set()
+
+    def starting_points(self) -> list[GemmKernel]:
+        """The default kernel, and then every shape of every family, with the promising ones first.
+
+        Each tile's best goes before any tile's second best, so that the first few dozen differ.
+        """
+        default = list(self._legal([{}]))
+        shapes = list(self._legal(keys for family in self._families() for keys in _shapes(family)))
+        kernels = shapes + list(self._legal(keys for kernel in shapes for keys in _filling_split(kernel)))
+        if not default and not kernels:
+            return [kernel_for(self.scenario)]  # which says why, unless it only spills
+        tiles: dict[tuple, list[GemmKernel]] = {}
+        handicapped = []
+        for cycles, kernel in sorted(((rough_cycles(k), k) for k in kernels), key=lambda pair: pair[0]):
+            rivals = tiles.setdefault((kernel.family, *_tile(kernel)[:2]), [])
+            handicapped.append((cycles * (1 + len(rivals) / 5), kernel))
+            rivals.append(kernel)
+        return default + [kernel for _, kernel in sorted(handicapped, key=lambda pair: pair[0])]
+
+    def variations(self, kernel: GemmKernel) -> Iterator[GemmKernel]:
+        """Kernels that differ in their pipeline, their order of tiles or their split of k."""
+        keys = keys_of(kernel.scenario)
+        changes = [{"stages": stages} for stages in self._depths(keys)]
+        changes += [{"raster": raster} for raster in RASTERS if "raster" in keys]
+        changes += [{"cluster": cluster} for cluster in CLUSTERS if "cluster" in keys]
+        return self._legal(keys | change for change in [*_splits(kernel), *changes])
+
+    def _families(self) -> list[GemmKernel]:
+        """The default kernel of each. Tensor cores would round f32 operands, so they take those only when asked to."""
+        exact_f32 = "f32" in (self.scenario.types.a, self.scenario.types.b)
+        ops = [self.pinned["op"]] if "op" in self.pinned else ["simt"] if exact_f32 else OPS
+        return [kernel for op in ops if (kernel := launchable(self.scenario, {"op": op}))]
+
+    def _depths(self, keys: KernelKeys) -> list[int]:
+        """A stage fewer, one or two more, and as many as fit."""
+        stages = keys["stages"]
+        deeper = (n for n in range(MOST_STAGES, stages + 2, -1) if launchable(self.scenario, keys | {"stages": n}))
+        return [stages - 1, stages + 1, stages + 2, next(deeper, stages)]
+
+    def _legal(self, proposals: Iterable[KernelKeys]) -> Iterator[GemmKernel]:
+        """A kernel with notes has something that is not timed, such as a spill."""
+        for proposal in proposals:
+            if _is_new(self._proposed, keys := proposal | self.pinned):
+                kernel = launchable(self.scenario, keys)
+                if (
+                    kernel
+                    and not kernel.notes
+                    and _is_usual(kernel)
+                    and _is_new(self._offered, keys_of(kernel.scenario))
+                ):
+                    yield kernel
+
+
+def _is_new(seen: set[str], keys: KernelKeys) -> bool:
+    count = len(seen)
+    seen.add(repr(sorted((key, value) for key, value in keys.items() if value is not None)))
+    return len(seen) > count
+
+
+def _shapes(default: GemmKernel) -> Iterator[KernelKeys]:
+    op, depth = default.scenario.kernel.op, _tile(default).k
+    if op == "wgmma":
+        for m, n, schedule in product(WGMMA_ROWS, WGMMA_COLUMNS, ("cooperative", "pingpong")):
+            for k in (depth, 2 * depth) if m + n <= 256 else (depth,):
+                yield {"op": op, "threadblock": (m, n, k), "schedule": schedule}
+        return
+    for m, n, k, rows, columns in product(SIDES, SIDES, (depth, 2 * depth), WARP_SIDES, WARP_SIDES):
+        squarish = max(rows, columns) <= 2 * min(rows, columns)
+        if squarish and m * n <= LARGEST_TILE and m * n / (rows * columns) in WARP_COUNTS:
+            yield {"op": op, "threadblock": (m, n, k), "warp": (rows, columns, k)}
+
+
+def _is_usual(kernel: GemmKernel) -> bool:
+    """CUTLASS 2.x compiles only tiles that give every thread a vector of each operand to load."""
+    keys, (m, n, k) = kernel.scenario.kernel, _tile(kernel)
+    vector = kernel.gemm.a.format.bytes if keys.op == "simt" else VECTOR_BYTES
+    return not keys.warp or min(m, n) * k * kernel.gemm.a.format.bytes >= kernel.launch.threads * vector
+
+
+def _tile(kernel: GemmKernel) -> GemmShape:
+    return GemmShape(*kernel.scenario.kernel.threadblock or ())
+
+
+def _split(slices: int, mode: str | None) -> KernelKeys:
+    return {"split_k": slices, "split_k_mode": mode, "workspace": None} | (
+        {"raster": None} if mode == "stream_k" else {}
+    )
+
+
+def _slices_to_fill(kernel: GemmKernel, blocks_per_sm: int) -> int:
+    tiles = kernel.gemm.shape.tiles(_tile(kernel))
+    return min(blocks_per_sm * kernel.gemm.gpu.sm.count // tiles.mn, tiles.k // LEAST_SLICE)
+
+
+def _filling_split(kernel: GemmKernel) -> Iterator[KernelKeys]:
+    """The split that gives every SM a block, where the tiles alone leave half of them idle."""
+    if (slices := _slices_to_fill(kernel, 1)) > 1:
+        yield keys_of(kernel.scenario) | _split(slices, "parallel" if slices > MOST_SERIAL_SLICES else None)
+
+
+def _splits(kernel: GemmKernel) -> Iterator[KernelKeys]:
+    if kernel.gemm.shape.tiles(_tile(kernel)).mn > MOST_SPLIT_WAVES * kernel.gemm.gpu.sm.count:
+        return
+    yield _split(1, "stream_k")
+    now = kernel.scenario.kernel.split_k or 1
+    for slices in sorted({now // 2, now, 2 * now, _slices_to_fill(kernel, kernel.launch.blocks_per_sm)} - {0}):
+        if slices <= MOST_SERIAL_SLICES:
+            yield _split(slices, None)
+        if slices > 1:
+            yield _split(slices, "parallel")
+
+
+def rough_cycles(kernel: GemmKernel) -> float:
+    """The busiest SM's multiplying and loading. It only decides which kernels are worth simulating."""
+    gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, _tile(kernel), kernel.atom
+    gpu, tiles, slices, size = gemm.gpu, gemm.shape.tiles(tile), keys.split_k or 1, gemm.a.format.bytes
+    macs_per_cycle = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / tensor_pipe(gpu, atom).interval_cycles
+    rows, columns, _ = keys.warp or atom.shape
+    fragments = tile.mnk * (1 / rows + 1 / columns) * size
+    per_k_tile = (
+        tile.mnk / macs_per_cycle,
+        fragments / SHARED_BYTES_PER_CYCLE,
+        (tile.mk + tile.kn) * size / gpu.lsu.read_bytes_per_cycle,
+    )
+    main_loop = ceil_div(tiles.k, slices) * (sum(per_k_tile) - HIDDEN_SHARE * (sum(per_k_tile) - max(per_k_tile)))
+    epilogue = min(slices, MOST_SERIAL_SLICES) * tile.mn * gemm.c.bytes / gpu.lsu.write_bytes_per_cycle
+    return ceil_div(tiles.mn * gemm.batch * slices, gpu.sm.count) * (main_loop + epilogue)

@@ -1,0 +1,171 @@
+"""`warpsim.tune`: list the legal kernels, prune them, simulate the rest, and confirm the best in detail."""
+
+import itertools
+import logging
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from warpsim.api.gemm import Timing
+from warpsim.api.sweep_file import ERROR, Row, as_cell, as_frame
+from warpsim.errors import LaunchError, WarpsimError
+from warpsim.explore.candidates import Candidates
+from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.jobs import changes_of
+from warpsim.explore.legality import keys_of, settled
+from warpsim.explore.points import Point, Points
+from warpsim.explore.sweep import sweep
+from warpsim.kernels.families import kernel_for
+from warpsim.kernels.gemm import GemmKernel
+from warpsim.scenario.loading import ScenarioLike, load_scenario
+from warpsim.scenario.schema import Kernel, Scenario
+
+# What an effort of 1 buys. These count work and not seconds, so the answer is the same on every machine.
+STARTING_POINTS = 32
+ROUNDS, VARIATIONS_PER_ROUND = 3, 14
+FINALISTS = 4
+DETAILED_WORK = 160_000_000
+WORK_METRICS = ("smsp__inst_executed.sum", "lts__t_sectors_srcunit_tex_op_read.sum")
+"""What detailed timing spends its time on."""
+MAX_EFFORT = 100
+
+log = logging.getLogger("warpsim")
+
+
+def tune(
+    scenario: ScenarioLike,
+    *,
+    among: Iterable[Mapping[str, Any]] | None = None,
+    effort: float = 1.0,
+    jobs: int | None = None,
+    client: Any = None,
+) -> pd.DataFrame:
+    """Searches for the fastest kernel for the scenario's GPU, sizes and types. Returns those it timed, fastest first.
+
+    The `kernel` keys that the scenario gives stay as they are. `among` replaces the search with a list of whole points,
+    as a sweep takes them. `effort` scales the number of simulations. `jobs` and `client` are as for `sweep`.
+    Each row has its `reason`, a `scenario` that `warpsim.run` takes, and its `cutlass` type.
+    """
+    if not isinstance(effort, int | float) or not 0 < effort <= MAX_EFFORT:
+        raise WarpsimError(f"effort is a number above 0 and up to {MAX_EFFORT}, not {effort!r}")
+    race = Race(load_scenario(scenario, {"sweep": None}), {"jobs": jobs, "client": client})
+    if among is None:
+        _search(race, effort)
+    else:
+        race.enter(list(Points.of({"points": among})))
+    race.confirm(math.ceil(effort * FINALISTS), effort * DETAILED_WORK)
+    return race.table()
+
+
+def _search(race: "Race", effort: float) -> None:
+    """Times the promising shapes, and then, round by round, variations of whichever kernels lead."""
+    candidates = Candidates(settled(race.scenario))
+    legal = candidates.starting_points()
+    if pinned := candidates.pinned:
+        log.info("Keeping the scenario's %s.", ", ".join(f"kernel.{key}" for key in pinned))
+    chosen = legal[: math.ceil(effort * STARTING_POINTS)]
+    log.info("Kernels that launch: %d. Timing %d of them, and then variations of the best.", len(legal), len(chosen))
+    for round_ in range(1 + ROUNDS):
+        if round_:
+            variations = (other for leader in race.entrants for other in candidates.variations(leader.kernel))
+            chosen = list(itertools.islice(variations, math.ceil(effort * VARIATIONS_PER_ROUND)))
+        if chosen:
+            race.enter([_point(kernel.scenario) for kernel in chosen])
+
+
+def _point(scenario: Scenario) -> Point:
+    return {f"kernel.{key}": value for key, value in keys_of(scenario).items()}
+
+
+@dataclass
+class Entrant:
+    point: Point
+    kernel: GemmKernel
+    row: Row
+    timing: Timing = "fast"
+
+
+class Race:
+    """The kernels that have been timed, fastest first."""
+
+    def __init__(self, scenario: Scenario, workers: dict[str, Any]) -> None:
+        self.scenario, self.workers = scenario, workers
+        self.entrants: list[Entrant] = []
+
+    def enter(self, points: list[Point]) -> None:
+        rows = self._time(points, "fast")
+        for point, row in zip(points, rows, strict=True):
+            if pd.isna(row[ERROR]):
+                kernel = kernel_for(settled(load_scenario(self.scenario, changes_of(point))))
+                self.entrants.append(Entrant(point, kernel, row))
+            else:
+                log.warning("Left out: %s", row[ERROR])
+        if not self.entrants:
+            raise LaunchError(f"none of the kernels can run: {rows[0][ERROR]}")
+        self._rank()
+
+    def confirm(self, count: int, work: float) -> None:
+        """Times the leaders in detail, as far as `work` allows. One alone would have nothing to be compared with."""
+        costs = itertools.accumulate(sum(map(entrant.row.__getitem__, WORK_METRICS)) for entrant in self.entrants)
+        finalists = self.entrants[: min(count, sum(cost <= work for cost in costs))]
+        if len(finalists) < 2:
+            return
+        for finalist, row in zip(finalists, self._time([f.point for f in finalists], "detailed"), strict=True):
+            if pd.isna(row[ERROR]):
+                finalist.row, finalist.timing = row, "detailed"
+        self._rank()
+
+    def table(self) -> pd.DataFrame:
+        rows = [self._row(entrant) for entrant in self.entrants]
+        rows[0]["reason"] += self._lead()
+        keys = [key for entrant in self.entrants for key in entrant.point if not key.startswith("kernel.")]
+        keys += [key for name in Kernel.model_fields if any((key := f"kernel.{name}") in row for row in rows)]
+        figures = [
+            "cycles",
+            "seconds",
+            "tflops",
+            "occupancy",
+            "bound",
+            "timing",
+            "reason",
+            "scenario",
+            "cutlass",
+            ERROR,
+        ]
+        return as_frame([*dict.fromkeys(keys), *figures], rows)
+
+    def _time(self, points: list[Point], timing: Timing) -> list[Row]:
+        frame = sweep(self.scenario, points, timing=timing, metrics=["verdict", *WORK_METRICS], **self.workers)
+        return [{str(key): value for key, value in row.items()} for row in frame.to_dict("records")]
+
+    def _rank(self) -> None:
+        self.entrants.sort(key=lambda entrant: entrant.row["seconds"])
+
+    def _row(self, entrant: Entrant) -> Row:
+        completed = entrant.kernel.scenario
+        labels = {key: as_cell(value) for key, value in (entrant.point | _point(completed)).items()}
+        given = load_scenario(self.scenario, changes_of(entrant.point)).to_dict()
+        chosen = completed.model_dump(mode="json", exclude_none=True, include={"problem", "types", "layouts", "kernel"})
+        unchanged = Scenario(gpu=None).to_dict()
+        scenario = {key: value for key, value in given.items() if value != unchanged.get(key)} | chosen
+        figures = {key: entrant.row[key] for key in ("seconds", "tflops", "occupancy", "bound")}
+        return labels | figures | {
+            "cycles": int(entrant.row["cycles"]),
+            "timing": entrant.timing,
+            "reason": entrant.row["verdict"],
+            "scenario": scenario,
+            "cutlass": cutlass_type(completed),
+        }  # fmt: skip
+
+    def _lead(self) -> str:
+        """What holds back the best kernel with another tile."""
+        winner, *others = self.entrants
+        tile = winner.kernel.scenario.kernel.threadblock
+        for rival in others:
+            if (other := rival.kernel.scenario.kernel.threadblock) != tile:
+                loss = rival.row["seconds"] / winner.row["seconds"] - 1
+                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer. {rival.row['verdict']}"
+        return ""

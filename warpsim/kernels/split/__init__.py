@@ -1,0 +1,1 @@
+"""Kernels whose blocks share a tile of D through a workspace: parallel split-K and stream-K."""

@@ -1,0 +1,123 @@
+"""Parallel split-K, as cutlass_profiler runs it: the usual kernel writes each slice's sums to a workspace, and a second
+launch, ReduceSplitK, adds them up and applies the epilogue.
+"""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from warpsim.hardware.occupancy import Launch, fit
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.formats import FORMATS
+from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm
+from warpsim.kernels.linear_combination import convert, emit_linear_combination
+from warpsim.kernels.split.workspace import add
+from warpsim.kernels.universal.config import VECTOR_BYTES
+from warpsim.kernels.universal.kernel import UniversalKernel, linear_combination
+from warpsim.kernels.universal.tiling import BlockWork
+from warpsim.layout.gemm import ceil_div
+from warpsim.program.builder import Builder, index_arithmetic
+from warpsim.program.instructions import Address, Instruction, Phase, Program, Register
+from warpsim.program.opcodes import Op
+from warpsim.program.recipe import Pass, Recipe, SharedRegion, SplitSums
+from warpsim.scenario.schema import Epilogue, Scenario
+
+ROWS_PER_BLOCK = 4  # a warp each
+SLICES_IN_FLIGHT = 4
+
+# ReduceSplitK as nvcc 13.0 compiles it.
+REGISTERS = 40
+SETUP_INSTRUCTIONS = 64
+INSTRUCTIONS_PER_ROUND = 31
+
+
+class SliceKernel(UniversalKernel):
+    """Its D is the workspace, in which each slice has a matrix of its own."""
+
+    def emit_buffers(self, builder: Builder) -> None:
+        gemm = self.gemm
+        workspace = self.tiling.tiles.k * gemm.shape.mn * gemm.c.bytes
+        for name, size in ("a", gemm.a.bytes), ("b", gemm.b.bytes), ("c", 0), ("d", workspace):
+            builder.buffer(name, size)
+
+    def emit_epilogue(self, builder: Builder, work: BlockWork, accumulators: list[Register]) -> None:
+        self.emit_output(builder, work._replace(batch=work.slice), accumulators)
+
+
+class ParallelSplitKernel:
+    def __init__(self, gemm: Gemm) -> None:
+        self.gemm, scenario = gemm, gemm.scenario
+        gemm.check_output_type()
+        self.workspace = FORMATS[scenario.kernel.workspace or gemm.accumulator.name]
+        choices = [name for name in OUTPUT_TYPES[gemm.accumulator.name] if name == "s32" or FORMATS[name].is_float]
+        message = f"{gemm.accumulator} partial sums are kept as {' or '.join(choices)}, not {self.workspace}"
+        gemm.require(self.workspace.name in choices, "kernel.workspace", message)
+        plain = scenario.model_copy(update={"epilogue": Epilogue()})
+        self.slices = SliceKernel(replace(gemm, scenario=plain, c=self.workspace))
+        self.family, self.atom = self.slices.family, self.slices.atom
+        self.launch, self.notes = self.slices.launch, self.slices.notes
+        self.vector = math.gcd(gemm.shape.n, VECTOR_BYTES // max(self.workspace.bytes, gemm.c.bytes))
+        self.op = linear_combination(gemm, scenario.epilogue.beta, self.vector)._replace(fuses_alpha=True)
+        grid = ceil_div(gemm.shape.m, ROWS_PER_BLOCK), ceil_div(gemm.shape.n, WARP_SIZE * self.vector), 1
+        self.reduction_launch: Launch = fit(gemm.gpu, ROWS_PER_BLOCK * WARP_SIZE, REGISTERS, 0, grid)
+
+    @property
+    def scenario(self) -> Scenario:
+        kernel = self.slices.scenario.kernel.model_copy(update={"workspace": self.workspace.name})
+        return self.gemm.scenario.model_copy(update={"kernel": kernel})
+
+    @property
+    def program(self) -> Program:
+        return self.slices.program
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        slices = self.slices.recipe
+        parts = [one.k for one in slices.passes]
+        split = SplitSums([SharedRegion(slice(None), slice(None), parts)], self.workspace, from_zero=True)
+        return replace(slices, output=self.gemm.c, passes=[Pass(np.concatenate(parts), self.op)], split=split)
+
+    @cached_property
+    def reduction(self) -> Program:
+        """Each thread takes one vector of D."""
+        gemm, builder, count = self.gemm, Builder(self.reduction_launch.threads), self.slices.tiling.tiles.k
+        builder.phase = Phase.EPILOGUE
+        slice_bytes = gemm.shape.mn * self.workspace.bytes
+        partials, c, d = (
+            self._vectors(builder, builder.buffer(name, number * gemm.shape.mn * size).address, size)
+            for name, number, size in (
+                ("workspace", count, self.workspace.bytes),
+                *((x, 1, gemm.c.bytes) for x in "cd"),
+            )
+        )
+        builder.extend(index_arithmetic(SETUP_INSTRUCTIONS, "offsets and scalars", chain_every=4))
+        totals = builder.registers(ceil_div(self.vector, gemm.accumulator.per_register))
+        builder.extend(Instruction(Op.MOV, (total,), (builder.constant(0),)) for total in totals)
+        for first in range(0, count, SLICES_IN_FLIGHT):
+            builder.extend(index_arithmetic(INSTRUCTIONS_PER_ROUND, "pointers and predicates", chain_every=4))
+            numbers = range(first, min(first + SLICES_IN_FLIGHT, count))
+            places = (partials._replace(offset=partials.offset + number * slice_bytes) for number in numbers)
+            for part in [self._load(builder, place, "partial sums") for place in places]:
+                addends = convert(builder, part, self.vector, self.workspace.type, gemm.accumulator.type)
+                builder.extend(add(gemm.accumulator, totals, addends))
+        source = self._load(builder, c, "C") if self.op.reads_source else []
+        result = emit_linear_combination(builder, self.op, totals, source, self.vector)
+        builder.emit(Instruction(Op.STORE, src=tuple(result), width=self.vector * d.unit, global_=d, note="D"))
+        return builder.finish(0)
+
+    def _vectors(self, builder: Builder, address: int, size: int) -> Address:
+        """Where the block's threads point in a matrix of D's shape, whose elements are `size` bytes."""
+        (m, n, _), (x, y, _) = self.gemm.shape, builder.block
+        row, column = x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector)
+        start, rows, columns = builder.dot(0, (row, n * size), (column, size)), m - row, n - column
+        corner = Address(start.register, address, pitch=n * size, unit=size)
+        warp, lane = np.divmod(np.arange(builder.threads), WARP_SIZE)
+        bounded = corner._replace(row_limit=rows.register, column_limit=columns.register)
+        return builder.tile_address(bounded, warp, lane * self.vector)
+
+    def _load(self, builder: Builder, place: Address, note: str) -> list[Register]:
+        registers = builder.registers(ceil_div(self.vector * place.unit, max(4, place.unit)))
+        builder.emit(Instruction(Op.LOAD, tuple(registers), width=self.vector * place.unit, global_=place, note=note))
+        return registers
