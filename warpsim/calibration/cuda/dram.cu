@@ -28,6 +28,24 @@ __global__ void read_in_bursts(Probe probe, const char* data, int rows, size_t p
   });
 }
 
+// Reads one line again and again, and drops it from L2 in between. Only its own bank's refresh then holds it up.
+__global__ void read_one_line(char* line, int* starts, int* cycles) {
+#if SM >= 80
+  for (int i = 0; i < SAMPLES; i++) {
+    asm volatile("discard.global.L2 [%0], 128; membar.gl;" ::"l"(line) : "memory");
+    for (unsigned tick = clock(); unsigned(clock()) - tick < hash(i) % 512;) {}
+    starts[i] = clock(), cycles[i] = time_load<Cache::L2>(line);
+  }
+#endif
+}
+
+void measure_refresh(char* line) {
+  Buffer<int> starts(SAMPLES), cycles(SAMPLES);
+  launch(read_one_line, {1, 1, KB}, line, starts.data, cycles.data);
+  report("refresh.series.starts", starts.read());
+  report("refresh.series.cycles", cycles.read());
+}
+
 void measure_tail(const char* data, const char* name, size_t stride) {
   constexpr int BIN = 50, BINS = 32;
   Buffer<int> samples(SAMPLES);
@@ -37,7 +55,6 @@ void measure_tail(const char* data, const char* name, size_t stride) {
   for (int latency : cycles) histogram[std::min(latency / BIN, BINS - 1)]++;
   report(format("dram.tail.%s.mean.cycles", name), mean(cycles));
   report(format("dram.tail.%s.bins_of_%d_cycles.reads", name, BIN), histogram);
-  if (getenv("SERIES")) report(format("dram.tail.%s.series", name), cycles);
 }
 
 template <Cache CACHE>
@@ -65,7 +82,8 @@ int main() {
   measure_tail(data.data, "stride_128", LINE);
   measure_tail(data.data, "stride_4224", 33 * LINE);
 #if SM >= 80
-  for (size_t pitch : {4 * KB, 8 * KB, 8 * KB + LINE, 32 * KB}) measure_bursts<Cache::L2>(data.data, "plain", pitch, LINE);
+  measure_refresh(data.data), measure_refresh(data.data + 40 * KB);
+  for (size_t pitch : {8 * KB, 8 * KB + LINE}) measure_bursts<Cache::L2>(data.data, "plain", pitch, LINE);
   for (int segment : {32, 64}) {
     measure_bursts<Cache::L2>(data.data, "plain", 8 * KB, segment);
     measure_bursts<Cache::L2_WHOLE_LINE>(data.data, "whole_lines", 8 * KB, segment);

@@ -26,20 +26,20 @@ std::string format(const char* pattern, Args... args) {
   return text;
 }
 
-inline void report(const std::string& name, double value) {
-  std::printf("%s %.5g\n", name.c_str(), value);
-  std::fflush(stdout);
-}
+// Whole numbers in full, and others to five digits.
+inline std::string number(double value) { return format(value == (long long)value ? "%.0f" : "%.5g", value); }
+
+inline void report(const std::string& name, double value) { std::printf("%s %s\n", name.c_str(), number(value).c_str()); }
 
 template <class T>
 void report(const std::string& name, const std::vector<T>& values) {
   std::printf("%s [", name.c_str());
-  for (size_t i = 0; i < values.size(); i++) std::printf(i ? ", %.5g" : "%.5g", double(values[i]));
+  for (size_t i = 0; i < values.size(); i++) std::printf(i ? ", %s" : "%s", number(values[i]).c_str());
   std::printf("]\n");
 }
 
 template <class T>
-double quantile(std::vector<T> values, double share) {
+T quantile(std::vector<T> values, double share) {
   std::sort(values.begin(), values.end());
   return values[size_t(share * (values.size() - 1) + 0.5)];
 }
@@ -71,13 +71,14 @@ struct Buffer {
     CHECK(cudaMalloc(&data, size * sizeof(T)));
     clear();
   }
-  explicit Buffer(const std::vector<T>& values) : Buffer(values.size()) {
-    CHECK(cudaMemcpy(data, values.data(), size * sizeof(T), cudaMemcpyHostToDevice));
-  }
+  explicit Buffer(const std::vector<T>& values) : Buffer(values.size()) { write(values); }
   Buffer(const Buffer&) = delete;
   ~Buffer() { cudaFree(data); }
 
   void clear() { CHECK(cudaMemset(data, 0, size * sizeof(T))); }
+  void write(const std::vector<T>& values) {
+    CHECK(cudaMemcpy(data, values.data(), size * sizeof(T), cudaMemcpyHostToDevice));
+  }
   std::vector<T> read() const {
     std::vector<T> values(size);
     CHECK(cudaMemcpy(values.data(), data, size * sizeof(T), cudaMemcpyDeviceToHost));

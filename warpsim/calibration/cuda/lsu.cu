@@ -101,19 +101,22 @@ __device__ inline uint32_t access_global(char* address, uint32_t to) {
   return words[0] ^ words[1] ^ words[2] ^ words[3];
 }
 
-constexpr int PITCH = 9 * LINE, ACCESSES = 8;
+constexpr int WARPS = 8, ACCESSES = 8, PITCH = (2 * ACCESSES + 1) * LINE, ACCESS_BYTES = 16 * WARP;
+constexpr size_t LOADED_BYTES = 4 * KB, COPIED_BYTES = 2 * ACCESSES * WARPS * ACCESS_BYTES;
 
 // A warp's access covers one `segment` of each of several rows. SHARED_LOADS of four wavefronts each go with it.
 template <Global KIND, int BYTES, int SHARED_LOADS>
-__global__ void __launch_bounds__(1024) global_accesses(Probe probe, char* data, int segment) {
-  uint32_t lane = threadIdx.x % WARP, offset = lane * BYTES, all = 0, words[4];
-  char* address = data + offset / segment * PITCH + offset % segment;
+__global__ void __launch_bounds__(WARPS * WARP) global_accesses(Probe probe, char* data, int segment) {
+  constexpr bool HITS = KIND == Global::LOAD || KIND == Global::COPY;
+  uint32_t warp = threadIdx.x / WARP, lane = threadIdx.x % WARP, offset = lane * BYTES, all = 0, words[4];
+  char* address = data + (offset / segment + (HITS ? 0 : warp * WARP)) * PITCH + offset % segment;
   probe.time([&](int iteration) {
     uint32_t loaded[ACCESSES];
 #pragma unroll
     for (int i = 0; i < ACCESSES; i++) {
-      uint32_t to = shared_base() + 4 * KB + i * 512 + offset;
-      loaded[i] = access_global<KIND, BYTES>(address + (iteration % 2 + i) * LINE, to);
+      int turn = iteration % 2 * ACCESSES + i;
+      uint32_t to = shared_base() + LOADED_BYTES + (turn * WARPS + warp) * ACCESS_BYTES + offset;
+      loaded[i] = access_global<KIND, BYTES>(address + (HITS ? iteration % 2 + i : turn) * LINE, to);
       for (int load = 0; load < SHARED_LOADS; load++) load_shared<16>(words, shared_base() + load * 512 + lane * 16);
     }
     for (uint32_t value : loaded) all ^= value;
@@ -124,9 +127,10 @@ __global__ void __launch_bounds__(1024) global_accesses(Probe probe, char* data,
 
 template <Global KIND, int BYTES>
 void measure_global(const char* name) {
-  constexpr int WARPS = 32, SHARED_LOADS = 8;
+  constexpr int SHARED_LOADS = 8;
+  constexpr bool COPIES = KIND == Global::COPY || KIND == Global::COPY_PAST_L1;
   static Buffer<char> data(MB);
-  Grid grid{1, WARPS * WARP, 8 * KB};
+  Grid grid{1, WARPS * WARP, LOADED_BYTES + (COPIES ? COPIED_BYTES : 0)};
   for (int segment : {BYTES, 32, 64, 128}) {
     std::string prefix = format("global.%s_%d.segment_%d", name, BYTES, segment);
     double alone = cycles_per_iteration(global_accesses<KIND, BYTES, 0>, grid, data.data, segment);

@@ -109,6 +109,28 @@ __global__ void stream(Probe probe) {
   probe.keep(tile.result() ^ shared_words[fillers.result() % KB]);
 }
 
+// When each of a scheduler's warps ends a stream of the same length shows which of them it favours.
+template <class Mma>
+__global__ void __launch_bounds__(512) race(Probe probe, int* finished) {
+  WarpTile<Mma, 2, 4> tile(probe);
+  uint32_t start = clock();
+  probe.time([&](int iteration) {
+#pragma unroll
+    for (int i = 0; i < 64; i++) tile.issue(i / 8 % 2, i % 8);
+    if (iteration == probe.iterations - 1) finished[threadIdx.x / WARP] = uint32_t(clock()) - start;
+  });
+  probe.keep(tile.result());
+}
+
+template <class Mma>
+void measure_race(const char* name) {
+  for (int warps : {2, 3, 4}) {
+    Buffer<int> finished(warps * SCHEDULERS);
+    time_first_block(race<Mma>, {1, warps * SCHEDULERS * WARP, FRAGMENT_BYTES}, 100, finished.data);
+    report(format("race.%s.warps_%d.finished_at.cycles", name, warps), finished.read());
+  }
+}
+
 // Cycles for each MMA of one scheduler, by the warps that it has.
 void report_intervals(const std::string& name, void (*kernel)(Probe), int tile) {
   for (int warps : {1, 2, 4})
@@ -184,6 +206,7 @@ int main() {
   measure_mixes<HalfSumK16>("f16_f16");
   measure_mixes<S8K32>("s8");
   measure_f16_mixes();
+  measure_race<F16K16>("f16"), measure_race<F64M8>("f64");
   measure_clocks<F16K16>();
 #endif
 #if SM >= 90

@@ -84,6 +84,28 @@ void measure_outer_products(const char* name) {
            cycles_per_iteration(outer_products<Product, LOADS>, {1, warps * SCHEDULERS * WARP, 8 * KB}) / (STEPS * warps));
 }
 
+// Sixteen FFMAs that read one register each, and a load of BYTES in each lane. Any cycle past 17 is the load's.
+template <int BYTES>
+__global__ void __launch_bounds__(512) ffmas_and_load(Probe probe) {
+  uint32_t x[16], words[4];
+  for (int i = 0; i < 16; i++) x[i] = threadIdx.x + i;
+  probe.time([&](int) {
+#pragma unroll
+    for (int i = 0; i < UNROLL; i++) {
+      if (i % 16 == 0) load_shared<BYTES>(words, shared_base() + threadIdx.x % 2 * BYTES + 2 * i);
+      asm volatile("fma.rn.f32 %0, %0, %0, 0f3F800000;" : "+r"(x[i % 16]));
+    }
+  });
+  for (int i = 1; i < 16; i++) x[0] ^= x[i];
+  probe.keep(x[0]);
+}
+
+template <int BYTES>
+void measure_write_back() {
+  report(format("ffma_16.lds_%d.cycles", BYTES),
+         cycles_per_iteration(ffmas_and_load<BYTES>, {1, 4 * SCHEDULERS * WARP, KB}) / (4 * UNROLL / 16));
+}
+
 int main() {
   measure_pipe<Shift>("alu");
   measure_pipe<Ffma>("fma");
@@ -98,8 +120,7 @@ int main() {
 #if SM >= 80
   measure_pipe<PackHalves>("pack_halves");
 #endif
-  measure_outer_products<Floats, 0>("ffma");
-  measure_outer_products<Floats, 2>("ffma");
+  measure_write_back<4>(), measure_write_back<8>(), measure_write_back<16>();
   measure_outer_products<Floats, 4>("ffma");
   measure_outer_products<Bytes, 0>("dp4a");
   measure_outer_products<Bytes, 4>("dp4a");
