@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import warpsim
+from warpsim.cli.calibrate import calibrate
 from warpsim.cli.check import check
 from warpsim.cli.compare import compare
 from warpsim.cli.examples import examples
@@ -29,6 +30,7 @@ app.command()(compare)
 app.add_typer(show, name="show")
 app.command()(gpus)
 app.command()(examples)
+app.command()(calibrate)
 
 
 def _print_version(asked: bool) -> None:

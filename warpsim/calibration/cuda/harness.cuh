@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -29,7 +30,9 @@ std::string format(const char* pattern, Args... args) {
 // Whole numbers in full, and others to five digits.
 inline std::string number(double value) { return format(value == (long long)value ? "%.0f" : "%.5g", value); }
 
-inline void report(const std::string& name, double value) { std::printf("%s %s\n", name.c_str(), number(value).c_str()); }
+inline void report(const std::string& name, double value) {
+  std::printf("%s %s\n", name.c_str(), number(value).c_str());
+}
 
 template <class T>
 void report(const std::string& name, const std::vector<T>& values) {
@@ -195,4 +198,12 @@ static __global__ void read_all(const uint4* data, size_t count, uint4* never) {
 inline void flush_l2() {
   static Buffer<uint4> other(4 * size_t(device().l2CacheSize) / sizeof(uint4));
   launch(read_all, {2 * sm_count(), 1024}, other.data, other.size, other.data);
+}
+
+// The cycles of a single iteration that finds nothing in L2.
+template <class Kernel, class... Args>
+double cold_cycles(Kernel kernel, Grid grid, Args... args) {
+  std::vector<double> tries;
+  for (int i = 0; i < 9; i++) flush_l2(), tries.push_back(time_first_block(kernel, grid, 1, args...).cycles);
+  return median(tries);
 }

@@ -26,7 +26,17 @@ struct Lanes {
   __device__ uint32_t offset() const { return threadIdx.x % WARP / group % period * stride; }
 };
 
-// Each lane's words hold its own address. LAST is the register that arrives last.
+// Each word holds its own address.
+__global__ void chase(Probe probe) {
+  uint32_t address = shared_words[threadIdx.x] = shared_base() + 4 * threadIdx.x;
+  probe.time([&](int) {
+#pragma unroll
+    for (int i = 0; i < UNROLL; i++) load_shared<4>(&address, address);
+  });
+  probe.keep(address);
+}
+
+// LAST is the register that arrives last.
 template <class Load, int LAST>
 __global__ void dependent(Probe probe, Lanes lanes) {
   uint32_t words[4], address = shared_base() + lanes.offset();
@@ -151,6 +161,7 @@ void measure_globals() {
 }
 
 int main() {
+  report("shared.latency_cycles", cycles_per_iteration(chase, {1, WARP, KB}) / UNROLL);
   measure_width<4>(), measure_width<8>(), measure_width<16>();
 #if SM >= 75
   measure_load<Ldsm<1>, 0>("ldsm_1", {16}, {1, 4, 16});

@@ -15,7 +15,7 @@ struct Mbarrier {
   __device__ void expect(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
   }
-  __device__ void wait(int phase) const {
+  __device__ void wait(unsigned phase) const {
     asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
                  ::"r"(address), "r"(phase % 2) : "memory");
   }

@@ -157,14 +157,15 @@ void measure_mixes(const std::string& type) {
   report_intervals("mma_mix." + type + ".ldsm_8", stream<Mma, 4, 8, Filler::NONE, 0, 8>, 32);
 }
 
-void measure_f16_mixes() {
-  measure_fillers<F16K16, Filler::LOP3, 8, 64>("f16.lop3");
-  measure_fillers<F16K16, Filler::IMAD, 8, 16, 32, 64>("f16.imad");
-  measure_fillers<F16K16, Filler::SHIFT, 32>("f16.shift");
-  report_intervals("mma_mix.f16.ldsm_4", stream<F16K16, 4, 8, Filler::NONE, 0, 4>, 32);
-  report_intervals("mma_mix.f16.ldsm_12", stream<F16K16, 4, 4, Filler::NONE, 0, 6>, 16);
-  report_intervals("mma_mix.f16.ldsm_8_lop3_32", stream<F16K16, 4, 8, Filler::LOP3, 32, 8>, 32);
-  report_intervals("mma_mix.f16.ldsm_8_barrier", stream<F16K16, 4, 8, Filler::NONE, 0, 8, true>, 32);
+template <class Mma>
+void measure_more_mixes(const std::string& type) {
+  measure_fillers<Mma, Filler::LOP3, 8, 64>(type + ".lop3");
+  measure_fillers<Mma, Filler::IMAD, 8, 16, 32, 64>(type + ".imad");
+  measure_fillers<Mma, Filler::SHIFT, 32>(type + ".shift");
+  report_intervals("mma_mix." + type + ".ldsm_4", stream<Mma, 4, 8, Filler::NONE, 0, 4>, 32);
+  report_intervals("mma_mix." + type + ".ldsm_12", stream<Mma, 4, 4, Filler::NONE, 0, 6>, 16);
+  report_intervals("mma_mix." + type + ".ldsm_8_lop3_32", stream<Mma, 4, 8, Filler::LOP3, 32, 8>, 32);
+  report_intervals("mma_mix." + type + ".ldsm_8_barrier", stream<Mma, 4, 8, Filler::NONE, 0, 8, true>, 32);
 }
 
 template <class Mma>
@@ -205,7 +206,7 @@ int main() {
   measure_mixes<F16K16>("f16");
   measure_mixes<HalfSumK16>("f16_f16");
   measure_mixes<S8K32>("s8");
-  measure_f16_mixes();
+  measure_more_mixes<F16K16>("f16");
   measure_race<F16K16>("f16"), measure_race<F64M8>("f64");
   measure_clocks<F16K16>();
 #endif

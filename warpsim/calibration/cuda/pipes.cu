@@ -79,9 +79,10 @@ __global__ void __launch_bounds__(512) outer_products(Probe probe) {
 
 template <class Product, int LOADS>
 void measure_outer_products(const char* name) {
-  for (int warps : {1, 2, 4})
-    report(format("outer_product.%s.lds_%d.warps_%d.cycles", name, LOADS, warps),
-           cycles_per_iteration(outer_products<Product, LOADS>, {1, warps * SCHEDULERS * WARP, 8 * KB}) / (STEPS * warps));
+  for (int warps : {1, 2, 4}) {
+    double cycles = cycles_per_iteration(outer_products<Product, LOADS>, {1, warps * SCHEDULERS * WARP, 8 * KB});
+    report(format("outer_product.%s.lds_%d.warps_%d.cycles", name, LOADS, warps), cycles / (STEPS * warps));
+  }
 }
 
 // Sixteen FFMAs that read one register each, and a load of BYTES in each lane. Any cycle past 17 is the load's.

@@ -72,14 +72,17 @@ void measure_gpcs(const Groups& gpcs) {
   measure_window("across_gpcs", gpcs[0][0], gpcs[1][0]);
 }
 
+const std::vector<int> SIXTEENTHS{4, 6, 7, 8, 9, 10, 12, 13, 14, 15, 16, 24, 32};
+
 // Bandwidth by footprint, in sixteenths of L2. The SMs of a pair are half a panel apart.
 void measure_capacity(const std::string& name, const Groups& groups) {
   std::vector<double> rates;
-  for (int sixteenths : {4, 6, 7, 8, 9, 10, 12, 14, 16, 24, 32}) {
-    Walk walk{size_t(device().l2CacheSize) * sixteenths / 16 / groups.size() / (4 * KB) * (4 * KB), 4 * KB, 32, 256};
+  for (int sixteenths : SIXTEENTHS) {
+    constexpr int STEP = 4 * KB;
+    Walk walk{size_t(device().l2CacheSize) * sixteenths / 16 / groups.size() / STEP * STEP, STEP, 32, STEP / 16};
     rates.push_back(run<Access::READ>(walk, shared_panels(groups, walk.steps() / 2)).gb_per_s);
   }
-  report("capacity." + name + ".by_sixteenths_4_6_7_8_9_10_12_14_16_24_32.gb_per_s", rates);
+  report("capacity." + name + ".gb_per_s", rates);
 }
 
 // A write leaves its line at home and in the writer's partition. So half of what the other partition then reads must
@@ -87,7 +90,10 @@ void measure_capacity(const std::string& name, const Groups& groups) {
 void measure_link(const Groups& partitions) {
   Sms writers, readers;
   for (const Sms& pair : across(partitions))
-    if (pair.size() == 2) writers.insert(writers.end(), {pair[0], pair[1]}), readers.insert(readers.end(), {pair[1], pair[0]});
+    if (pair.size() == 2) {
+      writers.insert(writers.end(), pair.begin(), pair.end());
+      readers.insert(readers.end(), pair.rbegin(), pair.rend());
+    }
   std::vector<double> sizes, first, second;
   for (int steps : {3, 8}) {
     Walk walk = walk_in_l2(LINE);
@@ -115,6 +121,7 @@ int main() {
   report("merging.lag.cycles", LAGS);
   measure_window("tpc", 0, 1);
   if (gpcs.size() > 1) measure_gpcs(gpcs);
+  report("capacity.sixteenths", SIXTEENTHS);
   measure_capacity("own", split(chip, 1));
   if (partitions.size() == 1) return 0;
   measure_sharing("across_partitions", across(partitions));

@@ -117,8 +117,7 @@ double cycles(void (*kernel)(Probe), int warpgroups) {
 template <class Wgmma>
 void measure(const std::string& name) {
   report("wgmma." + name + ".latency_cycles", cycles(batches<Wgmma, 1, 0>, 1));
-  for (int groups : {1, 2})
-    report("wgmma." + name + format(".warpgroups_%d.cycles", groups), cycles(batches<Wgmma, BATCH, 1>, groups) / (BATCH * groups));
+  report("wgmma." + name + ".interval_cycles", cycles(batches<Wgmma, BATCH, 1>, 2) / (BATCH * 2));
 }
 
 template <class Wgmma>
