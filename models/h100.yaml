@@ -24,7 +24,7 @@ sm:
   shared_bytes_reserved: {value: 1024, source: CCCL}
   shared_bytes_unit: {value: 128, source: cuda_occupancy.h}
   l1_and_shared_bytes: {value: 262144, source: GPU database}
-  barrier_cycles: {value: 22, source: "cost-rental: 29 cycles a barrier, less its issue"}
+  barrier_cycles: {value: 12, source: microbenchmark}
   branch_cycles: {value: 11, source: ptxas stall counts}
 
 pipes:
@@ -91,6 +91,7 @@ tensor:
 lsu:
   queue_instructions: {value: 5, source: Huerta et al. on Ampere}
   interval_cycles: {value: 4, source: Huerta et al. on Ampere}
+  buffer_cycles: {value: 32, source: fitted}
   shared_latency_cycles: {value: 23, source: Sun et al. on A100}
   l1_latency_cycles: {value: 32, source: RRZE gpu-benches}
   address_cycles: {value: 13, source: Huerta et al. on Ampere}
@@ -106,6 +107,7 @@ l2:
   latency_spread_ns: {value: 27, source: microbenchmark}
   merge_window_ns: {value: 38, source: microbenchmark}
   far_latency_ns: {value: 93, source: microbenchmark}
+  fence_ns: {value: 1050, source: fitted}
   gb_per_s: {value: 7990, source: cost-rental}
   write_share: {value: 0.5, source: microbenchmark}
   link_gb_per_s: {value: 2000, source: fitted}
@@ -115,6 +117,8 @@ dram:
   peak_gb_per_s: {value: 3352, source: 5120 bits at 2619 MHz}
   sustained_gb_per_s: {value: 3080, source: microbenchmark}
   half_line_efficiency: {value: 0.65, source: microbenchmark}
+  banks: {value: 5120, source: "assumed: 5 stacks of 32 pseudo-channels of 32 banks"}
+  row_cycle_ns: {value: 45, source: "assumed: usual for DRAM"}
   refresh_ns: {value: 227, source: microbenchmark}
   refresh_period_ns: {value: 1924, source: microbenchmark}
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from warpsim.engine.scheduler import make_youngest, wake
 from warpsim.engine.state import BARRIERS, NEVER, Notice, Tables
-from warpsim.engine.steady import end_trip, update_steadiness
+from warpsim.engine.steady import OUTSIDE, end_trip
 from warpsim.engine.stream import next_pc
 from warpsim.engine.vocabulary import Stall
 from warpsim.hardware.model import SCHEDULERS
@@ -29,8 +29,7 @@ def start_block(
     block = sm.blocks[slot]
     block.number, block.first_warp, block.live_warps = numbers[0], slot * chip.warps_per_block, chip.warps_per_block
     block.weight, block.followers, block.trips_left, block.skipped_trips = weight, len(numbers) - 1, NEVER, 0
-    sm.resident_blocks += 1
-    update_steadiness(sm, cycle)
+    block.wave, block.progress = block.wave + 1, OUTSIDE
     for index in range(chip.warps_per_block):
         warp = sm.warps[block.first_warp + index]
         warp.pc, warp.slot, warp.number, warp.block = 0, block.first_warp + index, index, slot
@@ -79,15 +78,17 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
         notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]
         if op == Op.ACQUIRE:
             warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
+        else:
+            warp.held_until, warp.held_by = now + chip.fence_cycles, Stall.MEMBAR.value
 
 
 @inline
 def _arrive(chip: Record, sm: Record, warp: Record, instruction: Record, tables: Tables, now: int) -> None:
-    """A warp arrives once its earlier memory instructions have been through the LSU."""
+    """A warp arrives once its earlier memory instructions have left the queue."""
     block, barrier = sm.blocks[warp.block], instruction.index
     warp.held_until, warp.held_by, warp.barrier = NEVER, Stall.BARRIER.value, barrier
     block.arrived[barrier] += 1
-    block.last_arrival[barrier] = max(block.last_arrival[barrier], now, warp.lsu_done)
+    block.last_arrival[barrier] = max(block.last_arrival[barrier], now, warp.dequeued_at)
     if block.arrived[barrier] == (instruction.count or block.live_warps):
         _release(chip, sm, block, barrier, tables, now)
 
@@ -108,8 +109,6 @@ def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> N
     warp.held_until = warp.counted_until = NEVER
     block.live_warps -= 1
     if block.live_warps == 0:
-        sm.resident_blocks -= 1
-        update_steadiness(sm, now)
         _notify(chip, sm, tables, Notice.BLOCK_DONE, warp.block, now + 1)
     for barrier in range(BARRIERS):
         if block.arrived[barrier] == block.live_warps > 0:

@@ -26,7 +26,7 @@ PARTITION = record(
     lines=(np.float64, EPOCHS),
     dirty_sectors=(np.float64, EPOCHS),
 )
-COPY = record(arrival=np.float64, epoch=np.int32, sectors=np.uint8, dirty=np.uint8, weight=np.uint16)
+COPY = record(arrival=np.float64, epoch=np.int32, wave=np.int32, sectors=np.uint8, dirty=np.uint8, weight=np.uint16)
 """A line in one partition. Its weight is the number of lines that it stands for."""
 ENTRY = record(line=np.int64, copies=(COPY, MAX_PARTITIONS))
 
@@ -39,22 +39,26 @@ def find(entries: np.ndarray, line: int) -> Record:
     if entry.line != line:
         entry.line = line
         for number in range(MAX_PARTITIONS):
-            entry.copies[number].epoch = 0
+            entry.copies[number].epoch = entry.copies[number].wave = 0
     return entry
 
 
 @inline
-def use(partition: Record, copy: Record, weight: int) -> float:
-    """Makes the copy the most recently used, and empty if it had been evicted. Returns the dirty sectors pushed out."""
+def use(partition: Record, copy: Record, weight: int, wave: int) -> float:
+    """Makes the copy the most recently used, and empty if it had been evicted. Returns the dirty sectors pushed out.
+
+    Weighted lines age the cache as the skipped trips would have, but those come later: they evict nothing that blocks
+    of one `wave` share. It is 0 for a line that stands only for itself.
+    """
     if copy.epoch == partition.newest:
         return 0.0
     if copy.epoch < partition.oldest_dirty:
         copy.dirty = 0
     if copy.epoch >= partition.oldest:
         _account(partition, copy, -1)
-    else:
+    elif copy.wave != wave or wave == 0:
         copy.sectors, copy.arrival, copy.weight = 0, 0, weight
-    copy.epoch = partition.newest
+    copy.epoch, copy.wave = partition.newest, wave
     _account(partition, copy, 1)
     if partition.lines[partition.newest % EPOCHS] * EPOCHS_PER_CAPACITY >= partition.capacity:
         partition.newest += 1

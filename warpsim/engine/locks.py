@@ -7,7 +7,7 @@ from warpsim.engine.machine import Machine
 
 
 class Locks:
-    """A poll is a round trip to L2. A new value reaches L2 in half of one, and the next poll finds it."""
+    """A poll is a round trip to L2. A new value reaches L2 half of one after its fence, and the next poll finds it."""
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -22,7 +22,7 @@ class Locks:
             self.pollers[lock, value].append((sm, slot))
 
     def release(self, lock: int, value: int, cycle: int) -> None:
-        visible = cycle + self.machine.l2_latency // 2
+        visible = cycle + self.machine.fence_cycles + self.machine.l2_latency // 2
         self.values[lock] = value, visible
         for sm, slot in self.pollers.pop((lock, value), ()):
             self._admit(sm, slot, visible)

@@ -10,7 +10,7 @@ from warpsim.engine.state import ANSWERS, L1_ENTRIES, LINE_BYTES, SECTOR_BYTES, 
 from warpsim.engine.stream import global_access, shared_access
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
-from warpsim.jit import Record, inline, routine
+from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Flag, Op, Queue
 
 BYPASS_L1, PREFETCH_LINE = Flag.BYPASS_L1.value, Flag.PREFETCH_LINE.value
@@ -40,9 +40,10 @@ def _count_wavefronts(warp: Record, step: Record, tables: Tables) -> int:
 def _take_turn(chip: Record, sm: Record, scheduler: Record, warp: Record, cycles: int, now: int) -> int:
     """Returns when the instruction starts. Its scheduler can send another once there is room in its queue."""
     start = max(now, sm.lsu_free_at)
-    warp.lsu_done = sm.lsu_free_at = start + max(cycles, 1)
+    sm.lsu_free_at = start + max(cycles, 1)
+    warp.dequeued_at = max(now, start - chip.buffer_cycles)
     sm.lsu_cycles += max(cycles, 1) * warp.weight
-    scheduler.queue[scheduler.queued & (MAX_QUEUE - 1)] = start
+    scheduler.queue[scheduler.queued & (MAX_QUEUE - 1)] = warp.dequeued_at
     scheduler.queued += 1
     room_at = scheduler.queue[(scheduler.queued - chip.queue_depth) & (MAX_QUEUE - 1)]
     scheduler.pipe_free_at[Pipe.LSU.value] = max(scheduler.pipe_free_at[Pipe.LSU.value], room_at)
@@ -62,7 +63,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
         cycles = written if direct else max(lines, written)
         step.pipe_wavefronts += 0 if direct else cycles * warp.weight
     request.sent = _take_turn(chip, sm, scheduler, warp, cycles, now) + cycles
-    warp.done[step.address_signal] = request.sent - cycles + chip.address_cycles
+    warp.done[step.address_signal] = warp.dequeued_at + chip.address_cycles
     request.scoreboard = step.signal
     if instruction.op == Op.CP_ASYNC:
         request.scoreboard = group_scoreboard(Queue.CP_ASYNC.value, warp.committed[Queue.CP_ASYNC.value])
@@ -70,7 +71,11 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
         sm.write_port_free_at = max(sm.write_port_free_at, request.sent) + sectors * chip.write_cycles_per_sector
         request.sent = sm.write_port_free_at
     elif not instruction.flags & BYPASS_L1:
-        _look_up_l1(chip, sm, request)
+        fills = _look_up_l1(chip, sm, request) * SECTOR_BYTES / LINE_BYTES
+        sm.lsu_cycles += fills * warp.weight
+        sm.fill_cycles += fills
+        sm.lsu_free_at += i64(sm.fill_cycles)
+        sm.fill_cycles -= i64(sm.fill_cycles)
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
@@ -109,9 +114,9 @@ def _touch(sm: Record, first_line: int, address: int, size: int) -> None:
 
 
 @inline
-def _look_up_l1(chip: Record, sm: Record, request: Record) -> None:
-    """Keeps only the sectors that miss. A line stays in L1 until as many others as it holds have been filled."""
-    last, sm.line_count = sm.line_count, request.first_line
+def _look_up_l1(chip: Record, sm: Record, request: Record) -> int:
+    """Keeps and counts the sectors that miss. A line stays in L1 until as many others as it holds have been filled."""
+    last, sm.line_count, missed = sm.line_count, request.first_line, 0
     for index in range(request.first_line, last):
         number, wanted = sm.lines[index].number, sm.lines[index].sectors
         entry = sm.l1[(number * 0x9E3779B1 >> 16) & (L1_ENTRIES - 1)]
@@ -123,7 +128,9 @@ def _look_up_l1(chip: Record, sm: Record, request: Record) -> None:
         if wanted & ~entry.sectors:
             sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, wanted & ~entry.sectors
             sm.line_count += 1
+            missed += SECTOR_COUNTS[wanted & ~entry.sectors & 15]
             entry.sectors, entry.request = entry.sectors | wanted, sm.serial
+    return missed
 
 
 @inline
@@ -141,6 +148,7 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
         sm.serial += 1
     request.cycle, request.warp, request.followers = now, warp.slot, warp.followers
     request.weight, request.stretch = warp.weight / (1 + warp.followers), warp.stretch
+    request.wave = sm.blocks[warp.block].wave
     request.traffic = Traffic.WRITE.value if instruction.op == Op.STORE else Traffic.READ.value
     request.prefetch = instruction.flags & PREFETCH_LINE != 0
     warp.pending[request.scoreboard] += 1

@@ -32,6 +32,7 @@ from warpsim.program.encoding import encode
 from warpsim.program.instructions import Program
 
 L2_TABLE_SLACK = 4
+BARRIER_CYCLES_PER_WARP = 2
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Machine:
         self.program, self.launch, self.gpu, self.settings = program, launch, gpu, settings
         self.clock = Clock.of(program, gpu, settings.clock_mhz)
         self.l2_latency = max(1, round(self.cycles(gpu.l2.latency_ns)))
+        self.fence_cycles = round(self.cycles(gpu.l2.fence_ns))
         self.lookahead = min(MAX_QUANTUM, least_l2_latency(gpu, self.clock.mhz(1)), gpu.dispatch.block_cycles)
         """The least time in which one SM can affect another."""
         self.quantum = min(settings.quantum, self.lookahead)
@@ -95,13 +97,16 @@ class Machine:
             chips[0],
             grid=launch.grid,
             warps_per_block=launch.warps,
-            barrier_cycles=gpu.sm.barrier_cycles,
+            blocks_per_sm=launch.blocks_per_sm,
+            barrier_cycles=gpu.sm.barrier_cycles + BARRIER_CYCLES_PER_WARP * launch.warps,
             branch_cycles=gpu.sm.branch_cycles,
             queue_depth=gpu.lsu.queue_instructions,
             shared_latency=gpu.lsu.shared_latency_cycles,
             l1_latency=gpu.lsu.l1_latency_cycles,
             address_cycles=gpu.lsu.address_cycles,
             cold_start_cycles=0 if self.settings.warm_l2 else round(self.cycles(gpu.dispatch.cold_start_ns)),
+            buffer_cycles=gpu.lsu.buffer_cycles,
+            fence_cycles=self.fence_cycles,
             l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
             window_trips=self.sampling.window_trips,
@@ -126,7 +131,7 @@ class Machine:
             number=np.arange(SCHEDULERS),
             warps=[ceil_div(warps - first, SCHEDULERS) for first in range(SCHEDULERS)],
             ready_at=NEVER,
-            age=np.arange(WARPS_PER_SCHEDULER) + 1,
+            rank=np.arange(WARPS_PER_SCHEDULER),
         )
         return sms
 

@@ -13,7 +13,7 @@ from warpsim.jit import Record, entry, f64, i64, inline
 
 WHOLE_LINE = 0b1111
 LINES_PER_PAGE = 32  # that have one home
-LINES_PER_BURST = 2  # that lie in one channel
+LINES_PER_ROW = 2  # of DRAM, before the address hash moves on to another bank
 END = -1
 
 
@@ -152,7 +152,8 @@ def _look_up(memory: Record, entry: Record, wanted: int, near: int, request: Rec
 @inline
 def _use(memory: Record, entry: Record, partition: int, request: Record) -> Record:
     copy = entry.copies[partition]
-    written = use(memory.partitions[partition], copy, min(i64(request.stretch + 0.5), MAX_WEIGHT))
+    weight = min(i64(request.stretch + 0.5), MAX_WEIGHT)
+    written = use(memory.partitions[partition], copy, weight, request.wave if weight > 1 else 0)
     if written:
         memory.dram_write_sectors += written * request.weight / request.stretch
         queue(memory.dram, written / request.stretch, request.cycle)
@@ -161,7 +162,7 @@ def _use(memory: Record, entry: Record, partition: int, request: Record) -> Reco
 
 @inline
 def _fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record) -> None:
-    """DRAM is read in aligned pairs of sectors, or a whole line on a hint. Each channel stops in turn to refresh."""
+    """DRAM is read in aligned pairs of sectors, or a whole line on a hint."""
     missing = wanted & ~i64(copy.sectors)
     if missing:
         pairs = missing | (missing & 0b0101) << 1 | (missing & 0b1010) >> 1
@@ -169,10 +170,22 @@ def _fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record
         memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight
         memory.dram_read_sectors += SECTOR_COUNTS[fetched] * request.weight
         start = max(queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle), request.sent)
-        periods = start / memory.refresh_period + _scatter(line // LINES_PER_BURST, 1)
-        refreshing = max(0.0, memory.refresh - (periods - i64(periods)) * memory.refresh_period)
-        copy.arrival = start + refreshing + memory.dram_latency
+        copy.arrival = _open_row(memory, line // LINES_PER_ROW, start) + memory.dram_latency
         copy.sectors |= fetched
+
+
+@inline
+def _open_row(memory: Record, row: int, now: float) -> float:
+    """A bank opens one row at a time, and stops in its turn to refresh."""
+    place = _scatter(row, 1)
+    bank = memory.dram_banks[i64(place * memory.dram_bank_count)]
+    if bank.row == row:
+        now = max(now, bank.opened_at)
+    else:
+        now = max(now, bank.opened_at + memory.row_cycle)
+    periods = now / memory.refresh_period + place
+    bank.row, bank.opened_at = row, now + max(0.0, memory.refresh - (periods - i64(periods)) * memory.refresh_period)
+    return bank.opened_at
 
 
 @inline

@@ -4,13 +4,14 @@ import numpy as np
 
 from warpsim.engine.l2 import MAX_PARTITIONS, PARTITION
 from warpsim.engine.state import LINE_BYTES, MAX_QUANTUM, SECTOR_BYTES
-from warpsim.hardware.model import MAX_GPCS, MAX_SMS, Gpu
+from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_SMS, Gpu
 from warpsim.jit import Record, inline, record
 
 PENDING_READS = 4096  # that a GPC remembers: about what its SMs can have in flight
 
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
 PENDING_READ = record(line=np.int64, ready=np.float64, sectors=np.int64)
+DRAM_BANK = record(row=np.int64, opened_at=np.float64)
 GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, PENDING_READS))
 MEMORY = record(
     partition_count=np.int64,
@@ -28,6 +29,9 @@ MEMORY = record(
     banks=(SERVER, MAX_PARTITIONS),
     links=(SERVER, MAX_PARTITIONS),  # into each partition
     dram=SERVER,
+    row_cycle=np.float64,
+    dram_bank_count=np.int64,
+    dram_banks=(DRAM_BANK, MAX_DRAM_BANKS),
     read_sectors=np.float64,
     write_sectors=np.float64,
     missed_sectors=np.float64,
@@ -51,6 +55,7 @@ def new_memory(gpu: Gpu) -> np.ndarray:
     memories, l2 = np.zeros(1, MEMORY), gpu.l2
     memory = memories[0]
     memory["partition_count"] = l2.partitions
+    memory["dram_bank_count"], memory["dram_banks"]["opened_at"] = gpu.dram.banks, -np.inf
     memory["least_burst"] = 2 / gpu.dram.half_line_efficiency
     memory["write_cost"] = 1 / l2.write_share
     memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle
@@ -72,6 +77,7 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
         "far_latency": l2.far_latency_ns,
         "merge_window": l2.merge_window_ns,
         "dram_latency": dram.latency_ns,
+        "row_cycle": dram.row_cycle_ns,
         "refresh": dram.refresh_ns,
         "refresh_period": dram.refresh_period_ns,
     }

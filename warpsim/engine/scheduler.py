@@ -1,7 +1,7 @@
 """A warp scheduler: when each of its warps can issue, which one goes next, and where the waiting went.
 
 A scheduler's choice is one integer, so that the smallest wins. From its high bits down it holds the cycle, the
-scheduler's number, the warp's age (0 for the warp that issued last, and then the youngest first) and its place.
+scheduler's number, the warp's rank (the oldest first) and its place.
 """
 
 from warpsim.engine.state import (
@@ -18,13 +18,13 @@ from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Op
 
-AGE_SHIFT, SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 9, 11
+RANK_SHIFT, SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 9, 11
 
 
 @inline
 def decode_choice(choice: int) -> tuple[int, int, int]:
     """(cycle, scheduler, the warp's place in it)."""
-    return choice >> CYCLE_SHIFT, (choice >> SCHEDULER_SHIFT) & (SCHEDULERS - 1), choice & ((1 << AGE_SHIFT) - 1)
+    return choice >> CYCLE_SHIFT, (choice >> SCHEDULER_SHIFT) & (SCHEDULERS - 1), choice & ((1 << RANK_SHIFT) - 1)
 
 
 @inline
@@ -32,8 +32,7 @@ def choose(sm: Record, scheduler: Record) -> None:
     best = NEVER << CYCLE_SHIFT
     for place in range(scheduler.warps):
         cycle = max(scheduler.ready_at[place], scheduler.pipe_free_at[scheduler.pipe[place]], scheduler.free_at)
-        age = 0 if place == scheduler.last else i64(scheduler.age[place])
-        best = min(best, cycle << CYCLE_SHIFT | age << AGE_SHIFT | place)
+        best = min(best, cycle << CYCLE_SHIFT | i64(scheduler.rank[place]) << RANK_SHIFT | place)
     sm.next_issue[scheduler.number & (SCHEDULERS - 1)] = best | scheduler.number << SCHEDULER_SHIFT
 
 
@@ -112,7 +111,7 @@ def count_stalls(warp: Record, step: Record, pipe_free_at: int, until: int) -> N
 
 @inline
 def make_youngest(scheduler: Record, place: int) -> None:
-    age = scheduler.age[place]
+    rank = scheduler.rank[place]
     for other in range(scheduler.warps):
-        scheduler.age[other] += scheduler.age[other] < age
-    scheduler.age[place] = 1
+        scheduler.rank[other] -= scheduler.rank[other] > rank
+    scheduler.rank[place] = scheduler.warps - 1

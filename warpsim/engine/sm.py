@@ -33,7 +33,7 @@ def _advance(chip: Record, sm: Record, tables: Tables, until: int) -> int:
             return now
         scheduler, warp = sm.schedulers[number], sm.warps[place * SCHEDULERS + number]
         _issue(chip, sm, scheduler, warp, tables, now)
-        scheduler.free_at, scheduler.last = now + 1, place
+        scheduler.free_at = now + 1
         prepare(scheduler, place, warp, tables)
         choose(sm, scheduler)
 

@@ -1,15 +1,16 @@
 """Fast timing's way through a long loop: warm up, measure a window of trips, skip ahead, and run the last trips.
 
 The window's counts are weighted to stand for the skipped trips too. The time that those would have taken comes from
-the SM's pace while all of its blocks were in their steady state.
+the SM's pace while all of its blocks were in the loop.
 """
 
-from warpsim.engine.state import NEVER, Kind, Tables
+from warpsim.engine.state import Kind, Tables
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import run_uniform
 
-SETTLING_TRIPS = 2
+OUTSIDE = -1.0
+SETTLING_TRIPS = 1
 PEELED_TRIPS = 2  # by which the loops of a block's producer and consumers may differ
 
 
@@ -17,15 +18,16 @@ PEELED_TRIPS = 2  # by which the loops of a block's producer and consumers may d
 def end_trip(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
     """The warp is at the branch of a steady loop, whose `count` is both its period and its pipeline's depth."""
     branch, block = tables.instructions[warp.pc], sm.blocks[warp.block]
+    if warp.number == 0 and warp.trips >= SETTLING_TRIPS and warp.uniforms[branch.a] >= branch.count:
+        _keep_pace(chip, sm, branch, warp.pc, now)
     warp.trips += 1
     if warp.trips == branch.count:
         _open_window(chip, block, warp, warp.uniforms[branch.a], branch.count)
-    if warp.number == 0:
-        _keep_pace(sm, block, warp, warp.trips >= SETTLING_TRIPS and warp.uniforms[branch.a] > branch.count, now)
     if warp.skip and warp.trips == branch.count + chip.window_trips:
         _skip(sm, block, warp, branch.target, tables)
     if warp.uniforms[branch.a] == 0:
         warp.trips = 0
+        block.progress = block.progress if warp.number else OUTSIDE
 
 
 @inline
@@ -40,22 +42,21 @@ def _open_window(chip: Record, block: Record, warp: Record, left: int, period: i
 
 
 @inline
-def _keep_pace(sm: Record, block: Record, warp: Record, steady: bool, now: int) -> None:
-    """Adds the last trip to the SM's pace. While n blocks share the SM, a trip costs it an nth of its time."""
-    if block.steady:
-        mixed = i64(sm.steady_since > block.trip_started)
-        sm.paces[mixed, 0] += (now - block.trip_started) / sm.resident_blocks
-        sm.paces[mixed, 1] += 1
-    block.trip_started = now
-    if steady != block.steady:
-        block.steady = steady
-        sm.steady_blocks += 1 if steady else -1
-        update_steadiness(sm, now)
-
-
-@inline
-def update_steadiness(sm: Record, now: int) -> None:
-    sm.steady_since = now if sm.steady_blocks == sm.resident_blocks else NEVER
+def _keep_pace(chip: Record, sm: Record, loop: Record, end: int, now: int) -> None:
+    """Adds to the SM's pace what all its blocks have done since it was last taken. Schedulers favour some blocks."""
+    resident, looping, trips = 0, 0, 0.0
+    for slot in range(chip.blocks_per_sm):
+        block = sm.blocks[slot]
+        warp, before = sm.warps[block.first_warp], block.progress
+        inside = block.live_warps > 0 and loop.target <= warp.pc <= end
+        block.progress = warp.trips + (warp.pc - loop.target) / (end + 1 - loop.target) if inside else OUTSIDE
+        resident += block.live_warps > 0
+        if OUTSIDE < before <= block.progress:
+            looping, trips = looping + 1, trips + block.progress - before
+    mixed = i64(looping < resident)
+    sm.paces[mixed, 0] += (now - sm.paced_at) * looping / resident
+    sm.paces[mixed, 1] += trips
+    sm.paced_at = now
 
 
 @inline

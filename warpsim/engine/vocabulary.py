@@ -38,13 +38,14 @@ class Stall(IntEnum):
     """Stores that must land before it goes on."""
     NO_INSTRUCTION = 10
     """The kernel's first instructions and constants, on their way from DRAM."""
+    MEMBAR = 11
+    """A fence, which makes stores visible to the whole GPU."""
 
 
 NOT_MODELLED = (
     "branch_resolving",
     "dispatch_stall",
     "imc_miss",
-    "membar",
     "misc",
     "sleeping",
     "tex_throttle",

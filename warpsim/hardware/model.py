@@ -15,6 +15,7 @@ Nanoseconds = Annotated[float, Field(ge=0, le=1e6)]
 
 SCHEDULERS = 4
 MAX_GPCS = 16
+MAX_DRAM_BANKS = 1 << 14
 MAX_SMS = 1024
 MAX_WARPS = 64
 MAX_BLOCKS = 32
@@ -49,7 +50,7 @@ class Sm(Section):
     shared_bytes_unit: Count
     l1_and_shared_bytes: Count
     barrier_cycles: Cycles
-    """From the last warp's arrival to the release."""
+    """From the last warp's arrival to the release, less two for each warp of the block."""
     branch_cycles: Cycles
     """From a taken branch to the warp's next instruction."""
 
@@ -129,6 +130,8 @@ class Lsu(Section):
     """What each scheduler can have waiting for it."""
     interval_cycles: Cycles
     """Between two instructions of one scheduler."""
+    buffer_cycles: int = Field(ge=0, le=1000)
+    """The work that it takes from those queues ahead of time."""
     shared_latency_cycles: Cycles
     l1_latency_cycles: Cycles
     address_cycles: Cycles
@@ -153,6 +156,8 @@ class L2(Section):
     """For how long after a hit another SM of the same GPC can share its answer. A miss adds its own latency."""
     far_latency_ns: Nanoseconds
     """Added by a trip to the other partition."""
+    fence_ns: Nanoseconds
+    """For a fence over the whole GPU, once the stores before it have landed."""
     gb_per_s: Rate
     """Of reads. A request takes at least as long as 64 bytes do."""
     write_share: Share
@@ -168,9 +173,12 @@ class Dram(Section):
     sustained_gb_per_s: Rate
     half_line_efficiency: Share
     """The share of that which scattered reads of 64 bytes reach."""
+    banks: int = Field(gt=0, le=MAX_DRAM_BANKS)
+    row_cycle_ns: Nanoseconds
+    """tRC: from opening one row of a bank to opening another."""
     refresh_ns: Nanoseconds
     refresh_period_ns: Rate
-    """A channel stops for `refresh_ns`, once in this time."""
+    """A bank stops for `refresh_ns`, once in this time."""
 
     @model_validator(mode="after")
     def _is_within_peak(self) -> Self:
