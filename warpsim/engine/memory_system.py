@@ -179,10 +179,7 @@ def _open_row(memory: Record, row: int, now: float) -> float:
     """A bank opens one row at a time, and stops in its turn to refresh."""
     place = _scatter(row, 1)
     bank = memory.dram_banks[i64(place * memory.dram_bank_count)]
-    if bank.row == row:
-        now = max(now, bank.opened_at)
-    else:
-        now = max(now, bank.opened_at + memory.row_cycle)
+    now = max(now, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
     periods = now / memory.refresh_period + place
     bank.row, bank.opened_at = row, now + max(0.0, memory.refresh - (periods - i64(periods)) * memory.refresh_period)
     return bank.opened_at
