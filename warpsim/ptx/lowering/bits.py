@@ -1,0 +1,100 @@
+"""Moves, logic, shifts and bit fields."""
+
+from warpsim.program.modes import A, B, Relation
+from warpsim.program.opcodes import Op
+from warpsim.ptx.lowering.emitter import Emitter, elements, reads
+from warpsim.ptx.lowering.words import INTEGERS, KINDS, LONG, SIGNED_WORD, UNTYPED, WORD, Words
+from warpsim.ptx.syntax import Operand, Vector
+
+_TABLES = {"and": A & B, "or": A | B, "xor": A ^ B}
+
+
+@reads("mov")
+def move(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    kind = words.kind()
+    if isinstance(a, Vector):
+        parts = elements(a, 1, 2, 4)
+        bits = kind.bits // len(parts)
+        packed, *rest = (e.value(part, KINDS.get(f"b{bits}", WORD)) for part in parts)
+        for place, part in enumerate(rest, start=1):
+            packed = e.compute(Op.BFI, part, packed, e.literal(place * bits), e.literal(bits), kind=KINDS[f"b{max(8, kind.bits)}"])
+        e.move(d, packed, kind)
+    elif isinstance(d, Vector):
+        parts, packed = elements(d, 1, 2, 4), e.value(a, kind)
+        bits = kind.bits // len(parts)
+        for place, part in enumerate(parts):
+            e.emit(Op.BFE, [e.target(part)], [packed, e.literal(place * bits), e.literal(bits)], KINDS[f"b{max(8, kind.bits)}"])
+    else:
+        e.move(d, e.value(a, kind), kind)
+
+
+@reads(*_TABLES)
+def logic(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
+    kind = words.kind("pred", *UNTYPED)
+    e.emit(Op.LOGIC, [e.target(d)], [e.value(a, kind), e.value(b, kind)], kind, mode=_TABLES[words.name])
+
+
+@reads("not", "cnot")
+def invert(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    kind = words.kind("pred", *UNTYPED)
+    if words.name == "not":
+        e.emit(Op.LOGIC, [e.target(d)], [e.value(a, kind)], kind, mode=~A & 0xFF)
+    else:
+        e.emit(Op.COMPARE, [e.target(d)], [e.value(a, kind), e.literal(0)], kind, mode=Relation.EQUAL)
+
+
+@reads("lop3")
+def logic_of_three(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand, table: Operand) -> None:
+    e.emit(Op.LOGIC, [e.target(d)], map(e.value, (a, b, c)), words.kind("b32"), mode=e.number(table, range(256)))
+
+
+@reads("shl", "shr")
+def shift(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
+    kind = words.kind(*UNTYPED, *INTEGERS)
+    e.emit(Op[words.name.upper()], [e.target(d)], [e.value(a, kind), e.value(b)], kind)
+
+
+@reads("shf")
+def funnel_shift(e: Emitter, words: Words, d: Operand, low: Operand, high: Operand, amount: Operand) -> None:
+    words.need("b32")
+    both, places = e.compute(Op.BFI, e.value(high), e.value(low), e.literal(32), e.literal(32), kind=LONG), e.value(amount)
+    if words.need("wrap", "clamp") == "wrap":
+        places = e.logic(A & B, places, e.literal(31), kind=WORD)
+    else:
+        places = e.compute(Op.MIN, places, e.literal(32))
+    start = e.compute(Op.SUB, e.literal(32), places) if words.need("l", "r") == "l" else places
+    e.emit(Op.BFE, [e.target(d)], [both, start, e.literal(32)], LONG)
+
+
+@reads("bfe")
+def extract(e: Emitter, words: Words, d: Operand, a: Operand, start: Operand, length: Operand) -> None:
+    kind = words.kind(*INTEGERS[2:])
+    e.emit(Op.BFE, [e.target(d)], [e.value(a, kind), e.value(start), e.value(length)], kind)
+
+
+@reads("bfi")
+def insert(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, start: Operand, length: Operand) -> None:
+    kind = words.kind("b32", "b64")
+    e.emit(Op.BFI, [e.target(d)], [e.value(a, kind), e.value(b, kind), e.value(start), e.value(length)], kind)
+
+
+@reads("prmt")
+def permute(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, selectors: Operand) -> None:
+    e.emit(Op.PRMT, [e.target(d)], map(e.value, (a, b, selectors)), words.kind("b32"))
+
+
+@reads("popc", "brev")
+def count_or_reverse(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    kind = words.kind("b32", "b64")
+    e.emit(Op[words.name.upper()], [e.target(d)], [e.value(a, kind)], kind)
+
+
+@reads("clz", "bfind")
+def find_bit(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    kind = words.kind("b32", "b64", *INTEGERS[2:])
+    place = e.compute(Op.BFIND, e.value(a, kind), kind=kind)
+    result = e.compute(Op.SUB, e.literal(kind.bits - 1), place) if words.name == "clz" else place
+    if words.take("shiftamt"):
+        none = e.compare(place, Relation.LESS, e.literal(0), SIGNED_WORD)
+        result = e.compute(Op.SELECT, place, e.compute(Op.SUB, e.literal(kind.bits - 1), place), none)
+    e.move(d, result, WORD)

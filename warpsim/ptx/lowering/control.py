@@ -1,0 +1,168 @@
+"""Branches, barriers, fences, and what the lanes of a warp do together."""
+
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.program.instructions import Address, Label, Register
+from warpsim.program.modes import A, Reduction, Relation, Shuffle
+from warpsim.program.opcodes import Flag, Op
+from warpsim.ptx.lowering.emitter import Emitter, elements, reads
+from warpsim.ptx.lowering.symbols import BranchTargets
+from warpsim.ptx.lowering.words import ORDERINGS, PREDICATE, SCOPES, WORD, RefusalError, Words
+from warpsim.ptx.syntax import Operand, Term, Variable
+
+BARRIERS = 16
+ALL_LANES = (1 << WARP_SIZE) - 1
+UNEQUAL = Relation.LESS | Relation.GREATER
+
+
+def _label(e: Emitter, name: str) -> Label:
+    label = e.names.find(name)
+    if not isinstance(label, Label):
+        raise RefusalError(f"{name or 'its operand'} is not a label")
+    return label
+
+
+@reads("bra")
+def branch(e: Emitter, words: Words, target: Operand) -> None:
+    words.skip("uni")
+    e.emit(Op.BRANCH, target=_label(e, getattr(target, "name", "")))
+
+
+@reads("brx.idx")
+def branch_by_index(e: Emitter, words: Words, index: Operand, table: Operand) -> None:
+    words.skip("uni")
+    targets = e.names.find(getattr(table, "name", ""))
+    if not isinstance(targets, BranchTargets):
+        raise RefusalError("it needs the label of a .branchtargets")
+    with e.branched_around():
+        for number, name in enumerate(targets.names):
+            with e.guarded(e.compare(e.value(index), Relation.EQUAL, e.literal(number))):
+                e.emit(Op.BRANCH, target=_label(e, name))
+        e.emit(Op.TRAP)
+
+
+@reads("exit")
+def end_thread(e: Emitter, words: Words) -> None:
+    e.emit(Op.EXIT)
+
+
+@reads("trap", "brkpt")
+def trap(e: Emitter, words: Words) -> None:
+    e.emit(Op.TRAP)
+
+
+@reads("nanosleep")
+def sleep(e: Emitter, words: Words, time: Operand) -> None:
+    words.need("u32")
+    e.notes.append("nanosleep takes no time")
+    e.emit(Op.YIELD)
+
+
+@reads("membar", "fence", "griddepcontrol")
+def fence(e: Emitter, words: Words, *operands: Operand) -> None:
+    """The executor's memory is sequentially consistent, and only one grid runs."""
+    words.skip("sc", "gl", "wait", "launch_dependents", "mbarrier_init", *ORDERINGS, *SCOPES)
+    words.skip("proxy", "alias", "tensormap::generic", "sync_restrict::shared::cta", "sync_restrict::shared::cluster")
+
+
+@reads("bar", "barrier")
+def barrier(e: Emitter, words: Words, number: Operand, threads: Operand | None = None) -> None:
+    words.skip("cta", "aligned")
+    op = words.choose({"sync": Op.BARRIER, "arrive": Op.BARRIER_ARRIVE})
+    if op == Op.BARRIER_ARRIVE and threads is None:
+        raise RefusalError("it needs a count of threads")
+    with e.branched_around():
+        _meet(e, op, number, threads)
+
+
+def _meet(e: Emitter, op: Op, number: Operand, threads: Operand | None) -> None:
+    """A barrier that a register chooses becomes a choice between all of them."""
+    warps = 0 if threads is None else e.number(threads, range(WARP_SIZE, 1025, WARP_SIZE)) // WARP_SIZE
+    chosen = e.value(number)
+    if chosen in e.literals:
+        e.emit(op, index=e.number(number, range(BARRIERS)), count=warps)
+        return
+    end = Label()
+    for index in range(BARRIERS):
+        with e.guarded(e.compare(chosen, Relation.EQUAL, e.literal(index))), e.branched_around():
+            e.emit(op, index=index, count=warps)
+            e.emit(Op.BRANCH, target=end)
+    e.emit(Op.TRAP)
+    e.code.append(end)
+
+
+@reads("bar.red", "barrier.red", "bar.cta.red", "barrier.cta.red")
+def barrier_with_tally(e: Emitter, words: Words, d: Operand, number: Operand, *more: Operand) -> None:
+    """The threads count in a word of shared memory, between barriers."""
+    words.skip("aligned", "u32", "pred")
+    if len(more) not in (1, 2):
+        raise RefusalError("it has the wrong number of operands")
+    tally, threads = words.need("popc", "and", "or"), more[0] if more[1:] else None
+    place = e.layout.place(Variable(0, "tally", None, [], None, {"shared": [], "u32": []}))
+    word, count = Address(lanes=e.literal(place.address)), e.new()
+    with e.branched_around():
+        vote = e.value(more[-1], PREDICATE)
+        e.emit(Op.STORE, (), [e.literal(0)], shared=word, width=4, flags=Flag.VOLATILE)
+        _meet(e, Op.BARRIER, number, threads)
+        e.emit(Op.ATOMIC, (), [e.logic(~A, vote) if tally == "and" else vote], shared=word, width=4, flags=Flag.VOLATILE)
+        _meet(e, Op.BARRIER, number, threads)
+        e.emit(Op.LOAD, [count], shared=word, width=4)
+        _meet(e, Op.BARRIER, number, threads)
+        relation = Relation.EQUAL if tally == "and" else UNEQUAL
+        e.move(d, count if tally == "popc" else e.compare(count, relation, e.literal(0)), WORD)
+
+
+@reads("bar.warp.sync")
+def synchronise_warp(e: Emitter, words: Words, members: Operand) -> None:
+    e.emit(Op.WARP_SYNC)
+
+
+@reads("shfl.sync")
+def shuffle(e: Emitter, words: Words, d: Operand, a: Operand, lane: Operand, bounds: Operand, members: Operand) -> None:
+    mode = words.choose({shuffle.name.lower(): shuffle for shuffle in Shuffle})
+    e.emit(Op.SHUFFLE, map(e.target, elements(d, 1, 2)), map(e.value, (a, lane, bounds)), words.kind("b32"), mode=mode)
+
+
+def _across(e: Emitter, op: Op, value: Register, members: Operand, **fields: object) -> Register:
+    """Only the lanes that pass the guard take part."""
+    result = e.new()
+    e.emit(op, [result], [value, e.value(members)], **fields)  # type: ignore[arg-type]
+    return result
+
+
+@reads("vote.sync")
+def vote(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) -> None:
+    mode, kind, ayes = words.need("ballot", "any", "all", "uni"), words.kind("pred", "b32"), e.value(a, PREDICATE)
+    if mode == "uni":
+        result = _unanimous(e, _across(e, Op.MATCH, ayes, members), members)
+    else:
+        result = _across(e, Op.BALLOT, e.logic(~A, ayes) if mode == "all" else ayes, members)
+    if mode in ("any", "all"):
+        result = e.compare(result, Relation.EQUAL if mode == "all" else UNEQUAL, e.literal(0))
+    e.move(d, result, kind)
+
+
+def _unanimous(e: Emitter, matching: Register, members: Operand) -> Register:
+    return e.compare(matching, Relation.EQUAL, _across(e, Op.BALLOT, e.literal(1), members))
+
+
+@reads("activemask")
+def active_mask(e: Emitter, words: Words, d: Operand) -> None:
+    e.move(d, _across(e, Op.BALLOT, e.literal(1), Term(number=ALL_LANES)), words.kind("b32"))
+
+
+@reads("match")
+def match(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) -> None:
+    words.need("sync")
+    matching = _across(e, Op.MATCH, e.value(a, words.kind("b32", "b64")), members)
+    if words.need("any", "all") == "any":
+        e.move(d, matching, WORD)
+        return
+    same = _unanimous(e, matching, members)
+    for target, result in zip(elements(d, 1, 2), (e.compute(Op.SELECT, matching, e.literal(0), same), same), strict=False):
+        e.move(target, result, WORD)
+
+
+@reads("redux.sync")
+def reduce_across(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) -> None:
+    mode = words.choose({reduction.name.lower(): reduction for reduction in Reduction if reduction <= Reduction.XOR})
+    e.emit(Op.REDUX, [e.target(d)], [e.value(a), e.value(members)], words.kind("s32", "u32", "b32"), mode=mode)

@@ -1,0 +1,216 @@
+"""What the instruction readers write with: operands in, instructions of the warp program out."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.occupancy import Grid
+from warpsim.program.builder import Builder
+from warpsim.program.instructions import Address, Instruction, Label, Origin, Register
+from warpsim.program.modes import A, Relation
+from warpsim.program.opcodes import Flag, Op
+from warpsim.ptx.lowering.symbols import Declared, Layout, Names, Place
+from warpsim.ptx.lowering.words import LONG, PREDICATE, WORD, Kind, RefusalError
+from warpsim.ptx.syntax import Operand, Pointer, Term, Vector
+
+MAX_INSTRUCTIONS = 100_000
+SHARED_WINDOW = 1 << 44
+"""The generic address of shared memory. Its low 32 bits are zeros."""
+
+Reader = TypeVar("Reader", bound=Callable[..., None])
+READERS: dict[str, Callable[..., None]] = {}
+SPECIAL_REGISTERS: dict[str, Callable[["Emitter"], Register]] = {}
+
+
+def reads(*names: str) -> Callable[[Reader], Reader]:
+    """Marks the function that reads these instructions. It takes the emitter, the qualifiers and the operands."""
+
+    def register(reader: Reader) -> Reader:
+        READERS.update(dict.fromkeys(names, reader))
+        return reader
+
+    return register
+
+
+@dataclass(frozen=True)
+class Geometry:
+    grid: Grid
+    block: Grid
+    cluster: Grid = (1, 1, 1)
+    dynamic_shared_bytes: int = 0
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block)
+
+
+class Emitter:
+    def __init__(self, gpu: Gpu, geometry: Geometry, builder: Builder) -> None:
+        self.gpu, self.geometry, self.builder = gpu, geometry, builder
+        self.layout = Layout(builder)
+        self.names = Names(self.layout)
+        self.code: list[Instruction | Label] = []
+        self.prologue: list[Instruction | Label] = []
+        self.origin = Origin(0, "")
+        self.guard: Register | None = None
+        self.guard_flags = Flag.NONE
+        self.literals: dict[Register, int] = {}
+        self.givens: dict[Register, int] = {}
+        """Values that come with the launch, such as parameters. ptxas doesn't know them."""
+        self.parameters = b""
+        self.parameter_address = 0
+        self.has_generic_shared = False
+        self.dynamic_shared, self.frame = self.literal_apart(), self.new()
+        """The start of dynamic shared memory, and of the thread's local memory. The reader sets them last."""
+        self.carry = self.new()
+        self.aliases: dict[Register, Register] = {}
+        self.written_once: set[str] = set()
+        self.notes: list[str] = []
+
+    def new(self) -> Register:
+        return self.builder.registers(1)[0]
+
+    def literal(self, bits: int) -> Register:
+        register = self.builder.constant(bits % (1 << 64))
+        self.literals[register] = bits % (1 << 64)
+        return register
+
+    def literal_apart(self) -> Register:
+        register = self.new()
+        self.literals[register] = 0
+        return register
+
+    def given(self, bits: int) -> Register:
+        register = self.new()
+        self.givens[register] = bits
+        return register
+
+    def emit(self, op: Op, dst: Any = (), src: Any = (), kind: Kind = WORD, **fields: Any) -> None:
+        """One instruction, under the statement's guard."""
+        if len(self.code) > MAX_INSTRUCTIONS:
+            raise RefusalError(f"a kernel is limited to {MAX_INSTRUCTIONS} instructions")
+        fields = {"type": kind.element.type, "source_type": kind.element.type, "guard": self.guard} | fields
+        fields["flags"] = fields.get("flags", Flag.NONE) | self.guard_flags
+        self.code.append(Instruction(op, tuple(dst), tuple(src), origin=self.origin, note=self.origin.source, **fields))
+
+    def compute(self, op: Op, *src: Register, kind: Kind = WORD, **fields: Any) -> Register:
+        """An intermediate result, in a new register."""
+        result = self.new()
+        with self.guarded(None):
+            self.emit(op, [result], src, kind, **fields)
+        return result
+
+    def compare(self, a: Register, relation: Relation, b: Register, kind: Kind = WORD) -> Register:
+        return self.compute(Op.COMPARE, a, b, kind=kind, mode=relation)
+
+    def logic(self, table: int, *src: Register, kind: Kind = PREDICATE) -> Register:
+        return self.compute(Op.LOGIC, *src, kind=kind, mode=table & 0xFF)
+
+    def move(self, target: Operand, value: Register, kind: Kind) -> None:
+        """Where a register only ever gets a constant, its later readers take the constant itself."""
+        register = self.target(target)
+        self.emit(Op.MOV, [register], [value], kind)
+        constant = value in self.literals or value in self.givens
+        if constant and self.guard is None and isinstance(target, Term) and target.name in self.written_once:
+            self.aliases[register] = value
+
+    def per_thread(self, values: np.ndarray) -> Register:
+        """A register that holds values[t] in thread t."""
+        table = self.builder.tile_address(Address(), values.astype(np.int32), np.zeros_like(values))
+        return self.compute(Op.FROM_PATTERN, index=table.pattern, count=table.row)
+
+    @contextmanager
+    def guarded(self, guard: Register | None, negated: bool = False) -> Iterator[None]:
+        before = self.guard, self.guard_flags
+        self.guard, self.guard_flags = guard, Flag.NEGATE_GUARD if negated else Flag.NONE
+        yield
+        self.guard, self.guard_flags = before
+
+    @contextmanager
+    def branched_around(self) -> Iterator[None]:
+        """For instructions that take no guard."""
+        end = Label()
+        if self.guard is not None:
+            with self.guarded(self.guard, not self.guard_flags):
+                self.emit(Op.BRANCH, target=end)
+        with self.guarded(None):
+            yield
+        self.code += [end] * (self.guard is not None)
+
+    @contextmanager
+    def in_prologue(self) -> Iterator[None]:
+        code, self.code = self.code, self.prologue
+        yield
+        self.code = code
+
+    def target(self, operand: Operand) -> Register:
+        return self.declared(operand).register
+
+    def declared(self, operand: Operand) -> Declared:
+        if isinstance(operand, Vector) and len(operand.items) == 1 and isinstance(operand.items[0], Term):
+            operand = operand.items[0]
+        if operand == Term("_"):
+            return Declared(self.new(), 64)
+        symbol = self.names.find(operand.name) if isinstance(operand, Term) and not operand.number else None
+        if not isinstance(symbol, Declared):
+            raise RefusalError(f"{getattr(operand, 'name', '') or 'an operand'} is not a declared register")
+        return symbol
+
+    def value(self, operand: Operand, kind: Kind = WORD) -> Register:
+        if not isinstance(operand, Term):
+            raise RefusalError("it has a vector or an address where a register or a number belongs")
+        if operand.negated:
+            return self.logic(~A, self.value(operand._replace(negated=False), PREDICATE))
+        if not operand.name:
+            return self.literal(kind.encode(operand.number))
+        base, offset = self.base_and_offset(operand)
+        return self.compute(Op.ADD, base, self.literal(offset), kind=kind) if offset else base
+
+    def base_and_offset(self, term: Term) -> tuple[Register, int]:
+        if not isinstance(term.number, int):
+            raise RefusalError(f"{term.number} is not a whole number")
+        offset = (term.number + (1 << 63)) % (1 << 64) - (1 << 63)
+        symbol = self.names.find(term.name)
+        if not term.name:
+            return self.literal(offset), 0
+        if isinstance(symbol, Declared):
+            return self.aliases.get(symbol.register, symbol.register), offset
+        if isinstance(symbol, Place):
+            if symbol.space in ("dynamic", "local"):
+                return self.dynamic_shared if symbol.space == "dynamic" else self.frame, symbol.address + offset
+            return (self.literal if symbol.space == "shared" else self.given)((symbol.address + offset) % (1 << 64)), 0
+        if symbol is None and term.name in SPECIAL_REGISTERS:
+            return SPECIAL_REGISTERS[term.name](self), offset
+        raise RefusalError(f"{term.name} is no register or variable, nor a special register that warpsim has")
+
+    def address(self, operand: Operand) -> Address:
+        if not isinstance(operand, Pointer) or operand.coordinates:
+            raise RefusalError("it needs an address in square brackets")
+        base, offset = self.base_and_offset(operand.base)
+        return Address(offset=offset, lanes=base)
+
+    def pointer(self, operand: Operand) -> Register:
+        """An address, in one register."""
+        address = self.address(operand)
+        return self.compute(Op.ADD, address.lanes, self.literal(address.offset), kind=LONG) if address.offset else address.lanes
+
+    def number(self, operand: Operand, choices: range) -> int:
+        """An operand that must be known before the run."""
+        bits = self.literals.get(self.value(operand))
+        number = None if bits is None else (bits + (1 << 31)) % (1 << 32) - (1 << 31)
+        if number is None or number not in choices:
+            raise RefusalError(f"it needs a constant from {choices[0]} to {choices[-1]}" + f", in steps of {choices.step}" * (choices.step > 1))
+        return number
+
+
+def elements(operand: Operand, *counts: int) -> tuple[Operand, ...]:
+    """The parts of {a, b} or of a|b, or else the operand alone."""
+    items = operand.items if isinstance(operand, Vector) else (operand,)
+    if len(items) not in counts:
+        raise RefusalError(f"an operand has {len(items)} registers, and needs {' or '.join(map(str, counts))}")
+    return items

@@ -1,0 +1,177 @@
+"""Matrix instructions, and the loads and stores of their fragments."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from warpsim.hardware.tensor_cores import require
+from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
+from warpsim.isa.catalogue import atoms_of, find_atom
+from warpsim.isa.formats import FORMATS, Format
+from warpsim.program.instructions import Address, Register
+from warpsim.program.opcodes import Flag, Op
+from warpsim.ptx.lowering.emitter import Emitter, elements, reads
+from warpsim.ptx.lowering.memory import access, take_space
+from warpsim.ptx.lowering.words import KINDS, LONG, WORD, Kind, RefusalError, Words
+from warpsim.ptx.syntax import Operand
+
+CORE_ROWS, CORE_BYTES = 8, 16
+MAX_FRAGMENT_ACCESS = 8
+TURING = 75
+_LANES = np.arange(WARP_SIZE)
+
+
+def fragment(e: Emitter, atom: Atom, name: OperandName, operand: Operand) -> list[Register]:
+    kind = KINDS["f64"] if atom.format(name).bits == 64 else WORD
+    return [e.target(part) if name == "d" else e.value(part, kind) for part in elements(operand, atom.registers(name))]
+
+
+@reads("mma", "wmma.mma", "dp4a", "dp2a")
+def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand) -> None:
+    atom = require(e.gpu, find_atom(words.take_all()))
+    sources = fragment(e, atom, "a", a) + fragment(e, atom, "b", b) + fragment(e, atom, "c", c)
+    e.emit(Op.MMA, fragment(e, atom, "d", d), sources, atom=atom)
+
+
+def _matrices(e: Emitter, words: Words, pointer: Operand, registers: Operand) -> tuple[tuple[Operand, ...], dict]:
+    words.skip("sync", "aligned", "shared", "shared::cta")
+    words.need("m8n8")
+    words.need("b16")
+    parts = elements(registers, int(words.need("x1", "x2", "x4")[1]))
+    return parts, {"shared": e.address(pointer), "width": CORE_BYTES, "flags": words.flags("trans")}
+
+
+@reads("ldmatrix")
+def load_matrices(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    parts, fields = _matrices(e, words, a, d)
+    e.emit(Op.LDMATRIX, map(e.target, parts), **fields)
+
+
+@reads("stmatrix")
+def store_matrices(e: Emitter, words: Words, a: Operand, b: Operand) -> None:
+    parts, fields = _matrices(e, words, a, b)
+    e.emit(Op.STMATRIX, (), list(map(e.value, parts)), **fields)
+
+
+@reads("movmatrix")
+def transpose_matrix(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    words.skip("sync", "aligned", "m8n8", "trans", "b16")
+    e.emit(Op.MOVMATRIX, [e.target(d)], [e.value(a)])
+
+
+class _Tile(NamedTuple):
+    """A WMMA operand in memory. A row is whatever is contiguous."""
+
+    element: Format
+    places: np.ndarray
+    """[register, lane, element in the register] -> (row, byte in the row)."""
+    space: str
+    start: Register
+    pitch: Register
+
+
+def _tile(e: Emitter, words: Words, pointer: Operand, stride: Operand | None) -> _Tile:
+    words.skip("sync", "aligned")
+    name: OperandName = words.choose({"a": "a", "b": "b", "c": "c", "d": "d"})
+    order, space, element = words.need("row", "col"), take_space(e, words), words.choose(FORMATS)
+    shape = words.need(*{"m{}n{}k{}".format(*atom.shape) for atom in atoms_of("wmma")})
+    wanted = {"a": f"aligned.{order}", "b": f"{order}.{shape}"}.get(name, shape)
+    atoms = [atom for atom in atoms_of("wmma") if atom.has(shape) and atom.has(wanted) and atom.format(name) == element]
+    if not atoms:
+        raise RefusalError(f"warpsim has no {shape} fragment of {element}")
+    coordinates = require(e.gpu, atoms[0]).coordinates(name)
+    coordinates = coordinates if (order == "row") == (name != "b") else coordinates[..., ::-1]
+    places = (coordinates * (1, element.bytes)).reshape(WARP_SIZE, -1, element.per_register, 2).swapaxes(0, 1)
+    pitch = e.literal(int(coordinates[..., 1].max()) + 1) if stride is None else e.value(stride)
+    return _Tile(element, places, space, e.pointer(pointer), pitch)
+
+
+class _Addresses:
+    """Addresses in a tile that differ from one another by the same amount in every lane."""
+
+    def __init__(self, e: Emitter, tile: _Tile, places: np.ndarray) -> None:
+        """`places` is each lane's (row, byte) for the first."""
+        self.e, self.tile, self.first = e, tile, places[0]
+        lanes = np.arange(e.geometry.threads) % WARP_SIZE
+        with e.in_prologue():
+            rows, columns = (e.per_thread(places[lanes, axis] // (tile.element.bytes if axis else 1)) for axis in (0, 1))
+        self.rows = {0: self._past(tile.start, e.compute(Op.FMA, rows, tile.pitch, columns), tile.element.bytes)}
+
+    def _past(self, start: Register, count: Register, size: int) -> Register:
+        kind = WORD if self.tile.space == "shared" else LONG
+        return self.e.compute(Op.FMA, count, self.e.literal(size), start, kind=kind, source_type=WORD.element.type)
+
+    def at(self, place: np.ndarray) -> Address:
+        """Of the access in which lane 0 points at `place`."""
+        (row, byte), size = (place - self.first).tolist(), self.tile.element.bytes
+        if self.tile.pitch in self.e.literals:
+            return Address(offset=row * size * (self.e.literals[self.tile.pitch] % (1 << 32)) + byte, lanes=self.rows[0])
+        if row not in self.rows:
+            self.rows[row] = self._past(self.rows[0], self.tile.pitch, row * size)
+        return Address(offset=byte, lanes=self.rows[row])
+
+
+def _core_matrix_order(tile: _Tile) -> Flag | None:
+    """TRANSPOSE or NONE if each register is an 8-row matrix as ldmatrix deals it out, and None if not."""
+    g, t, size = _LANES[:, None] // 4, _LANES[:, None] % 4, tile.element.bytes
+    slots, relative = np.arange(tile.element.per_register), tile.places - tile.places[:, :1, :1]
+    if size <= 4 and (relative[..., 0] == g).all() and (relative[..., 1] == 4 * t + size * slots).all():
+        return Flag.NONE
+    transposed = size == 2 and (relative[..., 0] == 2 * t + slots).all() and (relative[..., 1] == 2 * g).all()
+    return Flag.TRANSPOSE if transposed else None
+
+
+@reads("wmma.load")
+def load_fragment(e: Emitter, words: Words, d: Operand, a: Operand, stride: Operand | None = None) -> None:
+    """As ptxas does it: with ldmatrix from shared memory where that fits, and each repeated register only once."""
+    is_operand = "c" not in words.left
+    tile = _tile(e, words, a, stride)
+    targets, corners = list(map(e.target, elements(d, len(tile.places)))), tile.places[:, 0, 0].tolist()
+    distinct = len({tuple(corner) for corner in corners})
+    tile, order = tile._replace(places=tile.places[:distinct]), _core_matrix_order(tile)
+    if order is not None and is_operand and tile.space == "shared" and e.gpu.compute_capability >= TURING:
+        _load_core_matrices(e, tile, targets[:distinct], order)
+    elif order == Flag.TRANSPOSE:
+        untransposed = np.stack([_LANES // 4, _LANES % 4 * 4], axis=-1)
+        addresses = _Addresses(e, tile, untransposed)
+        for target, corner in zip(targets[:distinct], tile.places[:, 0, 0], strict=True):
+            access(e, Op.LOAD, tile.space, addresses.at(corner), [target], (), WORD, width=4)
+            e.emit(Op.MOVMATRIX, [target], [target])
+    else:
+        _move_elements(e, Op.LOAD, tile, targets[:distinct])
+    for target, corner in zip(targets[distinct:], corners[distinct:], strict=True):
+        e.emit(Op.MOV, [target], [targets[corners.index(corner)]])
+
+
+def _load_core_matrices(e: Emitter, tile: _Tile, targets: list[Register], order: Flag) -> None:
+    for first in range(0, len(targets), 4):
+        corners = tile.places[first : first + 4, 0, 0]
+        rows = corners[_LANES // CORE_ROWS % len(corners)] + np.outer(_LANES % CORE_ROWS, (1, 0))
+        address = _Addresses(e, tile, rows).at(rows[0])
+        e.emit(Op.LDMATRIX, targets[first : first + 4], shared=address, width=CORE_BYTES, flags=order)
+
+
+@reads("wmma.store")
+def store_fragment(e: Emitter, words: Words, a: Operand, b: Operand, stride: Operand | None = None) -> None:
+    tile = _tile(e, words, a, stride)
+    kind = KINDS["f64"] if tile.element.bits == 64 else WORD
+    _move_elements(e, Op.STORE, tile, [e.value(part, kind) for part in elements(b, len(tile.places))])
+
+
+def _move_elements(e: Emitter, op: Op, tile: _Tile, registers: list[Register]) -> None:
+    """Whole registers where a lane's elements are neighbours in memory, and else one element at a time."""
+    size, per_register = tile.element.bytes, tile.element.per_register
+    places, addresses = tile.places[:, 0].reshape(-1, 2), _Addresses(e, tile, tile.places[0, :, 0])
+    run = next((n for n, (a, b) in enumerate(pairwise(places), 1) if (b - a != (0, size)).any()), len(places))
+    run = min(run, MAX_FRAGMENT_ACCESS // size) if run >= per_register else 1
+    for first in range(0, len(places), run):
+        register, slot = divmod(first, per_register)
+        field = e.literal(8 * size * slot), e.literal(8 * size)
+        parts = registers[register : register + run // per_register]
+        if not parts:
+            parts = [e.new() if op == Op.LOAD else e.compute(Op.BFE, registers[register], *field)]
+        dst, src = (parts, []) if op == Op.LOAD else ([], parts)
+        access(e, op, tile.space, addresses.at(places[first]), dst, src, Kind(tile.element), width=run * size)
+        if op == Op.LOAD and run < per_register:
+            e.emit(Op.BFI, [registers[register]], [parts[0], registers[register] if slot else e.literal(0), *field])

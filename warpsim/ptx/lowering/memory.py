@@ -1,0 +1,196 @@
+"""Loads, stores, atomics and asynchronous copies, in every state space."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from warpsim.program.instructions import Address, Register
+from warpsim.program.modes import A, B, Reduction, Relation
+from warpsim.program.opcodes import Flag, Op, Queue
+from warpsim.ptx.lowering.arithmetic import widen_signed
+from warpsim.ptx.lowering.emitter import SHARED_WINDOW, Emitter, elements, reads
+from warpsim.ptx.lowering.symbols import CallParameter, Place
+from warpsim.ptx.lowering.words import FLOATS, LONG, ORDERINGS, SCOPES, UNTYPED, Kind, RefusalError, Words
+from warpsim.ptx.syntax import Operand, Pointer
+
+MAX_WIDTH = 16
+MAX_PENDING_GROUPS = 30
+_SPACE_FLAGS = {"local": Flag.LOCAL, "const": Flag.CONSTANT, "param": Flag.CONSTANT}
+_SCALARS = ("b8", "s8", "u8", "s16", "u16", "s32", "u32", "s64", "u64", *UNTYPED, *FLOATS)
+
+
+def take_space(e: Emitter, words: Words) -> str:
+    """The state space, or "" for a generic address."""
+    word = words.take("global", "shared", "local", "const", "param", "shared::cta", "shared::cluster", "param::entry", "param::func")
+    if word == "shared::cluster" and math.prod(e.geometry.cluster) > 1:
+        raise RefusalError("warpsim reaches another block's shared memory only with bulk copies and mbarriers")
+    return word.partition("::")[0]
+
+
+def access(e: Emitter, op: Op, space: str, address: Address, dst: Any, src: Any, kind: Kind, **fields: Any) -> None:
+    """A generic access is two guarded ones, if the kernel can have a generic address in shared memory."""
+    fields["flags"] = fields.get("flags", Flag.NONE) | _SPACE_FLAGS.get(space, Flag.NONE)
+    if space or not e.has_generic_shared:
+        e.emit(op, dst, src, kind, **{"shared" if space == "shared" else "global_": address}, **fields)
+        return
+    in_shared = e.compare(address.lanes, Relation.GREATER | Relation.EQUAL, e.literal(SHARED_WINDOW // 2), LONG)
+    passing = 0xFF if e.guard is None else ~B if e.guard_flags else B
+    guard = in_shared if e.guard is None else e.guard
+    for name, lanes in [(name, e.logic(side & passing, in_shared, guard)) for name, side in (("shared", A), ("global_", ~A))]:
+        with e.guarded(lanes):
+            e.emit(op, dst, src, kind, **{name: address}, **fields)
+
+
+def _shape(words: Words) -> tuple[Kind, int]:
+    """The type of an access's elements, and how many there are."""
+    kind, count = words.kind(*_SCALARS), int(words.take("v2", "v4", "v8")[1:] or 1)
+    if kind.bits * count > 8 * MAX_WIDTH:
+        raise RefusalError(f"an access is limited to {MAX_WIDTH} bytes")
+    return kind, count
+
+
+def _cache_flags(words: Words) -> Flag:
+    flags = Flag.PREFETCH_LINE if words.skip("L2::128B", "L2::256B") else Flag.NONE
+    flags |= Flag.BYPASS_L1 if words.skip("cg", "cv") else Flag.NONE
+    flags |= Flag.VOLATILE | Flag.BYPASS_L1 if words.skip("volatile", *ORDERINGS) else Flag.NONE
+    words.skip("weak", "ca", "cs", "lu", "wb", "wt", *SCOPES)
+    words.skip_hints()
+    return flags | (Flag.CONSTANT if words.take("nc") else Flag.NONE)
+
+
+def _named(e: Emitter, operand: Operand) -> object:
+    return e.names.find(operand.base.name) if isinstance(operand, Pointer) else None
+
+
+@reads("ld", "ldu")
+def load(e: Emitter, words: Words, d: Operand, a: Operand, policy: Operand | None = None) -> None:
+    space, (kind, count), flags = take_space(e, words), _shape(words), _cache_flags(words)
+    targets, symbol, size = elements(d, count), _named(e, a), kind.bits // 8
+    if isinstance(symbol, CallParameter):
+        for target, (word, field) in zip(targets, _fields(e, symbol, a, size, count), strict=True):
+            e.emit(Op.BFE, [e.target(target)], [word, *field], LONG)
+    elif isinstance(symbol, Place) and symbol.space == "param":
+        start = e.givens[e.address(a).lanes] - e.parameter_address
+        if not 0 <= start <= len(e.parameters) - size * count:
+            raise RefusalError("it reads past the kernel's parameters")
+        for index, target in enumerate(targets):
+            bits = int.from_bytes(e.parameters[start + index * size :][:size], "little", signed=kind.is_signed)
+            e.move(target, e.given(bits % (1 << e.declared(target).bits)), LONG)
+        return
+    else:
+        access(e, Op.LOAD, space, e.address(a), list(map(e.target, targets)), (), kind, width=size * count, flags=flags)
+    for target in targets:
+        widen_signed(e, target, kind)
+
+
+@reads("st")
+def store(e: Emitter, words: Words, a: Operand, b: Operand, policy: Operand | None = None) -> None:
+    space, (kind, count), flags = take_space(e, words), _shape(words), _cache_flags(words)
+    values, symbol, size = [e.value(part, kind) for part in elements(b, count)], _named(e, a), kind.bits // 8
+    if isinstance(symbol, CallParameter):
+        for value, (word, field) in zip(values, _fields(e, symbol, a, size, count), strict=True):
+            e.emit(Op.BFI, [word], [value, word, *field], LONG)
+    elif space in ("const", "param"):
+        raise RefusalError(f"{space} memory can't be written")
+    else:
+        access(e, Op.STORE, space, e.address(a), (), values, kind, width=size * count, flags=flags)
+
+
+def _fields(
+    e: Emitter, parameter: CallParameter, a: Operand, size: int, count: int
+) -> list[tuple[Register, Sequence[Register]]]:
+    """Each element's register, and its first bit and length there."""
+    assert isinstance(a, Pointer)
+    places = [divmod(int(a.base.number) + index * size, 8) for index in range(count)]
+    return [(parameter.words.setdefault(word, e.new()), (e.literal(8 * byte), e.literal(8 * size))) for word, byte in places]
+
+
+@reads("atom")
+def atomic(e: Emitter, words: Words, d: Operand | None, a: Operand, b: Operand, *more: Operand) -> None:
+    space, (kind, count) = take_space(e, words), _shape(words)
+    mode = words.choose({reduction.name.lower(): reduction for reduction in Reduction})
+    words.skip("noftz", *ORDERINGS, *SCOPES)
+    if len(more) != (mode == Reduction.CAS) + words.skip_hints() or space in _SPACE_FLAGS:
+        raise RefusalError("its operands or its state space don't suit it")
+    if kind.is_float and mode > Reduction.MAX:
+        raise RefusalError("floats can only be added, or take a minimum or a maximum")
+    sources = [e.value(part, kind) for part in ((b, more[0]) if mode == Reduction.CAS else elements(b, count))]
+    targets = [] if d is None else [e.target(part) for part in elements(d, 1 if mode == Reduction.CAS else count)]
+    flags = kind.flags | Flag.VOLATILE | Flag.BYPASS_L1
+    width = kind.bits // 8 * (1 if mode == Reduction.CAS else count)
+    access(e, Op.ATOMIC, space, e.address(a), targets, sources, kind, width=width, flags=flags, mode=mode)
+
+
+@reads("red")
+def reduce(e: Emitter, words: Words, a: Operand, b: Operand, *more: Operand) -> None:
+    atomic(e, words, None, a, b, *more)
+
+
+@reads("cvta")
+def convert_address(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    """Local, constant and parameter memory lie in global memory, so only a shared address changes."""
+    to_space, space, kind = words.take("to"), words.take("shared::cluster") or take_space(e, words), words.kind("u64", "u32")
+    if space.startswith("shared"):
+        e.emit(Op.SUB if to_space else Op.ADD, [e.target(d)], [e.value(a, kind), e.literal(SHARED_WINDOW)], kind)
+    else:
+        e.move(d, e.value(a, kind), kind)
+
+
+@reads("isspacep")
+def is_in_space(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
+    relation = words.choose({"global": Relation.LESS} | dict.fromkeys(("shared", "shared::cta"), Relation.GREATER))
+    e.emit(Op.COMPARE, [e.target(d)], [e.value(a, LONG), e.literal(SHARED_WINDOW // 2)], LONG, mode=relation)
+
+
+@reads("cp.async")
+def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, *more: Operand) -> None:
+    """A further operand is the bytes to read, or a predicate that says to read none."""
+    words.need("shared", "shared::cta")
+    words.need("global")
+    more = more[: len(more) - ("L2::cache_hint" in words.left)]
+    flags, width = _cache_flags(words), e.number(size, range(4, MAX_WIDTH + 1, 4))
+    if width == 12 or len(more) > 1:
+        raise RefusalError("it copies 4, 8 or 16 bytes, and takes one more operand at most")
+    read = [e.value(operand) for operand in more]
+    if more and getattr(e.names.find(getattr(more[0], "name", "")), "bits", 0) == 1:
+        read = [e.compute(Op.SELECT, e.literal(0), e.literal(width), read[0])]
+    e.emit(Op.CP_ASYNC, (), read, shared=e.address(to), global_=e.address(source), width=width, flags=flags)
+
+
+def commit_group(e: Emitter, queue: Queue) -> None:
+    e.emit(Op.COMMIT, index=queue)
+
+
+def wait_group(e: Emitter, queue: Queue, pending: Operand, flags: Flag = Flag.NONE) -> None:
+    e.emit(Op.WAIT, index=queue, count=e.number(pending, range(MAX_PENDING_GROUPS + 1)), flags=flags)
+
+
+@reads("cp.async.commit_group")
+def commit_copies(e: Emitter, words: Words) -> None:
+    with e.branched_around():
+        commit_group(e, Queue.CP_ASYNC)
+
+
+@reads("cp.async.wait_group")
+def wait_for_copies(e: Emitter, words: Words, pending: Operand) -> None:
+    with e.branched_around():
+        wait_group(e, Queue.CP_ASYNC, pending)
+
+
+@reads("cp.async.wait_all")
+def wait_for_all_copies(e: Emitter, words: Words) -> None:
+    with e.branched_around():
+        commit_group(e, Queue.CP_ASYNC)
+        e.emit(Op.WAIT, index=Queue.CP_ASYNC)
+
+
+@reads("createpolicy")
+def create_policy(e: Emitter, words: Words, d: Operand, *operands: Operand) -> None:
+    hint(e, words)
+    e.move(d, e.literal(0), LONG)
+
+
+@reads("prefetch", "prefetchu", "applypriority", "cp.async.bulk.prefetch")
+def hint(e: Emitter, words: Words, *operands: Operand) -> None:
+    if "tensormap" not in words.take_all():
+        e.notes.append("prefetches and eviction policies are not modelled")

@@ -1,0 +1,123 @@
+"""One instruction's qualifiers. Each is crossed off when it is understood, and any that remain are refused."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from warpsim.isa.formats import B1, F64, FORMATS, Format
+from warpsim.program.modes import Rounding
+from warpsim.program.opcodes import Flag
+from warpsim.ptx.syntax import Single
+
+Choice = TypeVar("Choice")
+
+
+class RefusalError(Exception):
+    """Why a statement can't be read. The reader adds the line."""
+
+
+class Kind(NamedTuple):
+    """A PTX type. The untyped ones count as unsigned."""
+
+    element: Format
+    count: int = 1
+
+    @property
+    def bits(self) -> int:
+        return self.element.bits * self.count
+
+    @property
+    def is_float(self) -> bool:
+        return self.element.is_float
+
+    @property
+    def is_signed(self) -> bool:
+        return self.element.dtype.kind == "i"
+
+    @property
+    def flags(self) -> Flag:
+        return Flag.PACKED if self.count > 1 else Flag.NONE
+
+    def encode(self, number: int | float) -> int:
+        """A literal's bits."""
+        if isinstance(number, Single) and self.element == F64:
+            number = float(np.uint32(number).view(np.float32))
+        if isinstance(number, float):
+            if self.bits not in (32, 64):
+                raise RefusalError(f"a {self.bits}-bit operand can't be {number}")
+            with np.errstate(over="ignore"):
+                return int(np.array(number, f"f{self.bits // 8}").view(f"u{self.bits // 8}"))
+        return int(number != 0) if self.element == B1 else number % (1 << self.bits)
+
+
+KINDS = {name: Kind(element) for name, element in FORMATS.items() if element.bits >= 8}
+KINDS |= {f"b{bits}": KINDS[f"u{bits}"] for bits in (8, 16, 32, 64)} | {"pred": Kind(B1)}
+KINDS |= {f"{name}x2": Kind(FORMATS[name], 2) for name in ("f16", "bf16", "e4m3", "e5m2", "s16", "u16")}
+PREDICATE, WORD, SIGNED_WORD, LONG = (KINDS[name] for name in ("pred", "u32", "s32", "u64"))
+
+INTEGERS = ("s16", "u16", "s32", "u32", "s64", "u64")
+UNTYPED = ("b16", "b32", "b64")
+FLOATS = ("f32", "f64", "f16", "bf16", "f16x2", "bf16x2")
+ROUNDINGS = {"rn": Rounding.NEAREST, "rz": Rounding.ZERO, "rm": Rounding.DOWN, "rp": Rounding.UP}
+ORDERINGS = ("relaxed", "acquire", "release", "acq_rel")
+SCOPES = ("cta", "cluster", "gpu", "sys")
+_FLAGS = {
+    "ftz": Flag.FLUSH,
+    "sat": Flag.SATURATE,
+    "relu": Flag.RELU,
+    "satfinite": Flag.FINITE,
+    "NaN": Flag.KEEP_NAN,
+    "approx": Flag.APPROXIMATE,
+    "full": Flag.APPROXIMATE,
+    "trans": Flag.TRANSPOSE,
+}
+
+
+class Words:
+    def __init__(self, name: str, words: list[str]) -> None:
+        self.name, self.left = name, words
+
+    def take(self, *choices: str) -> str:
+        """The first word that is one of `choices`, or ""."""
+        for word in self.left:
+            if word in choices:
+                self.left.remove(word)
+                return word
+        return ""
+
+    def need(self, *choices: str) -> str:
+        if word := self.take(*choices):
+            return word
+        raise RefusalError(f"warpsim has {self.name} only with .{', .'.join(choices)}")
+
+    def choose(self, choices: Mapping[str, Choice]) -> Choice:
+        return choices[self.need(*choices)]
+
+    def skip(self, *choices: str) -> bool:
+        """Crosses off words that make no difference here. Returns whether there were any."""
+        before, self.left = len(self.left), [word for word in self.left if word not in choices]
+        return len(self.left) < before
+
+    def skip_hints(self) -> bool:
+        """Crosses off cache policies. Returns whether one of them comes with an operand."""
+        has_operand = self.skip("L2::cache_hint")
+        self.left = [word for word in self.left if not word.startswith(("L1::", "L2::"))]
+        return has_operand
+
+    def kind(self, *choices: str) -> Kind:
+        return KINDS[self.need(*(choices or KINDS))]
+
+    def flags(self, *choices: str) -> Flag:
+        flags = Flag.NONE
+        while word := self.take(*choices):
+            flags |= _FLAGS[word]
+        return flags
+
+    def rounding(self) -> Rounding | None:
+        return ROUNDINGS.get(self.take(*ROUNDINGS))
+
+    def take_all(self) -> str:
+        """The whole opcode, for those who read it themselves."""
+        words, self.left = self.left, []
+        return ".".join([self.name, *words])

@@ -1,0 +1,271 @@
+"""PTX's grammar. It knows the shape of a statement, and no instruction by name."""
+
+import functools
+import struct
+from typing import Any, NamedTuple
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+
+from warpsim.errors import WarpsimError
+
+MAX_CHARACTERS = 1 << 23
+
+_GRAMMAR = r"""
+start: (target | file | variables | function | ".version" NUMBER | ".address_size" NUMBER | _PRAGMA)*
+target: ".target" NAME ("," NAME)*
+file: ".file" NUMBER STRING ("," NUMBER)*
+function: [qualifiers] KIND [parameters] NAME [parameters] [qualifiers] (scope | ";")
+parameters: "(" (parameter ("," parameter)*)? ")"
+parameter: qualifiers declarator
+variables: qualifiers declarator ("," declarator)* ";"
+qualifiers: qualifier+
+qualifier: WORD (NUMBER ("," NUMBER)*)?
+declarator: NAME ["<" NUMBER ">"] dimensions ["=" operand]
+dimensions: ("[" [NUMBER] "]")*
+scope: "{" (instruction | label | variables | scope | location | _PRAGMA)* "}"
+location: LOCATION
+label: NAME ":"
+instruction: ["@" term] NAME (operand ("," operand)*)? ";"
+
+?operand: sum | vector | address | term "|" term -> pair | "(" (sum ("," sum)*)? ")" -> vector
+vector: "{" (operand ("," operand)*)? "}"
+address: "[" sum ["," vector] "]"
+?sum: product | sum "+" product -> plus | sum "-" product -> minus
+?product: term | product "*" term -> times
+term: NAME -> name | NAME "(" NAME ")" -> generic | NUMBER -> number | "!" term -> negated | "-" term -> negative
+
+KIND.2: /\.(entry|func)\b/
+LOCATION.2: /\.loc\s[^\n;\/]*/
+_PRAGMA.2: /\.pragma[^;]*;/
+WORD: /\.[A-Za-z_]\w*/
+NAME: /[A-Za-z_$%][\w$]*(\.\w+(::\w+)*)*/
+NUMBER: /(?a:0[fF][0-9a-fA-F]{8}|0[dD][0-9a-fA-F]{16}|0[xX][0-9a-fA-F]{1,16}U?|0[bB][01]{1,64}U?)/
+      | /(?a:\d{1,20}(\.\d*)?([eE][-+]?\d{1,3})?U?)/
+STRING: /"[^"\n]*"/
+%ignore /(\s+|\/\/[^\n]*|\/\*(?s:.*?)\*\/|\.section\s+[\w.]+\s*\{[^}]*\})+/
+"""
+
+
+class PtxError(WarpsimError):
+    """The PTX is malformed, or uses something that warpsim doesn't have."""
+
+
+class Single(int):
+    """The bits of a float, written as 0f and eight hexadecimal digits."""
+
+
+class Term(NamedTuple):
+    """A name, a number, or their sum."""
+
+    name: str = ""
+    number: int | float = 0
+    negated: bool = False
+
+
+class Vector(NamedTuple):
+    items: tuple["Operand", ...]
+
+
+class Pointer(NamedTuple):
+    """[base], or [tensor map, {coordinates}]."""
+
+    base: Term
+    coordinates: Vector | None
+
+
+Operand = Term | Vector | Pointer
+Qualifiers = dict[str, list[int]]
+
+
+class Statement(NamedTuple):
+    line: int
+    guard: Term | None
+    opcode: str
+    operands: tuple[Operand, ...]
+
+
+class Variable(NamedTuple):
+    line: int
+    name: str
+    count: int | None
+    """Of registers, where %r<9> declares %r0 to %r8."""
+    dimensions: list[int | None]
+    initial: Operand | None
+    qualifiers: Qualifiers
+
+
+class Mark(NamedTuple):
+    """A label."""
+
+    line: int
+    name: str
+
+
+class Location(NamedTuple):
+    """(file, line, column) in the source, and of the call if this was inlined."""
+
+    place: tuple[int, ...]
+    caller: tuple[int, ...]
+
+
+class Scope(NamedTuple):
+    items: list["Statement | Variable | Mark | Location | Scope"]
+
+
+class Function(NamedTuple):
+    name: str
+    is_entry: bool
+    results: list[Variable]
+    parameters: list[Variable]
+    directives: Qualifiers
+    body: Scope | None
+
+
+class Module(NamedTuple):
+    target: str
+    files: dict[int, str]
+    variables: list[Variable]
+    functions: dict[str, Function]
+    lines: list[str]
+
+
+@functools.lru_cache(maxsize=4)
+def parse(text: str) -> Module:
+    if len(text) > MAX_CHARACTERS:
+        raise PtxError(f"the PTX has {len(text)} characters, and the limit is {MAX_CHARACTERS}")
+    lines = text.split("\n")
+    try:
+        items = _parser().parse(text)
+    except UnexpectedInput as error:
+        ended = getattr(error, "token", None) is not None and error.token.type == "$END"  # type: ignore[attr-defined]
+        cause = "it ends too soon" if ended else f"there is a syntax error at column {error.column}"
+        raise PtxError(f"PTX line {error.line}: {cause}\n  {lines[error.line - 1].strip()[:200]}") from None
+    return Module(
+        next((item for item in items if type(item) is str), ""),
+        dict(item for item in items if type(item) is tuple),
+        [item for item in items if isinstance(item, Variable)],
+        {f.name: f for f in sorted((i for i in items if isinstance(i, Function)), key=lambda f: f.body is not None)},
+        lines,
+    )
+
+
+@functools.cache
+def _parser() -> Any:
+    return Lark(_GRAMMAR, parser="lalr", transformer=_Builder())
+
+
+def _number(text: str) -> int | float:
+    kind = text[1:2].lower() if text[0] == "0" else ""
+    if kind == "f":
+        return Single(text[2:], 16)
+    if kind == "d":
+        return struct.unpack(">d", bytes.fromhex(text[2:]))[0]
+    digits = text.removesuffix("U")
+    if kind in ("x", "b"):
+        return int(digits, 0)
+    return int(digits, 8 if kind and max(digits) < "8" else 10) if digits.isdigit() else float(digits)
+
+
+def _integer(token: Token) -> int:
+    number = _number(token)
+    if isinstance(number, float):
+        raise PtxError(f"PTX line {token.line}: {token} is not a whole number")
+    return number
+
+
+def _flat(items: tuple) -> list:
+    return [part for item in items for part in (item if type(item) is list else [item])]
+
+
+def _combined(left: Term, right: Term, number: int | float, allowed: bool) -> Term:
+    """An expression that is no name plus a number gets a name that nothing can have."""
+    exact = type(left.number) is type(right.number) is int and abs(number) < 1 << 65
+    return Term(left.name or right.name, number) if allowed and exact else Term("an expression")
+
+
+@v_args(inline=True)
+class _Builder(Transformer):
+    """One method for each rule of the grammar."""
+
+    def start(self, *items: Any) -> list:
+        return _flat(items)
+
+    def target(self, name: Token, *options: Token) -> str:
+        return str(name)
+
+    def file(self, number: Token, path: Token, *stamps: Token) -> tuple[int, str]:
+        return _integer(number), path[1:-1]
+
+    def function(self, _: Any, kind: Token, results: Any, name: Token, parameters: Any, *rest: Any) -> Function:
+        directives, body = (*rest, None)[:2]
+        return Function(str(name), kind == ".entry", results or [], parameters or [], directives or {}, body)
+
+    def parameters(self, *variables: Variable) -> list[Variable]:
+        return list(variables)
+
+    def parameter(self, qualifiers: Qualifiers, variable: Variable) -> Variable:
+        return variable._replace(qualifiers=qualifiers)
+
+    def variables(self, qualifiers: Qualifiers, *variables: Variable) -> list[Variable]:
+        return [variable._replace(qualifiers=qualifiers) for variable in variables]
+
+    def qualifiers(self, *pairs: tuple[str, list[int]]) -> Qualifiers:
+        return dict(pairs)
+
+    def qualifier(self, word: Token, *numbers: Token) -> tuple[str, list[int]]:
+        return word[1:], list(map(_integer, numbers))
+
+    def declarator(self, name: Token, count: Token | None, dimensions: list, initial: Operand | None) -> Variable:
+        return Variable(name.line or 0, str(name), _integer(count) if count else None, dimensions, initial, {})
+
+    def dimensions(self, *sizes: Token | None) -> list[int | None]:
+        return [_integer(size) if size else None for size in sizes]
+
+    def scope(self, *items: Any) -> Scope:
+        return Scope(_flat(items))
+
+    def location(self, text: Token) -> Location:
+        place, _, caller = text.partition("inlined_at")
+        numbers = [[int(word[:9]) for word in part.replace(",", " ").split() if word.isdecimal()] for part in (place, caller)]
+        return Location(tuple(numbers[0]), tuple(numbers[1]))
+
+    def label(self, name: Token) -> Mark:
+        return Mark(name.line or 0, str(name))
+
+    def instruction(self, guard: Term | None, opcode: Token, *operands: Operand) -> Statement:
+        return Statement(opcode.line or 0, guard, str(opcode), operands)
+
+    def vector(self, *items: Operand) -> Vector:
+        return Vector(items)
+
+    def pair(self, first: Term, second: Term) -> Vector:
+        return Vector((first, second))
+
+    def address(self, base: Term, coordinates: Vector | None) -> Pointer:
+        return Pointer(base, coordinates)
+
+    def plus(self, left: Term, right: Term) -> Term:
+        return _combined(left, right, left.number + right.number, not (left.name and right.name))
+
+    def minus(self, left: Term, right: Term) -> Term:
+        return _combined(left, right, left.number - right.number, not right.name)
+
+    def times(self, left: Term, right: Term) -> Term:
+        return _combined(left, right, left.number * right.number, not (left.name or right.name))
+
+    def name(self, name: Token) -> Term:
+        return Term(str(name))
+
+    def generic(self, _: Token, name: Token) -> Term:
+        return Term(str(name))
+
+    def number(self, text: Token) -> Term:
+        return Term("", _number(text))
+
+    def negated(self, term: Term) -> Term:
+        return term._replace(negated=not term.negated)
+
+    def negative(self, term: Term) -> Term:
+        if isinstance(term.number, Single):
+            return Term("", Single(term.number ^ 1 << 31))
+        return Term("an expression") if term.name else Term("", -term.number)
