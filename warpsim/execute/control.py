@@ -4,8 +4,9 @@ import numpy as np
 
 from warpsim.execute.hazards import await_groups, learn
 from warpsim.execute.hopper.wgmma import warpgroup_done
-from warpsim.execute.state import BARRIERS, NO_PC, Status, has_lane
+from warpsim.execute.state import BARRIERS, NO_PC, Fault, Status, has_lane, raise_fault
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, inline, routine
 from warpsim.program.opcodes import Op, Queue
 
@@ -18,11 +19,20 @@ def run_control(i: Record, lanes: int, block: Record, warp: Record, locks: np.nd
     if i.op == Op.UBRANCH:
         warp.pc = i.target if warp.uniforms[i.a] else warp.pc
     elif i.op == Op.BRANCH:
-        _park(warp, lanes, i.target)
+        if lanes == warp.active:
+            warp.pc = i.target
+        else:
+            _park(warp, lanes, i.target)
     elif i.op == Op.EXIT:
         _park(warp, lanes, NO_PC)
-    elif i.op == Op.BARRIER:
-        _arrive(block, warp, i.index, i.count)
+    elif i.op == Op.BARRIER or i.op == Op.BARRIER_ARRIVE:
+        _arrive(block, warp, i.index, i.count, i.op == Op.BARRIER)
+    elif i.op == Op.YIELD:
+        warp.status = Status.POLLING.value
+    elif i.op == Op.TRAP:
+        if lanes:
+            warp.pc -= 1
+            raise_fault(block, warp, Fault.TRAP, trailing_zeros(lanes), 0, False)
     elif i.op == Op.COMMIT:
         warp.committed[i.index] += 1
     elif i.op == Op.WAIT and i.index == Queue.WGMMA:
@@ -63,41 +73,50 @@ def reconverge(block: Record, warp: Record) -> None:
 
 @inline
 def _exit(block: Record, warp: Record) -> None:
+    """A barrier for the whole block no longer waits for this warp."""
     warp.status = Status.EXITED.value
     block.live_warps -= 1
     for barrier in range(BARRIERS):
-        if block.arrived[barrier] == block.live_warps > 0:
+        if block.arrived[barrier] == block.live_warps > 0 and not block.expected[barrier]:
             _release(block, barrier)
 
 
 @inline
-def _arrive(block: Record, warp: Record, barrier: int, count: int) -> None:
-    warp.status, warp.barrier = Status.AT_BARRIER.value, barrier
-    block.arrived[barrier] += 1
+def _arrive(block: Record, warp: Record, barrier: int, count: int, waits: bool) -> None:
+    if warp.rejoin != NO_PC:
+        for lane in range(WARP_SIZE):
+            if warp.parked[lane] != NO_PC:
+                _blame_barrier(block, warp, lane, warp.pc - 1)
+    learn(block.gathered[barrier], warp.clock)
+    warp.clock[warp.number] += 1
+    if waits:
+        warp.status, warp.barrier, warp.last_access = Status.AT_BARRIER.value, barrier, 0
+    block.arrived[barrier], block.expected[barrier] = block.arrived[barrier] + 1, count
     if block.arrived[barrier] == (count or block.live_warps):
         _release(block, barrier)
 
 
 @routine
 def _release(block: Record, barrier: int) -> None:
-    """The first warp learns what all the others know, and then they all learn it back and start a new epoch."""
-    first = -1
+    """A warp may have returned before a barrier for the whole block. It may not have gone round it."""
+    pc = NO_PC
     for number in range(block.warp_count):
-        if _waits_at(block.warps[number], barrier):
-            first = number if first < 0 else first
-            learn(block.warps[first], block.warps[number])
-    for number in range(block.warp_count - 1, -1, -1):
         warp = block.warps[number]
-        if _waits_at(warp, barrier):
-            learn(warp, block.warps[first])
-            warp.clock[number] += 1
-            warp.status = Status.RUNNING.value
+        if warp.status == Status.AT_BARRIER and warp.barrier == barrier:
+            learn(warp.clock, block.gathered[barrier])
+            warp.status, pc = Status.RUNNING.value, min(pc, warp.pc - 1)
+    for number in range(block.warp_count if block.live_warps < block.warp_count else 0):
+        warp = block.warps[number]
+        if warp.status == Status.EXITED and warp.last_access > pc and not block.expected[barrier]:
+            _blame_barrier(block, warp, 0, pc)
     block.arrived[barrier] = 0
 
 
 @inline
-def _waits_at(warp: Record, barrier: int) -> bool:
-    return warp.status == Status.AT_BARRIER and warp.barrier == barrier
+def _blame_barrier(block: Record, warp: Record, lane: int, pc: int) -> None:
+    if block.fault.kind == Fault.NONE:
+        raise_fault(block, warp, Fault.BARRIER_SKIPPED, lane, 0, False)
+        block.fault.pc = pc
 
 
 @inline

@@ -7,11 +7,13 @@ from warpsim.execute.hopper.state import Cluster
 from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Fault, Status
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record
-from warpsim.program.instructions import Program
+from warpsim.program.instructions import Instruction, Program
 from warpsim.program.listing import describe, unmet
-from warpsim.program.opcodes import Op
+from warpsim.program.opcodes import Flag, Op
 from warpsim.program.scalars import MAX_MBARRIERS
 
+NULL_PAGE = 2048
+_LIVELINESS = (Status.RUNNING, Status.POLLING, Status.AT_BARRIER, Status.EXITED)
 _CAUSES = {
     Fault.OUT_OF_RANGE: "out-of-range access: {place} is outside {space}",
     Fault.MISALIGNED: "misaligned access: {place} is not a multiple of {width}",
@@ -25,6 +27,11 @@ _CAUSES = {
     Fault.TOO_MANY_MBARRIERS: f"a block may have up to {MAX_MBARRIERS} mbarriers",
     Fault.EXTRA_ARRIVAL: "too many arrivals: the mbarrier at {place} has had all that its phase expects",
     Fault.BAD_OPERAND: "bad operand: a misaligned address or size, an unknown tensor map, or a rank past the cluster",
+    Fault.LANE_RACES_LANE: "shared-memory race: it reads {place}, which lane {lane} of its warp wrote, with no __syncwarp between",
+    Fault.LANES_COLLIDE: "shared-memory race: it writes {place}, and another lane of its warp writes another value there",
+    Fault.BARRIER_SKIPPED: "divergent barrier: this thread never reaches the barrier at which others of its block wait",
+    Fault.TRAP: "trap: the kernel aborts, as it does when an assertion fails",
+    Fault.TAPE_FULL: "a warp branches and accesses memory more often than can be timed: use timing='fast', or a smaller problem",
 }
 
 
@@ -36,12 +43,43 @@ def fault_error(program: Program, block: Record, cluster: Cluster) -> KernelFaul
     instruction = program.instructions[fault["pc"]]
     cause = _CAUSES[kind].format(
         place=f"{'shared' if fault['shared'] else 'global'} address {int(fault['address']):#x}",
-        space=f"the block's {program.shared_bytes} bytes" if fault["shared"] else "its buffer",
+        space=f"the block's {program.shared_bytes} bytes" if fault["shared"] else _nearest(program, instruction, fault),
         width=instruction.width,
         other=_agent_name(fault["other_agent"]),
+        lane=fault["other_agent"],
     )
-    thread = f"thread {fault['warp'] * WARP_SIZE + fault['lane']} (warp {fault['warp']}) of {_block_name(block)}"
-    return KernelFaultError(f"{cause}\n  {thread}, at instruction {fault['pc']}: {describe(program, instruction)}")
+    return KernelFaultError(f"{cause}\n  {_thread_name(block, fault['warp'], fault['lane'])}, at {_line(program, fault['pc'])}")
+
+
+def endless_error(program: Program, block: Record, limit: int) -> KernelFaultError:
+    warp = min(block["warps"][: block["warp_count"]], key=lambda warp: _LIVELINESS.index(warp["status"]))
+    active, pc = int(warp["active"]) or 1, min(warp["pc"], len(program.instructions) - 1)
+    return KernelFaultError(
+        f"endless loop: a block has passed the limit of {limit} warp instructions. If it does end, raise max_instructions."
+        f"\n  {_thread_name(block, warp['number'], (active & -active).bit_length() - 1)}, at {_line(program, pc)}"
+    )
+
+
+def _nearest(program: Program, instruction: Instruction, fault: Record) -> str:
+    """The buffer that the access seems to be meant for."""
+    address = int(fault["address"])
+    if Flag.LOCAL in instruction.flags:
+        return f"the thread's {instruction.count} bytes of local memory"
+    buffers = [b for b in program.buffers if b.bytes or b.address == address]
+    if not buffers or address < NULL_PAGE:
+        return "every buffer" + ": the pointer is null" * (0 <= address < NULL_PAGE)
+    buffer = min(buffers, key=lambda b: max(b.address - address, address - b.address - b.bytes))
+    return f"its buffer: it is byte {address - buffer.address} of {buffer.name}, which has {buffer.bytes}"
+
+
+def _thread_name(block: Record, warp: int, lane: int) -> str:
+    return f"thread {warp * WARP_SIZE + lane} (warp {warp}) of {_block_name(block)}"
+
+
+def _line(program: Program, pc: int) -> str:
+    instruction = program.instructions[pc]
+    origin = instruction.origin
+    return f"{origin.place}: {origin.text}" if origin else f"instruction {pc}: {describe(program, instruction)}"
 
 
 def _block_name(block: Record) -> str:
@@ -62,7 +100,7 @@ def _waits(program: Program, block: Record, mbarriers: np.ndarray) -> list[str]:
         if warp["status"] != Status.EXITED:
             pc = warp["pc"] - (warp["status"] == Status.AT_BARRIER)
             instruction = program.instructions[pc]
-            lines.append(f"  warp {warp['number']} waits at instruction {pc}: {describe(program, instruction)}")
+            lines.append(f"  warp {warp['number']} waits at {_line(program, pc)}")
             if instruction.op == Op.MBARRIER_WAIT:
                 lines[-1] += unmet(instruction.note, mbarriers[warp["barrier"]])
     return lines

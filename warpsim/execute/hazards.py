@@ -4,12 +4,15 @@ An access belongs to an agent and to one of its epochs. A warp's epoch ends at e
 commit. Two accesses are ordered if the later one's warp knows that the earlier one's epoch is over.
 """
 
-from warpsim.execute.state import AGENTS, FIRST_MBARRIER_AGENT, MAX_WARPS, Fault, SharedMemory, raise_fault
+import numpy as np
+
+from warpsim.execute.state import AGENTS, FIRST_MBARRIER_AGENT, MAX_WARPS, VOLATILE_LANE, Fault, SharedMemory, has_lane, raise_fault
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.jit import Record, inline, routine
+from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Queue
 
 QUEUES = len(Queue)
+MEETING_MASK = 0xFFFF
 
 
 @inline
@@ -52,11 +55,11 @@ def start_epochs(block: Record) -> None:
         warp.clock[number] += 1
 
 
-@inline
-def learn(warp: Record, other: Record) -> None:
-    """`warp` comes to know whatever `other` does."""
+@routine
+def learn(clock: np.ndarray, other: np.ndarray) -> None:
+    """One clock comes to know whatever the other does."""
     for agent in range(AGENTS):
-        warp.clock[agent] = max(warp.clock[agent], other.clock[agent])
+        clock[agent] = max(clock[agent], other[agent])
 
 
 @inline
@@ -66,35 +69,57 @@ def await_groups(warp: Record, queue: int, pending: int) -> None:
 
 
 @routine
-def check_reads(block: Record, warp: Record, shared: SharedMemory, lanes: int, width: int) -> None:
-    epoch = warp.clock[warp.number]
+def check_reads(block: Record, warp: Record, shared: SharedMemory, lanes: int, width: int, volatile: bool) -> None:
+    epoch, meeting, reads = warp.clock[warp.number], warp.meetings & MEETING_MASK, shared.reads[warp.number]
+    cells, first_epoch, block.last_reads[warp.number] = width >> block.cell_shift, block.first_epoch, epoch
     for lane in range(WARP_SIZE):
-        if (lanes >> lane) & 1:
-            address = block.shared_addresses[lane]
-            for cell in range(address >> block.cell_shift, (address + width) >> block.cell_shift):
+        if has_lane(lanes, lane):
+            first = block.shared_addresses[lane] >> block.cell_shift
+            for cell in range(np.uint64(first), np.uint64(first + cells)):
                 write = shared.writes[cell]
-                shared.reads[warp.number, cell] = epoch
-                if write.epoch < block.first_epoch:
-                    raise_fault(block, warp, Fault.UNINITIALISED, lane, address, True)
+                reads[cell] = reads[cell] if volatile else epoch
+                if write.epoch < first_epoch:
+                    raise_fault(block, warp, Fault.UNINITIALISED, lane, block.shared_addresses[lane], True)
                 elif write.epoch > warp.clock[write.agent]:
-                    _blame(block, warp, Fault.READ_RACES_WRITE, lane, write.agent, write.epoch)
+                    if not (volatile and write.lane == VOLATILE_LANE):
+                        _blame(block, warp, Fault.READ_RACES_WRITE, lane, i64(write.agent), i64(write.epoch))
+                elif write.epoch == epoch and write.agent == warp.number and write.meeting == meeting:
+                    if block.checks_lanes and write.lane != lane and write.lane != VOLATILE_LANE:
+                        _blame(block, warp, Fault.LANE_RACES_LANE, lane, i64(write.lane), 0)
 
 
 @routine
-def check_writes(block: Record, warp: Record, shared: SharedMemory, lanes: int, width: int, agent: int) -> None:
-    epoch = epoch_of(warp, agent)
+def check_writes(
+    block: Record, warp: Record, shared: SharedMemory, lanes: int, changing: int, width: int, agent: int, volatile: bool
+) -> None:
+    """Two warps may write the same value to one place, so only `changing` lanes can race with a write."""
+    epoch, cells = epoch_of(warp, agent), width >> block.cell_shift
+    for row in range(len(shared.reads)):
+        known = max(warp.clock[reader_agent(block, row)], block.first_epoch - 1)
+        if block.last_reads[row] > known:
+            _check_against_reads(block, warp, shared.reads[row], lanes, cells, reader_agent(block, row), known)
     for lane in range(WARP_SIZE):
-        if (lanes >> lane) & 1:
-            address = block.shared_addresses[lane]
-            for cell in range(address >> block.cell_shift, (address + width) >> block.cell_shift):
+        if has_lane(lanes, lane):
+            first = block.shared_addresses[lane] >> block.cell_shift
+            for cell in range(np.uint64(first), np.uint64(first + cells)):
                 write = shared.writes[cell]
-                if write.epoch > warp.clock[write.agent] and write.agent != agent:
-                    _blame(block, warp, Fault.WRITE_RACES_WRITE, lane, write.agent, write.epoch)
-                for row in range(len(shared.reads)):
-                    read = shared.reads[row, cell]
-                    if read >= block.first_epoch and read > warp.clock[reader_agent(block, row)]:
-                        _blame(block, warp, Fault.WRITE_RACES_READ, lane, reader_agent(block, row), 0)
-                write.epoch, write.agent = epoch, agent
+                unordered = write.epoch > warp.clock[write.agent] and write.agent != agent
+                if unordered and has_lane(changing, lane) and not (volatile and write.lane == VOLATILE_LANE):
+                    _blame(block, warp, Fault.WRITE_RACES_WRITE, lane, i64(write.agent), i64(write.epoch))
+                write.epoch, write.agent, write.meeting = epoch, agent, warp.meetings & MEETING_MASK
+                write.lane = VOLATILE_LANE if volatile else lane
+
+
+@inline
+def _check_against_reads(
+    block: Record, warp: Record, reads: np.ndarray, lanes: int, cells: int, reader: int, known: int
+) -> None:
+    for lane in range(WARP_SIZE):
+        if has_lane(lanes, lane):
+            first = block.shared_addresses[lane] >> block.cell_shift
+            for cell in range(np.uint64(first), np.uint64(first + cells)):
+                if reads[cell] > known:
+                    _blame(block, warp, Fault.WRITE_RACES_READ, lane, reader, 0)
 
 
 @routine

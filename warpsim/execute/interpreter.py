@@ -9,7 +9,9 @@ from warpsim.execute.hopper.operations import run_hopper
 from warpsim.execute.hopper.state import Cluster, start_member
 from warpsim.execute.memory import run_memory
 from warpsim.execute.state import BARRIERS, NO_PC, Code, Fault, Memory, SharedMemory, Status, raise_fault
+from warpsim.execute.tape import run_tape, start_tape
 from warpsim.execute.tensor_core import run_mma
+from warpsim.execute.warp import run_across_lanes
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline
 from warpsim.program.clusters import block_of
@@ -27,14 +29,15 @@ def advance(
     memory: Memory,
     shared: SharedMemory,
     cluster: Cluster | None,
+    stop: int,
     until: int,
 ) -> None:
-    """Runs clusters in launch order, until the grid ends, something faults, or a block has run `until` instructions.
+    """Runs clusters in launch order, up to number `stop`, a fault, or a count of `until` instructions.
 
     Without a `cluster`, Hopper's operations are not even compiled.
     """
     first = blocks[0]
-    while first.number < first.grid[0] * first.grid[1] * first.grid[2]:
+    while first.cluster < stop:
         for rank in range(len(blocks)):
             if not blocks[rank].started:
                 if cluster is not None:
@@ -52,7 +55,6 @@ def advance(
         if live_warps == 0:
             for rank in range(len(blocks)):
                 blocks[rank].cluster, blocks[rank].started = blocks[rank].cluster + 1, False
-            first.number = block_of(first.cluster, 0, first.grid, first.cluster_shape)
         elif progress == 0:
             raise_fault(first, first.warps[0], Fault.DEADLOCK, 0, 0, False)
             return
@@ -61,12 +63,14 @@ def advance(
 @inline
 def _start(block: Record, uniforms: np.ndarray) -> None:
     block.number = block_of(block.cluster, block.rank, block.grid, block.cluster_shape)
-    block.started, block.live_warps = True, block.warp_count
+    block.started, block.live_warps, block.earlier_instructions = True, block.warp_count, block.instructions
     for barrier in range(BARRIERS):
         block.arrived[barrier] = 0
     for number in range(block.warp_count):
         warp = block.warps[number]
         warp.number, warp.status, warp.pc, warp.rejoin = number, Status.RUNNING.value, 0, NO_PC
+        warp.last_access = 0
+        start_tape(block, warp)
         warp.active = (1 << min(WARP_SIZE, block.threads - number * WARP_SIZE)) - 1
         for lane in range(WARP_SIZE):
             warp.parked[lane] = NO_PC
@@ -93,14 +97,18 @@ def _run_warp(
             continue
         i = code.instructions[warp.pc]
         lanes, group = _guarded_lanes(i, warp, registers), i.op >> GROUP_SHIFT
-        if group == Group.UNIFORM:
+        if group == Group.ARITHMETIC:
+            run_arithmetic(i, lanes, registers, code.operands, block.results)
+        elif group == Group.UNIFORM:
             run_uniform(i, warp.uniforms)
-        elif group == Group.ARITHMETIC:
-            run_arithmetic(i, lanes, registers, code.operands)
+        elif group == Group.TAPE:
+            run_tape(i, lanes, block, warp, registers, code.operands, memory, len(shared.bytes))
+        elif group == Group.WARP:
+            run_across_lanes(i, lanes, warp, registers, code, block.results)
         elif group == Group.MEMORY:
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
         elif group == Group.MATRIX:
-            run_mma(i, code.atoms[i.atom], block, registers, code.operands)
+            run_mma(i, lanes, code.atoms[i.atom], block, registers, code.operands)
         elif cluster is not None and group == Group.HOPPER:
             run_hopper(i, lanes, block, warp, registers, code, memory, cluster)
         warp.pc += 1

@@ -1,16 +1,21 @@
-"""Loads, stores and copies."""
+"""Loads, stores, atomics and copies."""
 
 import numpy as np
 
+from warpsim.execute.addressing import bytes_copied, check_global, check_shared, locate
+from warpsim.execute.floats import FLUSH, float_operation
 from warpsim.execute.hazards import check_reads, check_writes, queue_agent
-from warpsim.execute.state import Code, Fault, Memory, SharedMemory, has_lane, raise_fault
+from warpsim.execute.integers import reduce_integers
+from warpsim.execute.state import ALL_LANES, Code, Fault, Memory, SharedMemory, has_lane, raise_fault
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.intrinsics import read_unsigned, write_unsigned
+from warpsim.isa.formats import Type
+from warpsim.isa.intrinsics import read_unsigned, trailing_zeros, write_unsigned
+from warpsim.isa.scalar import BITS, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Flag, Op, Queue
-from warpsim.program.uniform import corner
 
-TRANSPOSE = Flag.TRANSPOSE.value
+TRANSPOSE, VOLATILE = Flag.TRANSPOSE.value, Flag.VOLATILE.value
 
 
 @routine
@@ -24,79 +29,48 @@ def run_memory(
     memory: Memory,
     shared: SharedMemory,
 ) -> None:
+    dst, src, warp.last_access = code.operands[i.dst : i.src], code.operands[i.src : i.end], warp.pc
     shared_lanes = global_lanes = 0
+    whole_matrices = i.op == Op.LDMATRIX or i.op == Op.STMATRIX
     if i.has_shared:
-        shared_lanes = _locate(i.shared, lanes, warp, registers, code.patterns, block.shared_addresses)
-        _check_range(block, warp, shared_lanes, i.width, True, 0, len(shared.bytes))
+        pointing = (1 << 8 * (i.end - i.dst)) - 1 if whole_matrices and lanes else lanes
+        shared_lanes = locate(i.shared, pointing, warp, registers, code.patterns, block.shared_addresses, True)
+        check_shared(block, warp, shared_lanes, i.width, len(shared.bytes))
         _log(block, warp, memory.log, shared_lanes, True)
     if i.has_global:
-        global_lanes = _locate(i.global_, lanes, warp, registers, code.patterns, block.global_addresses)
-        start, end = _buffer_around(memory.buffers, block.global_addresses, global_lanes)
-        _check_range(block, warp, global_lanes, i.width, False, start, end)
+        global_lanes = locate(i.global_, lanes, warp, registers, code.patterns, block.global_addresses, False)
+        global_lanes = bytes_copied(i, global_lanes, registers, code.operands, block.results)
+        check_global(i, block, warp, global_lanes, memory.buffers)
         _log(block, warp, memory.log, global_lanes, False)
-    if block.fault.kind != Fault.NONE:
+    if block.fault.kind != Fault.NONE or not lanes:
         return
-    if i.op == Op.LOAD or i.op == Op.LDMATRIX:
-        check_reads(block, warp, shared, shared_lanes, i.width)
-    else:
-        agent = queue_agent(warp, Queue.CP_ASYNC.value) if i.op == Op.CP_ASYNC else warp.number
-        check_writes(block, warp, shared, shared_lanes, i.width, agent)
     space = shared.bytes if i.has_shared else memory.global_
     addresses = block.shared_addresses if i.has_shared else block.global_addresses
+    inside, changing, volatile = shared_lanes | global_lanes, ALL_LANES, i.flags & VOLATILE != 0
+    warp.meetings += whole_matrices
     if i.op == Op.LOAD:
-        _load(space, addresses, lanes, shared_lanes | global_lanes, i.width, registers, code.operands[i.dst : i.src])
+        _load(space, addresses, lanes, inside, i.width, registers, dst)
     elif i.op == Op.STORE:
-        _store(space, addresses, shared_lanes | global_lanes, i.width, registers, code.operands[i.src : i.end])
-    elif i.op == Op.STMATRIX:
-        _stmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, code.operands[i.src : i.end])
+        changing = _store(space, addresses, inside, i.width, registers, src)
+        if i.has_shared and block.checks_lanes and not volatile:
+            _check_collisions(block, warp, space, changing, i.width // len(src), registers[src[0]])
     elif i.op == Op.LDMATRIX:
-        _ldmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, code.operands[i.dst : i.src])
+        _ldmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, dst)
+    elif i.op == Op.STMATRIX:
+        _stmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, src)
+    elif i.op == Op.ATOMIC:
+        _atomic(i, space, addresses, inside, registers, dst, src)
     else:
         _copy(block, space, memory.global_, shared_lanes, global_lanes, i.width)
+    if shared_lanes and (len(dst) or i.op == Op.ATOMIC):
+        check_reads(block, warp, shared, shared_lanes, i64(i.width), volatile)
+    if shared_lanes and (not len(dst) or i.op == Op.ATOMIC):
+        agent = queue_agent(warp, Queue.CP_ASYNC.value) if i.op == Op.CP_ASYNC else warp.number
+        check_writes(block, warp, shared, shared_lanes, changing, i64(i.width), agent, volatile)
+    warp.meetings += whole_matrices
 
 
 @routine
-def _locate(
-    address: Record, lanes: int, warp: Record, registers: np.ndarray, patterns: np.ndarray, out: np.ndarray
-) -> int:
-    """Writes each lane's address to `out`, and returns those of `lanes` that are in bounds."""
-    start, rows_left, columns_left = corner(address, warp.uniforms)
-    inside = 0
-    for lane in range(WARP_SIZE):
-        thread = warp.number * WARP_SIZE + lane
-        row, column = patterns[address.pattern, 0, thread], patterns[address.pattern, 1, thread]
-        out[lane] = start + row * address.pitch + column * address.unit
-        inside |= i64((row < rows_left) & (column < columns_left)) << lane
-    if address.lanes >= 0:
-        for lane in range(WARP_SIZE):
-            out[lane] += registers[address.lanes, lane]
-    return lanes & inside
-
-
-@inline
-def _buffer_around(buffers: np.ndarray, addresses: np.ndarray, lanes: int) -> tuple[int, int]:
-    """The buffer that the first lane points into. One access stays within one buffer."""
-    for lane in range(WARP_SIZE):
-        if has_lane(lanes, lane):
-            for buffer in range(len(buffers)):
-                if buffers[buffer, 0] <= addresses[lane] < buffers[buffer, 1]:
-                    return buffers[buffer, 0], buffers[buffer, 1]
-            break
-    return 0, 0
-
-
-@routine
-def _check_range(block: Record, warp: Record, lanes: int, width: int, shared: bool, start: int, end: int) -> None:
-    addresses = block.shared_addresses if shared else block.global_addresses
-    for lane in range(WARP_SIZE):
-        if has_lane(lanes, lane):
-            if not start <= addresses[lane] <= end - width:
-                raise_fault(block, warp, Fault.OUT_OF_RANGE, lane, addresses[lane], shared)
-            elif addresses[lane] & (width - 1):
-                raise_fault(block, warp, Fault.MISALIGNED, lane, addresses[lane], shared)
-
-
-@inline
 def _log(block: Record, warp: Record, log: np.ndarray, lanes: int, shared: bool) -> None:
     if block.logged < len(log):
         entry = log[block.logged]
@@ -106,7 +80,7 @@ def _log(block: Record, warp: Record, log: np.ndarray, lanes: int, shared: bool)
         block.logged += 1
 
 
-@inline
+@routine
 def _load(
     space: np.ndarray,
     addresses: np.ndarray,
@@ -118,25 +92,69 @@ def _load(
 ) -> None:
     size = width // len(dst)
     for part in range(len(dst)):
+        register = registers[dst[part]]
         for lane in range(WARP_SIZE):
             if has_lane(inside, lane):
-                registers[dst[part], lane] = _read(space, addresses[lane] + part * size, size)
+                register[lane] = _read(space, addresses[lane] + part * size, size)
             elif has_lane(lanes, lane):
-                registers[dst[part], lane] = 0
+                register[lane] = 0
 
 
-@inline
+@routine
 def _store(
     space: np.ndarray, addresses: np.ndarray, lanes: int, width: int, registers: np.ndarray, src: np.ndarray
-) -> None:
-    size = width // len(src)
+) -> int:
+    """Returns the lanes that changed what was there."""
+    size, changing = width // len(src), 0
     for part in range(len(src)):
+        register = registers[src[part]]
         for lane in range(WARP_SIZE):
             if has_lane(lanes, lane):
-                _write(space, addresses[lane] + part * size, size, registers[src[part], lane])
+                address = addresses[lane] + part * size
+                changing |= i64(_read(space, address, size) != low_bits(register[lane], 8 * size)) << lane
+                _write(space, address, size, register[lane])
+    return changing
+
+
+@routine
+def _check_collisions(block: Record, warp: Record, space: np.ndarray, lanes: int, size: int, values: np.ndarray) -> None:
+    """Finds a lane whose store another lane of the same instruction overwrote."""
+    while lanes:
+        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        if _read(space, block.shared_addresses[lane], size) != low_bits(values[lane], 8 * size):
+            raise_fault(block, warp, Fault.LANES_COLLIDE, lane, block.shared_addresses[lane], True)
+
+
+@routine
+def _atomic(
+    i: Record, space: np.ndarray, addresses: np.ndarray, lanes: int, registers: np.ndarray, dst: np.ndarray, src: np.ndarray
+) -> None:
+    parts = 1 if i.mode == Reduction.CAS else len(src)
+    size = i.width // parts
+    while lanes:
+        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        for part in range(parts):
+            old = _read(space, addresses[lane] + part * size, size)
+            new = _combine(i, size, old, registers[src[part], lane], registers[src[len(src) - 1], lane])
+            _write(space, addresses[lane] + part * size, size, new)
+            if len(dst):
+                registers[dst[part], lane] = old
 
 
 @inline
+def _combine(i: Record, size: int, old: int, b: int, c: int) -> int:
+    """L2 adds f32 with subnormals flushed."""
+    kind, mode, result = i64(i.type), i64(i.mode), 0
+    if not is_float(kind):
+        return reduce_integers(mode, kind, old, b, c)
+    op = Op.ADD.value if mode == Reduction.ADD else Op.MIN.value if mode == Reduction.MIN else Op.MAX.value
+    flags = FLUSH if kind == Type.F32 and i.has_global else 0
+    for shift in range(0, 8 * size, BITS[kind]):
+        result |= float_operation(op, kind, i64(0), flags, i64(0), old >> shift, b >> shift, c) << shift
+    return result
+
+
+@routine
 def _ldmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: np.ndarray, dst: np.ndarray) -> None:
     """Lane 8j + r gives row r of matrix j. Lane 4g + t gets (g, 2t) and (g, 2t + 1), or their transposes."""
     for matrix in range(len(dst)):
@@ -144,12 +162,12 @@ def _ldmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
             g, t = lane >> 2, lane & 3
             if transpose:
                 low, high = rows[8 * matrix + 2 * t] + 2 * g, rows[8 * matrix + 2 * t + 1] + 2 * g
-                registers[dst[matrix], lane] = _read(space, low, 2) | _read(space, high, 2) << 16
+                registers[dst[matrix], lane] = read_unsigned(space, low, np.uint16) | read_unsigned(space, high, np.uint16) << 16
             else:
-                registers[dst[matrix], lane] = _read(space, rows[8 * matrix + g] + 4 * t, 4)
+                registers[dst[matrix], lane] = read_unsigned(space, rows[8 * matrix + g] + 4 * t, np.uint32)
 
 
-@inline
+@routine
 def _stmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: np.ndarray, src: np.ndarray) -> None:
     """The inverse of ldmatrix."""
     for matrix in range(len(src)):
@@ -160,14 +178,18 @@ def _stmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
                 write_unsigned(space, address, np.uint16(registers[src[matrix], lane] >> 16 * half))
 
 
-@inline
+@routine
 def _copy(block: Record, shared: np.ndarray, global_: np.ndarray, lanes: int, inside: int, width: int) -> None:
     """The data moves at once. The hazard checks make sure that nobody can tell."""
     for lane in range(WARP_SIZE):
         if has_lane(lanes, lane):
+            to, source = block.shared_addresses[lane], block.global_addresses[lane]
+            size = block.results[lane] if has_lane(inside, lane) else 0
             for offset in range(0, width, 4):
-                word = _read(global_, block.global_addresses[lane] + offset, 4) if has_lane(inside, lane) else 0
-                _write(shared, block.shared_addresses[lane] + offset, 4, word)
+                word = read_unsigned(global_, source + offset, np.uint32) if offset + 4 <= size else 0
+                write_unsigned(shared, to + offset, np.uint32(word))
+            for offset in range(size & ~3, size):
+                shared[to + offset] = global_[source + offset]
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.summation import SUMMATION, WORKSPACE
-from warpsim.jit import Record, inline, record
+from warpsim.jit import Record, inline, record, routine
 from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import MAX_MBARRIERS
 from warpsim.program.uniform import MAX_UNIFORMS
@@ -19,6 +19,8 @@ AGENTS = FIRST_MBARRIER_AGENT + MAX_MBARRIERS
 """Whatever touches shared memory in its own time: each warp, each of its queues, and the copies on each mbarrier."""
 MAX_FRAGMENT = 32 * 256
 NO_PC = 1 << 30
+ALL_LANES = (1 << WARP_SIZE) - 1
+REMEMBERED_PATTERNS = 512
 
 
 class Status(IntEnum):
@@ -43,6 +45,11 @@ class Fault(IntEnum):
     TOO_MANY_MBARRIERS = 11
     EXTRA_ARRIVAL = 12
     BAD_OPERAND = 13
+    LANE_RACES_LANE = 14
+    LANES_COLLIDE = 15
+    BARRIER_SKIPPED = 16
+    TRAP = 17
+    TAPE_FULL = 18
 
 
 WARP = record(
@@ -53,6 +60,12 @@ WARP = record(
     parked=(np.int64, WARP_SIZE),  # where each of the others waits
     rejoin=np.int64,  # the lowest such place
     barrier=np.int64,
+    last_access=np.int64,  # the pc of its last memory instruction since a barrier
+    meetings=np.int64,  # how often its lanes have synchronised with one another
+    record=np.int64,  # on its tape: where the open record starts
+    cursor=np.int64,  # where that ends
+    branches=np.bool_,  # whether its last word is a branch's
+    patterns=np.int64,  # and where its lane patterns start, which grow downward
     committed=(np.int64, len(Queue)),
     clock=(np.int64, AGENTS),  # the latest epoch of each agent that is known to be over
     uniforms=(np.int64, MAX_UNIFORMS),
@@ -60,6 +73,7 @@ WARP = record(
 FAULT = record(
     kind=np.int64, warp=np.int64, lane=np.int64, pc=np.int64, address=np.int64, shared=np.bool_, other_agent=np.int64
 )
+PATTERN = record(lanes=np.int64, kind=np.int64, owner=np.int64, word=np.int64, offsets=(np.int64, WARP_SIZE))
 BLOCK = record(
     number=np.int64,
     cluster=np.int64,
@@ -72,10 +86,18 @@ BLOCK = record(
     started=np.bool_,
     first_epoch=np.int64,  # anything older was done by an earlier block
     cell_shift=np.int64,  # hazards are tracked in cells of this many bytes, as a power of two
+    checks_lanes=np.bool_,  # whether lanes of one warp can race
     instructions=np.int64,
+    earlier_instructions=np.int64,  # those of the blocks before it
+    tape_start=np.int64,
+    tape_words=np.int64,  # for each warp
     logged=np.int64,
     fault=FAULT,
     arrived=(np.int64, BARRIERS),
+    expected=(np.int64, BARRIERS),
+    gathered=(np.int64, (BARRIERS, AGENTS)),  # what those who arrived knew
+    last_reads=(np.int64, FIRST_MBARRIER_AGENT),  # the latest epoch in each row of SharedMemory.reads
+    patterns=(PATTERN, REMEMBERED_PATTERNS),
     warps=(WARP, MAX_WARPS),
     # Scratch space for the instruction at hand.
     shared_addresses=(np.int64, WARP_SIZE),
@@ -101,7 +123,9 @@ ATOM = record(
     rule=SUMMATION,
     fragments=(FRAGMENT, 4),  # of A, B, C and D
 )
-WRITE = record(epoch=np.int32, agent=np.int32)
+WRITE = record(epoch=np.int32, meeting=np.uint16, agent=np.uint8, lane=np.int8)
+VOLATILE_LANE = -1
+"""Stands for the lane of a write that other volatile accesses may race with."""
 LOG_ENTRY = record(
     block=np.int64, warp=np.int64, pc=np.int64, shared=np.bool_, lanes=np.int64, addresses=(np.int64, WARP_SIZE)
 )
@@ -125,6 +149,7 @@ class Memory(NamedTuple):
     locks: np.ndarray
     """[place] -> (lock, value): a hash table."""
     log: np.ndarray
+    tape: np.ndarray
 
 
 class SharedMemory(NamedTuple):
@@ -140,7 +165,13 @@ def has_lane(mask: int, lane: int) -> bool:
     return (mask >> lane) & 1 != 0
 
 
-@inline
+@routine
+def write_lanes(register: np.ndarray, lanes: int, values: np.ndarray) -> None:
+    for lane in range(WARP_SIZE):
+        register[lane] ^= (register[lane] ^ values[lane]) & -(lanes >> lane & 1)
+
+
+@routine
 def raise_fault(block: Record, warp: Record, kind: Fault, lane: int, address: int, shared: bool) -> None:
     """Notes the first fault. The executor stops after this instruction."""
     fault = block.fault

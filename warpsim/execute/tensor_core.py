@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from warpsim.execute.state import ATOM
+from warpsim.execute.state import ATOM, write_lanes
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
 from warpsim.isa.intrinsics import as_matrix
-from warpsim.isa.scalar import BITS, decode, encode
-from warpsim.isa.summation import accumulate
+from warpsim.isa.scalar import BITS, SIGNED, decode, encode
+from warpsim.isa.summation import Method, accumulate
 from warpsim.jit import Record, inline, routine
 
 A, B, C, D = range(4)
@@ -41,9 +41,14 @@ def _places(atom: Atom, operand: OperandName) -> np.ndarray:
 
 
 @routine
-def run_mma(i: Record, atom: Record, block: Record, registers: np.ndarray, operands: np.ndarray) -> None:
+def run_mma(i: Record, lanes: int, atom: Record, block: Record, registers: np.ndarray, operands: np.ndarray) -> None:
     m, n, k, fragments = atom.m, atom.n, atom.k, atom.fragments
     first_b = i.src + fragments[A].registers
+    if atom.copies == WARP_SIZE and atom.rule.method == Method.WRAPPING:
+        a, b, c = registers[operands[i.src]], registers[operands[first_b]], registers[operands[first_b + 1]]
+        _dot_products(atom, a, b, c, block.results)
+        write_lanes(registers[operands[i.dst]], lanes, block.results)
+        return
     gather(registers, operands[i.src :], fragments[A], block.a)
     gather(registers, operands[first_b:], fragments[B], block.b)
     gather(registers, operands[first_b + fragments[B].registers :], fragments[C], block.c)
@@ -51,6 +56,21 @@ def run_mma(i: Record, atom: Record, block: Record, registers: np.ndarray, opera
         a, b = as_matrix(block.a[copy * m * k :], m, k), as_matrix(block.b[copy * k * n :], k, n)
         accumulate(atom.rule, a, b, as_matrix(block.c[copy * m * n :], m, n), block.workspace)
     scatter(registers, operands[i.dst :], fragments[D], block.c)
+
+
+@inline
+def _dot_products(atom: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> None:
+    """dp4a and dp2a, in which each lane is on its own."""
+    left, right = atom.fragments[A], atom.fragments[B]
+    for lane in range(WARP_SIZE):
+        out[lane] = c[lane]
+    for k in range(atom.k):
+        a_shift, b_shift = k * BITS[left.type], (right.first_slot + k) * BITS[right.type]
+        a_mask, b_mask = (1 << BITS[left.type]) - 1, (1 << BITS[right.type]) - 1
+        a_sign, b_sign = SIGNED[left.type] * (a_mask + 1 >> 1), SIGNED[right.type] * (b_mask + 1 >> 1)
+        for lane in range(WARP_SIZE):
+            x, y = (a[lane] >> a_shift & a_mask ^ a_sign) - a_sign, (b[lane] >> b_shift & b_mask ^ b_sign) - b_sign
+            out[lane] = out[lane] + x * y & 0xFFFFFFFF
 
 
 @routine

@@ -35,9 +35,9 @@ class Pattern(NamedTuple):
 class Address(NamedTuple):
     """A memory operand. With r = row + pattern.rows[t] and c = column + pattern.columns[t], thread t points at
 
-        base + offset + r * pitch + c * unit + (its value of `lanes`)
+        base + offset + r * pitch + c * unit
 
-    and is in bounds if r < row_limit and c < column_limit.
+    and is in bounds if r < row_limit and c < column_limit. With a register in `lanes`, it points at that plus `offset`.
     """
 
     base: Uniform = Uniform(ZERO)
@@ -67,6 +67,10 @@ class Origin(NamedTuple):
     text: str
     source: str = ""
     """The file and line that it was compiled from, if the PTX says."""
+
+    @property
+    def place(self) -> str:
+        return f"PTX line {self.line}" + f" ({self.source})" * bool(self.source)
 
 
 @dataclass(eq=False)

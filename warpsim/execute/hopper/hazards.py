@@ -23,6 +23,7 @@ def check_async_read(cluster: Cluster, block: Record, warp: Record, queue: int, 
         raise_fault(block, warp, Fault.OUT_OF_RANGE, 0, address, True)
         return False
     agent = queue_agent(warp, queue)
+    block.last_reads[reader_row(block, agent)] = epoch_of(warp, agent)
     for cell in range(address >> block.cell_shift, (address + GRANULE) >> block.cell_shift):
         write = cluster.shared.writes[block.rank, cell]
         cluster.shared.reads[block.rank, reader_row(block, agent), cell] = epoch_of(warp, agent)

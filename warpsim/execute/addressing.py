@@ -1,0 +1,96 @@
+"""Where each lane points, and whether it may."""
+
+import numpy as np
+
+from warpsim.execute.integers import LOW_WORD
+from warpsim.execute.state import Fault, has_lane, raise_fault
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.intrinsics import trailing_zeros
+from warpsim.jit import Record, i64, inline, routine
+from warpsim.program.opcodes import Flag
+from warpsim.program.uniform import corner
+
+LOCAL = Flag.LOCAL.value
+
+
+@routine
+def locate(
+    address: Record, lanes: int, warp: Record, registers: np.ndarray, patterns: np.ndarray, out: np.ndarray, shared: bool
+) -> int:
+    """Writes each lane's address to `out`, and returns those of `lanes` that are in bounds."""
+    if address.lanes >= 0:
+        from_register(address, registers, out, shared)
+        return lanes
+    start, rows_left, columns_left = corner(address, warp.uniforms)
+    inside = 0
+    for lane in range(WARP_SIZE):
+        thread = warp.number * WARP_SIZE + lane
+        row, column = patterns[address.pattern, 0, thread], patterns[address.pattern, 1, thread]
+        out[lane] = start + row * address.pitch + column * address.unit
+        inside |= i64((row < rows_left) & (column < columns_left)) << lane
+    return lanes & inside
+
+
+@inline
+def from_register(address: Record, registers: np.ndarray, out: np.ndarray, shared: bool) -> None:
+    """A shared address has 32 bits."""
+    pointers, offset, kept = registers[address.lanes], address.offset, LOW_WORD if shared else -1
+    for lane in range(WARP_SIZE):
+        out[lane] = pointers[lane] + offset & kept
+
+
+@routine
+def bytes_copied(i: Record, lanes: int, registers: np.ndarray, operands: np.ndarray, sizes: np.ndarray) -> int:
+    """Writes to `sizes` how many bytes each lane of a global access touches. Returns the lanes that touch any."""
+    width = i64(i.width)
+    if not (i.has_shared and i.end > i.src):
+        for lane in range(WARP_SIZE):
+            sizes[lane] = width
+        return lanes
+    given, reading = registers[operands[i.src]], 0
+    for lane in range(WARP_SIZE):
+        sizes[lane] = min(given[lane] & LOW_WORD, width)
+        reading |= i64(sizes[lane] > 0) << lane
+    return lanes & reading
+
+
+@routine
+def check_shared(block: Record, warp: Record, lanes: int, width: int, size: int) -> None:
+    strays = 0
+    for lane in range(WARP_SIZE):
+        address = block.shared_addresses[lane]
+        strays |= i64((address < 0) | (address > size - width) | (address & width - 1 != 0)) << lane
+    if strays & lanes:
+        lane = trailing_zeros(strays & lanes)
+        address = block.shared_addresses[lane]
+        raise_fault(block, warp, Fault.MISALIGNED if 0 <= address <= size - width else Fault.OUT_OF_RANGE, lane, address, True)
+
+
+@routine
+def check_global(i: Record, block: Record, warp: Record, lanes: int, buffers: np.ndarray) -> None:
+    """`block.results` has each lane's bytes. A local access stays in its thread's frame, which has `count` bytes."""
+    frame, width = i.count if i.flags & LOCAL else 0, i64(i.width)
+    while lanes:
+        first = trailing_zeros(lanes)
+        start, end = _buffer_around(buffers, block.global_addresses[first])
+        if frame:
+            start += (block.rank * block.threads + warp.number * WARP_SIZE) * frame
+            end = min(end, start + frame) if start + first * frame + frame <= end else start
+        inside = aligned = 0
+        for lane in range(WARP_SIZE):
+            address = block.global_addresses[lane] - lane * frame
+            inside |= i64((start <= address) & (address <= end - block.results[lane])) << lane
+            aligned |= i64(address & width - 1 == 0) << lane
+        if not has_lane(inside & aligned, first):
+            kind = Fault.MISALIGNED if has_lane(inside, first) else Fault.OUT_OF_RANGE
+            raise_fault(block, warp, kind, first, block.global_addresses[first], False)
+            return
+        lanes &= ~(1 << first if frame else inside & aligned)
+
+
+@inline
+def _buffer_around(buffers: np.ndarray, address: int) -> tuple[int, int]:
+    for buffer in range(len(buffers)):
+        if buffers[buffer, 0] <= address < buffers[buffer, 1]:
+            return buffers[buffer, 0], buffers[buffer, 1]
+    return 0, 0

@@ -1,0 +1,147 @@
+"""Writes each warp's tape. program/tape.py has the format.
+
+A record holds the words of one stretch of straight-line code, in the order in which that is timed. Recent lane patterns
+are remembered, so that most accesses cost one word and no analysis.
+"""
+
+import numpy as np
+
+from warpsim.execute.addressing import LOCAL, bytes_copied, check_global, check_shared, from_register
+from warpsim.execute.state import REMEMBERED_PATTERNS, Fault, Memory, has_lane, raise_fault
+from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.intrinsics import trailing_zeros
+from warpsim.jit import Record, i64, inline, routine
+from warpsim.program.banks import BANK_BYTES, count_wavefronts
+from warpsim.program.opcodes import Op
+from warpsim.program.tape import global_word, shared_word
+
+LONGEST_PATTERN = 1 + 2 * WARP_SIZE
+PAIRS = 1
+"""The `mode` of a load from shared memory, whose lanes may share a pass."""
+ANY_BLOCK = -1
+
+
+@inline
+def start_tape(block: Record, warp: Record) -> None:
+    warp.cursor = block.tape_start + warp.number * block.tape_words
+    warp.record, warp.patterns = -1, warp.cursor + block.tape_words
+
+
+@routine
+def run_tape(
+    i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, operands: np.ndarray, memory: Memory, shared_bytes: int
+) -> None:
+    tape, place = memory.tape, warp.record + i.index
+    if i.op == Op.TAPE_OPEN:
+        _open(i, block, warp, tape)
+    elif lanes and i.op == Op.TAPE_SCALARS:
+        _note_scalars(tape[place:], lanes, registers, operands[i.src : i.end])
+    elif lanes:
+        if i.has_global:
+            from_register(i.global_, registers, block.global_addresses, False)
+            reading = bytes_copied(i, lanes, registers, operands, block.results)
+            check_global(i, block, warp, reading, memory.buffers)
+            if reading and block.fault.kind == Fault.NONE:
+                tape[place] = _note_global(i, reading, block, warp, tape, memory.buffers[-1, 0])
+        if i.has_shared:
+            pointing = lanes & (1 << i.count) - 1
+            from_register(i.shared, registers, block.shared_addresses, True)
+            check_shared(block, warp, pointing, i64(i.width), shared_bytes)
+            tape[place + i.has_global] = _note_shared(i, pointing, block) if pointing else 0
+
+
+@inline
+def _open(i: Record, block: Record, warp: Record, tape: np.ndarray) -> None:
+    """With a `mode`, the record ends in a branch. That leads to the exit, pc `width`, unless another record follows."""
+    if warp.record >= 0 and warp.branches:
+        tape[warp.cursor - 1] = i.index
+    if warp.cursor + i.count * (1 + LONGEST_PATTERN) >= warp.patterns:
+        raise_fault(block, warp, Fault.TAPE_FULL, 0, 0, False)
+        return
+    warp.record, warp.cursor, warp.branches = warp.cursor, warp.cursor + i.count, i.mode != 0
+    for place in range(warp.record, warp.cursor):
+        tape[place] = 0
+    if warp.branches:
+        tape[warp.cursor - 1] = i.width
+
+
+@inline
+def _note_scalars(words: np.ndarray, lanes: int, registers: np.ndarray, src: np.ndarray) -> None:
+    for lane in range(WARP_SIZE):
+        words[0] += has_lane(lanes, lane)
+    for index in range(len(src)):
+        words[1 + index] = registers[src[index], trailing_zeros(lanes)]
+
+
+@routine
+def _remembered(block: Record, addresses: np.ndarray, lanes: int, start: int, kind: int, owner: int) -> tuple[Record, bool]:
+    """Makes the addresses relative to `start`. Returns their entry, and whether that already has their word."""
+    digest, differences = lanes + kind, 0
+    for lane in range(WARP_SIZE):
+        addresses[lane] = addresses[lane] - start & -(lanes >> lane & 1)
+        digest += addresses[lane] << (lane & 15)
+    entry = block.patterns[digest * 0x2545F4914F6CDD1D >> 40 & REMEMBERED_PATTERNS - 1]
+    for lane in range(WARP_SIZE):
+        differences |= entry.offsets[lane] ^ addresses[lane]
+        entry.offsets[lane] = addresses[lane]
+    found = differences == 0 and entry.lanes == lanes and entry.kind == kind and entry.owner == owner
+    entry.lanes, entry.kind, entry.owner = lanes, kind, owner
+    return entry, found
+
+
+@inline
+def _note_shared(i: Record, lanes: int, block: Record) -> int:
+    addresses = block.shared_addresses
+    start = addresses[trailing_zeros(lanes)] & -BANK_BYTES
+    entry, found = _remembered(block, addresses, lanes, start, 2 * i.width + i.mode, i64(ANY_BLOCK))
+    if not found:
+        passes, ideal = count_wavefronts(addresses, lanes, i64(i.width), i.mode == PAIRS)
+        entry.word = shared_word(passes, ideal)
+    return entry.word
+
+
+@inline
+def _note_global(i: Record, lanes: int, block: Record, warp: Record, tape: np.ndarray, local_memory: int) -> int:
+    """A pattern lies on the tape of the first warp that had it, and lasts as long as the block.
+
+    `local_memory` is the start of the last buffer, which holds the threads' frames if they have any.
+    """
+    addresses, width = block.global_addresses, i64(i.width)
+    if i.flags & LOCAL:
+        thread = block.rank * block.threads + warp.number * WARP_SIZE
+        _interleave(addresses, local_memory + thread * i.count, i.count, width)
+    start = addresses[trailing_zeros(lanes)]
+    entry, found = _remembered(block, addresses, lanes, start, width, block.earlier_instructions)
+    if not found:
+        warp.patterns = entry.word = _write_runs(tape, warp.patterns, addresses, lanes, width)
+    return global_word(start, entry.word)
+
+
+@inline
+def _interleave(addresses: np.ndarray, warps_start: int, frame: int, width: int) -> None:
+    """The hardware keeps the same word of each lane's frame side by side."""
+    size = max(width, BANK_BYTES)
+    for lane in range(WARP_SIZE):
+        offset = (addresses[lane] - lane * frame - warps_start) % frame
+        addresses[lane] = warps_start + offset // size * size * WARP_SIZE + lane * size
+
+
+@routine
+def _write_runs(tape: np.ndarray, end: int, offsets: np.ndarray, lanes: int, width: int) -> int:
+    """Sorts the offsets, joins neighbours, and returns where the pattern starts."""
+    count = 0
+    for lane in range(WARP_SIZE):
+        if has_lane(lanes, lane):
+            offset, place = offsets[lane], count
+            while place and offsets[place - 1] < offset:
+                offsets[place], place = offsets[place - 1], place - 1
+            offsets[place], count = offset, count + 1
+    place = end
+    for index in range(count):
+        if index and offsets[index] + width >= tape[place]:
+            tape[place], tape[place + 1] = offsets[index], tape[place + 1] + tape[place] - offsets[index]
+        else:
+            place -= 2
+            tape[place], tape[place + 1] = offsets[index], width
+    tape[place - 1] = (end - place) // 2
+    return place - 1

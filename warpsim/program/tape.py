@@ -1,0 +1,39 @@
+"""The tape: a warp's path and addresses as execution found them, for the engine to read in order.
+
+It stands in for the uniform registers of a built kernel. It is 64-bit words, and each instruction takes its own:
+
+| Instruction | Words |
+|---|---|
+| A branch | The pc that comes next |
+| An access to global memory | Its first address, and where on the tape its lane pattern lies |
+| An access to shared memory | Its wavefronts, and the fewest that it could take. Of a copy, this word comes second |
+| One of Hopper's, with scalars | How many lanes act, and then each scalar |
+
+An access with no lanes is 0. A lane pattern is a count, and then the offset and the bytes of that many runs.
+"""
+
+from warpsim.jit import inline
+
+PLACE_BITS = 28
+MAX_WORDS = 1 << PLACE_BITS
+WAVEFRONT_BITS = 16
+
+
+@inline
+def global_word(address: int, pattern: int) -> int:
+    return address << PLACE_BITS | pattern
+
+
+@inline
+def split_global(word: int) -> tuple[int, int]:
+    return word >> PLACE_BITS, word & MAX_WORDS - 1
+
+
+@inline
+def shared_word(wavefronts: int, ideal: int) -> int:
+    return ideal << WAVEFRONT_BITS | wavefronts
+
+
+@inline
+def split_shared(word: int) -> tuple[int, int]:
+    return word & (1 << WAVEFRONT_BITS) - 1, word >> WAVEFRONT_BITS

@@ -1,0 +1,148 @@
+"""A launch's arguments: the bytes of the kernel's parameters, and the arrays that they point at."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from warpsim.errors import LaunchError
+from warpsim.isa.formats import FORMATS
+from warpsim.layout.gemm import round_up
+from warpsim.program import tensor_map
+from warpsim.program.builder import Builder
+from warpsim.ptx.lowering.symbols import alignment_of, kind_of, size_of
+from warpsim.ptx.syntax import Function, Variable
+
+MAX_ARRAY_BYTES = 1 << 33
+MAX_PARAMETER_BYTES = 1 << 15
+POINTER_BYTES, TENSOR_MAP_BYTES = 8, 128
+
+
+@dataclass(frozen=True, eq=False)
+class TensorMap:
+    """A tiled tensor map of an array, to pass to a kernel by value or by pointer.
+
+    `box` is in the order of the array's axes, so its last side is the contiguous one. `swizzle` is 0, or the bytes in
+    a row of the box: 32, 64 or 128.
+    """
+
+    array: np.ndarray
+    box: Sequence[int]
+    swizzle: int = 0
+
+
+class Resident(NamedTuple):
+    """An array's place in global memory. It keeps its strides there."""
+
+    number: int
+    array: np.ndarray
+    address: int
+
+    def within(self, memory: np.ndarray) -> np.ndarray:
+        return np.ndarray(self.array.shape, f"V{self.array.itemsize}", memory.data, self.address, self.array.strides)
+
+    @property
+    def items(self) -> np.ndarray:
+        """The caller's array, with no meaning to its bits."""
+        return self.array.view(f"V{self.array.itemsize}")
+
+
+class Arguments:
+    def __init__(self, function: Function, args: Sequence[Any], builder: Builder) -> None:
+        if len(args) != len(function.parameters):
+            types = ", ".join(map(_type_name, function.parameters))
+            raise LaunchError(f"{function.name} takes {len(function.parameters)} arguments ({types}), and got {len(args)}")
+        self.builder, self.offsets, end = builder, [], 0
+        for variable in function.parameters:
+            self.offsets.append(round_up(end, alignment_of(variable)))
+            end = self.offsets[-1] + size_of(variable)
+        if end > MAX_PARAMETER_BYTES:
+            raise LaunchError(f"{function.name} has {end} bytes of parameters, and the limit is {MAX_PARAMETER_BYTES}")
+        self.address = builder.buffer("the parameters", end).address
+        self.residents = _place_arrays([arg.array if isinstance(arg, TensorMap) else arg for arg in args], builder)
+        self.tensor_maps: dict[int, tensor_map.TensorMap] = {}
+        parameters = bytearray(end)
+        for number, (variable, offset, arg) in enumerate(zip(function.parameters, self.offsets, args, strict=True)):
+            encoded = self._encode(number, variable, arg)
+            if encoded is None or len(encoded) != size_of(variable):
+                what = "an array" if isinstance(arg, np.ndarray) else f"{arg!r:.60}"
+                raise LaunchError(f"argument {number} of {function.name} is a {_type_name(variable)}, and can't be {what}")
+            parameters[offset : offset + len(encoded)] = encoded
+        self.parameters = bytes(parameters)
+
+    def _encode(self, number: int, variable: Variable, arg: Any) -> bytes | None:
+        if number not in self.residents:
+            return _scalar_bytes(variable, arg)
+        address = self.residents[number].address
+        if isinstance(arg, TensorMap):
+            by_value = size_of(variable) == TENSOR_MAP_BYTES
+            name = f"argument {number}'s tensor map"
+            handle = self.address + self.offsets[number] if by_value else self.builder.buffer(name, TENSOR_MAP_BYTES).address
+            self.tensor_maps[handle] = _described(arg, address)
+            return bytes(TENSOR_MAP_BYTES) if by_value else handle.to_bytes(POINTER_BYTES, "little")
+        return None if kind_of(variable).is_float else address.to_bytes(POINTER_BYTES, "little")
+
+    def copy_in(self, memory: np.ndarray) -> None:
+        memory[self.address :][: len(self.parameters)] = np.frombuffer(self.parameters, np.uint8)
+        for resident in self.residents.values():
+            resident.within(memory)[...] = resident.items
+
+    def copy_out(self, memory: np.ndarray) -> None:
+        for resident in self.residents.values():
+            if not resident.array.flags.writeable and resident.within(memory).tobytes() != resident.items.tobytes():
+                raise LaunchError(f"the kernel writes to argument {resident.number}, which is a read-only array")
+        for resident in self.residents.values():
+            if resident.array.flags.writeable:
+                resident.items[...] = resident.within(memory)
+
+
+def _type_name(variable: Variable) -> str:
+    stated = next((word for word in variable.qualifiers if word[0] in "bsuf" and word[1:2] != "h"), "")
+    return f"struct of {size_of(variable)} bytes" if variable.dimensions else f".{stated}"
+
+
+def _place_arrays(args: list[Any], builder: Builder) -> dict[int, Resident]:
+    """Arrays that share memory share a buffer."""
+    bounds = {n: byte_bounds(arg) for n, arg in enumerate(args) if isinstance(arg, np.ndarray) and not arg.dtype.hasobject}
+    groups: list[list[int]] = []
+    for number in sorted(bounds, key=bounds.__getitem__):
+        if groups and bounds[number][0] < max(bounds[other][1] for other in groups[-1]):
+            groups[-1].append(number)
+        else:
+            groups.append([number])
+    residents = {}
+    for group in sorted(groups, key=min):
+        start, end = bounds[group[0]][0], max(bounds[number][1] for number in group)
+        buffer = builder.buffer(f"argument {min(group)}", end - start)
+        if buffer.address + buffer.bytes > MAX_ARRAY_BYTES:
+            raise LaunchError(f"the arrays take more than the limit of {MAX_ARRAY_BYTES} bytes")
+        residents |= {n: Resident(n, args[n], buffer.address + args[n].ctypes.data - start) for n in group}
+    return residents
+
+
+def _scalar_bytes(variable: Variable, arg: Any) -> bytes | None:
+    """A number takes the parameter's type if it fits. A struct, a half or an untyped parameter takes bits as they are."""
+    kind, size = kind_of(variable), size_of(variable)
+    untyped = f"b{kind.bits}" in variable.qualifiers
+    if isinstance(arg, bytes) or (isinstance(arg, np.generic) and arg.nbytes == size and (untyped or size <= 2)):
+        return arg if isinstance(arg, bytes) else arg.tobytes()
+    if arg is None and size == POINTER_BYTES:
+        return bytes(size)
+    whole = isinstance(arg, int | np.integer | np.bool_)
+    if variable.dimensions or not (whole or isinstance(arg, float | np.floating)) or (whole and abs(int(arg)) >> 64):
+        return None
+    if size >= 4 and (kind.is_float or (untyped and not whole)):
+        return kind.encode(float(arg)).to_bytes(size, "little")
+    fits = whole and -(1 << 8 * size - 1) <= int(arg) < 1 << 8 * size
+    return (int(arg) % (1 << 8 * size)).to_bytes(size, "little") if fits else None
+
+
+def _described(arg: TensorMap, address: int) -> tensor_map.TensorMap:
+    array = arg.array
+    element = next((f for f in FORMATS.values() if f.bytes == array.itemsize), None)
+    if element is None or array.strides[-1:] != (array.itemsize,):
+        raise LaunchError("a tensor map needs an array of numbers whose last axis is contiguous")
+    box = tuple(int(side) for side in reversed(arg.box))
+    return tensor_map.TensorMap(element, address, array.shape[::-1], array.strides[-2::-1], box, arg.swizzle)
