@@ -4,6 +4,7 @@ import numpy as np
 
 from warpsim.execute.integers import LOW_WORD
 from warpsim.execute.state import Fault, has_lane, raise_fault
+from warpsim.execute.vectors import Vector, lanes_less, load, minimum, store
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
@@ -34,9 +35,7 @@ def locate(
 @inline
 def from_register(address: Record, registers: np.ndarray, out: np.ndarray, shared: bool) -> None:
     """A shared address has 32 bits."""
-    pointers, offset, kept = registers[address.lanes], address.offset, LOW_WORD if shared else -1
-    for lane in range(WARP_SIZE):
-        out[lane] = pointers[lane] + offset & kept
+    store(out, load(registers[address.lanes]) + address.offset & (LOW_WORD if shared else -1))
 
 
 @routine
@@ -44,22 +43,15 @@ def bytes_copied(i: Record, lanes: int, registers: np.ndarray, operands: np.ndar
     """Writes to `sizes` how many bytes each lane of a global access touches. Returns the lanes that touch any."""
     width = i64(i.width)
     if not (i.has_shared and i.end > i.src):
-        for lane in range(WARP_SIZE):
-            sizes[lane] = width
+        store(sizes, load(sizes) & 0 | width)
         return lanes
-    given, reading = registers[operands[i.src]], 0
-    for lane in range(WARP_SIZE):
-        sizes[lane] = min(given[lane] & LOW_WORD, width)
-        reading |= i64(sizes[lane] > 0) << lane
-    return lanes & reading
+    store(sizes, minimum(load(registers[operands[i.src]]) & LOW_WORD, width))
+    return lanes & ~lanes_less(load(sizes), 1)
 
 
 @routine
 def check_shared(block: Record, warp: Record, lanes: int, width: int, size: int) -> None:
-    strays = 0
-    for lane in range(WARP_SIZE):
-        address = block.shared_addresses[lane]
-        strays |= i64((address < 0) | (address > size - width) | (address & width - 1 != 0)) << lane
+    strays = _strays(load(block.shared_addresses), i64(0), size - width, width)
     if strays & lanes:
         lane = trailing_zeros(strays & lanes)
         address = block.shared_addresses[lane]
@@ -68,24 +60,30 @@ def check_shared(block: Record, warp: Record, lanes: int, width: int, size: int)
 
 @routine
 def check_global(i: Record, block: Record, warp: Record, lanes: int, buffers: np.ndarray) -> None:
-    """`block.results` has each lane's bytes. A local access stays in its thread's frame, which has `count` bytes."""
+    """`block.results` has each lane's bytes. 
+
+    A local access stays in its thread's frame, which has `count` bytes and lies in the last buffer.
+    """
     frame, width = i.count if i.flags & LOCAL else 0, i64(i.width)
     while lanes:
         first = trailing_zeros(lanes)
-        start, end = _buffer_around(buffers, block.global_addresses[first])
+        address, own_frame = block.global_addresses[first], block.rank * block.threads + warp.number * WARP_SIZE + first
+        start, end = _buffer_around(buffers, address)
         if frame:
-            start += (block.rank * block.threads + warp.number * WARP_SIZE) * frame
-            end = min(end, start + frame) if start + first * frame + frame <= end else start
-        inside = aligned = 0
-        for lane in range(WARP_SIZE):
-            address = block.global_addresses[lane] - lane * frame
-            inside |= i64((start <= address) & (address <= end - block.results[lane])) << lane
-            aligned |= i64(address & width - 1 == 0) << lane
-        if not has_lane(inside & aligned, first):
-            kind = Fault.MISALIGNED if has_lane(inside, first) else Fault.OUT_OF_RANGE
-            raise_fault(block, warp, kind, first, block.global_addresses[first], False)
+            start = buffers[-1, 0] + own_frame * frame
+            end = start + frame
+        strays = _strays(load(block.global_addresses), start, load(block.results) * -1 + end, width)
+        if has_lane(strays, first):
+            inside = start <= address <= end - block.results[first]
+            raise_fault(block, warp, Fault.MISALIGNED if inside else Fault.OUT_OF_RANGE, first, address, False)
             return
-        lanes &= ~(1 << first if frame else inside & aligned)
+        lanes &= ~(1 << first) if frame else strays
+
+
+@inline
+def _strays(addresses: Vector, lowest: int, highest: Vector, width: int) -> int:
+    """The lanes that are out of range or misaligned."""
+    return lanes_less(addresses, lowest) | ~lanes_less(addresses, highest + 1) | ~lanes_less(addresses & width - 1, 1)
 
 
 @inline

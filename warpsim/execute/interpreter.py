@@ -11,6 +11,7 @@ from warpsim.execute.memory import run_memory
 from warpsim.execute.state import BARRIERS, NO_PC, Code, Fault, Memory, SharedMemory, Status, raise_fault
 from warpsim.execute.tape import run_tape, start_tape
 from warpsim.execute.tensor_core import run_mma
+from warpsim.execute.vectors import lanes_less, load
 from warpsim.execute.warp import run_across_lanes
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline
@@ -98,7 +99,7 @@ def _run_warp(
         i = code.instructions[warp.pc]
         lanes, group = _guarded_lanes(i, warp, registers), i.op >> GROUP_SHIFT
         if group == Group.ARITHMETIC:
-            run_arithmetic(i, lanes, registers, code.operands, block.results)
+            run_arithmetic(i, lanes, registers, code.operands, block.results[:])
         elif group == Group.UNIFORM:
             run_uniform(i, warp.uniforms)
         elif group == Group.TAPE:
@@ -121,7 +122,5 @@ def _run_warp(
 def _guarded_lanes(i: Record, warp: Record, registers: np.ndarray) -> int:
     if i.guard < 0:
         return warp.active
-    passing = 0
-    for lane in range(WARP_SIZE):
-        passing |= (registers[i.guard, lane] & 1) << lane
+    passing = lanes_less(load(registers[i.guard]) << 63, 0)
     return warp.active & (~passing if i.flags & NEGATE_GUARD else passing)

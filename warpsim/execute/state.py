@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpsim.execute.vectors import load, store, where_lanes
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.summation import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
@@ -167,8 +168,10 @@ def has_lane(mask: int, lane: int) -> bool:
 
 @routine
 def write_lanes(register: np.ndarray, lanes: int, values: np.ndarray) -> None:
-    for lane in range(WARP_SIZE):
-        register[lane] ^= (register[lane] ^ values[lane]) & -(lanes >> lane & 1)
+    if lanes == ALL_LANES:
+        store(register, load(values))
+    else:
+        store(register, where_lanes(lanes, load(values), load(register)))
 
 
 @routine

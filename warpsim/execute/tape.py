@@ -8,6 +8,7 @@ import numpy as np
 
 from warpsim.execute.addressing import LOCAL, bytes_copied, check_global, check_shared, from_register
 from warpsim.execute.state import REMEMBERED_PATTERNS, Fault, Memory, has_lane, raise_fault
+from warpsim.execute.vectors import lanes_less, load, store, total, where_lanes
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
@@ -74,26 +75,26 @@ def _note_scalars(words: np.ndarray, lanes: int, registers: np.ndarray, src: np.
 
 
 @routine
-def _remembered(block: Record, addresses: np.ndarray, lanes: int, start: int, kind: int, owner: int) -> tuple[Record, bool]:
+def _remembered(block: Record, addresses: np.ndarray, lanes: int, start: int, kind: int, owner: int) -> tuple[int, bool]:
     """Makes the addresses relative to `start`. Returns their entry, and whether that already has their word."""
-    digest, differences = lanes + kind, 0
-    for lane in range(WARP_SIZE):
-        addresses[lane] = addresses[lane] - start & -(lanes >> lane & 1)
-        digest += addresses[lane] << (lane & 15)
-    entry = block.patterns[digest * 0x2545F4914F6CDD1D >> 40 & REMEMBERED_PATTERNS - 1]
-    for lane in range(WARP_SIZE):
-        differences |= entry.offsets[lane] ^ addresses[lane]
-        entry.offsets[lane] = addresses[lane]
-    found = differences == 0 and entry.lanes == lanes and entry.kind == kind and entry.owner == owner
+    offsets = where_lanes(~lanes, 0, load(addresses) - start)
+    number = (total(offsets) + lanes + kind) * 0x2545F4914F6CDD1D >> 40 & REMEMBERED_PATTERNS - 1
+    entry = block.patterns[number]
+    differences = lanes_less(offsets, load(entry.offsets)) | lanes_less(load(entry.offsets), offsets)
+    if differences == 0 and entry.lanes == lanes and entry.kind == kind and entry.owner == owner:
+        return number, True
+    store(addresses, offsets)
+    store(entry.offsets, offsets)
     entry.lanes, entry.kind, entry.owner = lanes, kind, owner
-    return entry, found
+    return number, False
 
 
 @inline
 def _note_shared(i: Record, lanes: int, block: Record) -> int:
     addresses = block.shared_addresses
     start = addresses[trailing_zeros(lanes)] & -BANK_BYTES
-    entry, found = _remembered(block, addresses, lanes, start, 2 * i.width + i.mode, i64(ANY_BLOCK))
+    number, found = _remembered(block, addresses, lanes, start, 2 * i.width + i.mode, i64(ANY_BLOCK))
+    entry = block.patterns[number]
     if not found:
         passes, ideal = count_wavefronts(addresses, lanes, i64(i.width), i.mode == PAIRS)
         entry.word = shared_word(passes, ideal)
@@ -111,7 +112,8 @@ def _note_global(i: Record, lanes: int, block: Record, warp: Record, tape: np.nd
         thread = block.rank * block.threads + warp.number * WARP_SIZE
         _interleave(addresses, local_memory + thread * i.count, i.count, width)
     start = addresses[trailing_zeros(lanes)]
-    entry, found = _remembered(block, addresses, lanes, start, width, block.earlier_instructions)
+    number, found = _remembered(block, addresses, lanes, start, width, block.earlier_instructions)
+    entry = block.patterns[number]
     if not found:
         warp.patterns = entry.word = _write_runs(tape, warp.patterns, addresses, lanes, width)
     return global_word(start, entry.word)

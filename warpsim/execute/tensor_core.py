@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from warpsim.execute.integers import LOW_WORD
 from warpsim.execute.state import ATOM, write_lanes
+from warpsim.execute.vectors import astype, load, store
+from warpsim.execute.whole_warp import integer_element
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
 from warpsim.isa.intrinsics import as_matrix
-from warpsim.isa.scalar import BITS, SIGNED, decode, encode
+from warpsim.isa.scalar import BITS, decode, encode
 from warpsim.isa.summation import Method, accumulate
 from warpsim.jit import Record, inline, routine
 
@@ -62,15 +65,10 @@ def run_mma(i: Record, lanes: int, atom: Record, block: Record, registers: np.nd
 def _dot_products(atom: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> None:
     """dp4a and dp2a, in which each lane is on its own."""
     left, right = atom.fragments[A], atom.fragments[B]
-    for lane in range(WARP_SIZE):
-        out[lane] = c[lane]
+    total = astype(load(c), np.int32)
     for k in range(atom.k):
-        a_shift, b_shift = k * BITS[left.type], (right.first_slot + k) * BITS[right.type]
-        a_mask, b_mask = (1 << BITS[left.type]) - 1, (1 << BITS[right.type]) - 1
-        a_sign, b_sign = SIGNED[left.type] * (a_mask + 1 >> 1), SIGNED[right.type] * (b_mask + 1 >> 1)
-        for lane in range(WARP_SIZE):
-            x, y = (a[lane] >> a_shift & a_mask ^ a_sign) - a_sign, (b[lane] >> b_shift & b_mask ^ b_sign) - b_sign
-            out[lane] = out[lane] + x * y & 0xFFFFFFFF
+        total = total + integer_element(a, left.type, k) * integer_element(b, right.type, right.first_slot + k)
+    store(out, astype(total, np.int64) & LOW_WORD)
 
 
 @routine

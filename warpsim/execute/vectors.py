@@ -1,6 +1,6 @@
 """Vectors of WIDTH numbers for compiled code. LLVM keeps them in whatever SIMD registers the host has.
 
-They take + - * & << >>, with a vector or a scalar on the right, and the functions below. Nothing is promoted or
+They take + - * / & | ^ << >>, with a vector or a scalar on the right, and the functions below. Nothing is promoted or
 reassociated, so each lane's result is that of the same scalar operation.
 """
 
@@ -59,7 +59,10 @@ def _binary(function: Any, for_integers: str, for_floats: str = "") -> None:
 _binary(operator.add, "add", "fadd")
 _binary(operator.sub, "sub", "fsub")
 _binary(operator.mul, "mul", "fmul")
+_binary(operator.truediv, "sdiv", "fdiv")
 _binary(operator.and_, "and_")
+_binary(operator.or_, "or_")
+_binary(operator.xor, "xor")
 _binary(operator.lshift, "shl")
 _binary(operator.rshift, "ashr")
 
@@ -124,6 +127,32 @@ def _where_less(context: Any, left: VectorType, right: Any, chosen: Any, otherwi
     return left(left, right, chosen, otherwise), generate
 
 
+def _lanes_less(context: Any, left: VectorType, right: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        compare = builder.fcmp_ordered if left.is_float else builder.icmp_signed
+        less = compare("<", *_operands(context, builder, signature, args))
+        return builder.zext(builder.bitcast(less, ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(left, right), generate
+
+
+def _where_lanes(context: Any, mask: Any, chosen: Any, otherwise: VectorType) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.bitcast(builder.trunc(args[0], ir.IntType(WIDTH)), ir.VectorType(ir.IntType(1), WIDTH))
+        return builder.select(flags, _spread(context, builder, args[1], chosen, otherwise), args[2])
+
+    return otherwise(types.int64, chosen, otherwise), generate
+
+
+def _total(context: Any, vector: VectorType) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.FunctionType(context.get_value_type(vector.element), [args[0].type])
+        name = f"llvm.vector.reduce.add.v{WIDTH}i{vector.element.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return vector.element(vector), generate
+
+
 load = intrinsic(_load)
 """The WIDTH elements of a contiguous row."""
 store = intrinsic(_store)
@@ -132,6 +161,12 @@ astype = _cast(_conversion)
 view = _cast(lambda source, target: "bitcast")
 where_less = intrinsic(_where_less)
 """(a, b, c, d) -> c where a < b, and d elsewhere."""
+lanes_less = intrinsic(_lanes_less)
+"""(a, b) -> a mask with a bit for each lane where a < b."""
+where_lanes = intrinsic(_where_lanes)
+"""(mask, a, b) -> a in the mask's lanes, and b elsewhere."""
+total = intrinsic(_total)
+"""The sum of a vector of integers."""
 maximum = intrinsic(lambda context, a, b: _llvm("smax", a, b))
 minimum = intrinsic(lambda context, a, b: _llvm("smin", a, b))
 add_saturating = intrinsic(lambda context, a, b: _llvm("sadd.sat", a, b))
