@@ -16,7 +16,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
-from numba.core import event
+from llvmlite import binding as llvm
+from numba.core import codegen, compiler, event
 
 Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads and writes its fields as attributes."""
@@ -37,14 +38,46 @@ def record(**fields: Any) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
+class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A helper's code, left for its entry to optimise.
+
+    Numba would optimise and assemble it for itself, and again inside each caller up the chain, which took most of the
+    time to compile. All that it needs to load is the helper's environment variable.
+    """
+
+    _final_module: Any
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        code = self._final_module
+        environments = [str(variable) for variable in code.global_variables if "NumbaEnv" in variable.name]
+        self._final_module = llvm.parse_assembly("\n".join(environments))
+        super()._finalize_final_module()
+        self._environments, self._final_module = self._final_module, code
+
+
+class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
+
+
 def inline(function: Function) -> Function:
     """A small helper for compiled code, merged into its callers."""
-    return cast(Function, numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, forceinline=True, **_HELPER_OPTIONS))
 
 
 def routine(function: Function) -> Function:
     """A helper for compiled code."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, **_HELPER_OPTIONS))
 
 
 def entry(function: Function) -> Function:

@@ -16,7 +16,13 @@ LOCAL = Flag.LOCAL.value
 
 @routine
 def locate(
-    address: Record, lanes: int, warp: Record, registers: np.ndarray, patterns: np.ndarray, out: np.ndarray, shared: bool
+    address: Record,
+    lanes: int,
+    warp: Record,
+    registers: np.ndarray,
+    patterns: np.ndarray,
+    out: np.ndarray,
+    shared: bool,
 ) -> int:
     """Writes each lane's address to `out`, and returns those of `lanes` that are in bounds."""
     if address.lanes >= 0:
@@ -55,12 +61,14 @@ def check_shared(block: Record, warp: Record, lanes: int, width: int, size: int)
     if strays & lanes:
         lane = trailing_zeros(strays & lanes)
         address = block.shared_addresses[lane]
-        raise_fault(block, warp, Fault.MISALIGNED if 0 <= address <= size - width else Fault.OUT_OF_RANGE, lane, address, True)
+        raise_fault(
+            block, warp, Fault.MISALIGNED if 0 <= address <= size - width else Fault.OUT_OF_RANGE, lane, address, True
+        )
 
 
 @routine
 def check_global(i: Record, block: Record, warp: Record, lanes: int, buffers: np.ndarray) -> None:
-    """`block.results` has each lane's bytes. 
+    """`block.results` has each lane's bytes.
 
     A local access stays in its thread's frame, which has `count` bytes and lies in the last buffer.
     """

@@ -22,7 +22,11 @@ def run_arithmetic(i: Record, lanes: int, registers: np.ndarray, operands: np.nd
             write_lanes(registers[operands[i.dst + index]], lanes, registers[operands[i.src + index]])
         return
     last, destination = i.end - 1, registers[operands[i.dst]]
-    a, b, c = registers[operands[i.src]], registers[operands[min(i.src + 1, last)]], registers[operands[min(i.src + 2, last)]]
+    a, b, c = (
+        registers[operands[i.src]],
+        registers[operands[min(i.src + 1, last)]],
+        registers[operands[min(i.src + 2, last)]],
+    )
     out = destination if lanes == ALL_LANES else scratch
     if not compute_whole_warp(i, a, b, c, out):
         if i.op == Op.CVT:
@@ -34,7 +38,9 @@ def run_arithmetic(i: Record, lanes: int, registers: np.ndarray, operands: np.nd
 
 
 @routine
-def _each_lane(i: Record, lanes: int, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, out: np.ndarray) -> None:
+def _each_lane(
+    i: Record, lanes: int, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, out: np.ndarray
+) -> None:
     op, kind, mode, flags, function = i64(i.op), i64(i.type), i64(i.mode), i64(i.flags), i64(i.index)
     for lane in range(WARP_SIZE):
         if has_lane(lanes, lane):

@@ -48,7 +48,9 @@ def fault_error(program: Program, block: Record, cluster: Cluster) -> KernelFaul
         other=_agent_name(fault["other_agent"]),
         lane=fault["other_agent"],
     )
-    return KernelFaultError(f"{cause}\n  {_thread_name(block, fault['warp'], fault['lane'])}, at {_line(program, fault['pc'])}")
+    return KernelFaultError(
+        f"{cause}\n  {_thread_name(block, fault['warp'], fault['lane'])}, at {_line(program, fault['pc'])}"
+    )
 
 
 def endless_error(program: Program, block: Record, limit: int) -> KernelFaultError:

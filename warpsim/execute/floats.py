@@ -7,7 +7,19 @@ import numpy as np
 
 from warpsim.isa.formats import Type
 from warpsim.isa.intrinsics import f64_bits, f64_from_bits, fma
-from warpsim.isa.scalar import BIAS, BITS, SIGNED, TF32_UNUSED_BITS, decode, encode, fma_f64, integer_value, is_float, low_bits, power_of_two
+from warpsim.isa.scalar import (
+    BIAS,
+    BITS,
+    SIGNED,
+    TF32_UNUSED_BITS,
+    decode,
+    encode,
+    fma_f64,
+    integer_value,
+    is_float,
+    low_bits,
+    power_of_two,
+)
 from warpsim.jit import f64, i64, inline, routine
 from warpsim.program.modes import Function, Relation, Rounding
 from warpsim.program.opcodes import Flag, Op
@@ -96,7 +108,12 @@ def _result(value: float, lost: float, kind: int, mode: int, flags: int) -> int:
     if flags & RELU and value <= 0:
         value, lost = 0.0, 0.0
     inexact = lost < 0 or lost > 0
-    if kind != Type.F64 and f64_bits(value) & 1 == 0 and (inexact or mode == Rounding.NEAREST_AWAY) and 0 < abs(value) < np.inf:
+    if (
+        kind != Type.F64
+        and f64_bits(value) & 1 == 0
+        and (inexact or mode == Rounding.NEAREST_AWAY)
+        and 0 < abs(value) < np.inf
+    ):
         value = f64_from_bits(f64_bits(value) + (-1 if inexact and (lost < 0) != (value < 0) else 1))  # round to odd
     bits, unit = encode(value, kind), 1 << TF32_UNUSED_BITS if kind == Type.TF32 else 1
     if mode == Rounding.NEAREST and not flags & (FLUSH | FINITE):

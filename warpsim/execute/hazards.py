@@ -6,7 +6,16 @@ commit. Two accesses are ordered if the later one's warp knows that the earlier 
 
 import numpy as np
 
-from warpsim.execute.state import AGENTS, FIRST_MBARRIER_AGENT, MAX_WARPS, VOLATILE_LANE, Fault, SharedMemory, has_lane, raise_fault
+from warpsim.execute.state import (
+    AGENTS,
+    FIRST_MBARRIER_AGENT,
+    MAX_WARPS,
+    VOLATILE_LANE,
+    Fault,
+    SharedMemory,
+    has_lane,
+    raise_fault,
+)
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Queue

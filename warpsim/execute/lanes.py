@@ -120,5 +120,12 @@ class Execution:
 
     @cached_property
     def _advance(self) -> Callable[[int, int], None]:
-        state = self.state, self.registers, self.code, self.memory, self.shared, self.cluster if self.is_hopper else None
+        state = (
+            self.state,
+            self.registers,
+            self.code,
+            self.memory,
+            self.shared,
+            self.cluster if self.is_hopper else None,
+        )
         return partial(specialise(advance, *state, 0, 0), *state)

@@ -117,7 +117,9 @@ def _store(
 
 
 @routine
-def _check_collisions(block: Record, warp: Record, space: np.ndarray, lanes: int, size: int, values: np.ndarray) -> None:
+def _check_collisions(
+    block: Record, warp: Record, space: np.ndarray, lanes: int, size: int, values: np.ndarray
+) -> None:
     """Finds a lane whose store another lane of the same instruction overwrote."""
     while lanes:
         lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
@@ -127,7 +129,13 @@ def _check_collisions(block: Record, warp: Record, space: np.ndarray, lanes: int
 
 @routine
 def _atomic(
-    i: Record, space: np.ndarray, addresses: np.ndarray, lanes: int, registers: np.ndarray, dst: np.ndarray, src: np.ndarray
+    i: Record,
+    space: np.ndarray,
+    addresses: np.ndarray,
+    lanes: int,
+    registers: np.ndarray,
+    dst: np.ndarray,
+    src: np.ndarray,
 ) -> None:
     parts = 1 if i.mode == Reduction.CAS else len(src)
     size = i.width // parts
@@ -162,7 +170,9 @@ def _ldmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
             g, t = lane >> 2, lane & 3
             if transpose:
                 low, high = rows[8 * matrix + 2 * t] + 2 * g, rows[8 * matrix + 2 * t + 1] + 2 * g
-                registers[dst[matrix], lane] = read_unsigned(space, low, np.uint16) | read_unsigned(space, high, np.uint16) << 16
+                registers[dst[matrix], lane] = (
+                    read_unsigned(space, low, np.uint16) | read_unsigned(space, high, np.uint16) << 16
+                )
             else:
                 registers[dst[matrix], lane] = read_unsigned(space, rows[8 * matrix + g] + 4 * t, np.uint32)
 

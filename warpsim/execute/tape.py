@@ -30,7 +30,14 @@ def start_tape(block: Record, warp: Record) -> None:
 
 @routine
 def run_tape(
-    i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, operands: np.ndarray, memory: Memory, shared_bytes: int
+    i: Record,
+    lanes: int,
+    block: Record,
+    warp: Record,
+    registers: np.ndarray,
+    operands: np.ndarray,
+    memory: Memory,
+    shared_bytes: int,
 ) -> None:
     tape, place = memory.tape, warp.record + i.index
     if i.op == Op.TAPE_OPEN:
@@ -75,7 +82,9 @@ def _note_scalars(words: np.ndarray, lanes: int, registers: np.ndarray, src: np.
 
 
 @routine
-def _remembered(block: Record, addresses: np.ndarray, lanes: int, start: int, kind: int, owner: int) -> tuple[int, bool]:
+def _remembered(
+    block: Record, addresses: np.ndarray, lanes: int, start: int, kind: int, owner: int
+) -> tuple[int, bool]:
     """Makes the addresses relative to `start`. Returns their entry, and whether that already has their word."""
     offsets = where_lanes(~lanes, 0, load(addresses) - start)
     number = (total(offsets) + lanes + kind) * 0x2545F4914F6CDD1D >> 40 & REMEMBERED_PATTERNS - 1

@@ -53,7 +53,9 @@ class Arguments:
     def __init__(self, function: Function, args: Sequence[Any], builder: Builder) -> None:
         if len(args) != len(function.parameters):
             types = ", ".join(map(_type_name, function.parameters))
-            raise LaunchError(f"{function.name} takes {len(function.parameters)} arguments ({types}), and got {len(args)}")
+            raise LaunchError(
+                f"{function.name} takes {len(function.parameters)} arguments ({types}), and got {len(args)}"
+            )
         self.builder, self.offsets, end = builder, [], 0
         for variable in function.parameters:
             self.offsets.append(round_up(end, alignment_of(variable)))
@@ -68,7 +70,9 @@ class Arguments:
             encoded = self._encode(number, variable, arg)
             if encoded is None or len(encoded) != size_of(variable):
                 what = "an array" if isinstance(arg, np.ndarray) else f"{arg!r:.60}"
-                raise LaunchError(f"argument {number} of {function.name} is a {_type_name(variable)}, and can't be {what}")
+                raise LaunchError(
+                    f"argument {number} of {function.name} is a {_type_name(variable)}, and can't be {what}"
+                )
             parameters[offset : offset + len(encoded)] = encoded
         self.parameters = bytes(parameters)
 
@@ -79,7 +83,9 @@ class Arguments:
         if isinstance(arg, TensorMap):
             by_value = size_of(variable) == TENSOR_MAP_BYTES
             name = f"argument {number}'s tensor map"
-            handle = self.address + self.offsets[number] if by_value else self.builder.buffer(name, TENSOR_MAP_BYTES).address
+            handle = (
+                self.address + self.offsets[number] if by_value else self.builder.buffer(name, TENSOR_MAP_BYTES).address
+            )
             self.tensor_maps[handle] = _described(arg, address)
             return bytes(TENSOR_MAP_BYTES) if by_value else handle.to_bytes(POINTER_BYTES, "little")
         return None if kind_of(variable).is_float else address.to_bytes(POINTER_BYTES, "little")
@@ -105,7 +111,9 @@ def _type_name(variable: Variable) -> str:
 
 def _place_arrays(args: list[Any], builder: Builder) -> dict[int, Resident]:
     """Arrays that share memory share a buffer."""
-    bounds = {n: byte_bounds(arg) for n, arg in enumerate(args) if isinstance(arg, np.ndarray) and not arg.dtype.hasobject}
+    bounds = {
+        n: byte_bounds(arg) for n, arg in enumerate(args) if isinstance(arg, np.ndarray) and not arg.dtype.hasobject
+    }
     groups: list[list[int]] = []
     for number in sorted(bounds, key=bounds.__getitem__):
         if groups and bounds[number][0] < max(bounds[other][1] for other in groups[-1]):

@@ -38,7 +38,10 @@ class Block:
 
 
 def reads(i: Instruction) -> list[Register]:
-    registers = [*i.src, *(operand.lanes for operand in (i.shared, i.global_, *i.scalars) if operand and operand.lanes >= 0)]
+    registers = [
+        *i.src,
+        *(operand.lanes for operand in (i.shared, i.global_, *i.scalars) if operand and operand.lanes >= 0),
+    ]
     return registers if i.guard is None else [*registers, i.guard]
 
 

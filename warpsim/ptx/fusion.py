@@ -88,7 +88,10 @@ def _keep_factors(
         mul = product.mul
         product.factors = tuple(e.new() if writes[factor] > 1 else factor for factor in mul.src)
         pairs = zip(product.factors, mul.src, strict=True)
-        replacements[mul] = [*(replace(mul, op=Op.MOV, dst=(new,), src=(old,)) for new, old in pairs if new != old), mul]
+        replacements[mul] = [
+            *(replace(mul, op=Op.MOV, dst=(new,), src=(old,)) for new, old in pairs if new != old),
+            mul,
+        ]
 
 
 def _fused(e: Emitter, total: Instruction, place: int, product: _Product, negated: bool) -> list[Instruction]:
@@ -97,6 +100,10 @@ def _fused(e: Emitter, total: Instruction, place: int, product: _Product, negate
     for index, flips in (0, negated != (subtracts and place == 1)), (2, subtracts and place == 0):
         if flips:
             flipped, operands = e.new(), (sources[index], e.literal(sign_bits(kind)))
-            code.append(Instruction(Op.LOGIC, (flipped,), operands, bits, bits, mode=A ^ B, origin=total.origin, note=total.note))
+            code.append(
+                Instruction(
+                    Op.LOGIC, (flipped,), operands, bits, bits, mode=A ^ B, origin=total.origin, note=total.note
+                )
+            )
             sources[index] = flipped
     return [*code, replace(total, op=Op.FMA, src=tuple(sources))]

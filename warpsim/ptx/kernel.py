@@ -79,12 +79,16 @@ class Kernel:
                 i for i in instructions if Flag.APPROXIMATE in i.flags
             ],
             "float atomics add in launch order here, and the GPU's bits depend on its own order": [
-                i for i in instructions if i.op == Op.ATOMIC and i.mode == Reduction.ADD and is_float.py_func(i.type)  # type: ignore[attr-defined]
+                i
+                for i in instructions
+                if i.op == Op.ATOMIC and i.mode == Reduction.ADD and is_float.py_func(i.type)  # type: ignore[attr-defined]
             ],
         }
         for cause, culprits in causes.items():
             if culprits and culprits[0].origin:
-                found.append(f"{cause}: {culprits[0].origin.place}" + f" and {len(culprits) - 1} more" * (len(culprits) > 1))
+                found.append(
+                    f"{cause}: {culprits[0].origin.place}" + f" and {len(culprits) - 1} more" * (len(culprits) > 1)
+                )
         return found
 
 
@@ -121,7 +125,11 @@ def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry
     blocks = to_blocks(e.prologue + e.code)
     fuse(e, blocks)
     keep(blocks, needed_by(blocks, has_effect))
-    shared_bytes = (e.layout.dynamic_start + geometry.dynamic_shared_bytes if geometry.dynamic_shared_bytes else e.layout.sizes["shared"])
+    shared_bytes = (
+        e.layout.dynamic_start + geometry.dynamic_shared_bytes
+        if geometry.dynamic_shared_bytes
+        else e.layout.sizes["shared"]
+    )
     outline = replace(
         e.builder.finish(shared_bytes),
         instructions=[],
@@ -129,7 +137,9 @@ def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry
         cluster=geometry.cluster,
         tensor_maps=arguments.tensor_maps,
     )
-    return Kernel(function, gpu, geometry, arguments, blocks, e.literals, e.layout.contents, outline, list(dict.fromkeys(e.notes)))
+    return Kernel(
+        function, gpu, geometry, arguments, blocks, e.literals, e.layout.contents, outline, list(dict.fromkeys(e.notes))
+    )
 
 
 def has_effect(i: Instruction) -> bool:
@@ -144,7 +154,9 @@ def _lay_out_frames(e: Emitter) -> None:
     buffer = e.builder.buffer("the thread's local memory", size * threads * math.prod(e.geometry.cluster))
     with e.in_prologue():
         thread = e.compute(Op.FMA, rank_in_cluster(e), e.literal(threads), e.per_thread(np.arange(threads)))
-        e.emit(Op.FMA, [e.frame], [thread, e.literal(size), e.given(buffer.address)], LONG, source_type=WORD.element.type)
+        e.emit(
+            Op.FMA, [e.frame], [thread, e.literal(size), e.given(buffer.address)], LONG, source_type=WORD.element.type
+        )
     for i in e.code:
         if isinstance(i, Instruction) and Flag.LOCAL in i.flags:
             i.count = size
@@ -155,7 +167,9 @@ def _check_target(target: str, gpu: Gpu) -> None:
     if not number:
         raise PtxError("the PTX needs a .target, such as sm_80")
     if int(number) > gpu.compute_capability or (target.endswith("a") and int(number) != gpu.compute_capability):
-        raise LaunchError(f"the PTX is for {target}, and {gpu.name} is sm_{gpu.compute_capability}: compile it for that")
+        raise LaunchError(
+            f"the PTX is for {target}, and {gpu.name} is sm_{gpu.compute_capability}: compile it for that"
+        )
 
 
 def _checked(geometry: Geometry, function: Function, gpu: Gpu) -> Geometry:
@@ -175,5 +189,7 @@ def _checked(geometry: Geometry, function: Function, gpu: Gpu) -> Geometry:
     }
     for rule, holds in rules.items():
         if not holds:
-            raise LaunchError(f"{function.name} needs {rule}, and is launched with a grid of {grid} and a block of {block}")
+            raise LaunchError(
+                f"{function.name} needs {rule}, and is launched with a grid of {grid} and a block of {block}"
+            )
     return replace(geometry, cluster=cluster)

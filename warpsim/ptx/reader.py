@@ -14,7 +14,19 @@ from warpsim.ptx import lowering  # noqa: F401 - fills READERS
 from warpsim.ptx.lowering.emitter import MAX_INSTRUCTIONS, READERS, Emitter
 from warpsim.ptx.lowering.symbols import BranchTargets, CallParameter, Names
 from warpsim.ptx.lowering.words import PREDICATE, RefusalError, Words
-from warpsim.ptx.syntax import Function, Location, Mark, Module, Operand, PtxError, Scope, Statement, Term, Variable, Vector
+from warpsim.ptx.syntax import (
+    Function,
+    Location,
+    Mark,
+    Module,
+    Operand,
+    PtxError,
+    Scope,
+    Statement,
+    Term,
+    Variable,
+    Vector,
+)
 
 MAX_DEPTH = 64
 MAX_QUOTED = 160
@@ -44,7 +56,9 @@ class Reader:
     def _read_scope(self, scope: Scope) -> None:
         e = self.e
         if self.depth == MAX_DEPTH:
-            raise PtxError(f"PTX line {e.origin.line}: calls or braces nest more than {MAX_DEPTH} deep; warpsim has no recursion")
+            raise PtxError(
+                f"PTX line {e.origin.line}: calls or braces nest more than {MAX_DEPTH} deep; warpsim has no recursion"
+            )
         outer, e.names, self.depth = e.names, Names(e.layout, e.names), self.depth + 1
         labels = self._declare_labels(scope)
         for item in scope.items:
@@ -101,7 +115,9 @@ class Reader:
         self.statements += 1
         if self.statements > MAX_INSTRUCTIONS:
             raise RefusalError(f"a kernel is limited to {MAX_INSTRUCTIONS} instructions")
-        with e.guarded(e.value(guard._replace(negated=False), PREDICATE) if guard else None, bool(guard and guard.negated)):
+        with e.guarded(
+            e.value(guard._replace(negated=False), PREDICATE) if guard else None, bool(guard and guard.negated)
+        ):
             if parts[0] == "call":
                 self._call(statement.operands)
             elif statement.opcode in ("ret", "ret.uni"):
@@ -161,4 +177,8 @@ def _written(body: Scope) -> Iterator[str]:
                 scopes.append(item)
             elif isinstance(item, Statement) and item.operands:
                 first = item.operands[0]
-                yield from (part.name for part in (first.items if isinstance(first, Vector) else [first]) if isinstance(part, Term))
+                yield from (
+                    part.name
+                    for part in (first.items if isinstance(first, Vector) else [first])
+                    if isinstance(part, Term)
+                )

@@ -226,7 +226,9 @@ class _Builder(Transformer):
 
     def location(self, text: Token) -> Location:
         place, _, caller = text.partition("inlined_at")
-        numbers = [[int(word[:9]) for word in part.replace(",", " ").split() if word.isdecimal()] for part in (place, caller)]
+        numbers = [
+            [int(word[:9]) for word in part.replace(",", " ").split() if word.isdecimal()] for part in (place, caller)
+        ]
         return Location(tuple(numbers[0]), tuple(numbers[1]))
 
     def label(self, name: Token) -> Mark:

@@ -150,14 +150,14 @@ def copy_sign(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> N
 @reads("testp")
 def classify(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     kind = words.kind("f32", "f64")
-    relation = words.choose(
-        {"finite": LESS, "infinite": EQUAL, "number": LESS | EQUAL, "notanumber": UNORDERED}
-    )
+    relation = words.choose({"finite": LESS, "infinite": EQUAL, "number": LESS | EQUAL, "notanumber": UNORDERED})
     magnitude = e.logic(A & ~B, e.value(a, kind), e.literal(sign_bits(kind)), kind=KINDS[f"b{kind.bits}"])
     e.emit(Op.COMPARE, [e.target(d)], [magnitude, e.literal(kind.encode(float("inf")))], kind, mode=relation)
 
 
-def _comparisons(e: Emitter, words: Words, kind: Kind, a: Operand, b: Operand, c: Operand | None, count: int) -> list[Register]:
+def _comparisons(
+    e: Emitter, words: Words, kind: Kind, a: Operand, b: Operand, c: Operand | None, count: int
+) -> list[Register]:
     """The result and its opposite, or of packed halves the result for each."""
     relation, flags, results = words.choose(_RELATIONS), words.flags("ftz"), []
     table = None if c is None else words.choose(_COMBINATIONS)

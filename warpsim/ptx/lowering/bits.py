@@ -17,13 +17,20 @@ def move(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
         bits = kind.bits // len(parts)
         packed, *rest = (e.value(part, KINDS.get(f"b{bits}", WORD)) for part in parts)
         for place, part in enumerate(rest, start=1):
-            packed = e.compute(Op.BFI, part, packed, e.literal(place * bits), e.literal(bits), kind=KINDS[f"b{max(8, kind.bits)}"])
+            packed = e.compute(
+                Op.BFI, part, packed, e.literal(place * bits), e.literal(bits), kind=KINDS[f"b{max(8, kind.bits)}"]
+            )
         e.move(d, packed, kind)
     elif isinstance(d, Vector):
         parts, packed = elements(d, 1, 2, 4), e.value(a, kind)
         bits = kind.bits // len(parts)
         for place, part in enumerate(parts):
-            e.emit(Op.BFE, [e.target(part)], [packed, e.literal(place * bits), e.literal(bits)], KINDS[f"b{max(8, kind.bits)}"])
+            e.emit(
+                Op.BFE,
+                [e.target(part)],
+                [packed, e.literal(place * bits), e.literal(bits)],
+                KINDS[f"b{max(8, kind.bits)}"],
+            )
     else:
         e.move(d, e.value(a, kind), kind)
 
@@ -57,7 +64,10 @@ def shift(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
 @reads("shf")
 def funnel_shift(e: Emitter, words: Words, d: Operand, low: Operand, high: Operand, amount: Operand) -> None:
     words.need("b32")
-    both, places = e.compute(Op.BFI, e.value(high), e.value(low), e.literal(32), e.literal(32), kind=LONG), e.value(amount)
+    both, places = (
+        e.compute(Op.BFI, e.value(high), e.value(low), e.literal(32), e.literal(32), kind=LONG),
+        e.value(amount),
+    )
     if words.need("wrap", "clamp") == "wrap":
         places = e.logic(A & B, places, e.literal(31), kind=WORD)
     else:

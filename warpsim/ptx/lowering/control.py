@@ -103,7 +103,9 @@ def barrier_with_tally(e: Emitter, words: Words, d: Operand, number: Operand, *m
         vote = e.value(more[-1], PREDICATE)
         e.emit(Op.STORE, (), [e.literal(0)], shared=word, width=4, flags=Flag.VOLATILE)
         _meet(e, Op.BARRIER, number, threads)
-        e.emit(Op.ATOMIC, (), [e.logic(~A, vote) if tally == "and" else vote], shared=word, width=4, flags=Flag.VOLATILE)
+        e.emit(
+            Op.ATOMIC, (), [e.logic(~A, vote) if tally == "and" else vote], shared=word, width=4, flags=Flag.VOLATILE
+        )
         _meet(e, Op.BARRIER, number, threads)
         e.emit(Op.LOAD, [count], shared=word, width=4)
         _meet(e, Op.BARRIER, number, threads)
@@ -158,7 +160,9 @@ def match(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) ->
         e.move(d, matching, WORD)
         return
     same = _unanimous(e, matching, members)
-    for target, result in zip(elements(d, 1, 2), (e.compute(Op.SELECT, matching, e.literal(0), same), same), strict=False):
+    for target, result in zip(
+        elements(d, 1, 2), (e.compute(Op.SELECT, matching, e.literal(0), same), same), strict=False
+    ):
         e.move(target, result, WORD)
 
 

@@ -197,14 +197,21 @@ class Emitter:
     def pointer(self, operand: Operand) -> Register:
         """An address, in one register."""
         address = self.address(operand)
-        return self.compute(Op.ADD, address.lanes, self.literal(address.offset), kind=LONG) if address.offset else address.lanes
+        return (
+            self.compute(Op.ADD, address.lanes, self.literal(address.offset), kind=LONG)
+            if address.offset
+            else address.lanes
+        )
 
     def number(self, operand: Operand, choices: range) -> int:
         """An operand that must be known before the run."""
         bits = self.literals.get(self.value(operand))
         number = None if bits is None else (bits + (1 << 31)) % (1 << 32) - (1 << 31)
         if number is None or number not in choices:
-            raise RefusalError(f"it needs a constant from {choices[0]} to {choices[-1]}" + f", in steps of {choices.step}" * (choices.step > 1))
+            raise RefusalError(
+                f"it needs a constant from {choices[0]} to {choices[-1]}"
+                + f", in steps of {choices.step}" * (choices.step > 1)
+            )
         return number
 
 

@@ -109,7 +109,10 @@ def copy_tensor(e: Emitter, words: Words, to: Operand, source: Operand, *more: O
     signed = {"kind": KINDS["s64"], "source_type": KINDS["s32"].element.type, "flags": Flag.WRAP}
     coordinates = [Scalar(lanes=e.compute(Op.CVT, e.value(x), **signed)) for x in elements(tensor.coordinates, rank)]  # type: ignore[arg-type]
     handle = Scalar(lanes=e.pointer(Pointer(tensor.base, None)))
-    e.emit(Op.TENSOR_LOAD if is_load else Op.TENSOR_STORE, scalars=(mbarrier, _shared(e, shared), handle, mask, *coordinates))
+    e.emit(
+        Op.TENSOR_LOAD if is_load else Op.TENSOR_STORE,
+        scalars=(mbarrier, _shared(e, shared), handle, mask, *coordinates),
+    )
 
 
 def _queue(words: Words) -> Queue:

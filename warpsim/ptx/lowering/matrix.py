@@ -95,7 +95,9 @@ class _Addresses:
         self.e, self.tile, self.first = e, tile, places[0]
         lanes = np.arange(e.geometry.threads) % WARP_SIZE
         with e.in_prologue():
-            rows, columns = (e.per_thread(places[lanes, axis] // (tile.element.bytes if axis else 1)) for axis in (0, 1))
+            rows, columns = (
+                e.per_thread(places[lanes, axis] // (tile.element.bytes if axis else 1)) for axis in (0, 1)
+            )
         self.rows = {0: self._past(tile.start, e.compute(Op.FMA, rows, tile.pitch, columns), tile.element.bytes)}
 
     def _past(self, start: Register, count: Register, size: int) -> Register:
@@ -106,7 +108,9 @@ class _Addresses:
         """Of the access in which lane 0 points at `place`."""
         (row, byte), size = (place - self.first).tolist(), self.tile.element.bytes
         if self.tile.pitch in self.e.literals:
-            return Address(offset=row * size * (self.e.literals[self.tile.pitch] % (1 << 32)) + byte, lanes=self.rows[0])
+            return Address(
+                offset=row * size * (self.e.literals[self.tile.pitch] % (1 << 32)) + byte, lanes=self.rows[0]
+            )
         if row not in self.rows:
             self.rows[row] = self._past(self.rows[0], self.tile.pitch, row * size)
         return Address(offset=byte, lanes=self.rows[row])

@@ -21,7 +21,9 @@ _SCALARS = ("b8", "s8", "u8", "s16", "u16", "s32", "u32", "s64", "u64", *UNTYPED
 
 def take_space(e: Emitter, words: Words) -> str:
     """The state space, or "" for a generic address."""
-    word = words.take("global", "shared", "local", "const", "param", "shared::cta", "shared::cluster", "param::entry", "param::func")
+    word = words.take(
+        "global", "shared", "local", "const", "param", "shared::cta", "shared::cluster", "param::entry", "param::func"
+    )
     if word == "shared::cluster" and math.prod(e.geometry.cluster) > 1:
         raise RefusalError("warpsim reaches another block's shared memory only with bulk copies and mbarriers")
     return word.partition("::")[0]
@@ -36,7 +38,9 @@ def access(e: Emitter, op: Op, space: str, address: Address, dst: Any, src: Any,
     in_shared = e.compare(address.lanes, Relation.GREATER | Relation.EQUAL, e.literal(SHARED_WINDOW // 2), LONG)
     passing = 0xFF if e.guard is None else ~B if e.guard_flags else B
     guard = in_shared if e.guard is None else e.guard
-    for name, lanes in [(name, e.logic(side & passing, in_shared, guard)) for name, side in (("shared", A), ("global_", ~A))]:
+    for name, lanes in [
+        (name, e.logic(side & passing, in_shared, guard)) for name, side in (("shared", A), ("global_", ~A))
+    ]:
         with e.guarded(lanes):
             e.emit(op, dst, src, kind, **{name: address}, **fields)
 
@@ -102,7 +106,9 @@ def _fields(
     """Each element's register, and its first bit and length there."""
     assert isinstance(a, Pointer)
     places = [divmod(int(a.base.number) + index * size, 8) for index in range(count)]
-    return [(parameter.words.setdefault(word, e.new()), (e.literal(8 * byte), e.literal(8 * size))) for word, byte in places]
+    return [
+        (parameter.words.setdefault(word, e.new()), (e.literal(8 * byte), e.literal(8 * size))) for word, byte in places
+    ]
 
 
 @reads("atom")
@@ -129,7 +135,11 @@ def reduce(e: Emitter, words: Words, a: Operand, b: Operand, *more: Operand) -> 
 @reads("cvta")
 def convert_address(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     """Local, constant and parameter memory lie in global memory, so only a shared address changes."""
-    to_space, space, kind = words.take("to"), words.take("shared::cluster") or take_space(e, words), words.kind("u64", "u32")
+    to_space, space, kind = (
+        words.take("to"),
+        words.take("shared::cluster") or take_space(e, words),
+        words.kind("u64", "u32"),
+    )
     if space.startswith("shared"):
         e.emit(Op.SUB if to_space else Op.ADD, [e.target(d)], [e.value(a, kind), e.literal(SHARED_WINDOW)], kind)
     else:
