@@ -47,9 +47,6 @@ class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     _final_module: Any
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
     def _optimize_final_module(self) -> None:
         pass
 

@@ -27,11 +27,13 @@ _CAUSES = {
     Fault.TOO_MANY_MBARRIERS: f"a block may have up to {MAX_MBARRIERS} mbarriers",
     Fault.EXTRA_ARRIVAL: "too many arrivals: the mbarrier at {place} has had all that its phase expects",
     Fault.BAD_OPERAND: "bad operand: a misaligned address or size, an unknown tensor map, or a rank past the cluster",
-    Fault.LANE_RACES_LANE: "shared-memory race: it reads {place}, which lane {lane} of its warp wrote, with no __syncwarp between",
-    Fault.LANES_COLLIDE: "shared-memory race: it writes {place}, and another lane of its warp writes another value there",
+    Fault.LANE_RACES_LANE: (
+        "shared-memory race: it reads {place}, which lane {lane} of its warp wrote, with no __syncwarp between"
+    ),
+    Fault.LANES_COLLIDE: "shared-memory race: it and another lane of its warp write different values to {place}",
     Fault.BARRIER_SKIPPED: "divergent barrier: this thread never reaches the barrier at which others of its block wait",
     Fault.TRAP: "trap: the kernel aborts, as it does when an assertion fails",
-    Fault.TAPE_FULL: "a warp branches and accesses memory more often than can be timed: use timing='fast', or a smaller problem",
+    Fault.TAPE_FULL: "a warp has too many branches and accesses to time: use fast timing, or a smaller problem",
 }
 
 
@@ -57,7 +59,7 @@ def endless_error(program: Program, block: Record, limit: int) -> KernelFaultErr
     warp = min(block["warps"][: block["warp_count"]], key=lambda warp: _LIVELINESS.index(warp["status"]))
     active, pc = int(warp["active"]) or 1, min(warp["pc"], len(program.instructions) - 1)
     return KernelFaultError(
-        f"endless loop: a block has passed the limit of {limit} warp instructions. If it does end, raise max_instructions."
+        f"endless loop: a block is past the limit of {limit} warp instructions. If it ends, raise max_instructions."
         f"\n  {_thread_name(block, warp['number'], (active & -active).bit_length() - 1)}, at {_line(program, pc)}"
     )
 

@@ -92,8 +92,9 @@ def check_reads(block: Record, warp: Record, shared: SharedMemory, lanes: int, w
                 elif write.epoch > warp.clock[write.agent]:
                     if not (volatile and write.lane == VOLATILE_LANE):
                         _blame(block, warp, Fault.READ_RACES_WRITE, lane, i64(write.agent), i64(write.epoch))
-                elif write.epoch == epoch and write.agent == warp.number and write.meeting == meeting:
-                    if block.checks_lanes and write.lane != lane and write.lane != VOLATILE_LANE:
+                elif write.epoch == epoch and write.meeting == meeting and write.agent == warp.number:
+                    by_another = write.lane != lane and write.lane != VOLATILE_LANE
+                    if by_another and block.checks_lanes:
                         _blame(block, warp, Fault.LANE_RACES_LANE, lane, i64(write.lane), 0)
 
 

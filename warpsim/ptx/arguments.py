@@ -131,7 +131,7 @@ def _place_arrays(args: list[Any], builder: Builder) -> dict[int, Resident]:
 
 
 def _scalar_bytes(variable: Variable, arg: Any) -> bytes | None:
-    """A number takes the parameter's type if it fits. A struct, a half or an untyped parameter takes bits as they are."""
+    """A number takes the parameter's type if it fits. A struct, a half or an untyped one takes any bits."""
     kind, size = kind_of(variable), size_of(variable)
     untyped = f"b{kind.bits}" in variable.qualifiers
     if isinstance(arg, bytes) or (isinstance(arg, np.generic) and arg.nbytes == size and (untyped or size <= 2)):

@@ -156,7 +156,7 @@ def _leading_to(goals: list[Block], before: dict[Block, list[Block]], stop: Bloc
 
 
 def to_instructions(blocks: list[Block], leaving: Op = Op.EXIT) -> list[Instruction]:
-    """The blocks one after another. `leaving` is how lanes get to the last one: by BRANCH, or by an EXIT of their own."""
+    """The blocks one after another. `leaving` is how lanes get to the last: by BRANCH, or by their own EXIT."""
     labels, code = {block: Label() for block in blocks}, list[Instruction]()
     for block, next_in_order in zip(blocks, [*blocks[1:], None], strict=True):
         labels[block].pc = len(code)
