@@ -62,3 +62,5 @@ dram:
   latency_ns: {value: 189, source: Luo et al. 2025}
   peak_gb_per_s: {value: 1555, source: NeuSight}
   sustained_gb_per_s: {value: 1500, source: RRZE gpu-benches}
+
+hopper: null

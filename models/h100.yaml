@@ -127,3 +127,18 @@ dispatch:
   cold_start_ns: {value: 550, source: fitted}
   interval_ns: {value: 0.59, source: microbenchmark}
   block_cycles: {value: 373, source: microbenchmark}
+
+hopper:
+  wgmma_latency_cycles: {value: 64, source: microbenchmark}
+  wgmma_issue_cycles: {value: 4, source: ptxas stall counts}
+  wgmma_queue: {value: 7, source: microbenchmark}
+  poll_cycles: {value: 25, source: scaled from lsu.shared_latency_cycles}
+  wake_cycles: {value: 60, source: microbenchmark}
+  cluster_cycles: {value: 59, source: microbenchmark}
+  fence_cycles: {value: 55, source: microbenchmark}
+  tma_start_cycles: {value: 10, source: microbenchmark}
+  tma_copy_cycles: {value: 16, source: fitted}
+  tma_read_cycles: {value: 75, source: microbenchmark}
+  tma_load_bytes_per_cycle: {value: 108, source: microbenchmark}
+  tma_store_bytes_per_cycle: {value: 32, source: microbenchmark}
+  tma_fill_rows_per_ns: {value: 52.9, source: microbenchmark}

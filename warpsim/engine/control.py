@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from warpsim.engine.hopper.mbarriers import check_cluster_barrier, start_member
 from warpsim.engine.scheduler import make_youngest, wake
 from warpsim.engine.state import BARRIERS, NEVER, Notice, Tables
 from warpsim.engine.steady import OUTSIDE, end_trip
 from warpsim.engine.stream import next_pc
 from warpsim.engine.vocabulary import Stall
+from warpsim.engine.waves import end_wave
 from warpsim.hardware.model import SCHEDULERS
 from warpsim.jit import Record, entry, inline, routine
 from warpsim.program.opcodes import Op
@@ -29,11 +31,12 @@ def start_block(
     block = sm.blocks[slot]
     block.number, block.first_warp, block.live_warps = numbers[0], slot * chip.warps_per_block, chip.warps_per_block
     block.weight, block.followers, block.trips_left, block.skipped_trips = weight, len(numbers) - 1, NEVER, 0
-    block.wave, block.progress = block.wave + 1, OUTSIDE
+    block.wave, block.progress, block.skipped_cycles = block.wave + 1, OUTSIDE, 0.0
+    start_member(chip, sm, slot)
     for index in range(chip.warps_per_block):
         warp = sm.warps[block.first_warp + index]
         warp.pc, warp.slot, warp.number, warp.block = 0, block.first_warp + index, index, slot
-        warp.weight, warp.stretch, warp.followers = weight, 1.0, block.followers
+        warp.weight, warp.stretch, warp.waves, warp.followers = weight, 1.0, 1.0, block.followers
         warp.stalled_since = warp.counted_until = warp.wait_until = cycle
         warp.held_until, warp.held_by, warp.barrier = chip.cold_start_cycles, Stall.NO_INSTRUCTION.value, -1
         for queue in range(len(warp.committed)):
@@ -61,6 +64,8 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
     op = instruction.op
     if op == Op.UBRANCH and instruction.count and chip.window_trips:
         end_trip(chip, sm, warp, tables, now)
+    elif op == Op.UBRANCH and instruction.b:
+        end_wave(chip, sm, warp, tables, now)
     warp.pc = next_pc(warp, instruction) if op == Op.UBRANCH else warp.pc if op == Op.EXIT else following
     if op == Op.UBRANCH and warp.pc != following:
         warp.wait_until = max(warp.wait_until, now + chip.branch_cycles)
@@ -108,6 +113,7 @@ def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> N
     block = sm.blocks[warp.block]
     warp.held_until = warp.counted_until = NEVER
     block.live_warps -= 1
+    check_cluster_barrier(chip, sm, warp, now)
     if block.live_warps == 0:
         _notify(chip, sm, tables, Notice.BLOCK_DONE, warp.block, now + 1)
     for barrier in range(BARRIERS):

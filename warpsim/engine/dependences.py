@@ -26,6 +26,8 @@ def registers_read(i: Instruction) -> list[int]:
         if address:
             registers += (~address.base, ~address.row_limit, ~address.column_limit)
             registers += [address.lanes] if address.lanes >= 0 else [_INDEX_RESULT] * (address is i.global_)
+    for scalar in i.scalars:
+        registers += (~scalar.uniform, scalar.lanes) if scalar.lanes >= 0 else (~scalar.uniform,)
     if i.flags and Flag.CHAINED in i.flags:
         registers.append(_INDEX_RESULT)
     return registers if i.guard is None else [*registers, i.guard]

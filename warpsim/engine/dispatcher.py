@@ -14,6 +14,7 @@ from warpsim.engine.machine import Machine
 from warpsim.engine.sampling import SIMULATED_WAVES
 from warpsim.engine.state import Notice
 from warpsim.jit import specialise
+from warpsim.program.clusters import blocks_of
 from warpsim.program.uniform import MAX_UNIFORMS
 
 MAX_TRACED_BLOCKS = 1 << 18
@@ -63,24 +64,26 @@ class Dispatcher:
 
     def run(self) -> Generator[simpy.Event, Any, None]:
         for slot in range(self.machine.launch.blocks_per_sm):
-            for sm in range(len(self.machine.sms)):
+            for sm in range(0, len(self.machine.sms), self.machine.cluster_size):
                 self._fill(sm, slot, 0)
         while self.running:
             notices = yield self.inbox.get()
             for cycle, sm, kind, slot, lock, value in sorted(notices, key=lambda notice: notice[:2]):
                 if kind == Notice.BLOCK_DONE:
                     self._retire(sm, slot, cycle)
-                    self._fill(sm, slot, cycle + self.machine.gpu.dispatch.block_cycles)
+                    self._fill(
+                        sm - sm % self.machine.cluster_size, slot, cycle + self.machine.gpu.dispatch.block_cycles
+                    )
                 elif kind == Notice.ACQUIRE:
                     self.locks.acquire(lock, value, sm, slot, cycle)
                 else:
                     self.locks.release(lock, value, cycle)
 
     def _launch_order(self) -> Iterator[tuple[int, int]]:
-        """(block, the waves that it stands for). When waves are skipped, the second stands for them."""
+        """(block or cluster, the waves that it stands for). When waves are skipped, the second stands for them."""
         machine = self.machine
         if not machine.sampling.skips_waves:
-            return ((block, 1) for block in range(machine.launch.blocks))
+            return ((block, 1) for block in range(machine.launch.blocks // machine.cluster_size))
         idle = np.empty(machine.launch.blocks, bool)
         find_idle_blocks(machine.chips, machine.tables, np.zeros(MAX_UNIFORMS, np.int64), idle)
         blocks, wave = np.flatnonzero(~idle), self._wave
@@ -92,16 +95,22 @@ class Dispatcher:
     def _wave(self) -> int:
         return sum(self.machine.sampling.groups) * self.machine.launch.blocks_per_sm
 
-    def _fill(self, sm: int, slot: int, cycle: int) -> None:
+    def _fill(self, first_sm: int, slot: int, cycle: int) -> None:
+        """A cluster starts on neighbouring SMs, once the slot is free on all of them."""
         machine = self.machine
-        if taken := list(islice(self.waiting, machine.sampling.groups[sm])):
-            blocks, waves = [block for block, _ in taken], sum(waves for _, waves in taken)
-            cycle = max(cycle, int(self.free_at))
-            self.free_at = max(self.free_at, cycle) + len(blocks) * machine.cycles(machine.gpu.dispatch.interval_ns)
-            self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks), self._paces(sm))
-            self._start_block(
-                machine.chips, machine.sms, machine.tables, sm, slot, np.array(blocks, np.int64), waves, cycle
-            )
+        sms = range(first_sm, first_sm + machine.cluster_size)
+        if any((sm, slot) in self.running for sm in sms):
+            return
+        if taken := list(islice(self.waiting, machine.sampling.groups[first_sm])):
+            clusters, waves = [cluster for cluster, _ in taken], sum(waves for _, waves in taken)
+            cycle, interval = max(cycle, int(self.free_at)), machine.cycles(machine.gpu.dispatch.interval_ns)
+            self.free_at = max(self.free_at, cycle) + len(clusters) * len(sms) * interval
+            for rank, sm in enumerate(sms):
+                blocks = blocks_of(clusters, rank, machine.launch.grid, machine.program.cluster)
+                self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks), self._paces(sm))
+                self._start_block(
+                    machine.chips, machine.sms, machine.tables, sm, slot, np.array(blocks, np.int64), waves, cycle
+                )
 
     def _retire(self, sm: int, slot: int, cycle: int) -> None:
         machine, resident = self.machine, self.running.pop((sm, slot))
@@ -116,7 +125,8 @@ class Dispatcher:
         if len(self.finished) < MAX_TRACED_BLOCKS:
             first = int(machine.sms["first_sm"][sm])
             self.finished += [
-                (block, first + n, slot, resident.start, cycle) for n, block in enumerate(resident.blocks)
+                (block, first + n * machine.cluster_size, slot, resident.start, cycle)
+                for n, block in enumerate(resident.blocks)
             ]
 
     def _paces(self, sm: int) -> np.ndarray:
@@ -127,4 +137,5 @@ class Dispatcher:
         """What a block's skipped trips cost its SM. The pace is from when no block was starting or ending, if any."""
         paces = self._paces(sm) - resident.paces
         cycles, trips = paces[0] if paces[0, 1] >= LEAST_STEADY_TRIPS else paces.sum(axis=0)
-        return self.machine.sms["blocks"]["skipped_trips"][sm, slot] * cycles / max(trips, 1)
+        block = self.machine.sms["blocks"][sm, slot]
+        return block["skipped_trips"] * cycles / max(trips, 1) + block["skipped_cycles"]

@@ -23,7 +23,7 @@ def issue_shared(
 ) -> None:
     wavefronts = _count_wavefronts(warp, step, tables)
     step.pipe_wavefronts += wavefronts * warp.weight
-    start = _take_turn(chip, sm, scheduler, warp, wavefronts, now)
+    start = take_turn(chip, sm, scheduler, warp, wavefronts, now)
     done = start + chip.shared_latency + CYCLES_PER_EXTRA_WAVEFRONT * (wavefronts - 1)
     warp.done[step.signal] = max(warp.done[step.signal], done)
 
@@ -37,12 +37,13 @@ def _count_wavefronts(warp: Record, step: Record, tables: Tables) -> int:
 
 
 @inline
-def _take_turn(chip: Record, sm: Record, scheduler: Record, warp: Record, cycles: int, now: int) -> int:
+def take_turn(chip: Record, sm: Record, scheduler: Record, warp: Record, cycles: int, now: int) -> int:
     """Returns when the instruction starts. Its scheduler can send another once there is room in its queue."""
     start = max(now, sm.lsu_free_at)
     sm.lsu_free_at = start + max(cycles, 1)
     warp.dequeued_at = max(now, start - chip.buffer_cycles)
     sm.lsu_cycles += max(cycles, 1) * warp.weight
+    sm.shared_cycles += cycles
     scheduler.queue[scheduler.queued & (MAX_QUEUE - 1)] = warp.dequeued_at
     scheduler.queued += 1
     room_at = scheduler.queue[(scheduler.queued - chip.queue_depth) & (MAX_QUEUE - 1)]
@@ -62,7 +63,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
         written, direct = _count_wavefronts(warp, step, tables), instruction.flags & BYPASS_L1 != 0 and lines > 0
         cycles = written if direct else max(lines, written)
         step.pipe_wavefronts += 0 if direct else cycles * warp.weight
-    request.sent = _take_turn(chip, sm, scheduler, warp, cycles, now) + cycles
+    request.sent = take_turn(chip, sm, scheduler, warp, cycles, now) + cycles
     warp.done[step.address_signal] = warp.dequeued_at + chip.address_cycles
     request.scoreboard = step.signal
     if instruction.op == Op.CP_ASYNC:
@@ -91,7 +92,7 @@ def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: T
         span = tables.spans[index]
         if span.row < rows and span.column < columns:
             size = min(span.columns, columns - span.column) * address.unit
-            _touch(sm, first_line, start + span.row * address.pitch + span.column * address.unit, size)
+            touch(sm, first_line, start + span.row * address.pitch + span.column * address.unit, size)
             total += size
     sectors = 0
     for index in range(first_line, sm.line_count):
@@ -102,7 +103,7 @@ def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: T
 
 
 @inline
-def _touch(sm: Record, first_line: int, address: int, size: int) -> None:
+def touch(sm: Record, first_line: int, address: int, size: int) -> None:
     first, last = address // SECTOR_BYTES, (address + size - 1) // SECTOR_BYTES
     per_line = LINE_BYTES // SECTOR_BYTES
     for number in range(first // per_line, last // per_line + 1):

@@ -1,11 +1,13 @@
 """A GPU model and a program, set up as the arrays that the compiled engine works on."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from warpsim.engine.clock import Clock
 from warpsim.engine.coalescer import Footprints
+from warpsim.engine.hopper.state import MAX_COPIES
 from warpsim.engine.l2 import ENTRY
 from warpsim.engine.queues import least_l2_latency, new_memory, set_clock
 from warpsim.engine.sampling import Sampling, lines_touched
@@ -30,6 +32,8 @@ from warpsim.hardware.occupancy import Launch, allocated_shared_bytes
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.encoding import encode
 from warpsim.program.instructions import Program
+from warpsim.program.opcodes import Op
+from warpsim.program.scalars import encode_scalars, encode_tensor_maps
 
 L2_TABLE_SLACK = 4
 BARRIER_CYCLES_PER_WARP = 2
@@ -57,13 +61,16 @@ class Machine:
         self.fence_cycles = round(self.cycles(gpu.l2.fence_ns))
         self.lookahead = min(MAX_QUANTUM, least_l2_latency(gpu, self.clock.mhz(1)), gpu.dispatch.block_cycles)
         """The least time in which one SM can affect another."""
+        self.cluster_size = math.prod(program.cluster)
+        if gpu.hopper and (self.cluster_size > 1 or any(i.op == Op.CLUSTER_ARRIVE for i in program.instructions)):
+            self.lookahead = min(self.lookahead, gpu.hopper.cluster_cycles + gpu.hopper.wake_cycles)
         self.quantum = min(settings.quantum, self.lookahead)
         footprints = Footprints(program)
         steps, (footprint_table, spans) = make_steps(program, gpu, footprints), footprints.tables()
-        self.sampling = Sampling.everything(launch, gpu)
+        self.sampling = Sampling.everything(program, launch, gpu)
         if settings.fast:
             self.sampling = Sampling.within_budget(
-                program, launch, gpu, steps, lines_touched(steps, footprint_table, launch.warps)
+                program, launch, gpu, steps, lines_touched(program, steps, footprint_table)
             )
         sm_count, followers = len(self.sampling.groups), max(self.sampling.groups) - 1
         self.tables = Tables(
@@ -75,7 +82,9 @@ class Machine:
             np.empty(settings.max_events, EVENT),
             np.zeros(sm_count * (MAX_WARPS * 2 + MAX_BLOCKS), NOTICE),
             np.zeros((sm_count, launch.blocks_per_sm * launch.warps, followers, len(program.uniforms)), np.int64),
-            np.zeros((sm_count, MAX_REQUESTS, followers), np.int64),
+            np.zeros((sm_count, MAX_REQUESTS + 2 * MAX_COPIES, followers), np.int64),
+            encode_scalars(program),
+            encode_tensor_maps(program),
         )
         self.chips, self.sms = self._chip(), self._sms(sm_count)
         self.memories, self.l2_entries = new_memory(gpu), self._l2_entries()
@@ -110,6 +119,9 @@ class Machine:
             l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
             window_trips=self.sampling.window_trips,
+            wave_window=self.sampling.wave_window,
+            skipped_waves=self.sampling.skipped_waves,
+            cluster_size=self.cluster_size,
             window=self.settings.window or (0, NEVER),
         )
         return chips
@@ -121,7 +133,10 @@ class Machine:
             )
         sms = np.zeros(count, SM)
         sms["number"] = np.arange(count)
-        sms["first_sm"] = np.cumsum(self.sampling.groups) - self.sampling.groups
+        sms["rank"], sms["sm_step"] = sms["number"] % self.cluster_size, self.cluster_size
+        before = np.cumsum(self.sampling.groups) - self.sampling.groups
+        sms["first_sm"] = before[sms["number"] - sms["rank"]] + sms["rank"]
+        _fill(sms["hopper"]["timing"], **dict(self.gpu.hopper or {}))
         sms["traced"] = np.isin(sms["first_sm"], self.settings.traced_sms)
         sms["next_issue"] = NEVER << CYCLE_SHIFT
         warps = self.launch.blocks_per_sm * self.launch.warps

@@ -5,6 +5,7 @@ Requests are served in the order of their issue, and each is as late as the long
 
 import numpy as np
 
+from warpsim.engine.hopper.mbarriers import deliver
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, use
 from warpsim.engine.queues import PENDING_READS, queue
 from warpsim.engine.scheduler import wake
@@ -28,7 +29,11 @@ def serve(memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Ta
             sm = sms[link // MAX_REQUESTS]
             request = sm.requests[link % MAX_REQUESTS]
             shifts = tables.shifts[sm.number, link % MAX_REQUESTS]
-            _answer(sm, request, tables, _finish_time(memory, entries, sm, request, shifts))
+            done = _finish_time(memory, entries, sm, request, shifts)
+            if request.targets:
+                deliver(sms, sm, request, _filled(memory, request, done), _port_cycles(memory, sm, request), tables)
+            else:
+                _answer(sm, request, tables, done)
             link = request.next
 
 
@@ -49,7 +54,7 @@ def _sort(memory: Record, sms: np.ndarray, start: int) -> None:
 def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
     if request.after >= 0:
         done = max(done, sm.answers[request.after % ANSWERS])
-    if request.last_line > request.first_line:
+    if request.last_line > request.first_line and request.serial >= 0:
         sm.answers[request.serial % ANSWERS] = done
     warp = sm.warps[request.warp]
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], done)
@@ -69,22 +74,29 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
         sender = (turn + 1 + request.followers // 2) % (request.followers + 1)
         shift = shifts[sender - 1] if sender else 0
         if shift != NO_ACCESS:
-            ready = _access(memory, entries, sm, request, sm.first_sm + sender, shift)
+            ready = _access(memory, entries, sm, request, sm.first_sm + sender * sm.sm_step, shift)
             latest = latest if sender else ready
     if request.traffic == Traffic.READ:
-        sm.read_port_free_at = (
-            max(sm.read_port_free_at, request.cycle) + _sectors(sm, request) * memory.read_cycles_per_sector
-        )
+        sm.read_port_free_at = max(sm.read_port_free_at, request.cycle) + _port_cycles(memory, sm, request)
         latest = max(latest, sm.read_port_free_at)
     return i64(latest + memory.l2_latency)
 
 
 @inline
-def _sectors(sm: Record, request: Record) -> int:
+def _filled(memory: Record, request: Record, done: int) -> int:
+    """TMA asks L2 even for rows outside their tensor, and one place on the chip answers for them all."""
+    if request.expected >= 0 or request.arrivals:  # a signal
+        return done
+    filled = queue(memory.fills, request.all_filled, request.cycle)
+    return max(done, i64(max(filled if request.filled else 0.0, request.sent) + memory.l2_latency))
+
+
+@inline
+def _port_cycles(memory: Record, sm: Record, request: Record) -> float:
     total = 0
     for index in range(request.first_line, request.last_line):
         total += SECTOR_COUNTS[sm.lines[index].sectors & WHOLE_LINE]
-    return total
+    return total * memory.read_cycles_per_sector
 
 
 @inline
@@ -117,9 +129,13 @@ def _home(memory: Record, line: int) -> int:
 def _read(
     memory: Record, entries: np.ndarray, gpc: Record, line: int, wanted: int, request: Record, now: float
 ) -> float:
-    """A read that finds another from its GPC still waiting for the same sectors shares that one's answer."""
+    """A read that finds another from its GPC still waiting for the same sectors shares that one's answer.
+
+    A multicast does not.
+    """
     pending = gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
-    if pending.line == line and not wanted & ~pending.sectors and now < pending.ready + memory.merge_window:
+    alone = not request.targets & (request.targets - 1)
+    if alone and pending.line == line and not wanted & ~pending.sectors and now < pending.ready + memory.merge_window:
         return max(now, pending.ready)
     count = SECTOR_COUNTS[wanted]
     memory.read_sectors += count * request.weight

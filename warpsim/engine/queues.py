@@ -29,6 +29,7 @@ MEMORY = record(
     banks=(SERVER, MAX_PARTITIONS),
     links=(SERVER, MAX_PARTITIONS),  # into each partition
     dram=SERVER,
+    fills=SERVER,  # of rows that TMA finds outside their tensor
     row_cycle=np.float64,
     dram_bank_count=np.int64,
     dram_banks=(DRAM_BANK, MAX_DRAM_BANKS),
@@ -89,6 +90,7 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
     memory["banks"]["cycles_each"] = sector * l2.partitions / l2.gb_per_s
     memory["links"]["cycles_each"] = sector / l2.link_gb_per_s
     memory["dram"]["cycles_each"] = sector / dram.sustained_gb_per_s
+    memory["fills"]["cycles_each"] = per_ns / gpu.hopper.tma_fill_rows_per_ns if gpu.hopper else 0
     memory["gpcs"]["reads"]["cycles_each"] = SECTOR_BYTES / gpu.gpc.read_bytes_per_cycle
     memory["gpcs"]["writes"]["cycles_each"] = SECTOR_BYTES / gpu.gpc.write_bytes_per_cycle
 

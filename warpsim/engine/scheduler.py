@@ -16,7 +16,7 @@ from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import SCHEDULERS
 from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.program.opcodes import Op
+from warpsim.program.opcodes import Op, Queue
 
 RANK_SHIFT, SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 9, 11
 
@@ -78,8 +78,9 @@ def group_scoreboard(queue: int, group: int) -> int:
 def _pass_gate(warp: Record, instruction: Record) -> None:
     if instruction.op == Op.WAIT:
         queue = instruction.index
+        reason = Stall.BARRIER if queue == Queue.WGMMA else Stall.LONG_SCOREBOARD
         for group in range(warp.awaited[queue], warp.committed[queue] - instruction.count):
-            _wait_for(warp, group_scoreboard(queue, group), Stall.LONG_SCOREBOARD)
+            _wait_for(warp, group_scoreboard(queue, group), reason)
     elif warp.unanswered:
         warp.ready_at, warp.reason = NEVER, Stall.DRAIN.value
     else:

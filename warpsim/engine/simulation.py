@@ -23,8 +23,8 @@ from warpsim.errors import KernelFaultError
 from warpsim.hardware.model import SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.jit import specialise
-from warpsim.program.instructions import Program
-from warpsim.program.listing import describe, remark
+from warpsim.program.instructions import Instruction, Program
+from warpsim.program.listing import describe, remark, unmet
 from warpsim.progress import progress
 
 QUANTA_PER_CLOCK_CHANGE = 16
@@ -129,8 +129,15 @@ class Simulation:
         machine, program = self.machine, self.machine.program
         (sm, slot), resident = min(self.dispatcher.running.items(), key=lambda item: item[1].blocks)
         warps = machine.sms[sm]["warps"][slot * program.warps : (slot + 1) * program.warps]
+        mbarriers = machine.sms[sm]["hopper"]["members"][slot]["mbarriers"]
         lines = [
             f"  warp {number} waits at instruction {pc - 1}: {describe(program, program.instructions[pc - 1])}"
+            + _unmet(program.instructions[pc - 1], mbarriers, number)
             for number, pc in warps[warps["counted_until"] != NEVER][["number", "pc"]].tolist()
         ]
         return KernelFaultError("\n".join([f"deadlock in block {resident.blocks[0]}:", *lines]))
+
+
+def _unmet(instruction: Instruction, mbarriers: np.ndarray, warp: int) -> str:
+    awaited = mbarriers[(mbarriers["waiters"] >> warp & 1 == 1) & (mbarriers["address"] >= 0)]
+    return "".join(unmet(instruction.note, mbarrier) for mbarrier in awaited)

@@ -4,6 +4,8 @@ import numpy as np
 
 from warpsim.engine.control import issue_control
 from warpsim.engine.followers import follow_uniform
+from warpsim.engine.hopper.operations import issue_hopper
+from warpsim.engine.hopper.tma import run_tma
 from warpsim.engine.lsu import issue_global, issue_shared
 from warpsim.engine.scheduler import choose, count_stalls, decode_choice, occupy, prepare
 from warpsim.engine.state import NEVER, Kind, Tables
@@ -21,6 +23,9 @@ def advance_sms(chips: np.ndarray, sms: np.ndarray, tables: Tables, until: int) 
     for number in range(len(sms)):
         sm = sms[number]
         alive |= _advance(chip, sm, tables, until) < NEVER
+        if sm.hopper.busy:
+            run_tma(sm, tables, until)
+            alive = True
         requests += sm.request_count
     return requests, chip.notice_count, alive
 
@@ -56,6 +61,8 @@ def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Ta
             issue_shared(chip, sm, scheduler, warp, step, tables, now)
         elif step.kind == Kind.GLOBAL:
             issue_global(chip, sm, scheduler, warp, tables, now)
+        elif step.kind == Kind.HOPPER:
+            issue_hopper(chip, sm, scheduler, warp, tables, now)
         else:
             issue_control(chip, sm, warp, tables, now)
             return

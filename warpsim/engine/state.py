@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpsim.engine.hopper.state import UNITS
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS
 from warpsim.jit import record
@@ -43,6 +44,7 @@ class Kind(IntEnum):
     SHARED = 2
     GLOBAL = 3
     CONTROL = 4
+    HOPPER = 5
 
 
 class Traffic(IntEnum):
@@ -66,6 +68,7 @@ STEP = record(
     passes_barrier=np.bool_,  # a barrier holds a warp up only when it comes to touch memory or to branch
     port_cycles=np.uint8,  # for which it reads registers
     address_signal=np.uint8,  # the scoreboard of its address
+    operand_wavefronts=np.uint16,  # that a wgmma reads from shared memory
     signal=np.uint16,  # the scoreboard of its result
     interval=np.int32,  # for which its pipe stays busy
     stall=np.int32,  # until the warp's next instruction may issue
@@ -95,6 +98,7 @@ WARP = record(
     weight=np.float64,  # how many warps it stands for
     stretch=np.float64,  # how many trips of its loop each one stands for
     followers=np.int64,
+    waves=np.float64,  # how many waves of its persistent loop this one stands for
     trips=np.int64,
     skip=np.int64,  # the trips that it is going to skip
     stalled_since=np.int64,
@@ -135,7 +139,9 @@ BLOCK = record(
     progress=np.float64,  # in trips, when the SM's pace was last taken
     trips_left=np.int64,  # when `skip` was decided
     skip=np.int64,
-    skipped_trips=np.int64,
+    skipped_trips=np.float64,
+    window_opened=np.int64,  # of waves
+    skipped_cycles=np.float64,  # of those, but for their skipped trips
     arrived=(np.int64, BARRIERS),
     last_arrival=(np.int64, BARRIERS),
 )
@@ -154,6 +160,12 @@ REQUEST = record(
     stretch=np.float64,
     wave=np.int64,
     followers=np.int64,
+    filled=np.int64,  # rows of a TMA box that lie outside its tensor
+    all_filled=np.float64,  # with the followers'
+    targets=np.int64,  # a mask of the ranks whose mbarrier gets the answer; 0 if the warp does
+    mbarrier=np.int64,
+    arrivals=np.int64,
+    expected=np.int64,
     next=np.int64,  # in the memory system's order
 )
 LINE = record(number=np.int64, sectors=np.int64)
@@ -161,6 +173,9 @@ L1_ENTRY = record(line=np.int64, sectors=np.int64, fill=np.int64, request=np.int
 SM = record(
     number=np.int64,
     first_sm=np.int64,  # of those that it stands for
+    sm_step=np.int64,  # between them
+    rank=np.int64,  # of its blocks, in their clusters
+    shared_cycles=np.int64,  # that the LSU has spent
     paced_at=np.int64,
     paces=(np.float64, (2, 2)),  # [all blocks in the loop or not, cycles or trips]
     next_issue=(np.int64, SCHEDULERS),  # each scheduler's choice; see scheduler.py
@@ -181,6 +196,7 @@ SM = record(
     requests=(REQUEST, MAX_REQUESTS),
     lines=(LINE, MAX_LINES),
     l1=(L1_ENTRY, L1_ENTRIES),
+    hopper=UNITS,
 )
 CHIP = record(
     grid=(np.int64, 3),
@@ -198,6 +214,9 @@ CHIP = record(
     l1_lines=np.int64,
     write_cycles_per_sector=np.float64,
     window_trips=np.int64,
+    wave_window=(np.int64, 2),
+    skipped_waves=np.int64,
+    cluster_size=np.int64,
     window=(np.int64, 2),  # of the instruction trace
     event_count=np.int64,
     notice_count=np.int64,
@@ -234,4 +253,6 @@ class Tables(NamedTuple):
     followers: np.ndarray
     """[SM, warp, follower] -> its uniform registers."""
     shifts: np.ndarray
-    """[SM, request, follower] -> lines."""
+    """[SM, request, follower] -> lines. TMA's copies come after the requests."""
+    scalars: np.ndarray
+    tensor_maps: np.ndarray

@@ -16,14 +16,15 @@ PEELED_TRIPS = 2  # by which the loops of a block's producer and consumers may d
 
 @routine
 def end_trip(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
-    """The warp is at the branch of a steady loop, whose `count` is both its period and its pipeline's depth."""
+    """The warp is at the branch of a steady loop, whose `count` is its period and whose `index` is its depth."""
     branch, block = tables.instructions[warp.pc], sm.blocks[warp.block]
-    if warp.number == 0 and warp.trips >= SETTLING_TRIPS and warp.uniforms[branch.a] >= branch.count:
+    settling = SETTLING_TRIPS if branch.index == branch.count else branch.index  # a producer first fills its ring
+    if warp.number == 0 and warp.trips >= settling and warp.uniforms[branch.a] >= branch.index:
         _keep_pace(chip, sm, branch, warp.pc, now)
     warp.trips += 1
-    if warp.trips == branch.count:
-        _open_window(chip, block, warp, warp.uniforms[branch.a], branch.count)
-    if warp.skip and warp.trips == branch.count + chip.window_trips:
+    if warp.trips == branch.index:
+        _open_window(chip, block, warp, warp.uniforms[branch.a], branch)
+    if warp.skip and warp.trips == branch.index + chip.window_trips:
         _skip(sm, block, warp, branch.target, tables)
     if warp.uniforms[branch.a] == 0:
         warp.trips = 0
@@ -31,14 +32,14 @@ def end_trip(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -
 
 
 @inline
-def _open_window(chip: Record, block: Record, warp: Record, left: int, period: int) -> None:
+def _open_window(chip: Record, block: Record, warp: Record, left: int, loop: Record) -> None:
     """The first warp to get here decides for the block, since they must all skip alike."""
     if abs(left - block.trips_left) > PEELED_TRIPS:
         block.trips_left = left
-        block.skip = max(0, left - chip.window_trips - period - 1) // period * period
+        block.skip = max(0, left - chip.window_trips - loop.index - 1) // loop.count * loop.count
     warp.skip = block.skip
     warp.stretch = 1 + warp.skip / chip.window_trips
-    warp.weight = block.weight * warp.stretch
+    warp.weight = block.weight * warp.waves * warp.stretch
 
 
 @inline
@@ -53,9 +54,9 @@ def _keep_pace(chip: Record, sm: Record, loop: Record, end: int, now: int) -> No
         resident += block.live_warps > 0
         if OUTSIDE < before <= block.progress:
             looping, trips = looping + 1, trips + block.progress - before
-    mixed = i64(looping < resident)
-    sm.paces[mixed, 0] += (now - sm.paced_at) * looping / resident
-    sm.paces[mixed, 1] += trips
+    mixed, waves = i64(looping < resident), sm.warps[0].waves
+    sm.paces[mixed, 0] += (now - sm.paced_at) * looping / resident * waves
+    sm.paces[mixed, 1] += trips * waves
     sm.paced_at = now
 
 
@@ -72,8 +73,8 @@ def _skip(sm: Record, block: Record, warp: Record, top: int, tables: Tables) -> 
             taken = instruction.op == Op.UBRANCH and warp.uniforms[instruction.a] != 0
             pc = tables.steps[instruction.target if taken else pc + 1].next_uniform
     _shift_followers(sm, block, warp, tables, 1)
-    block.skipped_trips += warp.skip if warp.number == 0 else 0
-    warp.skip, warp.stretch, warp.weight = 0, 1.0, block.weight
+    block.skipped_trips += warp.skip * warp.waves if warp.number == 0 else 0
+    warp.skip, warp.stretch, warp.weight = 0, 1.0, block.weight * warp.waves
 
 
 @inline

@@ -4,7 +4,7 @@ import numpy as np
 
 from warpsim.engine.coalescer import Footprints
 from warpsim.engine.dependences import Dependences
-from warpsim.engine.state import STEP, Kind
+from warpsim.engine.state import LINE_BYTES, STEP, Kind
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import AMPERE, tensor_pipe
@@ -20,7 +20,12 @@ _GROUP_PIPES = {
     Group.MEMORY: Pipe.LSU,
     Group.MATRIX: Pipe.TENSOR,
 }
-_GROUP_KINDS = {Group.UNIFORM: Kind.UNIFORM, Group.CONTROL: Kind.CONTROL, Group.MEMORY: Kind.SHARED}
+_GROUP_KINDS = {
+    Group.UNIFORM: Kind.UNIFORM,
+    Group.CONTROL: Kind.CONTROL,
+    Group.MEMORY: Kind.SHARED,
+    Group.HOPPER: Kind.HOPPER,
+}
 _REGISTER_ONLY = (Group.UNIFORM, Group.ARITHMETIC, Group.MATRIX)
 MMA_TILE = GemmShape(16, 8, 1)
 
@@ -28,6 +33,8 @@ MMA_TILE = GemmShape(16, 8, 1)
 def pipe_of(instruction: Instruction, pc: int) -> Pipe:
     if instruction.atom and instruction.atom.threads == 1:  # dp4a shares the multipliers with FFMA
         return _FLOAT_PIPES.get(instruction.atom.d.type, Pipe.FMA)
+    if instruction.group == Group.HOPPER:
+        return Pipe.TENSOR if instruction.atom else Pipe.LSU if instruction.scalars else Pipe.CONTROL
     if instruction.group != Group.ARITHMETIC:
         return _GROUP_PIPES[instruction.group]
     if instruction.op == Op.INDEX:  # ptxas shares it out between IADD3 and IMAD
@@ -45,12 +52,15 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["pipe"] = pipes
     steps["kind"] = [Kind.GLOBAL if i.global_ else _GROUP_KINDS.get(i.group, Kind.PLAIN) for i in instructions]
     steps["throttle"] = Stall.MATH_PIPE_THROTTLE
-    steps["throttle"][steps["kind"] == Kind.SHARED] = Stall.MIO_THROTTLE
+    steps["throttle"][np.isin(steps["kind"], (Kind.SHARED, Kind.HOPPER))] = Stall.MIO_THROTTLE
     steps["throttle"][steps["kind"] == Kind.GLOBAL] = Stall.LG_THROTTLE
     steps["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE) for i in instructions]
     steps["interval"] = [interval for _, interval in costs]
     steps["port_cycles"] = [_port_cycles(i, interval) for i, (_, interval) in zip(instructions, costs, strict=True)]
     steps["passes_barrier"] = [i.group in _REGISTER_ONLY and gpu.compute_capability >= AMPERE for i in instructions]
+    for pc, instruction in enumerate(instructions):
+        if instruction.op == Op.WGMMA:  # it only joins a queue
+            steps["operand_wavefronts"][pc], costs[pc] = _operand_wavefronts(instruction), (0, 1)
     dependences = Dependences(instructions)
     steps["stall"] = dependences.stall_counts(pipes, costs)
     steps["signal"] = signals = dependences.signals()
@@ -73,9 +83,16 @@ def _costs(program: Program, gpu: Gpu, pipes: list[Pipe]) -> list[tuple[int, int
     return [costs[i.atom.ptx if i.atom else pipe] for i, pipe in zip(program.instructions, pipes, strict=True)]
 
 
+def _operand_wavefronts(wgmma: Instruction) -> int:
+    """Of B, and of A unless that is in registers. Every layout that a descriptor can name is free of conflicts."""
+    assert wgmma.atom
+    (m, n, k), a_in_registers = wgmma.atom.shape, len(wgmma.src) > len(wgmma.dst)
+    return (n if a_in_registers else m + n) * k * wgmma.atom.b.bits // (8 * LINE_BYTES)
+
+
 def _port_cycles(instruction: Instruction, interval: int) -> int:
     """The register file reads two registers a cycle. An MMA needs the ports for nearly all of its interval."""
-    if instruction.group in (Group.UNIFORM, Group.CONTROL):
+    if instruction.group in (Group.UNIFORM, Group.CONTROL, Group.HOPPER):
         return 0
     atom = instruction.atom
     if atom is None or atom.threads == 1:

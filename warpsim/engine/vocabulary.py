@@ -40,6 +40,8 @@ class Stall(IntEnum):
     """The kernel's first instructions and constants, on their way from DRAM."""
     MEMBAR = 11
     """A fence, which makes stores visible to the whole GPU."""
+    GMMA = 12
+    """The rest of the warpgroup, before a wgmma. As in Nsight Compute, a wait for wgmma to finish is BARRIER."""
 
 
 NOT_MODELLED = (

@@ -198,6 +198,33 @@ class Dispatch(Section):
     """From a block's exit to the first instruction of the block that takes its place."""
 
 
+class Hopper(Section):
+    """The asynchronous units that came with sm_90: wgmma, mbarriers, the cluster's network and TMA."""
+
+    wgmma_latency_cycles: Cycles
+    """From the end of its turn on the tensor core to the end of a wait for it."""
+    wgmma_issue_cycles: Cycles
+    wgmma_queue: int = Field(gt=0, le=MAX_QUEUE)
+    """What each scheduler can have unfinished."""
+    poll_cycles: Cycles
+    """Of a wait on an mbarrier whose phase has ended."""
+    wake_cycles: Cycles
+    """From the end of a phase to the next instruction of a warp that waited."""
+    cluster_cycles: Cycles
+    """Added when the mbarrier is in another block."""
+    fence_cycles: Cycles
+    """Of fence.proxy.async."""
+    tma_start_cycles: Cycles
+    tma_copy_cycles: int = Field(ge=8, le=10_000)
+    """The least between two copies."""
+    tma_read_cycles: Cycles
+    """From a store's last request until its buffer is free."""
+    tma_load_bytes_per_cycle: Rate
+    tma_store_bytes_per_cycle: Rate
+    tma_fill_rows_per_ns: Rate
+    """Rows outside their tensor that the whole chip can fill with zeros."""
+
+
 class Gpu(Section):
     name: str
     title: str
@@ -214,5 +241,6 @@ class Gpu(Section):
     l2: L2
     dram: Dram
     dispatch: Dispatch
+    hopper: Hopper | None = None
     sources: dict[str, str] = Field(default_factory=dict, repr=False)
     """The origin of each number, by its dotted key."""

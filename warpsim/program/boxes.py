@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpsim.jit import Record, inline
+from warpsim.jit import Record, i64, inline
 from warpsim.program.tensor_map import GRANULE, MAX_RANK
 
 BOX_ALIGNMENT = 128
@@ -30,6 +30,16 @@ def box_row(tensor: Record, coordinates: np.ndarray, row: int) -> tuple[int, int
         address += place * tensor.strides[axis]
         inside &= 0 <= place < tensor.sizes[axis]
     return address, max(0, -column) * size, min(tensor.box[0], tensor.sizes[0] - column) * size if inside else 0
+
+
+@inline
+def rows_outside(tensor: Record, coordinates: np.ndarray) -> int:
+    """How many of the box's rows miss the tensor altogether."""
+    rows, inside = 1, i64(-tensor.box[0] < coordinates[0] < tensor.sizes[0])
+    for axis in range(1, MAX_RANK):
+        rows *= tensor.box[axis]
+        inside *= max(0, min(coordinates[axis] + tensor.box[axis], tensor.sizes[axis]) - max(coordinates[axis], 0))
+    return rows - inside
 
 
 @inline

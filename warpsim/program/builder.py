@@ -150,23 +150,21 @@ class Builder:
     def branch(self, condition: Operand, target: Label) -> Instruction:
         return Instruction(Op.UBRANCH, uniform_src=(self.uniform(condition),), target=target)
 
-    def repeat(self, trips_left: Value, top: Label, period: int = 1, depth: int = 0) -> Instruction:
+    def repeat(self, trips_left: Value, top: Label, period: int = 1, depth: int = 0, trips: int = 0) -> Instruction:
         """The branch that ends a steady loop. After `period` trips, its barriers are in the same phase again.
 
-        Its pipeline is `depth` trips deep, or else as deep as the period.
+        Its pipeline is `depth` trips deep, or else as deep as the period. It makes `trips`, if that is known.
         """
         return Instruction(
-            Op.UBRANCH, uniform_src=(trips_left.register,), target=top, count=period, index=depth or period
+            Op.UBRANCH, uniform_src=(trips_left.register,), target=top, count=period, index=depth or period, width=trips
         )
 
-    def next_wave(self, more: Value, top: Label, wave: Value, waves: int, period: int) -> Instruction:
+    def next_wave(self, more: Value, top: Label, wave: Value, period: int) -> Instruction:
         """The branch that ends a persistent loop, whose trips differ only in what follows from `wave`.
 
-        Every block has `waves` of them or more. Fast timing may add a multiple of `period` to `wave`.
+        Fast timing may add a multiple of `period` to `wave`.
         """
-        return Instruction(
-            Op.UBRANCH, uniform_src=(more.register, wave.register), target=top, width=waves, index=period
-        )
+        return Instruction(Op.UBRANCH, uniform_src=(more.register, wave.register), target=top, index=period)
 
     @contextmanager
     def unless(self, condition: Operand) -> Iterator[None]:

@@ -1,5 +1,9 @@
 """Clusters: which blocks they hold, and how one block addresses another's shared memory."""
 
+import math
+from collections.abc import Sequence
+from typing import Any, cast
+
 import numpy as np
 
 from warpsim.jit import inline
@@ -14,6 +18,13 @@ def block_of(cluster: int, rank: int, grid: np.ndarray, shape: np.ndarray) -> in
     y = cluster // across % down * shape[1] + rank // shape[0] % shape[1]
     z = cluster // (across * down) * shape[2] + rank // (shape[0] * shape[1])
     return x + grid[0] * (y + grid[1] * z)
+
+
+def blocks_of(clusters: list[int], rank: int, grid: Sequence[int], shape: Sequence[int]) -> list[int]:
+    """`block_of`, from Python."""
+    if math.prod(shape) == 1:
+        return clusters
+    return [cast(Any, block_of).py_func(cluster, rank, grid, shape) for cluster in clusters]
 
 
 @inline

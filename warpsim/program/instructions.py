@@ -141,6 +141,8 @@ class Program:
     buffers: list[Buffer] = field(default_factory=list)
     blocks_alike: bool = True
     """Whether all blocks that don't exit at once take the same path, so that one can stand for others."""
+    persistent_tiles: int = 0
+    """What all clusters together take through a persistent loop, one each in a wave."""
     cluster: tuple[int, int, int] = (1, 1, 1)
     tensor_maps: dict[int, TensorMap] = field(default_factory=dict)
     """By their handles: the addresses at which a kernel finds them."""

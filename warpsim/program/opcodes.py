@@ -35,6 +35,7 @@ class Op(IntEnum):
     """The warp goes to `target` if a uniform register is not 0.
 
     A `count` marks a steady loop, whose register holds the trips left. Fast timing may skip a multiple of `count`.
+    A second register marks a persistent loop, and holds the wave. See `Builder.repeat` and `Builder.next_wave`.
     """
     EXIT = BRANCH + 2
     BARRIER = BRANCH + 3

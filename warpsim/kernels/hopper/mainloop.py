@@ -59,7 +59,7 @@ class Producer:
         builder.place(top)
         builder.emit(self.pipeline.wait_until_empty(at), *index_arithmetic(PRODUCER_TRIP, "to uniform registers", 4))
         builder.emit(self.pipeline.expect(at), *copies, left.advance(-1), *steps, *at.advance())
-        builder.emit(builder.repeat(left, top, 2 * self.config.stages, depth=self.config.stages))
+        builder.emit(builder.repeat(left, top, 2 * self.config.stages, depth=self.config.stages, trips=k_tiles))
 
 
 def _power_of_two(builder: Builder, exponent: Value, limit: int, scale: int) -> Value:
@@ -128,7 +128,7 @@ class Consumer:
             builder.emit(self.left.assign(Op.UMAD, 0, 0, k_tiles - 1))
             builder.place(top)
             self._k_tile(is_first=False)
-            builder.emit(builder.repeat(self.left, top, 2 * stages, depth=stages))
+            builder.emit(builder.repeat(self.left, top, 2 * stages, depth=stages, trips=k_tiles - 1))
         if self.config.promote_every and k_tiles * self.config.steps % self.config.promote_every:
             self._promote()
 

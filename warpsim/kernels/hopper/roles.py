@@ -71,7 +71,12 @@ class Roles:
         builder.phase = Phase.PROLOGUE
         builder.emit(Instruction(Op.SETMAXNREG, count=consumer), *index_arithmetic(CONSUMER_SETUP, "consumer setup", 2))
         self._ping_pong() if config.pingpong else self._cooperate()
-        return replace(builder.finish(self.storage.bytes), cluster=(*config.cluster, 1), tensor_maps=self.tensor_maps)
+        return replace(
+            builder.finish(self.storage.bytes),
+            cluster=(*config.cluster, 1),
+            tensor_maps=self.tensor_maps,
+            persistent_tiles=self.scheduler.total,
+        )
 
     def _start(self) -> None:
         builder, storage, alone = self.builder, self.storage, self.config.cluster == (1, 1)

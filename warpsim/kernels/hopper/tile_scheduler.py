@@ -77,7 +77,7 @@ class TileScheduler:
         builder.extend(index_arithmetic(TILE_INSTRUCTIONS, "tile scheduler", chain_every=2))
         yield self.corner
         builder.emit(self.wave.advance(step), self._number(), self.more.assign(Op.ULESS, self.number, self.total))
-        builder.emit(builder.next_wave(self.more, top, self.wave, self.total // self.clusters, period))
+        builder.emit(builder.next_wave(self.more, top, self.wave, period))
         builder.place(end)
 
     def _number(self) -> Instruction:

@@ -1,0 +1,1 @@
+"""Hopper's asynchronous units: mbarriers, the cluster's network, TMA and wgmma."""

@@ -1,0 +1,58 @@
+"""Hands each of Hopper's instructions to its unit."""
+
+from warpsim.engine.hopper.mbarriers import arrive, check_cluster_barrier, find, initialise, signal, wait
+from warpsim.engine.hopper.state import CLUSTER_BARRIER
+from warpsim.engine.hopper.tma import issue_copy
+from warpsim.engine.hopper.wgmma import arrive_at_fence, issue_wgmma
+from warpsim.engine.lsu import take_turn
+from warpsim.engine.state import Tables
+from warpsim.engine.stream import read_scalars
+from warpsim.engine.vocabulary import Stall
+from warpsim.jit import Record, inline, routine
+from warpsim.program.clusters import split_address
+from warpsim.program.opcodes import Op
+from warpsim.program.scalars import ARRIVALS, EXPECTED_BYTES, MBARRIER, PARITY
+
+
+@routine
+def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
+    """Whatever takes scalars, but for wgmma, goes through the LSU's queue."""
+    op = tables.instructions[warp.pc].op
+    if op == Op.WGMMA:
+        issue_wgmma(sm, scheduler, warp, tables.steps[warp.pc], now)
+    elif op == Op.WGMMA_FENCE:
+        arrive_at_fence(sm, warp, tables, now)
+    elif op == Op.PROXY_FENCE:
+        warp.held_until, warp.held_by = (
+            max(now, warp.dequeued_at) + sm.hopper.timing.fence_cycles,
+            Stall.LONG_SCOREBOARD.value,
+        )
+    elif op == Op.CLUSTER_ARRIVE:
+        sm.hopper.cluster_arrivals[warp.slot] += 1
+        sm.hopper.members[warp.block].at_cluster_barrier += 1
+        check_cluster_barrier(chip, sm, warp, now)
+    elif op == Op.CLUSTER_WAIT:
+        wait(sm, warp, CLUSTER_BARRIER, sm.hopper.cluster_arrivals[warp.slot] - 1, Stall.BARRIER)
+    elif op < Op.WGMMA:
+        lanes = read_scalars(warp, tables, sm.hopper.scalars)
+        if lanes:
+            take_turn(chip, sm, scheduler, warp, 1, now)
+            if op >= Op.TENSOR_LOAD:
+                issue_copy(sm, warp, op, tables)
+            else:
+                _use_mbarrier(sm, warp, op, lanes, tables, now)
+
+
+@inline
+def _use_mbarrier(sm: Record, warp: Record, op: int, lanes: int, tables: Tables, now: int) -> None:
+    given = sm.hopper.scalars
+    rank, address = split_address(given[MBARRIER], sm.rank)
+    arrivals, expected = lanes * given[ARRIVALS], lanes * given[EXPECTED_BYTES]
+    if op == Op.MBARRIER_INIT:
+        initialise(find(sm.hopper.members[warp.block], address), given[ARRIVALS])
+    elif op == Op.MBARRIER_WAIT:
+        wait(sm, warp, address, given[PARITY], Stall.LONG_SCOREBOARD)
+    elif rank == sm.rank and (arrivals or expected):
+        arrive(sm, warp.block, address, arrivals, expected, warp.dequeued_at, tables)
+    elif arrivals or expected:
+        signal(sm, warp, 1 << rank, address, arrivals, now).expected = expected

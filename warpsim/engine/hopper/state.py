@@ -1,0 +1,68 @@
+"""The state of Hopper's units. All times are in SM cycles."""
+
+import numpy as np
+
+from warpsim.hardware.model import MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS, Hopper
+from warpsim.jit import record
+from warpsim.program.scalars import MAX_MBARRIERS, MAX_SCALARS, WARPGROUP
+from warpsim.program.tensor_map import MAX_RANK
+
+CLUSTER_BARRIER = -8
+"""The address of the mbarrier that stands for barrier.cluster. It is each block's first."""
+MAX_COPIES = 256  # in each direction: the queue, one more from every warp, and those that end within a quantum
+
+MBARRIER = record(
+    address=np.int64,
+    arrivals=np.int64,  # that end a phase
+    pending=np.int64,
+    bytes=np.int64,
+    parity=np.int64,  # of the open phase
+    latest=np.int64,  # of its arrivals so far
+    ended_at=np.int64,  # the phase before it
+    waiters=np.int64,  # a mask of the block's warps
+)
+MEMBER = record(
+    mbarrier_count=np.int64,
+    at_cluster_barrier=np.int64,  # warps
+    at_fence=(np.int64, MAX_WARPS // WARPGROUP),  # warps of each warpgroup
+    mbarriers=(MBARRIER, 1 + MAX_MBARRIERS),
+)
+"""A block."""
+COPY = record(
+    start=np.float64,
+    cycles_per_row=np.float64,
+    rows=np.int64,
+    next_row=np.int64,
+    tensor_map=np.int64,  # its place in the table, or -1 for a bulk copy
+    coordinates=(np.int64, MAX_RANK),  # for a bulk copy, the address
+    bytes=np.int64,
+    targets=np.int64,  # a mask of ranks
+    mbarrier=np.int64,
+    warp=np.int64,
+    weight=np.float64,
+    stretch=np.float64,
+    wave=np.int64,
+    followers_filled=np.int64,  # rows outside the tensor
+)
+LANE = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, MAX_COPIES))
+"""TMA's loads, or its stores: a ring of copies."""
+TENSOR_CORE = record(
+    free_at=np.int64,
+    queued=np.int64,
+    lsu_cycles=np.float64,  # the SM's count, at the last wgmma
+    ends=(np.int64, MAX_QUEUE),  # of the latest wgmma
+)
+TIMING = record(
+    **{name: np.int64 if field.annotation is int else np.float64 for name, field in Hopper.model_fields.items()}
+)
+UNITS = record(
+    timing=TIMING,
+    busy=np.bool_,  # whether TMA has requests left to send
+    scalars=(np.int64, MAX_SCALARS),  # of the instruction at hand
+    others=(np.int64, MAX_SCALARS),  # a follower's
+    tensor_cores=(TENSOR_CORE, SCHEDULERS),
+    cluster_arrivals=(np.int64, MAX_WARPS),
+    lanes=(LANE, 2),  # by Traffic
+    members=(MEMBER, MAX_BLOCKS),
+)
+"""An SM's."""

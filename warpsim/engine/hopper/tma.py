@@ -1,0 +1,130 @@
+"""The tensor memory accelerator. It walks a box row by row, and sends requests at its own steady rate.
+
+It takes loads in order, and stores in order beside them, so a copy's timetable is known when it issues. The requests
+themselves are made as their cycles come.
+"""
+
+import numpy as np
+
+from warpsim.engine.hopper.state import MAX_COPIES
+from warpsim.engine.lsu import touch
+from warpsim.engine.scheduler import group_scoreboard
+from warpsim.engine.state import LINE_BYTES, MAX_REQUESTS, NO_ACCESS, STORES, Tables, Traffic
+from warpsim.engine.stream import evaluate_scalars
+from warpsim.engine.vocabulary import Stall
+from warpsim.jit import Record, i64, inline, routine
+from warpsim.program.boxes import box_row, find_tensor_map, rows_outside
+from warpsim.program.clusters import split_address
+from warpsim.program.opcodes import Op, Queue
+from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER, MULTICAST, SHARED
+from warpsim.program.tensor_map import MAX_RANK
+
+QUEUE_DEPTH = 32  # copies; deeper than any ring of stages fills it
+BYTES_PER_REQUEST = 4096
+BULK = -1
+
+
+@inline
+def issue_copy(sm: Record, warp: Record, op: int, tables: Tables) -> None:
+    given, is_load = sm.hopper.scalars, op == Op.TENSOR_LOAD or op == Op.BULK_LOAD
+    traffic = Traffic.READ.value if is_load else Traffic.WRITE.value
+    lane = sm.hopper.lanes[traffic]
+    copy = lane.copies[lane.queued % MAX_COPIES]
+    if op == Op.BULK_LOAD or op == Op.BULK_STORE:
+        copy.tensor_map, copy.coordinates[0], copy.bytes, width = BULK, given[GLOBAL], given[COPIED_BYTES], LINE_BYTES
+    else:
+        copy.tensor_map = find_tensor_map(tables.tensor_maps, given[GLOBAL])
+        tensor = tables.tensor_maps[copy.tensor_map]
+        copy.bytes, width = tensor.box_bytes, tensor.box[0] * tensor.strides[0]
+        for axis in range(MAX_RANK):
+            copy.coordinates[axis] = given[COORDINATES + axis]
+        copy.followers_filled = _follow(sm, warp, tensor, tables, _place(traffic, lane.queued))
+    copy.rows, copy.next_row = max(1, (copy.bytes + width - 1) // width), 0
+    cycles_per_byte = 1 / (
+        sm.hopper.timing.tma_load_bytes_per_cycle if is_load else sm.hopper.timing.tma_store_bytes_per_cycle
+    )
+    copy.cycles_per_row = max(1.0, width * cycles_per_byte)
+    copy.start = max(lane.free_at, warp.dequeued_at + sm.hopper.timing.tma_start_cycles)
+    lane.free_at = copy.start + max(copy.rows * copy.cycles_per_row, sm.hopper.timing.tma_copy_cycles)
+    copy.warp, copy.weight, copy.stretch = warp.slot, warp.weight, warp.stretch
+    copy.wave = sm.blocks[warp.block].wave
+    copy.mbarrier = split_address(given[MBARRIER], sm.rank)[1]
+    copy.targets = (given[MULTICAST] or 1 << split_address(given[SHARED], sm.rank)[0]) if is_load else 0
+    if not is_load:
+        read = group_scoreboard(Queue.BULK.value, warp.committed[Queue.BULK.value])
+        warp.done[read] = i64(lane.free_at) + sm.hopper.timing.tma_read_cycles
+        warp.pending[STORES] += 1
+        warp.unanswered += 1
+    lane.queued, sm.hopper.busy = lane.queued + 1, True
+    if lane.queued > QUEUE_DEPTH:
+        warp.held_until = i64(lane.copies[(lane.queued - QUEUE_DEPTH) % MAX_COPIES].start)
+        warp.held_by = Stall.MIO_THROTTLE.value
+
+
+@inline
+def _place(traffic: int, number: int) -> int:
+    """Where a copy's shifts wait, behind those of the requests."""
+    return MAX_REQUESTS + traffic * MAX_COPIES + number % MAX_COPIES
+
+
+@inline
+def _follow(sm: Record, warp: Record, tensor: Record, tables: Tables, place: int) -> int:
+    """Notes by how many lines each follower's box is shifted, and counts their rows that are outside the tensor."""
+    outside = 0
+    own, other = box_row(tensor, sm.hopper.scalars[COORDINATES:], 0)[0], sm.hopper.others
+    for follower in range(warp.followers):
+        evaluate_scalars(tables.scalars[warp.pc], tables.followers[sm.number, warp.slot, follower], other)
+        start, first, last = box_row(tensor, other[COORDINATES:], 0)
+        tables.shifts[sm.number, place, follower] = (
+            start // LINE_BYTES - own // LINE_BYTES if first < last else NO_ACCESS
+        )
+        outside += rows_outside(tensor, other[COORDINATES:])
+    return outside
+
+
+@routine
+def run_tma(sm: Record, tables: Tables, until: int) -> None:
+    """Makes the requests that are due before a cycle."""
+    sm.hopper.busy = False
+    for traffic in range(len(sm.hopper.lanes)):
+        lane = sm.hopper.lanes[traffic]
+        while lane.sent < lane.queued:
+            copy = lane.copies[lane.sent % MAX_COPIES]
+            if copy.start + copy.next_row * copy.cycles_per_row >= until:
+                sm.hopper.busy = True
+                break
+            _request(sm, copy, traffic, tables.shifts[sm.number], _place(traffic, lane.sent), tables.tensor_maps)
+            lane.sent += copy.next_row == copy.rows
+
+
+@inline
+def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: int, tensor_maps: np.ndarray) -> None:
+    """For the copy's next rows."""
+    request, warp, first_row = sm.requests[sm.request_count], sm.warps[copy.warp], copy.next_row
+    copy.next_row = min(copy.rows, first_row + max(1, min(BYTES_PER_REQUEST * copy.rows // max(copy.bytes, 1), 32)))
+    request.first_line, request.filled = sm.line_count, 0
+    for row in range(first_row, copy.next_row):
+        if copy.tensor_map == BULK:
+            address, first, last = copy.coordinates[0], row * LINE_BYTES, min(copy.bytes, (row + 1) * LINE_BYTES)
+        else:
+            address, first, last = box_row(tensor_maps[copy.tensor_map], copy.coordinates, row)
+        if first < last:
+            touch(sm, request.first_line, address + first, last - first)
+        elif traffic == Traffic.READ:
+            request.filled += 1
+    request.cycle = i64(copy.start + first_row * copy.cycles_per_row)
+    request.sent = i64(copy.start + copy.next_row * copy.cycles_per_row)
+    request.last_line, request.traffic, request.prefetch = sm.line_count, traffic, copy.tensor_map != BULK
+    request.warp, request.scoreboard, request.after, request.serial = copy.warp, STORES, -1, -1
+    request.followers = warp.followers if copy.tensor_map != BULK else 0
+    request.weight, request.stretch = copy.weight / (1 + request.followers), copy.stretch
+    request.wave, share = copy.wave, (copy.next_row - first_row) / copy.rows
+    request.all_filled = request.filled + (copy.followers_filled * share if request.followers else 0.0)
+    request.targets, request.mbarrier, request.arrivals = copy.targets, copy.mbarrier, 0
+    request.expected = copy.bytes * first_row // copy.rows - copy.bytes * copy.next_row // copy.rows
+    for follower in range(request.followers):
+        shifts[sm.request_count, follower] = shifts[place, follower]
+    if traffic == Traffic.WRITE and copy.next_row < copy.rows:  # the last one was counted when the copy issued
+        warp.pending[STORES] += 1
+        warp.unanswered += 1
+    sm.request_count += 1
