@@ -66,3 +66,18 @@ def cases(name):
 @functools.cache
 def cutlass_table(name):
     return json.loads((DATA / "cutlass" / f"{name}.json").read_text())
+
+
+def _kernel(case):
+    scenario = case["scenario"]
+    return json.dumps([scenario["types"], scenario["layouts"], scenario["kernel"] | {"split_k": 1}], sort_keys=True)
+
+
+@functools.cache
+def _held_out_kernels():
+    return list(dict.fromkeys(map(_kernel, cases("timings"))))[3::4]
+
+
+def held_out(case):
+    """Every fourth kernel of timings.jsonl. No timing of these is used to fit a parameter or a schedule."""
+    return _kernel(case) in _held_out_kernels()

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from warpsim.analysis.accuracy import measured_error
 from warpsim.analysis.metrics import Metrics, kernel_seconds, launch_metrics, trace_metrics
 from warpsim.analysis.reference import Operands, OutputError, output_error
 from warpsim.engine.trace import Trace
@@ -48,6 +49,11 @@ class RunData:
     def seconds(self) -> float | None:
         """What a profiler would show, launch overhead included."""
         return kernel_seconds(self.trace, self.gpu) if self.trace else None
+
+    @cached_property
+    def accuracy(self) -> str | None:
+        """A sentence on the measured error of this kind of timing, for this GPU and family of kernels."""
+        return measured_error(self.gpu, self.family, self.timing) if self.timing else None
 
     @property
     def tflops(self) -> float | None:

@@ -111,7 +111,7 @@ def _result(summary: dict[str, Any], **parts: Any) -> Result:
         **parts,
     )
     vars(result).update(  # fills the cached properties
-        {name: summary[name] for name in ("seconds", "metrics", "output_sha256")},
+        {name: summary[name] for name in ("seconds", "accuracy", "metrics", "output_sha256")},
         error=summary["error"] and OutputError(**summary["error"]),
         verdict=summary["verdict"] and _record(Verdict, summary["verdict"]),
         suggestions=[_record(Suggestion, suggestion) for suggestion in summary["suggestions"]],

@@ -54,6 +54,7 @@ def _summary(result: "Result", **more: Any) -> str:
         "family": result.family,
         "values": result.values,
         "timing": result.timing,
+        "accuracy": result.accuracy,
         "listing": None if result.trace else result.listing,
         "gpu": result.gpu.model_dump(mode="json") if isinstance(result.gpu, Gpu) else result.gpu,
     }

@@ -114,3 +114,4 @@ def _output_rows(run: RunData) -> Rows:
 def _basis_rows(run: RunData) -> Rows:
     if run.trace:
         yield "Basis", run.gpu.timing_basis
+        yield "Accuracy", run.accuracy or ""
