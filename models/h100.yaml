@@ -95,8 +95,9 @@ lsu:
   shared_latency_cycles: {value: 23, source: Sun et al. on A100}
   l1_latency_cycles: {value: 32, source: RRZE gpu-benches}
   address_cycles: {value: 13, source: Huerta et al. on Ampere}
-  read_bytes_per_cycle: {value: 64, source: A100 whitepaper}
+  read_bytes_per_cycle: {value: 108, source: microbenchmark}
   write_bytes_per_cycle: {value: 32, source: microbenchmark}
+  store_buffer_bytes: {value: 2048, source: fitted}
 
 l2:
   bytes: {value: 52428800, source: GPU database}
@@ -110,14 +111,14 @@ l2:
   fence_ns: {value: 1050, source: fitted}
   gb_per_s: {value: 7990, source: cost-rental}
   write_share: {value: 0.5, source: microbenchmark}
-  link_gb_per_s: {value: 2000, source: fitted}
+  link_gb_per_s: {value: 1080, source: microbenchmark}
 
 dram:
   latency_ns: {value: 142, source: microbenchmark}
   peak_gb_per_s: {value: 3352, source: 5120 bits at 2619 MHz}
   sustained_gb_per_s: {value: 3080, source: microbenchmark}
   half_line_efficiency: {value: 0.65, source: microbenchmark}
-  banks: {value: 5120, source: "assumed: 5 stacks of 32 pseudo-channels of 32 banks"}
+  banks: {value: 1600, source: fitted}
   row_cycle_ns: {value: 45, source: "assumed: usual for DRAM"}
   refresh_ns: {value: 227, source: microbenchmark}
   refresh_period_ns: {value: 1924, source: microbenchmark}

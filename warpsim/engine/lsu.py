@@ -6,7 +6,17 @@ It works in order, so an instruction's turn is known when it issues.
 
 from warpsim.engine.followers import follow_access
 from warpsim.engine.scheduler import group_scoreboard
-from warpsim.engine.state import ANSWERS, L1_ENTRIES, LINE_BYTES, SECTOR_BYTES, SECTOR_COUNTS, Tables, Traffic
+from warpsim.engine.state import (
+    ANSWERS,
+    CONGESTION_SLOTS,
+    CONGESTION_STEP,
+    L1_ENTRIES,
+    SECTOR_BYTES,
+    SECTOR_COUNTS,
+    SECTORS_PER_LINE,
+    Tables,
+    Traffic,
+)
 from warpsim.engine.stream import global_access, shared_access
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
@@ -69,18 +79,36 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if instruction.op == Op.CP_ASYNC:
         request.scoreboard = group_scoreboard(Queue.CP_ASYNC.value, warp.committed[Queue.CP_ASYNC.value])
     if instruction.op == Op.STORE:
-        sm.write_port_free_at = max(sm.write_port_free_at, request.sent) + sectors * chip.write_cycles_per_sector
-        request.sent = sm.write_port_free_at
+        request.sent = _write_out(chip, sm, sectors, request.sent, now)
     elif not instruction.flags & BYPASS_L1:
-        fills = _look_up_l1(chip, sm, request) * SECTOR_BYTES / LINE_BYTES
-        sm.lsu_cycles += fills * warp.weight
-        sm.fill_cycles += fills
-        sm.lsu_free_at += i64(sm.fill_cycles)
-        sm.fill_cycles -= i64(sm.fill_cycles)
+        _fill_l1(sm, warp, _look_up_l1(chip, sm, request))
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
+
+
+@inline
+def _write_out(chip: Record, sm: Record, sectors: int, ready: int, now: int) -> int:
+    """When a store has left the SM. Once its small buffer is full, everything behind it in the LSU waits too."""
+    start = max(sm.write_port_free_at, ready, sm.congested_until[congestion_slot(now)])
+    sm.write_port_free_at = start + sectors * chip.write_cycles_per_sector
+    sm.lsu_free_at = max(sm.lsu_free_at, i64(sm.write_port_free_at - chip.store_buffer_cycles))
+    return i64(sm.write_port_free_at)
+
+
+@inline
+def congestion_slot(cycle: int) -> int:
+    """News of a full queue in L2 takes a round trip to reach the SM, and waits in a ring until then."""
+    return cycle // CONGESTION_STEP % CONGESTION_SLOTS
+
+
+@inline
+def _fill_l1(sm: Record, warp: Record, sectors: int) -> None:
+    """Sectors that arrive take their turn on L1's data path."""
+    sm.lsu_cycles += sectors / SECTORS_PER_LINE * warp.weight
+    sm.lsu_free_at += (sm.filled_sectors + sectors) // SECTORS_PER_LINE
+    sm.filled_sectors = (sm.filled_sectors + sectors) % SECTORS_PER_LINE
 
 
 @inline
@@ -105,9 +133,9 @@ def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: T
 @inline
 def touch(sm: Record, first_line: int, address: int, size: int) -> None:
     first, last = address // SECTOR_BYTES, (address + size - 1) // SECTOR_BYTES
-    per_line = LINE_BYTES // SECTOR_BYTES
-    for number in range(first // per_line, last // per_line + 1):
-        low, high = max(first - number * per_line, 0), min(last - number * per_line, per_line - 1)
+    for number in range(first // SECTORS_PER_LINE, last // SECTORS_PER_LINE + 1):
+        start = number * SECTORS_PER_LINE
+        low, high = max(first - start, 0), min(last - start, SECTORS_PER_LINE - 1)
         if sm.line_count == first_line or sm.lines[sm.line_count - 1].number != number:
             sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, 0
             sm.line_count += 1

@@ -118,6 +118,7 @@ class Machine:
             fence_cycles=self.fence_cycles,
             l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
+            store_buffer_cycles=gpu.lsu.store_buffer_bytes / gpu.lsu.write_bytes_per_cycle,
             window_trips=self.sampling.window_trips,
             wave_window=self.sampling.wave_window,
             skipped_waves=self.sampling.skipped_waves,

@@ -7,14 +7,26 @@ import numpy as np
 
 from warpsim.engine.hopper.mbarriers import deliver
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, use
+from warpsim.engine.lsu import congestion_slot
 from warpsim.engine.queues import PENDING_READS, queue
 from warpsim.engine.scheduler import wake
-from warpsim.engine.state import ANSWERS, MAX_QUANTUM, MAX_REQUESTS, NEVER, NO_ACCESS, SECTOR_COUNTS, Tables, Traffic
+from warpsim.engine.state import (
+    ANSWERS,
+    CONGESTION_STEP,
+    MAX_QUANTUM,
+    MAX_REQUESTS,
+    NEVER,
+    NO_ACCESS,
+    SECTOR_COUNTS,
+    Tables,
+    Traffic,
+)
 from warpsim.jit import Record, entry, f64, i64, inline
 
 WHOLE_LINE = 0b1111
 LINES_PER_PAGE = 32  # that have one home
 LINES_PER_ROW = 2  # of DRAM, before the address hash moves on to another bank
+MERGED_READS = 4  # at most, into one
 END = -1
 
 
@@ -79,6 +91,10 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
     if request.traffic == Traffic.READ:
         sm.read_port_free_at = max(sm.read_port_free_at, request.cycle) + _port_cycles(memory, sm, request)
         latest = max(latest, sm.read_port_free_at)
+    else:
+        slot = congestion_slot(request.cycle + MAX_QUANTUM + CONGESTION_STEP)
+        sm.congested_until[slot] = max(sm.congested_until[slot], i64(latest - memory.l2_latency))
+        memory.last_write = max(memory.last_write, latest + memory.l2_latency)
     return i64(latest + memory.l2_latency)
 
 
@@ -134,15 +150,16 @@ def _read(
     A multicast does not.
     """
     pending = gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
-    alone = not request.targets & (request.targets - 1)
-    if alone and pending.line == line and not wanted & ~pending.sectors and now < pending.ready + memory.merge_window:
+    matches = pending.line == line and not wanted & ~pending.sectors and not request.targets & (request.targets - 1)
+    if matches and pending.readers < MERGED_READS and now < pending.ready + memory.merge_window:
+        pending.readers += 1
         return max(now, pending.ready)
     count = SECTOR_COUNTS[wanted]
     memory.read_sectors += count * request.weight
     served = max(queue(memory.banks[gpc.partition], count, request.cycle), queue(gpc.reads, count, request.cycle))
     arrival = _look_up(memory, find(entries, line), wanted, gpc.partition, request)
     ready = max(now, served, arrival) + memory.l2_spread * _scatter(line, 0)
-    pending.line, pending.sectors, pending.ready = line, wanted, ready
+    pending.line, pending.sectors, pending.ready, pending.readers = line, wanted, ready, 1
     return ready
 
 

@@ -10,7 +10,7 @@ from warpsim.jit import Record, inline, record
 PENDING_READS = 4096  # that a GPC remembers: about what its SMs can have in flight
 
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
-PENDING_READ = record(line=np.int64, ready=np.float64, sectors=np.int64)
+PENDING_READ = record(line=np.int64, ready=np.float64, sectors=np.int32, readers=np.int32)
 DRAM_BANK = record(row=np.int64, opened_at=np.float64)
 GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, PENDING_READS))
 MEMORY = record(
@@ -33,6 +33,7 @@ MEMORY = record(
     row_cycle=np.float64,
     dram_bank_count=np.int64,
     dram_banks=(DRAM_BANK, MAX_DRAM_BANKS),
+    last_write=np.float64,  # when it is acknowledged
     read_sectors=np.float64,
     write_sectors=np.float64,
     missed_sectors=np.float64,

@@ -19,6 +19,7 @@ from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Op, Queue
 
 RANK_SHIFT, SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 9, 11
+FMA_SLACK = 5  # cycles by which the ports may fall behind: one MMA's operands hold up no FMA
 
 
 @inline
@@ -55,10 +56,12 @@ def prepare(scheduler: Record, place: int, warp: Record, tables: Tables) -> None
 
 @inline
 def occupy(scheduler: Record, step: Record, now: int) -> None:
-    """Whatever reads registers between two MMAs takes the ports from the second."""
+    """All instructions share the register file's ports. MMAs and FMAs have none to spare, so the others delay them."""
     scheduler.pipe_free_at[step.pipe] = now + step.interval
     scheduler.ports_free_at = max(scheduler.ports_free_at, now) + step.port_cycles
     scheduler.pipe_free_at[Pipe.TENSOR.value] = max(scheduler.pipe_free_at[Pipe.TENSOR.value], scheduler.ports_free_at)
+    fma_free_at = scheduler.ports_free_at - FMA_SLACK
+    scheduler.pipe_free_at[Pipe.FMA.value] = max(scheduler.pipe_free_at[Pipe.FMA.value], fma_free_at)
 
 
 @routine
@@ -81,6 +84,9 @@ def _pass_gate(warp: Record, instruction: Record) -> None:
         reason = Stall.BARRIER if queue == Queue.WGMMA else Stall.LONG_SCOREBOARD
         for group in range(warp.awaited[queue], warp.committed[queue] - instruction.count):
             _wait_for(warp, group_scoreboard(queue, group), reason)
+    elif instruction.op == Op.EXIT:
+        if warp.dequeued_at > warp.ready_at:
+            warp.ready_at, warp.reason = warp.dequeued_at, Stall.DRAIN.value
     elif warp.unanswered:
         warp.ready_at, warp.reason = NEVER, Stall.DRAIN.value
     else:

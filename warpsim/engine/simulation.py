@@ -98,8 +98,10 @@ class Simulation:
 
     def _trace(self) -> Trace:
         machine, program, active = self.machine, self.machine.program, self.dispatcher.active_cycles
-        samples = self.recorder.finish(max(self.dispatcher.last_end))
-        blocks, cycles = np.array(self.dispatcher.finished, BLOCK_ROW), round(active.max())
+        last_exit = max(self.dispatcher.last_end)
+        draining = max(0, round(machine.memories["last_write"][0]) - last_exit)
+        samples = self.recorder.finish(last_exit + draining)
+        blocks, cycles = np.array(self.dispatcher.finished, BLOCK_ROW), round(active.max()) + draining
         if cycles > samples["cycle"][-1]:
             stretch_time(samples, blocks, cycles)
         steps = np.zeros(len(program.instructions), STEP_ROW)

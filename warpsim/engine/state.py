@@ -18,6 +18,7 @@ MAX_QUANTUM = 256
 WARPS_PER_SCHEDULER = MAX_WARPS // SCHEDULERS
 BARRIERS = 16
 LINE_BYTES, SECTOR_BYTES = 128, 32
+SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
 SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(16)])  # a line is used by a mask of its sectors
 
 # A warp's scoreboards. Each counts unanswered operations, and holds the time at which the last of them is done.
@@ -33,6 +34,7 @@ SCOREBOARDS = STORES + 1
 MAX_REQUESTS = 512
 MAX_LINES = 8192
 L1_ENTRIES = 4096
+CONGESTION_STEP, CONGESTION_SLOTS = 64, 16  # cycles in each slot; together well over a quantum
 ANSWERS = 1024  # the most recent ones are remembered, for hits on lines that are still on their way
 
 
@@ -183,7 +185,8 @@ SM = record(
     write_port_free_at=np.float64,
     read_port_free_at=np.float64,
     lsu_cycles=np.float64,
-    fill_cycles=np.float64,  # the fraction of one that L1's fills still owe
+    filled_sectors=np.int64,  # into L1, short of a whole line
+    congested_until=(np.int64, CONGESTION_SLOTS),
     l1_fills=np.int64,
     traced=np.bool_,
     serial=np.int64,  # of the next request
@@ -213,6 +216,7 @@ CHIP = record(
     cold_start_cycles=np.int64,
     l1_lines=np.int64,
     write_cycles_per_sector=np.float64,
+    store_buffer_cycles=np.float64,
     window_trips=np.int64,
     wave_window=(np.int64, 2),
     skipped_waves=np.int64,

@@ -95,6 +95,8 @@ def _port_cycles(instruction: Instruction, interval: int) -> int:
     if instruction.group in (Group.UNIFORM, Group.CONTROL, Group.HOPPER):
         return 0
     atom = instruction.atom
+    if instruction.op == Op.LOAD:  # writing its results back takes about a cycle a register
+        return max(1, len(instruction.dst) - 1)
     if atom is None or atom.threads == 1:
         return 1
     (m, n, k), parts = atom.shape, max(1, atom.shape.mn // MMA_TILE.mn)  # WMMA is several MMAs

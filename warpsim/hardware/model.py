@@ -139,6 +139,8 @@ class Lsu(Section):
     read_bytes_per_cycle: Rate
     """From L2 to one SM."""
     write_bytes_per_cycle: Rate
+    store_buffer_bytes: Size
+    """Stores on their way out. Beyond that they hold up the LSU."""
 
 
 class L2(Section):
