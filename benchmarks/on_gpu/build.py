@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +16,31 @@ FLAGS = "-std=c++17 -O3 -DNDEBUG --expt-relaxed-constexpr -gencode=arch=compute_
 SEPARATE_STATICS = "-Xcompiler=-fPIC,-fno-gnu-unique"
 
 
-def build(cases: list[dict[str, Any]], cutlass: Path, folder: Path) -> None:
-    """Each case has a `scenario` with all of its kernel's keys. `cutlass` is the folder above include/ and tools/."""
+def build(cases: list[dict[str, Any]], cutlass: Path, folder: Path, *flags: str) -> None:
+    """Each case has a `scenario` with all of its kernel's keys. `cutlass` is the folder above include/ and tools/.
+
+    A case whose kernel doesn't compile is left out, after nvcc has said why.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    listed = [case | {"library": _library(case["scenario"], cutlass, folder)} for case in cases]
+    includes = [f"-I{cutlass / 'include'}", f"-I{cutlass / 'tools/util/include'}"]
+    command = ["nvcc", *FLAGS.split(), SEPARATE_STATICS, *includes, *flags]
+    libraries = [_write_source(case["scenario"], folder).with_suffix(".so") for case in cases]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for library in {library for library in libraries if not library.exists()}:
+            pool.submit(subprocess.run, [*command, library.with_suffix(".cu"), "-o", library])
+    listed = [case | {"library": path.name} for case, path in zip(cases, libraries, strict=True) if path.exists()]
+    print(f"Built the kernels of {len(listed)} cases out of {len(cases)}")
     (folder / "cases.json").write_text(json.dumps(listed))
     for script in HERE / "record.py", HERE.parents[1] / "tests/recorded.py":
         shutil.copy(script, folder)
 
 
-def _library(scenario: dict[str, Any], cutlass: Path, folder: Path) -> str:
+def _write_source(scenario: dict[str, Any], folder: Path) -> Path:
     kernel = scenario["kernel"]
     lines = [line for line in cutlass_source(scenario).splitlines() if not line.startswith("//")]
     lines += ["#define HOPPER"] * (kernel["op"] == "wgmma")
     lines += ["#define PARALLEL"] * (kernel.get("split_k_mode") == "parallel")
     text = "\n".join([*lines, (HERE / "harness.cuh").read_text()])
-    library = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.so"
-    if not library.exists():
-        source = library.with_suffix(".cu")
-        source.write_text(text)
-        includes = [f"-I{cutlass / 'include'}", f"-I{cutlass / 'tools/util/include'}"]
-        subprocess.run(["nvcc", *FLAGS.split(), SEPARATE_STATICS, *includes, source, "-o", library], check=True)
-    return library.name
+    source = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.cu"
+    source.write_text(text)
+    return source

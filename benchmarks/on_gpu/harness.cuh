@@ -2,7 +2,7 @@
 #include <cutlass/util/packed_stride.hpp>
 
 struct Call {
-  int m, n, k, slices, launches;
+  int m, n, k, batch, slices, launches;
   double alpha, beta;
   void *a, *b, *c, *d;
 };
@@ -24,14 +24,14 @@ using Output = Gemm::ElementC;
 
 #ifdef HOPPER
 static Gemm::Arguments arguments(const Call& x) {
-  auto stride = [](auto kind, int rows, int columns) {
-    return cutlass::make_cute_packed_stride(kind, cute::make_shape(rows, columns, 1));
+  auto stride = [&](auto kind, int rows, int columns) {
+    return cutlass::make_cute_packed_stride(kind, cute::make_shape(rows, columns, x.batch));
   };
   cutlass::KernelHardwareInfo gpu;
   gpu.sm_count = cutlass::KernelHardwareInfo::query_device_multiprocessor_count(0);
   auto output = stride(Kernel::StrideC{}, x.m, x.n);
   return {cutlass::gemm::GemmUniversalMode::kGemm,
-          {x.m, x.n, x.k, 1},
+          {x.m, x.n, x.k, x.batch},
           {(Gemm::ElementA*)x.a, stride(Kernel::StrideA{}, x.m, x.k),
            (Gemm::ElementB*)x.b, stride(Kernel::StrideB{}, x.n, x.k)},
           {{float(x.alpha), float(x.beta)}, (Output*)x.c, output, (Output*)x.d, output},
@@ -43,8 +43,9 @@ using Scalar = Gemm::ElementAccumulator;
 static Gemm::Arguments arguments(const Call& x, cutlass::gemm::GemmUniversalMode mode = {}) {
   int64_t lda = Gemm::LayoutA::packed({x.m, x.k}).stride(0), ldb = Gemm::LayoutB::packed({x.k, x.n}).stride(0);
   int64_t ldc = x.n, size = int64_t(x.m) * x.n;
-  return Gemm::Arguments(mode, {x.m, x.n, x.k}, x.slices, {Scalar(x.alpha), Scalar(x.beta)}, x.a, x.b, x.c, x.d,
-                         0, 0, size, size, lda, ldb, ldc, ldc);
+  if (x.batch > 1) mode = cutlass::gemm::GemmUniversalMode::kBatched;
+  return Gemm::Arguments(mode, {x.m, x.n, x.k}, x.batch * x.slices, {Scalar(x.alpha), Scalar(x.beta)}, x.a, x.b, x.c,
+                         x.d, int64_t(x.m) * x.k, int64_t(x.k) * x.n, size, size, lda, ldb, ldc, ldc);
 }
 #endif
 
@@ -73,8 +74,8 @@ static cutlass::Status launch(const Call& x) {
 
 // Returns 0, a CUDA error, or a CUTLASS status negated.
 extern "C" int gemm(const Call* host) {
-  size_t m = host->m, n = host->n, k = host->k, output_bytes = m * n * sizeof(Output);
-  DeviceArray a(m * k * sizeof(Gemm::ElementA), host->a), b(k * n * sizeof(Gemm::ElementB), host->b);
+  size_t m = host->m, n = host->n, k = host->k, batch = host->batch, output_bytes = batch * m * n * sizeof(Output);
+  DeviceArray a(batch * m * k * sizeof(Gemm::ElementA), host->a), b(batch * k * n * sizeof(Gemm::ElementB), host->b);
   DeviceArray c(output_bytes, host->c), d(output_bytes);
   Call x = *host;
   x.a = a.data, x.b = b.data, x.c = c.data, x.d = d.data;

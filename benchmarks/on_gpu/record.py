@@ -36,16 +36,20 @@ Launch = dict[str, float]
 
 class Call(ctypes.Structure):
     _fields_ = (
-        *((name, ctypes.c_int) for name in ("m", "n", "k", "slices", "launches")),
+        *((name, ctypes.c_int) for name in ("m", "n", "k", "batch", "slices", "launches")),
         *((name, ctypes.c_double) for name in ("alpha", "beta")),
         *((name, ctypes.c_void_p) for name in "abcd"),
     )
 
 
+def _sizes(case: Case) -> list[int]:
+    return [case["scenario"]["problem"].get(side, 1) for side in ("m", "n", "k", "batch")]
+
+
 def multiply(case: Case, a: np.ndarray, b: np.ndarray, c: np.ndarray, launches: int) -> np.ndarray:
     """The operands are as they lie in memory."""
     scenario, d = case["scenario"], np.empty_like(c)
-    sizes, scalars = (scenario["problem"][side] for side in "mnk"), scenario["epilogue"]
+    sizes, scalars = _sizes(case), scenario["epilogue"]
     pointers = (array.ctypes.data for array in (a, b, c, d))
     call = Call(*sizes, scenario["kernel"].get("split_k", 1), launches, scalars["alpha"], scalars["beta"], *pointers)
     if status := ctypes.CDLL(str(FOLDER / case["library"])).gemm(ctypes.byref(call)):
@@ -71,8 +75,9 @@ def _noise(type_name: str) -> np.ndarray:
 def launch_all(cases: list[Case]) -> None:
     """What Nsight Compute watches."""
     for case in cases:
-        (m, n, k), types = (case["scenario"]["problem"][side] for side in "mnk"), case["scenario"]["types"]
-        a, b, c = (np.resize(_noise(types[x]), shape) for x, shape in (("a", (m, k)), ("b", (n, k)), ("c", (m, n))))
+        (m, n, k, batch), types = _sizes(case), case["scenario"]["types"]
+        shapes = {"a": (batch * m, k), "b": (batch * n, k), "c": (batch * m, n)}
+        a, b, c = (np.resize(_noise(types[name]), shape) for name, shape in shapes.items())
         multiply(case, a, b, c, LAUNCHES)
         if case.get("cublas"):
             _torch_matmul(a, b)
