@@ -12,6 +12,8 @@ from warpsim.hardware.occupancy import Grid
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.layout.gemm import GemmShape
+from warpsim.program.instructions import Phase
+from warpsim.program.opcodes import Op
 
 MAX_SEARCHED_TILES = 1 << 24
 
@@ -52,7 +54,8 @@ def follow(kernel: GemmKernel, index: Index) -> ElementPath:
     x, y, z, turn = map(int, owner(kernel, batch, row, column))
     tables, place = routes(kernel, turn), (row % tile.m, column % tile.n)
     thread, accumulator, iteration, slot, address, storer = (int(table[place]) for table in tables)
-    first_register = min(register for i in kernel.program.instructions if i.atom for register in i.dst)
+    sums = (i for i in kernel.program.instructions if i.phase == Phase.MAIN_LOOP and (i.atom or i.op == Op.FMA))
+    first_register = min(register for i in sums for register in i.dst)
     return ElementPath(
         index=index,
         block=(x, y, z),

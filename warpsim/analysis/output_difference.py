@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.analysis.numerics import Index, ulp
-from warpsim.analysis.sum_steps import EPILOGUE, PROMOTION, SumSteps
+from warpsim.analysis.sum_steps import EPILOGUE, PROMOTION, REDUCTION, SumSteps
 from warpsim.isa.formats import Format
 
 CHUNK_ELEMENTS = 1 << 20
@@ -80,7 +80,7 @@ def _checkpoints(sums: SumSteps) -> dict[tuple[int, int], float]:
     """(the slice's first k, the last k so far) -> all that has been accumulated between them."""
     checkpoints, first_k, promoted = {}, None, 0.0
     for step in sums.steps:
-        if step.kind == EPILOGUE:
+        if step.kind in (REDUCTION, EPILOGUE):
             first_k, promoted = None, 0.0
             continue
         first_k = step.first_k if first_k is None else first_k

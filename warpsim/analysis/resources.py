@@ -6,7 +6,7 @@ from functools import cached_property
 from warpsim.analysis.run_data import RunData
 from warpsim.engine.trace import PHASE_NAMES, PIPE_NAMES, Trace
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.layout.gemm import GemmShape
+from warpsim.layout.gemm import GemmShape, round_up
 
 TENSOR, SHARED, ISSUE, L2, DRAM = "tensor pipe", "shared memory", "instruction issue", "L2", "DRAM"
 PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED, "uniform": "uniform pipe"}
@@ -16,6 +16,11 @@ NOTABLY_BUSY = 0.3
 
 def pipe_title(pipe: str) -> str:
     return PIPE_TITLES.get(pipe, f"{pipe.upper()} pipe")
+
+
+def titled(resource: str) -> str:
+    """As a sentence names it."""
+    return f"the {resource}" if resource.endswith("pipe") else resource
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,22 @@ class Usage:
             DRAM: metrics["dram__throughput.avg.pct_of_peak_sustained_elapsed"] / 100,
         }
 
+    @cached_property
+    def busy_at_most(self) -> dict[str, float]:
+        """A memory while the kernel runs, and an SM's resource in the SMs that have the most to do."""
+        running = 1 - self.overhead
+        in_busiest_sms = min(self.active, self.balance * running)
+        return {
+            name: min(1, busy / (running if name in MEMORIES else in_busiest_sms)) for name, busy in self.busy.items()
+        }
+
+    @property
+    def main_stall(self) -> tuple[str, float]:
+        """With its share of the warps' time."""
+        stalls = self.trace.stalls
+        name = max((name for name in stalls if name not in ("selected", "not_selected")), key=stalls.__getitem__)
+        return name, stalls[name] / sum(stalls.values())
+
     @property
     def notable(self) -> list[str]:
         """The resources that a reader looks for, and any other that is busy. The busiest comes first."""
@@ -81,6 +102,28 @@ class Usage:
     def idle(self) -> float:
         """For how long the average SM waits for the others to finish."""
         return max(0.0, 1 - self.overhead - self.active)
+
+    @property
+    def tile_count(self) -> int | None:
+        """Of a GEMM whose blocks take whole tiles."""
+        scenario = self.run.scenario
+        if not (self.tiles and scenario.problem) or scenario.kernel.split_k_mode == "stream_k":
+            return None
+        return self.tiles.mn * scenario.problem.batch
+
+    @property
+    def work(self) -> int:
+        """What is dealt to the SMs: slices of tiles, or else blocks."""
+        if not self.tile_count:
+            return self.run.launch.blocks
+        return self.tile_count * (self.run.launch.grid[2] if (self.run.scenario.kernel.split_k or 1) > 1 else 1)
+
+    @property
+    def balance(self) -> float:
+        """The average SM's share of the work over the busiest's, when it is dealt as evenly as it can be."""
+        if self.tiles and not self.tile_count:
+            return 1.0
+        return self.work / round_up(self.work, self.trace.sm_count)
 
     @property
     def phases(self) -> dict[str, float]:

@@ -4,10 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.kernels.hopper.config import WARPGROUP_THREADS
 from warpsim.kernels.hopper.kernel import HopperKernel
+from warpsim.kernels.split.stream_k import StreamKKernel
 from warpsim.kernels.universal.kernel import UniversalKernel
 from warpsim.kernels.universal.warp_mma import warp_origins
 from warpsim.layout.gemm import GemmShape, Operand
@@ -41,6 +43,10 @@ def owner(kernel: GemmKernel, batch: Any, row: Any, column: Any) -> Owner:
     if isinstance(kernel, HopperKernel):
         block, wave = kernel.scheduler.owner(row, column, batch)
         return Owner(*block, wave)
+    if isinstance(kernel, StreamKKernel):
+        raise WarpsimError(
+            "stream-K's blocks share tiles: leave split_k_mode out, which keeps the same lanes and banks"
+        )
     assert isinstance(kernel, UniversalKernel)
     tiling, tile = kernel.tiling, kernel.config.threadblock
     y, across = divmod(column // tile.n, tiling.width)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from warpsim.analysis.resources import DRAM, L2, SHARED, Usage
-from warpsim.analysis.verdict import EPILOGUE, LATENCY, PADDING, PARTIAL_WAVE, SATURATED
+from warpsim.analysis.verdict import EPILOGUE, LATENCY, NOTABLE_LOSS, PADDING, PARTIAL_WAVE, SATURATED
 from warpsim.analysis.wording import settings
 
 Changes = dict[str, Any]
@@ -71,8 +71,10 @@ def _variations(usage: Usage) -> Iterator[tuple[str, Changes]]:
     yield "raster", {"raster": RASTER if kernel.raster != RASTER else 1}
     if slices > 1:
         yield "split", {"split_k": slices // 2}
-    if usage.idle > 0.1 or usage.run.metrics["launch__waves_per_multiprocessor"] < 0.5:
-        room = usage.trace.sm_count // usage.run.launch.blocks
-        yield "split", {"split_k": min(slices * max(room, 2), MOST_SLICES, tiles.k)}
+    if room := usage.trace.sm_count // usage.work:
+        yield "split", {"split_k": min(slices * max(room, 2), MOST_SLICES, tiles.k), "split_k_mode": "parallel"}
+    elif usage.balance < 1 - NOTABLE_LOSS:
+        yield "split", dict.fromkeys(("split_k", "raster", "workspace", "registers")) | {"split_k_mode": "stream_k"}
+        yield "split", {"split_k": 2 * slices}
     yield "deeper", _FOLLOW_THE_TILE | {"threadblock": (m, n, 2 * k)}
     yield "stages", {"stages": kernel.stages - 1}

@@ -13,6 +13,7 @@ from warpsim.errors import WarpsimError
 from warpsim.execute.matrix_epilogue import finish
 from warpsim.execute.matrix_operands import fill_strips
 from warpsim.execute.matrix_routines import any_products
+from warpsim.execute.split_sums import add_part
 from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import Format
 from warpsim.isa.summation import SUMMATION, WORKSPACE, Summation
@@ -20,12 +21,12 @@ from warpsim.kernels.gemm import GemmKernel
 from warpsim.program.recipe import PADDING, Recipe
 
 MAX_DEPTH = 1 << 18
-SUM, PROMOTION, EPILOGUE = "sum", "promotion", "epilogue"
+SUM, PROMOTION, REDUCTION, EPILOGUE = "sum", "promotion", "reduction", "epilogue"
 
 
 class Step(NamedTuple):
     kind: str
-    """A "sum" of products into the accumulator, its "promotion" into a separate total, or the "epilogue"."""
+    """A "sum" into the accumulator, its "promotion" or split-K's "reduction" to a total, or the "epilogue"."""
     slice: int
     """Of split-K."""
     instruction: int
@@ -61,22 +62,43 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
     given = operands.a[batch, [row]], operands.b[batch][:, [column]], operands.c[batch, row, column].reshape(1, 1)
     a, b, c = kernel.gemm.kernels_view(*given)
     recipe, d, steps = kernel.recipe, np.zeros((1, 1, 1), kernel.recipe.output.dtype), list[Step]()
-    for number in range(len(recipe.passes)):
-        steps += _pass_steps(kernel, number, a, b)
+    parts = _shared_parts(recipe, *((column, row) if kernel.gemm.transposed else (row, column)))
+    for number, one_pass in enumerate(recipe.passes):
+        first = len(steps)
+        steps += _reduced_steps(kernel, parts, a, b) if parts else _slice_steps(kernel, number, one_pass.k, a, b)
         last, source = steps[-1], _exact(d.item()) if number else _scaled(operands.beta, c.item())
         finish(recipe, number, c, d, (slice(None),) * 3, np.full(d.shape, last.value))
-        exact = _scaled(operands.alpha, last.value) + source
-        first_k = next(step.first_k for step in steps if step.slice == number)
-        steps.append(_rounded(last._replace(kind=EPILOGUE, first_k=first_k), float(d.item()), exact, recipe.output))
+        exact, step = _scaled(operands.alpha, last.value) + source, last._replace(first_k=steps[first].first_k)
+        steps.append(_rounded(step._replace(kind=EPILOGUE), float(d.item()), exact, recipe.output))
     left, right, addend = (part.astype(np.float64).ravel() for part in given)
     exact = _scaled(operands.alpha, _dot(left, right)) + _scaled(operands.beta, addend[0])
     terms = np.concatenate([left, right, addend * bool(operands.beta), [operands.alpha, operands.beta]])
     return SumSteps(index, steps[-1].value, _nearest(exact), steps, recipe.summation, recipe.output, terms)
 
 
-def _pass_steps(kernel: GemmKernel, number: int, a: np.ndarray, b: np.ndarray) -> Iterator[Step]:
+def _shared_parts(recipe: Recipe, row: int, column: int) -> list[np.ndarray]:
+    """The k of each block that shares the element, if several do."""
+    for rows, columns, parts in recipe.split.regions if recipe.split else ():
+        if row in range(row + 1)[rows] and column in range(column + 1)[columns]:
+            return parts
+    return []
+
+
+def _reduced_steps(kernel: GemmKernel, parts: list[np.ndarray], a: np.ndarray, b: np.ndarray) -> Iterator[Step]:
+    split, accumulator = kernel.recipe.split, kernel.gemm.accumulator
+    assert split
+    total = np.zeros(1, accumulator.dtype)
+    for number, k in enumerate(parts):
+        steps = list(_slice_steps(kernel, number, k, a, b))
+        exact, stored = _exact(total.item()) + _exact(steps[-1].value), np.array([steps[-1].value])
+        total = add_part(split, total, stored.astype(split.workspace.dtype).astype(total.dtype), number, len(parts))
+        yield from steps
+        yield _rounded(steps[-1]._replace(kind=REDUCTION, first_k=steps[0].first_k), total.item(), exact, accumulator)
+
+
+def _slice_steps(kernel: GemmKernel, number: int, k: np.ndarray, a: np.ndarray, b: np.ndarray) -> Iterator[Step]:
     recipe, accumulator = kernel.recipe, kernel.gemm.accumulator
-    rule, k, period = recipe.summation, recipe.passes[number].k, recipe.promotion_depth
+    rule, period = recipe.summation, recipe.promotion_depth
     left, right = _values(recipe, a.mT, recipe.a, k), _values(recipe, b, recipe.b, k)
     rules, work, running, total = np.array([rule], SUMMATION), np.empty(1, WORKSPACE), np.zeros((1, 1, 1)), 0.0
     depth, last_k = (kernel.scenario.kernel.instruction or (rule.products,))[-1], -1

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.analysis.resources import ISSUE, MEMORIES, SHARED, Usage
-from warpsim.analysis.wording import amount, joined, microseconds, mnemonic, operation, stall_phrase
+from warpsim.analysis.resources import ISSUE, MEMORIES, SHARED, Usage, titled
+from warpsim.analysis.wording import amount, capitalised, joined, microseconds, mnemonic, operation, stall_phrase
 from warpsim.engine.trace import Trace
 from warpsim.engine.vocabulary import Stall
 
@@ -31,7 +31,7 @@ class Work(NamedTuple):
 
 
 def causes(slow: Usage, fast: Usage) -> list[str]:
-    """Sentences about the slower run, the weightiest first. None if the two take the same time."""
+    """Sentences about the slower run, the weightiest first. There are none if the two take the same time."""
     extra = slow.seconds - fast.seconds
     if extra <= SAME * fast.seconds:
         return []
@@ -44,7 +44,7 @@ def _busier(slow: Usage, fast: Usage, extra: float) -> Iterator[str]:
     for name in sorted(slow.busy, key=lambda name: -slow.busy[name]):
         after, before = slow.busy[name] * slow.seconds, fast.busy[name] * fast.seconds
         if after - before >= LEAST_SHARE * extra and slow.busy[name] >= LEAST_BUSY * slow.active:
-            subject = f"The {name}" if name.endswith("pipe") else name[0].upper() + name[1:]
+            subject = capitalised(titled(name))
             times = f"{microseconds(after)} against {microseconds(before)}"
             yield f"{subject} is busy for {times}, {slow.busy[name]:.0%} of the run{_reason(name, slow, fast)}."
 
@@ -92,10 +92,12 @@ def _work(trace: Trace) -> dict[str, Work]:
 
 
 def _idler(slow: Usage, fast: Usage, extra: float) -> Iterator[str]:
-    if slow.idle * slow.seconds - fast.idle * fast.seconds >= LEAST_SHARE * extra:
-        ours, theirs = (usage.run.metrics["launch__waves_per_multiprocessor"] for usage in (slow, fast))
-        waves = f"a partial wave ({ours:.2f} waves against {theirs:.2f})"
-        yield f"The average SM is idle for {slow.idle:.0%} of the run against {fast.idle:.0%}, because of {waves}."
+    idle = f"the average SM is idle for {slow.idle:.0%} of the run against {fast.idle:.0%}"
+    if (1 - slow.balance) * slow.seconds - (1 - fast.balance) * fast.seconds >= LEAST_SHARE * extra:
+        ours, theirs = (u.work / (u.trace.sm_count * u.run.launch.blocks_per_sm) for u in (slow, fast))
+        yield f"It has a partial wave ({ours:.2f} waves against {theirs:.2f}), and {idle}."
+    elif slow.idle * slow.seconds - fast.idle * fast.seconds >= LEAST_SHARE * extra:
+        yield f"Its SMs finish less evenly: {idle}."
 
 
 def _clock(slow: Usage, fast: Usage) -> Iterator[str]:

@@ -6,25 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.analysis.resources import L2, MEMORIES, SHARED, Usage
+from warpsim.analysis.resources import L2, MEMORIES, SHARED, Usage, titled
 from warpsim.analysis.run_data import RunData
-from warpsim.analysis.wording import amount, counted, microseconds, mnemonic, stall_phrase
+from warpsim.analysis.wording import amount, capitalised, counted, microseconds, mnemonic, stall_phrase
 from warpsim.layout.gemm import ceil_div
 
-PARTIAL_WAVE, PADDING, EPILOGUE, LATENCY = "partial wave", "padding", "epilogue", "latency"
+PARTIAL_WAVE, TAIL, PADDING, EPILOGUE, LATENCY = "partial wave", "tail", "padding", "epilogue", "latency"
 
 SATURATED = 0.8
 """A resource this busy over the whole run bounds it, whatever else is lost."""
 BUSY = 0.65
-"""If nothing is this busy even while the SMs have blocks, the kernel is waiting."""
-LARGE_LOSS, NOTABLE_LOSS = 0.15, 0.05
-LONG_PHASE = 0.35
+"""If nothing is this busy even in the busiest SM, the kernel is waiting."""
+NOTABLE_LOSS, LARGE_LOSS, LONG_PHASE = 0.05, 0.15, 0.35
+MATH_PIPE_MARGIN = 0.05
+"""Another resource is blamed only if it is this much busier."""
 
 
 @dataclass(frozen=True)
 class Verdict:
     bound: str
-    """In a word or two: a resource, "latency", "partial wave", "padding" or "epilogue"."""
+    """In a word or two: a resource, "latency", "partial wave", "tail", "padding" or "epilogue"."""
     headline: str
     evidence: list[str]
     busy: dict[str, float]
@@ -43,13 +44,15 @@ class Finding(NamedTuple):
     detail: str
     loss: float = 0.0
     """The fraction of the run that it costs."""
+    decisive_loss: float = LARGE_LOSS
+    """What it must cost to be the verdict."""
 
 
 def diagnose(run: RunData) -> Verdict:
     usage = Usage(run)
-    losses = sorted(_losses(usage), key=lambda finding: -finding.loss)
+    losses = sorted([_launch(usage), _idle_sms(usage), *_gemm_losses(usage)], key=lambda finding: -finding.loss)
     main = _main_finding(usage, losses)
-    others = [f"{_capitalised(loss.detail)}." for loss in losses if loss != main and loss.loss >= NOTABLE_LOSS]
+    others = [f"{capitalised(loss.detail)}." for loss in losses if loss != main and loss.loss >= NOTABLE_LOSS]
     return Verdict(
         main.bound,
         f"Bound by {main.subject}: {main.detail}.",
@@ -61,100 +64,89 @@ def diagnose(run: RunData) -> Verdict:
 
 def _main_finding(usage: Usage, losses: list[Finding]) -> Finding:
     """Padding wastes only an SM's own resources: what lies past an edge is never fetched."""
-    busy = usage.busy
-    busiest = max(busy, key=busy.__getitem__)
-    if busy[busiest] >= SATURATED:
-        losses = [loss for loss in losses if loss.bound == PADDING and busiest not in MEMORIES]
-    else:
-        busiest = max(busy, key=lambda name: _busy_while_running(usage, name))
-    waiting = _busy_while_running(usage, busiest) < BUSY
+    if (launch := _launch(usage)).loss >= launch.decisive_loss:
+        return launch
+    saturated = max(usage.busy.values()) >= SATURATED
+    busy = usage.busy if saturated else usage.busy_at_most
+    busiest = max(busy, key=lambda name: busy[name] + MATH_PIPE_MARGIN * (name == usage.math_pipe))
+    waiting = max(busy.values()) < BUSY
     for loss in losses:
-        hidden = loss.bound == PADDING and (waiting or busiest in MEMORIES)
-        if loss.loss >= (LARGE_LOSS if loss.bound in (PARTIAL_WAVE, PADDING) else LONG_PHASE) and not hidden:
+        hidden = (waiting or busiest in MEMORIES) if loss.bound == PADDING else saturated
+        if loss.loss >= loss.decisive_loss and not hidden:
             return loss
     return _latency(usage) if waiting else _resource(usage, busiest)
 
 
-def _busy_while_running(usage: Usage, name: str) -> float:
-    """An SM's resource while the SM has blocks, and a memory while any has."""
-    return usage.busy[name] / (1 - usage.overhead if name in MEMORIES else usage.active)
-
-
 def _resource(usage: Usage, name: str) -> Finding:
-    busy, metrics = usage.busy[name], usage.run.metrics
+    busy = usage.busy[name]
     detail = f"it is busy for {busy:.0%} of the run"
     if name in MEMORIES:
         size = usage.traffic[name]
         detail = f"it moves {amount(size, 'B')} at {amount(size / usage.seconds, 'B/s')}, {busy:.0%} of its peak"
     if name == L2:
-        detail += f", and {metrics['l2_read_hit_pct']:.0f}% of reads hit"
+        detail += f", and {usage.run.metrics['l2_read_hit_pct']:.0f}% of reads hit"
     if name == SHARED:
         detail = f"the load/store unit, which also serves L1, is busy for {busy:.0%} of the run"
-    return Finding(name, f"the {name}" if name.endswith("pipe") else name, detail)
+    return Finding(name, titled(name), detail)
 
 
 def _latency(usage: Usage) -> Finding:
-    stall, share = _main_stall(usage)
-    subject = "memory latency" if stall == "long_scoreboard" else LATENCY
+    stall, share = usage.main_stall
     warps = counted(round(sum(usage.trace.stalls.values()) / usage.trace.active_cycles), "warp")
     detail = f"nothing is full, and with {warps} on an SM, {share:.0%} of their time goes on {stall_phrase(stall)}"
-    return Finding(LATENCY, subject, detail)
+    return Finding(LATENCY, "memory latency" if stall == "long_scoreboard" else LATENCY, detail)
 
 
-def _main_stall(usage: Usage) -> tuple[str, float]:
-    stalls = usage.trace.stalls
-    name = max((name for name in stalls if name not in ("selected", "not_selected")), key=stalls.__getitem__)
-    return name, stalls[name] / sum(stalls.values())
+def _launch(usage: Usage) -> Finding:
+    time = microseconds(usage.overhead * usage.seconds)
+    detail = f"the launch itself takes {time}, {usage.overhead:.0%} of the run"
+    return Finding(LATENCY, "launch latency", detail, usage.overhead, LONG_PHASE)
 
 
-def _losses(usage: Usage) -> Iterator[Finding]:
-    yield _partial_wave(usage)
-    overhead = (
-        f"the launch itself takes {microseconds(usage.overhead * usage.seconds)}, {usage.overhead:.0%} of the run"
-    )
-    yield Finding(LATENCY, "launch latency", overhead, usage.overhead)
+def _idle_sms(usage: Usage) -> Finding:
+    """An uneven share of the tiles costs time even if no SM is idle, provided that the busiest are kept busy."""
+    sms, per_sm, count = usage.trace.sm_count, usage.run.launch.blocks_per_sm, usage.work
+    slices = count // (usage.tile_count or count)
+    work = counted(count // slices, "tile" if usage.tile_count else "block") + f" in {slices} slices" * (slices > 1)
+    idle = f"the average SM is idle for {usage.idle:.0%} of the run"
+    if count < sms:
+        return Finding(PARTIAL_WAVE, "a partial wave", f"{work} cannot fill {sms} SMs, so {idle}", usage.idle)
+    if usage.balance == 1:
+        return Finding(TAIL, "a long tail", f"some SMs finish long before others, so {idle}", usage.idle)
+    kept_busy = max(busy for name, busy in usage.busy_at_most.items() if name not in MEMORIES) >= BUSY
+    loss = max(usage.idle, (1 - usage.balance) * (1 - usage.overhead) * kept_busy)
+    waves = f"{work} on {sms} SMs, {per_sm} at a time on each, make {count / (sms * per_sm):.2f} waves"
+    shares = f"the busiest SM takes {ceil_div(count, sms)} or more where the average takes {count / sms:.2f}"
+    return Finding(PARTIAL_WAVE, "a partial last wave", f"{waves}, so {shares}", loss)
+
+
+def _gemm_losses(usage: Usage) -> Iterator[Finding]:
     if not (usage.problem and usage.tile):
         return
     phases = usage.phases
     padding = f"{usage.tile} tiles overhang the problem, so {usage.padding:.0%} of the multiply-adds are of zeros"
     yield Finding(PADDING, PADDING, padding, usage.padding * phases["main loop"] * usage.active)
     k_tiles = counted(ceil_div(usage.problem.k, usage.tile.k * (usage.run.scenario.kernel.split_k or 1)), "k-tile")
-    for bound, subject, phase in (
-        (EPILOGUE, "the epilogue", "epilogue"),
-        (LATENCY, "the prologue's latency", "prologue"),
-    ):
+    for bound, phase in (EPILOGUE, "epilogue"), (LATENCY, "prologue"):
         if phases[phase] >= LARGE_LOSS:
             detail = f"warps spend {phases[phase]:.0%} of their time in the {phase}, for a main loop of {k_tiles}"
-            yield Finding(bound, subject, detail, phases[phase] * (1 - usage.overhead))
-
-
-def _partial_wave(usage: Usage) -> Finding:
-    run, sms = usage.run, usage.trace.sm_count
-    work, count = counted(run.launch.blocks, "block"), run.launch.blocks
-    if usage.tiles and run.scenario.problem:
-        tiles, slices = usage.tiles.mn * run.scenario.problem.batch, run.scenario.kernel.split_k or 1
-        work, count = counted(tiles, "tile") + (f" in {slices} slices" if slices > 1 else ""), tiles * slices
-    idle = f"the average SM is idle for {usage.idle:.0%} of the run"
-    if count < sms:
-        return Finding(PARTIAL_WAVE, "a partial wave", f"{work} cannot fill {sms} SMs, so {idle}", usage.idle)
-    per_sm = run.launch.blocks_per_sm
-    waves = f"{work} on {sms} SMs, {per_sm} at a time on each, make {count / (sms * per_sm):.2f} waves"
-    return Finding(PARTIAL_WAVE, "a partial last wave", f"{waves}, and {idle}", usage.idle)
+            subject = "the epilogue" if bound == EPILOGUE else "the prologue's latency"
+            yield Finding(bound, subject, detail, phases[phase] * (1 - usage.overhead), LONG_PHASE)
 
 
 def _remarks(usage: Usage, main: Finding) -> Iterator[str]:
-    math, (stall, share) = usage.math_pipe, _main_stall(usage)
-    full = main.bound == math and _busy_while_running(usage, math) >= SATURATED
+    math, (stall, share) = usage.math_pipe, usage.main_stall
+    full = main.bound == math and usage.busy_at_most[math] >= SATURATED
     if full:
         yield "That is good news: a full pipe is the aim, though warps that wait for it count as stalled."
     elif main.bound == math:
-        yield "Nothing is busier, but the pipe is not full."
-    elif main.bound == PARTIAL_WAVE and usage.run.scenario.problem:
-        yield f"While an SM has blocks, its {math} is busy for {_busy_while_running(usage, math):.0%} of the time."
+        yield "Nothing else is much busier, but the pipe is not full."
+    elif main.bound == PARTIAL_WAVE and usage.problem:
+        yield f"In the busiest SMs, the {math} is busy for about {usage.busy_at_most[math]:.0%} of the time."
     if stall not in main.detail and not full:
         yield f"The main stall is {stall_phrase(stall)}, at {share:.0%} of the warps' time."
     yield from _excess(usage, "wavefronts", "Bank conflicts add {:.0%} to the shared-memory wavefronts")
-    yield from _excess(usage, "sectors", "Scattered or narrow global accesses touch {:.0%} more sectors than they need")
+    yield from _excess(usage, "sectors", "Scattered or narrow global accesses add {:.0%} to the sectors touched")
 
 
 def _excess(usage: Usage, counter: str, message: str) -> Iterator[str]:
@@ -163,7 +155,3 @@ def _excess(usage: Usage, counter: str, message: str) -> Iterator[str]:
     if ideal and excess.sum() >= NOTABLE_LOSS * ideal:
         names, groups = np.unique([mnemonic(text) for text in usage.trace.texts], return_inverse=True)
         yield f"{message.format(excess.sum() / ideal)}, mostly in {names[np.bincount(groups, excess).argmax()]}."
-
-
-def _capitalised(text: str) -> str:
-    return text[0].upper() + text[1:]

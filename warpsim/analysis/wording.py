@@ -32,6 +32,10 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if count == 1 else 's'}"
 
 
+def capitalised(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
 def joined(parts: Sequence[object]) -> str:
     """As "a, b and c"."""
     *others, last = map(str, parts)
@@ -62,7 +66,9 @@ def setting(value: object) -> str:
 
 
 def settings(changes: Mapping[str, object]) -> str:
-    return " ".join(f"{key}={setting(value)}" for key, value in changes.items())
+    """Keys that merely fall away with a change of others are left out."""
+    given = {key: value for key, value in changes.items() if value is not None} or changes
+    return " ".join(f"{key}={setting(value)}" for key, value in given.items())
 
 
 def ranges(numbers: Iterable[int]) -> str:

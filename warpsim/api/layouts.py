@@ -18,6 +18,7 @@ from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import Atom
 from warpsim.isa.catalogue import find_atom
 from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.split.parallel import ParallelSplitKernel
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator
 from warpsim.views.conflicts import conflicts_page
 from warpsim.views.fragments import atom_page, element_page, epilogue_page
@@ -50,7 +51,7 @@ def show(subject: str | Atom | FragmentIterator | RunData) -> Drawing:
         case FragmentIterator():
             return Drawing(of_iterator(subject))
         case RunData():
-            return Drawing(of_kernel(kernel_of(subject)))
+            return Drawing(of_kernel(_first_launch(subject)))
     raise WarpsimError(f"show takes an atom, its name, a fragment iterator or a result, not {type(subject).__name__}")
 
 
@@ -59,7 +60,7 @@ class Element(Shown, ElementPath):
 
     @classmethod
     def at(cls, run: RunData, index: tuple[Any, ...]) -> "Element":
-        return cls(**vars(follow(kernel_of(run), checked_index(run, index))))
+        return cls(**vars(follow(_first_launch(run), checked_index(run, index))))
 
     @classmethod
     def held_by(cls, run: RunData, block: Any, turn: int, warp: int | None, lane: int, accumulator: int) -> "Element":
@@ -68,7 +69,7 @@ class Element(Shown, ElementPath):
             isinstance(n, int | np.integer) for n in (*block, turn, warp or 0, lane, accumulator)
         ):
             raise WarpsimError("block is (x, y, z), and it, turn, warp, lane and accumulator are whole numbers")
-        kernel, (x, y, z, *_) = kernel_of(run), (*block, 0, 0, 0)
+        kernel, (x, y, z, *_) = _first_launch(run), (*block, 0, 0, 0)
         return cls(**vars(follow(kernel, held_by(kernel, (x, y, z), turn, warp, lane, accumulator))))
 
     def _title(self) -> str:
@@ -95,6 +96,11 @@ class BankConflicts(Shown, Collisions):
 
     def _page(self) -> Page:
         return conflicts_page(self)
+
+
+def _first_launch(run: RunData) -> GemmKernel:
+    kernel = kernel_of(run)
+    return kernel.slices if isinstance(kernel, ParallelSplitKernel) else kernel
 
 
 def _cures(kernel: GemmKernel, conflicts: list[Conflict]) -> Iterator[Cure]:

@@ -43,13 +43,16 @@ def _total(recipe: Recipe, split: SplitSums, region: SharedRegion, a: np.ndarray
     for number, k in enumerate(region.parts):
         stored = replace(recipe, output=split.workspace, passes=[Pass(k, _copy(accumulator, split.workspace))])
         part = multiply(stored, a, b, unread).astype(accumulator.dtype)
-        flushes = split.atomic and accumulator == F32 and 0 < number < len(region.parts) - 1
-        with np.errstate(all="ignore"):
-            if flushes:
-                total = _flushed(_flushed(total) + _flushed(part))
-            else:
-                total = total + part if number or split.from_zero else part
+        total = add_part(split, total, part, number, len(region.parts))
     return total
+
+
+@np.errstate(all="ignore")
+def add_part(split: SplitSums, total: np.ndarray, part: np.ndarray, number: int, count: int) -> np.ndarray:
+    """The total, after part `number` of `count`."""
+    if split.atomic and total.dtype == F32.dtype and 0 < number < count - 1:
+        return _flushed(_flushed(total) + _flushed(part))
+    return total + part if number or split.from_zero else part
 
 
 def _copy(accumulator: Format, output: Format) -> LinearCombination:

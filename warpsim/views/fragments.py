@@ -77,13 +77,14 @@ def element_page(path: ElementPath) -> Page:
     transposed = ", which is transposed since C is column-major" if kernel.gemm.transposed else ""
     held = np.nonzero(path._routes.thread == path.warp * WARP_SIZE + path.lane)
     storer = "TMA" if path.storing_lane is None else f"lane {path.storing_lane} of warp {path.storing_warp}"
+    parallel = kernel.scenario.kernel.split_k_mode == "parallel"
     rows = [
         ("Block", f"{path.block}{turn}, at ({row}, {column}) of its {tile.m} x {tile.n} tile{transposed}{slices}"),
         ("Lane", f"holds rows {ranges(np.unique(held[0]))} of columns {ranges(np.unique(held[1]))} of that tile"),
         ("Register", f"accumulator {path.accumulator} of {len(held[0])}: r{path.register} in the listing{half}"),
         ("Epilogue", f"iteration {path.iteration} of {path._routes.iteration.max() + 1}, fragment slot {path.slot}"),
         ("Shared", f"byte {path.shared_address:#x}, in bank {path.bank}"),
-        ("Stored by", storer),
+        ("Stored by", storer + (", to the workspace that a second launch adds up" if parallel else "")),
     ]
     return [
         Paragraph(f"{element_name(path.index)} is computed by lane {path.lane} of warp {path.warp}.", "strong"),

@@ -2,6 +2,7 @@
 
 The GPU is a process with counters. Each SM is a process, with a track for each slot for a block and, if it was traced,
 for each warp. Times are real, rounded to the nanoseconds that Perfetto keeps, and cycles are in each span's arguments.
+An issue that follows another within a nanosecond has no length, and shows as an instant.
 """
 
 import json

@@ -1,5 +1,7 @@
 """D's errors, and one element's sum step by step."""
 
+from itertools import groupby
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -57,7 +59,8 @@ def plot_steps(sums: SumSteps) -> Figure:
     steps = [step for step in sums.steps if step.kind != EPILOGUE]
     additions = [step for step in steps if step.kind == SUM]
     marker = "." if len(additions) <= 128 else ""
-    values.plot([s.last_k for s in additions], [s.value for s in additions], color=COLOUR, marker=marker)
+    for _, group in groupby(additions, key=lambda step: step.slice):
+        values.plot(*np.transpose([(step.last_k, step.value) for step in group]), color=COLOUR, marker=marker)
     caption(values, "The accumulator")
     k, losses = [step.last_k for step in steps], np.nan_to_num([step.dropped for step in steps], posinf=0, neginf=0)
     dropped.vlines(k, 0, losses, color=COLOUR, label="by each step")

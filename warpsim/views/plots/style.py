@@ -1,6 +1,7 @@
 """What the pictures share: a figure that Jupyter shows, and colours that mean the same in each."""
 
 import io
+import textwrap
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter
 
+from warpsim.errors import printable
+
 WIDTH_INCHES = 10
+TITLE_LETTERS_PER_INCH = 9.5
 PIXELS_PER_INCH = 100
 SHARP_DPI = 150
 INK, FAINT, ACCENT = "#222222", "#d9d9d9", "#d1262b"
@@ -50,7 +54,8 @@ class Plot(Figure):
 
 def new_figure(title: str, height: float, width: float = WIDTH_INCHES) -> Figure:
     figure = Plot(figsize=(width, height), dpi=PIXELS_PER_INCH, layout="constrained")
-    figure.suptitle(title, parse_math=False, fontweight="bold", fontsize=11, wrap=True)
+    lines = textwrap.fill(printable(title), round(width * TITLE_LETTERS_PER_INCH))  # matplotlib's own wrapping parses $
+    figure.suptitle(lines, parse_math=False, fontweight="bold", fontsize=11)
     return figure
 
 

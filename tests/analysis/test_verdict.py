@@ -1,0 +1,76 @@
+import pytest
+
+import warpsim
+from tests.gemms import built, timed
+from warpsim.analysis.roofline import roofline
+from warpsim.scenario.loading import load_scenario
+
+TILE = {"op": "mma", "threadblock": "128x128x32"}
+
+
+def test_256_tiles_on_108_sms_are_a_partial_wave():
+    verdict = timed("a100", 2048, 2048, 2048, **TILE).verdict
+    assert verdict.bound == "partial wave"
+    assert "partial last wave: 256 tiles on 108 SMs" in verdict.headline
+
+
+def test_a_skinny_product_waits_for_memory_although_most_of_its_tile_is_padding():
+    verdict = timed("h100", 16, 8192, 4096, op="mma", threadblock="64x64x32").verdict
+    assert verdict.headline.startswith(("Bound by DRAM", "Bound by memory latency"))
+
+
+def test_a_full_pipe_is_good_news():
+    verdict = timed("h100", 4096, 4096, 4096, op="wgmma").verdict
+    assert verdict.bound == "tensor pipe"
+    assert "good news" in verdict.evidence[0]
+    assert sum(verdict.phases.values()) == pytest.approx(1)
+    assert verdict.phases["main loop"] > 0.8
+
+
+def test_a_kernel_without_tensor_cores_is_bound_by_its_own_pipe():
+    assert timed("v100", 5120, 512, 512, types={"a": "f32"}, threadblock="128x128x8").verdict.bound == "FMA pipe"
+
+
+def test_bank_conflicts_are_named_with_their_instruction():
+    verdict = timed("a100", 13824, 256, 512, **TILE, shared_layout="plain").verdict
+    assert verdict.bound == "shared memory"
+    assert any("Bank conflicts" in line and "ldmatrix" in line for line in verdict.evidence)
+
+
+def test_a_tile_that_overhangs_a_busy_pipe_is_padding():
+    verdict = timed("a100", 130, 130, 1024, batch=54, **TILE).verdict
+    assert verdict.bound == "padding"
+    assert "74% of the multiply-adds" in verdict.headline  # 1 - (130 / 256)^2
+
+
+def test_one_k_tile_is_mostly_epilogue():
+    assert timed("a100", 1728, 2048, 32, **TILE).verdict.bound == "epilogue"
+
+
+def test_too_few_blocks_leave_sms_idle():
+    assert "4 tiles cannot fill 108 SMs" in timed("a100", 256, 256, 4096, **TILE).verdict.headline
+
+
+def test_a_run_without_timing_has_no_verdict():
+    result = built("a100", 64, 64, 64)
+    assert (result.verdict, result.suggestions) == (None, [])
+
+
+def test_each_suggestion_gains_what_it_says_and_owns_up_to_changing_the_bits():
+    result = timed("a100", 128, 128, 2048, types={"c": "f32"}, **TILE, shared_layout="plain")
+    assert 2 <= len(result.suggestions) <= 3
+    output = warpsim.run(result.scenario, timing=None).output_sha256
+    for suggestion in result.suggestions:
+        changed = warpsim.run(load_scenario(result.scenario, suggestion.changes), timing="fast")
+        assert result.seconds / changed.seconds == pytest.approx(suggestion.speedup)
+        assert suggestion.speedup > 1
+        assert (changed.output_sha256 == output) == suggestion.same_bits
+    assert {suggestion.same_bits for suggestion in result.suggestions} == {True, False}
+
+
+@pytest.mark.parametrize(("gpu", "types", "macs_per_sm"), [("a100", {}, 1024), ("a100", {"a": "f64"}, 64)])
+def test_the_roofline_has_the_datasheets_peaks(gpu, types, macs_per_sm):
+    result = timed(gpu, 200, 200, 200, types=types)
+    roof = roofline(result)
+    assert roof.peak == pytest.approx(2 * macs_per_sm * 108 * result.trace.clock_mhz * 1e6, rel=0.01)
+    assert roof.bandwidths["DRAM"] == pytest.approx(1555e9, rel=0.01)
