@@ -31,13 +31,14 @@ class Operands(NamedTuple):
     c: np.ndarray
     alpha: float
     beta: float
+    relu: bool = False
 
 
 def reference_tiles(
     operands: Operands, precise: type, step: int = 1
 ) -> Iterator[tuple[tuple[int, slice, slice], np.ndarray]]:
     """The reference piece by piece, with each piece's index into D. It takes every `step`-th row."""
-    a, b, c, alpha, beta = operands
+    a, b, c, alpha, beta, relu = operands
     (batches, m, k), n = a.shape, b.shape[2]
     side = min(max(1, CHUNK_ELEMENTS // k), 2048)
     for batch, column in np.ndindex(batches, -(-n // side)):
@@ -46,7 +47,8 @@ def reference_tiles(
         for row in range(0, m, side * step):
             rows = slice(row, row + side * step, step)
             tile = alpha * (a[batch, rows].astype(precise) @ right)
-            yield (batch, rows, columns), tile + beta * c[batch, rows, columns].astype(precise) if beta else tile
+            tile = tile + beta * c[batch, rows, columns].astype(precise) if beta else tile
+            yield (batch, rows, columns), np.maximum(tile, 0) if relu else tile
 
 
 @np.errstate(all="ignore")

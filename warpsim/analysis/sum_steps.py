@@ -69,9 +69,11 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
         last, source = steps[-1], _exact(d.item()) if number else _scaled(operands.beta, c.item())
         finish(recipe, number, c, d, (slice(None),) * 3, np.full(d.shape, last.value))
         exact, step = _scaled(operands.alpha, last.value) + source, last._replace(first_k=steps[first].first_k)
+        exact = max(exact, _exact(0.0)) if one_pass.epilogue.relu else exact
         steps.append(_rounded(step._replace(kind=EPILOGUE), float(d.item()), exact, recipe.output))
     left, right, addend = (part.astype(np.float64).ravel() for part in given)
     exact = _scaled(operands.alpha, _dot(left, right)) + _scaled(operands.beta, addend[0])
+    exact = max(exact, _exact(0.0)) if operands.relu else exact
     terms = np.concatenate([left, right, addend * bool(operands.beta), [operands.alpha, operands.beta]])
     return SumSteps(index, steps[-1].value, _nearest(exact), steps, recipe.summation, recipe.output, terms)
 

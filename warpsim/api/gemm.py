@@ -17,7 +17,16 @@ from warpsim.isa.formats import FORMATS
 from warpsim.kernels.families import kernel_for, launches_of
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.scenario.loading import ScenarioLike, load_scenario
-from warpsim.scenario.operands import NAMES, Arrays, converted, described_by, generated, given_operands, shape_of
+from warpsim.scenario.operands import (
+    NAMES,
+    Arrays,
+    converted,
+    described_by,
+    generated,
+    given_operands,
+    is_bias,
+    shape_of,
+)
 from warpsim.scenario.schema import Scenario
 
 Values = Literal["matrix", "lanes"]
@@ -35,8 +44,9 @@ def run(
 ) -> Result:
     """Runs the scenario's kernel: D = alpha * a @ b + beta * c.
 
-    `a` is (m, k), `b` is (k, n) and `c` is (m, n), with a leading axis for a batch. Those left out come from the
-    scenario's `data`. `values="lanes"` executes the warp program, and `"matrix"` gives the same bits quickly.
+    `a` is (m, k), `b` is (k, n) and `c` is (m, n), with a leading axis for a batch; with `epilogue.bias`, `c` is
+    (n,). Those left out come from the scenario's `data`.
+    `values="lanes"` executes the warp program, and `"matrix"` gives the same bits quickly.
     `timing="detailed"` issues every instruction, and `"fast"` skips steady state. None skips either part.
     """
     check_choice("values", values, Values)
@@ -99,9 +109,11 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:
         elif name == "c" and not scenario.epilogue.beta:
             array = np.broadcast_to(np.zeros((), element.dtype), shape)
         else:
-            array = generated(scenario.data, name, shape, element)
+            array = generated(scenario.data, name, shape[-1:] if is_bias(scenario, name) else shape, element)
+        array = np.broadcast_to(array, shape) if is_bias(scenario, name) else array
         arrays.append(array if array.ndim == 3 else array[None])
-    return Operands(arrays[0], arrays[1], arrays[2], scenario.epilogue.alpha, scenario.epilogue.beta)
+    epilogue = scenario.epilogue
+    return Operands(arrays[0], arrays[1], arrays[2], epilogue.alpha, epilogue.beta, epilogue.relu)
 
 
 def _compute(kernel: GemmKernel, operands: Operands, values: str | None) -> np.ndarray:

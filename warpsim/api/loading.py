@@ -77,7 +77,10 @@ def _from_folder(path: Path) -> Result:
             _typed(array, scenario["types"][name]) for name, array in _archive(folder / OPERANDS, OPERANDS).items()
         )
         c = np.broadcast_to(c, (*a.shape[:2], b.shape[2]))
-        parts["_operands"] = Operands(a, b, c, scenario["epilogue"]["alpha"], scenario["epilogue"]["beta"])
+        epilogue = scenario["epilogue"]
+        parts["_operands"] = Operands(
+            a, b, c, epilogue["alpha"], epilogue["beta"], epilogue.get("activation") == "relu"
+        )
     return _result(summary, **parts)
 
 

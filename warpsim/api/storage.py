@@ -69,7 +69,7 @@ def _write_output(result: "Result", path: Path) -> None:
 def _write_operands(result: "Result", path: Path) -> None:
     """A C that was never read is left out."""
     assert result._operands
-    a, b, c, _, beta = result._operands
+    a, b, c, _, beta, _ = result._operands
     np.savez(path, a=_storable(a), b=_storable(b), c=_storable(c if beta else c[:, :1, :1]))
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpsim.isa.scalar import convert, encode, multiply, multiply_add
+from warpsim.isa.scalar import convert, decode, encode, multiply, multiply_add
 from warpsim.jit import Record, entry, inline, record
 from warpsim.program.recipe import LinearCombination, Recipe
 
@@ -27,7 +27,10 @@ def combine(ops: np.ndarray, accumulators: np.ndarray, bits: np.ndarray) -> None
     op = ops[0]
     for index in range(len(bits)):
         accumulator = convert(encode(accumulators[index], op.accumulator), op.accumulator, op.compute, False)
-        bits[index] = convert(_linear_combination(op, accumulator, bits[index]), op.compute, op.output, op.wraps != 0)
+        value = _linear_combination(op, accumulator, bits[index])
+        if op.relu and decode(value, op.compute) <= 0:
+            value = 0
+        bits[index] = convert(value, op.compute, op.output, op.wraps != 0)
 
 
 @inline

@@ -11,7 +11,8 @@ from warpsim.hardware.occupancy import Launch
 from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import FORMATS, Format
 from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand
-from warpsim.program.instructions import Program
+from warpsim.program.builder import Builder
+from warpsim.program.instructions import Buffer, Program
 from warpsim.program.recipe import Recipe
 from warpsim.scenario.schema import Scenario, Types
 
@@ -83,6 +84,25 @@ class Gemm:
     def batch(self) -> int:
         return self.problem.batch
 
+    @property
+    def output_bytes(self) -> int:
+        return self.batch * self.shape.mn * self.c.bytes
+
+    @property
+    def has_bias(self) -> bool:
+        return self.scenario.epilogue.bias
+
+    @property
+    def source_bytes(self) -> int:
+        """Of C, or of the bias in its place."""
+        if not self.has_bias:
+            return self.output_bytes
+        return (self.shape.m if self.transposed else self.shape.n) * self.c.bytes
+
+    def emit_buffers(self, builder: Builder) -> list[Buffer]:
+        sizes = self.batch * self.a.bytes, self.batch * self.b.bytes, self.source_bytes, self.output_bytes
+        return [builder.buffer(operand.value, size) for operand, size in zip(Operand, sizes, strict=True)]
+
     def require(self, holds: object, key: str, message: str) -> None:
         """Refuses the kernel unless `holds`, and blames the scenario's dotted `key`."""
         if not holds:
@@ -100,6 +120,8 @@ class Gemm:
 
     def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> dict[str, np.ndarray]:
         """The kernel's operands by buffer, each with its contiguous axis last."""
+        if self.has_bias:
+            c = c[0, :, 0] if self.transposed else c[0, 0]
         return {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
 
 

@@ -1,4 +1,4 @@
-"""The epilogue's arithmetic, D = alpha * accumulator + beta * C, as instructions."""
+"""The epilogue's arithmetic, D = alpha * accumulator + beta * C with an optional ReLU, as instructions."""
 
 from collections.abc import Sequence
 
@@ -34,11 +34,11 @@ def emit_linear_combination(
     compute = _FORMATS[op.compute]
     packed = Flag.PACKED if compute.per_register > 1 else Flag.NONE
 
-    def each(operation: Op, scalar: int, *vectors: Sequence[Register]) -> list[Register]:
+    def each(operation: Op, scalar: int, *vectors: Sequence[Register], flags: Flag = Flag.NONE) -> list[Register]:
         factor = builder.constant(scalar * 0x10001 if packed else scalar)
         results = builder.registers(len(vectors[0]))
         for result, *operands in zip(results, *vectors, strict=True):
-            builder.emit(Instruction(operation, (result,), (factor, *operands), op.compute, flags=packed))
+            builder.emit(Instruction(operation, (result,), (factor, *operands), op.compute, flags=packed | flags))
         return results
 
     values = convert(builder, accumulators, count, op.accumulator, op.compute)
@@ -50,6 +50,8 @@ def emit_linear_combination(
             values = each(Op.FMA, op.alpha, values, each(Op.MUL, op.beta, source))
         else:
             values = each(Op.FMA, op.beta, source, each(Op.MUL, op.alpha, values))
+    if op.relu:
+        values = each(Op.MAX, 0, values, flags=Flag.KEEP_NAN)
     return convert(builder, values, count, op.compute, op.output, Flag.WRAP if op.wraps else Flag.NONE)
 
 

@@ -28,6 +28,8 @@ class LinearCombination(NamedTuple):
     """Whether an integer too large for the output wraps, or clamps."""
     adds_zero: bool = False
     """Whether the sum is still made when C is not read, with +0 in its place."""
+    relu: bool = False
+    """Whether a negative sum, or -0, becomes +0 before it is converted. A NaN stays."""
 
 
 class Pass(NamedTuple):

@@ -26,11 +26,16 @@ def given_operands(scenario: Scenario, **passed: Any) -> Arrays:
         elif path := getattr(scenario.data, name):
             arrays[name] = _read(scenario, name, scenario.folder / path)
     for name, array in arrays.items():
-        if array.ndim not in (2, 3) or not array.size:
+        if (array.ndim not in (2, 3) or not array.size) and not is_bias(scenario, name):
+            cure = "; for a bias, set epilogue.bias to true" if (name, array.ndim) == ("c", 1) else ""
             raise WarpsimError(
-                f"{name} should be a matrix or a batch of them, with no side of 0, not of shape {array.shape}"
+                f"{name} should be a matrix or a batch of them, with no side of 0, not of shape {array.shape}{cure}"
             )
     return arrays
+
+
+def is_bias(scenario: Scenario, name: str) -> bool:
+    return name == "c" and scenario.epilogue.bias
 
 
 def _read(scenario: Scenario, name: str, path: Path) -> np.ndarray:
@@ -46,7 +51,10 @@ def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
     problem = scenario.problem or _problem_of(scenario, arrays)
     for name, array in arrays.items():
         expected = shape_of(problem, name)
-        if array.shape not in (expected, (problem.batch, *expected[-2:])):
+        if is_bias(scenario, name):
+            if array.shape not in ((problem.n,), (1, problem.n)):
+                raise WarpsimError(f"c has shape {array.shape}, and as a bias it needs ({problem.n},)")
+        elif array.shape not in (expected, (problem.batch, *expected[-2:])):
             raise WarpsimError(f"{name} has shape {array.shape}, and the problem needs {expected}")
     types = scenario.types.model_dump()
     for name in NAMES:

@@ -72,6 +72,21 @@ class Kernel(Section):
 class Epilogue(Section):
     alpha: float = 1.0
     beta: float = 0.0
+    bias: bool = False
+    """Whether C is one row, which is added to every row of every D. beta is then 1 by default."""
+    activation: Annotated[str, one_of(["identity", "relu"], {"identity": "none"})] = "identity"
+
+    @model_validator(mode="after")
+    def _add_the_bias(self) -> "Epilogue":
+        if self.bias and "beta" not in self.model_fields_set:
+            object.__setattr__(self, "beta", 1.0)
+        if self.bias and not self.beta:
+            raise ValueError("beta scales the bias, so with a beta of 0 there is none: leave beta out")
+        return self
+
+    @property
+    def relu(self) -> bool:
+        return self.activation == "relu"
 
 
 class Data(Section):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.hopper.config import SLAB, THREADS, WARPGROUP_THREADS, Config
 from warpsim.kernels.hopper.operand_tiles import CORE_ROWS
@@ -87,7 +88,8 @@ class Epilogue:
     def __init__(
         self, builder: Builder, layout: EpilogueLayout, op: LinearCombination, start: int, pipeline: Pipeline
     ) -> None:
-        self.builder, self.layout, self.op, self.start, self.pipeline = builder, layout, op, start, pipeline
+        self.builder, self.layout, self.start, self.pipeline = builder, layout, start, pipeline
+        self.op = op._replace(reads_source=False) if layout.gemm.has_bias else op  # a bias takes plain loads
         self.cursor = Cursor(builder, "piece", layout.stages)
         self.buffer, self.stored = builder.variable("buffer"), builder.variable("stored")
         self.by_matrix = layout.gemm.c.bytes == 2
@@ -108,9 +110,11 @@ class Epilogue:
         builder, layout, at = self.builder, self.layout, self.cursor
         per_register = layout.gemm.accumulator.per_register
         builder.extend(index_arithmetic(PER_TILE, "epilogue setup", chain_every=2))
+        bias = Bias(builder, layout.gemm, corner.row, corner.column) if layout.gemm.has_bias else None
         for number, piece in enumerate(layout.pieces):
             builder.emit(self._find_buffer(), *index_arithmetic(PER_PIECE, "piece arithmetic"))
-            self._combine(accumulators[piece.first_value // per_register :][: layout.values // per_register])
+            sources = self._bias_of(piece, bias) if bias else self._sources()
+            self._combine(accumulators[piece.first_value // per_register :][: layout.values // per_register], sources)
             builder.emit(Instruction(Op.PROXY_FENCE), self._barrier())
             with builder.unless(bystander):
                 builder.emit(
@@ -133,16 +137,26 @@ class Epilogue:
         if self.op.reads_source and self.layout.in_flight:
             self.builder.emit(self.pipeline.release(self.stored))
 
-    def _combine(self, accumulators: list[Register]) -> None:
+    def _bias_of(self, piece: Piece, bias: Bias) -> list[list[Register]]:
+        coordinates = self.layout.coordinates + (piece.row, piece.column)  # noqa: RUF005
+        rows, columns = coordinates[(np.arange(THREADS) - WARPGROUP_THREADS) % len(coordinates), ::2].T
+        registers = [register for pair in zip(rows, columns, strict=True) for register in bias.load(*pair, 2)]
+        size = self.accesses[0].registers
+        return [registers[first : first + size] for first in range(0, len(registers), size)]
+
+    def _sources(self) -> list[list[Register]]:
         """Without C, the compiled code does the same arithmetic on zeros."""
-        builder, count = self.builder, len(self.accesses)
-        load, store = (Op.LDMATRIX, Op.STMATRIX) if self.by_matrix else (Op.LOAD, Op.STORE)
+        builder, load = self.builder, Op.LDMATRIX if self.by_matrix else Op.LOAD
         sources = [[builder.constant(0)] * access.registers for access in self.accesses]
         if self.op.reads_source:
             builder.emit(self.pipeline.wait_until_full(self.cursor))
             sources = [builder.registers(access.registers) for access in self.accesses]
             for access, source in zip(self.accesses, sources, strict=True):
                 builder.emit(Instruction(load, tuple(source), shared=access.address, width=access.width))
+        return sources
+
+    def _combine(self, accumulators: list[Register], sources: list[list[Register]]) -> None:
+        builder, count, store = self.builder, len(self.accesses), Op.STMATRIX if self.by_matrix else Op.STORE
         op, share, values = self.op._replace(reads_source=True), len(accumulators) // count, self.layout.values
         if self.layout.gemm.c.bytes == 1:  # each pair has a register of its own
             outputs = [

@@ -100,4 +100,5 @@ class HopperKernel:
             fuses_alpha=gemm.c != F16,
             wraps=False,
             adds_zero=True,
+            relu=given.relu,
         )

@@ -39,9 +39,7 @@ class Roles:
     ) -> None:
         self.gemm, self.config, self.atom, self.storage, self.scheduler = gemm, config, atom, storage, scheduler
         self.builder = builder = Builder(THREADS)
-        output_bytes = gemm.shape.mn * gemm.c.bytes
-        sizes = {"a": gemm.a.bytes, "b": gemm.b.bytes, "c": output_bytes, "d": output_bytes}
-        a, b, c, d = (builder.buffer(name, gemm.batch * size) for name, size in sizes.items())
+        a, b, c, d = gemm.emit_buffers(builder)
         self.tensor_maps = {
             **{
                 buffer.address: tile.tensor_map(buffer, gemm.batch)

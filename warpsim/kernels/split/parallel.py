@@ -11,6 +11,7 @@ import numpy as np
 from warpsim.hardware.occupancy import Launch, fit
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import FORMATS
+from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm
 from warpsim.kernels.linear_combination import convert, emit_linear_combination
 from warpsim.kernels.split.workspace import add
@@ -86,10 +87,11 @@ class ParallelSplitKernel:
         builder.phase = Phase.EPILOGUE
         slice_bytes = gemm.shape.mn * self.workspace.bytes
         partials, c, d = (
-            self._vectors(builder, builder.buffer(name, number * gemm.shape.mn * size).address, size)
-            for name, number, size in (
-                ("workspace", count, self.workspace.bytes),
-                *((x, 1, gemm.c.bytes) for x in "cd"),
+            self._vectors(builder, builder.buffer(name, size).address, element.bytes)
+            for name, size, element in (
+                ("workspace", count * slice_bytes, self.workspace),
+                ("c", gemm.source_bytes, gemm.c),
+                ("d", gemm.output_bytes, gemm.c),
             )
         )
         builder.extend(index_arithmetic(SETUP_INSTRUCTIONS, "offsets and scalars", chain_every=4))
@@ -102,7 +104,7 @@ class ParallelSplitKernel:
             for part in [self._load(builder, place, "partial sums") for place in places]:
                 addends = convert(builder, part, self.vector, self.workspace.type, gemm.accumulator.type)
                 builder.extend(add(gemm.accumulator, totals, addends))
-        source = self._load(builder, c, "C") if self.op.reads_source else []
+        source = self._source(builder, c) if self.op.reads_source else []
         result = emit_linear_combination(builder, self.op, totals, source, self.vector)
         builder.emit(Instruction(Op.STORE, src=tuple(result), width=self.vector * d.unit, global_=d, note="D"))
         return builder.finish(0)
@@ -116,6 +118,13 @@ class ParallelSplitKernel:
         warp, lane = np.divmod(np.arange(builder.threads), WARP_SIZE)
         bounded = corner._replace(row_limit=rows.register, column_limit=columns.register)
         return builder.tile_address(bounded, warp, lane * self.vector)
+
+    def _source(self, builder: Builder, c: Address) -> list[Register]:
+        if not self.gemm.has_bias:
+            return self._load(builder, c, "C")
+        (x, y, _), (warp, lane) = builder.block, np.divmod(np.arange(builder.threads), WARP_SIZE)
+        bias = Bias(builder, self.gemm, x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector))
+        return bias.load(warp, lane * self.vector, self.vector)
 
     def _load(self, builder: Builder, place: Address, note: str) -> list[Register]:
         registers = builder.registers(ceil_div(self.vector * place.unit, max(4, place.unit)))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.kernels.bias import Bias
 from warpsim.kernels.fragment_loads import vector_accesses
 from warpsim.kernels.fragment_stores import fragment_stores, places_in
 from warpsim.kernels.gemm import Gemm
@@ -27,7 +28,9 @@ from warpsim.program.opcodes import Flag, Op
 from warpsim.program.recipe import LinearCombination
 
 ACCESS_ROW_BYTES = 256  # how far along one row of D a warp's access runs
-INSTRUCTIONS_PER_ACCESS = 4  # pointer and predicate, as nvcc 13.0 compiles them
+# For pointers and predicates, as nvcc 13.0 compiles them.
+INSTRUCTIONS_PER_LOAD = 4
+INSTRUCTIONS_PER_STORE = 4
 
 
 class Places(NamedTuple):
@@ -105,28 +108,33 @@ class Epilogue:
         builder: Builder,
         accumulators: list[Register],
         op: LinearCombination,
-        source: Address,
+        source: Address | Bias,
         d: Address,
         only: Value | None = None,
     ) -> None:
         """`source` and `d` are the corners of the block's tiles. A block may run `only` one of the iterations."""
         count = self.thread_map.rows.shape[1]
         staged = [builder.registers(ceil_div(self.vector, self.gemm.accumulator.per_register)) for _ in range(count)]
-        sources = [builder.registers(ceil_div(self.vector, self.gemm.c.per_register)) for _ in range(count)]
         loads = self._staging_loads(builder, staged)
         for iteration in self._iterations(builder, only):
-            places = list(zip(self.output_rows(iteration.index).T, self.thread_map.columns.T, strict=True))
-            if op.reads_source:
-                for registers, place in zip(sources, places, strict=True):
-                    self._access(builder, Op.LOAD, registers, builder.tile_address(source, *place))
+            places = [
+                Places(*place)
+                for place in zip(self.output_rows(iteration.index).T, self.thread_map.columns.T, strict=True)
+            ]
+            sources = [self._load(builder, source, place) if op.reads_source else [] for place in places]
             builder.emit(barrier())
             self._stage(builder, accumulators, iteration)
             builder.emit(barrier(), *map(copy, loads))
-            results = [
-                emit_linear_combination(builder, op, *pair, self.vector) for pair in zip(staged, sources, strict=True)
-            ]
-            for registers, place in zip(results, places, strict=True):
-                self._access(builder, Op.STORE, registers, builder.tile_address(d, *place))
+            store: list[Instruction] = []
+            for sums, addends, place in zip(staged, sources, places, strict=True):
+                builder.extend(index_arithmetic(INSTRUCTIONS_PER_STORE, "pointer and predicate"))
+                result = emit_linear_combination(builder, op, sums, addends, self.vector)
+                builder.extend(store)  # ptxas keeps each store behind the next vector's arithmetic
+                address = builder.tile_address(d, *place)
+                store = [
+                    Instruction(Op.STORE, src=tuple(result), width=self.vector * d.unit, global_=address, note="D")
+                ]
+            builder.extend(store)
 
     def _iterations(self, builder: Builder, only: Value | None) -> Iterator[FragmentIterator]:
         for iteration in self.iterator:
@@ -163,14 +171,13 @@ class Epilogue:
             )
         return loads
 
-    def _access(self, builder: Builder, op: Op, registers: list[Register], address: Address) -> None:
-        builder.extend(
-            index_arithmetic(INSTRUCTIONS_PER_ACCESS, "pointer and predicate", chain_every=INSTRUCTIONS_PER_ACCESS)
+    def _load(self, builder: Builder, source: Address | Bias, place: Places) -> list[Register]:
+        builder.extend(index_arithmetic(INSTRUCTIONS_PER_LOAD, "pointer and predicate"))
+        if isinstance(source, Bias):
+            return source.load(*place, self.vector)
+        registers = builder.registers(ceil_div(self.vector, self.gemm.c.per_register))
+        width, address = self.vector * source.unit, builder.tile_address(source, *place)
+        builder.emit(
+            Instruction(Op.LOAD, tuple(registers), width=width, global_=address, flags=Flag.PREFETCH_LINE, note="C")
         )
-        width = self.vector * self.gemm.c.bytes
-        if op == Op.LOAD:
-            builder.emit(
-                Instruction(op, dst=tuple(registers), width=width, global_=address, flags=Flag.PREFETCH_LINE, note="C")
-            )
-        else:
-            builder.emit(Instruction(op, src=tuple(registers), width=width, global_=address, note="D"))
+        return registers

@@ -6,6 +6,7 @@ from warpsim.errors import LaunchError
 from warpsim.hardware.occupancy import Launch, fit
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.formats import F16, F32, TF32
+from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import scalar_bits
 from warpsim.kernels.locks import arrive, wait_for
@@ -47,9 +48,8 @@ class UniversalKernel:
         a = SharedTile(gemm.a, config, core.layout(gemm.a, config), core.thread_map(gemm.a, config), start=0)
         b = SharedTile(gemm.b, config, core.layout(gemm.b, config), core.thread_map(gemm.b, config), start=a.end)
         self.tiles = [a, b]
-        self.demand = register_demand(core, config, self.tiles)
-        self.first_slice = linear_combination(gemm, gemm.scenario.epilogue.beta, self.epilogue.widest_vector)
-        self.later_slices = linear_combination(gemm, 1, self.epilogue.widest_vector)
+        self.demand = register_demand(core, config, self.tiles, self.scheduling_registers)
+        self.output_op = linear_combination(gemm, gemm.scenario.epilogue.beta, self.epilogue.widest_vector)
         self.launch = self._launch()
 
     @property
@@ -82,9 +82,14 @@ class UniversalKernel:
 
     def recipe_of(self, slices: list[range], split: SplitSums | None = None) -> Recipe:
         gemm, mma = self.gemm, self.mma
-        passes = [Pass(self.tiling.k_order(k), self.later_slices if k.start else self.first_slice) for k in slices]
+        passes = [Pass(self.tiling.k_order(k), self._slice_op(k.start == 0, k.stop == gemm.shape.k)) for k in slices]
         a, b, rule = mma.format(Operand.A), mma.format(Operand.B), summation(gemm.gpu, self.atom)
         return Recipe(a, b, gemm.c, rule, passes, tf32_rounding=self.tf32_rounding, split=split)
+
+    def _slice_op(self, first: bool, last: bool) -> LinearCombination:
+        """Slices after the first add to D, and only the last applies the activation."""
+        op = self.output_op if first else linear_combination(self.gemm, 1, self.epilogue.widest_vector)
+        return op._replace(relu=op.relu and last)
 
     @cached_property
     def program(self) -> Program:
@@ -95,10 +100,7 @@ class UniversalKernel:
         return builder.finish(self.launch.shared_bytes)
 
     def emit_buffers(self, builder: Builder) -> None:
-        gemm = self.gemm
-        output_bytes = gemm.shape.mn * gemm.c.bytes
-        for name, size in ("a", gemm.a.bytes), ("b", gemm.b.bytes), ("c", output_bytes), ("d", output_bytes):
-            builder.buffer(name, gemm.batch * size)
+        self.gemm.emit_buffers(builder)
 
     def emit_main_loop(self, builder: Builder, work: BlockWork) -> list[Register]:
         """Returns the accumulators."""
@@ -113,14 +115,11 @@ class UniversalKernel:
         self, builder: Builder, work: BlockWork, accumulators: list[Register], only: Value | None = None
     ) -> None:
         """The epilogue of a block that has all of k. `only` picks one of its iterations."""
-        self.epilogue.emit(builder, accumulators, self.first_slice, *self._output_corners(builder, work), only)
+        self.epilogue.emit(builder, accumulators, self.output_op, *self._output_corners(builder, work), only)
 
     def _launch(self) -> Launch:
         shared_bytes = max(self.tiles[-1].end, self.epilogue.shared_bytes)
-        registers = (
-            self.gemm.scenario.kernel.registers
-            or self.demand._replace(pointers=self.demand.pointers + self.scheduling_registers).registers
-        )
+        registers = self.gemm.scenario.kernel.registers or self.demand.registers
         try:
             return fit(self.gemm.gpu, self.config.threads, registers, shared_bytes, self.tiling.grid)
         except LaunchError as error:
@@ -135,13 +134,17 @@ class UniversalKernel:
         lock = builder.dot(work.column, (work.row, self.gemm.shape.n)).named("lock")
         turn = builder.dot(0, (work.slice, 1)).named("turn")
         wait_for(builder, lock, turn)
+        last, relu = self.tiling.tiles.k - 1, self.output_op.relu
         with builder.unless(turn):
-            self.epilogue.emit(builder, accumulators, self.first_slice, c, d)
-        with builder.unless(turn < 1):
-            self.epilogue.emit(builder, accumulators, self.later_slices, d, d)
+            self.epilogue.emit(builder, accumulators, self._slice_op(first=True, last=False), c, d)
+        with builder.unless(turn % last < 1 if relu else turn < 1):
+            self.epilogue.emit(builder, accumulators, self._slice_op(first=False, last=False), d, d)
+        if relu:
+            with builder.unless(turn < last):
+                self.epilogue.emit(builder, accumulators, self._slice_op(first=False, last=True), d, d)
         arrive(builder, lock, turn + 1)
 
-    def _output_corners(self, builder: Builder, work: BlockWork) -> tuple[Address, Address]:
+    def _output_corners(self, builder: Builder, work: BlockWork) -> tuple[Address | Bias, Address]:
         builder.extend(index_arithmetic(EPILOGUE_SETUP_INSTRUCTIONS, "output offsets", chain_every=4))
         (m, n, _), size = self.gemm.shape, self.gemm.c.bytes
         start = builder.dot(0, (work.batch, m * n * size), (work.row, n * size), (work.column, size)).named("output")
@@ -150,7 +153,7 @@ class UniversalKernel:
             start.register, pitch=n * size, unit=size, row_limit=rows.register, column_limit=columns.register
         )
         c, d = (corner._replace(offset=buffer.address) for buffer in builder.buffers[2:4])
-        return c, d
+        return Bias(builder, self.gemm, work.row, work.column) if self.gemm.has_bias else c, d
 
 
 def linear_combination(gemm: Gemm, beta: float, vector: int) -> LinearCombination:
@@ -166,4 +169,5 @@ def linear_combination(gemm: Gemm, beta: float, vector: int) -> LinearCombinatio
         reads_source=beta_bits not in (0, scalar_bits(gemm, "beta", -0.0, compute)),
         fuses_alpha=vector > 1 or compute == F16,
         wraps=vector == 1,
+        relu=gemm.scenario.epilogue.relu,
     )

@@ -29,11 +29,6 @@ class Core(ABC):
     warp_unit_name: ClassVar[str] = "the instruction"
 
     @property
-    def pointer_registers(self) -> int:
-        """What ptxas needs in two stages beside the values."""
-        return 26
-
-    @property
     def has_multistage(self) -> bool:
         return False
 
@@ -53,6 +48,10 @@ class Core(ABC):
 
     def family(self, config: Config) -> str:
         return config.op
+
+    def pointer_registers(self, config: Config) -> int:
+        """What ptxas needs in two stages beside the values."""
+        return 26
 
     def check(self, config: Config) -> None:  # noqa: B027
         """Refuses what only this family cannot do."""

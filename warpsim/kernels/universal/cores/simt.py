@@ -139,11 +139,6 @@ class SimtCore(Core):
     warp_unit_name = "the lanes' smallest tile"
 
     @property
-    def pointer_registers(self) -> int:
-        """FMA's three operands must lie in different banks, which leaves gaps."""
-        return 32 if self.atom.op == "simt" else 20
-
-    @property
     def has_multistage(self) -> bool:
         return self.atom.op == "simt"
 
@@ -157,6 +152,10 @@ class SimtCore(Core):
 
     def output_vector(self, alignment: int) -> int:
         return 1
+
+    def pointer_registers(self, config: Config) -> int:
+        """ptxas leaves gaps among the accumulators of FMAs, to keep their operands in different banks."""
+        return 32 if self.atom.op == "simt" and config.warp.mn >= 64 * WARP_SIZE else 20
 
     def check(self, config: Config) -> None:
         transposes = self.gemm.a.k_major or self.gemm.b.k_major
