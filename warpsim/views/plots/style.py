@@ -41,8 +41,10 @@ _STALL_COLOURS = {
     "long_scoreboard": "#c9302c",
     "barrier": "#8458b3",
     "drain": "#7a5230",
+    "membar": "#b59b00",
+    "no_instruction": "#444444",
 }
-_SPARE_COLOURS = ("#17becf", "#bcbd22", "#444444", "#e377c2", "#006d77", "#8c8c8c")
+_SPARE_COLOURS = ("#17becf", "#bcbd22", "#e377c2", "#006d77", "#8c8c8c")
 
 
 class Plot(Figure):
