@@ -24,11 +24,36 @@ void measure_dram() {
       report(name + ".read_whole_lines.gb_per_s", run<Access::READ_WHOLE_LINES>(walk, own_panels()).gb_per_s);
   }
   for (int sms : {1, 8, 32, 64})
-    if (sms < sm_count()) {
-      flush_l2();
-      Rate rate = run_once<Access::READ>({DRAM_PANEL}, own_panels(first_sms(sms)));
-      report(format("dram.sms_%d.read.gb_per_s", sms), rate.gb_per_s);
-    }
+    if (sms < sm_count())
+      report(format("dram.sms_%d.read.gb_per_s", sms),
+             cold_gb_per_s<Access::READ>({DRAM_PANEL}, own_panels(first_sms(sms))));
+}
+
+// Padding makes segments straddle lines, and with 16 bytes sectors too.
+void measure_misalignment(int segment, int padding) {
+  Walk walk = walk_in_l2(segment);
+  walk.padding = padding;
+  std::string name = format(".segment_%d.padding_%d.read.", segment, padding);
+  report("l2.one_sm" + name + "bytes_per_cycle", run<Access::READ>(walk, own_panels({0})).bytes_per_cycle);
+  report("l2.all_sms" + name + "gb_per_s", run<Access::READ>(walk, own_panels()).gb_per_s);
+}
+
+// One pass over a third of L2 or less, as an epilogue writes D.
+void measure_first_writes(int segment) {
+  Walk walk = walk_in_l2(segment);
+  walk.passes = 1;
+  std::string name = format("l2.all_sms.segment_%d.one_write", segment);
+  report(name + ".cold.gb_per_s", cold_gb_per_s<Access::WRITE>(walk, own_panels()));
+  report(name + ".warm.gb_per_s", run<Access::WRITE>(walk, own_panels()).gb_per_s);
+}
+
+// As a thin GEMM reads B: 64 rows an SM, a line of each in a step, and every step waits for its slowest line.
+template <int DEPTH>
+void measure_thin(int pitch) {
+  constexpr int ROWS = 64;
+  Walk walk{ROWS * 4 * KB, LINE, 1, ROWS * LINE / 16, pitch - 4096, true};
+  report(format("dram.thin.pitch_%d.stages_%d.gb_per_s", pitch, DEPTH),
+         cold_gb_per_s<Access::READ, DEPTH>(walk, own_panels()));
 }
 
 // Bytes in flight over bandwidth is the latency under that load.
@@ -50,7 +75,13 @@ int main() {
   if (Groups gpcs = find_gpcs(); !gpcs.empty()) measure_l2("gpc", gpcs[0]);
   measure_l2("all_sms", first_sms());
   measure_dram();
-  if (SM < 80) return 0;
+  for (int segment : {64, LINE}) measure_first_writes(segment);
+#if SM >= 80
+  for (int segment : {64, LINE})
+    for (int padding : {16, 32}) measure_misalignment(segment, padding);
+  for (int pitch : {4096, 4096 + LINE, 8192, 28672})
+    measure_thin<1>(pitch), measure_thin<2>(pitch), measure_thin<3>(pitch), measure_thin<5>(pitch);
   for (int threads : {128, 256, 512}) measure_in_flight<2>(threads);
   measure_in_flight<3>(512), measure_in_flight<4>(512), measure_in_flight<3>(1024), measure_in_flight<4>(1024);
+#endif
 }

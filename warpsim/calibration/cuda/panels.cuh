@@ -12,6 +12,8 @@ enum class Access { READ, READ_WHOLE_LINES, WRITE, COPY };
 struct Walk {
   size_t panel_bytes;
   int segment = LINE, passes = 1, threads = THREADS;
+  int padding = 0;       // of each row, in bytes
+  bool in_step = false;  // a barrier follows each step
 
   __host__ __device__ int steps() const { return panel_bytes / (threads * 16); }
 };
@@ -34,9 +36,10 @@ __global__ void __launch_bounds__(THREADS)
   constexpr Cache CACHE = ACCESS == Access::READ_WHOLE_LINES ? Cache::L2_WHOLE_LINE : Cache::L2;
   constexpr int UNROLL = SM >= 80 ? DEPTH : 8;
   Task task = tasks[sm_id()];
-  int lanes = walk.segment / 16, pitch = walk.steps() * walk.segment, column = task.first_step * walk.segment;
+  int lanes = walk.segment / 16, width = walk.steps() * walk.segment, column = task.first_step * walk.segment;
   int steps = walk.passes * walk.steps();
-  char* from = matrix + task.panel * walk.panel_bytes + threadIdx.x / lanes * size_t(pitch) + threadIdx.x % lanes * 16;
+  size_t row = (task.panel * blockDim.x + threadIdx.x) / lanes;
+  char* from = matrix + row * (width + walk.padding) + threadIdx.x % lanes * 16;
   char* to = ACCESS == Access::COPY ? from + gridDim.x * walk.panel_bytes : from;
   uint4 value{hash(threadIdx.x), hash(threadIdx.x + THREADS), hash(~threadIdx.x), blockIdx.x};
   uint32_t sum = 0;
@@ -52,7 +55,8 @@ __global__ void __launch_bounds__(THREADS)
       uint4 loaded = __ldcg((uint4*)(from + column));
       sum ^= loaded.x ^ loaded.y ^ loaded.z ^ loaded.w;
     }
-    column = column + walk.segment < pitch ? column + walk.segment : 0;
+    column = column + walk.segment < width ? column + walk.segment : 0;
+    if (SM >= 80 && walk.in_step) __syncthreads();
   }
   if constexpr (SM >= 80) cp_async_wait<0>();
   *(volatile uint32_t*)&shared_words[threadIdx.x] = sum;
@@ -95,6 +99,14 @@ Rate run(Walk walk, const Tasks& tasks) {
   for (Rate& rate : tries) rate = run_once<ACCESS, DEPTH>(walk, tasks);
   std::sort(tries.begin(), tries.end(), [](Rate one, Rate other) { return one.gb_per_s < other.gb_per_s; });
   return tries[1];
+}
+
+// The median of several runs, each of which finds nothing in L2.
+template <Access ACCESS, int DEPTH = 5>
+double cold_gb_per_s(Walk walk, const Tasks& tasks) {
+  std::vector<double> tries;
+  for (int i = 0; i < 7; i++) flush_l2(), tries.push_back(run_once<ACCESS, DEPTH>(walk, tasks).gb_per_s);
+  return median(tries);
 }
 
 // The SMs of a group share a panel, each `lead` steps ahead of the one before it.

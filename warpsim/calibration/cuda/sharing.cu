@@ -40,9 +40,7 @@ void measure_sharing(const std::string& name, const Groups& groups) {
   for (int segment : {64, LINE})
     report("sharing." + name + format(".segment_%d.l2.gb_per_s", segment),
            run<Access::READ>(walk_in_l2(segment), shared_panels(groups)).gb_per_s);
-  flush_l2();
-  Rate cold = run_once<Access::READ>({DRAM_PANEL, 1024}, shared_panels(groups));
-  report("sharing." + name + ".dram.gb_per_s", cold.gb_per_s);
+  report("sharing." + name + ".dram.gb_per_s", cold_gb_per_s<Access::READ>({DRAM_PANEL, 1024}, shared_panels(groups)));
 }
 
 // The n-th SMs of all groups make up group n.
