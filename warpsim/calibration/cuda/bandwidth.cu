@@ -51,9 +51,9 @@ void measure_first_writes(int segment) {
 template <int DEPTH>
 void measure_thin(int pitch) {
   constexpr int ROWS = 64;
-  Walk walk{ROWS * 4 * KB, LINE, 1, ROWS * LINE / 16, pitch - 4096, true};
+  Walk walk{ROWS * 4 * KB, LINE, 1, ROWS * LINE / 16, pitch - 4096};
   report(format("dram.thin.pitch_%d.stages_%d.gb_per_s", pitch, DEPTH),
-         cold_gb_per_s<Access::READ, DEPTH>(walk, own_panels()));
+         cold_gb_per_s<Access::READ_IN_STEP, DEPTH>(walk, own_panels()));
 }
 
 // Bytes in flight over bandwidth is the latency under that load.

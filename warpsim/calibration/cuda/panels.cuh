@@ -7,13 +7,12 @@
 constexpr int THREADS = 1024, STEP_BYTES = THREADS * 16, IDLE = -1;
 constexpr size_t DRAM_PANEL = 8 * MB;
 
-enum class Access { READ, READ_WHOLE_LINES, WRITE, COPY };
+enum class Access { READ, READ_WHOLE_LINES, READ_IN_STEP, WRITE, COPY };
 
 struct Walk {
   size_t panel_bytes;
   int segment = LINE, passes = 1, threads = THREADS;
-  int padding = 0;       // of each row, in bytes
-  bool in_step = false;  // a barrier follows each step
+  int padding = 0;  // of each row, in bytes
 
   __host__ __device__ int steps() const { return panel_bytes / (threads * 16); }
 };
@@ -56,7 +55,7 @@ __global__ void __launch_bounds__(THREADS)
       sum ^= loaded.x ^ loaded.y ^ loaded.z ^ loaded.w;
     }
     column = column + walk.segment < width ? column + walk.segment : 0;
-    if (SM >= 80 && walk.in_step) __syncthreads();
+    if constexpr (ACCESS == Access::READ_IN_STEP) __syncthreads();
   }
   if constexpr (SM >= 80) cp_async_wait<0>();
   *(volatile uint32_t*)&shared_words[threadIdx.x] = sum;
