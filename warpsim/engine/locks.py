@@ -21,8 +21,9 @@ class Locks:
         else:
             self.pollers[lock, value].append((sm, slot))
 
-    def release(self, lock: int, value: int, cycle: int) -> None:
-        visible = cycle + self.machine.fence_cycles + self.machine.l2_latency // 2
+    def release(self, lock: int, step: int, cycle: int) -> None:
+        held, since = self.values.get(lock, (0, 0))
+        value, visible = held + step, max(since, cycle + self.machine.fence_cycles + self.machine.l2_latency // 2)
         self.values[lock] = value, visible
         for sm, slot in self.pollers.pop((lock, value), ()):
             self._admit(sm, slot, visible)

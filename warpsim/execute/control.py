@@ -41,7 +41,7 @@ def run_control(i: Record, lanes: int, block: Record, warp: Record, locks: np.nd
     elif i.op == Op.WAIT:
         await_groups(warp, i.index, i.count)
     elif i.op == Op.RELEASE:
-        locks[_find_lock(locks, warp.uniforms[i.a]), 1] = warp.uniforms[i.b]
+        locks[_find_lock(locks, warp.uniforms[i.a]), 1] += warp.uniforms[i.b]
     elif locks[_find_lock(locks, warp.uniforms[i.a]), 1] != warp.uniforms[i.b]:
         warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
 

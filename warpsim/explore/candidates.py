@@ -4,7 +4,7 @@ A key that the scenario gives is pinned: a proposal that would change it keeps t
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import product
+from itertools import product, zip_longest
 
 from warpsim.explore.legality import KernelKeys, keys_of, launchable
 from warpsim.hardware.model import SCHEDULERS
@@ -59,24 +59,35 @@ class Candidates:
         return default + [kernel for _, kernel in sorted(handicapped, key=lambda pair: pair[0])]
 
     def variations(self, kernel: GemmKernel) -> Iterator[GemmKernel]:
-        """Kernels that differ in their pipeline, their order of tiles or their split of k."""
+        """Kernels that differ in their pipeline, their order of tiles or their split of k, each kind in turn."""
         keys = keys_of(kernel.scenario)
-        changes = [{"stages": stages} for stages in self._depths(keys)]
-        changes += [{"raster": raster} for raster in RASTERS if "raster" in keys]
-        changes += [{"cluster": cluster} for cluster in CLUSTERS if "cluster" in keys]
-        return self._legal(keys | change for change in [*_splits(kernel), *changes])
+        kinds = (
+            [{"cluster": cluster} for cluster in CLUSTERS if keys.get("cluster", cluster) != cluster],
+            list(_splits(kernel)),
+            [{"stages": stages} for stages in self._depths(keys)],
+            [{"raster": raster} for raster in RASTERS if keys.get("raster", raster) != raster],
+        )
+        return self._legal(keys | change for turn in zip_longest(*kinds) for change in turn if change)
 
     def _families(self) -> list[GemmKernel]:
-        """The default kernel of each. Tensor cores would round f32 operands, so they take those only when asked to."""
+        """The default kernel of each. Two run only when asked for: tensor cores on f32 operands, which they would
+        round, and WMMA, which is mma.sync without its swizzled layouts.
+        """
         exact_f32 = "f32" in (self.scenario.types.a, self.scenario.types.b)
-        ops = [self.pinned["op"]] if "op" in self.pinned else ["simt"] if exact_f32 else OPS
+        ops = (
+            [self.pinned["op"]]
+            if "op" in self.pinned
+            else ["simt"]
+            if exact_f32
+            else [op for op in OPS if op != "wmma"]
+        )
         return [kernel for op in ops if (kernel := launchable(self.scenario, {"op": op}))]
 
     def _depths(self, keys: KernelKeys) -> list[int]:
-        """A stage fewer, one or two more, and as many as fit."""
+        """A stage more, one fewer, and as many as fit."""
         stages = keys["stages"]
         deeper = (n for n in range(MOST_STAGES, stages + 2, -1) if launchable(self.scenario, keys | {"stages": n}))
-        return [stages - 1, stages + 1, stages + 2, next(deeper, stages)]
+        return [stages + 1, stages - 1, next(deeper, stages + 2)]
 
     def _legal(self, proposals: Iterable[KernelKeys]) -> Iterator[GemmKernel]:
         """A kernel with notes has something that is not timed, such as a spill."""
@@ -94,7 +105,7 @@ class Candidates:
 
 def _is_new(seen: set[str], keys: KernelKeys) -> bool:
     count = len(seen)
-    seen.add(repr(sorted((key, value) for key, value in keys.items() if value is not None)))
+    seen.add(repr(sorted(item for item in keys.items() if item[1] is not None and item != ("split_k", 1))))
     return len(seen) > count
 
 

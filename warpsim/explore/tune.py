@@ -24,13 +24,15 @@ from warpsim.scenario.loading import ScenarioLike, load_scenario
 from warpsim.scenario.schema import Kernel, Scenario
 
 # What an effort of 1 buys. These count work and not seconds, so the answer is the same on every machine.
-STARTING_POINTS = 32
-ROUNDS, VARIATIONS_PER_ROUND = 3, 14
+STARTING_POINTS = 28
+ROUNDS, VARIATIONS_PER_ROUND = 3, 16
 FINALISTS = 4
 DETAILED_WORK = 160_000_000
 WORK_METRICS = ("smsp__inst_executed.sum", "lts__t_sectors_srcunit_tex_op_read.sum")
 """What detailed timing spends its time on."""
 MAX_EFFORT = 100
+REACH = 1.15
+"""A kernel that takes this many times as long as the fastest is not worth varying."""
 
 log = logging.getLogger("warpsim")
 
@@ -70,10 +72,16 @@ def _search(race: "Race", effort: float) -> None:
     log.info("Kernels that launch: %d. Timing %d of them, and then variations of the best.", len(legal), len(chosen))
     for round_ in range(1 + ROUNDS):
         if round_:
-            variations = (other for leader in race.entrants for other in candidates.variations(leader.kernel))
-            chosen = list(itertools.islice(variations, math.ceil(effort * VARIATIONS_PER_ROUND)))
+            chosen = _variations(candidates, race.leaders(), math.ceil(effort * VARIATIONS_PER_ROUND), round_)
         if chosen:
             race.enter([_point(kernel.scenario) for kernel in chosen])
+
+
+def _variations(candidates: Candidates, leaders: list[GemmKernel], count: int, round_: int) -> list[GemmKernel]:
+    """The first round is shared among several leaders, and each later one among fewer."""
+    share = math.ceil(count / (ROUNDS + 2 - round_))
+    offers = (itertools.islice(candidates.variations(leader), share) for leader in leaders)
+    return list(itertools.islice(itertools.chain.from_iterable(offers), count))
 
 
 def _point(scenario: Scenario) -> Point:
@@ -106,6 +114,16 @@ class Race:
         if not self.entrants:
             raise LaunchError(f"none of the kernels can run: {rows[0][ERROR]}")
         self._rank()
+
+    def leaders(self) -> list[GemmKernel]:
+        """The best kernel of each tile and schedule that is within reach of the fastest."""
+        best: dict[tuple, GemmKernel] = {}
+        reach = REACH * self.entrants[0].row["seconds"]
+        for kernel in (entrant.kernel for entrant in self.entrants if entrant.row["seconds"] <= reach):
+            best.setdefault(
+                (kernel.family, kernel.scenario.kernel.threadblock, kernel.scenario.kernel.schedule), kernel
+            )
+        return list(best.values())
 
     def confirm(self, count: int, work: float) -> None:
         """Times the leaders in detail, as far as `work` allows. One alone would have nothing to be compared with."""
@@ -167,5 +185,5 @@ class Race:
         for rival in others:
             if (other := rival.kernel.scenario.kernel.threadblock) != tile:
                 loss = rival.row["seconds"] / winner.row["seconds"] - 1
-                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer. {rival.row['verdict']}"
+                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer: it is b{rival.row['verdict'][1:]}"
         return ""

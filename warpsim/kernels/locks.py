@@ -12,7 +12,7 @@ def wait_for(builder: Builder, counter: Value, arrivals: Value) -> None:
     builder.emit(barrier())
 
 
-def arrive(builder: Builder, counter: Value, arrivals: Value | int = 1) -> None:
+def arrive(builder: Builder, counter: Value) -> None:
     builder.emit(barrier())
     with builder.unless(builder.warp):
-        builder.emit(Instruction(Op.RELEASE, uniform_src=(counter.register, builder.uniform(arrivals))))
+        builder.emit(Instruction(Op.RELEASE, uniform_src=(counter.register, builder.uniform(1))))

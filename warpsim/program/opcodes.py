@@ -47,7 +47,7 @@ class Op(IntEnum):
     ACQUIRE = BRANCH + 6
     """Poll until lock a, in global memory, holds b. Both are uniform registers."""
     RELEASE = BRANCH + 7
-    """Set lock a to b."""
+    """Add b to lock a."""
     BARRIER_ARRIVE = BRANCH + 8
     """Count towards barrier `index` of `count` warps, and go on."""
     YIELD = BRANCH + 9

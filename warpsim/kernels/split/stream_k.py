@@ -11,11 +11,13 @@ from warpsim.kernels.split.stream_k_plan import StreamKPlan
 from warpsim.kernels.split.workspace import Workspace
 from warpsim.kernels.universal.kernel import UniversalKernel
 from warpsim.kernels.universal.tiling import BlockWork
-from warpsim.program.builder import Builder, Value, barrier
+from warpsim.program.builder import Builder, Value, barrier, index_arithmetic
 from warpsim.program.instructions import Instruction, Label, Phase, Program, Register, Uniform
 from warpsim.program.opcodes import Op
 from warpsim.program.recipe import Recipe, SharedRegion, SplitSums
 from warpsim.scenario.schema import Scenario
+
+SCHEDULING_INSTRUCTIONS = 100  # beside the uniform ones, by Nsight Compute's counts
 
 
 class StreamKKernel(UniversalKernel):
@@ -70,6 +72,7 @@ class _Writer:
 
     def emit(self) -> None:
         builder, plan, reduce = self.builder, self.plan, Label()
+        builder.extend(index_arithmetic(SCHEDULING_INSTRUCTIONS, "parameters and divisions", chain_every=2))
         if plan.reducing_blocks:
             builder.emit(builder.branch(self.block > plan.first_parallel_block + plan.parallel_blocks - 1, reduce))
         self._find_iterations()
@@ -161,8 +164,9 @@ class _Writer:
         """The rank of the streaming block that takes an iteration."""
         plan, (each, longer) = self.plan, self.plan.share
         region, within = iteration // plan.region_iterations, iteration % plan.region_iterations
-        among_longer = self.builder.compute(Op.UMIN, within // (each + 1), longer)
-        return self.builder.dot((within - among_longer) // each, (region, plan.region_blocks))
+        if_longer = within // (each + 1)
+        block = self.builder.compute(Op.USELECT, if_longer < longer, if_longer, (within - longer) // each)
+        return self.builder.dot(block, (region, plan.region_blocks))
 
     def _fragments(self, accumulators: list[Register]) -> list[list[Register]]:
         """The registers that each of the epilogue's iterations takes."""

@@ -142,7 +142,7 @@ class UniversalKernel:
         if relu:
             with builder.unless(turn < last):
                 self.epilogue.emit(builder, accumulators, self._slice_op(first=False, last=True), d, d)
-        arrive(builder, lock, turn + 1)
+        arrive(builder, lock)
 
     def _output_corners(self, builder: Builder, work: BlockWork) -> tuple[Address | Bias, Address]:
         builder.extend(index_arithmetic(EPILOGUE_SETUP_INSTRUCTIONS, "output offsets", chain_every=4))

@@ -1,6 +1,7 @@
 """Builds the recorder of tests/data/split_k/h100.jsonl: CUTLASS's parallel split-K and stream-K.
 
-python benchmarks/on_gpu/split_k.py CUTLASS FOLDER && python FOLDER/record.py > tests/data/split_k/h100.jsonl
+python benchmarks/on_gpu/split_k_cases.py CUTLASS FOLDER
+python FOLDER/record.py > tests/data/split_k/h100.jsonl
 """
 
 import argparse

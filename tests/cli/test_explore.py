@@ -1,0 +1,56 @@
+import json
+
+import pytest
+
+import warpsim
+
+SIZES = "--gpu a100 --m 64 --n 64 --k 256"
+
+
+def test_run_needs_no_file(command):
+    name = "cutlass_tensorop_h16816gemm_64x64_32x3_nn_align8"
+    report = json.loads(command("run", *SIZES.split(), "--kernel", name, "--json").out)
+    assert report["scenario"]["problem"] == {"m": 64, "n": 64, "k": 256, "batch": 1}
+    assert (report["scenario"]["types"]["accumulator"], report["launch"]["shared_bytes"]) == ("f16", 3 * 128 * 32 * 2)
+    assert "layouts.c col" in report["notes"][0]
+
+
+def test_sweep_writes_rows_and_plots_that_load_again(command, tmp_path):
+    axes = "--over kernel.stages=3,32 --over kernel.threadblock=[64,64,32],32x64x32"
+    outcome = command("sweep", *f"{SIZES} {axes} --jobs 1 --out s.csv --plot l.png --heatmap h.svg".split())
+    assert (outcome.code, outcome.out) == (0, "")
+    frame = warpsim.load("s.csv")
+    assert list(frame["kernel.threadblock"]) == ["64x64x32", "32x64x32"] * 2
+    assert list(frame["error"].notna()) == [False, False, True, True]
+    assert (tmp_path / "l.png").read_bytes().startswith(b"\x89PNG")
+    assert "kernel.stages" in (tmp_path / "h.svg").read_text()
+
+
+def test_sweep_prints_csv_to_a_pipe_or_else_json(command):
+    arguments = f"sweep {SIZES} --over n=64:128:64 --jobs 1".split()
+    header, *lines = command(*arguments).out.splitlines()
+    assert header == "problem.n,cycles,seconds,tflops,occupancy,bound,error"
+    rows = json.loads(command(*arguments, "--json").out)["rows"]
+    assert [line.split(",")[:2] for line in lines] == [[str(row["problem.n"]), str(row["cycles"])] for row in rows]
+
+
+def test_tune_prints_a_scenario_that_runs(command):
+    outcome = command("tune", *f"{SIZES} --effort 0.05 --jobs 1 --set kernel.split_k=1 --out best.yaml".split())
+    assert all(text in outcome.out for text in ("1. ", "Bound by", "threadblock: [", "using Gemm = cutlass::gemm::"))
+    assert command("check", "best.yaml").code == 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("check", "give a scenario file, or a GPU and sizes"),
+        (f"sweep {SIZES}", "nothing to sweep"),
+        (f"sweep {SIZES} --over kernel.stages", "--over takes KEY=VALUES"),
+        (f"sweep {SIZES} --over m=8 --plot p.doc", "ends in .png"),
+        (f"sweep {SIZES} --over m=8 --out .", "cannot"),
+    ],
+)
+def test_mistakes_exit_with_2(command, arguments, message):
+    outcome = command(*arguments.split())
+    assert outcome.code == 2
+    assert message in outcome.err

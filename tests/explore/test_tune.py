@@ -1,0 +1,94 @@
+import json
+
+import pandas as pd
+import pytest
+
+import warpsim
+from warpsim.explore.candidates import Candidates
+from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.legality import settled
+from warpsim.scenario.loading import load_scenario
+
+DEEP = {"gpu": "a100", "problem": {"m": 64, "n": 64, "k": 4096}}
+QUICK = {"effort": 0.15, "jobs": 1}
+
+
+def starting_points(scenario):
+    return Candidates(settled(load_scenario(scenario))).starting_points()
+
+
+@pytest.fixture(scope="module")
+def tuned():
+    return warpsim.tune(DEEP, **QUICK)
+
+
+def test_the_kernels_launch_and_come_fastest_first(tuned):
+    assert len(tuned) > 8
+    assert tuned["seconds"].is_monotonic_increasing
+    assert tuned["error"].isna().all()
+    assert len({json.dumps(scenario) for scenario in tuned["scenario"]}) == len(tuned)
+
+
+def test_one_deep_tile_is_best_split(tuned):
+    assert tuned["kernel.split_k"][0] > 1 or tuned["kernel.split_k_mode"][0] == "stream_k"
+    assert tuned["seconds"][0] < 0.7 * warpsim.run(DEEP, values=None).seconds
+
+
+def test_the_winners_scenario_runs_to_the_same_time_for_the_same_reason(tuned):
+    winner = tuned.iloc[0]
+    result = warpsim.run(winner["scenario"], values=None, timing=winner["timing"])
+    assert result.seconds == winner["seconds"]
+    assert winner["reason"].startswith(result.verdict.headline)
+
+
+def test_a_list_replaces_the_search_and_the_best_are_confirmed_in_detail(caplog):
+    among = [{"name": f"s{stages}", "kernel": {"threadblock": "64x64x32", "stages": stages}} for stages in (2, 32, 5)]
+    frame = warpsim.tune(DEEP, among=among, jobs=1)
+    assert (list(frame["name"]), set(frame["timing"])) == (["s5", "s2"], {"detailed"})
+    assert "262144 bytes" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("gpu", "element", "ops"),
+    [("h100", "bf16", {"wgmma", "mma"}), ("gtx1080ti", "s8", {"dp4a"}), ("a100", "f32", {"simt"})],
+)
+def test_every_family_that_takes_the_types_is_considered(gpu, element, ops):
+    kernels = starting_points({"gpu": gpu, "problem": {"m": 2048, "n": 2048, "k": 2048}, "types": {"a": element}})
+    assert {kernel.scenario.kernel.op for kernel in kernels} == ops
+
+
+def test_given_keys_stay_as_they_are():
+    kernels = starting_points(DEEP | {"kernel": {"op": "mma", "stages": 5, "split_k": 1}})
+    assert len(kernels) > 10
+    assert {(kernel.scenario.kernel.stages, kernel.scenario.kernel.split_k) for kernel in kernels} == {(5, 1)}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "options", "message"),
+    [
+        (DEEP | {"types": {"a": "e4m3"}}, {}, "a100 has no"),
+        ({"gpu": "a100"}, {}, "give the sizes"),
+        (DEEP, {"effort": 0}, "effort is a number"),
+        (DEEP, {"among": [{"kernel.stages": 32}]}, "none of the kernels can run"),
+    ],
+)
+def test_mistakes(scenario, options, message):
+    with pytest.raises(warpsim.WarpsimError, match=message):
+        warpsim.tune(scenario, **options)
+
+
+def test_the_cutlass_type_lists_its_arguments_in_order():
+    named = DEEP | {"kernel": "cutlass_tensorop_s16816gemm_bf16_256x128_32x3_nt_align8"}
+    text = "".join(cutlass_type(warpsim.run(named, values=None, timing=None).scenario).split()).replace("cutlass::", "")
+    assert text.endswith(
+        "usingGemm=gemm::device::GemmUniversal<bfloat16_t,layout::ColumnMajor,bfloat16_t,layout::RowMajor,"
+        "float,layout::ColumnMajor,float,arch::OpClassTensorOp,arch::Sm80,"
+        "gemm::GemmShape<256,128,32>,gemm::GemmShape<64,64,32>,gemm::GemmShape<16,8,16>,"
+        "epilogue::thread::LinearCombination<float,4,float,float>,"
+        "gemm::threadblock::GemmIdentityThreadblockSwizzle<8>,3,8,8,arch::OpMultiplyAdd>;"
+    )
+
+
+@pytest.mark.slow
+def test_the_answer_is_the_same_on_all_cores(tuned):
+    pd.testing.assert_frame_equal(warpsim.tune(DEEP, effort=QUICK["effort"]), tuned)

@@ -1,0 +1,114 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import warpsim
+from warpsim.scenario.loading import load_scenario
+
+NAME = "cutlass_tensorop_f16_s16816gemm_f16_128x128_32x5_tn_align8"
+HOPPER = "cutlass3x_sm90_tensorop_gemm_f16_f16_f32_f16_f32_128x128x64_2x1x1_0_ntn_align8"
+BASE = {"gpu": "a100", "problem": {"m": 256, "n": 512, "k": 64}}
+
+
+def test_a_name_stands_for_kernel_types_and_layouts():
+    named = load_scenario(BASE | {"kernel": NAME})
+    assert named == load_scenario(
+        BASE
+        | {
+            "types": {"a": "f16", "b": "f16", "c": "f16", "accumulator": "f32"},
+            "layouts": {"a": "row", "b": "col", "c": "col"},
+            "kernel": {"op": "mma", "instruction": "16x8x16", "threadblock": "128x128x32", "warp": "64x64x32"}
+            | {"stages": 5, "alignment": 8, "raster": 8},
+        }
+    )
+    (note,) = warpsim.run(named, values=None, timing=None).notes
+    assert "kernel.warp 64x64x32, kernel.raster 8, layouts.c col" in note
+
+
+@pytest.mark.parametrize(
+    "text",
+    [f"void cutlass::Kernel2<{NAME}>(T1::Params)", f"_ZN7cutlass7Kernel2I58{NAME}EEvNT_6ParamsE", f" {NAME.upper()} "],
+)
+def test_a_name_as_a_profiler_prints_it(text):
+    assert warpsim.Scenario(**BASE, kernel=text) == load_scenario(BASE | {"kernel": NAME})
+
+
+# The types and warp tiles are those that CUTLASS 4.2's generator gives these names.
+@pytest.mark.parametrize(
+    ("name", "op", "types", "warp"),
+    [
+        ("simt_sgemm_128x128_8x2_nt_align1", "simt", "f32 f32 f32 f32", (32, 64, 8)),
+        ("simt_sgemm_128x32_8x2_nt_align1", "simt", "f32 f32 f32 f32", (64, 32, 8)),
+        ("simt_igemm_s8_64x64_32x2_tn_align1", "dp4a", "s8 s8 s32 s32", (32, 64, 32)),
+        ("tensorop_h884gemm_128x256_32x2_tt_align8", "mma", "f16 f16 f16 f16", (64, 64, 32)),
+        ("tensorop_s1688gemm_f16_128x64_32x2_nn_align4", "mma", "f16 f16 f32 f32", (64, 32, 32)),
+        ("tensorop_bf16_s16816gemm_bf16_64x256_64x4_tn_align8", "mma", "bf16 bf16 bf16 f32", (64, 64, 64)),
+        ("tensorop_s1688tf32gemm_64x128_16x6_tn_align4", "mma", "f32 f32 f32 f32", (32, 64, 16)),
+        ("tensorop_d884gemm_128x128_16x3_tn_align1", "mma", "f64 f64 f64 f64", (32, 64, 16)),
+        ("tensorop_s8_i16832gemm_s8_128x32_64x6_tn_align16", "mma", "s8 s8 s8 s32", (32, 32, 64)),
+        ("tensorop_s16832gemm_e4m3_e5m2_256x128_64x3_tn_align16", "mma", "e4m3 e5m2 f32 f32", (64, 64, 64)),
+        ("sm90_tensorop_d1684gemm_f64_f64_f64_f64_f64_32x16x16_1x1x1_5_tnn_align1", "mma", "f64 " * 4, (16, 16, 16)),
+    ],
+)
+def test_the_librarys_names(name, op, types, warp):
+    scenario = load_scenario(BASE | {"kernel": f"cutlass_{name}"})
+    assert (scenario.kernel.op, scenario.kernel.warp) == (op, warp)
+    assert [getattr(scenario.types, key) for key in ("a", "b", "c", "accumulator")] == types.split()
+
+
+def test_cublas_leaves_out_the_depth_and_the_stages():
+    scenario = load_scenario(BASE | {"kernel": "cutlass_80_tensorop_f16_s16816gemm_relu_f16_256x128_tn_align8"})
+    assert (scenario.kernel.threadblock, scenario.kernel.stages) == ((256, 128, 32), None)
+    assert all(word in " ".join(scenario.notes) for word in ("kernel.threadblock 256x128x32", "stages", "ReLU"))
+
+
+def test_a_hopper_name():
+    scenario = load_scenario(BASE | {"gpu": "h100", "kernel": HOPPER})
+    kernel = scenario.kernel
+    assert (kernel.op, kernel.threadblock, kernel.cluster, kernel.stages) == ("wgmma", (128, 128, 64), (2, 1), None)
+    assert (scenario.types.c, scenario.layouts.a, scenario.layouts.b, scenario.layouts.c) == (
+        "f32",
+        "col",
+        "row",
+        "col",
+    )
+    assert all(word in " ".join(scenario.notes) for word in ("cooperative", "C the type f16", "0 stages", "TMA"))
+    assert warpsim.check(scenario)
+
+
+@pytest.mark.parametrize(("suffix", "promote_every"), [("", 4), ("_fp8_fastaccum", None)])
+def test_a_name_says_how_fp8_accumulates(suffix, promote_every):
+    stem = "cutlass3x_sm90_tensorop_gemm_e4m3_e4m3_f32_void_bf16_64x128x128_1x2x1_6_tnt_align16"
+    kernel = load_scenario(BASE | {"kernel": f"{stem}_warpspecialized_pingpong{suffix}_epi_tma"}).kernel
+    assert (kernel.schedule, kernel.stages, kernel.promote_every) == ("pingpong", 6, promote_every)
+
+
+def test_keys_vary_a_named_kernel():
+    scenario = load_scenario(BASE | {"kernel": NAME}, {"kernel.stages": 3, "layouts.c": "row", "types.a": "half"})
+    assert (scenario.kernel.stages, scenario.kernel.threadblock, scenario.layouts.c) == (3, (128, 128, 32), "row")
+    assert "layouts.c" not in scenario.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"kernel": "gemm"}, "kernel: expected keys, or the name"),
+        ({"kernel": "ampere_fp16_s16816gemm_fp16_128x128_ldg8_f2f_stages_32x5_tn"}, "cuBLAS's own"),
+        ({"kernel": "cutlass_tensorop_s1688gemm_128x128_16x4_tn_align4"}, "three tf32 products"),
+        ({"kernel": f"{HOPPER}_stream_k_warpspecialized_cooperative_epi_tma"}, "is not modelled"),
+        ({"kernel": NAME, "types": {"a": "bf16"}}, "types.a: the kernel's name says f16, not bf16"),
+    ],
+)
+def test_names_that_are_refused(keys, message):
+    with pytest.raises(warpsim.WarpsimError, match=message):
+        load_scenario(BASE | keys)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from([NAME, HOPPER]), st.integers(8, 80), st.integers(0, 3), st.text("0123468_xtnsh", max_size=3))
+def test_a_damaged_name_launches_or_is_a_users_error(name, place, length, insertion):
+    scenario = BASE | {"gpu": "h100", "kernel": name[:place] + insertion + name[place + length :]}
+    try:
+        assert warpsim.run(scenario, values=None, timing=None).launch.blocks_per_sm >= 1
+    except warpsim.WarpsimError as error:
+        assert str(error)
