@@ -1,0 +1,41 @@
+"""All that users can write programs against. `python -m tests.surface > tests/data/surface.txt` records it."""
+
+import dataclasses
+import functools
+import inspect
+
+import typer
+
+import warpsim
+from warpsim.cli import app
+from warpsim.hardware.model import Gpu
+
+
+def dotted_keys(schema):
+    sections = schema.sections()
+    inner = [f"{name}.{key}" for name, section in sections.items() for key in dotted_keys(section)]
+    return [*schema.model_fields, *inner]
+
+
+def commands():
+    """Each subcommand's flags."""
+    return {
+        name: [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+
+
+def signature(function):
+    """Names, order and defaults, without the annotations."""
+    parameters = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return str(inspect.Signature([p for p in parameters if p.name not in ("self", "cls")]))
+
+
+def members(kind):
+    """What warpsim's own code gives a class."""
+    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    own = {n: m for base in kind.__mro__[::-1] if base.__module__.startswith("warpsim") for n, m in vars(base).items()}
+    properties = [name for name, member in own.items() if isinstance(member, property | functools.cached_property)]
+    methods = [name + signature(member) for name, member in own.items() if inspect.isfunction(member)]
+    names = {*fields, *getattr(kind, "_fields", ()), *getattr(kind, "__members__", ()), *properties, *methods}
+    return sorted(name for name in names if not name.startswith(("_", "model_")))
