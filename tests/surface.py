@@ -17,12 +17,15 @@ def dotted_keys(schema):
     return [*schema.model_fields, *inner]
 
 
-def commands():
-    """Each subcommand's flags."""
-    return {
-        name: [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
-        for name, command in typer.main.get_command(app).commands.items()
-    }
+def commands(group=None):
+    """Each subcommand's flags, by a name such as `run` or `show atom`."""
+    found = {}
+    for name, command in (group or typer.main.get_command(app)).commands.items():
+        if hasattr(command, "commands"):
+            found |= {f"{name} {inner}": flags for inner, flags in commands(command).items()}
+        else:
+            found[name] = [flag for parameter in command.params for flag in parameter.opts if flag.startswith("-")]
+    return found
 
 
 def signature(function):
@@ -39,3 +42,17 @@ def members(kind):
     methods = [name + signature(member) for name, member in own.items() if inspect.isfunction(member)]
     names = {*fields, *getattr(kind, "_fields", ()), *getattr(kind, "__members__", ()), *properties, *methods}
     return sorted(name for name in names if not name.startswith(("_", "model_")))
+
+
+def surface():
+    for name in warpsim.__all__:
+        thing = getattr(warpsim, name)
+        yield f"warpsim.{name}{'' if inspect.isclass(thing) else signature(thing)}"
+        yield from (f"warpsim.{name}.{member}" for member in (members(thing) if inspect.isclass(thing) else ()))
+    yield from (" ".join(["warpsim", name, *flags]) for name, flags in commands().items())
+    yield from (f"scenario {key}" for key in sorted(dotted_keys(warpsim.Scenario)))
+    yield from (f"model {key}" for key in sorted(dotted_keys(Gpu)))
+
+
+if __name__ == "__main__":
+    print("\n".join(surface()))

@@ -90,7 +90,26 @@ def test_any_kernel_name(name):
 @given(
     mutated(
         [path.read_text(encoding="utf-8") for path in sorted(bundled("scenarios").glob("*.yaml"))],
-        ["", "\n", " ", "- ", ": ", "? ", "[", "}", "'", '"', "&a ", "*a", "<<: ", "!!int ", "!!bool ", "---", "%", "0"],
+        [
+            "",
+            "\n",
+            " ",
+            "- ",
+            ": ",
+            "? ",
+            "[",
+            "}",
+            "'",
+            '"',
+            "&a ",
+            "*a",
+            "<<: ",
+            "!!int ",
+            "!!bool ",
+            "---",
+            "%",
+            "0",
+        ],
     )
 )
 def test_any_damage_to_a_file(tmp_path_factory, text):

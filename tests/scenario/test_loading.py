@@ -141,3 +141,9 @@ def test_changes_leave_the_scenario_as_it_was(load):
 
 def test_a_scenario_comes_back_from_its_mapping(load):
     assert load_scenario(load(CLEAN).to_dict()) == load(CLEAN)
+
+
+def test_a_word_names_an_example_unless_a_file_has_that_name(load, tmp_path):
+    assert load_scenario("h100_f16_4096").problem.n == 4096
+    (tmp_path / "h100_f16_4096").write_text(CLEAN)
+    assert load_scenario("h100_f16_4096").problem.n == 1000

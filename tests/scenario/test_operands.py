@@ -133,3 +133,7 @@ def test_random_operands_depend_on_the_seed_alone():
     problem = {"m": 16, "n": 16, "k": 16}
     first, again, other = (run(problem=problem, data={"seed": seed}).output_sha256 for seed in (1, 1, 2))
     assert first == again != other
+
+
+def test_a_c_that_plays_no_part_is_noted():
+    assert "C plays no part, since epilogue.beta is 0." in run(A, B, PRODUCT.astype(np.float16)).notes

@@ -113,6 +113,8 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:
         array = np.broadcast_to(array, shape) if is_bias(scenario, name) else array
         arrays.append(array if array.ndim == 3 else array[None])
     epilogue = scenario.epilogue
+    if "c" in given and not epilogue.beta:
+        notes.append("C plays no part, since epilogue.beta is 0.")
     return Operands(arrays[0], arrays[1], arrays[2], epilogue.alpha, epilogue.beta, epilogue.relu)
 
 

@@ -32,6 +32,9 @@ app.command()(gpus)
 app.command()(examples)
 app.command()(calibrate)
 
+for command in (*app.registered_commands, *show.registered_commands):
+    command.short_help = command.callback.__doc__  # wrapped in the list of commands, where Typer would cut it
+
 
 def _print_version(asked: bool) -> None:
     if asked:

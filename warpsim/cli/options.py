@@ -24,7 +24,7 @@ class TimingChoice(StrEnum):
     NONE = "none"
 
 
-File = Annotated[Path | None, typer.Argument(help="A scenario, in YAML. With --gpu and the sizes, none is needed.")]
+File = Annotated[Path | None, typer.Argument(help="A scenario file or an example's name. Or give --gpu and sizes.")]
 GpuName = Annotated[str | None, typer.Option("--gpu", metavar="NAME", help="A GPU's name, or a path to its model.")]
 M = Annotated[str | None, typer.Option("--m", metavar="SIZE", help="Rows of A and D.")]
 N = Annotated[str | None, typer.Option("--n", metavar="SIZE", help="Columns of B and D.")]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from warpsim.documents import Document, lower_keys, merged
-from warpsim.errors import WarpsimError, suggestion
+from warpsim.errors import WarpsimError
 from warpsim.files import bundled
 from warpsim.hardware.model import Gpu
 
@@ -116,5 +116,7 @@ def _bundled_name(spec: str) -> str:
     found = max(runs.intersection(names), key=len, default=None)
     other_board = runs & {"pcie", "nvl", "laptop", "super", f"{found}ti"} or {"a100", "80gb"} <= runs
     if found is None or other_board:
-        raise WarpsimError(f"there is no model of the GPU {spec!r}; {suggestion(spec.lower(), names)}")
+        raise WarpsimError(
+            f"there is no model of the GPU {spec!r:.60}; give a model's path, or one of {', '.join(names)}"
+        )
     return found

@@ -8,6 +8,7 @@ from typing import Any
 
 from warpsim.documents import Document, lower_keys, merged
 from warpsim.errors import WarpsimError
+from warpsim.files import bundled
 from warpsim.hardware.catalogue import load_gpu
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.schema import Scenario
@@ -66,13 +67,19 @@ def _document(source: ScenarioLike) -> Document:
     if isinstance(source, Mapping):
         document = Document(lower_keys(source))
     elif isinstance(source, str | os.PathLike):
-        document = Document.read(Path(source))
+        document = Document.read(_example(Path(source)) or Path(source))
     else:
         raise WarpsimError(f"a scenario is a mapping, a path or a warpsim.Scenario, not {type(source).__name__}")
     return replace(
         document,
         data={key: {} if value is None and key in _SECTIONS else value for key, value in document.data.items()},
     )
+
+
+def _example(path: Path) -> Path | None:
+    """The example that a bare word names, unless there is a file of that name."""
+    examples = {example.stem: example for example in bundled("scenarios").glob("*.yaml")}
+    return examples[str(path)] if str(path) in examples and not path.is_file() else None
 
 
 _SECTIONS = {name for name in Scenario.sections() if Scenario.model_fields[name].default is not None}

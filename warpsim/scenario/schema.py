@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from warpsim.documents import Document, Section
 from warpsim.hardware.model import Gpu
@@ -156,6 +164,14 @@ class Scenario(Section):
             return handler(data)
         except ValidationError as error:
             raise (info.context or Document({})).refusal(error) from None
+
+    @field_validator("data")
+    @classmethod
+    def _refuse_unused_draws(cls, data: Data, info: ValidationInfo) -> Data:
+        draws = not (data.a and data.b) or (not data.c and info.data.get("epilogue", Epilogue()).beta)
+        if not draws and data != Data(a=data.a, b=data.b, c=data.c):
+            raise ValueError("seed and distribution don't apply when every operand comes from a file: leave them out")
+        return data
 
     @property
     def notes(self) -> tuple[str, ...]:
