@@ -1,6 +1,7 @@
 """A kernel as C++: the CUTLASS 4.2 type that warpsim's program for it follows."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 from warpsim.isa.formats import FORMATS
@@ -31,12 +32,45 @@ def cutlass_type(scenario: Scenario) -> str:
 
 
 def cutlass_source(keys: Keys) -> str:
-    return "\n".join(_hopper(keys) if keys["kernel"]["op"] == "wgmma" else _universal(keys))
+    kernel = keys["kernel"]
+    if kernel["op"] == "dp2a":
+        return "// CUTLASS has no dp2a GEMM."
+    lines = _hopper(keys) if kernel["op"] == "wgmma" else _universal(keys)
+    return "\n".join([*lines, *(f"// {remark}" for remark in _remarks(keys))])
+
+
+def _remarks(keys: Keys) -> Iterator[str]:
+    """What is set at run time, and not in the type."""
+    kernel, hopper = keys["kernel"], keys["kernel"]["op"] == "wgmma"
+    slices = kernel.get("split_k", 1)
+    if kernel.get("split_k_mode") == "parallel":
+        yield f"Run Gemm in kGemmSplitKParallel mode with {slices} slices, into the workspace, and then Reduction."
+    elif slices > 1:
+        yield f"Run it in kGemm mode with {slices} slices."
+    if keys.get("epilogue", {}).get("bias"):
+        yield "Pass the bias as C, with a stride of 0."
+    if hopper and keys["layouts"].get("c") == "col":
+        yield "This is the transposed problem: pass B as A, A as B, and n as m."
+    if hopper and kernel.get("raster", 1) > 1:
+        yield f"Set arguments.scheduler.max_swizzle_size = {kernel['raster']}."
+    if every := kernel.get("promote_every"):
+        yield f"Set arguments.mainloop.mma_promotion_interval = {every}."
+
+
+def _operand(keys: Keys, matrix: str, transposed: bool = False) -> str:
+    """f32 operands that are to be cut, and not rounded, are passed as tf32."""
+    element = "tf32" if keys["kernel"].get("tf32_rounding") == "truncate" else keys["types"][matrix]
+    row_major = (keys["layouts"][matrix] == "row") != transposed
+    return f"{ELEMENTS[element]}, {LAYOUTS['row' if row_major else 'col']}"
+
+
+def _has_relu(keys: Keys) -> bool:
+    return keys.get("epilogue", {}).get("activation") == "relu"
 
 
 def _universal(keys: Keys) -> list[str]:
     kernel, types = keys["kernel"], keys["types"]
-    mode, slices = kernel.get("split_k_mode", "serial"), kernel.get("split_k", 1)
+    mode = kernel.get("split_k_mode", "serial")
     output = kernel["workspace"] if mode == "parallel" else types["c"]
     op_class = {"mma": "TensorOp", "wmma": "WmmaTensorOp"}.get(kernel["op"], "Simt")
     vector = 1 if op_class == "Simt" else min(kernel["alignment"], VECTOR_BYTES // FORMATS[output].bytes)
@@ -45,20 +79,18 @@ def _universal(keys: Keys) -> list[str]:
     )
     saturates = kernel["op"] == "mma" and types["accumulator"] == "s32"
     arguments = [
-        *(f"{ELEMENTS[types[matrix]]}, {LAYOUTS[keys['layouts'][matrix]]}" for matrix in "ab"),
+        *(_operand(keys, matrix) for matrix in "ab"),
         f"{ELEMENTS[output]}, {LAYOUTS[keys['layouts'].get('c', 'row')]}",
         f"{ELEMENTS[types['accumulator']]}, cutlass::arch::OpClass{op_class}, cutlass::arch::Sm{_arch(keys)}",
         *("cutlass::gemm::GemmShape<{}, {}, {}>".format(*kernel[s]) for s in ("threadblock", "warp", "instruction")),
-        _linear_combination(output, vector, types["accumulator"]),
+        _linear_combination(output, vector, types["accumulator"], _has_relu(keys) and mode != "parallel"),
         f"cutlass::gemm::threadblock::{swizzle}",
         f"{kernel['stages']}, {kernel['alignment']}, {kernel['alignment']}",
         f"cutlass::arch::OpMultiplyAdd{'Saturate' * saturates}",
     ]
     lines = _includes(*["arch/wmma.h"] * (kernel["op"] == "wmma"), "gemm/device/gemm_universal.h")
     lines += _alias("Gemm", "cutlass::gemm::device::GemmUniversal", arguments)
-    if mode == "parallel":
-        return [*lines, f"// Run it in kGemmSplitKParallel mode with {slices} slices, and then:", *_reduction(keys)]
-    return lines + [f"// Run it in kGemm mode with {slices} slices."] * (slices > 1)
+    return lines + _reduction(keys) if mode == "parallel" else lines
 
 
 def _arch(keys: Keys) -> int:
@@ -80,7 +112,7 @@ def _reduction(keys: Keys) -> list[str]:
     vector = math.gcd(row, VECTOR_BYTES // max(FORMATS[workspace].bytes, FORMATS[types["c"]].bytes))
     arguments = [
         f"cutlass::MatrixShape<4, {32 * vector}>",
-        _linear_combination(types["c"], vector, types["accumulator"]),
+        _linear_combination(types["c"], vector, types["accumulator"], _has_relu(keys)),
         f"cutlass::reduction::thread::ReduceAdd<{ELEMENTS[types['accumulator']]}, {ELEMENTS[workspace]}, {vector}>",
     ]
     return [
@@ -90,16 +122,16 @@ def _reduction(keys: Keys) -> list[str]:
     ]
 
 
-def _linear_combination(output: str, vector: int, accumulator: str) -> str:
-    compute = ELEMENTS[accumulator]
-    return f"cutlass::epilogue::thread::LinearCombination<{ELEMENTS[output]}, {vector}, {compute}, {compute}>"
+def _linear_combination(output: str, vector: int, accumulator: str, relu: bool) -> str:
+    compute, name = ELEMENTS[accumulator], "LinearCombinationRelu" if relu else "LinearCombination"
+    return f"cutlass::epilogue::thread::{name}<{ELEMENTS[output]}, {vector}, {compute}, {compute}>"
 
 
 def _hopper(keys: Keys) -> list[str]:
-    kernel, types, layouts = keys["kernel"], keys["types"], keys["layouts"]
+    kernel, types, transposed = keys["kernel"], keys["types"], keys["layouts"].get("c") == "col"
     fast = types["a"] in ("e4m3", "e5m2") and not kernel.get("promote_every")
     architecture, accumulator = "cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp", ELEMENTS[types["accumulator"]]
-    output = f"{ELEMENTS[types['c']]}, {LAYOUTS[layouts.get('c', 'row')]}, {VECTOR_BYTES // FORMATS[types['c']].bytes}"
+    output = f"{ELEMENTS[types['c']]}, {LAYOUTS['row']}, {VECTOR_BYTES // FORMATS[types['c']].bytes}"
     epilogue = [
         f"{architecture}, Tile, Cluster",
         f"cutlass::epilogue::collective::EpilogueTileAuto, {accumulator}, float",
@@ -107,9 +139,12 @@ def _hopper(keys: Keys) -> list[str]:
         output,
         f"cutlass::epilogue::TmaWarpSpecialized{'Cooperative' * (kernel['schedule'] == 'cooperative')}",
     ]
+    if _has_relu(keys):
+        fused = f"cutlass::epilogue::thread::ReLu, {ELEMENTS[types['c']]}, float"
+        epilogue.append(f"cutlass::epilogue::fusion::LinCombEltAct<{fused}>")
     main_loop = [
         architecture,
-        *(f"{ELEMENTS[types[matrix]]}, {LAYOUTS[layouts[matrix]]}, {kernel['alignment']}" for matrix in "ab"),
+        *(f"{_operand(keys, matrix, transposed)}, {kernel['alignment']}" for matrix in ("ba" if transposed else "ab")),
         f"{accumulator}, Tile, Cluster, cutlass::gemm::collective::StageCount<{kernel['stages']}>",
         f"cutlass::gemm::KernelTmaWarpSpecialized{kernel['schedule'].title()}{'FP8FastAccum' * fast}",
     ]

@@ -185,5 +185,6 @@ class Race:
         for rival in others:
             if (other := rival.kernel.scenario.kernel.threadblock) != tile:
                 loss = rival.row["seconds"] / winner.row["seconds"] - 1
-                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer: it is b{rival.row['verdict'][1:]}"
+                why = rival.row["verdict"].replace("Bound", "being bound", 1)
+                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer, {why}"
         return ""

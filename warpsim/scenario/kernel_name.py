@@ -121,6 +121,11 @@ def _read_3x(name: re.Match[str]) -> NamedKernel:
         kernel.assumed["kernel.promote_every"] = PROMOTION_INTERVAL
     if not int(name["stages"]):
         kernel.remarks.append("The name's 0 stages stand for as many as fit in shared memory.")
+    if name["layouts"].endswith("n"):
+        kernel.remarks.append(
+            "With a column-major C, warpsim runs the transposed problem, so the tile's m lies along n. CUTLASS 3 does "
+            "not: for its grid and its main loop, end the name's layouts with t."
+        )
     if "tma" not in words:
         kernel.remarks.append("The epilogue is taken to store through TMA, as in a kernel whose name ends in _epi_tma.")
     return kernel
