@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from warpsim.api.fragment_iterators import fragment_iterator
     from warpsim.api.gemm import matmul, run
     from warpsim.api.instructions import atom, mma
+    from warpsim.api.launching import launch
     from warpsim.api.layouts import show
     from warpsim.api.loading import load
     from warpsim.api.result import Result
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from warpsim.explore.sweep import sweep
     from warpsim.explore.tune import tune
     from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord, GemmShape, Operand
+    from warpsim.ptx.arguments import TensorMap
     from warpsim.scenario.schema import Scenario
     from warpsim.views.sweep_plot import plot_sweep
 
@@ -30,11 +32,13 @@ __all__ = [
     "Operand",
     "Result",
     "Scenario",
+    "TensorMap",
     "WarpsimError",
     "atom",
     "check",
     "compare",
     "fragment_iterator",
+    "launch",
     "load",
     "matmul",
     "mma",
@@ -52,10 +56,12 @@ _HOMES = {
     "Operand": "layout.gemm",
     "Result": "api.result",
     "Scenario": "scenario.schema",
+    "TensorMap": "ptx.arguments",
     "atom": "api.instructions",
     "check": "explore.check",
     "compare": "api.comparison",
     "fragment_iterator": "api.fragment_iterators",
+    "launch": "api.launching",
     "load": "api.loading",
     "matmul": "api.gemm",
     "mma": "api.instructions",

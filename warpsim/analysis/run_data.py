@@ -32,6 +32,8 @@ class RunData:
     notes: tuple[str, ...] = ()
     """What the user should know about this run, such as that an operand was rounded."""
     _operands: Operands | None = field(default=None)
+    outputs: dict[str, np.ndarray] = field(default_factory=dict, kw_only=True)
+    """The arrays that a PTX kernel changed, by their names or numbers among its arguments."""
 
     @property
     def timed(self) -> Trace:
@@ -70,12 +72,11 @@ class RunData:
 
     @cached_property
     def output_sha256(self) -> str | None:
-        """The digest of D's bytes, in row-major order."""
-        return (
-            None
-            if self.output is None
-            else hashlib.sha256(np.ascontiguousarray(self.output).view(np.uint8).data).hexdigest()
-        )
+        """The digest of D's bytes, in row-major order, or of a PTX kernel's `outputs` one after another."""
+        arrays, digest = list(self.outputs.values()) if self.output is None else [self.output], hashlib.sha256()
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).view(np.uint8).data)
+        return digest.hexdigest() if arrays else None
 
     @cached_property
     def error(self) -> OutputError | None:

@@ -27,6 +27,7 @@ from warpsim.scenario.operands import (
     is_bias,
     shape_of,
 )
+from warpsim.scenario.ptx_keys import PtxKeys
 from warpsim.scenario.schema import Scenario
 
 Values = Literal["matrix", "lanes"]
@@ -52,6 +53,10 @@ def run(
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
     loaded = load_scenario(scenario)
+    if any(getattr(loaded, key) is not None for key in PtxKeys.model_fields):
+        from warpsim.api.launching import run_ptx_scenario
+
+        return run_ptx_scenario(loaded, (a, b, c), values, timing)
     given = given_operands(loaded, a=a, b=b, c=c)
     kernel = kernel_for(described_by(loaded, given))
     check_limits(kernel, values, timing)

@@ -14,7 +14,7 @@ from warpsim.analysis.reference import Operands, OutputError
 from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
 from warpsim.api.result import Result
-from warpsim.api.storage import FORMAT_VERSION, OPERANDS, OUTPUT, SUMMARY, TRACE, digest
+from warpsim.api.storage import FORMAT_VERSION, OPERANDS, OUTPUT, OUTPUTS, SUMMARY, TRACE, digest
 from warpsim.api.sweep_file import read_sweep
 from warpsim.api.trace_file import from_arrays
 from warpsim.errors import WarpsimError
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MAX_SUMMARY_BYTES = 1 << 26
-MAX_ARCHIVE_BYTES = {TRACE: 1 << 31, OPERANDS: 1 << 34}
+MAX_ARCHIVE_BYTES = {TRACE: 1 << 31, OPERANDS: 1 << 34, OUTPUTS: 1 << 34}
 """Once unpacked."""
 
 Record = TypeVar("Record", Launch, Verdict, Suggestion)
@@ -65,13 +65,18 @@ def _from_folder(path: Path) -> Result:
     with path.open("rb") as file:
         summary, folder = _parsed(file.read(MAX_SUMMARY_BYTES)), path.parent
     files, scenario, parts = summary["files"], summary["scenario"], dict[str, Any]()
-    for name in OUTPUT, OPERANDS, TRACE:
+    for name in OUTPUT, OUTPUTS, OPERANDS, TRACE:
         if name in files and digest(folder / name) != files[name]:
             raise WarpsimError(f"{folder / name} is not the file that was saved with {path}: run again")
     if TRACE in files:
         parts["trace"] = from_arrays(_archive(folder / TRACE, TRACE))
     if OUTPUT in files:
         parts["output"] = _typed(np.load(folder / OUTPUT, allow_pickle=False), scenario["types"]["c"])
+    if OUTPUTS in files:
+        arrays, types = _archive(folder / OUTPUTS, OUTPUTS), {f.dtype.name: f.name for f in FORMATS.values()}
+        parts["outputs"] = {
+            name: _typed(arrays[f"args.{name}"], types.get(kind)) for name, kind in summary["outputs"].items()
+        }
     if OPERANDS in files:
         a, b, c = (
             _typed(array, scenario["types"][name]) for name, array in _archive(folder / OPERANDS, OPERANDS).items()
@@ -99,8 +104,8 @@ def _archive(path: Path, kind: str) -> dict[str, np.ndarray]:
         return dict(arrays)
 
 
-def _typed(array: np.ndarray, type_name: str) -> np.ndarray:
-    return array.view(FORMATS[type_name].dtype) if array.dtype.kind == "V" else array
+def _typed(array: np.ndarray, type_name: str | None) -> np.ndarray:
+    return array.view(FORMATS[type_name].dtype) if type_name and array.dtype.kind == "V" else array
 
 
 def _result(summary: dict[str, Any], **parts: Any) -> Result:

@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SUMMARY, OUTPUT, OPERANDS, TRACE = "result.json", "d.npy", "operands.npz", "trace.npz"
+OUTPUTS = "outputs.npz"
 
 
 def save(result: "Result", folder: Path) -> list[Path]:
     """The summary goes last and has the other files' digests, so that an earlier run's leftovers play no part."""
     wanted = (OUTPUT, _write_output, result.output is not None), (OPERANDS, _write_operands, result._operands)
     digests = {}
-    for name, write, present in *wanted, (TRACE, write_trace, result.trace):
+    for name, write, present in *wanted, (OUTPUTS, _write_outputs, result.outputs), (TRACE, write_trace, result.trace):
         if present:
             with written_whole(folder / name) as draft:
                 write(result, draft)
@@ -51,6 +52,7 @@ def _summary(result: "Result", **more: Any) -> str:
         **result.to_dict(),
         "suggestions": [asdict(suggestion) for suggestion in result.suggestions],
         "error": result.error._asdict() if result.error else None,
+        "outputs": {name: array.dtype.name for name, array in result.outputs.items()},
         "family": result.family,
         "values": result.values,
         "timing": result.timing,
@@ -64,6 +66,11 @@ def _summary(result: "Result", **more: Any) -> str:
 def _write_output(result: "Result", path: Path) -> None:
     assert result.output is not None
     np.save(path, _storable(result.output))
+
+
+def _write_outputs(result: "Result", path: Path) -> None:
+    """Each is named args.NAME, since some names are keywords to NumPy."""
+    np.savez(path, **{f"args.{name}": _storable(array) for name, array in result.outputs.items()})  # type: ignore[arg-type]
 
 
 def _write_operands(result: "Result", path: Path) -> None:

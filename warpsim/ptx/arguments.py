@@ -1,6 +1,6 @@
 """A launch's arguments: the bytes of the kernel's parameters, and the arrays that they point at."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -41,16 +41,17 @@ class Resident(NamedTuple):
     address: int
 
     def within(self, memory: np.ndarray) -> np.ndarray:
-        return np.ndarray(self.array.shape, f"V{self.array.itemsize}", memory.data, self.address, self.array.strides)
+        return np.ndarray(self.array.shape, self.items.dtype, memory.data, self.address, self.array.strides)
 
     @property
     def items(self) -> np.ndarray:
         """The caller's array, with no meaning to its bits."""
-        return self.array.view(f"V{self.array.itemsize}")
+        return self.array.view(f"{'u' if self.array.itemsize in (1, 2, 4, 8) else 'V'}{self.array.itemsize}")
 
 
 class Arguments:
-    def __init__(self, function: Function, args: Sequence[Any], builder: Builder) -> None:
+    def __init__(self, function: Function, named: Mapping[str, Any], builder: Builder) -> None:
+        self.names, args = list(named), list(named.values())
         if len(args) != len(function.parameters):
             types = ", ".join(map(_type_name, function.parameters))
             raise LaunchError(
@@ -63,7 +64,9 @@ class Arguments:
         if end > MAX_PARAMETER_BYTES:
             raise LaunchError(f"{function.name} has {end} bytes of parameters, and the limit is {MAX_PARAMETER_BYTES}")
         self.address = builder.buffer("the parameters", end).address
-        self.residents = _place_arrays([arg.array if isinstance(arg, TensorMap) else arg for arg in args], builder)
+        self.residents = _place_arrays(
+            [arg.array if isinstance(arg, TensorMap) else arg for arg in args], self.names, builder
+        )
         self.tensor_maps: dict[int, tensor_map.TensorMap] = {}
         parameters = bytearray(end)
         for number, (variable, offset, arg) in enumerate(zip(function.parameters, self.offsets, args, strict=True)):
@@ -71,7 +74,7 @@ class Arguments:
             if encoded is None or len(encoded) != size_of(variable):
                 what = "an array" if isinstance(arg, np.ndarray) else f"{arg!r:.60}"
                 raise LaunchError(
-                    f"argument {number} of {function.name} is a {_type_name(variable)}, and can't be {what}"
+                    f"argument {self.names[number]} of {function.name} is a {_type_name(variable)}, and can't be {what}"
                 )
             parameters[offset : offset + len(encoded)] = encoded
         self.parameters = bytes(parameters)
@@ -82,7 +85,7 @@ class Arguments:
         address = self.residents[number].address
         if isinstance(arg, TensorMap):
             by_value = size_of(variable) == TENSOR_MAP_BYTES
-            name = f"argument {number}'s tensor map"
+            name = f"argument {self.names[number]}'s tensor map"
             handle = (
                 self.address + self.offsets[number] if by_value else self.builder.buffer(name, TENSOR_MAP_BYTES).address
             )
@@ -95,13 +98,17 @@ class Arguments:
         for resident in self.residents.values():
             resident.within(memory)[...] = resident.items
 
-    def copy_out(self, memory: np.ndarray) -> None:
-        for resident in self.residents.values():
-            if not resident.array.flags.writeable and resident.within(memory).tobytes() != resident.items.tobytes():
-                raise LaunchError(f"the kernel writes to argument {resident.number}, which is a read-only array")
-        for resident in self.residents.values():
-            if resident.array.flags.writeable:
-                resident.items[...] = resident.within(memory)
+    def copy_out(self, memory: np.ndarray) -> dict[str, np.ndarray]:
+        """Returns a copy of each array that has changed, by its name."""
+        changed = [r for _, r in sorted(self.residents.items()) if not np.array_equal(r.within(memory), r.items)]
+        for resident in changed:
+            if not resident.array.flags.writeable:
+                raise LaunchError(
+                    f"the kernel writes to argument {self.names[resident.number]}, which is a read-only array"
+                )
+        for resident in changed:
+            resident.items[...] = resident.within(memory)
+        return {self.names[resident.number]: resident.array.copy() for resident in changed}
 
 
 def _type_name(variable: Variable) -> str:
@@ -109,7 +116,7 @@ def _type_name(variable: Variable) -> str:
     return f"struct of {size_of(variable)} bytes" if variable.dimensions else f".{stated}"
 
 
-def _place_arrays(args: list[Any], builder: Builder) -> dict[int, Resident]:
+def _place_arrays(args: list[Any], names: list[str], builder: Builder) -> dict[int, Resident]:
     """Arrays that share memory share a buffer."""
     bounds = {
         n: byte_bounds(arg) for n, arg in enumerate(args) if isinstance(arg, np.ndarray) and not arg.dtype.hasobject
@@ -123,7 +130,7 @@ def _place_arrays(args: list[Any], builder: Builder) -> dict[int, Resident]:
     residents = {}
     for group in sorted(groups, key=min):
         start, end = bounds[group[0]][0], max(bounds[number][1] for number in group)
-        buffer = builder.buffer(f"argument {min(group)}", end - start)
+        buffer = builder.buffer(f"argument {names[min(group)]}", end - start)
         if buffer.address + buffer.bytes > MAX_ARRAY_BYTES:
             raise LaunchError(f"the arrays take more than the limit of {MAX_ARRAY_BYTES} bytes")
         residents |= {n: Resident(n, args[n], buffer.address + args[n].ctypes.data - start) for n in group}

@@ -1,7 +1,7 @@
 """One launch of a PTX kernel, read into a warp program."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -105,7 +105,7 @@ def find_entry(module: Module, name: str | None) -> Function:
     raise LaunchError(f"the PTX has no kernel {name}; {suggestion(name, entries)}")
 
 
-def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry, args: Sequence[Any]) -> Kernel:
+def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry, args: Mapping[str, Any]) -> Kernel:
     _check_target(module.target, gpu)
     geometry = _checked(geometry, function, gpu)
     e = Emitter(gpu, geometry, Builder(geometry.threads))

@@ -124,11 +124,14 @@ def _range(integer: Format) -> tuple[int, int]:
 
 
 def generated(data: Data, name: str, shape: tuple[int, ...], to: Format) -> np.ndarray:
-    random = np.random.default_rng([data.seed, NAMES.index(name)])
+    return drawn(np.random.default_rng([data.seed, NAMES.index(name)]), data.distribution, shape, to)
+
+
+def drawn(random: np.random.Generator, distribution: str, shape: tuple[int, ...], to: Format) -> np.ndarray:
     array = np.empty(shape, to.dtype)
     flat = array.reshape(-1)
     for start in range(0, flat.size, CHUNK):
-        flat[start : start + CHUNK] = _draw(random, data.distribution, min(CHUNK, flat.size - start), to)
+        flat[start : start + CHUNK] = _draw(random, distribution, min(CHUNK, flat.size - start), to)
     return array
 
 

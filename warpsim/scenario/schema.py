@@ -16,8 +16,10 @@ from pydantic import (
 from warpsim.documents import Document, Section
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.kernel_name import name_in, read_name
+from warpsim.scenario.ptx_keys import PtxKeys
 from warpsim.scenario.spelling import Cluster, Integer, LayoutName, Tile, TypeName, one_of, sides
 
+GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue")
 MAX_EXTENT = 1 << 24
 MAX_TRACED_INSTRUCTIONS = 10_000_000
 OPS = ("simt", "dp4a", "dp2a", "wmma", "mma", "wgmma")
@@ -124,7 +126,7 @@ def _refuse_unread_name(kernel: Any) -> Any:
     return kernel
 
 
-class Scenario(Section):
+class Scenario(PtxKeys):
     """A GPU, a problem, and as much of the kernel as the user cares to say."""
 
     gpu: Any
@@ -191,7 +193,8 @@ class Scenario(Section):
     def to_dict(self) -> dict[str, Any]:
         """Plain keys and values, which `warpsim.run` takes back."""
         gpu = self.gpu.model_dump(mode="json") if isinstance(self.gpu, Gpu) else self.gpu
-        return self.model_copy(update={"gpu": gpu}).model_dump(mode="json", exclude_none=True)
+        unused = set(GEMM_KEYS if self.ptx else ())
+        return self.model_copy(update={"gpu": gpu}).model_dump(mode="json", exclude_none=True, exclude=unused)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Scenario) and self.to_dict() == other.to_dict()

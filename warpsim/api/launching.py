@@ -1,0 +1,120 @@
+"""Running a kernel of the user's own."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from warpsim.api.gemm import Timing, Values, check_choice, engine_settings
+from warpsim.api.result import Result
+from warpsim.errors import WarpsimError
+from warpsim.hardware.catalogue import GpuSpec
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.occupancy import Grid
+from warpsim.ptx.arguments import TensorMap
+from warpsim.ptx.job import Job
+from warpsim.ptx.kernel import find_entry, read_kernel
+from warpsim.ptx.lowering.emitter import Geometry
+from warpsim.ptx.sources import as_text, path_in, read_ptx
+from warpsim.ptx.syntax import parse
+from warpsim.scenario.loading import gpu_of, load_scenario
+from warpsim.scenario.ptx_arguments import arguments_of, sizes_in
+from warpsim.scenario.schema import GEMM_KEYS, Scenario
+
+MAX_INSTRUCTIONS = 50_000_000
+TEXT = Path("<text>")
+"""Stands in a result's scenario for PTX that came from no file."""
+
+Sizes = int | Sequence[int]
+
+
+def launch(
+    ptx: str | bytes | os.PathLike[str],
+    grid: Sizes,
+    block: Sizes,
+    args: Sequence[Any],
+    *,
+    gpu: GpuSpec = "h100",
+    shared_bytes: int = 0,
+    entry: str | None = None,
+    registers: int | None = None,
+    values: Literal["lanes"] | None = "lanes",
+    timing: Timing | None = "detailed",
+    cluster: Sizes | None = None,
+    max_instructions: int = MAX_INSTRUCTIONS,
+) -> Result:
+    """Launches a kernel, given as PTX or as the path of a .ptx or .cu file. It writes into the arrays in `args`.
+
+    `args` has NumPy arrays, numbers, `TensorMap`s, and None for a null pointer. `shared_bytes` is dynamic shared memory.
+    With `values=None` the arrays stay as they are. A block that runs more than `max_instructions` warp instructions is
+    reported as an endless loop.
+    """
+    check_choice("values", values, Values)
+    check_choice("timing", timing, Timing)
+    if not isinstance(args, list | tuple):
+        raise WarpsimError(f"args is a list of the kernel's arguments, not {type(args).__name__}")
+    path = path_in(ptx)
+    scenario = load_scenario(
+        {"gpu": gpu, "ptx": path or TEXT, "entry": entry, "grid": grid, "block": block, "cluster": cluster}
+        | {"shared_bytes": shared_bytes, "registers": registers, "max_instructions": max_instructions}
+    )
+    model = gpu_of(scenario)
+    text = read_ptx(path, model) if path else as_text(ptx)  # type: ignore[arg-type]
+    return _run(scenario, model, text, {str(number): arg for number, arg in enumerate(args)}, values, timing)
+
+
+def run_ptx_scenario(
+    scenario: Scenario, matrices: Sequence[Any], values: Values | None, timing: Timing | None
+) -> Result:
+    if not scenario.ptx:
+        raise WarpsimError(scenario.blame("", "a scenario with a grid, a block or args needs ptx: the kernel's file"))
+    for key in GEMM_KEYS:
+        if getattr(scenario, key) != Scenario.model_fields[key].default:
+            raise WarpsimError(scenario.blame(key, "is for a GEMM that warpsim builds, and this scenario has ptx"))
+    if any(matrix is not None for matrix in (*matrices, scenario.data.a, scenario.data.b, scenario.data.c)):
+        raise WarpsimError("a PTX kernel has no a, b or c: name its arrays in args, or pass them to warpsim.launch")
+    gpu = gpu_of(scenario)
+    try:
+        text = read_ptx(scenario.folder / scenario.ptx, gpu)
+    except WarpsimError as error:
+        raise WarpsimError(scenario.blame("ptx", str(error))) from None
+    args = arguments_of(scenario)
+    for name, arg in (scenario.args or {}).items():
+        if getattr(arg, "box", None):
+            args[name] = TensorMap(args[name], sizes_in(scenario, f"args.{name}.box", arg.box), arg.swizzle or 0)
+    return _run(scenario, gpu, text, args, values, timing)
+
+
+def _run(
+    scenario: Scenario, gpu: Gpu, text: str, args: Mapping[str, Any], values: Values | None, timing: Timing | None
+) -> Result:
+    """The arrays change last, so that timing starts from them too, and an error leaves them as they were."""
+    module = parse(text)
+    function = find_entry(module, scenario.entry)
+    (shared_bytes,) = sizes_in(scenario, "shared_bytes", [scenario.shared_bytes or 0], least=0)
+    geometry = Geometry(_sides(scenario, "grid"), _sides(scenario, "block"), _sides(scenario, "cluster"), shared_bytes)
+    kernel = read_kernel(module, function, gpu, geometry, args)
+    job = Job(kernel, text, scenario.registers, scenario.max_instructions or MAX_INSTRUCTIONS)
+    memory = job.execute() if values else None
+    trace = job.time(engine_settings(scenario, timing)) if timing else None
+    return Result(
+        scenario.model_copy(update={"entry": function.name, "registers": job.launch.registers}),
+        gpu,
+        function.name,
+        job.launch,
+        values and "lanes",
+        timing,
+        None,
+        trace,
+        (*scenario.notes, *job.notes, *(kernel.open_bits if values else ())),
+        None,
+        None if trace else lambda: kernel.program,
+        outputs={} if memory is None else kernel.arguments.copy_out(memory),
+    )
+
+
+def _sides(scenario: Scenario, key: str) -> Grid:
+    if (sizes := getattr(scenario, key)) is None and key != "cluster":
+        raise WarpsimError(scenario.blame("", f"a kernel needs its {key}, such as {key}: [16, 16]"))
+    x, y, z = (*sizes_in(scenario, key, sizes or [1]), 1, 1)[:3]
+    return x, y, z

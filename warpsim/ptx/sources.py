@@ -1,0 +1,74 @@
+"""PTX from a string, from a file, or from a .cu file by way of nvcc."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from warpsim.errors import WarpsimError
+from warpsim.hardware.model import Gpu
+from warpsim.ptx.syntax import MAX_CHARACTERS
+
+NVCC_SECONDS = 600
+QUOTED_LINES = 12
+HOPPER = 90
+
+
+def architecture(gpu: Gpu) -> str:
+    return f"sm_{gpu.compute_capability}" + "a" * (gpu.compute_capability == HOPPER)
+
+
+def path_in(source: str | bytes | os.PathLike[str]) -> Path | None:
+    """A string is a path if it has a file's suffix, and else the PTX itself."""
+    if isinstance(source, os.PathLike) or (
+        isinstance(source, str) and source.lower().endswith((".ptx", ".cu")) and "\n" not in source
+    ):
+        return Path(source)
+    if not isinstance(source, str | bytes):
+        raise WarpsimError(f"ptx is the text of a kernel or a path, not {type(source).__name__}")
+    return None
+
+
+def as_text(source: str | bytes) -> str:
+    """NVRTC ends its PTX with a NUL."""
+    text = source if isinstance(source, str) else source.decode(errors="replace")
+    return text.removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}").rstrip("\0")
+
+
+def read_ptx(path: Path, gpu: Gpu) -> str:
+    try:
+        with path.open("rb") as file:
+            contents = file.read(MAX_CHARACTERS + 1)
+    except (OSError, ValueError) as error:
+        raise WarpsimError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    if b"\0" in contents.rstrip(b"\0"):
+        raise WarpsimError(f"{path} is not UTF-8 text: warpsim reads PTX and CUDA C++, and no cubin or UTF-16")
+    return as_text(_compiled(path, gpu) if path.suffix.lower() == ".cu" else contents)
+
+
+def _compiled(path: Path, gpu: Gpu) -> bytes:
+    """nvcc puts file names into shell commands, so it gets a copy with a plain name, and finds headers by CPATH."""
+    options = ["-O3", "-lineinfo", "-ptx", f"-arch={architecture(gpu)}"]
+    if not (nvcc := shutil.which("nvcc")):
+        raise WarpsimError(
+            f"{path} needs nvcc, which is not on the PATH: elsewhere, run nvcc {' '.join(options)} on it"
+        )
+    with tempfile.TemporaryDirectory() as folder:
+        source, output = Path(folder, "kernel.cu"), Path(folder, "kernel.ptx")
+        quoted = path.name.replace("\\", "\\\\").replace('"', '\\"').encode(errors="replace")
+        source.write_bytes(b'#line 1 "' + quoted + b'"\n' + path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
+        environment = os.environ | {
+            "CPATH": os.pathsep.join(filter(None, [str(path.absolute().parent), os.environ.get("CPATH")]))
+        }
+        try:
+            command = [nvcc, *options, source.name, "-o", output.name]
+            done = subprocess.run(
+                command, cwd=folder, env=environment, capture_output=True, timeout=NVCC_SECONDS, check=False
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise WarpsimError(f"nvcc could not compile {path}: {error}") from None
+        if done.returncode:
+            complaint = (done.stderr + done.stdout).decode(errors="replace").strip().splitlines()[:QUOTED_LINES]
+            raise WarpsimError("\n".join([f"nvcc could not compile {path}:", *complaint]))
+        return output.read_bytes()
