@@ -50,7 +50,7 @@ class Execution:
         block["rank"], block["cluster_shape"] = range(ranks), program.cluster
         block["grid"], block["threads"], block["warp_count"] = grid, program.threads, program.warps
         block["cell_shift"] = cell_bytes.bit_length() - 1
-        block["checks_lanes"] = any(i.origin for i in program.instructions)
+        block["checks_lanes"] = any(i.origin for i in program.instructions) and not len(tape)
         self.registers = np.zeros((ranks, program.warps, program.registers, WARP_SIZE), np.int64)
         for register, bits in program.constants.items():
             self.registers.view(np.uint64)[:, :, register] = bits

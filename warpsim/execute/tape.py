@@ -14,9 +14,10 @@ from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.banks import BANK_BYTES, count_wavefronts
 from warpsim.program.opcodes import Op
+from warpsim.program.scalars import MAX_SCALARS
 from warpsim.program.tape import global_word, shared_word
 
-LONGEST_PATTERN = 1 + 2 * WARP_SIZE
+LONGEST_ENTRY = 1 + (1 + MAX_SCALARS) * WARP_SIZE
 PAIRS = 1
 """The `mode` of a load from shared memory, whose lanes may share a pass."""
 ANY_BLOCK = -1
@@ -40,10 +41,12 @@ def run_tape(
     shared_bytes: int,
 ) -> None:
     tape, place = memory.tape, warp.record + i.index
-    if i.op == Op.TAPE_OPEN:
-        _open(i, block, warp, tape)
+    if warp.cursor + LONGEST_ENTRY + (i.count if i.op == Op.TAPE_OPEN else 0) >= warp.patterns:
+        raise_fault(block, warp, Fault.TAPE_FULL, 0, 0, False)
+    elif i.op == Op.TAPE_OPEN:
+        _open(i, warp, tape)
     elif lanes and i.op == Op.TAPE_SCALARS:
-        _note_scalars(tape[place:], lanes, registers, operands[i.src : i.end])
+        warp.patterns = tape[place] = _note_scalars(tape, warp.patterns, lanes, registers, operands[i.src : i.end])
     elif lanes:
         if i.has_global:
             from_register(i.global_, registers, block.global_addresses, False)
@@ -59,13 +62,10 @@ def run_tape(
 
 
 @inline
-def _open(i: Record, block: Record, warp: Record, tape: np.ndarray) -> None:
+def _open(i: Record, warp: Record, tape: np.ndarray) -> None:
     """With a `mode`, the record ends in a branch. That leads to the exit, pc `width`, unless another record follows."""
     if warp.record >= 0 and warp.branches:
         tape[warp.cursor - 1] = i.index
-    if warp.cursor + i.count * (1 + LONGEST_PATTERN) >= warp.patterns:
-        raise_fault(block, warp, Fault.TAPE_FULL, 0, 0, False)
-        return
     warp.record, warp.cursor, warp.branches = warp.cursor, warp.cursor + i.count, i.mode != 0
     for place in range(warp.record, warp.cursor):
         tape[place] = 0
@@ -74,11 +74,22 @@ def _open(i: Record, block: Record, warp: Record, tape: np.ndarray) -> None:
 
 
 @inline
-def _note_scalars(words: np.ndarray, lanes: int, registers: np.ndarray, src: np.ndarray) -> None:
-    for lane in range(WARP_SIZE):
-        words[0] += has_lane(lanes, lane)
-    for index in range(len(src)):
-        words[1 + index] = registers[src[index], trailing_zeros(lanes)]
+def _note_scalars(tape: np.ndarray, end: int, lanes: int, registers: np.ndarray, src: np.ndarray) -> int:
+    """Returns where the groups start. They are written from the last to the first, so lane 0's comes first."""
+    place = end
+    for lane in range(WARP_SIZE - 1, -1, -1):
+        if has_lane(lanes, lane):
+            differs = place == end
+            for index in range(0 if differs else len(src)):
+                differs |= tape[place + 1 + index] != registers[src[index], lane]
+            if differs:
+                place -= 1 + MAX_SCALARS
+                tape[place] = 0
+                for index in range(MAX_SCALARS):
+                    tape[place + 1 + index] = registers[src[index], lane] if index < len(src) else 0
+            tape[place] += 1
+    tape[place - 1] = (end - place) // (1 + MAX_SCALARS)
+    return place - 1
 
 
 @routine

@@ -7,9 +7,10 @@ It stands in for the uniform registers of a built kernel. It is 64-bit words, an
 | A branch | The pc that comes next |
 | An access to global memory | Its first address, and where on the tape its lane pattern lies |
 | An access to shared memory | Its wavefronts, and the fewest that it could take. Of a copy, this word comes second |
-| One of Hopper's, with scalars | How many lanes act, and then each scalar |
+| One of Hopper's, with scalars | Where on the tape its groups of lanes lie |
 
 An access with no lanes is 0. A lane pattern is a count, and then the offset and the bytes of that many runs.
+Lanes with equal scalars form a group. The groups are a count, and then for each its lanes and its MAX_SCALARS scalars.
 """
 
 from warpsim.jit import inline

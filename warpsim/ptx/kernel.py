@@ -43,6 +43,7 @@ class Kernel:
     blocks: list[Block]
     literals: dict[Register, int]
     """The constants that ptxas knows. The program's others come with the launch."""
+    zero: Register
     contents: dict[str, np.ndarray]
     """What the module's variables start out as."""
     outline: Program
@@ -138,7 +139,7 @@ def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry
         tensor_maps=arguments.tensor_maps,
     )
     return Kernel(
-        function, gpu, geometry, arguments, blocks, e.literals, e.layout.contents, outline, list(dict.fromkeys(e.notes))
+        function, gpu, geometry, arguments, blocks, e.literals, e.zero, e.layout.contents, outline, list(dict.fromkeys(e.notes))
     )
 
 

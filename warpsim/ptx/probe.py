@@ -11,11 +11,12 @@ from warpsim.execute.tape import PAIRS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.program.instructions import Instruction, Label, Phase, Program, Register
 from warpsim.program.opcodes import Group, Op
-from warpsim.ptx.flow import Block, copied, instructions_of, jumps, needed_by
+from warpsim.ptx.flow import Block, copied, instructions_of, jumps, keep, needed_by
 from warpsim.ptx.kernel import Kernel
 from warpsim.ptx.ptxas.machine_code import MachineCode
 
 _SYNCHRONISING = (Group.CONTROL, Group.HOPPER)
+_ANYWHERE = -1
 
 
 def timed_and_probe(code: MachineCode, registers: int) -> tuple[Program, Program]:
@@ -31,7 +32,7 @@ def timed_and_probe(code: MachineCode, registers: int) -> tuple[Program, Program
         places, words = {}, 0
         for i in block.code:
             places[i], words = words, words + tape_words(i)
-        twin.code = [new for i in twin.code for new in (*_notes(i, places.get(code.twins.get(i, i), 0)), i)]
+        twin.code = [new for i in twin.code for new in (*_notes(i, places.get(code.twins.get(i, i), 0), code.kernel.zero), i)]
         origin = twin.instructions[0].origin if twin.instructions else None
         openings.append(
             Instruction(
@@ -39,19 +40,17 @@ def timed_and_probe(code: MachineCode, registers: int) -> tuple[Program, Program
             )
         )
     _mark_phases(timed, labels, instructions)
-    needed = _needed(probe, code.kernel)
+    _strip(probe, code.kernel)
     for twin, opening in zip(probe, openings, strict=True):
-        twin.code = [replace(opening, width=len(instructions) - 1), *(i for i in twin.code if i in needed)]
+        twin.code = [replace(opening, width=len(instructions) - 1), *twin.code]
     return replace(code.kernel.outline, instructions=instructions), code.kernel.executable(probe)
 
 
 def tape_words(i: Instruction) -> int:
-    if i.scalars and i.op != Op.WGMMA:
-        return 1 + len(i.scalars)
-    return bool(i.shared) + bool(i.global_)
+    return bool(i.shared) + bool(i.global_) + bool(i.scalars and i.op != Op.WGMMA)
 
 
-def _notes(i: Instruction, place: int) -> Iterator[Instruction]:
+def _notes(i: Instruction, place: int, zero: Register) -> Iterator[Instruction]:
     """What writes an instruction's words, if it has any."""
     if i.group == Group.MEMORY:
         pointing = 8 * len(i.dst + i.src) if i.op in (Op.LDMATRIX, Op.STMATRIX) else WARP_SIZE
@@ -65,9 +64,8 @@ def _notes(i: Instruction, place: int) -> Iterator[Instruction]:
             mode=PAIRS if i.op == Op.LOAD else 0,
         )
     elif tape_words(i):
-        yield replace(
-            i, op=Op.TAPE_SCALARS, dst=(), src=tuple(scalar.lanes for scalar in i.scalars), index=place, scalars=()
-        )
+        registers = tuple(scalar.lanes if scalar.lanes >= 0 else zero for scalar in i.scalars)
+        yield replace(i, op=Op.TAPE_SCALARS, dst=(), src=registers, index=place, scalars=())
 
 
 def _mark_phases(blocks: list[Block], labels: dict[Block, Label], instructions: list[Instruction]) -> None:
@@ -78,27 +76,38 @@ def _mark_phases(blocks: list[Block], labels: dict[Block, Label], instructions: 
         i.phase = Phase.PROLOGUE if pc < start else Phase.MAIN_LOOP if pc < end else Phase.EPILOGUE
 
 
-def _needed(blocks: list[Block], kernel: Kernel) -> set[Instruction]:
-    """A load that is needed brings in the stores that it may read, and the barriers that order them."""
+def _strip(blocks: list[Block], kernel: Kernel) -> None:
+    """Keeps what the tapes depend on. A load brings in the stores that it may read, and all that orders them.
+
+    The engine relies on the executor to refuse a bad mbarrier or bulk copy, so those always run. For their checks to
+    hold, so do all stores to shared memory, but with zeros if nothing reads them.
+    """
     code, buffers = list(instructions_of(blocks)), _buffers(blocks, kernel)
-    roots = {i for i in code if i.group == Group.TAPE or i.op == Op.TRAP}
     writers = [i for i in code if i.group == Group.MEMORY and i.op not in (Op.LOAD, Op.LDMATRIX)]
+    ordering = {i for i in code if i.group in _SYNCHRONISING and i.op != Op.WGMMA}
+    roots = {i for i in code if i.group == Group.TAPE or i.op == Op.TRAP}
+    has_copies = any(i.op == Op.TAPE_SCALARS for i in code)
     while True:
         needed = needed_by(blocks, roots.__contains__)
         loads = [i for i in needed if i.group == Group.MEMORY and (i.dst or i.op == Op.CP_ASYNC)]
-        read = set().union(*(buffers[i.global_.lanes] or {-1} for i in loads if i.global_))
-        more = {i for i in writers if i.global_ and not i.shared and _may_meet(buffers[i.global_.lanes], read)}
-        if any(i.shared or i.op == Op.WGMMA for i in needed if i.group != Group.TAPE):
-            more |= {i for i in writers if i.shared}
-        if more or any(i.group == Group.HOPPER and i.op != Op.ELECT for i in needed):
-            more |= {i for i in code if i.group in _SYNCHRONISING and i.op != Op.WGMMA}
+        read = set().union(*(buffers[i.global_.lanes] or {_ANYWHERE} for i in loads if i.global_))
+        reads_shared = any(i.shared for i in loads) or any(i.op == Op.WGMMA for i in needed)
+        more = {i for i in writers if (reads_shared if i.shared else _may_meet(i, buffers, read))}
+        more |= ordering if more or has_copies else set()
         if more <= needed:
-            return needed
+            break
         roots |= more
+    if has_copies and not reads_shared:
+        blanks = {i: replace(i, src=(kernel.zero,) * len(i.src)) for i in writers if i.shared}
+        for block in blocks:
+            block.code = [blanks.get(i, i) for i in block.code]
+        needed = needed_by(blocks, (roots | set(blanks.values())).__contains__)
+    keep(blocks, needed)
 
 
-def _may_meet(written: set[int], read: set[int]) -> bool:
-    return bool(read) and (not written or -1 in read or not written.isdisjoint(read))
+def _may_meet(store: Instruction, buffers: dict[Register, set[int]], read: set[int]) -> bool:
+    written = buffers[store.global_.lanes] if store.global_ else set()
+    return bool(read) and (not written or _ANYWHERE in read or not written.isdisjoint(read))
 
 
 def _buffers(blocks: list[Block], kernel: Kernel) -> dict[Register, set[int]]:

@@ -67,7 +67,7 @@ class Emitter:
         self.has_generic_shared = False
         self.dynamic_shared, self.frame = self.literal_apart(), self.new()
         """The start of dynamic shared memory, and of the thread's local memory. The reader sets them last."""
-        self.carry = self.new()
+        self.carry, self.zero = self.new(), self.literal(0)
         self.aliases: dict[Register, Register] = {}
         self.written_once: set[str] = set()
         self.notes: list[str] = []
