@@ -25,6 +25,7 @@ def start_block(
     numbers: np.ndarray,
     weight: int,
     cycle: int,
+    tape: int,
 ) -> None:
     """`numbers` has the block's own and then its followers'. Its counts stand for `weight` blocks."""
     chip, sm = chips[0], sms[sm_number]
@@ -37,6 +38,7 @@ def start_block(
         warp = sm.warps[block.first_warp + index]
         warp.pc, warp.slot, warp.number, warp.block = 0, block.first_warp + index, index, slot
         warp.weight, warp.stretch, warp.waves, warp.followers = weight, 1.0, 1.0, block.followers
+        warp.cursor = tape + index * chip.tape_words
         warp.stalled_since = warp.counted_until = warp.wait_until = cycle
         warp.held_until, warp.held_by, warp.barrier = chip.cold_start_cycles, Stall.NO_INSTRUCTION.value, -1
         for queue in range(len(warp.committed)):
@@ -66,10 +68,11 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
         end_trip(chip, sm, warp, tables, now)
     elif op == Op.UBRANCH and instruction.b:
         end_wave(chip, sm, warp, tables, now)
-    warp.pc = next_pc(warp, instruction) if op == Op.UBRANCH else warp.pc if op == Op.EXIT else following
-    if op == Op.UBRANCH and warp.pc != following:
+    branches = op == Op.UBRANCH or op == Op.BRANCH
+    warp.pc = next_pc(warp, instruction, tables) if branches else warp.pc if op == Op.EXIT else following
+    if branches and warp.pc != following:
         warp.wait_until = max(warp.wait_until, now + chip.branch_cycles)
-    elif op == Op.BARRIER:
+    elif op == Op.BARRIER or op == Op.BARRIER_ARRIVE:
         _arrive(chip, sm, warp, instruction, tables, now)
     elif op == Op.COMMIT:
         warp.committed[instruction.index] += 1
@@ -91,7 +94,8 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
 def _arrive(chip: Record, sm: Record, warp: Record, instruction: Record, tables: Tables, now: int) -> None:
     """A warp arrives once its earlier memory instructions have left the queue."""
     block, barrier = sm.blocks[warp.block], instruction.index
-    warp.held_until, warp.held_by, warp.barrier = NEVER, Stall.BARRIER.value, barrier
+    if instruction.op == Op.BARRIER:
+        warp.held_until, warp.held_by, warp.barrier = NEVER, Stall.BARRIER.value, barrier
     block.arrived[barrier] += 1
     block.last_arrival[barrier] = max(block.last_arrival[barrier], now, warp.dequeued_at)
     if block.arrived[barrier] == (instruction.count or block.live_warps):

@@ -16,6 +16,8 @@ from warpsim.program.opcodes import Flag, Group, Op
 
 REUSE_DISTANCE = 8
 """After so many instructions, ptxas hands an address's registers to other index arithmetic (recorded kernels)."""
+SHUFFLES = (Op.SHUFFLE, Op.MATCH, Op.REDUX, Op.MOVMATRIX)
+"""What crosses lanes by way of the load/store unit."""
 _INDEX_RESULT = -1_000_000  # stands for the register that index arithmetic writes
 
 
@@ -30,6 +32,7 @@ def registers_read(i: Instruction) -> list[int]:
         registers += (~scalar.uniform, scalar.lanes) if scalar.lanes >= 0 else (~scalar.uniform,)
     if i.flags and Flag.CHAINED in i.flags:
         registers.append(_INDEX_RESULT)
+    registers += [scalar.lanes for scalar in i.scalars if scalar.lanes >= 0]
     return registers if i.guard is None else [*registers, i.guard]
 
 
@@ -42,7 +45,7 @@ class Dependences:
         self.instructions = instructions
         self.reads = [registers_read(instruction) for instruction in instructions]
         self.loops = [range(i.target.pc, pc) for pc, i in enumerate(instructions) if i.target and i.target.pc <= pc]
-        self.loads = [pc for pc, i in enumerate(instructions) if i.dst and i.group == Group.MEMORY]
+        self.loads = [pc for pc, i in enumerate(instructions) if i.dst and (i.group == Group.MEMORY or i.op in SHUFFLES)]
 
     def stall_counts(self, pipes: list[Pipe], costs: list[tuple[int, int]]) -> np.ndarray:
         """Issues the program on paper, for a warp that has the SM to itself and whose loads take no time."""

@@ -1,7 +1,7 @@
 """The block dispatcher."""
 
 from collections.abc import Generator, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +50,7 @@ class Dispatcher:
         self.skipped_wave_cycles = 0.0
         self.free_at = 0.0
         self._start_block = specialise(
-            start_block, machine.chips, machine.sms, machine.tables, 0, 0, np.zeros(1, np.int64), 0, 0
+            start_block, machine.chips, machine.sms, machine.tables, 0, 0, np.zeros(1, np.int64), 0, 0, 0
         )
 
     @property
@@ -84,12 +84,16 @@ class Dispatcher:
         machine = self.machine
         if not machine.sampling.skips_waves:
             return ((block, 1) for block in range(machine.launch.blocks // machine.cluster_size))
-        idle = np.empty(machine.launch.blocks, bool)
-        find_idle_blocks(machine.chips, machine.tables, np.zeros(MAX_UNIFORMS, np.int64), idle)
-        blocks, wave = np.flatnonzero(~idle), self._wave
+        blocks, wave = range(machine.launch.blocks) if machine.settings.tapes else self._busy_blocks(), self._wave
         skipped = max(0, len(blocks) // wave - SIMULATED_WAVES)
-        kept = np.concatenate([blocks[: 2 * wave], blocks[(2 + skipped) * wave :]]).tolist()
-        return ((block, 1 + skipped * (index // wave == 1)) for index, block in enumerate(kept))
+        sample = (1 + skipped // 2 * bool(machine.settings.tapes)) * wave  # a user's blocks may grow steadily longer
+        kept = chain(blocks[:wave], blocks[sample : sample + wave], blocks[(2 + skipped) * wave :])
+        return ((int(block), 1 + skipped * (index // wave == 1)) for index, block in enumerate(kept))
+
+    def _busy_blocks(self) -> np.ndarray:
+        idle = np.empty(self.machine.launch.blocks, bool)
+        find_idle_blocks(self.machine.chips, self.machine.tables, np.zeros(MAX_UNIFORMS, np.int64), idle)
+        return np.flatnonzero(~idle)
 
     @property
     def _wave(self) -> int:
@@ -108,12 +112,15 @@ class Dispatcher:
             for rank, sm in enumerate(sms):
                 blocks = blocks_of(clusters, rank, machine.launch.grid, machine.program.cluster)
                 self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks), self._paces(sm))
+                tape = machine.settings.tapes.record(blocks[0]) if machine.settings.tapes else 0
                 self._start_block(
-                    machine.chips, machine.sms, machine.tables, sm, slot, np.array(blocks, np.int64), waves, cycle
+                    machine.chips, machine.sms, machine.tables, sm, slot, np.array(blocks, np.int64), waves, cycle, tape
                 )
 
     def _retire(self, sm: int, slot: int, cycle: int) -> None:
         machine, resident = self.machine, self.running.pop((sm, slot))
+        if machine.settings.tapes:
+            machine.settings.tapes.release(resident.blocks[0])
         self.finished_count += len(resident.blocks)
         self.last_end[sm] = cycle
         skipped = self._skipped_cycles(sm, slot, resident) if machine.sampling.window_trips else 0.0

@@ -17,7 +17,7 @@ from warpsim.engine.state import (
     Tables,
     Traffic,
 )
-from warpsim.engine.stream import global_access, shared_access
+from warpsim.engine.stream import global_access, has_tape, shared_access, taped_access
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
 from warpsim.jit import Record, i64, inline, routine
@@ -39,11 +39,18 @@ def issue_shared(
 
 
 @inline
+def issue_shuffle(chip: Record, sm: Record, scheduler: Record, warp: Record, step: Record, now: int) -> None:
+    """It passes through the crossbar of shared memory, and touches no bank."""
+    done = take_turn(chip, sm, scheduler, warp, 1, now) + chip.shared_latency
+    warp.done[step.signal] = max(warp.done[step.signal], done)
+
+
+@inline
 def _count_wavefronts(warp: Record, step: Record, tables: Tables) -> int:
-    footprint = tables.footprints[shared_access(warp, step)]
-    step.wavefronts += footprint.wavefronts * warp.weight
-    step.ideal_wavefronts += footprint.ideal_wavefronts * warp.weight
-    return footprint.wavefronts
+    wavefronts, ideal = shared_access(warp, step, tables)
+    step.wavefronts += wavefronts * warp.weight
+    step.ideal_wavefronts += ideal * warp.weight
+    return wavefronts
 
 
 @inline

@@ -1,7 +1,7 @@
 """A GPU model and a program, set up as the arrays that the compiled engine works on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from warpsim.engine.state import (
     Tables,
 )
 from warpsim.engine.steps import make_steps
+from warpsim.engine.stream import TapeSource
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import Launch, allocated_shared_bytes
@@ -49,6 +50,8 @@ class Settings:
     traced_sms: tuple[int, ...] = (0,)
     window: tuple[int, int] | None = None
     max_events: int = 0
+    tapes: TapeSource | None = None
+    """Where a PTX kernel's paths and addresses come from."""
     quantum: int = MAX_QUANTUM
     """The most cycles by which an SM runs ahead of the others. It has no effect on the result."""
 
@@ -68,7 +71,9 @@ class Machine:
         footprints = Footprints(program)
         steps, (footprint_table, spans) = make_steps(program, gpu, footprints), footprints.tables()
         self.sampling = Sampling.everything(program, launch, gpu)
-        if settings.fast:
+        if settings.fast and settings.tapes:
+            self.sampling = replace(self.sampling, skips_waves=self.cluster_size == 1)
+        elif settings.fast:
             self.sampling = Sampling.within_budget(
                 program, launch, gpu, steps, lines_touched(program, steps, footprint_table)
             )
@@ -85,6 +90,7 @@ class Machine:
             np.zeros((sm_count, MAX_REQUESTS + 2 * MAX_COPIES, followers), np.int64),
             encode_scalars(program),
             encode_tensor_maps(program),
+            settings.tapes.words if settings.tapes else np.zeros(0, np.int64),
         )
         self.chips, self.sms = self._chip(), self._sms(sm_count)
         self.memories, self.l2_entries = new_memory(gpu), self._l2_entries()
@@ -106,6 +112,7 @@ class Machine:
             chips[0],
             grid=launch.grid,
             warps_per_block=launch.warps,
+            tape_words=self.settings.tapes.warp_words if self.settings.tapes else 0,
             blocks_per_sm=launch.blocks_per_sm,
             barrier_cycles=gpu.sm.barrier_cycles + BARRIER_CYCLES_PER_WARP * launch.warps,
             branch_cycles=gpu.sm.branch_cycles,

@@ -6,13 +6,14 @@ from warpsim.engine.control import issue_control
 from warpsim.engine.followers import follow_uniform
 from warpsim.engine.hopper.operations import issue_hopper
 from warpsim.engine.hopper.tma import run_tma
-from warpsim.engine.lsu import issue_global, issue_shared
+from warpsim.engine.lsu import issue_global, issue_shared, issue_shuffle
 from warpsim.engine.scheduler import choose, count_stalls, decode_choice, occupy, prepare
 from warpsim.engine.state import NEVER, Kind, Tables
+from warpsim.engine.stream import first_address
 from warpsim.engine.vocabulary import Stall
 from warpsim.hardware.model import SCHEDULERS
 from warpsim.jit import Record, entry, inline, routine
-from warpsim.program.uniform import corner, run_uniform
+from warpsim.program.uniform import run_uniform
 
 
 @entry
@@ -61,6 +62,8 @@ def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Ta
             issue_shared(chip, sm, scheduler, warp, step, tables, now)
         elif step.kind == Kind.GLOBAL:
             issue_global(chip, sm, scheduler, warp, tables, now)
+        elif step.kind == Kind.SHUFFLE:
+            issue_shuffle(chip, sm, scheduler, warp, step, now)
         elif step.kind == Kind.HOPPER:
             issue_hopper(chip, sm, scheduler, warp, tables, now)
         else:
@@ -81,7 +84,7 @@ def _record(chip: Record, sm: Record, warp: Record, tables: Tables, pipe_free_at
         warp.number,
         warp.pc,
     )
-    event.address = corner(instruction.global_ if instruction.has_global else instruction.shared, warp.uniforms)[0]
+    event.address = first_address(warp, instruction, tables)
     chip.event_count += 1
 
 

@@ -47,6 +47,7 @@ class Kind(IntEnum):
     GLOBAL = 3
     CONTROL = 4
     HOPPER = 5
+    SHUFFLE = 6
 
 
 class Traffic(IntEnum):
@@ -94,6 +95,7 @@ SPAN = record(row=np.int32, column=np.int32, columns=np.int32)
 
 WARP = record(
     pc=np.uint32,
+    cursor=np.int64,  # on its tape
     slot=np.int64,  # on the SM
     number=np.int64,  # in its block
     block=np.uint32,  # its block's slot
@@ -204,6 +206,7 @@ SM = record(
 CHIP = record(
     grid=(np.int64, 3),
     warps_per_block=np.int64,
+    tape_words=np.int64,  # for each warp
     blocks_per_sm=np.int64,
     barrier_cycles=np.int64,
     branch_cycles=np.int64,
@@ -260,3 +263,5 @@ class Tables(NamedTuple):
     """[SM, request, follower] -> lines. TMA's copies come after the requests."""
     scalars: np.ndarray
     tensor_maps: np.ndarray
+    tape: np.ndarray
+    """Empty for a built kernel."""

@@ -1,17 +1,19 @@
 """Each instruction's timing, as a row of a table."""
 
+from typing import TypeGuard
+
 import numpy as np
 
 from warpsim.engine.coalescer import Footprints
-from warpsim.engine.dependences import Dependences
+from warpsim.engine.dependences import SHUFFLES, Dependences
 from warpsim.engine.state import LINE_BYTES, STEP, Kind
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import AMPERE, tensor_pipe
 from warpsim.isa.formats import Type
 from warpsim.layout.gemm import GemmShape
-from warpsim.program.instructions import Instruction, Program
-from warpsim.program.opcodes import Group, Op
+from warpsim.program.instructions import Address, Instruction, Program
+from warpsim.program.opcodes import Flag, Group, Op
 
 _FLOAT_PIPES = {Type.F64: Pipe.FP64, Type.F16: Pipe.FP16, Type.BF16: Pipe.FP16}
 _GROUP_PIPES = {
@@ -35,24 +37,41 @@ def pipe_of(instruction: Instruction, pc: int) -> Pipe:
         return _FLOAT_PIPES.get(instruction.atom.d.type, Pipe.FMA)
     if instruction.group == Group.HOPPER:
         return Pipe.TENSOR if instruction.atom else Pipe.LSU if instruction.scalars else Pipe.CONTROL
+    if instruction.group == Group.WARP:
+        return Pipe.LSU if instruction.op in SHUFFLES else Pipe.ALU if instruction.op == Op.BALLOT else Pipe.XU
     if instruction.group != Group.ARITHMETIC:
         return _GROUP_PIPES[instruction.group]
     if instruction.op == Op.INDEX:  # ptxas shares it out between IADD3 and IMAD
         return Pipe.FMA if pc % 3 == 0 else Pipe.ALU
-    if instruction.op in (Op.MUL, Op.FMA):
+    if Flag.UNIFORM in instruction.flags:
+        return Pipe.UNIFORM
+    if instruction.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) or (instruction.op in (Op.ADD, Op.SUB) and instruction.type < Type.S8):
         return _FLOAT_PIPES.get(instruction.type, Pipe.FMA)
-    return Pipe.ALU
+    if instruction.op in (Op.FUNCTION, Op.POPC, Op.BFIND, Op.BREV):
+        return Pipe.XU
+    return _pipe_in_ptx(instruction, pc) if instruction.origin else Pipe.ALU
+
+
+def _pipe_in_ptx(i: Instruction, pc: int) -> Pipe:
+    """For the forms that only PTX kernels have."""
+    if i.op == Op.CVT and i.source_type < Type.S8:
+        slow = i.type >= Type.S8 or Type.F64 in (i.type, i.source_type) or Flag.INTEGRAL in i.flags
+        return Pipe.XU if slow else Pipe.FP16 if i.source_type == Type.F16 else Pipe.ALU
+    if i.op in (Op.COMPARE, Op.MIN, Op.MAX):
+        return _FLOAT_PIPES.get(i.type, Pipe.ALU)
+    return Pipe.FMA if i.op in (Op.ADD, Op.SUB, Op.MOV, Op.SHL) and pc % 2 else Pipe.ALU  # IMAD takes half of these
 
 
 def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray:
     instructions = program.instructions
     pipes = [pipe_of(instruction, pc) for pc, instruction in enumerate(instructions)]
-    costs = _costs(program, gpu, pipes)
+    costs = costs_of(program, gpu, pipes)
     steps = np.zeros(len(instructions), STEP)
     steps["pipe"] = pipes
     steps["kind"] = [Kind.GLOBAL if i.global_ else _GROUP_KINDS.get(i.group, Kind.PLAIN) for i in instructions]
+    steps["kind"][[i.op in SHUFFLES for i in instructions]] = Kind.SHUFFLE
     steps["throttle"] = Stall.MATH_PIPE_THROTTLE
-    steps["throttle"][np.isin(steps["kind"], (Kind.SHARED, Kind.HOPPER))] = Stall.MIO_THROTTLE
+    steps["throttle"][np.isin(steps["kind"], (Kind.SHARED, Kind.HOPPER, Kind.SHUFFLE))] = Stall.MIO_THROTTLE
     steps["throttle"][steps["kind"] == Kind.GLOBAL] = Stall.LG_THROTTLE
     steps["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE) for i in instructions]
     steps["interval"] = [interval for _, interval in costs]
@@ -66,14 +85,19 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["signal"] = signals = dependences.signals()
     steps["address_signal"], steps["waits"] = dependences.address_reuse()
     steps["waits"] |= dependences.waits(signals)
-    steps["shared_footprint"] = [footprints.of_shared(i, i.shared) if i.shared else -1 for i in instructions]
-    steps["global_footprint"] = [footprints.of_global(i, i.global_) if i.global_ else -1 for i in instructions]
+    steps["shared_footprint"] = [footprints.of_shared(i, i.shared) if _by_pattern(i.shared) else -1 for i in instructions]
+    steps["global_footprint"] = [footprints.of_global(i, i.global_) if _by_pattern(i.global_) else -1 for i in instructions]
     stops = np.flatnonzero([i.group == Group.UNIFORM or i.op in (Op.UBRANCH, Op.EXIT) for i in instructions])
     steps["next_uniform"] = np.append(stops, len(steps))[np.searchsorted(stops, np.arange(len(steps)))]
     return steps
 
 
-def _costs(program: Program, gpu: Gpu, pipes: list[Pipe]) -> list[tuple[int, int]]:
+def _by_pattern(address: Address | None) -> TypeGuard[Address]:
+    """An address in a register is on the tape instead."""
+    return address is not None and address.lanes < 0
+
+
+def costs_of(program: Program, gpu: Gpu, pipes: list[Pipe]) -> list[tuple[int, int]]:
     """(fixed latency, issue interval) of each instruction."""
     units = {Pipe[name.upper()]: unit for name, unit in gpu.pipes} | {
         atom.ptx: tensor_pipe(gpu, atom) for atom in program.atoms

@@ -6,7 +6,7 @@ from warpsim.engine.hopper.tma import issue_copy
 from warpsim.engine.hopper.wgmma import arrive_at_fence, issue_wgmma
 from warpsim.engine.lsu import take_turn
 from warpsim.engine.state import Tables
-from warpsim.engine.stream import read_scalars
+from warpsim.engine.stream import lane_groups, read_scalars
 from warpsim.engine.vocabulary import Stall
 from warpsim.jit import Record, inline, routine
 from warpsim.program.clusters import split_address
@@ -34,11 +34,12 @@ def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     elif op == Op.CLUSTER_WAIT:
         wait(sm, warp, CLUSTER_BARRIER, sm.hopper.cluster_arrivals[warp.slot] - 1, Stall.BARRIER)
     elif op < Op.WGMMA:
-        lanes = read_scalars(warp, tables, sm.hopper.scalars)
-        if lanes:
+        for group in range(lane_groups(warp, tables)):
+            lanes = read_scalars(warp, tables, group, sm.hopper.scalars)
             take_turn(chip, sm, scheduler, warp, 1, now)
             if op >= Op.TENSOR_LOAD:
-                issue_copy(sm, warp, op, tables)
+                for _ in range(lanes):
+                    issue_copy(sm, warp, op, tables)
             else:
                 _use_mbarrier(sm, warp, op, lanes, tables, now)
 
