@@ -45,7 +45,9 @@ class Dependences:
         self.instructions = instructions
         self.reads = [registers_read(instruction) for instruction in instructions]
         self.loops = [range(i.target.pc, pc) for pc, i in enumerate(instructions) if i.target and i.target.pc <= pc]
-        self.loads = [pc for pc, i in enumerate(instructions) if i.dst and (i.group == Group.MEMORY or i.op in SHUFFLES)]
+        self.loads = [
+            pc for pc, i in enumerate(instructions) if i.dst and (i.group == Group.MEMORY or i.op in SHUFFLES)
+        ]
 
     def stall_counts(self, pipes: list[Pipe], costs: list[tuple[int, int]]) -> np.ndarray:
         """Issues the program on paper, for a warp that has the SM to itself and whose loads take no time."""

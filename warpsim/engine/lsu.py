@@ -85,7 +85,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     request.scoreboard = step.signal
     if instruction.op == Op.CP_ASYNC:
         request.scoreboard = group_scoreboard(Queue.CP_ASYNC.value, warp.committed[Queue.CP_ASYNC.value])
-    if instruction.op == Op.STORE:
+    if _only_writes(instruction):
         request.sent = _write_out(chip, sm, sectors, request.sent, now)
     elif not instruction.flags & BYPASS_L1:
         _fill_l1(sm, warp, _look_up_l1(chip, sm, request))
@@ -93,6 +93,12 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
+
+
+@inline
+def _only_writes(instruction: Record) -> bool:
+    """An atomic whose old value is wanted travels as a load that bypasses L1."""
+    return instruction.op == Op.STORE or (instruction.op == Op.ATOMIC and instruction.dst == instruction.src)
 
 
 @inline
@@ -121,6 +127,19 @@ def _fill_l1(sm: Record, warp: Record, sectors: int) -> None:
 @inline
 def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: Tables) -> int:
     """Appends the lines that the access touches to the SM's list, and returns how many sectors that is."""
+    first_line = sm.line_count
+    total = _touch_runs(sm, warp, tables) if has_tape(tables) else _touch_spans(sm, warp, step, address, tables)
+    sectors = 0
+    for index in range(first_line, sm.line_count):
+        sectors += SECTOR_COUNTS[sm.lines[index].sectors & 15]
+    step.sectors += sectors * warp.weight
+    step.ideal_sectors += (total + SECTOR_BYTES - 1) // SECTOR_BYTES * warp.weight
+    return sectors
+
+
+@inline
+def _touch_spans(sm: Record, warp: Record, step: Record, address: Record, tables: Tables) -> int:
+    """Returns the bytes that the lanes ask for."""
     number, start, rows, columns = global_access(warp, step, address)
     footprint, first_line, total = tables.footprints[number], sm.line_count, 0
     for index in range(footprint.first_span, footprint.last_span):
@@ -129,12 +148,17 @@ def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: T
             size = min(span.columns, columns - span.column) * address.unit
             touch(sm, first_line, start + span.row * address.pitch + span.column * address.unit, size)
             total += size
-    sectors = 0
-    for index in range(first_line, sm.line_count):
-        sectors += SECTOR_COUNTS[sm.lines[index].sectors & 15]
-    step.sectors += sectors * warp.weight
-    step.ideal_sectors += (total + SECTOR_BYTES - 1) // SECTOR_BYTES * warp.weight
-    return sectors
+    return total
+
+
+@inline
+def _touch_runs(sm: Record, warp: Record, tables: Tables) -> int:
+    """The same, from the warp's tape."""
+    (start, runs), first_line, total = taped_access(warp, tables), sm.line_count, 0
+    for index in range(0, len(runs), 2):
+        touch(sm, first_line, start + runs[index], runs[index + 1])
+        total += runs[index + 1]
+    return total
 
 
 @inline
@@ -185,7 +209,7 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
     request.cycle, request.warp, request.followers = now, warp.slot, warp.followers
     request.weight, request.stretch = warp.weight / (1 + warp.followers), warp.stretch
     request.wave = sm.blocks[warp.block].wave
-    request.traffic = Traffic.WRITE.value if instruction.op == Op.STORE else Traffic.READ.value
+    request.traffic = Traffic.WRITE.value if _only_writes(instruction) else Traffic.READ.value
     request.prefetch = instruction.flags & PREFETCH_LINE != 0
     warp.pending[request.scoreboard] += 1
     warp.unanswered += 1

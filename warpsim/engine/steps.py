@@ -45,7 +45,9 @@ def pipe_of(instruction: Instruction, pc: int) -> Pipe:
         return Pipe.FMA if pc % 3 == 0 else Pipe.ALU
     if Flag.UNIFORM in instruction.flags:
         return Pipe.UNIFORM
-    if instruction.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) or (instruction.op in (Op.ADD, Op.SUB) and instruction.type < Type.S8):
+    if instruction.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) or (
+        instruction.op in (Op.ADD, Op.SUB) and instruction.type < Type.S8
+    ):
         return _FLOAT_PIPES.get(instruction.type, Pipe.FMA)
     if instruction.op in (Op.FUNCTION, Op.POPC, Op.BFIND, Op.BREV):
         return Pipe.XU
@@ -85,8 +87,12 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["signal"] = signals = dependences.signals()
     steps["address_signal"], steps["waits"] = dependences.address_reuse()
     steps["waits"] |= dependences.waits(signals)
-    steps["shared_footprint"] = [footprints.of_shared(i, i.shared) if _by_pattern(i.shared) else -1 for i in instructions]
-    steps["global_footprint"] = [footprints.of_global(i, i.global_) if _by_pattern(i.global_) else -1 for i in instructions]
+    steps["shared_footprint"] = [
+        footprints.of_shared(i, i.shared) if _by_pattern(i.shared) else -1 for i in instructions
+    ]
+    steps["global_footprint"] = [
+        footprints.of_global(i, i.global_) if _by_pattern(i.global_) else -1 for i in instructions
+    ]
     stops = np.flatnonzero([i.group == Group.UNIFORM or i.op in (Op.UBRANCH, Op.EXIT) for i in instructions])
     steps["next_uniform"] = np.append(stops, len(steps))[np.searchsorted(stops, np.arange(len(steps)))]
     return steps

@@ -139,7 +139,16 @@ def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry
         tensor_maps=arguments.tensor_maps,
     )
     return Kernel(
-        function, gpu, geometry, arguments, blocks, e.literals, e.zero, e.layout.contents, outline, list(dict.fromkeys(e.notes))
+        function,
+        gpu,
+        geometry,
+        arguments,
+        blocks,
+        e.literals,
+        e.zero,
+        e.layout.contents,
+        outline,
+        list(dict.fromkeys(e.notes)),
     )
 
 

@@ -32,7 +32,9 @@ def timed_and_probe(code: MachineCode, registers: int) -> tuple[Program, Program
         places, words = {}, 0
         for i in block.code:
             places[i], words = words, words + tape_words(i)
-        twin.code = [new for i in twin.code for new in (*_notes(i, places.get(code.twins.get(i, i), 0), code.kernel.zero), i)]
+        twin.code = [
+            new for i in twin.code for new in (*_notes(i, places.get(code.twins.get(i, i), 0), code.kernel.zero), i)
+        ]
         origin = twin.instructions[0].origin if twin.instructions else None
         openings.append(
             Instruction(
