@@ -45,9 +45,9 @@ def launch(
 ) -> Result:
     """Launches a kernel, given as PTX or as the path of a .ptx or .cu file. It writes into the arrays in `args`.
 
-    `args` has NumPy arrays, numbers, `TensorMap`s, and None for a null pointer. `shared_bytes` is dynamic shared memory.
-    With `values=None` the arrays stay as they are. A block that runs more than `max_instructions` warp instructions is
-    reported as an endless loop.
+    `args` has NumPy arrays, numbers, `TensorMap`s, and None for a null pointer. With `values=None` the arrays stay as
+    they are. `shared_bytes` is dynamic shared memory. A block that runs more than `max_instructions` warp instructions
+    is reported as an endless loop.
     """
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)

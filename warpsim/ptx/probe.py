@@ -87,7 +87,7 @@ def _strip(blocks: list[Block], kernel: Kernel) -> None:
     code, buffers = list(instructions_of(blocks)), _buffers(blocks, kernel)
     writers = [i for i in code if i.group == Group.MEMORY and i.op not in (Op.LOAD, Op.LDMATRIX)]
     ordering = {i for i in code if i.group in _SYNCHRONISING and i.op != Op.WGMMA}
-    roots = {i for i in code if i.group == Group.TAPE or i.op == Op.TRAP}
+    roots = {i for i in code if i.group == Group.TAPE or i.op in (Op.TRAP, Op.EXIT)}
     has_copies = any(i.op == Op.TAPE_SCALARS for i in code)
     while True:
         needed = needed_by(blocks, roots.__contains__)

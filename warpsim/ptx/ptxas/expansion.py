@@ -19,7 +19,7 @@ _STEPS = {
     "m": (Op.FMA, Type.U32),
     "i": (Op.LOGIC, Type.U32),
 }
-"""A sequence is words. Each is one of these letters, and then what it reads: sources a and b, or ^ for the step before."""
+"""A sequence is words. Each is one of these letters, and then what it reads: a source, or ^ for the step before."""
 _RECIPROCAL = "xb x^ i^ x^ ib m^ m^ m^"
 _DIVISION = f"{_RECIPROCAL} m^a i^ m^ i^ i^ i^ i^ i^ ib"
 _FLOAT_DIVISION = "xb f^ f^ xab f^a f^ f^ i^ i^"
@@ -54,7 +54,7 @@ def _sequence(i: Instruction, literals: dict[Register, int]) -> str:
     by_constant = i.src[-1] in literals
     if is_integer(i):
         if i.op in (Op.DIV, Op.REM):
-            checks = " iab i^ i^" * (BITS[i.type] == 64) + " ia i^ i^ i^" * (i.type in (Type.S32, Type.S64))
+            checks = " iab i^ i^" * (i.type in (Type.S64, Type.U64)) + " ia i^ i^ i^" * (i.type in (Type.S32, Type.S64))
             return "ma i^ m^" if by_constant else _DIVISION + checks
         if i.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) and BITS[i.source_type] == 64:
             return "mab m^c m^ i^" if i.op != Op.MUL_HIGH else "mab m^ m^ m^ i^ i^ m^"

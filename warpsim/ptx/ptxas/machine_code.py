@@ -22,7 +22,7 @@ _UNTIMED = (Op.TRAP, Op.YIELD, Op.WARP_SYNC)
 
 
 class MachineCode:
-    """`executed` and `timed` have the same blocks. `twins` pairs their instructions, wherever the timed one survives."""
+    """`executed` and `timed` have the same blocks. `twins` pairs their instructions."""
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, literals = kernel, kernel.literals
