@@ -100,7 +100,7 @@ def _run(
     return Result(
         scenario.model_copy(update={"entry": function.name, "registers": job.launch.registers}),
         gpu,
-        function.name,
+        "ptx",
         job.launch,
         values and "lanes",
         timing,
