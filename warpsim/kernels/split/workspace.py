@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -49,10 +50,8 @@ class Workspace:
     def add_atomically(self, start: Value, registers: Sequence[Register]) -> None:
         flags = Flag.PACKED if self.element.per_register > 1 else Flag.NONE
         for vector, place in self._stripes(start, registers):
-            operands = {"src": vector, "width": place.unit, "global_": place, "note": "partial sums"}
-            self.builder.emit(
-                Instruction(Op.ATOMIC, type=self.element.type, flags=flags, mode=Reduction.ADD, **operands)
-            )
+            atomic = Instruction(Op.ATOMIC, (), vector, self.element.type, flags=flags, mode=Reduction.ADD)
+            self.builder.emit(replace(atomic, width=place.unit, global_=place, note="partial sums"))
 
     def load(self, start: Value, registers: Sequence[Register], skipped: int = 0) -> None:
         for vector, place in self._stripes(start, registers, skipped):
