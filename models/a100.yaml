@@ -18,7 +18,7 @@ sm:
   shared_bytes: {value: 167936, source: CCCL}
   shared_bytes_per_block: {value: 166912, source: CCCL}
   l1_and_shared_bytes: {value: 196608, source: GPU database}
-  barrier_cycles: {value: 31, source: "cost-rental: 38 cycles a barrier, less its issue"}
+  barrier_cycles: {value: 21, source: "cost-rental: 38 cycles for eight warps"}
 
 pipes:
   fma:
