@@ -10,9 +10,6 @@ clock:
   tensor_mhz: {value: 1394, source: cost-rental}
   tensor_droop: {value: 0, source: "assumed: the clock above is already that of a busy chip"}
 
-gpc:
-  count: {value: 7, source: "assumed: up to 16 SMs in each"}
-
 sm:
   count: {value: 108, source: GPU database}
   shared_bytes: {value: 167936, source: CCCL}
@@ -51,12 +48,16 @@ tensor:
     f64_m16: null
   wgmma: null
 
+lsu:
+  read_bytes_per_cycle: {value: 64, source: A100 whitepaper}
+
 l2:
+  merge_window_ns: {value: 0, source: "assumed: only the H100 is known to merge reads that hit"}
   bytes: {value: 41943040, source: GPU database}
   latency_ns: {value: 146, source: RRZE gpu-benches}
   far_latency_ns: {value: 106, source: Luo et al. 2025}
   gb_per_s: {value: 4210, source: cost-rental}
-  link_gb_per_s: {value: 1100, source: scaled from the H100 by L2 bandwidth}
+  link_gb_per_s: {value: 770, source: scaled from the H100 by clock}
 
 dram:
   latency_ns: {value: 189, source: Luo et al. 2025}

@@ -2,11 +2,11 @@
 base: t4
 name: rtx2080ti
 title: NVIDIA GeForce RTX 2080 Ti
-timing_basis: Published microbenchmarks, and other GPUs' figures where there are none. Not measured on an RTX 2080 Ti.
+timing_basis: Published microbenchmarks, and other GPUs' figures where there are none. The clock is fitted to published CUTLASS timings. Not measured on an RTX 2080 Ti.
 
 clock:
-  boost_mhz: &boost {value: 1545, source: GPU database}
-  tensor_mhz: *boost
+  boost_mhz: &held {value: 1830, source: "fitted to published GEMMs; GeForce boards run above their nominal boost"}
+  tensor_mhz: *held
 
 gpc:
   count: {value: 6, source: "assumed: up to 12 SMs in each"}
@@ -19,8 +19,8 @@ tensor:
 
 l2:
   bytes: {value: 5767168, source: GPU database}
-  latency_ns: {value: 114, source: "MT4G: 176 cycles"}
-  gb_per_s: {value: 2051, source: scaled from the V100 by SMs and clock}
+  latency_ns: {value: 96, source: "MT4G: 176 cycles"}
+  gb_per_s: {value: 2429, source: scaled from the V100 by SMs and clock}
 
 dram:
   peak_gb_per_s: {value: 616, source: GPU database}

@@ -9,6 +9,9 @@ clock:
   boost_mhz: &held {value: 1799, source: "cost-rental: GeForce boards run above their nominal boost"}
   tensor_mhz: *held
 
+gpc:
+  count: {value: 7, source: "assumed: up to 12 SMs in each"}
+
 sm:
   count: {value: 82, source: GPU database}
   max_warps: {value: 48, source: CCCL}

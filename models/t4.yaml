@@ -3,11 +3,11 @@ base: v100
 name: t4
 title: NVIDIA T4
 compute_capability: {value: 75, source: CCCL}
-timing_basis: Published microbenchmarks, and other GPUs' figures where there are none. The clock under its 70 W limit is assumed, so set clock_mhz if you know it. Not measured on a T4.
+timing_basis: Published microbenchmarks, and other GPUs' figures where there are none. The clock under its 70 W limit is fitted to long FP32 GEMMs, so set clock_mhz if you know it. Not measured on a T4.
 
 clock:
-  boost_mhz: {value: 1590, source: GPU database}
-  tensor_mhz: {value: 1088, source: "assumed: halfway from base to boost"}
+  boost_mhz: &held {value: 900, source: "fitted to published GEMMs; its boost is 1590"}
+  tensor_mhz: *held
 
 gpc:
   count: {value: 5, source: "assumed: up to 8 SMs in each"}
@@ -53,9 +53,9 @@ lsu:
 l2:
   bytes: {value: 4194304, source: GPU database}
   latency_ns: {value: 118, source: "Jia et al. 2019: 188 cycles"}
-  gb_per_s: {value: 1241, source: scaled from the V100 by SMs and clock}
+  gb_per_s: {value: 1241, source: scaled from the V100 by SMs and boost clock}
 
 dram:
-  latency_ns: {value: 207, source: "MT4G on an RTX 2080 Ti: 496 cycles, less L2's 176"}
+  latency_ns: {value: 175, source: "MT4G on an RTX 2080 Ti: 496 cycles, less L2's 176"}
   peak_gb_per_s: {value: 320, source: GPU database}
   sustained_gb_per_s: {value: 283, source: scaled from the RTX 2080 Ti by peak}

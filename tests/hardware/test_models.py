@@ -113,3 +113,20 @@ def test_names_are_taken_as_the_driver_prints_them():
 def test_another_board_does_not_pass_for_ours(name):
     with pytest.raises(warpsim.WarpsimError, match="there is no model"):
         load_gpu(name)
+
+
+@pytest.mark.parametrize(
+    ("instruction", "interval", "latency"),
+    [
+        ("mma.m16n8k16.f32.f16.f16.f32", 6, 24),
+        ("mma.m16n8k8.f32.f16.f16.f32", 4, 17),
+        ("mma.m16n8k8.f32.tf32.tf32.f32", 6, 24),
+        ("mma.m8n8k16.s32.s8.s8.s32", 4, 14),
+        ("mma.m8n8k4.f64.f64.f64.f64", 16, 26),
+        ("wmma.m16n16k16.f32.f32", 12, 24),
+        ("dp4a.s32.s32", 2, 4),
+    ],
+)
+def test_instructions_take_what_they_took_on_an_h100(instruction, interval, latency):
+    pipe = tensor_pipe(load_gpu("h100"), warpsim.atom(instruction))
+    assert (pipe.interval_cycles, pipe.latency_cycles) == (interval, pytest.approx(latency, rel=0.08))

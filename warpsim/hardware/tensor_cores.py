@@ -121,14 +121,11 @@ def tensor_pipe(gpu: Gpu, atom: Atom) -> Pipe:
     if _is_emulated_m8n8k4(gpu, atom):
         return _pipe(EMULATED_M8N8K4 + gpu.lsu.shared_latency_cycles, EMULATED_M8N8K4)
     path, tensor = datapath(gpu, atom), gpu.tensor
-    macs = atom.shape.mnk * WARP_SIZE / atom.threads
-    cycles = max(LEAST_INTERVAL, round(SCHEDULERS * macs / path.macs_per_cycle))
-    interval = round(cycles * tensor.f32_slowdown) if atom.d == F32 else cycles
-    if atom.op == "wgmma":
-        return _pipe(tensor.depth_cycles + interval, interval)
-    steps = 2 if atom.op == "wmma" and atom.shape.mn > 64 else 1  # only the last one's latency is exposed
-    latency = tensor.depth_cycles + cycles + (tensor.latency_intervals - 1) * cycles // steps
-    return _pipe(max(latency, interval), interval)
+    cycles = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / path.macs_per_cycle
+    interval = max(LEAST_INTERVAL, round(cycles * (tensor.f32_slowdown if atom.d == F32 else 1)))
+    passes = 1 if atom.op == "wgmma" or atom.d == F64 else tensor.latency_intervals
+    halves = 2 if atom.op == "wmma" and atom.d != F64 else 1  # it becomes two independent instructions
+    return _pipe(max(interval, tensor.depth_cycles + round(passes * cycles / halves)), interval)
 
 
 def _pipe(latency: int, interval: int) -> Pipe:
