@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from warpsim.analysis.run_data import RunData
 from warpsim.engine.trace import PHASE_NAMES, PIPE_NAMES, Trace
 from warpsim.hardware.model import SCHEDULERS
@@ -60,7 +62,7 @@ class Usage:
     def busy_at_most(self) -> dict[str, float]:
         """A memory while the kernel runs, and an SM's resource in the SMs that have the most to do."""
         running = 1 - self.overhead
-        in_busiest_sms = min(self.active, self.balance * running)
+        in_busiest_sms = min(self.active, self.balance * running) if self.busiest_sm_ends_last else self.active
         return {
             name: min(1, busy / (running if name in MEMORIES else in_busiest_sms)) for name, busy in self.busy.items()
         }
@@ -124,6 +126,13 @@ class Usage:
         if self.tiles and not self.tile_count:
             return 1.0
         return self.work / round_up(self.work, self.trace.sm_count)
+
+    @property
+    def busiest_sm_ends_last(self) -> bool:
+        """Whether the run ends on an SM that took more blocks than the average."""
+        rows = self.trace.block_rows
+        counts = np.bincount(rows["sm"], minlength=self.trace.sm_count)
+        return bool(counts[rows["sm"][rows["end"].argmax()]] > counts.mean())
 
     @property
     def phases(self) -> dict[str, float]:

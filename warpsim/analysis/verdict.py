@@ -104,7 +104,7 @@ def _launch(usage: Usage) -> Finding:
 
 
 def _idle_sms(usage: Usage) -> Finding:
-    """An uneven share of the tiles costs time even if no SM is idle, provided that the busiest are kept busy."""
+    """An uneven share of the tiles costs time even if no SM is idle, if those with more are busy and end last."""
     sms, per_sm, count = usage.trace.sm_count, usage.run.launch.blocks_per_sm, usage.work
     slices = count // (usage.tile_count or count)
     work = counted(count // slices, "tile" if usage.tile_count else "block") + f" in {slices} slices" * (slices > 1)
@@ -114,7 +114,8 @@ def _idle_sms(usage: Usage) -> Finding:
     if usage.balance == 1:
         return Finding(TAIL, "a long tail", f"some SMs finish long before others, so {idle}", usage.idle)
     kept_busy = max(busy for name, busy in usage.busy_at_most.items() if name not in MEMORIES) >= BUSY
-    loss = max(usage.idle, (1 - usage.balance) * (1 - usage.overhead) * kept_busy)
+    uneven = (1 - usage.balance) * (1 - usage.overhead)
+    loss = max(usage.idle, uneven if kept_busy and usage.busiest_sm_ends_last else min(uneven, NOTABLE_LOSS))
     waves = f"{work} on {sms} SMs, {per_sm} at a time on each, make {count / (sms * per_sm):.2f} waves"
     shares = f"the busiest SM takes {ceil_div(count, sms)} or more where the average takes {count / sms:.2f}"
     return Finding(PARTIAL_WAVE, "a partial last wave", f"{waves}, so {shares}", loss)

@@ -1,18 +1,21 @@
 """Simulating changes to a kernel, to find those that help."""
 
+import math
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
+from warpsim.analysis.metrics import kernel_seconds
 from warpsim.analysis.resources import Usage
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.suggestions import Changes, Suggestion, candidates
+from warpsim.engine.machine import Settings
+from warpsim.engine.sequence import simulate_in_turn
 from warpsim.errors import WarpsimError
-from warpsim.kernels.families import kernel_for
+from warpsim.kernels.families import kernel_for, launches_of
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.program.recipe import Recipe
+from warpsim.progress import quiet
 from warpsim.scenario.loading import load_scenario
 from warpsim.scenario.schema import Scenario
 
@@ -23,13 +26,12 @@ LEAST_SPEEDUP = 1.03
 
 def suggest(run: RunData, bound: str) -> list[Suggestion]:
     """The best change of each remedy. Both sides of a speed-up are timed in the same way, with fast timing."""
-    if not (run.trace and run.scenario.problem):
+    kernel = changed_kernel(run.scenario, {}) if run.scenario.problem else None
+    if not (kernel and run.seconds):
         return []
-    kernel = kernel_for(run.scenario)
-    seconds = run.seconds if run.timing == "fast" else _fast_seconds(kernel.scenario)
-    best: dict[str, Suggestion] = {}
+    seconds, best = run.seconds if run.timing == "fast" else _fast_seconds(kernel), dict[str, Suggestion]()
     for remedy, other in islice(_trials(run, bound), MOST_TRIALS):
-        speedup = (seconds or 0) / _fast_seconds(other.scenario)
+        speedup = seconds / _fast_seconds(other)
         if speedup >= (best[remedy].speedup if remedy in best else LEAST_SPEEDUP):
             changes = changed_keys(kernel.scenario, other.scenario)
             best[remedy] = Suggestion(changes, speedup, _same_sums(kernel.recipe, other.recipe))
@@ -50,19 +52,26 @@ def changed_keys(before: Scenario, after: Scenario) -> dict[str, Any]:
 
 
 def _trials(run: RunData, bound: str) -> Iterator[tuple[str, GemmKernel]]:
+    """A kernel with notes, such as that it would spill, may be slower than its timing says."""
     seen = [run.scenario.kernel.model_dump(exclude={"registers"})]
     for remedy, changes in candidates(Usage(run), bound):
         kernel = changed_kernel(run.scenario, changes)
-        if kernel and (settings := kernel.scenario.kernel.model_dump(exclude={"registers"})) not in seen:
-            seen.append(settings)
-            yield remedy, kernel
+        if kernel and set(kernel.notes) <= set(run.notes):
+            settings = kernel.scenario.kernel.model_dump(exclude={"registers"})
+            if settings not in seen:
+                seen.append(settings)
+                yield remedy, kernel
 
 
-def _fast_seconds(scenario: Scenario) -> float:
-    from warpsim.api.gemm import run
-
-    sizes_only = load_scenario(scenario, {"data.a": None, "data.b": None, "data.c": None, "trace.max_instructions": 0})
-    return run(sizes_only, values=None, timing="fast").seconds or np.inf
+def _fast_seconds(kernel: GemmKernel) -> float:
+    """NaN if the engine refuses it, since a trial must not cost the user the report."""
+    scenario, gpu = kernel.scenario, kernel.gemm.gpu
+    settings = Settings(fast=True, clock_mhz=scenario.clock_mhz, warm_l2=scenario.l2 == "warm")
+    try:
+        with quiet():
+            return kernel_seconds(simulate_in_turn(launches_of(kernel), gpu, settings), gpu)
+    except WarpsimError:
+        return math.nan
 
 
 def _same_sums(one: Recipe, other: Recipe) -> bool:

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MultipleLocator
 
 from warpsim.analysis.element_path import ElementPath, tile_of
 from warpsim.analysis.holders import Run
@@ -95,7 +95,7 @@ def _mark(axes: Axes, row: int, column: int) -> None:
     axes.plot(column, row, "o", markersize=11, markerfacecolor="none", color=ACCENT, markeredgewidth=2, clip_on=False)
     axes.set(xlabel="Column", ylabel="Row")
     for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_locator(MaxNLocator(5, steps=(1, 1.6, 3.2, 6.4), integer=True, min_n_ticks=1))
+        axis.set_major_locator(MultipleLocator(1 << int(np.ptp(axis.get_view_interval()) // 7).bit_length()))
 
 
 def _outline(axes: Axes, row: int, column: int) -> None:

@@ -1,5 +1,7 @@
 """One SM over time: its warps and its pipes. Each picture shows all that was traced, above a close-up."""
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
@@ -16,6 +18,8 @@ from warpsim.views.report import title
 
 COLUMNS = 1100
 BUSY_COLOUR = "#17456e"
+BLOCKING = ("mbarrier.wait", "barrier.cluster.wait", "acquire")
+"""These issue at once and then hold the warp, so the wait for the next instruction is theirs."""
 Window = tuple[int, int]
 Rows = dict[str, Spans]
 
@@ -30,13 +34,15 @@ def plot_warps(run: RunData, sm: int | None = None, window: Window | None = None
 def plot_instructions(run: RunData, sm: int | None = None, window: Window | None = None) -> Figure:
     """Each warp, coloured by the instruction that it issues or waits to issue."""
     trace, events = run.timed, SmEvents.of(run.timed, sm)
-    names, kinds = np.unique([operation(text) for text in trace.texts], return_inverse=True)
+    operations = [operation(text) for text in trace.texts]
+    held = [before if before.startswith(BLOCKING) else name for before, name in pairwise(["", *operations])]
+    names, kinds = np.unique(held, return_inverse=True)
     ranked = np.argsort(-np.bincount(kinds, trace.steps["stalls"].sum(axis=1)), kind="stable")
     colours = dict(zip(names[ranked].tolist(), PALETTE, strict=False)) | {"other": FAINT}
     codes = np.minimum(np.argsort(ranked), len(colours) - 1)[kinds]
     waits = {f"warp {slot}": events.instructions(slot) for slot in events.slots}
     rows = {label: spans._replace(kind=codes[spans.kind]) for label, spans in waits.items()}
-    return _plot(run, events, window, rows, colours, "warps by the instruction that they issue next")
+    return _plot(run, events, window, rows, colours, "warps by the instruction that they wait at")
 
 
 def plot_pipes(run: RunData, sm: int | None = None, window: Window | None = None) -> Figure:
@@ -62,7 +68,7 @@ def _plot(
     overview, close_up = figure.subplots(2)
     _draw(overview, rows, colours, whole)
     _draw(close_up, rows, colours, window)
-    overview.axvspan(*window, -0.03, 1.03, fill=False, edgecolor=INK, linewidth=1.5, clip_on=False)
+    overview.axvspan(*window, -0.03, 1, fill=False, edgecolor=INK, linewidth=1.5, clip_on=False)
     caption(overview, f"{_coverage(run)}. A pixel blends the cycles that it covers")
     overview.set(xlabel="")
     caption(close_up, "The cycles in the box")

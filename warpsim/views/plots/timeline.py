@@ -24,22 +24,28 @@ def plot_timeline(run: RunData) -> Figure:
     _draw_blocks(blocks, run.timed)
     _draw_busy(busy, Usage(run))
     _draw_warps(warps, run)
-    cycle_axis(warps, 0, run.timed.cycles)
+    _time_axis(warps, run)
     return figure
 
 
 def plot_blocks(run: RunData) -> Figure:
     figure = new_figure(title(run), 6.5)
     _draw_blocks(axes := figure.subplots(), run.timed)
-    cycle_axis(axes, 0, run.timed.cycles)
+    _time_axis(axes, run)
     return figure
 
 
 def plot_occupancy(run: RunData) -> Figure:
     figure = new_figure(title(run), 4)
     _draw_warps(axes := figure.subplots(), run)
-    cycle_axis(axes, 0, run.timed.cycles)
+    _time_axis(axes, run)
     return figure
+
+
+def _time_axis(axes: Axes, run: RunData) -> None:
+    cycle_axis(axes, 0, run.timed.cycles)
+    if run.timing == "fast":
+        axes.set_xlabel("Cycles. Fast timing stretches what it simulated over the loop trips and waves that it skipped")
 
 
 def _draw_blocks(axes: Axes, trace: Trace) -> None:
@@ -57,11 +63,12 @@ def _draw_blocks(axes: Axes, trace: Trace) -> None:
     axes.set(ylabel="SM")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     caption(axes, "Blocks on SMs" + (f", in {slots} slots on each" if slots > 1 else "") + ". White is idle")
-    legend(axes, {"waves 1, 3, ...": BLOCK_COLOURS[0], "waves 2, 4, ...": BLOCK_COLOURS[1]})
+    if image.max() > 1:
+        legend(axes, {"waves 1, 3, ...": BLOCK_COLOURS[0], "waves 2, 4, ...": BLOCK_COLOURS[1]})
 
 
 def _draw_busy(axes: Axes, usage: Usage) -> None:
-    """Work is counted when it is asked for, so what exceeds an interval's capacity is carried into the next."""
+    """Work is counted when it is asked for, so a burst can exceed an interval's capacity. It is cut off there."""
     samples, busy = usage.trace.samples, usage.busy
     totals = {pipe_title(pipe): column for pipe, column in zip(PIPE_NAMES, samples["pipes"].T, strict=True)}
     totals |= {
@@ -72,8 +79,7 @@ def _draw_busy(axes: Axes, usage: Usage) -> None:
         if name in totals:
             cycles = busy[name] * usage.sm_cycles / usage.trace.sm_count
             asked = np.interp(edges, samples["cycle"], totals[name]) * cycles / (totals[name][-1] or 1)
-            done = edges + np.minimum.accumulate(asked - edges)
-            percent = 100 * np.diff(done) / np.diff(edges)
+            percent = 100 * np.minimum(np.diff(asked) / np.diff(edges), 1)
             axes.stairs(percent, edges, baseline=None, label=name, color=RESOURCE_COLOURS.get(name, INK), linewidth=1.4)
     axes.set(ylabel="% of peak", ylim=(0, 105))
     caption(axes, "Busy, over the whole GPU")
