@@ -11,6 +11,7 @@ FAMILIES = [
     "wmma",
     "dp4a",
     "simt",
+    "wgmma",
 ]
 SAMPLE_EVERY = 7  # no multiple of the number of kinds, so that the sample has them all
 

@@ -2,6 +2,7 @@
 
 from warpsim.hardware.occupancy import Launch
 from warpsim.kernels.gemm import Gemm, GemmKernel
+from warpsim.kernels.hopper.config import suits_wgmma
 from warpsim.kernels.hopper.kernel import HopperKernel
 from warpsim.kernels.split.parallel import ParallelSplitKernel
 from warpsim.kernels.split.stream_k import StreamKKernel
@@ -17,7 +18,7 @@ def kernel_for(scenario: Scenario) -> GemmKernel:
     """The kernel that the scenario describes, or an error that says why it cannot launch."""
     gemm, op = Gemm.of(scenario, gpu_of(scenario)), scenario.kernel.op
     own_keys = [key for key in WGMMA_KEYS if getattr(scenario.kernel, key) is not None]
-    if op == "wgmma" or (own_keys and op is None):
+    if op == "wgmma" or (op is None and (own_keys or suits_wgmma(gemm))):
         return HopperKernel(gemm)
     for key in own_keys:
         gemm.require(False, f"kernel.{key}", f"it applies only to wgmma kernels, and op is {op}")

@@ -15,7 +15,7 @@ from warpsim.program.opcodes import Op, Queue
 from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER, MULTICAST, SHARED
 from warpsim.program.tensor_map import GRANULE
 
-F32_EXPONENT = 0x7F800000
+F32_INFINITY, F32_MAGNITUDE = 0x7F800000, 0x7FFFFFFF
 
 
 @inline
@@ -88,9 +88,11 @@ def _within_a_buffer(buffers: np.ndarray, start: int, end: int) -> bool:
 
 @inline
 def _round_to_tf32(shared: np.ndarray, granule: int) -> None:
-    """To nearest even. Infinities and NaNs stay as they are."""
+    """To nearest even, as measured on an H100."""
     for address in range(granule, granule + GRANULE, 4):
         bits = read_unsigned(shared, address, np.uint32)
-        if bits & F32_EXPONENT != F32_EXPONENT:
+        if bits & F32_MAGNITUDE > F32_INFINITY:
+            bits = F32_MAGNITUDE
+        else:
             bits += (1 << TF32_UNUSED_BITS - 1) - 1 + (bits >> TF32_UNUSED_BITS & 1)
-            write_unsigned(shared, address, np.uint32(bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS))
+        write_unsigned(shared, address, np.uint32(bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS))

@@ -89,6 +89,17 @@ def configure(gemm: Gemm) -> tuple[Config, Atom]:
     return config, atom
 
 
+def suits_wgmma(gemm: Gemm) -> bool:
+    """Whether the GPU, the types, the alignment and the given keys all allow it. f32 is not rounded unasked."""
+    if not gemm.gpu.tensor.wgmma or (gemm.a.format == F32 and not gemm.scenario.kernel.tf32_rounding):
+        return False
+    try:
+        configure(gemm)
+    except LaunchError:
+        return False
+    return True
+
+
 def accumulator_registers(gemm: Gemm, tile: GemmShape, warpgroups: int) -> int:
     """A thread's. Promotion keeps two sets."""
     sets = 2 if gemm.scenario.kernel.promote_every else 1
