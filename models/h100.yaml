@@ -132,7 +132,7 @@ dispatch:
 hopper:
   wgmma_latency_cycles: {value: 64, source: microbenchmark}
   wgmma_issue_cycles: {value: 4, source: ptxas stall counts}
-  wgmma_queue: {value: 7, source: microbenchmark}
+  wgmma_queue: {value: 6, source: microbenchmark}
   poll_cycles: {value: 25, source: scaled from lsu.shared_latency_cycles}
   wake_cycles: {value: 60, source: microbenchmark}
   cluster_cycles: {value: 59, source: microbenchmark}
@@ -142,4 +142,4 @@ hopper:
   tma_read_cycles: {value: 75, source: microbenchmark}
   tma_load_bytes_per_cycle: {value: 108, source: microbenchmark}
   tma_store_bytes_per_cycle: {value: 32, source: microbenchmark}
-  tma_fill_rows_per_ns: {value: 52.9, source: microbenchmark}
+  tma_fill_rows_per_ns: {value: 8, source: fitted}

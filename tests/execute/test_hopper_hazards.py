@@ -70,10 +70,10 @@ def test_bytes_that_never_come_are_a_deadlock(run):
         *others, size = instruction.scalars
         return replace(instruction, scalars=(*others, Scalar(size.offset + 16)))
 
-    with pytest.raises(KernelFaultError, match="warp 4 waits .*stage full .* 0 of 1 arrivals and 16 bytes"):
+    with pytest.raises(KernelFaultError, match=r"warp 4 waits .*stage full .* 0 of 1 arrivals and 16 bytes"):
         run(*broken(lambda i: i.note == "stage expected", expect_more))
 
 
 def test_consumers_wait_for_registers_that_the_producer_keeps():
-    with pytest.raises(KernelFaultError, match="warp 4 waits .*setmaxnreg 232"):
+    with pytest.raises(KernelFaultError, match=r"warp 4 waits .*setmaxnreg 232"):
         execute(*broken(lambda i: i.op == Op.SETMAXNREG and i.count == 40))

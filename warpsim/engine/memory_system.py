@@ -18,6 +18,7 @@ from warpsim.engine.state import (
     NEVER,
     NO_ACCESS,
     SECTOR_COUNTS,
+    SECTORS_PER_LINE,
     Tables,
     Traffic,
 )
@@ -27,6 +28,7 @@ WHOLE_LINE = 0b1111
 LINES_PER_PAGE = 32  # that have one home
 LINES_PER_ROW = 2  # of DRAM, before the address hash moves on to another bank
 MERGED_READS = 4  # at most, into one
+MERGED_FILLS = 2  # on average (recorded GEMMs)
 END = -1
 
 
@@ -100,11 +102,18 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
 
 @inline
 def _filled(memory: Record, request: Record, done: int) -> int:
-    """TMA asks L2 even for rows outside their tensor, and one place on the chip answers for them all."""
+    """TMA asks L2 even for rows outside their tensor, and one place answers for them all. Unicast ones merge."""
     if request.expected >= 0 or request.arrivals:  # a signal
         return done
-    filled = queue(memory.fills, request.all_filled, request.cycle)
+    asked = request.all_filled / (1 if _is_multicast(request) else MERGED_FILLS)
+    memory.read_sectors += asked * SECTORS_PER_LINE * request.weight
+    filled = queue(memory.fills, asked, request.cycle)
     return max(done, i64(max(filled if request.filled else 0.0, request.sent) + memory.l2_latency))
+
+
+@inline
+def _is_multicast(request: Record) -> bool:
+    return request.targets & (request.targets - 1) != 0
 
 
 @inline
@@ -150,7 +159,7 @@ def _read(
     A multicast does not.
     """
     pending = gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
-    matches = pending.line == line and not wanted & ~pending.sectors and not request.targets & (request.targets - 1)
+    matches = pending.line == line and not wanted & ~pending.sectors and not _is_multicast(request)
     if matches and pending.readers < MERGED_READS and now < pending.ready + memory.merge_window:
         pending.readers += 1
         return max(now, pending.ready)

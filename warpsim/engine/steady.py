@@ -4,7 +4,7 @@ The window's counts are weighted to stand for the skipped trips too. The time th
 the SM's pace while all of its blocks were in the loop.
 """
 
-from warpsim.engine.state import Kind, Tables
+from warpsim.engine.state import NEVER, Kind, Tables
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import run_uniform
@@ -25,7 +25,7 @@ def end_trip(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -
     if warp.trips == branch.index:
         _open_window(chip, block, warp, warp.uniforms[branch.a], branch)
     if warp.skip and warp.trips == branch.index + chip.window_trips:
-        _skip(sm, block, warp, branch.target, tables)
+        _skip(chip, sm, block, warp, branch.target, tables)
     if warp.uniforms[branch.a] == 0:
         warp.trips = 0
         block.progress = block.progress if warp.number else OUTSIDE
@@ -61,7 +61,7 @@ def _keep_pace(chip: Record, sm: Record, loop: Record, end: int, now: int) -> No
 
 
 @inline
-def _skip(sm: Record, block: Record, warp: Record, top: int, tables: Tables) -> None:
+def _skip(chip: Record, sm: Record, block: Record, warp: Record, top: int, tables: Tables) -> None:
     """Runs the skipped trips' uniform instructions. The followers' registers move by as much as the warp's own."""
     _shift_followers(sm, block, warp, tables, -1)
     for _ in range(warp.skip):
@@ -73,8 +73,20 @@ def _skip(sm: Record, block: Record, warp: Record, top: int, tables: Tables) -> 
             taken = instruction.op == Op.UBRANCH and warp.uniforms[instruction.a] != 0
             pc = tables.steps[instruction.target if taken else pc + 1].next_uniform
     _shift_followers(sm, block, warp, tables, 1)
-    block.skipped_trips += warp.skip * warp.waves if warp.number == 0 else 0
+    if warp.number == 0:
+        block.skipped_trips += warp.skip * warp.waves
+        _count_bystanders(chip, sm, block, warp.skip, tables)
     warp.skip, warp.stretch, warp.weight = 0, 1.0, block.weight * warp.waves
+
+
+@inline
+def _count_bystanders(chip: Record, sm: Record, block: Record, trips: int, tables: Tables) -> None:
+    """A warp that waits outside the loop would have waited through the skipped trips too."""
+    pace = (sm.paces[0, 0] + sm.paces[1, 0]) / max(sm.paces[0, 1] + sm.paces[1, 1], 1)
+    for slot in range(block.first_warp, block.first_warp + chip.warps_per_block):
+        warp = sm.warps[slot]
+        if warp.trips == 0 and warp.held_until == NEVER != warp.counted_until:
+            tables.steps[warp.pc].stalls[warp.held_by] += trips * pace * warp.weight
 
 
 @inline

@@ -82,6 +82,8 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     for pc, instruction in enumerate(instructions):
         if instruction.op == Op.WGMMA:  # it only joins a queue
             steps["operand_wavefronts"][pc], costs[pc] = _operand_wavefronts(instruction), (0, 1)
+        elif instruction.op == Op.INDEX and instruction.count:
+            costs[pc] = instruction.count, costs[pc][1]
     dependences = Dependences(instructions)
     steps["stall"] = dependences.stall_counts(pipes, costs)
     steps["signal"] = signals = dependences.signals()

@@ -207,7 +207,7 @@ class Hopper(Section):
     """From the end of its turn on the tensor core to the end of a wait for it."""
     wgmma_issue_cycles: Cycles
     wgmma_queue: int = Field(gt=0, le=MAX_QUEUE)
-    """What each scheduler can have unfinished."""
+    """What a warp can have unfinished, and still go on."""
     poll_cycles: Cycles
     """Of a wait on an mbarrier whose phase has ended."""
     wake_cycles: Cycles
@@ -224,7 +224,7 @@ class Hopper(Section):
     tma_load_bytes_per_cycle: Rate
     tma_store_bytes_per_cycle: Rate
     tma_fill_rows_per_ns: Rate
-    """Rows outside their tensor that the whole chip can fill with zeros."""
+    """Requests for rows outside their tensor that the whole chip can answer with zeros."""
 
 
 class Gpu(Section):

@@ -19,7 +19,7 @@ def start_member(chip: Record, sm: Record, slot: int) -> None:
     member, first = sm.hopper.members[slot], sm.blocks[slot].first_warp
     member.mbarrier_count = member.at_cluster_barrier = 0
     for number in range(first, first + chip.warps_per_block):
-        sm.hopper.cluster_arrivals[number] = 0
+        sm.hopper.warps[number].cluster_arrivals = 0
     initialise(find(member, CLUSTER_BARRIER), chip.cluster_size)
 
 

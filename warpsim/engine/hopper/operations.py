@@ -28,18 +28,18 @@ def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
             Stall.LONG_SCOREBOARD.value,
         )
     elif op == Op.CLUSTER_ARRIVE:
-        sm.hopper.cluster_arrivals[warp.slot] += 1
+        sm.hopper.warps[warp.slot].cluster_arrivals += 1
         sm.hopper.members[warp.block].at_cluster_barrier += 1
         check_cluster_barrier(chip, sm, warp, now)
     elif op == Op.CLUSTER_WAIT:
-        wait(sm, warp, CLUSTER_BARRIER, sm.hopper.cluster_arrivals[warp.slot] - 1, Stall.BARRIER)
+        wait(sm, warp, CLUSTER_BARRIER, sm.hopper.warps[warp.slot].cluster_arrivals - 1, Stall.BARRIER)
     elif op < Op.WGMMA:
         for group in range(lane_groups(warp, tables)):
             lanes = read_scalars(warp, tables, group, sm.hopper.scalars)
             take_turn(chip, sm, scheduler, warp, 1, now)
             if op >= Op.TENSOR_LOAD:
                 for _ in range(lanes):
-                    issue_copy(sm, warp, op, tables)
+                    issue_copy(sm, warp, op, tables, now)
             else:
                 _use_mbarrier(sm, warp, op, lanes, tables, now)
 

@@ -46,12 +46,8 @@ COPY = record(
 )
 LANE = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, MAX_COPIES))
 """TMA's loads, or its stores: a ring of copies."""
-TENSOR_CORE = record(
-    free_at=np.int64,
-    queued=np.int64,
-    lsu_cycles=np.float64,  # the SM's count, at the last wgmma
-    ends=(np.int64, MAX_QUEUE),  # of the latest wgmma
-)
+TENSOR_CORE = record(free_at=np.int64, shared_cycles=np.int64)  # the second is the SM's count, at the last wgmma
+WARP = record(cluster_arrivals=np.int64, queued=np.int64, ends=(np.int64, MAX_QUEUE))  # of its latest wgmma
 TIMING = record(
     **{name: np.int64 if field.annotation is int else np.float64 for name, field in Hopper.model_fields.items()}
 )
@@ -61,7 +57,7 @@ UNITS = record(
     scalars=(np.int64, MAX_SCALARS),  # of the instruction at hand
     others=(np.int64, MAX_SCALARS),  # a follower's
     tensor_cores=(TENSOR_CORE, SCHEDULERS),
-    cluster_arrivals=(np.int64, MAX_WARPS),
+    warps=(WARP, MAX_WARPS),
     lanes=(LANE, 2),  # by Traffic
     members=(MEMBER, MAX_BLOCKS),
 )

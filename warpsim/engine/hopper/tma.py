@@ -7,9 +7,18 @@ themselves are made as their cycles come.
 import numpy as np
 
 from warpsim.engine.hopper.state import MAX_COPIES
-from warpsim.engine.lsu import touch
+from warpsim.engine.lsu import congestion_slot, touch
 from warpsim.engine.scheduler import group_scoreboard
-from warpsim.engine.state import LINE_BYTES, MAX_REQUESTS, NO_ACCESS, STORES, Tables, Traffic
+from warpsim.engine.state import (
+    CONGESTION_SLOTS,
+    CONGESTION_STEP,
+    LINE_BYTES,
+    MAX_REQUESTS,
+    NO_ACCESS,
+    STORES,
+    Tables,
+    Traffic,
+)
 from warpsim.engine.stream import evaluate_scalars
 from warpsim.engine.vocabulary import Stall
 from warpsim.jit import Record, i64, inline, routine
@@ -25,7 +34,7 @@ BULK = -1
 
 
 @inline
-def issue_copy(sm: Record, warp: Record, op: int, tables: Tables) -> None:
+def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> None:
     given, is_load = sm.hopper.scalars, op == Op.TENSOR_LOAD or op == Op.BULK_LOAD
     traffic = Traffic.READ.value if is_load else Traffic.WRITE.value
     lane = sm.hopper.lanes[traffic]
@@ -45,6 +54,8 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables) -> None:
     )
     copy.cycles_per_row = max(1.0, width * cycles_per_byte)
     copy.start = max(lane.free_at, warp.dequeued_at + sm.hopper.timing.tma_start_cycles)
+    if not is_load:
+        copy.start = max(copy.start, _congested_until(sm, now))
     lane.free_at = copy.start + max(copy.rows * copy.cycles_per_row, sm.hopper.timing.tma_copy_cycles)
     copy.warp, copy.weight, copy.stretch = warp.slot, warp.weight, warp.stretch
     copy.wave = sm.blocks[warp.block].wave
@@ -59,6 +70,15 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables) -> None:
     if lane.queued > QUEUE_DEPTH:
         warp.held_until = i64(lane.copies[(lane.queued - QUEUE_DEPTH) % MAX_COPIES].start)
         warp.held_by = Stall.MIO_THROTTLE.value
+
+
+@inline
+def _congested_until(sm: Record, now: int) -> int:
+    """By the latest news of L2's write queues. TMA's requests are too far apart to leave some in every slot."""
+    latest = 0
+    for age in range(CONGESTION_SLOTS // 2):
+        latest = max(latest, sm.congested_until[congestion_slot(now - age * CONGESTION_STEP)])
+    return latest
 
 
 @inline

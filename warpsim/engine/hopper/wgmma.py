@@ -15,15 +15,15 @@ from warpsim.program.scalars import WARPGROUP
 
 @inline
 def issue_wgmma(sm: Record, scheduler: Record, warp: Record, step: Record, now: int) -> None:
-    core, wavefronts = sm.hopper.tensor_cores[scheduler.number], step.operand_wavefronts
-    contended = i64(sm.shared_cycles - core.lsu_cycles) if core.free_at > now else 0
+    core, own, timing = sm.hopper.tensor_cores[scheduler.number], sm.hopper.warps[warp.slot], sm.hopper.timing
+    wavefronts, contended = i64(step.operand_wavefronts), (sm.shared_cycles - core.shared_cycles) * (core.free_at > now)
     core.free_at = max(core.free_at, now) + max(step.interval, wavefronts + contended)
-    core.lsu_cycles, core.ends[core.queued % MAX_QUEUE] = sm.shared_cycles, core.free_at
-    core.queued += 1
-    room_at = core.ends[(core.queued - sm.hopper.timing.wgmma_queue) % MAX_QUEUE]
-    scheduler.pipe_free_at[Pipe.TENSOR.value] = max(now + sm.hopper.timing.wgmma_issue_cycles, room_at)
+    core.shared_cycles, scheduler.pipe_free_at[Pipe.TENSOR.value] = sm.shared_cycles, now + timing.wgmma_issue_cycles
+    own.ends[own.queued % MAX_QUEUE] = core.free_at
+    warp.held_until, warp.held_by = own.ends[(own.queued - timing.wgmma_queue) % MAX_QUEUE], Stall.MIO_THROTTLE.value
+    own.queued += 1
     group = group_scoreboard(Queue.WGMMA.value, warp.committed[Queue.WGMMA.value])
-    warp.done[group] = core.free_at + sm.hopper.timing.wgmma_latency_cycles
+    warp.done[group] = core.free_at + timing.wgmma_latency_cycles
     share = wavefronts * warp.weight / WARPGROUP
     step.wavefronts += share
     step.ideal_wavefronts += share

@@ -18,7 +18,8 @@ from warpsim.program.tensor_map import GRANULE
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
 PRODUCER_TRIP = 16
 PER_COPY = 3
-CONSUMER_TRIP = 8
+CONSUMER_TRIP = 12
+PROMOTION_TRIP = 12
 PER_WGMMA = 4
 
 
@@ -140,7 +141,7 @@ class Consumer:
         builder.emit(self.pipeline.wait_until_full(at))
         for descriptor, tile, start in zip(self.descriptors, self.tiles, (self.first_slab, 0), strict=True):
             builder.emit(descriptor.assign(Op.UMAD, at.stage, tile.stage_bytes // GRANULE, start))
-        builder.emit(Instruction(Op.WGMMA_FENCE), *index_arithmetic(CONSUMER_TRIP, "stage arithmetic"))
+        builder.emit(Instruction(Op.WGMMA_FENCE), *index_arithmetic(CONSUMER_TRIP, "stage arithmetic", 2))
         builder.extend([] if is_first else self._aim_release())
         first, *others = self._wgmma(self.run if every else int(not is_first))
         builder.emit(first, self.used.assign(Op.UMAD, at.mbarrier, 1, 0), *at.advance())
@@ -149,6 +150,7 @@ class Consumer:
             builder.emit(*index_arithmetic(PER_WGMMA, "descriptors"), instruction)
         builder.emit(commit(Queue.WGMMA), *([] if is_first else [wait(Queue.WGMMA, 1)]))
         if every:
+            builder.extend(index_arithmetic(PROMOTION_TRIP, "promotion count", chain_every=1))
             builder.emit(self.run.assign(Op.URING, self.run, self.config.steps, every))
             with builder.unless(self.run):
                 self._promote()
