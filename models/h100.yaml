@@ -137,6 +137,9 @@ hopper:
   wake_cycles: {value: 60, source: microbenchmark}
   cluster_cycles: {value: 59, source: microbenchmark}
   fence_cycles: {value: 55, source: microbenchmark}
+  cluster_start_cycles: {value: 600, source: fitted}
+  parameter_cycles: {value: 85, source: microbenchmark}
+  parameter_turn_cycles: {value: 6, source: "recorded GEMMs: imc_miss by the number of blocks"}
   tma_start_cycles: {value: 10, source: microbenchmark}
   tma_copy_cycles: {value: 16, source: fitted}
   tma_read_cycles: {value: 75, source: microbenchmark}

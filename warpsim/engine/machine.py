@@ -120,7 +120,7 @@ class Machine:
             shared_latency=gpu.lsu.shared_latency_cycles,
             l1_latency=gpu.lsu.l1_latency_cycles,
             address_cycles=gpu.lsu.address_cycles,
-            cold_start_cycles=0 if self.settings.warm_l2 else round(self.cycles(gpu.dispatch.cold_start_ns)),
+            cold_start_cycles=self._cold_start_cycles(),
             buffer_cycles=gpu.lsu.buffer_cycles,
             fence_cycles=self.fence_cycles,
             l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
@@ -133,6 +133,14 @@ class Machine:
             window=self.settings.window or (0, NEVER),
         )
         return chips
+
+    def _cold_start_cycles(self) -> int:
+        gpu, cycles = self.gpu, 0.0 if self.settings.warm_l2 else self.cycles(self.gpu.dispatch.cold_start_ns)
+        if hopper := gpu.hopper:
+            neighbours = (min(self.launch.blocks, gpu.sm.count) - 1) / gpu.gpc.count
+            each = hopper.parameter_cycles + neighbours * hopper.parameter_turn_cycles
+            cycles += self.program.extra_parameter_lines * each + hopper.cluster_start_cycles * (self.cluster_size > 1)
+        return round(cycles)
 
     def _sms(self, count: int) -> np.ndarray:
         if missing := [sm for sm in self.settings.traced_sms if sm >= self.gpu.sm.count]:

@@ -216,6 +216,12 @@ class Hopper(Section):
     """Added when the mbarrier is in another block."""
     fence_cycles: Cycles
     """Of fence.proxy.async."""
+    cluster_start_cycles: Size
+    """What the blocks of a cluster wait for each other at the start."""
+    parameter_cycles: Size
+    """For an SM's first read of 64 bytes of parameters."""
+    parameter_turn_cycles: Size
+    """Added to that by each other SM of its GPC that starts with it."""
     tma_start_cycles: Cycles
     tma_copy_cycles: int = Field(ge=8, le=10_000)
     """The least between two copies."""

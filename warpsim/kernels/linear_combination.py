@@ -42,7 +42,9 @@ def emit_linear_combination(
         return results
 
     values = convert(builder, accumulators, count, op.accumulator, op.compute)
-    if not op.reads_source:
+    if not op.reads_source and op.adds_zero:
+        values = each(Op.FMA, op.alpha, values, [builder.constant(op.beta)] * len(values))
+    elif not op.reads_source:
         values = each(Op.MUL, op.alpha, values)
     else:
         source = convert(builder, source, count, op.output, op.compute)

@@ -11,6 +11,7 @@ from warpsim.program.instructions import Address, Buffer, Instruction, Label, Pa
 from warpsim.program.opcodes import Flag, Op, Queue
 from warpsim.program.uniform import BLOCK_X, BLOCK_Y, BLOCK_Z, MAX_UNIFORMS, NO_ROW, UNBOUNDED, WARP, ZERO
 
+SLOW_READ_CYCLES = 28  # S2R, SHFL and LDC are all about as slow as shared memory
 BUFFER_ALIGNMENT = 1 << 12  # also the gap between buffers, so that a stray access lands in none
 
 
@@ -219,3 +220,11 @@ def index_arithmetic(count: int, note: str, chain_every: int = 0) -> list[Instru
     """`count` integer instructions. Every `chain_every`-th one waits for the one before it."""
     chained = [chain_every > 0 and number % chain_every == chain_every - 1 for number in range(count)]
     return [Instruction(Op.INDEX, flags=Flag.CHAINED if waits else Flag.NONE, note=note) for waits in chained]
+
+
+def slow_reads(count: int, note: str) -> list[Instruction]:
+    """A chain of reads of special registers or parameters, each with the instruction that waits for it."""
+    pairs = [
+        (Instruction(Op.INDEX, count=SLOW_READ_CYCLES, note=note), *index_arithmetic(1, note, 1)) for _ in range(count)
+    ]
+    return [instruction for pair in pairs for instruction in pair]

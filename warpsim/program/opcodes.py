@@ -56,7 +56,10 @@ class Op(IntEnum):
 
     # Lane by lane, in the instruction's type.
     INDEX = Group.ARITHMETIC << GROUP_SHIFT
-    """The compiler's index and predicate arithmetic. It takes its time; the lane patterns already hold its results."""
+    """The compiler's index and predicate arithmetic. It takes its time; the lane patterns already hold its results.
+
+    A `count` is its latency, where that is not the pipe's.
+    """
     MOV = INDEX + 1
     MUL = INDEX + 2
     FMA = INDEX + 3

@@ -26,7 +26,7 @@ from warpsim.program.boxes import box_row, find_tensor_map, rows_outside
 from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op, Queue
 from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER, MULTICAST, SHARED
-from warpsim.program.tensor_map import MAX_RANK
+from warpsim.program.tensor_map import GRANULE, MAX_RANK
 
 QUEUE_DEPTH = 32  # copies; deeper than any ring of stages fills it
 BYTES_PER_REQUEST = 4096
@@ -52,7 +52,10 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
     cycles_per_byte = 1 / (
         sm.hopper.timing.tma_load_bytes_per_cycle if is_load else sm.hopper.timing.tma_store_bytes_per_cycle
     )
-    copy.cycles_per_row = max(1.0, width * cycles_per_byte)
+    lines = _lines_per_row(copy, width, tables.tensor_maps)
+    copy.cycles_per_row = max(
+        lines * (LINE_BYTES * cycles_per_byte if is_load and width >= LINE_BYTES else 1), width * cycles_per_byte
+    )
     copy.start = max(lane.free_at, warp.dequeued_at + sm.hopper.timing.tma_start_cycles)
     if not is_load:
         copy.start = max(copy.start, _congested_until(sm, now))
@@ -70,6 +73,18 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
     if lane.queued > QUEUE_DEPTH:
         warp.held_until = i64(lane.copies[(lane.queued - QUEUE_DEPTH) % MAX_COPIES].start)
         warp.held_by = Stall.MIO_THROTTLE.value
+
+
+@inline
+def _lines_per_row(copy: Record, width: int, tensor_maps: np.ndarray) -> float:
+    """A row that starts inside a line may end in the next. It is the same in every eighth row."""
+    if copy.tensor_map == BULK:
+        return 1.0
+    tensor, lines = tensor_maps[copy.tensor_map], 0
+    start = box_row(tensor, copy.coordinates, 0)[0]
+    for row in range(LINE_BYTES // GRANULE):
+        lines += ((start + row * tensor.strides[1]) % LINE_BYTES + width - 1) // LINE_BYTES + 1
+    return lines * GRANULE / LINE_BYTES
 
 
 @inline

@@ -15,7 +15,7 @@ from warpsim.kernels.hopper.pipeline import Cursor, Pipeline, elected, scalar
 from warpsim.kernels.hopper.tile_scheduler import Tile
 from warpsim.kernels.linear_combination import emit_linear_combination
 from warpsim.layout.swizzle import Swizzle
-from warpsim.program.builder import Builder, Operand, commit, index_arithmetic
+from warpsim.program.builder import Builder, Operand, commit, index_arithmetic, slow_reads
 from warpsim.program.instructions import Address, Buffer, Instruction, Register, Scalar
 from warpsim.program.opcodes import Flag, Op, Queue
 from warpsim.program.recipe import LinearCombination
@@ -25,8 +25,10 @@ from warpsim.program.tensor_map import GRANULE, TensorMap
 PIECE_COLUMNS = 32
 NAMED_BARRIER = 1
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
-PER_TILE = 70
-PER_PIECE = 8
+PER_TILE = 66
+READS_PER_TILE = 7
+PER_PIECE = 12
+PER_SOURCE = 16
 PER_STORE = 6
 
 
@@ -90,6 +92,7 @@ class Epilogue:
     ) -> None:
         self.builder, self.layout, self.start, self.pipeline = builder, layout, start, pipeline
         self.op = op._replace(reads_source=False) if layout.gemm.has_bias else op  # a bias takes plain loads
+        self.arithmetic = op if op.fuses_alpha else op._replace(reads_source=True)  # nvcc then works on zeros for C
         self.cursor = Cursor(builder, "piece", layout.stages)
         self.buffer, self.stored = builder.variable("buffer"), builder.variable("stored")
         self.by_matrix = layout.gemm.c.bytes == 2
@@ -110,9 +113,10 @@ class Epilogue:
         builder, layout, at = self.builder, self.layout, self.cursor
         per_register = layout.gemm.accumulator.per_register
         builder.extend(index_arithmetic(PER_TILE, "epilogue setup", chain_every=2))
+        builder.extend(slow_reads(READS_PER_TILE, "alpha and beta"))
         bias = Bias(builder, layout.gemm, corner.row, corner.column) if layout.gemm.has_bias else None
         for number, piece in enumerate(layout.pieces):
-            builder.emit(self._find_buffer(), *index_arithmetic(PER_PIECE, "piece arithmetic"))
+            builder.emit(self._find_buffer(), *index_arithmetic(PER_PIECE, "piece arithmetic", 2))
             sources = self._bias_of(piece, bias) if bias else self._sources()
             self._combine(accumulators[piece.first_value // per_register :][: layout.values // per_register], sources)
             builder.emit(Instruction(Op.PROXY_FENCE), self._barrier())
@@ -145,11 +149,10 @@ class Epilogue:
         return [registers[first : first + size] for first in range(0, len(registers), size)]
 
     def _sources(self) -> list[list[Register]]:
-        """Without C, the compiled code does the same arithmetic on zeros."""
         builder, load = self.builder, Op.LDMATRIX if self.by_matrix else Op.LOAD
         sources = [[builder.constant(0)] * access.registers for access in self.accesses]
         if self.op.reads_source:
-            builder.emit(self.pipeline.wait_until_full(self.cursor))
+            builder.emit(self.pipeline.wait_until_full(self.cursor), *index_arithmetic(PER_SOURCE, "C's addresses", 2))
             sources = [builder.registers(access.registers) for access in self.accesses]
             for access, source in zip(self.accesses, sources, strict=True):
                 builder.emit(Instruction(load, tuple(source), shared=access.address, width=access.width))
@@ -157,7 +160,7 @@ class Epilogue:
 
     def _combine(self, accumulators: list[Register], sources: list[list[Register]]) -> None:
         builder, count, store = self.builder, len(self.accesses), Op.STMATRIX if self.by_matrix else Op.STORE
-        op, share, values = self.op._replace(reads_source=True), len(accumulators) // count, self.layout.values
+        op, share, values = self.arithmetic, len(accumulators) // count, self.layout.values
         if self.layout.gemm.c.bytes == 1:  # each pair has a register of its own
             outputs = [
                 emit_linear_combination(builder, op, accumulators[n * share :][:share], sources[n], 2)[0]

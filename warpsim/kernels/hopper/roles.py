@@ -10,7 +10,7 @@ from warpsim.kernels.hopper.mainloop import Consumer, Producer
 from warpsim.kernels.hopper.pipeline import elected
 from warpsim.kernels.hopper.shared_storage import SharedStorage
 from warpsim.kernels.hopper.tile_scheduler import TileScheduler
-from warpsim.program.builder import Builder, barrier, index_arithmetic
+from warpsim.program.builder import Builder, barrier, index_arithmetic, slow_reads
 from warpsim.program.instructions import Instruction, Phase, Program
 from warpsim.program.opcodes import Op
 from warpsim.program.recipe import LinearCombination
@@ -20,9 +20,11 @@ OPERAND_WARP, SOURCE_WARP = 0, 2
 HEAVY_ACCUMULATORS = 208
 BUDGETS = {False: (40, 232), True: (24, 240)}
 """The registers of a producer's thread and of a consumer's, by whether the accumulators are that many."""
+EXTRA_PARAMETER_LINES = 5  # the epilogue's, the tile scheduler's and the pipelines'
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
-BEFORE_BARRIERS = 45
-AFTER_BARRIERS = 75
+SLOW_READS = 8
+BEFORE_BARRIERS = 37
+AFTER_BARRIERS = 67
 PRODUCER_SETUP = 25
 CONSUMER_SETUP = 40
 
@@ -74,11 +76,13 @@ class Roles:
             cluster=(*config.cluster, 1),
             tensor_maps=self.tensor_maps,
             persistent_tiles=self.scheduler.total,
+            extra_parameter_lines=EXTRA_PARAMETER_LINES,
         )
 
     def _start(self) -> None:
         builder, storage, alone = self.builder, self.storage, self.config.cluster == (1, 1)
         builder.extend(index_arithmetic(BEFORE_BARRIERS, "roles and parameters", chain_every=2))
+        builder.extend(slow_reads(SLOW_READS, "thread and block indices"))
         with builder.unless(builder.warp):
             builder.emit(*storage.operands.initialise(), *storage.source.initialise())
             builder.emit(

@@ -8,12 +8,13 @@ from warpsim.hardware.occupancy import Grid
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.hopper.config import Config
 from warpsim.layout.gemm import ceil_div, round_up
-from warpsim.program.builder import Builder, Operand, Value, index_arithmetic
+from warpsim.program.builder import Builder, Operand, Value, index_arithmetic, slow_reads
 from warpsim.program.instructions import Instruction, Label
 from warpsim.program.opcodes import Op
 
 SMS_PER_GPC = 18  # as CUTLASS assumes
-TILE_INSTRUCTIONS = 62  # its divisions, by multiplication; beyond the uniform instructions here
+TILE_READS = 7
+TILE_INSTRUCTIONS = 54  # its divisions, by multiplication; beyond the uniform instructions here
 LEAST_TILES = {8: 6, 4: 3, 2: 2, 1: 1}
 """Along the shorter side, for each swizzle."""
 
@@ -75,6 +76,7 @@ class TileScheduler:
         builder.place(top)
         builder.extend(self._locate())
         builder.extend(index_arithmetic(TILE_INSTRUCTIONS, "tile scheduler", chain_every=2))
+        builder.extend(slow_reads(TILE_READS, "its divisors"))
         yield self.corner
         builder.emit(self.wave.advance(step), self._number(), self.more.assign(Op.ULESS, self.number, self.total))
         builder.emit(builder.next_wave(self.more, top, self.wave, period))
