@@ -29,6 +29,7 @@ f64: Callable[[Any], float] = np.float64
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_array_types: dict[tuple, Any] = {}
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (warpsim[\w.]*) import", re.MULTILINE)
 
@@ -95,7 +96,19 @@ def entry(function: Function) -> Function:
 
 def specialise(function: Function, *examples: Any) -> Function:
     """An entry's machine code for arguments of exactly these types. Calling it skips Numba's slow type dispatch."""
-    return cast(Function, cast(Any, function).compile(tuple(numba.typeof(example) for example in examples)))
+    return cast(Function, cast(Any, function).compile(tuple(map(_type_of, examples))))
+
+
+def _type_of(value: Any) -> Any:
+    """Numba takes milliseconds over a large record, so arrays' types are remembered."""
+    if isinstance(value, tuple):
+        return numba.types.BaseTuple.from_types([_type_of(part) for part in value], type(value))
+    if not isinstance(value, np.ndarray):
+        return numba.typeof(value)
+    key = value.dtype, value.ndim, value.flags.num
+    if key not in _array_types:
+        _array_types[key] = numba.typeof(value)
+    return _array_types[key]
 
 
 @functools.cache

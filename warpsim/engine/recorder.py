@@ -10,7 +10,7 @@ from warpsim.engine.machine import Machine
 from warpsim.engine.sm import count_stalls_until
 from warpsim.engine.state import SECTOR_BYTES
 from warpsim.engine.vocabulary import Pipe, Stall
-from warpsim.jit import specialise
+from warpsim.jit import entry, specialise
 
 MAX_SAMPLES = 256
 MEMORY_COUNTERS = {
@@ -34,6 +34,8 @@ class Recorder:
         self.env, self.machine = env, machine
         self.samples: list[tuple] = []
         self._count_stalls = specialise(count_stalls_until, machine.sms, machine.tables.steps, 0)
+        self._add_up = specialise(_add_up, machine.sms, machine.tables.steps, np.zeros(1), np.zeros(1))
+        self._traffic = [machine.memories[field] for field in MEMORY_COUNTERS.values()]
 
     def run(self) -> Generator[simpy.Event, Any, None]:
         period = self.machine.quantum
@@ -45,26 +47,41 @@ class Recorder:
 
     def totals(self, cycle: int) -> tuple:
         """A SAMPLE."""
-        machine, steps = self.machine, self.machine.tables.steps
-        self._count_stalls(machine.sms, steps, cycle)
-        pipes = np.bincount(steps["pipe"], steps["stalls"][:, Stall.SELECTED] * steps["interval"], len(Pipe))
-        pipes[Pipe.LSU] = machine.sms["lsu_cycles"].sum()
-        traffic = (machine.memories[0][field] * SECTOR_BYTES for field in MEMORY_COUNTERS.values())
-        return (cycle, steps["stalls"].sum(axis=0), pipes, *traffic)
+        sms, steps, stalls, pipes = self.machine.sms, self.machine.tables.steps, np.zeros(len(Stall)), np.zeros(len(Pipe))
+        self._count_stalls(sms, steps, cycle)
+        self._add_up(sms, steps, stalls, pipes)
+        return (cycle, stalls, pipes, *(counter[0] * SECTOR_BYTES for counter in self._traffic))
 
     def finish(self, cycle: int) -> np.ndarray:
         return np.array([*(sample for sample in self.samples if sample[0] < cycle), self.totals(cycle)], SAMPLE)
 
 
+@entry
+def _add_up(sms: np.ndarray, steps: np.ndarray, stalls: np.ndarray, pipes: np.ndarray) -> None:
+    for pc in range(len(steps)):
+        step = steps[pc]
+        pipes[step.pipe] += step.stalls[Stall.SELECTED.value] * step.interval
+        for stall in range(len(stalls)):
+            stalls[stall] += step.stalls[stall]
+    pipes[Pipe.LSU.value] = 0
+    for number in range(len(sms)):
+        pipes[Pipe.LSU.value] += sms[number].lsu_cycles
+
+
 def stretch_time(samples: np.ndarray, blocks: np.ndarray, cycles: int) -> None:
     """Puts the time that fast timing skipped back, in the intervals whose counts were weighted to stand for it."""
     simulated = samples["cycle"].copy()
-    resident = np.diff(
-        [(np.clip(cycle, blocks["start"], blocks["end"]) - blocks["start"]).sum() for cycle in simulated]
-    )
+    resident = np.diff(_cycles_since(blocks["start"], simulated) - _cycles_since(blocks["end"], simulated))
     weights = np.diff(samples["stalls"].sum(axis=1)) / np.maximum(resident, 1)
     least = weights[weights > 0].min()
     extra = np.cumsum([0, *(np.diff(simulated) * np.maximum(weights - least, least * 1e-6))])
     samples["cycle"] = np.round(simulated + extra * (cycles - simulated[-1]) / extra[-1])
     for edge in "start", "end":
         blocks[edge] = np.interp(blocks[edge], simulated, samples["cycle"])
+
+
+def _cycles_since(events: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """For each cycle, the ages of all the events before it, summed."""
+    events = np.sort(events)
+    past = np.searchsorted(events, cycles)
+    return past * cycles - np.append(0, events.cumsum())[past]

@@ -48,6 +48,8 @@ def listing(program: Program) -> str:
 
 
 def describe(program: Program, instruction: Instruction) -> str:
+    if instruction.op == Op.INDEX:
+        return "index"
     guard = (
         "" if instruction.guard is None else f"@{'!' * (Flag.NEGATE_GUARD in instruction.flags)}r{instruction.guard} "
     )
@@ -81,7 +83,7 @@ def mnemonic(i: Instruction) -> str:
         name = f"{Queue(i.index).name.lower().replace('_', '.')}.{name}_group"
     elif i.group == Group.ARITHMETIC and i.op != Op.INDEX:
         name += f".{i.type.name}.{i.source_type.name}".lower() if i.op == Op.CVT else f".{i.type.name}".lower()
-    return name + "".join(suffix for flag, suffix in _SUFFIXES.items() if flag in i.flags)
+    return name + "".join(suffix for flag, suffix in _SUFFIXES.items() if i.flags and flag in i.flags)
 
 
 def _operands(program: Program, i: Instruction) -> list[str]:
