@@ -26,7 +26,7 @@ PARTITION = record(
     lines=(np.float64, EPOCHS),
     dirty_sectors=(np.float64, EPOCHS),
 )
-COPY = record(arrival=np.float64, epoch=np.int32, wave=np.int32, sectors=np.uint8, dirty=np.uint8, weight=np.uint16)
+COPY = record(arrival=np.uint32, epoch=np.int32, weight=np.uint16, sectors=np.uint8, dirty=np.uint8, wave=np.uint16)
 """A line in one partition. Its weight is the number of lines that it stands for."""
 ENTRY = record(line=np.int64, copies=(COPY, MAX_PARTITIONS))
 
@@ -50,8 +50,6 @@ def use(partition: Record, copy: Record, weight: int, wave: int) -> float:
     Weighted lines age the cache as the skipped trips would have, but those come later: they evict nothing that blocks
     of one `wave` share. It is 0 for a line that stands only for itself.
     """
-    if copy.epoch == partition.newest:
-        return 0.0
     if copy.epoch < partition.oldest_dirty:
         copy.dirty = 0
     if copy.epoch >= partition.oldest:

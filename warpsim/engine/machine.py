@@ -93,7 +93,7 @@ class Machine:
             settings.tapes.words if settings.tapes else np.zeros(0, np.int64),
         )
         self.chips, self.sms = self._chip(), self._sms(sm_count)
-        self.memories, self.l2_entries = new_memory(gpu), self._l2_entries()
+        self.memories, self.l2_entries = new_memory(gpu, self.sampling.memory_scale), self._l2_entries()
         set_clock(self.memories[0], gpu, self.clock.light_mhz)
 
     def cycles(self, nanoseconds: float) -> float:
@@ -168,7 +168,7 @@ class Machine:
 
     def _l2_entries(self) -> np.ndarray:
         end = max((buffer.address + buffer.bytes for buffer in self.program.buffers), default=0)
-        lines = min(end, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES
+        lines = min(end, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES // self.sampling.memory_scale
         return np.zeros(1 << lines.bit_length(), ENTRY)
 
 

@@ -10,10 +10,11 @@ from warpsim.jit import Record, inline, record
 PENDING_READS = 4096  # that a GPC remembers: about what its SMs can have in flight
 
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
-PENDING_READ = record(line=np.int64, ready=np.float64, sectors=np.int32, readers=np.int32)
+PENDING_READ = record(line=np.int64, ready=np.uint32, sectors=np.uint8, readers=np.uint8)
 DRAM_BANK = record(row=np.int64, opened_at=np.float64)
 GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, PENDING_READS))
 MEMORY = record(
+    scale=np.int64,  # the lines that each stands for
     partition_count=np.int64,
     l2_latency=np.float64,
     l2_spread=np.float64,
@@ -53,11 +54,18 @@ def queue(server: Record, amount: float, now: float) -> float:
     return server.free_at
 
 
-def new_memory(gpu: Gpu) -> np.ndarray:
+@inline
+def scatter(number: int, salt: int) -> float:
+    """Stands for NVIDIA's address hashes: a fraction that looks random, and is always the same for one number."""
+    mixed = (number + salt) * 0x9E3779B1 & 0xFFFFFFFF
+    return ((mixed ^ mixed >> 15) * 0x2C1B3C6D >> 16 & 0xFFFF) / 0x10000
+
+
+def new_memory(gpu: Gpu, scale: int) -> np.ndarray:
     memories, l2 = np.zeros(1, MEMORY), gpu.l2
     memory = memories[0]
-    memory["partition_count"] = l2.partitions
-    memory["dram_bank_count"], memory["dram_banks"]["opened_at"] = gpu.dram.banks, -np.inf
+    memory["scale"], memory["partition_count"] = scale, l2.partitions
+    memory["dram_bank_count"], memory["dram_banks"]["opened_at"] = max(1, gpu.dram.banks // scale), -np.inf
     memory["least_burst"] = 2 / gpu.dram.half_line_efficiency
     memory["write_cost"] = 1 / l2.write_share
     memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle
@@ -65,8 +73,8 @@ def new_memory(gpu: Gpu) -> np.ndarray:
     memory["gpcs"]["partition"] = np.arange(MAX_GPCS) % l2.partitions
     memory["gpcs"]["pending"]["line"] = -1
     partitions = memory["partitions"]
-    partitions["capacity"] = l2.bytes * l2.usable_share / l2.partitions / LINE_BYTES
-    partitions["dirty_limit"] = l2.bytes * l2.dirty_share / l2.partitions / SECTOR_BYTES
+    partitions["capacity"] = l2.bytes * l2.usable_share / scale / l2.partitions / LINE_BYTES
+    partitions["dirty_limit"] = l2.bytes * l2.dirty_share / scale / l2.partitions / SECTOR_BYTES
     partitions["oldest"] = partitions["oldest_dirty"] = partitions["newest"] = 1
     return memories
 
@@ -86,14 +94,15 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
     for name, value in nanoseconds.items():
         memory[name] = value * per_ns
     memory["l2_latency"] = least_l2_latency(gpu, clock_mhz)
-    sector = SECTOR_BYTES * per_ns
-    memory["tags"]["cycles_each"] = 2 * sector * l2.partitions / l2.gb_per_s
+    sector_bytes = SECTOR_BYTES * memory["scale"]
+    sector = sector_bytes * per_ns
+    memory["tags"]["cycles_each"] = 2 * SECTOR_BYTES * per_ns * l2.partitions / l2.gb_per_s
     memory["banks"]["cycles_each"] = sector * l2.partitions / l2.gb_per_s
     memory["links"]["cycles_each"] = sector / l2.link_gb_per_s
     memory["dram"]["cycles_each"] = sector / dram.sustained_gb_per_s
     memory["fills"]["cycles_each"] = per_ns / gpu.hopper.tma_fill_rows_per_ns if gpu.hopper else 0
-    memory["gpcs"]["reads"]["cycles_each"] = SECTOR_BYTES / gpu.gpc.read_bytes_per_cycle
-    memory["gpcs"]["writes"]["cycles_each"] = SECTOR_BYTES / gpu.gpc.write_bytes_per_cycle
+    memory["gpcs"]["reads"]["cycles_each"] = sector_bytes / gpu.gpc.read_bytes_per_cycle
+    memory["gpcs"]["writes"]["cycles_each"] = sector_bytes / gpu.gpc.write_bytes_per_cycle
 
 
 def least_l2_latency(gpu: Gpu, clock_mhz: float) -> int:

@@ -47,7 +47,12 @@ class Recorder:
 
     def totals(self, cycle: int) -> tuple:
         """A SAMPLE."""
-        sms, steps, stalls, pipes = self.machine.sms, self.machine.tables.steps, np.zeros(len(Stall)), np.zeros(len(Pipe))
+        sms, steps, stalls, pipes = (
+            self.machine.sms,
+            self.machine.tables.steps,
+            np.zeros(len(Stall)),
+            np.zeros(len(Pipe)),
+        )
         self._count_stalls(sms, steps, cycle)
         self._add_up(sms, steps, stalls, pipes)
         return (cycle, stalls, pipes, *(counter[0] * SECTOR_BYTES for counter in self._traffic))

@@ -16,6 +16,7 @@ from warpsim.program.scalars import GLOBAL
 INSTRUCTION_BUDGET = 1_200_000
 LINE_BUDGET = 3_000_000
 LEAST_WINDOW, LONGEST_WINDOW = 10, 64
+SCALED_LINE_BUDGET, LARGEST_SCALE = 700_000, 8
 LEAST_LEADERS = 3
 MOST_WAVES = 16  # of a persistent loop
 SIMULATED_WAVES = 3
@@ -32,6 +33,8 @@ class Sampling:
     wave_window: tuple[int, int] = (0, 0)
     """The waves of a persistent loop that stand for its `skipped_waves` too."""
     skipped_waves: int = 0
+    memory_scale: int = 1
+    """One line of so many goes through L2 and DRAM."""
 
     @classmethod
     def everything(cls, program: Program, launch: Launch, gpu: Gpu) -> "Sampling":
@@ -70,7 +73,12 @@ class Sampling:
         per_sm = ceil_div(blocks, sms) * launch.warps * int(len(steps) + in_loop.sum() * trips)
         leaders = min(sms // size, max(LEAST_LEADERS, INSTRUCTION_BUDGET // (per_sm * size)))
         groups = np.repeat(_groups(sms // size, leaders, extra), size)
-        return cls(tuple(groups.tolist()), window, not period and size == 1, wave_window, skipped)
+        scale = _memory_scale(blocks * int(lines.sum() + lines[in_loop].sum() * trips))
+        return cls(tuple(groups.tolist()), window, not period and size == 1, wave_window, skipped, scale)
+
+
+def _memory_scale(lines: int) -> int:
+    return min(1 << (lines // SCALED_LINE_BUDGET).bit_length(), LARGEST_SCALE)
 
 
 def _wave_window(waves: int, affordable: int, period: int) -> tuple[tuple[int, int], int]:

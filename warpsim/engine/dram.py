@@ -1,0 +1,48 @@
+"""DRAM: one queue for its bandwidth, and behind it banks that open rows and stop to refresh."""
+
+from warpsim.engine.queues import queue, scatter
+from warpsim.engine.state import SECTOR_COUNTS
+from warpsim.jit import Record, i64, inline
+
+WHOLE_LINE = 0b1111
+LINES_PER_ROW = 2  # before the address hash moves on to another bank
+
+
+@inline
+def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record) -> None:
+    """Brings sectors into a copy in L2: in aligned pairs, or on a hint the whole line."""
+    missing = wanted & ~i64(copy.sectors)
+    if missing:
+        pairs = missing | (missing & 0b0101) << 1 | (missing & 0b1010) >> 1
+        fetched = (WHOLE_LINE if request.prefetch else pairs) & ~i64(copy.sectors)
+        memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight * memory.scale
+        memory.dram_read_sectors += SECTOR_COUNTS[fetched] * request.weight * memory.scale
+        start = max(queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle), request.sent)
+        copy.arrival = _open_row(memory, line * memory.scale // LINES_PER_ROW, start) + memory.dram_latency
+        copy.sectors |= fetched
+
+
+@inline
+def write_back(memory: Record, sectors: float, request: Record) -> None:
+    """The sectors were counted with their lines' weights. Only one line's worth of each takes simulated time."""
+    memory.dram_write_sectors += sectors * request.weight * memory.scale / request.stretch
+    queue(memory.dram, sectors / request.stretch, request.cycle)
+
+
+@inline
+def _open_row(memory: Record, row: int, now: float) -> float:
+    place = scatter(row, 1)
+    bank = memory.dram_banks[i64(place * memory.dram_bank_count)]
+    now = max(now, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
+    bank.row, bank.opened_at = row, now + _refreshing(memory, place, now)
+    latest = bank.opened_at
+    for other in range(1, memory.scale):  # the lines that this one stands for
+        latest = max(latest, now + _refreshing(memory, scatter(row + other, 1), now))
+    return latest
+
+
+@inline
+def _refreshing(memory: Record, phase: float, now: float) -> float:
+    """How much longer."""
+    periods = now / memory.refresh_period + phase
+    return max(0.0, memory.refresh - (periods - i64(periods)) * memory.refresh_period)

@@ -1,0 +1,116 @@
+"""A request's lines, on their way through their GPC's port, L2, and the link between L2's partitions.
+
+Fast timing may run all of this as a scale model. It then keeps one line of every `scale` neighbours, and has that
+share of each capacity and bandwidth.
+"""
+
+import numpy as np
+
+from warpsim.engine.dram import WHOLE_LINE, fetch, write_back
+from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, use
+from warpsim.engine.queues import PENDING_READS, queue, scatter
+from warpsim.engine.state import SECTOR_COUNTS, Traffic
+from warpsim.isa.intrinsics import trailing_zeros
+from warpsim.jit import Record, f64, i64, inline
+
+LINES_PER_PAGE = 32  # that have one home
+MERGED_READS = 4  # at most, into one
+
+
+@inline
+def access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int) -> float:
+    """When L2 has dealt with the request, as SM `sender` makes it, `shift` lines away."""
+    gpc, count = memory.gpcs[memory.gpc_of[sender]], request.last_line - request.first_line
+    now = max(queue(memory.tags[gpc.partition], count, request.cycle), f64(request.sent))
+    latest, moved = now, 0
+    for index in range(request.first_line, request.last_line):
+        number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
+        line = number >> trailing_zeros(memory.scale)
+        if (number + (line * 0x9E3779B1 >> 20)) & (memory.scale - 1):
+            continue
+        if request.traffic == Traffic.WRITE:
+            latest = max(latest, _write(memory, find(entries, line), gpc.partition, sectors, request))
+            moved += SECTOR_COUNTS[sectors]
+            continue
+        pending = gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
+        if not _merges(memory, pending, line, sectors, request, now):
+            backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
+            pending.line, pending.sectors, pending.readers = line, sectors, 0
+            pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request))
+            moved += SECTOR_COUNTS[sectors]
+        pending.readers += 1
+        latest = max(latest, pending.ready)
+    return max(latest, _move(memory, gpc, moved, request)) + memory.l2_spread * count / (count + 1)
+
+
+@inline
+def _merges(memory: Record, pending: Record, line: int, wanted: int, request: Record, now: float) -> bool:
+    """A read shares the answer to another from its GPC, while that one is still waiting for the same sectors."""
+    return (
+        (pending.line == line)
+        & (wanted & ~pending.sectors == 0)
+        & (pending.readers < MERGED_READS)
+        & (now < pending.ready + memory.merge_window)
+        & ~is_multicast(request)
+    )
+
+
+@inline
+def is_multicast(request: Record) -> bool:
+    return request.targets & (request.targets - 1) != 0
+
+
+@inline
+def _move(memory: Record, gpc: Record, sectors: int, request: Record) -> float:
+    """The data's turn in L2's banks and in the GPC's port. A write also waits while DRAM is behind."""
+    banks, now = memory.banks[gpc.partition], request.cycle
+    if request.traffic == Traffic.READ:
+        memory.read_sectors += sectors * request.weight * memory.scale
+        return max(queue(banks, sectors, now), queue(gpc.reads, sectors, now))
+    memory.write_sectors += sectors * request.weight * memory.scale
+    return max(queue(banks, sectors * memory.write_cost, now), queue(gpc.writes, sectors, now), memory.dram.free_at)
+
+
+@inline
+def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record) -> float:
+    """When the sectors are in the SM's own partition."""
+    copy = _use(memory, entry, near, request)
+    missing = wanted & ~i64(copy.sectors)
+    if missing:
+        home = _home(memory, entry)
+        source = copy if home == near else _use(memory, entry, home, request)
+        fetch(memory, entry.line, source, missing, request)
+        if home != near:
+            queue(memory.tags[home], memory.scale, request.cycle)
+            crossed = queue(memory.links[near], SECTOR_COUNTS[missing], request.cycle)
+            copy.arrival = max(source.arrival, crossed, request.sent) + memory.far_latency
+            copy.sectors |= missing
+    return f64(copy.arrival)
+
+
+@inline
+def _write(memory: Record, entry: Record, near: int, sectors: int, request: Record) -> float:
+    """A write leaves a copy in the SM's partition, and is dirty in the line's home."""
+    home, ready = _home(memory, entry), 0.0
+    if home != near:
+        _use(memory, entry, near, request).sectors |= sectors
+        ready = max(queue(memory.links[home], SECTOR_COUNTS[sectors], request.cycle), request.sent) + memory.far_latency
+    make_dirty(memory.partitions[home], _use(memory, entry, home, request), sectors)
+    return ready
+
+
+@inline
+def _home(memory: Record, entry: Record) -> int:
+    """The partition in front of the line's DRAM."""
+    return i64(scatter(entry.line * memory.scale // LINES_PER_PAGE, 0) * memory.partition_count)
+
+
+@inline
+def _use(memory: Record, entry: Record, partition: int, request: Record) -> Record:
+    copy, contents = entry.copies[partition], memory.partitions[partition]
+    if copy.epoch != contents.newest:
+        weight = min(i64(request.stretch + 0.5), MAX_WEIGHT)
+        written = use(contents, copy, weight, request.wave if weight > 1 else 0)
+        if written:
+            write_back(memory, written, request)
+    return copy
