@@ -1,7 +1,7 @@
 """The whole-matrix path's sums. Each adds the k from `start` to `stop` of some tiles' products to their accumulators.
 
 Operands come in strips, [strip, k, WIDTH rows of A or columns of B], and accumulators in tiles, [tile, row, column].
-Each row of `tiles` is (tile, strip of A, strip of B). The quick fused sum has a file of its own.
+Each row of `tiles` is (tile, strip of A, strip of B). The fused sums have files of their own.
 """
 
 import numpy as np

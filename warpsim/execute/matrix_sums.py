@@ -7,7 +7,8 @@ from itertools import product
 
 import numpy as np
 
-from warpsim.execute import fused_f32
+from warpsim.execute.fused_f32 import SCRATCH, find_exponents, fused_tiles, suits
+from warpsim.execute.fused_f64 import FACTORS, wide_fused_tiles
 from warpsim.execute.matrix_operands import fill_strips
 from warpsim.execute.matrix_routines import any_products, fma_tiles
 from warpsim.execute.vectors import WIDTH
@@ -47,9 +48,9 @@ class _Panel:
         values, ordinary = self.values[batches, strips], self.ordinary[batches, strips]
         operand = self.operand[batches, :, strips.start * WIDTH : strips.stop * WIDTH]
         fill_strips(values, operand, self.element, k, self.recipe.tf32_rounding)
-        if fused_f32.suits(self.recipe.summation):
+        if suits(self.recipe.summation):
             exponents = self.exponents[batches, strips].reshape(ordinary.size, -1)
-            fused_f32.find_exponents(values.reshape(exponents.shape), int(self.kind), exponents, ordinary.reshape(-1))
+            find_exponents(values.reshape(exponents.shape), int(self.kind), exponents, ordinary.reshape(-1))
         elif self.kind == Type.F64:
             ordinary &= (abs(values) < LARGEST_F64).all(axis=(2, 3))
 
@@ -61,10 +62,8 @@ class Accumulators:
         self.recipe, self.rule, self.pool = recipe, recipe.summation, pool
         self.rules = np.array([self.rule], SUMMATION)
         dtype = np.float32 if self.rule.accumulator in (Type.F32, Type.F16) else np.float64
-        self.a, self.b = (
-            _Panel(recipe, a, recipe.a, self.rule.a, dtype),
-            _Panel(recipe, b, recipe.b, self.rule.b, dtype),
-        )
+        self.a = _Panel(recipe, a, recipe.a, self.rule.a, dtype)
+        self.b = _Panel(recipe, b, recipe.b, self.rule.b, dtype)
         self.grid = (*self.a.ordinary.shape, self.b.ordinary.shape[1])
         batch, down, across = np.indices(self.grid).reshape(3, -1)
         self.tiles = np.stack([np.arange(len(batch)), batch * self.grid[1] + down, batch * self.grid[2] + across], 1)
@@ -74,14 +73,13 @@ class Accumulators:
     def add(self, k: np.ndarray) -> Iterator[float]:
         """Adds the products of these k, and yields the fraction done as it goes."""
         depth = min(MAX_DEPTH, PANEL_ELEMENTS // ((self.a.ordinary.size + self.b.ordinary.size) * WIDTH))
-        period = self.recipe.promotion_depth
-        depth = round_up(max(1, depth), period if 0 < period <= MAX_DEPTH else self.rule.products)
+        depth = round_up(max(1, depth), self.rule.products)
         for stretch in slices(len(k), depth):
             list(self.pool.map(lambda task: task(), self.a.unpacking(k[stretch]) + self.b.unpacking(k[stretch])))
             tasks = slices(len(self.tiles), max(1, TASK_MACS // (len(k[stretch]) * WIDTH**2)))
             for done, _ in enumerate(self.pool.map(partial(self._add_to_tiles, stretch), tasks), start=1):
                 yield (stretch.start + len(k[stretch]) * done / len(tasks)) / len(k)
-        if period and len(k) % period:
+        if self.recipe.promotion_depth and len(k) % self.recipe.promotion_depth:
             self._promote(slice(None))
 
     def matrices(self) -> np.ndarray:
@@ -96,8 +94,10 @@ class Accumulators:
         quick_tiles, other_tiles = tiles[quick], tiles[~quick]
         while start < depth:
             stop = min(depth, start + period - (stretch.start + start) % period) if period else depth
-            self._add_quickly(quick_tiles, start, stop)
-            self._add_generally(other_tiles, start, stop)
+            if len(quick_tiles):
+                self._add_quickly(quick_tiles, start, stop)
+            if len(other_tiles):
+                self._add_generally(other_tiles, start, stop)
             if period and (stretch.start + stop) % period == 0:
                 self._promote(part)
             start = stop
@@ -106,26 +106,28 @@ class Accumulators:
             self.sums[part] = self.sums[part].astype(np.int64).astype(word)
 
     def _quick(self, part: slice, depth: int) -> np.ndarray:
-        """Which of some tiles the vector routines get right."""
+        """Which of some tiles the quickest routine gets right."""
         _, down, across = self.tiles[part].T
         if self.rule.method == Method.SATURATING:  # only if no partial sum can clamp
             largest_product = 1 << (self.recipe.a.bits + self.recipe.b.bits)
             return abs(self.sums[part]).max(axis=(1, 2)) + depth * largest_product < 2**31
         chained = self.rule.method in (Method.FMA_CHAIN, Method.WRAPPING) and self.rule.accumulator != Type.F16
-        return self.a.ordinary.flat[down] & self.b.ordinary.flat[across] & (chained or fused_f32.suits(self.rule))
+        return self.a.ordinary.flat[down] & self.b.ordinary.flat[across] & (chained or suits(self.rule))
 
     def _add_quickly(self, tiles: np.ndarray, start: int, stop: int) -> None:
         a, b = _strips(self.a.values), _strips(self.b.values)
-        if len(tiles) and self.rule.method == Method.FUSED:
+        if self.rule.method == Method.FUSED:
             exponents = _strips(self.a.exponents), _strips(self.b.exponents)
-            fused_f32.fused_tiles(
-                self.rules, tiles, a, b, self.sums, *exponents, start, stop, np.empty(1, fused_f32.SCRATCH)
-            )
-        elif len(tiles):
+            fused_tiles(self.rules, tiles, a, b, self.sums, *exponents, start, stop, np.empty(1, SCRATCH))
+        else:
             fma_tiles(tiles, a, b, self.sums, start, stop)
 
     def _add_generally(self, tiles: np.ndarray, start: int, stop: int) -> None:
-        a, b = _strips(self.a.values)[:, start:stop], _strips(self.b.values)[:, start:stop]
+        a, b = _strips(self.a.values), _strips(self.b.values)
+        if self.rule.method == Method.FUSED:
+            wide_fused_tiles(self.rules, tiles, a, b, self.sums, start, stop, np.empty(2, FACTORS))
+            return
+        a, b = a[:, start:stop], b[:, start:stop]
         with np.errstate(invalid="ignore"):
             for place, down, across in tiles:
                 left, right, c = (x[None].astype(np.float64, "C") for x in (a[down].T, b[across], self.sums[place]))

@@ -1,0 +1,91 @@
+"""The fused sum in vectors of float64, for any operands and any parameters. It has a third of fused_f32's speed.
+
+Every step is exact, and infinities and NaNs come through it as they do through the hardware. An exponent is held as
+its power of two, so a product's is the product of its factors', and a zero's is 0.
+"""
+
+import numpy as np
+
+from warpsim.execute.vectors import WIDTH, Vector, astype, load, magnitude, store, truncate, view, where_less
+from warpsim.isa.scalar import BIAS, power_of_two
+from warpsim.jit import Record, entry, inline, record
+
+MAX_PRODUCTS = 64
+EXPONENT_FIELD = 0x7FF << 52
+TINY = 2.0**-500  # below any operand
+ROUNDER = 1.5 * 2.0**52  # its last place is 1
+
+FACTORS = record(numbers=(np.float64, (MAX_PRODUCTS, WIDTH)), powers=(np.float64, (MAX_PRODUCTS, WIDTH)))
+
+
+@entry
+def wide_fused_tiles(
+    rules: np.ndarray,
+    tiles: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    c: np.ndarray,
+    start: int,
+    stop: int,
+    factors: np.ndarray,
+) -> None:
+    rule, left, right = rules[0], factors[0], factors[1]
+    for tile in range(len(tiles)):
+        place, down, across = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        for first in range(start, stop, rule.products):
+            _widen(a[down][first : first + rule.products], rule.a, left)
+            _widen(b[across][first : first + rule.products], rule.b, right)
+            for row in range(WIDTH):
+                addend = astype(load(c[place, row]), np.float64)
+                store(c[place, row], astype(_rounded(rule, _sum(rule, left, right, row, addend)), np.float32))
+
+
+@inline
+def _larger(one: Vector, other: Vector) -> Vector:
+    return where_less(one, other, other, one)
+
+
+@inline
+def _binade(values: Vector, kind: int) -> Vector:
+    """The power of two at or below each value, held within the type's normal range."""
+    powers, top = view(view(values, np.int64) & EXPONENT_FIELD, np.float64), power_of_two(BIAS[kind] + 1)
+    return _larger(where_less(powers, top, powers, top), power_of_two(1 - BIAS[kind]))
+
+
+@inline
+def _alignment(values: Vector, kind: int) -> Vector:
+    return where_less(magnitude(values), TINY, 0.0, _binade(values, kind))
+
+
+@inline
+def _widen(rows: np.ndarray, kind: int, factors: Record) -> None:
+    for k in range(len(rows)):
+        values = astype(load(rows[k]), np.float64)
+        store(factors.numbers[k], values)
+        store(factors.powers[k], _alignment(values, kind))
+
+
+@inline
+def _sum(rule: Record, a: Record, b: Record, row: int, addend: Vector) -> Vector:
+    largest = _larger(_alignment(addend, rule.addend), power_of_two(rule.min_exponent))
+    for k in range(rule.products):
+        largest = _larger(largest, load(b.powers[k]) * a.powers[k, row])
+    unit = largest * power_of_two(-rule.fraction_bits)
+    scale = _reciprocal(unit)
+    total = truncate(addend * scale)
+    for k in range(rule.products):
+        total = total + truncate(load(b.numbers[k]) * a.numbers[k, row] * scale)
+    return total * unit
+
+
+@inline
+def _reciprocal(powers: Vector) -> Vector:
+    return view((view(powers, np.int64) ^ EXPONENT_FIELD) - (1 << 52), np.float64)
+
+
+@inline
+def _rounded(rule: Record, exact: Vector) -> Vector:
+    unit = _binade(exact, rule.accumulator) * power_of_two(-rule.result_bits)
+    units = exact * _reciprocal(unit)
+    rounded = (units + ROUNDER - ROUNDER if rule.nearest else truncate(units) + 0.0) * unit  # never -0
+    return where_less(magnitude(rounded), power_of_two(BIAS[rule.accumulator] + 1), rounded, rounded * np.inf)
