@@ -45,7 +45,7 @@ def test_the_sums_part_at_the_first_step_that_rounds_differently():
     a[2, 0], a[2, 32:36], b[32:36] = 1, 2**-12, 2**-13
     runs = [warpsim.run({"gpu": gpu, **F32_OUTPUT}, a, b, timing=None) for gpu in ("a100", "h100")]
     comparison = warpsim.compare(*runs)
-    assert comparison.outputs == (64, 8, 2**-23, 1, (2, 0))
+    assert comparison.outputs == (64, 8, 2**-23, 1, (2, 0), "D")
     assert comparison.parting == ((2, 0), "sum", 31, 47, (1, 1 + 2**-23))
     assert json.loads(json.dumps(comparison.to_dict()))["parting"]["k"] == 47
     assert "both give 0.0" in str(warpsim.compare(*runs, element=(0, 0)))

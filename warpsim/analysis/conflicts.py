@@ -1,6 +1,6 @@
 """Bank conflicts: the instructions that have them, and the lanes that collide."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,6 +8,8 @@ import numpy as np
 
 from warpsim.analysis.wording import mnemonic
 from warpsim.engine.coalescer import BANK_BYTES, BANKS, lane_groups, wavefronts
+from warpsim.engine.trace import Trace
+from warpsim.engine.vocabulary import Stall
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.program.instructions import Phase, Program
 from warpsim.program.listing import describe, remark
@@ -16,23 +18,26 @@ from warpsim.program.uniform import NO_ROW
 
 
 class Conflict(NamedTuple):
-    """Instructions of one kind that conflict alike, with the first one's worst warp as the example."""
+    """Instructions of one kind that conflict alike, with the first one's worst warp as the example.
+
+    A PTX kernel's trace keeps no addresses, so its conflicts have average wavefronts and no example.
+    """
 
     pcs: list[int]
     instruction: str
     note: str
     in_epilogue: bool
-    wavefronts: int
-    ideal_wavefronts: int
-    warp: int
-    bank: int
-    lanes: list[int]
+    wavefronts: float
+    ideal_wavefronts: float
+    warp: int | None = None
+    bank: int | None = None
+    lanes: Sequence[int] = ()
     """Those that are served together and need different words of `bank`."""
-    addresses: list[int | None]
+    addresses: Sequence[int | None] = ()
     """Each lane's byte, or None if it takes no part."""
-    groups: list[int]
+    groups: Sequence[int] = ()
     """Each lane's group. The lanes of a group are served together."""
-    width: int
+    width: int = 0
 
 
 class Cure(NamedTuple):
@@ -40,8 +45,8 @@ class Cure(NamedTuple):
 
     changes: dict[str, Any]
     in_epilogue: bool
-    wavefronts: int
-    ideal_wavefronts: int
+    wavefronts: float
+    ideal_wavefronts: float
     """Of the worst instruction that is left in that part of the kernel. The two are equal if there is none."""
 
 
@@ -53,8 +58,21 @@ class Collisions:
 
 
 def find_conflicts(program: Program) -> list[Conflict]:
+    return _grouped(_each_conflict(program))
+
+
+def traced_conflicts(trace: Trace) -> list[Conflict]:
+    steps, found = trace.steps, []
+    for pc in np.flatnonzero(steps["wavefronts"] > steps["ideal_wavefronts"]).tolist():
+        executions = steps["stalls"][pc, Stall.SELECTED]
+        actual, ideal = (float(steps[name][pc] / executions) for name in ("wavefronts", "ideal_wavefronts"))
+        found.append(Conflict([pc], str(trace.texts[pc]), str(trace.notes[pc]), False, actual, ideal))
+    return _grouped(found)
+
+
+def _grouped(conflicts: Iterable[Conflict]) -> list[Conflict]:
     alike: dict[tuple, Conflict] = {}
-    for conflict in _each_conflict(program):
+    for conflict in conflicts:
         key = mnemonic(conflict.instruction), conflict.in_epilogue, conflict.wavefronts, conflict.ideal_wavefronts
         alike.setdefault(key, conflict._replace(pcs=[])).pcs.extend(conflict.pcs)
     return sorted(alike.values(), key=lambda c: (-c.wavefronts / c.ideal_wavefronts, c.pcs[0]))
@@ -72,10 +90,10 @@ def _each_conflict(program: Program) -> Iterator[Conflict]:
             actual, ideal = costs[key]
             warp = int((actual - ideal).argmax())
             if actual[warp] > ideal[warp]:
-                yield conflict_at(program, pc, warp, columns[warp] + i.shared.offset, rows[warp] != NO_ROW)
+                yield _conflict_at(program, pc, warp, columns[warp] + i.shared.offset, rows[warp] != NO_ROW)
 
 
-def conflict_at(program: Program, pc: int, warp: int, addresses: np.ndarray, active: np.ndarray) -> Conflict:
+def _conflict_at(program: Program, pc: int, warp: int, addresses: np.ndarray, active: np.ndarray) -> Conflict:
     i = program.instructions[pc]
     (actual,), (ideal,) = wavefronts(addresses[None], active[None], i.width, i.op == Op.LOAD)
     groups = lane_groups(addresses[None], active[None], i.width, i.op == Op.LOAD)[0].tolist()

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.analysis.numerics import Index, ulp
+from warpsim.analysis.run_data import RunData
 from warpsim.analysis.sum_steps import EPILOGUE, PROMOTION, REDUCTION, SumSteps
-from warpsim.isa.formats import Format
+from warpsim.isa.formats import FORMATS, U64, Format
 
 CHUNK_ELEMENTS = 1 << 20
 
@@ -19,7 +20,9 @@ class OutputDifference(NamedTuple):
     max_ulps: float
     """In the coarser of the two types. Like `max_absolute`, it leaves out what is not finite."""
     worst: Index | None
-    """The index into D of the largest difference."""
+    """The index of the largest difference."""
+    array: str = "D"
+    """The one that has it: D, or an argument of a PTX kernel."""
 
 
 class Parting(NamedTuple):
@@ -36,8 +39,27 @@ class Parting(NamedTuple):
     """The accumulators after that step, or else the outputs."""
 
 
+def output_difference(one: RunData, other: RunData) -> OutputDifference | None:
+    """Over the arrays that both runs wrote, under one name and in one shape."""
+    ours, theirs = arrays_of(one), arrays_of(other)
+    names = [name for name in ours if name in theirs and ours[name].shape == theirs[name].shape]
+    parts = [_difference(ours[name], theirs[name])._replace(array=name) for name in names]
+    if not parts:
+        return None
+    return max(parts, key=lambda part: (part.max_absolute, part.differing))._replace(
+        total=sum(part.total for part in parts),
+        differing=sum(part.differing for part in parts),
+        max_ulps=max(part.max_ulps for part in parts),
+    )
+
+
+def arrays_of(run: RunData) -> dict[str, np.ndarray]:
+    return run.outputs if run.output is None else {"D": run.output}
+
+
 @np.errstate(all="ignore")
-def output_difference(one: np.ndarray, other: np.ndarray, formats: tuple[Format, Format]) -> OutputDifference:
+def _difference(one: np.ndarray, other: np.ndarray) -> OutputDifference:
+    formats = _format_of(one), _format_of(other)
     coarser = min(formats, key=lambda element: element.fraction_bits)
     differing, max_absolute, max_ulps, worst = 0, -1.0, 0.0, None
     left_flat, right_flat = one.reshape(-1), other.reshape(-1)
@@ -53,6 +75,12 @@ def output_difference(one: np.ndarray, other: np.ndarray, formats: tuple[Format,
                 place = np.unravel_index(start + places[distance.argmax()], one.shape)
                 max_absolute, worst = float(distance.max()), tuple(map(int, place))
     return OutputDifference(one.size, differing, max(max_absolute, 0.0), max_ulps, worst)
+
+
+def _format_of(array: np.ndarray) -> Format:
+    """What is of no known format counts as bytes or words."""
+    known = (element for element in FORMATS.values() if element.dtype == array.dtype)
+    return next(known, FORMATS.get(f"u{8 * array.itemsize}", U64))
 
 
 def _differ(left: np.ndarray, right: np.ndarray, formats: tuple[Format, Format]) -> np.ndarray:

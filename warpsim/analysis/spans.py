@@ -77,13 +77,10 @@ class SmEvents:
 
     def pipe(self, name: str) -> dict[int | None, Spans]:
         """By scheduler, or under None for the load/store unit. A pipe takes its instructions in order."""
-        number = PIPE_NAMES.index(name)
-        events = self.events[self.trace.steps["pipe"][self.events["pc"]] == number]
-        if not len(events):
-            return {}
-        costs = self._costs(number)[events["pc"]]
-        if number == Pipe.LSU:
-            return {None: _queued(events["cycle"], costs)}
+        costs = self._costs(PIPE_NAMES.index(name))[self.events["pc"]]
+        events, costs = self.events[costs > 0], costs[costs > 0]
+        if name == "lsu":
+            return {None: _queued(events["cycle"], costs)} if len(events) else {}
         owners = events["slot"] % SCHEDULERS
         return {int(n): _queued(events["cycle"][owners == n], costs[owners == n]) for n in np.unique(owners)}
 
@@ -93,11 +90,16 @@ class SmEvents:
         return throttles[steps["stalls"][:, throttles].argmax(axis=1)]
 
     def _costs(self, pipe: int) -> np.ndarray:
-        """[pc] -> cycles of the pipe for one execution: its busy cycles, shared out by wavefronts or lines."""
-        steps = self.trace.steps
-        executions = np.where(steps["pipe"] == pipe, steps["stalls"][:, Stall.SELECTED], 0)
-        work = np.max([executions, steps["wavefronts"], steps["sectors"] / SECTORS_PER_LINE], axis=0) * (executions > 0)
-        return self.trace.samples[-1]["pipes"][pipe] * work / work.sum() / np.where(executions, executions, 1)
+        """[pc] -> cycles of the pipe for one execution: its busy cycles, shared out.
+
+        The load/store unit's go by wavefronts or lines, which takes in wgmma's reads of shared memory.
+        """
+        steps, executions = self.trace.steps, self.trace.steps["stalls"][:, Stall.SELECTED]
+        work = executions * (steps["pipe"] == pipe)
+        if pipe == Pipe.LSU:
+            work = np.max([work, steps["wavefronts"], steps["sectors"] / SECTORS_PER_LINE], axis=0)
+        share = np.divide(work, executions * work.sum(), out=np.zeros(len(work)), where=work * executions > 0)
+        return self.trace.samples[-1]["pipes"][pipe] * share
 
 
 def _queued(arrivals: np.ndarray, costs: np.ndarray) -> Spans:

@@ -54,8 +54,9 @@ def microseconds(seconds: float) -> str:
     return f"{seconds * 1e6:,.1f} us"
 
 
-def element_name(index: Sequence[int]) -> str:
-    return f"D[{', '.join(map(str, index))}]"
+def element_name(index: Sequence[int], array: str = "D") -> str:
+    """A PTX kernel's arguments may go by number."""
+    return f"{f'args[{array}]' if array.isdigit() else array}[{', '.join(map(str, index))}]"
 
 
 def setting(value: object) -> str:

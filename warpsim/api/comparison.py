@@ -15,7 +15,6 @@ from warpsim.api.loading import holds_result, load_result
 from warpsim.api.result import Result
 from warpsim.api.shown import Shown
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import FORMATS
 from warpsim.scenario.loading import ScenarioLike
 from warpsim.views.comparison import comparison_page
 from warpsim.views.page import Page
@@ -51,7 +50,7 @@ def compare(
     one, other = as_result(one), as_result(other)
     speedup = one.seconds / other.seconds if one.seconds and other.seconds else None
     why = causes(*sorted((Usage(one), Usage(other)), key=lambda usage: -usage.seconds)) if speedup else []
-    outputs = _outputs(one, other)
+    outputs = output_difference(one, other)
     parted = _parting(one, other, outputs, element)
     return Comparison(one, other, changed_keys(one, other), speedup, why, moved_metrics(one, other), outputs, parted)
 
@@ -65,18 +64,11 @@ def as_result(source: Result | ScenarioLike, **options: Any) -> Result:
     return run(source, **options)
 
 
-def _outputs(one: Result, other: Result) -> OutputDifference | None:
-    if one.output is None or other.output is None or one.output.shape != other.output.shape:
-        return None
-    formats = FORMATS[str(one.scenario.types.c)], FORMATS[str(other.scenario.types.c)]
-    return output_difference(one.output, other.output, formats)
-
-
 def _parting(
     one: Result, other: Result, outputs: OutputDifference | None, element: tuple[int, ...] | None
 ) -> Parting | None:
     """A stored run's kernel may be beyond rebuilding, for want of its model file. That spoils nothing else."""
-    index = element or (outputs and outputs.worst)
+    index = element or (outputs.worst if outputs and one.output is not None else None)
     try:
         return parting(Sum.of(one, tuple(index)), Sum.of(other, tuple(index))) if index else None
     except WarpsimError as error:

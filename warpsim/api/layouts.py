@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from warpsim.analysis.conflicts import Collisions, Conflict, Cure, find_conflicts
+from warpsim.analysis.conflicts import Collisions, Conflict, Cure, find_conflicts, traced_conflicts
 from warpsim.analysis.element_path import ElementPath, follow, held_by
 from warpsim.analysis.iterations import Iterations, of_iterator, of_kernel
 from warpsim.analysis.run_data import RunData
@@ -84,6 +84,8 @@ class BankConflicts(Shown, Collisions):
 
     @classmethod
     def of(cls, run: RunData) -> "BankConflicts":
+        if not run.scenario.problem:
+            return cls(traced_conflicts(run.timed), [])
         kernel = kernel_of(run)
         conflicts = find_conflicts(kernel.program)
         return cls(conflicts, list(_cures(kernel, conflicts)))
@@ -116,5 +118,5 @@ def _cures(kernel: GemmKernel, conflicts: list[Conflict]) -> Iterator[Cure]:
             yield best
 
 
-def _worst(conflicts: list[Conflict], in_epilogue: bool) -> tuple[int, int]:
+def _worst(conflicts: list[Conflict], in_epilogue: bool) -> tuple[float, float]:
     return next(((c.wavefronts, c.ideal_wavefronts) for c in conflicts if c.in_epilogue == in_epilogue), (1, 1))

@@ -84,7 +84,10 @@ def element(
 @show.command()
 def conflicts(source: Source, changes: Changes = None, out: Out = None) -> None:
     """Which lanes collide in shared memory's banks, and what removes it."""
-    present(result_of(source, changes, values=None, timing=None).bank_conflicts(), out)
+    result = result_of(source, changes, values=None, timing=None)
+    if result.scenario.ptx:  # its addresses are known only by running it
+        result = result_of(source, changes, values=None, timing="fast")
+    present(result.bank_conflicts(), out)
 
 
 @show.command()

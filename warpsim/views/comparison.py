@@ -58,7 +58,7 @@ def _time_rows(found: Differences) -> Iterator[tuple[str, str]]:
 def _output_rows(found: Differences) -> Iterator[tuple[str, str]]:
     one, other, outputs = found.one, found.other, found.outputs
     if outputs and outputs.worst:
-        sizes = f"by at most {outputs.max_absolute:.3g}, at {element_name(outputs.worst)}"
+        sizes = f"by at most {outputs.max_absolute:.3g}, at {element_name(outputs.worst, outputs.array)}"
         yield (
             "Outputs",
             f"{outputs.differing / outputs.total:.2%} differ, {sizes}, and by at most {outputs.max_ulps:,.0f} ULPs",

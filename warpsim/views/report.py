@@ -18,7 +18,7 @@ Rows = Iterator[tuple[str, str]]
 
 def title(run: RunData) -> str:
     problem = run.scenario.problem
-    return f"{run.gpu.title}: {f'{problem.m} x {problem.n} x {problem.k}' if problem else run.family}"
+    return f"{run.gpu.title}: {f'{problem.m} x {problem.n} x {problem.k}' if problem else run.scenario.entry}"
 
 
 def report(run: RunData, verdict: Verdict | None, suggestions: Sequence[Suggestion]) -> Page:
@@ -91,6 +91,8 @@ def _kernel_rows(run: RunData) -> Rows:
         yield "Problem", f"{sizes}; {matrices}, {types.accumulator} accumulators"
         choices = scenario.kernel.model_dump(exclude_none=True).items()
         yield "Kernel", ", ".join(f"{key} {setting(value)}" for key, value in choices)
+    else:
+        yield "Kernel", f"{scenario.entry}, from {scenario.ptx}"
     block = f"{launch.threads} threads, {launch.registers} registers, {launch.shared_bytes} shared bytes"
     yield (
         "Launch",
