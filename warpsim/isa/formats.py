@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
+from importlib import import_module
 
-import ml_dtypes
 import numpy as np
 
 
@@ -34,7 +35,7 @@ class Type(IntEnum):
 class Format:
     type: Type
     bits: int
-    dtype: np.dtype
+    dtype_name: str
     """How NumPy holds a value. tf32 travels as float32, and values under 8 bits come one to a byte."""
     exponent_bits: int = 0
     fraction_bits: int = 0
@@ -43,9 +44,14 @@ class Format:
     def name(self) -> str:
         return self.type.name.lower()
 
+    @cached_property
+    def dtype(self) -> np.dtype:
+        """ml_dtypes is slow to import, so only a run with such values pays for it."""
+        return np.dtype(getattr(np if hasattr(np, self.dtype_name) else import_module("ml_dtypes"), self.dtype_name))
+
     @property
     def bytes(self) -> int:
-        return self.dtype.itemsize
+        return max(1, self.bits // 8)
 
     @property
     def is_float(self) -> bool:
@@ -62,24 +68,24 @@ class Format:
         return self.name
 
 
-F64 = Format(Type.F64, 64, np.dtype(np.float64), 11, 52)
-F32 = Format(Type.F32, 32, np.dtype(np.float32), 8, 23)
-TF32 = Format(Type.TF32, 32, np.dtype(np.float32), 8, 10)
-F16 = Format(Type.F16, 16, np.dtype(np.float16), 5, 10)
-BF16 = Format(Type.BF16, 16, np.dtype(ml_dtypes.bfloat16), 8, 7)
-E4M3 = Format(Type.E4M3, 8, np.dtype(ml_dtypes.float8_e4m3fn), 4, 3)
-E5M2 = Format(Type.E5M2, 8, np.dtype(ml_dtypes.float8_e5m2), 5, 2)
-S8 = Format(Type.S8, 8, np.dtype(np.int8))
-U8 = Format(Type.U8, 8, np.dtype(np.uint8))
-S16 = Format(Type.S16, 16, np.dtype(np.int16))
-U16 = Format(Type.U16, 16, np.dtype(np.uint16))
-S32 = Format(Type.S32, 32, np.dtype(np.int32))
-U32 = Format(Type.U32, 32, np.dtype(np.uint32))
-S64 = Format(Type.S64, 64, np.dtype(np.int64))
-U64 = Format(Type.U64, 64, np.dtype(np.uint64))
-S4 = Format(Type.S4, 4, np.dtype(np.int8))
-U4 = Format(Type.U4, 4, np.dtype(np.uint8))
-B1 = Format(Type.B1, 1, np.dtype(np.uint8))
+F64 = Format(Type.F64, 64, "float64", 11, 52)
+F32 = Format(Type.F32, 32, "float32", 8, 23)
+TF32 = Format(Type.TF32, 32, "float32", 8, 10)
+F16 = Format(Type.F16, 16, "float16", 5, 10)
+BF16 = Format(Type.BF16, 16, "bfloat16", 8, 7)
+E4M3 = Format(Type.E4M3, 8, "float8_e4m3fn", 4, 3)
+E5M2 = Format(Type.E5M2, 8, "float8_e5m2", 5, 2)
+S8 = Format(Type.S8, 8, "int8")
+U8 = Format(Type.U8, 8, "uint8")
+S16 = Format(Type.S16, 16, "int16")
+U16 = Format(Type.U16, 16, "uint16")
+S32 = Format(Type.S32, 32, "int32")
+U32 = Format(Type.U32, 32, "uint32")
+S64 = Format(Type.S64, 64, "int64")
+U64 = Format(Type.U64, 64, "uint64")
+S4 = Format(Type.S4, 4, "int8")
+U4 = Format(Type.U4, 4, "uint8")
+B1 = Format(Type.B1, 1, "uint8")
 
 FORMATS = {f.name: f for f in (F64, F32, TF32, F16, BF16, E4M3, E5M2, S8, U8, S16, U16, S32, U32, S64, U64, S4, U4, B1)}
 """In the order of `Type`."""

@@ -12,7 +12,7 @@ from warpsim.jit import i64, inline, routine
 BITS = np.array([f.bits for f in FORMATS.values()])
 FRACTION_BITS = np.array([f.fraction_bits for f in FORMATS.values()])
 BIAS = np.array([(1 << f.exponent_bits >> 1) - 1 for f in FORMATS.values()])
-SIGNED = np.array([f.dtype.kind == "i" for f in FORMATS.values()])
+SIGNED = np.array([f.dtype_name.startswith("int") for f in FORMATS.values()])
 
 E4M3_LARGEST, E5M2_LARGEST = 448.0, 57344.0
 TF32_UNUSED_BITS = 13

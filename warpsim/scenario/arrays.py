@@ -6,7 +6,6 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from warpsim.errors import WarpsimError
@@ -30,6 +29,8 @@ def as_array(value: Any, name: str) -> np.ndarray:
 
 def _from_tensor(tensor: Any, torch: Any, name: str) -> np.ndarray:
     """NumPy has no bf16 or fp8 of its own, so those cross as integers. ml_dtypes names them as PyTorch does."""
+    import ml_dtypes
+
     if tensor.device.type != "cpu":
         raise WarpsimError(f"{name} is on {tensor.device}: pass {name}.cpu()")
     tensor = tensor.detach().resolve_neg()
