@@ -17,7 +17,7 @@ from warpsim.engine.state import (
     Tables,
     Traffic,
 )
-from warpsim.engine.stream import global_access, has_tape, shared_access, taped_access
+from warpsim.engine.stream import bank_passes, global_access, has_tape, shared_access, taped_access
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
 from warpsim.jit import Record, i64, inline, routine
@@ -76,6 +76,8 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     sectors = _coalesce(sm, warp, step, instruction.global_, tables)
     lines = sm.line_count - request.first_line
     cycles = lines
+    if has_tape(tables) and instruction.op == Op.LOAD:
+        cycles = max(bank_passes(warp, tables), _tag_cycles(sm, request.first_line))
     if instruction.has_shared:
         written, direct = _count_wavefronts(warp, step, tables), instruction.flags & BYPASS_L1 != 0 and lines > 0
         cycles = written if direct else max(lines, written)
@@ -93,6 +95,19 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
+
+
+@inline
+def _tag_cycles(sm: Record, first_line: int) -> int:
+    """L1 looks up one line a cycle in each of four banks of tags, which a hash picks.
+
+    A load takes that or its passes through the data banks, if those are more. In a built kernel, whose rows start in
+    the same bank, that comes to one cycle a line.
+    """
+    counts = 0  # a byte for each bank
+    for index in range(first_line, sm.line_count):
+        counts += 1 << 8 * (sm.lines[index].number * 0x9E3779B97F4A7C15 * sm.lines[index].number >> 40 & 3)
+    return max(counts & 0xFF, counts >> 8 & 0xFF, counts >> 16 & 0xFF, counts >> 24)
 
 
 @inline

@@ -60,7 +60,13 @@ def shared_access(warp: Record, step: Record, tables: Tables) -> tuple[int, int]
 def taped_access(warp: Record, tables: Tables) -> tuple[int, np.ndarray]:
     """The byte at which a global access starts, and the offset and the bytes of each of its runs, in turn."""
     start, pattern = split_global(_next_word(warp, tables))
-    return start, tables.tape[pattern + 1 : pattern + 1 + 2 * tables.tape[pattern]]
+    return start, tables.tape[pattern + 2 : pattern + 2 + 2 * tables.tape[pattern]]
+
+
+@inline
+def bank_passes(warp: Record, tables: Tables) -> int:
+    """Of the access that `taped_access` has just read."""
+    return tables.tape[split_global(tables.tape[warp.cursor - 1])[1] + 1]
 
 
 @inline

@@ -86,10 +86,10 @@ def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Reco
     floor, fraction_bits = max(rule.min_exponent, LOWEST_EXPONENT), rule.fraction_bits
     subnormal = max(1 - BIAS[rule.accumulator], floor)
     for row in range(WIDTH):
-        exponent = _addend_exponent(load(c[row]), subnormal, floor)
+        exponent = addend_exponent(load(c[row]), subnormal, floor)
         for k in range(len(a)):
             exponent = maximum(exponent, add_saturating(load(b[k]), a[k, row]))
-        store(work.scale[row], _power_of_two(astype(exponent, np.int32) * -1 + fraction_bits))
+        store(work.scale[row], scale_for(exponent, fraction_bits))
 
 
 @inline
@@ -104,17 +104,26 @@ def _add_products(a: np.ndarray, b: np.ndarray, work: Record) -> None:
 
 @inline
 def _round(rule: Record, c: np.ndarray, work: Record) -> None:
-    """The addend joins in float64, since it could overflow the int32."""
-    nearest, bits, bias = rule.nearest, rule.result_bits, BIAS[rule.accumulator]
     for row in range(WIDTH):
-        scale = load(work.scale[row])
-        units = astype(load(work.total[row]), np.float64) + astype(truncate(load(c[row]) * scale), np.float64)
-        unit = view(view(scale, np.int32) * -1 + (2 * F32_BIAS << F32_FIELD), np.float32)  # 1 / scale
-        store(c[row], _to_nearest(units, unit, bits, bias) if nearest else _toward_zero(units, unit, bits))
+        store(c[row], rounded_sum(rule, load(work.total[row]), load(c[row]), load(work.scale[row])))
 
 
 @inline
-def _addend_exponent(addend: Vector, subnormal: int, floor: int) -> Vector:
+def scale_for(exponent: Vector, fraction_bits: int) -> Vector:
+    return _power_of_two(astype(exponent, np.int32) * -1 + fraction_bits)
+
+
+@inline
+def rounded_sum(rule: Record, products: Vector, addend: Vector, scale: Vector) -> Vector:
+    """The addend joins in float64, since it could overflow the int32."""
+    units = astype(products, np.float64) + astype(truncate(addend * scale), np.float64)
+    unit = view(view(scale, np.int32) * -1 + (2 * F32_BIAS << F32_FIELD), np.float32)  # 1 / scale
+    bits, bias = rule.result_bits, BIAS[rule.accumulator]
+    return _to_nearest(units, unit, bits, bias) if rule.nearest else _toward_zero(units, unit, bits)
+
+
+@inline
+def addend_exponent(addend: Vector, subnormal: int, floor: int) -> Vector:
     """A zero takes no part; any other addend counts at least as the accumulator's smallest normal number.
 
     An infinity passes for a zero, and stays infinite at any scale.

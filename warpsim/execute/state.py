@@ -74,6 +74,15 @@ WARP = record(
 FAULT = record(
     kind=np.int64, warp=np.int64, lane=np.int64, pc=np.int64, address=np.int64, shared=np.bool_, other_agent=np.int64
 )
+A, B, C, D = range(4)
+"""The operands of a matrix instruction."""
+_PADDED = (2, MAX_FRAGMENT + WARP_SIZE)
+TILES = record(
+    bits=(np.int32, _PADDED),  # of A and B, each as (k, m or n)
+    values=(np.float32, _PADDED),
+    exponents=(np.int16, _PADDED),
+    sums=(np.int32, (MAX_FRAGMENT // WARP_SIZE, WARP_SIZE)),
+)
 PATTERN = record(lanes=np.int64, kind=np.int64, owner=np.int64, word=np.int64, offsets=(np.int64, WARP_SIZE))
 BLOCK = record(
     number=np.int64,
@@ -108,6 +117,7 @@ BLOCK = record(
     b=(np.float64, MAX_FRAGMENT),
     c=(np.float64, MAX_FRAGMENT),
     workspace=WORKSPACE,
+    tiles=TILES,
 )
 FRAGMENT = record(
     type=np.int64,
@@ -115,12 +125,14 @@ FRAGMENT = record(
     count=np.int64,
     first_slot=np.int64,
     places=(np.int32, MAX_FRAGMENT),  # [value * 32 + lane] -> row-major index, one copy after another
+    tile_places=(np.uint32, MAX_FRAGMENT),  # the same, in TILES
 )
 ATOM = record(
     m=np.int64,
     n=np.int64,
     k=np.int64,
     copies=np.int64,
+    quick=np.bool_,
     rule=SUMMATION,
     fragments=(FRAGMENT, 4),  # of A, B, C and D
 )

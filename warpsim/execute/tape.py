@@ -19,7 +19,7 @@ from warpsim.program.tape import global_word, shared_word
 
 LONGEST_ENTRY = 1 + (1 + MAX_SCALARS) * WARP_SIZE
 PAIRS = 1
-"""The `mode` of a load from shared memory, whose lanes may share a pass."""
+"""The `mode` of a load, whose lanes may share a pass."""
 ANY_BLOCK = -1
 
 
@@ -132,10 +132,12 @@ def _note_global(i: Record, lanes: int, block: Record, warp: Record, tape: np.nd
         thread = block.rank * block.threads + warp.number * WARP_SIZE
         _interleave(addresses, local_memory + thread * i.count, i.count, width)
     start = addresses[trailing_zeros(lanes)]
-    number, found = _remembered(block, addresses, lanes, start, width, block.earlier_instructions)
+    number, found = _remembered(block, addresses, lanes, start, 2 * width + i.mode, block.earlier_instructions)
     entry = block.patterns[number]
     if not found:
+        passes = count_wavefronts(addresses, lanes, width, i.mode == PAIRS)[0]
         warp.patterns = entry.word = _write_runs(tape, warp.patterns, addresses, lanes, width)
+        tape[entry.word + 1] = passes
     return global_word(start, entry.word)
 
 
@@ -165,5 +167,5 @@ def _write_runs(tape: np.ndarray, end: int, offsets: np.ndarray, lanes: int, wid
         else:
             place -= 2
             tape[place], tape[place + 1] = offsets[index], width
-    tape[place - 1] = (end - place) // 2
-    return place - 1
+    tape[place - 2] = (end - place) // 2
+    return place - 2

@@ -3,7 +3,8 @@
 import numpy as np
 
 from warpsim.execute.integers import LOW_WORD
-from warpsim.execute.state import ATOM, write_lanes
+from warpsim.execute.quick_mma import is_quick, multiply_quickly, unpack
+from warpsim.execute.state import ATOM, A, B, C, D, write_lanes
 from warpsim.execute.vectors import astype, load, store
 from warpsim.execute.whole_warp import integer_element
 from warpsim.hardware.model import Gpu
@@ -14,7 +15,6 @@ from warpsim.isa.scalar import BITS, decode, encode
 from warpsim.isa.summation import Method, accumulate
 from warpsim.jit import Record, inline, routine
 
-A, B, C, D = range(4)
 _OPERANDS: tuple[OperandName, ...] = ("a", "b", "c", "d")
 
 
@@ -24,12 +24,17 @@ def atom_table(gpu: Gpu, atoms: list[Atom]) -> np.ndarray:
         row["m"], row["n"], row["k"] = atom.shape
         row["m"] //= max(1, atom.threads // WARP_SIZE)  # a warp's share of a wgmma
         row["copies"], row["rule"] = atom.copies, summation(gpu, atom)
+        row["quick"] = is_quick(atom, summation(gpu, atom))
         for fragment, name in zip(row["fragments"], _OPERANDS, strict=True):
             fragment["type"], fragment["registers"] = atom.format(name).type, atom.registers(name)
             if atom.threads <= WARP_SIZE or name != "b":
                 places = _places(atom, name)
                 fragment["count"], fragment["first_slot"] = len(places), atom.first_slot(name)
                 fragment["places"][: places.size] = places.ravel()
+                depth = atom.shape.k
+                fragment["tile_places"][: places.size] = (
+                    places % depth * row["m"] + places // depth if name == "a" else places
+                ).ravel()
     return table
 
 
@@ -52,9 +57,15 @@ def run_mma(i: Record, lanes: int, atom: Record, block: Record, registers: np.nd
         _dot_products(atom, a, b, c, block.results)
         write_lanes(registers[operands[i.dst]], lanes, block.results)
         return
+    first_c = first_b + fragments[B].registers
+    if atom.quick:
+        unpack(registers, operands[i.src :], fragments[A], block.tiles.bits[A])
+        unpack(registers, operands[first_b:], fragments[B], block.tiles.bits[B])
+        if multiply_quickly(atom, block.tiles, registers, operands[first_c : i.end], operands[i.dst : i.src]):
+            return
     gather(registers, operands[i.src :], fragments[A], block.a)
     gather(registers, operands[first_b:], fragments[B], block.b)
-    gather(registers, operands[first_b + fragments[B].registers :], fragments[C], block.c)
+    gather(registers, operands[first_c:], fragments[C], block.c)
     for copy in range(atom.copies):
         a, b = as_matrix(block.a[copy * m * k :], m, k), as_matrix(block.b[copy * k * n :], k, n)
         accumulate(atom.rule, a, b, as_matrix(block.c[copy * m * n :], m, n), block.workspace)

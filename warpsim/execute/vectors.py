@@ -5,7 +5,7 @@ reassociated, so each lane's result is that of the same scalar operation.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -151,6 +151,23 @@ def _total(context: Any, vector: VectorType) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
     return vector.element(vector), generate
+
+
+def spread(choices: Iterable[int]) -> Any:
+    """Makes the function (row, start) -> the vector whose lanes have row[start + choice]. A choice is below 8."""
+    mask = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), [int(choice) for choice in choices])
+
+    def typed(context: Any, row: Any, start: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            first = builder.gep(context.make_array(row)(context, builder, args[0]).data, [args[1]])
+            eight = builder.load(
+                builder.bitcast(first, ir.VectorType(context.get_value_type(row.dtype), 8).as_pointer()), align=1
+            )
+            return builder.shuffle_vector(eight, eight, mask)
+
+        return VectorType(row.dtype)(row, types.int64), generate
+
+    return intrinsic(typed)
 
 
 load = intrinsic(_load)

@@ -132,9 +132,13 @@ def _float_operation(op: int, relations: int, a: Vector, b: Vector, c: Vector) -
 def float_element(register: np.ndarray, kind: int, slot: int) -> Vector:
     """An f32, or one of a register's two f16 or bf16, as the bits of an f32."""
     bits = astype(load(register), np.int32)
-    if kind == Type.F32:
-        return bits
-    bits = bits >> 16 * slot << 16
+    return bits if kind == Type.F32 else as_f32(bits >> 16 * slot, kind)
+
+
+@inline
+def as_f32(half: Vector, kind: int) -> Vector:
+    """From the bits of an f16 or a bf16, in the low end of each lane."""
+    bits = half << 16
     if kind == Type.BF16:
         return bits
     size = bits >> 16 & HALF_NAN

@@ -9,7 +9,8 @@ It stands in for the uniform registers of a built kernel. It is 64-bit words, an
 | An access to shared memory | Its wavefronts, and the fewest that it could take. Of a copy, this word comes second |
 | One of Hopper's, with scalars | Where on the tape its groups of lanes lie |
 
-An access with no lanes is 0. A lane pattern is a count, and then the offset and the bytes of that many runs.
+An access with no lanes is 0. A lane pattern is a count of runs, its passes through the banks of L1, and then the
+offset and the bytes of each run.
 Lanes with equal scalars form a group. The groups are a count, and then for each its lanes and its MAX_SCALARS scalars.
 """
 

@@ -5,8 +5,10 @@ import numpy as np
 from warpsim.execute.hazards import queue_agent
 from warpsim.execute.hopper.hazards import check_async_read
 from warpsim.execute.hopper.state import Cluster
-from warpsim.execute.tensor_core import A, B, C, D, gather, scatter
-from warpsim.isa.intrinsics import as_matrix, read_unsigned
+from warpsim.execute.quick_mma import multiply_quickly, unpack
+from warpsim.execute.state import A, B, C, D
+from warpsim.execute.tensor_core import gather, scatter
+from warpsim.isa.intrinsics import as_matrix, read_unsigned, trailing_zeros
 from warpsim.isa.scalar import BITS, decode
 from warpsim.isa.summation import accumulate
 from warpsim.jit import Record, i64, inline, routine
@@ -31,26 +33,35 @@ def run_wgmma(
     operands: np.ndarray,
     cluster: Cluster,
 ) -> None:
-    a, b, c = as_matrix(block.a, atom.m, atom.k), as_matrix(block.b, atom.k, atom.n), as_matrix(block.c, atom.m, atom.n)
-    fragments, first_c = atom.fragments, i.end - (i.src - i.dst)
+    fragments, first_c, (a, b) = atom.fragments, i.end - (i.src - i.dst), (block.tiles.bits[A], block.tiles.bits[B])
     if first_c > i.src:
-        gather(registers, operands[i.src :], fragments[A], block.a)
+        unpack(registers, operands[i.src :], fragments[A], a)
     else:
-        first_row = warp.number % WARPGROUP * atom.m
-        _read(
-            cluster, block, warp, given[DESCRIPTOR_A], i.flags & TRANSPOSE != 0, fragments[A].type, first_row, a, False
-        )
-    _read(cluster, block, warp, given[DESCRIPTOR_B], i.flags & TRANSPOSE_B != 0, fragments[B].type, 0, b, True)
-    if i.flags & NEGATE:
-        for index in range(atom.m * atom.k):
-            block.a[index] = -block.a[index]
-    if given[SCALE_D]:
-        gather(registers, operands[first_c:], fragments[C], block.c)
-    else:
-        for index in range(atom.m * atom.n):
-            block.c[index] = 0
-    accumulate(atom.rule, a, b, c, block.workspace)
-    scatter(registers, operands[i.dst :], fragments[D], block.c)
+        first_row, tile = warp.number % WARPGROUP * atom.m, as_matrix(a, atom.k, atom.m)
+        _read(cluster, block, warp, given[DESCRIPTOR_A], i.flags & TRANSPOSE != 0, fragments[A].type, first_row, tile)
+    tile = as_matrix(b, atom.k, atom.n)
+    _read(cluster, block, warp, given[DESCRIPTOR_B], i.flags & TRANSPOSE_B != 0, fragments[B].type, i64(0), tile)
+    for index in range(atom.m * atom.k if i.flags & NEGATE else 0):
+        a[index] ^= 1 << BITS[fragments[A].type] - 1
+    c, d = operands[first_c : i.end if given[SCALE_D] else first_c], operands[i.dst : i.src]
+    if not (atom.quick and multiply_quickly(atom, block.tiles, registers, c, d)):
+        _multiply(atom, block, registers, c, d)
+
+
+@inline
+def _multiply(atom: Record, block: Record, registers: np.ndarray, c: np.ndarray, d: np.ndarray) -> None:
+    """For any operands."""
+    m, n, k, fragments = atom.m, atom.n, atom.k, atom.fragments
+    for index in range(m * k):
+        block.a[index] = decode(i64(block.tiles.bits[A, index % k * m + index // k]), fragments[A].type)
+    for index in range(k * n):
+        block.b[index] = decode(i64(block.tiles.bits[B, index]), fragments[B].type)
+    for index in range(m * n):
+        block.c[index] = 0
+    if len(c):
+        gather(registers, c, fragments[C], block.c)
+    accumulate(atom.rule, as_matrix(block.a, m, k), as_matrix(block.b, k, n), as_matrix(block.c, m, n), block.workspace)
+    scatter(registers, d, fragments[D], block.c)
 
 
 @routine
@@ -62,12 +73,10 @@ def _read(
     mn_major: bool,
     kind: int,
     first: int,
-    matrix: np.ndarray,
-    k_first: bool,
+    tile: np.ndarray,
 ) -> None:
-    """Fills `matrix`, which is (k, x) or (x, k), from x = `first` on. x runs along m or n."""
-    size, shared = BITS[kind] // 8, cluster.shared.bytes[block.rank]
-    extent, depth = (matrix.shape[1], matrix.shape[0]) if k_first else (matrix.shape[0], matrix.shape[1])
+    """Fills `tile`, which is (k, x), with the elements' bits from x = `first` on. x runs along m or n."""
+    size, shared, (depth, extent) = BITS[kind] // 8, cluster.shared.bytes[block.rank], tile.shape
     run = GRANULE // size
     for x in range(0, extent, run if mn_major else 1):
         for k in range(0, depth, 1 if mn_major else run):
@@ -75,9 +84,8 @@ def _read(
             if not check_async_read(cluster, block, warp, Queue.WGMMA.value, address):
                 return
             for step in range(run):
-                word = read_unsigned(shared, address + step * size // 4 * 4, np.uint32)
-                along, down = (x + step, k) if mn_major else (x, k + step)
-                matrix[(down, along) if k_first else (along, down)] = decode(word >> step * size % 4 * 8, kind)
+                bits = read_unsigned(shared, address + (step * size & ~3), np.uint32) >> (step * size & 3) * 8
+                tile[(k, x + step) if mn_major else (k + step, x)] = bits
 
 
 @inline
@@ -88,7 +96,12 @@ def _granule(descriptor: int, mn_major: bool, x: int, k: int, size: int) -> int:
     along, down = (x * size, k) if mn_major else (k * size, x)
     if mn_major and not swizzle:
         leading, stride = stride, leading
-    offset = along // width * leading + along % width + down // CORE_ROWS * stride + down % CORE_ROWS * width
+    offset = (
+        (along >> trailing_zeros(width)) * leading
+        + (along & width - 1)
+        + down // CORE_ROWS * stride
+        + down % CORE_ROWS * width
+    )
     base = (descriptor >> 49 & 7) << 7
     return swizzled(start + offset - base, swizzle) + base
 
