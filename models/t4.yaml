@@ -48,6 +48,7 @@ tensor:
       macs_per_cycle: {value: 8192, source: "scaled from s8: the same bits a cycle"}
 
 lsu:
+  wavefront_cycles: {value: 2, source: "assumed: half of Volta's 128 bytes a cycle, as the RTX 2080 Ti's published GEMMs bear out"}
   l1_latency_cycles: {value: 32, source: Jia et al. 2019}
 
 l2:

@@ -1,5 +1,7 @@
 """The bundled GPU models, and users' own."""
 
+from pathlib import Path
+
 import pytest
 
 import warpsim
@@ -130,3 +132,9 @@ def test_another_board_does_not_pass_for_ours(name):
 def test_instructions_take_what_they_took_on_an_h100(instruction, interval, latency):
     pipe = tensor_pipe(load_gpu("h100"), warpsim.atom(instruction))
     assert (pipe.interval_cycles, pipe.latency_cycles) == (interval, pytest.approx(latency, rel=0.08))
+
+
+def test_the_manual_names_every_key():
+    manual = (Path(__file__).parents[2] / "docs" / "gpu-models.md").read_text(encoding="utf-8")
+    keys = {key.rpartition(".")[2] for key, _ in leaves(load_gpu("h100").model_dump(exclude={"sources"}))}
+    assert {key for key in keys if f"{key}`" not in manual} == set()

@@ -57,9 +57,10 @@ def _count_wavefronts(warp: Record, step: Record, tables: Tables) -> int:
 def take_turn(chip: Record, sm: Record, scheduler: Record, warp: Record, cycles: int, now: int) -> int:
     """Returns when the instruction starts. Its scheduler can send another once there is room in its queue."""
     start = max(now, sm.lsu_free_at)
-    sm.lsu_free_at = start + max(cycles, 1)
+    cycles = max(cycles, 1) * chip.wavefront_cycles
+    sm.lsu_free_at = start + cycles
     warp.dequeued_at = max(now, start - chip.buffer_cycles)
-    sm.lsu_cycles += max(cycles, 1) * warp.weight
+    sm.lsu_cycles += cycles * warp.weight
     sm.shared_cycles += cycles
     scheduler.queue[scheduler.queued & (MAX_QUEUE - 1)] = warp.dequeued_at
     scheduler.queued += 1
@@ -90,7 +91,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if _only_writes(instruction):
         request.sent = _write_out(chip, sm, sectors, request.sent, now)
     elif not instruction.flags & BYPASS_L1:
-        _fill_l1(sm, warp, _look_up_l1(chip, sm, request))
+        _fill_l1(chip, sm, warp, _look_up_l1(chip, sm, request))
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
@@ -132,10 +133,10 @@ def congestion_slot(cycle: int) -> int:
 
 
 @inline
-def _fill_l1(sm: Record, warp: Record, sectors: int) -> None:
+def _fill_l1(chip: Record, sm: Record, warp: Record, sectors: int) -> None:
     """Sectors that arrive take their turn on L1's data path."""
-    sm.lsu_cycles += sectors / SECTORS_PER_LINE * warp.weight
-    sm.lsu_free_at += (sm.filled_sectors + sectors) // SECTORS_PER_LINE
+    sm.lsu_cycles += sectors / SECTORS_PER_LINE * chip.wavefront_cycles * warp.weight
+    sm.lsu_free_at += (sm.filled_sectors + sectors) // SECTORS_PER_LINE * chip.wavefront_cycles
     sm.filled_sectors = (sm.filled_sectors + sectors) % SECTORS_PER_LINE
 
 

@@ -122,6 +122,7 @@ class Machine:
             address_cycles=gpu.lsu.address_cycles,
             cold_start_cycles=self._cold_start_cycles(),
             buffer_cycles=gpu.lsu.buffer_cycles,
+            wavefront_cycles=gpu.lsu.wavefront_cycles,
             fence_cycles=self.fence_cycles,
             l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,

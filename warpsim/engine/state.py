@@ -215,6 +215,7 @@ CHIP = record(
     l1_latency=np.int64,
     address_cycles=np.int64,
     buffer_cycles=np.int64,
+    wavefront_cycles=np.int64,
     fence_cycles=np.int64,
     cold_start_cycles=np.int64,
     l1_lines=np.int64,

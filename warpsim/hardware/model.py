@@ -124,12 +124,14 @@ class Tensor(Section):
 
 
 class Lsu(Section):
-    """The load/store unit, with shared memory and L1 behind it. It moves one 128-byte wavefront a cycle."""
+    """The load/store unit, with shared memory and L1 behind it."""
 
     queue_instructions: int = Field(gt=0, le=MAX_QUEUE)
     """What each scheduler can have waiting for it."""
     interval_cycles: Cycles
     """Between two instructions of one scheduler."""
+    wavefront_cycles: Cycles = 1
+    """For one pass through the banks, or one line of L1: 128 bytes."""
     buffer_cycles: int = Field(ge=0, le=1000)
     """The work that it takes from those queues ahead of time."""
     shared_latency_cycles: Cycles
