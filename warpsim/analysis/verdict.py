@@ -8,6 +8,7 @@ import numpy as np
 
 from warpsim.analysis.resources import L2, MEMORIES, SHARED, Usage, titled
 from warpsim.analysis.run_data import RunData
+from warpsim.analysis.source_lines import source_lines
 from warpsim.analysis.wording import amount, capitalised, counted, microseconds, mnemonic, stall_phrase
 from warpsim.layout.gemm import ceil_div
 
@@ -155,4 +156,9 @@ def _excess(usage: Usage, counter: str, message: str) -> Iterator[str]:
     excess, ideal = steps[counter] - steps[f"ideal_{counter}"], steps[f"ideal_{counter}"].sum()
     if ideal and excess.sum() >= NOTABLE_LOSS * ideal:
         names, groups = np.unique([mnemonic(text) for text in usage.trace.texts], return_inverse=True)
-        yield f"{message.format(excess.sum() / ideal)}, mostly in {names[np.bincount(groups, excess).argmax()]}."
+        lines = [
+            (getattr(line, counter) - getattr(line, f"ideal_{counter}"), line.line)
+            for line in source_lines(usage.trace)
+        ]
+        culprit = f"{names[np.bincount(groups, excess).argmax()]}" + (f" at {max(lines)[1]}" if lines else "")
+        yield f"{message.format(excess.sum() / ideal)}, mostly in {culprit}."

@@ -93,7 +93,8 @@ def _run(
     function = find_entry(module, scenario.entry)
     (shared_bytes,) = sizes_in(scenario, "shared_bytes", [scenario.shared_bytes or 0], least=0)
     geometry = Geometry(_sides(scenario, "grid"), _sides(scenario, "block"), _sides(scenario, "cluster"), shared_bytes)
-    kernel = read_kernel(module, function, gpu, geometry, args)
+    folder = (scenario.folder / scenario.ptx).parent if scenario.ptx and scenario.ptx != TEXT else None
+    kernel = read_kernel(module, function, gpu, geometry, args, folder)
     job = Job(kernel, text, scenario.registers, scenario.max_instructions or MAX_INSTRUCTIONS)
     memory = job.execute() if values else None
     trace = job.time(engine_settings(scenario, timing)) if timing else None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warpsim.analysis.run_data import RunData
+from warpsim.analysis.source_lines import SourceLine, source_lines
 from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict, diagnose
 from warpsim.api import storage
@@ -29,6 +30,7 @@ from warpsim.views.terminal import as_text
 if TYPE_CHECKING:
     from collections.abc import Callable
 
+    import pandas as pd
     from matplotlib.figure import Figure
 
 
@@ -55,6 +57,13 @@ class Result(RunData, Shown):
         if self.trace:
             return as_text(listing_page(self.trace)).plain
         return str(self._build_program()) if self._build_program else ""
+
+    @cached_property
+    def source_lines(self) -> "pd.DataFrame":
+        """A PTX kernel's instructions, time, main stall, wavefronts and sectors, by line of its source."""
+        import pandas as pd
+
+        return pd.DataFrame(source_lines(self.timed), columns=SourceLine._fields).set_index("line")
 
     def plot(self, kind: str = "timeline", *, sm: int | None = None, window: tuple[int, int] | None = None) -> "Figure":
         """`timeline`, `blocks`, `occupancy`, `stalls` or `roofline`; or one SM's `warps`, `instructions` or `pipes`.

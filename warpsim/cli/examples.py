@@ -44,8 +44,10 @@ def _summary(example: Path) -> str:
 
 
 def _copy(examples: list[Path], folder: Path) -> None:
-    for example in examples:
-        target = folder.expanduser() / example.name
+    """An example with PTX takes the kernels with it."""
+    root, has_ptx = bundled("scenarios"), any("\nptx:" in path.read_text(encoding="utf-8") for path in examples)
+    for example in [*examples, *(sorted((root / "kernels").iterdir()) if has_ptx else ())]:
+        target = folder.expanduser() / example.relative_to(root)
         if os.path.lexists(target):
             logging.getLogger("warpsim").warning("Kept %s, which is there already.", target)
             continue

@@ -67,6 +67,8 @@ class Origin(NamedTuple):
     text: str
     source: str = ""
     """The file and line that it was compiled from, if the PTX says."""
+    code: str = ""
+    """The text of that line, if its file lies beside the PTX."""
 
     @property
     def place(self) -> str:

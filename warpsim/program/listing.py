@@ -66,7 +66,8 @@ def remark(i: Instruction) -> str:
     """What it is for, or the line that it came from."""
     if not i.origin:
         return i.note
-    return f"line {i.origin.line}: {i.origin.text}" + (f" ({i.origin.source})" if i.origin.source else "")
+    source = ": ".join(filter(None, (i.origin.source, i.origin.code)))
+    return f"line {i.origin.line}: {i.origin.text}" + (f" | {source}" if source else "")
 
 
 def mnemonic(i: Instruction) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,15 @@ def find_entry(module: Module, name: str | None) -> Function:
     raise LaunchError(f"the PTX has no kernel {name}; {suggestion(name, entries)}")
 
 
-def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry, args: Mapping[str, Any]) -> Kernel:
+def read_kernel(
+    module: Module,
+    function: Function,
+    gpu: Gpu,
+    geometry: Geometry,
+    args: Mapping[str, Any],
+    folder: Path | None = None,
+) -> Kernel:
+    """`folder` is the PTX file's."""
     _check_target(module.target, gpu)
     geometry = _checked(geometry, function, gpu)
     e = Emitter(gpu, geometry, Builder(geometry.threads))
@@ -116,7 +125,7 @@ def read_kernel(module: Module, function: Function, gpu: Gpu, geometry: Geometry
         raise PtxError(f"the parameters of {function.name}: {error}") from None
     e.parameters, e.parameter_address = arguments.parameters, arguments.address
     e.has_generic_shared = any("cvta.shared" in line for line in module.lines)
-    reader, names = Reader(module, e), Names(e.layout, e.names)
+    reader, names = Reader(module, e, folder), Names(e.layout, e.names)
     for variable, offset in zip(function.parameters, arguments.offsets, strict=True):
         names.symbols[variable.name] = Place("param", arguments.address + offset)
     reader.read_function(function, names)

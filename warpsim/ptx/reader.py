@@ -5,7 +5,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from warpsim.errors import WarpsimError
 from warpsim.program.instructions import Label, Origin
@@ -14,6 +14,7 @@ from warpsim.ptx import lowering  # noqa: F401 - fills READERS
 from warpsim.ptx.lowering.emitter import MAX_INSTRUCTIONS, READERS, Emitter
 from warpsim.ptx.lowering.symbols import BranchTargets, CallParameter, Names
 from warpsim.ptx.lowering.words import PREDICATE, RefusalError, Words
+from warpsim.ptx.sources import source_text
 from warpsim.ptx.syntax import (
     Function,
     Location,
@@ -35,13 +36,15 @@ LONGEST_NAME = 4
 
 
 class Reader:
-    def __init__(self, module: Module, emitter: Emitter) -> None:
-        self.module, self.e = module, emitter
+    def __init__(self, module: Module, emitter: Emitter, folder: Path | None) -> None:
+        """`folder` is where the source files may be."""
+        self.module, self.e, self.folder = module, emitter, folder
         self.module_names = emitter.names
         self.returns: list[Label] = []
         self.depth = self.statements = 0
-        self.source, self.own_file = "", 0
-        self.sources: dict[tuple[int, ...], str] = {}
+        self.source, self.own_file = ("", ""), 0
+        self.files: dict[str, list[str]] = {}
+        self.sources: dict[tuple[int, ...], tuple[str, str]] = {}
         for variable in module.variables:
             self.module_names.declare(variable)
 
@@ -96,13 +99,16 @@ class Reader:
         if file != self.own_file and location.caller:
             self.source = self.sources.get(location.caller, self.source)
         elif line:
-            self.source = f"{PureWindowsPath(self.module.files.get(file, 'source')).name}:{line}"
+            name = PureWindowsPath(self.module.files.get(file, "source")).name
+            if name not in self.files:
+                self.files[name] = source_text(self.folder / name) if self.folder else []
+            self.source = f"{name}:{line}", " ".join("".join(self.files[name][line - 1 : line]).split())[:MAX_QUOTED]
         self.sources[location.place] = self.source
 
     @contextmanager
     def _at(self, line: int) -> Iterator[None]:
         text = " ".join(self.module.lines[line - 1][: 4 * MAX_QUOTED].partition("//")[0].split())
-        origin = self.e.origin = Origin(line, text[:MAX_QUOTED] + "..." * (len(text) > MAX_QUOTED), self.source)
+        origin = self.e.origin = Origin(line, text[:MAX_QUOTED] + "..." * (len(text) > MAX_QUOTED), *self.source)
         try:
             yield
         except PtxError:

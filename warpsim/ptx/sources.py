@@ -13,6 +13,7 @@ from warpsim.ptx.syntax import MAX_CHARACTERS
 NVCC_SECONDS = 600
 QUOTED_LINES = 12
 HOPPER = 90
+SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".py")
 
 
 def architecture(gpu: Gpu) -> str:
@@ -45,6 +46,15 @@ def read_ptx(path: Path, gpu: Gpu) -> str:
     if b"\0" in contents.rstrip(b"\0"):
         raise WarpsimError(f"{path} is not UTF-8 text: warpsim reads PTX and CUDA C++, and no cubin or UTF-16")
     return as_text(_compiled(path, gpu) if path.suffix.lower() == ".cu" else contents)
+
+
+def source_text(path: Path) -> list[str]:
+    """The lines of a file that the PTX was compiled from, or none."""
+    try:
+        readable = path.suffix in SOURCE_SUFFIXES and path.is_file() and path.stat().st_size <= MAX_CHARACTERS
+        return as_text(path.read_bytes()).split("\n") if readable else []
+    except (OSError, ValueError):
+        return []
 
 
 def _compiled(path: Path, gpu: Gpu) -> bytes:

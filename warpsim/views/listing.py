@@ -5,6 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
+from warpsim.analysis.source_lines import SourceLine, source_lines
 from warpsim.analysis.wording import amount, mnemonic
 from warpsim.engine.trace import PHASE_NAMES, STALL_NAMES, Trace
 from warpsim.views.page import Page, Paragraph, Table
@@ -26,7 +27,24 @@ def listing_page(trace: Trace) -> Page:
         if phases.any():
             rows.append([""] * (len(HEADER) - 1) + [f"{PHASE_NAMES[phase].replace('_', ' ')}:"])
         rows += _rows(trace, list(members))
-    return [Paragraph(KEY, "quiet"), Table(HEADER, ALIGN, rows, title=f"All {len(phases):,} instructions")]
+    by_line = [source_table(lines)] if (lines := source_lines(trace)) else []
+    return [*by_line, Paragraph(KEY, "quiet"), Table(HEADER, ALIGN, rows, title=f"All {len(phases):,} instructions")]
+
+
+def source_table(lines: list[SourceLine]) -> Table:
+    """Its wavefronts and sectors are totals, against the fewest that the same accesses could take."""
+    rows = [
+        [
+            line.line,
+            amount(line.instructions),
+            f"{line.time:.1%}",
+            line.main_stall,
+            *(f"{amount(count)} ({count / ideal:.1f}x)" if count else "" for count, ideal in (line[5:7], line[7:9])),
+            line.text,
+        ]
+        for line in lines
+    ]
+    return Table(("Line", *HEADER[1:-1], "Source"), "<" + ALIGN[1:], rows)
 
 
 def hottest_table(trace: Trace) -> Table:

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from warpsim.analysis.run_data import RunData
+from warpsim.analysis.source_lines import source_lines
 from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
 from warpsim.analysis.wording import STALL_MEANINGS, microseconds, setting
 from warpsim.engine.trace import Trace
 from warpsim.engine.vocabulary import NOT_MODELLED
 from warpsim.views.gallery import picture
-from warpsim.views.listing import hottest_table, listing_page
+from warpsim.views.listing import hottest_table, listing_page, source_table
 from warpsim.views.page import Facts, Heading, Page, Paragraph, Table, listed
 
 LEAST_STALL_SHARE = 0.005
+SLOWEST_LINES = 5
 Rows = Iterator[tuple[str, str]]
 
 
@@ -30,6 +32,7 @@ def report(run: RunData, verdict: Verdict | None, suggestions: Sequence[Suggesti
         Facts([*_time_rows(run, verdict), *listed("Evidence", verdict.evidence), *_advice_rows(run, suggestions)]),
         facts,
         *_stalls(run.timed),
+        *_slowest_lines(run.timed),
         picture(run, "timeline"),
     ]
 
@@ -60,6 +63,11 @@ def _stalls(trace: Trace) -> Page:
         Table(("Warp state", "Cycles per issue", "Share", "Meaning"), "<>><", rows),
         Paragraph(f"Not modelled: {', '.join(NOT_MODELLED)}.", "quiet"),
     ]
+
+
+def _slowest_lines(trace: Trace) -> Page:
+    lines = sorted(source_lines(trace), key=lambda line: -line.time)[:SLOWEST_LINES]
+    return [source_table(lines)] if lines else []
 
 
 def _metrics(run: RunData) -> Table:
