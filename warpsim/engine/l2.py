@@ -32,10 +32,15 @@ ENTRY = record(line=np.int64, copies=(COPY, MAX_PARTITIONS))
 
 
 @inline
+def place_of(entries: np.ndarray, line: int) -> Record:
+    size = len(entries)
+    return entries[(line + (line >> trailing_zeros(size)) * 0x9E3779B1) & (size - 1)]
+
+
+@inline
 def find(entries: np.ndarray, line: int) -> Record:
     """The line's entry. The table is several times the size of L2, so taking over another line's is rare."""
-    size = len(entries)
-    entry = entries[(line + (line >> trailing_zeros(size)) * 0x9E3779B1) & (size - 1)]
+    entry = place_of(entries, line)
     if entry.line != line:
         entry.line = line
         for number in range(MAX_PARTITIONS):

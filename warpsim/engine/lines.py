@@ -7,10 +7,10 @@ share of each capacity and bandwidth.
 import numpy as np
 
 from warpsim.engine.dram import WHOLE_LINE, fetch, write_back
-from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, use
+from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.queues import PENDING_READS, queue, scatter
 from warpsim.engine.state import SECTOR_COUNTS, Traffic
-from warpsim.isa.intrinsics import trailing_zeros
+from warpsim.isa.intrinsics import prefetch, trailing_zeros
 from warpsim.jit import Record, f64, i64, inline
 
 LINES_PER_PAGE = 32  # that have one home
@@ -32,7 +32,7 @@ def access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sen
             latest = max(latest, _write(memory, find(entries, line), gpc.partition, sectors, request))
             moved += SECTOR_COUNTS[sectors]
             continue
-        pending = gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
+        pending = _pending(gpc, line)
         if not _merges(memory, pending, line, sectors, request, now):
             backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
             pending.line, pending.sectors, pending.readers = line, sectors, 0
@@ -41,6 +41,20 @@ def access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sen
         pending.readers += 1
         latest = max(latest, pending.ready)
     return max(latest, _move(memory, gpc, moved, request)) + memory.l2_spread * count / (count + 1)
+
+
+@inline
+def anticipate(memory: Record, entries: np.ndarray, sm: Record, request: Record) -> None:
+    """Changes nothing. Most of the time of `access` would go to the CPU's own cache misses."""
+    gpc = memory.gpcs[memory.gpc_of[sm.first_sm]]
+    for index in range(request.first_line, request.last_line):
+        prefetch(_pending(gpc, sm.lines[index].number))
+        prefetch(place_of(entries, sm.lines[index].number))
+
+
+@inline
+def _pending(gpc: Record, line: int) -> Record:
+    return gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
 
 
 @inline

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpsim.engine.dram import WHOLE_LINE
 from warpsim.engine.hopper.mbarriers import deliver
-from warpsim.engine.lines import access, is_multicast
+from warpsim.engine.lines import access, anticipate, is_multicast
 from warpsim.engine.lsu import congestion_slot
 from warpsim.engine.queues import queue
 from warpsim.engine.scheduler import wake
@@ -33,32 +33,40 @@ END = -1
 def serve(memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Tables, start: int) -> None:
     """Answers the requests of the quantum that began at `start`: by cycle, then by SM, then in order of issue."""
     memory = memories[0]
-    _sort(memory, sms, start)
-    for cycle in range(MAX_QUANTUM):
-        link = memory.first_request[cycle]
-        while link != END:
-            sm = sms[link // MAX_REQUESTS]
-            request = sm.requests[link % MAX_REQUESTS]
-            shifts = tables.shifts[sm.number, link % MAX_REQUESTS]
-            done = _finish_time(memory, entries, sm, request, shifts)
-            if request.targets:
-                deliver(sms, sm, request, _filled(memory, request, done), _port_cycles(memory, sm, request), tables)
-            else:
-                _answer(sm, request, tables, done)
-            link = request.next
+    link = _sort(memory, sms, start)
+    while link != END:
+        sm = sms[link // MAX_REQUESTS]
+        request, shifts = sm.requests[link % MAX_REQUESTS], tables.shifts[sm.number, link % MAX_REQUESTS]
+        link = request.next
+        if link != END and memory.scale == 1:
+            following = sms[link // MAX_REQUESTS]
+            anticipate(memory, entries, following, following.requests[link % MAX_REQUESTS])
+        done = _finish_time(memory, entries, sm, request, shifts)
+        if request.targets:
+            deliver(sms, sm, request, _filled(memory, request, done), _port_cycles(memory, sm, request), tables)
+        else:
+            _answer(sm, request, tables, done)
 
 
 @inline
-def _sort(memory: Record, sms: np.ndarray, start: int) -> None:
+def _sort(memory: Record, sms: np.ndarray, start: int) -> int:
+    """Links the requests up in order, and returns the first."""
     for cycle in range(MAX_QUANTUM):
         memory.first_request[cycle] = END
     for number in range(len(sms) - 1, -1, -1):
         sm = sms[number]
         for index in range(sm.request_count - 1, -1, -1):
             request = sm.requests[index]
-            request.next = memory.first_request[request.cycle - start]
-            memory.first_request[request.cycle - start] = number * MAX_REQUESTS + index
+            cycle, link = request.cycle - start, number * MAX_REQUESTS + index
+            request.next, memory.first_request[cycle] = memory.first_request[cycle], link
+            memory.last_request[cycle] = link if request.next == END else memory.last_request[cycle]
         sm.request_count = sm.line_count = 0
+    first = END
+    for cycle in range(MAX_QUANTUM - 1, -1, -1):
+        if memory.first_request[cycle] != END:
+            last = memory.last_request[cycle]
+            sms[last // MAX_REQUESTS].requests[last % MAX_REQUESTS].next, first = first, memory.first_request[cycle]
+    return first
 
 
 @inline

@@ -41,6 +41,7 @@ MEMORY = record(
     dram_read_sectors=np.float64,
     dram_write_sectors=np.float64,
     first_request=(np.int64, MAX_QUANTUM),  # issued in each cycle of the quantum
+    last_request=(np.int64, MAX_QUANTUM),
     gpc_of=(np.uint8, MAX_SMS),
     gpcs=(GPC, MAX_GPCS),
     partitions=(PARTITION, MAX_PARTITIONS),

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
@@ -49,6 +50,17 @@ def _write_unsigned(context: Any, space: Any, address: Any, value: Any) -> Any:
     return types.none(space, types.int64, value), generate
 
 
+def _prefetch(context: Any, record: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(args[0], ir.IntType(8).as_pointer())
+        hints = [ir.IntType(32)(hint) for hint in (1, 3, 1)]  # for writing, into all levels, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
+        builder.call(builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *hints])
+        return context.get_dummy_value()
+
+    return types.none(record), generate
+
+
 def _as_matrix(context: Any, storage: Any, rows: Any, columns: Any) -> Any:
     kind = types.Array(storage.dtype, 2, "C")
 
@@ -76,5 +88,7 @@ trailing_zeros = intrinsic(_trailing_zeros)
 read_unsigned = intrinsic(_read_unsigned)
 """(bytes, address, type) -> the value there. It checks no bounds."""
 write_unsigned = intrinsic(_write_unsigned)
+prefetch = intrinsic(_prefetch)
+"""Starts to bring a record into the CPU's cache."""
 as_matrix = intrinsic(_as_matrix)
 """(flat array, rows, columns) -> its start, as a row-major matrix."""
