@@ -12,6 +12,9 @@ SOURCE = "microbenchmark"
 CLOCK = "latency.clock.mhz"
 """Of a lightly loaded SM, as it is while latencies are measured."""
 PARTITIONS = "topology.partitions.sms"
+BRANCH = "branch.loop_of_32.cycles", "pipe.fma.interval_cycles"
+HIT = "latency.l2.deciles.cycles", "latency.sampled_l1.cycles", "latency.l1.cycles"
+WAKE = "mbarrier.local.one_way_cycles", "shared.latency_cycles"
 LOOP_LENGTH, LOOP_COUNTING = 32, 2  # instructions of branch.loop_of_32, besides the branch
 
 Series = Sequence[float]
@@ -40,7 +43,8 @@ class Rule:
 def derive(measurements: Measurements, base: Gpu) -> dict[str, Derived]:
     """The numbers that the measurements settle, by dotted key. Of several rules for one key, the first that can."""
     derived: dict[str, Derived] = {}
-    for rule in (*_chip(), *_pipes(), *_mma(base), *_wgmma(base), *_lsu(), *_l2(), *_dram(), *_dispatch()):
+    rules = [*_chip(), *_pipes(), *_mma(base), *_wgmma(base), *_lsu(), *_l2(), *_dram(), *_dispatch()]
+    for rule in [*rules, *_hopper()] if base.hopper else rules:
         if rule.key not in derived and all(name in measurements for name in rule.needs):
             derived[rule.key] = rule.apply(measurements)
     return derived
@@ -55,8 +59,8 @@ def _chip() -> Iterator[Rule]:
     for way in ("read", "write"):
         yield Rule(f"gpc.{way}_bytes_per_cycle", float, f"l2.gpc.segment_128.{way}.bytes_per_cycle")
     yield Rule("sm.count", round, "device.sms")
-    yield Rule("sm.barrier_cycles", round, "barrier.warps_4.cycles")
-    yield Rule("sm.branch_cycles", _branch, "branch.loop_of_32.cycles", "pipe.fma.interval_cycles")
+    yield Rule("sm.barrier_cycles", lambda cycles: round(cycles) - 2 * 4, "barrier.warps_4.cycles")
+    yield Rule("sm.branch_cycles", _branch, *BRANCH)
 
 
 def _pipes() -> Iterator[Rule]:
@@ -116,7 +120,7 @@ def _l2() -> Iterator[Rule]:
     yield Rule("l2.bytes", round, "device.l2.bytes")
     yield Rule("l2.partitions", len, PARTITIONS)
     yield Rule("l2.usable_share", _usable_share, "capacity.own.gb_per_s", "capacity.sixteenths")
-    yield _in_ns("l2.latency_ns", _hit, near, "latency.sampled_l1.cycles", "latency.l1.cycles")
+    yield _in_ns("l2.latency_ns", _hit, *HIT)
     yield _in_ns("l2.latency_spread_ns", lambda deciles: deciles[-1] - deciles[0], near)
     yield _in_ns("l2.merge_window_ns", _merge_window, "merging.tpc.l2.cycles", "merging.lag.cycles")
     yield _in_ns("l2.far_latency_ns", _detour, "latency.l2_across.deciles.cycles")
@@ -140,6 +144,33 @@ def _dispatch() -> Iterator[Rule]:
     yield Rule("dispatch.block_cycles", round, "launch.turnaround.after_0kb.cycles")
 
 
+def _hopper() -> Iterator[Rule]:
+    """These loops wait at the end of each trip, so a trip includes its branch."""
+
+    def wgmma_latency(trip: float, interval: float, *branch: float) -> int:
+        return round(trip - interval) - _branch(*branch)
+
+    def wgmma_queue(issued_at: Series, interval: float) -> int:
+        return round(len(issued_at) - issued_at[-1] / interval)
+
+    def tma_start(trip: float, one_way: float, shared: float, deciles: Series, *l1: float) -> int:
+        return max(1, round(trip - _difference(one_way, shared) - _hit(deciles, *l1)))
+
+    wgmma, load, store = "wgmma.f16.n128.ss", "tma.load.rows_128.bytes_128", "tma.store.rows_128.bytes_128"
+    interval, box_bytes = f"{wgmma}.interval_cycles", 128 * 128
+    yield Rule("hopper.wgmma_latency_cycles", wgmma_latency, f"{wgmma}.latency_cycles", interval, *BRANCH)
+    yield Rule("hopper.wgmma_queue", wgmma_queue, f"{wgmma}.issued_at.cycles", interval)
+    yield Rule("hopper.wake_cycles", _difference, *WAKE)
+    yield Rule("hopper.cluster_cycles", _difference, "mbarrier.remote.one_way_cycles", "mbarrier.local.one_way_cycles")
+    yield Rule(
+        "hopper.fence_cycles", lambda trip, *b: round(trip) - _branch(*b), "fence.after_stmatrix.cycles", *BRANCH
+    )
+    yield Rule("hopper.tma_start_cycles", tma_start, "tma.load.rows_1.bytes_128.latency_cycles", *WAKE, *HIT)
+    yield Rule("hopper.tma_read_cycles", _difference, f"{store}.read_cycles", f"{store}.one_sm.cycles")
+    for way, name in (("load", load), ("store", store)):
+        yield Rule(f"hopper.tma_{way}_bytes_per_cycle", lambda t: round(box_bytes / t), f"{name}.one_sm.cycles")
+
+
 def _in_ns(key: str, cycles: Callable[..., float], *needs: str) -> Rule:
     return Rule(key, lambda *measured: 1e3 * cycles(*measured[:-1]) / measured[-1], *needs, CLOCK)
 
@@ -147,6 +178,10 @@ def _in_ns(key: str, cycles: Callable[..., float], *needs: str) -> Rule:
 def _four_digits(value: float) -> float:
     rounded = float(f"{value:.4g}")
     return int(rounded) if rounded.is_integer() else rounded
+
+
+def _difference(whole: float, part: float) -> int:
+    return round(whole - part)
 
 
 def _share(part: float, whole: float) -> float:
@@ -162,8 +197,11 @@ def _branch(trip: float, fma_interval: float) -> int:
 
 
 def _usable_share(rates: Series, sixteenths: Series) -> float:
-    """The largest footprint that is read within 10% as fast as any."""
-    return _share(max(size for size, rate in zip(sixteenths, rates, strict=True) if rate >= 0.9 * max(rates)), 16)
+    """The footprint at which reads have slowed half of the way from L2's rate to DRAM's."""
+    halfway = (max(rates) + rates[-1]) / 2
+    last = max(index for index, rate in enumerate(rates) if rate > halfway)
+    beyond = (rates[last] - halfway) / (rates[last] - rates[last + 1])
+    return _share(sixteenths[last] + beyond * (sixteenths[last + 1] - sixteenths[last]), 16)
 
 
 def _hit(deciles: Series, sampled_l1: float, l1: float) -> float:

@@ -19,7 +19,7 @@ def choose_base(device: Measurements, asked: str | None = None) -> Gpu:
     name, capability, sms = (device.get(f"device.{key}") for key in ("name", "compute_capability", "sms"))
     if not (isinstance(name, str) and isinstance(capability, int | float) and isinstance(sms, int | float)):
         raise WarpsimError("the measurements need device.name, device.compute_capability and device.sms")
-    models = {name: load_gpu(name) for name in gpu_names()}
+    models = {known: load_gpu(known) for known in gpu_names()}
     if asked is not None:
         base = load_gpu(asked)
         if base != models.get(base.name):
@@ -35,7 +35,7 @@ def choose_base(device: Measurements, asked: str | None = None) -> Gpu:
             f"no model has the compute capability of {name}, {capability / 10}; "
             f"name the closest with --base: {', '.join(models)}"
         )
-    return min(kin, key=lambda gpu: (gpu.name not in name.lower().replace(" ", ""), abs(gpu.sm.count - sms)))
+    return min(kin, key=lambda gpu: (abs(gpu.sm.count - sms), gpu.name not in name.lower()))
 
 
 def model_text(measurements: Measurements, base: Gpu, name: str) -> str:
