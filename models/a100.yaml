@@ -20,6 +20,9 @@ sm:
 pipes:
   fma:
     interval_cycles: {value: 2, source: ptxas stall counts}
+  fp16:
+    latency_cycles: {value: 6, source: ptxas stall counts}
+    interval_cycles: {value: 2, source: ptxas stall counts}
   fp64:
     interval_cycles: {value: 4, source: 32 lanes an SM}
 

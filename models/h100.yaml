@@ -2,20 +2,20 @@
 name: h100
 title: NVIDIA H100 SXM 80GB
 compute_capability: {value: 90, source: CCCL}
-timing_basis: Published microbenchmarks, checked against GEMMs recorded on an H100.
+timing_basis: Microbenchmarks run on an H100, checked against GEMMs recorded on one.
 
 clock:
-  boost_mhz: {value: 1980, source: GPU database}
+  boost_mhz: {value: 1980, source: microbenchmark clock.ffma.all_sms.mhz}
   tensor_mhz: {value: 1830, source: recorded GEMMs}
   tensor_droop: {value: 0.14, source: recorded GEMMs}
 
 gpc:
-  count: {value: 8, source: microbenchmark}
-  read_bytes_per_cycle: {value: 560, source: microbenchmark}
-  write_bytes_per_cycle: {value: 330, source: microbenchmark}
+  count: {value: 8, source: microbenchmark topology.gpc_of_sm}
+  read_bytes_per_cycle: {value: 545.4, source: microbenchmark l2.gpc.segment_128.read.bytes_per_cycle}
+  write_bytes_per_cycle: {value: 393.6, source: microbenchmark l2.gpc.segment_128.write.bytes_per_cycle}
 
 sm:
-  count: {value: 132, source: GPU database}
+  count: {value: 132, source: microbenchmark device.sms}
   max_warps: {value: 64, source: CCCL}
   max_blocks: {value: 32, source: CCCL}
   registers: {value: 65536, source: CCCL}
@@ -24,34 +24,34 @@ sm:
   shared_bytes_reserved: {value: 1024, source: CCCL}
   shared_bytes_unit: {value: 128, source: cuda_occupancy.h}
   l1_and_shared_bytes: {value: 262144, source: GPU database}
-  barrier_cycles: {value: 12, source: microbenchmark}
-  branch_cycles: {value: 11, source: ptxas stall counts}
+  barrier_cycles: {value: 12, source: microbenchmark barrier.warps_4.cycles}
+  branch_cycles: {value: 10, source: microbenchmark branch.loop_of_32.cycles}
 
 pipes:
   alu:
-    latency_cycles: {value: 4, source: ptxas stall counts}
-    interval_cycles: {value: 2, source: ptxas stall counts}
+    latency_cycles: {value: 4, source: microbenchmark pipe.alu.latency_cycles}
+    interval_cycles: {value: 2, source: microbenchmark pipe.alu.interval_cycles}
   fma:
-    latency_cycles: {value: 4, source: ptxas stall counts}
-    interval_cycles: {value: 1, source: ptxas stall counts}
+    latency_cycles: {value: 4, source: microbenchmark pipe.fma.latency_cycles}
+    interval_cycles: {value: 1, source: microbenchmark pipe.fma.interval_cycles}
   fp16:
-    latency_cycles: {value: 6, source: ptxas stall counts}
-    interval_cycles: {value: 2, source: ptxas stall counts}
+    latency_cycles: {value: 8, source: microbenchmark pipe.fp16.latency_cycles}
+    interval_cycles: {value: 1, source: microbenchmark pipe.fp16.interval_cycles}
   fp64:
-    latency_cycles: {value: 8, source: ptxas stall counts}
-    interval_cycles: {value: 2, source: 64 lanes an SM}
+    latency_cycles: {value: 8, source: microbenchmark pipe.fp64.latency_cycles}
+    interval_cycles: {value: 2, source: microbenchmark pipe.fp64.interval_cycles}
   xu:
-    latency_cycles: {value: 18, source: scaled from Jia et al. on V100}
-    interval_cycles: {value: 8, source: 16 lanes an SM}
+    latency_cycles: {value: 17, source: microbenchmark pipe.xu.latency_cycles}
+    interval_cycles: {value: 8, source: microbenchmark pipe.xu.interval_cycles}
   uniform:
     latency_cycles: {value: 4, source: ptxas stall counts}
     interval_cycles: {value: 2, source: ptxas stall counts}
 
 tensor:
-  depth_cycles: {value: 12, source: "cost-rental: m16n8k16 takes 24 cycles"}
+  depth_cycles: {value: 12, source: microbenchmark mma.f16_f16.m16n8k16.latency_cycles}
   mma:
     f16: &half
-      macs_per_cycle: {value: 1353, source: cost-rental}
+      macs_per_cycle: {value: 1365, source: microbenchmark mma.f16_f16.m16n8k16.warps_2.cycles}
       sum: &sum
         products: {value: 16, source: recorded instructions}
         fraction_bits: {value: 25, source: recorded instructions}
@@ -59,28 +59,28 @@ tensor:
         min_exponent_f16: {value: -21, source: recorded instructions}
     bf16: *half
     tf32:
-      macs_per_cycle: {value: 677, source: cost-rental}
+      macs_per_cycle: {value: 682.7, source: microbenchmark mma.tf32.m16n8k8.warps_2.cycles}
       sum: &tf32_sum
         <<: *sum
         products: {value: 8, source: recorded instructions}
     s8:
-      macs_per_cycle: {value: 2706, source: Luo et al. 2024}
+      macs_per_cycle: {value: 2731, source: microbenchmark mma.s8.m16n8k32.warps_2.cycles}
     f64:
-      macs_per_cycle: {value: 64, source: "ptxas stall counts: one m8n8k4 in 16 cycles"}
+      macs_per_cycle: {value: 64, source: microbenchmark mma.f64.m8n8k4.warps_2.cycles}
     f64_m16:
-      macs_per_cycle: {value: 128, source: "NVIDIA's datasheet: 67 TFLOP/s"}
+      macs_per_cycle: {value: 128, source: microbenchmark mma.f64.m16n8k4.warps_2.cycles}
     b1:
       macs_per_cycle: {value: 21648, source: "scaled from s8: the same bits a cycle"}
   wgmma:
     f16: &wide_half
-      macs_per_cycle: {value: 2048, source: Luo et al. 2025}
+      macs_per_cycle: {value: 2048, source: microbenchmark wgmma.f16.n256.ss.interval_cycles}
       sum: *sum
     bf16: *wide_half
     tf32:
-      macs_per_cycle: {value: 1024, source: "scaled from f16: the same bits a cycle"}
+      macs_per_cycle: {value: 1024, source: microbenchmark wgmma.tf32.n256.ss.interval_cycles}
       sum: *tf32_sum
     s8: &wide_bytes
-      macs_per_cycle: {value: 4096, source: Luo et al. 2025}
+      macs_per_cycle: {value: 4096, source: microbenchmark wgmma.s8.n256.ss.interval_cycles}
     fp8:
       <<: *wide_bytes
       sum:
@@ -90,59 +90,59 @@ tensor:
 
 lsu:
   queue_instructions: {value: 5, source: Huerta et al. on Ampere}
-  interval_cycles: {value: 4, source: Huerta et al. on Ampere}
+  interval_cycles: {value: 4, source: microbenchmark shared.lds_4.warps_1.cycles}
   buffer_cycles: {value: 32, source: fitted}
-  shared_latency_cycles: {value: 23, source: Sun et al. on A100}
-  l1_latency_cycles: {value: 32, source: RRZE gpu-benches}
+  shared_latency_cycles: {value: 23, source: microbenchmark shared.latency_cycles}
+  l1_latency_cycles: {value: 32, source: microbenchmark latency.l1.cycles}
   address_cycles: {value: 13, source: Huerta et al. on Ampere}
-  read_bytes_per_cycle: {value: 108, source: microbenchmark}
-  write_bytes_per_cycle: {value: 32, source: microbenchmark}
+  read_bytes_per_cycle: {value: 110, source: microbenchmark l2.one_sm.segment_128.read.bytes_per_cycle}
+  write_bytes_per_cycle: {value: 32, source: microbenchmark l2.one_sm.segment_128.write.bytes_per_cycle}
   store_buffer_bytes: {value: 2048, source: fitted}
 
 l2:
-  bytes: {value: 52428800, source: GPU database}
-  partitions: {value: 2, source: Luo et al. 2025}
+  bytes: {value: 52428800, source: microbenchmark device.l2.bytes}
+  partitions: {value: 2, source: microbenchmark topology.partitions.sms}
   usable_share: {value: 0.9, source: "recorded GEMMs: DRAM writes with beta"}
   dirty_share: {value: 0.43, source: "recorded GEMMs: 22.6 MB of D is never written to DRAM"}
-  latency_ns: {value: 142, source: microbenchmark}
-  latency_spread_ns: {value: 27, source: microbenchmark}
-  merge_window_ns: {value: 38, source: microbenchmark}
-  far_latency_ns: {value: 93, source: microbenchmark}
+  latency_ns: {value: 143, source: microbenchmark latency.l2.deciles.cycles}
+  latency_spread_ns: {value: 28.79, source: microbenchmark latency.l2.deciles.cycles}
+  merge_window_ns: {value: 37.88, source: microbenchmark merging.tpc.l2.cycles}
+  far_latency_ns: {value: 89.19, source: microbenchmark latency.l2_across.deciles.cycles}
   fence_ns: {value: 1050, source: fitted}
-  gb_per_s: {value: 7990, source: cost-rental}
-  write_share: {value: 0.5, source: microbenchmark}
-  link_gb_per_s: {value: 1080, source: microbenchmark}
+  gb_per_s: {value: 7654, source: microbenchmark l2.all_sms.segment_128.read.gb_per_s}
+  write_share: {value: 0.5268, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}
+  link_gb_per_s: {value: 1083, source: microbenchmark link.first_read.ns}
 
 dram:
-  latency_ns: {value: 142, source: microbenchmark}
-  peak_gb_per_s: {value: 3352, source: 5120 bits at 2619 MHz}
-  sustained_gb_per_s: {value: 3080, source: microbenchmark}
-  half_line_efficiency: {value: 0.65, source: microbenchmark}
+  latency_ns: {value: 143.4, source: microbenchmark latency.dram.deciles.cycles}
+  peak_gb_per_s: {value: 3352, source: microbenchmark device.memory.mhz}
+  sustained_gb_per_s: {value: 3203, source: microbenchmark dram.segment_1024.read.gb_per_s}
+  half_line_efficiency: {value: 0.7025, source: microbenchmark dram.segment_64.read.gb_per_s}
   banks: {value: 1600, source: fitted}
   row_cycle_ns: {value: 45, source: "assumed: usual for DRAM"}
-  refresh_ns: {value: 227, source: microbenchmark}
-  refresh_period_ns: {value: 1924, source: microbenchmark}
+  refresh_ns: {value: 219.2, source: microbenchmark refresh.length.cycles}
+  refresh_period_ns: {value: 1925, source: microbenchmark refresh.period.cycles}
 
 dispatch:
   kernel_ns: {value: 2100, source: recorded GEMMs}
   cold_start_ns: {value: 550, source: fitted}
-  interval_ns: {value: 0.59, source: microbenchmark}
-  block_cycles: {value: 373, source: microbenchmark}
+  interval_ns: {value: 0.5879, source: microbenchmark launch.block_interval.ns}
+  block_cycles: {value: 369, source: microbenchmark launch.turnaround.after_0kb.cycles}
 
 hopper:
-  wgmma_latency_cycles: {value: 64, source: microbenchmark}
+  wgmma_latency_cycles: {value: 62, source: microbenchmark wgmma.f16.n128.ss.latency_cycles}
   wgmma_issue_cycles: {value: 4, source: ptxas stall counts}
-  wgmma_queue: {value: 6, source: microbenchmark}
+  wgmma_queue: {value: 6, source: microbenchmark wgmma.f16.n128.ss.issued_at.cycles}
   poll_cycles: {value: 25, source: scaled from lsu.shared_latency_cycles}
-  wake_cycles: {value: 60, source: microbenchmark}
-  cluster_cycles: {value: 59, source: microbenchmark}
-  fence_cycles: {value: 55, source: microbenchmark}
+  wake_cycles: {value: 62, source: microbenchmark mbarrier.local.one_way_cycles}
+  cluster_cycles: {value: 54, source: microbenchmark mbarrier.remote.one_way_cycles}
+  fence_cycles: {value: 52, source: microbenchmark fence.after_stmatrix.cycles}
   cluster_start_cycles: {value: 600, source: fitted}
   parameter_cycles: {value: 85, source: microbenchmark}
   parameter_turn_cycles: {value: 6, source: "recorded GEMMs: imc_miss by the number of blocks"}
-  tma_start_cycles: {value: 10, source: microbenchmark}
+  tma_start_cycles: {value: 3, source: microbenchmark tma.load.rows_1.bytes_128.latency_cycles}
   tma_copy_cycles: {value: 16, source: fitted}
-  tma_read_cycles: {value: 75, source: microbenchmark}
-  tma_load_bytes_per_cycle: {value: 108, source: microbenchmark}
-  tma_store_bytes_per_cycle: {value: 32, source: microbenchmark}
+  tma_read_cycles: {value: 69, source: microbenchmark tma.store.rows_128.bytes_128.read_cycles}
+  tma_load_bytes_per_cycle: {value: 107, source: microbenchmark tma.load.rows_128.bytes_128.one_sm.cycles}
+  tma_store_bytes_per_cycle: {value: 32, source: microbenchmark tma.store.rows_128.bytes_128.one_sm.cycles}
   tma_fill_rows_per_ns: {value: 8, source: fitted}

@@ -2,11 +2,35 @@
 base: h100
 name: h200
 title: NVIDIA H200 SXM
-timing_basis: The H100's figures, with published ones for its memory.
+timing_basis: Microbenchmarks run on an H200, checked against GEMMs recorded on one.
+
+gpc:
+  read_bytes_per_cycle: {value: 632.2, source: microbenchmark l2.gpc.segment_128.read.bytes_per_cycle}
+  write_bytes_per_cycle: {value: 427.5, source: microbenchmark l2.gpc.segment_128.write.bytes_per_cycle}
 
 l2:
-  bytes: {value: 62914560, source: what the driver reports}
+  bytes: {value: 62914560, source: microbenchmark device.l2.bytes}
+  usable_share: {value: 0.8679, source: microbenchmark capacity.own.gb_per_s}
+  latency_ns: {value: 142, source: microbenchmark latency.l2.deciles.cycles}
+  latency_spread_ns: {value: 28.28, source: microbenchmark latency.l2.deciles.cycles}
+  far_latency_ns: {value: 90.1, source: microbenchmark latency.l2_across.deciles.cycles}
+  gb_per_s: {value: 8716, source: microbenchmark l2.all_sms.segment_128.read.gb_per_s}
+  write_share: {value: 0.5315, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}
+  link_gb_per_s: {value: 1300, source: microbenchmark link.first_read.ns}
 
 dram:
-  peak_gb_per_s: {value: 4890, source: GPU database}
-  sustained_gb_per_s: {value: 3888, source: RRZE gpu-benches}
+  latency_ns: {value: 127.8, source: microbenchmark latency.dram.deciles.cycles}
+  peak_gb_per_s: {value: 4814, source: microbenchmark device.memory.mhz}
+  sustained_gb_per_s: {value: 4417, source: microbenchmark dram.segment_1024.read.gb_per_s}
+  half_line_efficiency: {value: 0.6798, source: microbenchmark dram.segment_64.read.gb_per_s}
+  refresh_ns: {value: 261.1, source: microbenchmark refresh.length.cycles}
+  refresh_period_ns: {value: 3857, source: microbenchmark refresh.period.cycles}
+
+dispatch:
+  interval_ns: {value: 0.5869, source: microbenchmark launch.block_interval.ns}
+  block_cycles: {value: 370, source: microbenchmark launch.turnaround.after_0kb.cycles}
+
+hopper:
+  cluster_cycles: {value: 59, source: microbenchmark mbarrier.remote.one_way_cycles}
+  tma_start_cycles: {value: 1, source: microbenchmark tma.load.rows_1.bytes_128.latency_cycles}
+  tma_load_bytes_per_cycle: {value: 108, source: microbenchmark tma.load.rows_128.bytes_128.one_sm.cycles}
