@@ -16,8 +16,6 @@ from warpsim.kernels.universal.fragment_iterator import FragmentIterator
 from warpsim.layout.gemm import GemmShape
 from warpsim.scenario.spelling import Tile, TypeName, one_of
 
-_USUAL_INSTRUCTIONS = {"tensor_op": (16, 8, 8), "wmma": (16, 16, 16)}
-
 
 class _Arguments(Section):
     kind: Annotated[str, one_of(["volta", "wmma", "tensor_op"], {"tensor_op": "mma tensorop"})]
@@ -51,12 +49,12 @@ def _atom(given: _Arguments) -> Atom:
     """An instruction of that kind, shape and accumulator. Its k has no effect on an epilogue."""
     atoms = atoms_of("wmma" if given.kind == "wmma" else "mma")
     family = [atom for atom in atoms if (atom.threads < WARP_SIZE) == (given.kind == "volta")]
-    typed = {atom.shape[:2]: atom for atom in family if atom.c == atom.d == FORMATS[given.element]}
+    typed = {atom.shape[:2]: atom for atom in family if atom.c == atom.d == FORMATS[given.element]}  # usual first
     if not typed:
         names = sorted({atom.c.name for atom in family})
         raise WarpsimError(f"element: {given.kind} accumulates in {' or '.join(names)}, not {given.element}")
     if given.instruction is None or given.kind == "volta":
-        return typed.get(_USUAL_INSTRUCTIONS.get(given.kind, ())[:2]) or next(iter(typed.values()))
+        return next(iter(typed.values()))
     if given.instruction[:2] not in typed:
         shapes = ", ".join(f"{m}x{n}" for m, n in typed)
         raise WarpsimError(f"instruction: with {given.element}, {given.kind}'s m and n are one of {shapes}")

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpsim.program.instructions import Instruction
+
 
 class Span(NamedTuple):
     """A stretch of the trip. 0 is before its first math instruction, and 1 is after its last."""
@@ -21,26 +23,27 @@ class Span(NamedTuple):
 
     def spread(self, count: int) -> list[float]:
         """Even places, of which the last is at the end."""
-        return np.linspace(self.last, self.first, count)[::-1].tolist()
+        return np.linspace(self.last, self.first, count)[::-1].clip(*self).tolist()
 
 
 END = Span(1, 1)
 
 
 class Batch(NamedTuple):
-    """Some of a thread's share of the next tile: when it is loaded, and when it is stored to shared memory."""
+    """Some of a thread's share of the next tile: when it is loaded, and when it is awaited and stored."""
 
     loads: Span
     stores: Span
-    count: int | None = None
-    """How many of the thread's patches. None takes all that are left."""
+    patches: int | None = None
+    """None takes all that are left."""
 
 
 class LoopPlan(NamedTuple):
     batches: tuple[Batch, ...]
     fragments: Span
-    """When a step's fragments are loaded, in steps from its own start. They always come before the stores."""
+    """When a step's fragments are loaded, in steps from its own start."""
     barrier: float = 1
+    """At the earliest."""
     instructions: int = 25
     """For the loop's count, masks and stages, beside those below."""
     instructions_per_vector: int = 2
@@ -48,3 +51,12 @@ class LoopPlan(NamedTuple):
     instructions_per_fragment: float = 0
     setup_instructions: int = 215
     """Before the loop, beside those for each load."""
+
+
+def merge(math: list[Instruction], parts: list[tuple[Span, list[Instruction]]]) -> list[Instruction]:
+    """The math in order, with each part spread over its span. Parts that meet at one place keep their order."""
+    placed = [(float(issued), instruction) for issued, instruction in enumerate(math, start=1)]
+    for span, instructions in parts:
+        places = (int(place * len(math)) + 0.5 for place in span.spread(len(instructions)))
+        placed += zip(places, instructions, strict=True)
+    return [instruction for _, instruction in sorted(placed, key=lambda pair: pair[0])]

@@ -1,6 +1,5 @@
 """CUTLASS's MmaPipelined: the next tile waits in registers while this one is multiplied, so two stages are enough."""
 
-import math
 from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from warpsim.kernels.fragment_stores import Place, fragment_stores, places_in
 from warpsim.kernels.universal.config import Config
-from warpsim.kernels.universal.loop_plan import LoopPlan, Span
+from warpsim.kernels.universal.loop_plan import LoopPlan, Span, merge
 from warpsim.kernels.universal.operand_tiles import GlobalTile, MainLoop, SharedTile
 from warpsim.kernels.universal.thread_maps import Access
 from warpsim.kernels.universal.tiling import BlockWork
@@ -59,27 +58,22 @@ class Pipelined(MainLoop):
         builder.emit(*self.next_tile(after_partial=True), barrier(), *self.warp.load(0))
 
     def _k_tile(self, tiles_left: Value) -> list[Instruction]:
-        """One trip of the loop: the math in order, and everything else where the plan has it."""
-        math_ = [instruction for step in range(self.config.steps) for instruction in self.warp.multiply(step)]
+        """One trip of the loop. Its only barrier follows all that touches the old stages, and the stages then swap."""
         plan, steps = self.plan, self.config.steps
-        moves = [*self.next_tile(after_partial=False), *self.warp.next_stage()]
-        counting = [tiles_left.advance(-1), *index_arithmetic(plan.instructions - len(moves) - 2, "masks and stages")]
+        moves = [*self.next_tile(after_partial=False), *self.warp.next_stage(), barrier()]
+        counting = [tiles_left.advance(-1), *index_arithmetic(plan.instructions - len(moves) - 1, "masks and stages")]
         parts = [(Span(0, 1 / steps), counting), *self._batches()]
         for step in range(1, steps):
-            span = Span(*(max(step + lead, 0) / steps for lead in plan.fragments))
-            parts.append((span.before(plan.batches[0].stores), self._fragment_loads(step)))
-        parts.append((Span(plan.batches[-1].stores.last, plan.barrier), [*moves, barrier()]))
-        parts.append((Span(plan.barrier, min(1, plan.barrier + 1 / steps)), self._fragment_loads(0)))
-        placed = [(float(issued), instruction) for issued, instruction in enumerate(math_, start=1)]
-        for span, instructions in parts:
-            places = (math.floor(place * len(math_)) + 0.5 for place in span.spread(len(instructions)))
-            placed += zip(places, instructions, strict=True)
-        return [instruction for _, instruction in sorted(placed, key=lambda pair: pair[0])]
+            parts.append((Span(*(max(step + lead, 0) / steps for lead in plan.fragments)), self._fragment_loads(step)))
+        done = max(span.last for span, _ in parts)
+        turn = Span(done, max(done, plan.barrier))
+        parts += [(turn, moves), (Span(turn.last, min(1, turn.last + 1 / steps)), self._fragment_loads(0))]
+        return merge([instruction for step in range(steps) for instruction in self.warp.multiply(step)], parts)
 
     def _batches(self) -> Iterator[tuple[Span, list[Instruction]]]:
         waiting = self.patches
         for batch in self.plan.batches:
-            taken, waiting = waiting[: batch.count], waiting[batch.count :]
+            taken, waiting = waiting[: batch.patches], waiting[batch.patches :]
             yield batch.loads.before(batch.stores), [load for patch in taken for load in patch.loads]
             yield batch.stores, [store for patch in taken for store in patch.stores]
 

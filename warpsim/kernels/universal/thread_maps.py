@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ class ThreadMap(ABC):
     config: Config
     vector: int
     """Neighbouring elements that go to one thread. A low alignment takes them in several accesses."""
+    rows: int = field(default=1, kw_only=True)
+    """How many vectors, one below the other, make a thread's patch."""
 
     @property
     def extent(self) -> tuple[int, int]:
@@ -44,11 +46,6 @@ class ThreadMap(ABC):
     def vectors(self) -> list[Access]:
         height = self.extent[1]
         return [Access(contiguous, strided % height, strided < height) for contiguous, strided in self.starts()]
-
-    @property
-    def rows(self) -> int:
-        """How many vectors in a row of `vectors` make one thread's patch."""
-        return 1
 
     def accesses(self, vector: Access) -> Iterator[Access]:
         for first in range(0, self.vector, self.config.alignment):
@@ -78,13 +75,7 @@ class WarpRakedThreadMap(ThreadMap):
 
 @dataclass(frozen=True)
 class StripminedThreadMap(ThreadMap):
-    """Threads take patches of `patch_rows` vectors in memory order, and then again further down the tile."""
-
-    patch_rows: int = 1
-
-    @property
-    def rows(self) -> int:
-        return self.patch_rows
+    """Threads take patches in memory order, and then again further down the tile."""
 
     def starts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         (width, height), threads = self.extent, self.config.threads

@@ -132,6 +132,28 @@ class MmaSimt(WarpMma):
         return [self.atom, find_atom(self.atom.ptx.replace(".lo", ".hi"))] if self.atom.op == "dp2a" else [self.atom]
 
 
+DOT_PRODUCT_PLAN = LoopPlan((Batch(Span(0.2, 0.38), Span(0.8, 0.8)),), Span(-1.4, -0.6), barrier=0.86, instructions=19)
+LOADS_IN_FLIGHT = 8
+
+
+def _fma_plan(config: Config, loads: int) -> LoopPlan:
+    """The loads end the first step. With 64 accumulators ptxas keeps few of them in flight, and the others follow in
+    rounds, each of which waits for memory anew.
+    """
+    step, accumulators = 1 / config.steps, config.warp.mn // WARP_SIZE
+    early, awaited = Span(step / 2, step), max(step, 0.25 if accumulators > 64 else 0.64)
+    first = Batch(early, Span(awaited, min(1, awaited + 0.04)))
+    if accumulators != 64:
+        return LoopPlan((first,), Span(-1.6, -1), barrier=1 - 0.75 * step, instructions=19)
+    plan = LoopPlan((first,), Span(-2.5, -1.9), instructions=19)
+    if loads <= LOADS_IN_FLIGHT:
+        return plan._replace(barrier=0.69)
+    second = Batch(Span(0.69, 0.8), END)
+    if config.warp.m > config.warp.n:
+        return plan._replace(batches=(first._replace(patches=LOADS_IN_FLIGHT), second))
+    return plan._replace(batches=(first._replace(patches=6), second._replace(patches=loads // 2 - 1), Batch(END, END)))
+
+
 class SimtCore(Core):
     shared_layout = "padded"
     depth_bytes = 32
@@ -163,20 +185,10 @@ class SimtCore(Core):
         self.gemm.require(config.stages == 2 or config.alignment == 1 or not transposes, "kernel.alignment", message)
 
     def loop_plan(self, config: Config) -> LoopPlan:
-        """The stores follow the trip's last fragment loads. With FMA, only so many loads are in flight at once."""
-        step = 1 / config.steps
         if self.atom.op != "simt":
-            batch = Batch(Span(0.2, 0.38), Span(0.8, 0.8))
-            return LoopPlan((batch,), Span(-1.4, -0.6), barrier=0.86, instructions=19)
-        accumulators = config.warp.mn // WARP_SIZE
-        stores = max(1 - step * (2.85 if accumulators == 64 else 2 if accumulators < 64 else 1), 2 * step)
-        first = Batch(Span(step / 2, step), Span(stores, min(1, stores + 0.04)), count=max(8, accumulators // 8))
-        fragments = Span(-2.5, -1.9) if accumulators == 64 else Span(-1.6, -1)
+            return DOT_PRODUCT_PLAN
         loads = sum(len(self.thread_map(matrix, config).vectors) for matrix in (self.gemm.a, self.gemm.b))
-        if loads <= first.count or accumulators > 64:
-            return LoopPlan((first._replace(count=None),), fragments, min(1, stores + 0.05), instructions=19)
-        rest = Batch(Span(first.stores.last, max(first.stores.last, 0.85)), END)
-        return LoopPlan((first, rest), fragments, instructions=19)
+        return _fma_plan(config, loads)
 
     def layout(self, matrix: Multiplicand, config: Config) -> TileLayout:
         """m or n is contiguous. Only a tile that is transposed on its way in is padded."""
@@ -197,7 +209,7 @@ class SimtCore(Core):
     def thread_map(self, matrix: Multiplicand, config: Config) -> ThreadMap:
         """With dp4a and dp2a a thread takes 4 x 4 elements, which are whole words whichever way they lie."""
         side = self.default_alignment
-        return StripminedThreadMap(matrix, config, max(side, config.alignment), side)
+        return StripminedThreadMap(matrix, config, max(side, config.alignment), rows=side)
 
     def mma(self, warp: GemmShape) -> WarpMma:
         return MmaSimt(self.atom, warp, self._policy(warp), swapped=self.gemm.a.format != self.atom.a)

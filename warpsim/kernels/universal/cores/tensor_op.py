@@ -105,16 +105,16 @@ class TensorOpCore(Core):
         return "mma_two_stage" if config.stages == 2 else "mma_multistage"
 
     def loop_plan(self, config: Config) -> LoopPlan:
-        """In a shallow tile, ptxas sinks the loads to the last step, and so leaves most of their latency bare."""
+        """In a wide and shallow tile, ptxas sinks the loads into the last step, which leaves their latency bare."""
         step, fragments = 1 / config.steps, Span(-1.5, -0.9)
         trip = config.steps * config.warp.tiles(config.instruction).mn
         if config.steps > 4 or trip < 64:
             stores = END if config.steps <= 4 else Span(0.77, 0.86)
             return LoopPlan((Batch(Span(step / 2, 1.25 * step), stores),), fragments, barrier=stores.last)
-        if self.atom.c.bits < 32:
-            return LoopPlan((Batch(Span(0.25, 0.62), END),), fragments)
-        lone_first = Batch(Span(0.05, 0.05), Span(0.64, 0.64), count=1)
-        return LoopPlan((lone_first,) * (trip >= 128) + (Batch(Span(0.75, 0.94), END),), fragments)
+        late = Batch(Span(0.75, 0.94), END)
+        if trip < 128 or self.atom.c.bits < 32:
+            return LoopPlan((late,), fragments)
+        return LoopPlan((Batch(Span(0.05, 0.05), Span(0.63, 0.63), patches=1), late), fragments)
 
     def swizzled(self, matrix: Multiplicand, config: Config, contiguous: int, strided: int) -> TileLayout:
         return tensor_op_layout(matrix, config, contiguous, strided)

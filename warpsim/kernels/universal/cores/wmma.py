@@ -161,9 +161,11 @@ class WmmaCore(Core):
     shared_layout = "padded"
 
     def loop_plan(self, config: Config) -> LoopPlan:
-        """The loads fill the first step, and hold up the second step's fragments. The stores wait for all the math."""
+        """The loads fill the first step, and hold up the second step's fragments. The barrier comes last."""
+        is_large = config.warp.mn >= 64 * 64
+        stores = Span(0.63, 1) if config.steps > 2 else Span(0.77, 1) if is_large else END
         return LoopPlan(
-            (Batch(Span(0, 1 / config.steps), END),),
+            (Batch(Span(0, 1 / config.steps), stores),),
             Span(0, 0) if config.steps == 2 else Span(-0.8, -0.3),
             instructions=12,
             instructions_per_vector=5,
