@@ -138,7 +138,7 @@ hopper:
   cluster_cycles: {value: 54, source: microbenchmark mbarrier.remote.one_way_cycles}
   fence_cycles: {value: 52, source: microbenchmark fence.after_stmatrix.cycles}
   cluster_start_cycles: {value: 600, source: fitted}
-  parameter_cycles: {value: 85, source: microbenchmark}
+  parameter_cycles: {value: 82, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
   parameter_turn_cycles: {value: 6, source: "recorded GEMMs: imc_miss by the number of blocks"}
   tma_start_cycles: {value: 3, source: microbenchmark tma.load.rows_1.bytes_128.latency_cycles}
   tma_copy_cycles: {value: 16, source: fitted}

@@ -32,5 +32,6 @@ dispatch:
 
 hopper:
   cluster_cycles: {value: 59, source: microbenchmark mbarrier.remote.one_way_cycles}
+  parameter_cycles: {value: 86, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
   tma_start_cycles: {value: 1, source: microbenchmark tma.load.rows_1.bytes_128.latency_cycles}
   tma_load_bytes_per_cycle: {value: 108, source: microbenchmark tma.load.rows_128.bytes_128.one_sm.cycles}

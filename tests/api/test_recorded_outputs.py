@@ -39,3 +39,9 @@ def test_a_sample_of_the_outputs(case, values):
 @pytest.mark.parametrize("case", CASES)
 def test_every_output(case, values):
     assert simulated_digest(case, values) == case["sha256"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", cases("unseen_outputs"), ids=lambda case: f"{case['family']}-{case['seed']}")
+def test_outputs_of_unseen_kernels(case):
+    assert simulated_digest(case, "matrix") == case["sha256"]

@@ -165,6 +165,7 @@ def _hopper() -> Iterator[Rule]:
     yield Rule(
         "hopper.fence_cycles", lambda trip, *b: round(trip) - _branch(*b), "fence.after_stmatrix.cycles", *BRANCH
     )
+    yield Rule("hopper.parameter_cycles", lambda each: round(fmean(each[1:])), "fetch.parameters.each_64_bytes.cycles")
     yield Rule("hopper.tma_start_cycles", tma_start, "tma.load.rows_1.bytes_128.latency_cycles", *WAKE, *HIT)
     yield Rule("hopper.tma_read_cycles", _difference, f"{store}.read_cycles", f"{store}.one_sm.cycles")
     for way, name in (("load", load), ("store", store)):

@@ -40,7 +40,11 @@ def describe_device() -> Measurements:
     if shutil.which("nvcc") is None:
         raise WarpsimError("calibrating needs an NVIDIA GPU, and nvcc on the PATH: install the CUDA toolkit")
     with tempfile.TemporaryDirectory() as folder:
-        return _run(build("device", Path(folder)))
+        program = build("device", Path(folder))
+        try:
+            return _run(program)
+        except WarpsimError as error:
+            raise WarpsimError(f"calibrating needs an NVIDIA GPU, with a driver as new as nvcc: {error}") from None
 
 
 def measure(device: Measurements) -> Measurements:
