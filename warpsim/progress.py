@@ -1,6 +1,7 @@
-"""Progress of long work, on standard error: a bar in a terminal or a notebook, and log lines elsewhere."""
+"""Progress of long work, on standard error: a bar in a terminal, one line in a notebook, and else log lines."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 QUIET_SECONDS = 1.5
+REDRAW_SECONDS = 0.25
 LOG_EVERY_SECONDS = 5.0
 
 _quiet = ContextVar("quiet", default=False)
@@ -31,13 +33,16 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, redirect_stdout=False)
     task = bar.add_task(label, total=1.0)
-    due = time.monotonic() + QUIET_SECONDS
+    due, line = time.monotonic() + QUIET_SECONDS, ""
 
     def report(fraction: float) -> None:
-        nonlocal due
+        nonlocal due, line
         if time.monotonic() < due or _quiet.get():
             return
-        if console.is_terminal or console.is_jupyter:
+        if console.is_jupyter:  # where Rich's bar would need ipywidgets
+            line, due = f"{label}: {fraction:4.0%}", time.monotonic() + REDRAW_SECONDS
+            print(line, end="\r", file=sys.stderr, flush=True)
+        elif console.is_terminal:
             bar.start()
             bar.update(task, completed=fraction)
         else:
@@ -49,3 +54,5 @@ def progress(label: str) -> Iterator[Callable[[float], None]]:
     finally:
         if bar.live.is_started:
             bar.stop()
+        if line:
+            print(" " * len(line), end="\r", file=sys.stderr, flush=True)

@@ -62,4 +62,4 @@ def test_compare_changes_the_second_run(command):
     printed = json.loads(command("compare", "s.yaml", "--set", "gpu=v100", "--json", "--element", "3,4").out)
     assert printed["changes"]["gpu"] == ["a100", "v100"]
     assert printed["outputs"]["differing"] > 0
-    assert printed["parting"]["index"] == [3, 4]
+    assert printed["parting"]["element"] == [3, 4]

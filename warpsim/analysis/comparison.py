@@ -43,7 +43,7 @@ def moved_metrics(one: RunData, other: RunData) -> dict[str, tuple[float, float]
 
 
 def _dotted(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in keys.items():
         flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
     return flat

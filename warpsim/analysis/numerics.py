@@ -59,7 +59,7 @@ def ulp(values: np.ndarray | float, element: Format) -> np.ndarray:
 @np.errstate(all="ignore")
 def measure_errors(operands: Operands, d: np.ndarray, output: Format) -> Errors:
     precise, budget = (np.longdouble, EXTENDED_MACS) if output == F64 else (np.float64, REFERENCE_MACS)
-    batched = d.reshape(operands.c.shape)
+    batched: np.ndarray = d.reshape(operands.c.shape)
     step = min(ceil_div(d.size * operands.a.shape[2], budget), batched.shape[1])
     tally = _Tally(ceil_div(batched.shape[1], step), batched.shape[2])
     for (batch, rows, columns), exact in reference_tiles(operands, precise, step):
@@ -99,8 +99,8 @@ class _Tally:
         error, exact, ulps = (np.where(finite, part, 0).astype(np.float64) for part in (error, exact, ulps))
         self.ulp_counts += _histogram(ulps[finite], ULP_EDGES)
         self.relative_counts += _histogram(abs(error / exact)[error != 0], RELATIVE_EDGES)
-        self.inexact += np.count_nonzero(error)
-        self.too_small += np.count_nonzero(error * np.sign(exact) < 0)
+        self.inexact += int(np.count_nonzero(error))
+        self.too_small += int(np.count_nonzero(error * np.sign(exact) < 0))
         rows, columns = (np.arange(side) + first for side, first in zip(error.shape, corner[1:], strict=True))
         if ulps.max() > self.max_ulps:
             row, column = np.unravel_index(ulps.argmax(), ulps.shape)

@@ -28,7 +28,7 @@ class OutputDifference(NamedTuple):
 class Parting(NamedTuple):
     """Where two sums for one element first differ."""
 
-    index: Index
+    element: Index
     cause: str
     """One of operands, sum, order and epilogue."""
     agree_until: int | None

@@ -9,7 +9,7 @@ STALL_MEANINGS = {
     "not_selected": "ready, while another warp issues",
     "wait": "a fixed latency",
     "math_pipe_throttle": "a busy math pipe",
-    "mio_throttle": "a full queue to shared memory",
+    "mio_throttle": "a full queue to shared memory or to wgmma",
     "lg_throttle": "a full queue to global memory",
     "short_scoreboard": "data from shared memory",
     "long_scoreboard": "data from global memory",

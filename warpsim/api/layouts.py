@@ -64,12 +64,12 @@ class Element(Shown, ElementPath):
 
     @classmethod
     def held_by(cls, run: RunData, block: Any, turn: int, warp: int | None, lane: int, accumulator: int) -> "Element":
-        block = tuple(block) if isinstance(block, tuple | list) else (block,)
-        if len(block) > 3 or not all(
-            isinstance(n, int | np.integer) for n in (*block, turn, warp or 0, lane, accumulator)
+        sides = tuple(block) if isinstance(block, tuple | list) else (block,)
+        if len(sides) > 3 or not all(
+            isinstance(n, int | np.integer) for n in (*sides, turn, warp or 0, lane, accumulator)
         ):
             raise WarpsimError("block is (x, y, z), and it, turn, warp, lane and accumulator are whole numbers")
-        kernel, (x, y, z, *_) = _first_launch(run), (*block, 0, 0, 0)
+        kernel, (x, y, z, *_) = _first_launch(run), (*sides, 0, 0, 0)
         return cls(**vars(follow(kernel, held_by(kernel, (x, y, z), turn, warp, lane, accumulator))))
 
     def _title(self) -> str:

@@ -71,7 +71,7 @@ def _output_rows(found: Differences) -> Iterator[tuple[str, str]]:
             f"have {'the same digest' if one.output_sha256 == other.output_sha256 else 'different digests'}",
         )
     if found.parting:
-        yield "Parting", f"{element_name(found.parting.index)}: {_parting(found.parting)}"
+        yield "Parting", f"{element_name(found.parting.element)}: {_parting(found.parting)}"
 
 
 def _parting(parting: Parting) -> str:

@@ -30,7 +30,7 @@ def plot_atom(atom: Atom) -> Figure:
     width, height = (sum(widths), max(heights)) if beside else (max(widths), sum(heights))
     figure = new_figure(atom.ptx, height + 1, max(width, 7))
     shape, ratios = ((1, len(widths)), {"width_ratios": widths}) if beside else ((len(widths), 1), {})
-    rows = [len(holders.lane) for holders in operands.values()]
+    rows: list[float] = [len(holders.lane) for holders in operands.values()]
     grid = figure.subplots(*shape, squeeze=False, gridspec_kw=ratios or {"height_ratios": rows})
     for axes, (title, holders), count in zip(grid.flat, operands.items(), counts, strict=True):
         draw_runs(axes, holders.runs(MOST_RUNS))

@@ -68,7 +68,7 @@ def _plot(
     overview, close_up = figure.subplots(2)
     _draw(overview, rows, colours, whole)
     _draw(close_up, rows, colours, window)
-    overview.axvspan(*window, -0.03, 1, fill=False, edgecolor=INK, linewidth=1.5, clip_on=False)
+    overview.axvspan(*window, fill=False, edgecolor=INK, linewidth=2, zorder=3)
     caption(overview, f"{_coverage(run)}. A pixel blends the cycles that it covers")
     overview.set(xlabel="")
     caption(close_up, "The cycles in the box")
