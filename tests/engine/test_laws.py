@@ -1,0 +1,107 @@
+"""What must hold of every run, whatever the model's numbers."""
+
+import numpy as np
+import pytest
+
+import warpsim
+from warpsim.engine.machine import Settings
+from warpsim.engine.simulation import simulate
+from warpsim.execute.lanes import Execution
+from warpsim.kernels.families import kernel_for
+from warpsim.scenario.loading import load_scenario
+
+KERNELS = {
+    "multistage": {},
+    "narrow copies": {"alignment": 2},
+    "split-k": {"split_k": 3},
+    "two-stage": {"stages": 2},
+    "small tiles": {"threadblock": [64, 64, 32], "warp": [32, 32, 32], "stages": 3},
+}
+each_kernel = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
+FEW_SMS = {"base": "h100", "sm": {"count": 6}}
+
+
+def built(scenario):
+    kernel = kernel_for(load_scenario(scenario))
+    return kernel.program, kernel.launch, kernel.gemm.gpu
+
+
+@each_kernel
+def test_every_cycle_of_a_resident_warp_is_an_issue_or_a_stall(scenario, kernel):
+    program, launch, gpu = built(scenario(520, 392, 200, gpu={"base": "h100", "sm": {"count": 1}}, kernel=kernel))
+    trace = simulate(program, launch, gpu, Settings(max_events=2_000_000))
+    exits = trace.instructions.groupby(["block", "warp"]).cycle.max().reset_index().merge(trace.blocks, on="block")
+
+    assert trace.events_complete
+    assert sum(trace.stalls.values()) == (exits.cycle + 1 - exits.start).sum()
+    assert trace.stalls["selected"] == len(trace.events)
+
+
+@each_kernel
+def test_the_quantum_changes_nothing(scenario, kernel):
+    run = built(scenario(776, 648, 520, gpu=FEW_SMS, kernel=kernel, epilogue={"beta": 1}))
+    first, *others = (simulate(*run, Settings(quantum=quantum)) for quantum in (250, 100, 37))
+
+    for trace in others:
+        assert trace.cycles == first.cycles
+        assert trace.stalls == first.stalls
+        assert trace.blocks.equals(first.blocks)
+
+
+def test_runs_repeat_exactly(timed):
+    assert timed(1024, 1024, 256).metrics == timed(1024, 1024, 256).metrics
+
+
+@pytest.mark.parametrize("timing", ["detailed", "fast"])
+@pytest.mark.parametrize("sizes", [(1536, 1408, 512), (16, 16384, 2048), (8192, 4096, 32)], ids=str)
+@pytest.mark.parametrize("gpu", ["h100", "a100"])
+def test_no_run_beats_a_peak(timed, gpu, sizes, timing):
+    result = timed(*sizes, gpu=gpu, timing=timing)
+    (m, n, k), model = sizes, result.gpu
+    seconds = result.cycles / (model.clock.boost_mhz * 1e6)
+    must_move = 2 * (m * k + n * k) + max(0, 2 * m * n - model.l2.bytes)
+
+    assert m * n * k / result.cycles <= model.sm.count * model.tensor.mma.f16.macs_per_cycle
+    assert must_move / max(seconds, result.seconds) <= model.dram.peak_gb_per_s * 1e9
+    assert all(value <= 100 for name, value in result.metrics.items() if "pct" in name)
+
+
+def test_without_the_swizzle_the_bits_are_the_same_and_conflicts_and_cycles_rise(scenario):
+    swizzled, plain = (
+        warpsim.run(scenario(128, 128, 512, kernel={"shared_layout": layout}), values="lanes")
+        for layout in ("swizzled", "plain")
+    )
+    conflicts = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ld.sum"
+
+    assert plain.output_sha256 == swizzled.output_sha256
+    assert swizzled.metrics[conflicts] == 0
+    # Rows of 64 bytes put eight rows on two sets of banks: 16 wavefronts where 4 would do, for each of 4 warps'
+    # 8 ldmatrix before the loop and 16 in each of its 16 trips.
+    assert plain.metrics[conflicts] == (16 - 4) * 4 * (8 + 16 * 16)
+    assert plain.cycles > 1.5 * swizzled.cycles
+
+
+@each_kernel
+def test_the_engine_times_the_sectors_that_the_executor_touches(scenario, kernel):
+    program, launch, gpu = built(scenario(136, 200, 104, kernel=kernel, epilogue={"beta": 1}))
+    trace = simulate(program, launch, gpu, Settings())
+    execution = Execution(program, launch.grid, gpu, {}, logged_accesses=100_000).run()
+    sectors = np.zeros(len(program.instructions))
+    for access in execution.log[~execution.log["shared"]]:
+        starts = access["addresses"][access["lanes"] >> np.arange(32) & 1 == 1]
+        sectors[access["pc"]] += len({*starts // 32, *(starts + program.instructions[access["pc"]].width - 1) // 32})
+
+    assert sectors.sum() > 0
+    assert trace.steps["sectors"].tolist() == sectors.tolist()
+    assert trace.stalls["selected"] == execution.instructions
+
+
+def test_the_engine_and_the_executor_agree_on_where_each_access_starts(scenario):
+    program, launch, gpu = built(scenario(256, 128, 96))
+    events = simulate(program, launch, gpu, Settings(traced_sms=(0, 1), max_events=100_000)).events
+    log = Execution(program, launch.grid, gpu, {}, logged_accesses=100_000).run().log
+    whole = log[~log["shared"] & (log["warp"] == 0) & (log["lanes"] == 2**32 - 1)]
+    timed = set(events[events["warp"] == 0][["block", "pc", "address"]].tolist())
+
+    assert len(whole) > 50
+    assert {(access["block"], access["pc"], access["addresses"].min()) for access in whole} <= timed
