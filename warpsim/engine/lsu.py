@@ -25,6 +25,7 @@ from warpsim.program.opcodes import Flag, Op, Queue
 
 BYPASS_L1, PREFETCH_LINE = Flag.BYPASS_L1.value, Flag.PREFETCH_LINE.value
 CYCLES_PER_EXTRA_WAVEFRONT = 2  # of latency (Sun et al.)
+SECTORS_PER_FILL = 8  # that cost the data path one wavefront (fitted to two-stage kernels that L1 limits)
 
 
 @inline
@@ -135,9 +136,9 @@ def congestion_slot(cycle: int) -> int:
 @inline
 def _fill_l1(chip: Record, sm: Record, warp: Record, sectors: int) -> None:
     """Sectors that arrive take their turn on L1's data path."""
-    sm.lsu_cycles += sectors / SECTORS_PER_LINE * chip.wavefront_cycles * warp.weight
-    sm.lsu_free_at += (sm.filled_sectors + sectors) // SECTORS_PER_LINE * chip.wavefront_cycles
-    sm.filled_sectors = (sm.filled_sectors + sectors) % SECTORS_PER_LINE
+    sm.lsu_cycles += sectors / SECTORS_PER_FILL * chip.wavefront_cycles * warp.weight
+    sm.lsu_free_at += (sm.filled_sectors + sectors) // SECTORS_PER_FILL * chip.wavefront_cycles
+    sm.filled_sectors = (sm.filled_sectors + sectors) % SECTORS_PER_FILL
 
 
 @inline

@@ -7,7 +7,7 @@ from warpsim.engine.followers import follow_uniform
 from warpsim.engine.hopper.operations import issue_hopper
 from warpsim.engine.hopper.tma import run_tma
 from warpsim.engine.lsu import issue_global, issue_shared, issue_shuffle
-from warpsim.engine.scheduler import choose, count_stalls, decode_choice, occupy, prepare
+from warpsim.engine.scheduler import choose, count_stalls, decode_choice, make_youngest, occupy, prepare
 from warpsim.engine.state import NEVER, Kind, Tables
 from warpsim.engine.stream import first_address
 from warpsim.engine.vocabulary import Stall
@@ -38,6 +38,8 @@ def _advance(chip: Record, sm: Record, tables: Tables, until: int) -> int:
         if now >= until:
             return now
         scheduler, warp = sm.schedulers[number], sm.warps[place * SCHEDULERS + number]
+        if tables.steps[warp.pc].yields:
+            make_youngest(scheduler, place)
         _issue(chip, sm, scheduler, warp, tables, now)
         scheduler.free_at = now + 1
         prepare(scheduler, place, warp, tables)

@@ -30,6 +30,8 @@ _GROUP_KINDS = {
 }
 _REGISTER_ONLY = (Group.UNIFORM, Group.ARITHMETIC, Group.MATRIX)
 MMA_TILE = GemmShape(16, 8, 1)
+YIELD_EVERY = 7
+WIDE_MULTIPLY_CYCLES = 8  # by which an IMAD.WIDE holds up the next MMA (H100 profiles)
 
 
 def pipe_of(instruction: Instruction, pc: int) -> Pipe:
@@ -77,8 +79,9 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["throttle"][steps["kind"] == Kind.GLOBAL] = Stall.LG_THROTTLE
     steps["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE) for i in instructions]
     steps["interval"] = [interval for _, interval in costs]
-    steps["port_cycles"] = [_port_cycles(i, interval) for i, (_, interval) in zip(instructions, costs, strict=True)]
+    steps["port_cycles"] = [_port_cycles(i, pc, costs[pc][1]) for pc, i in enumerate(instructions)]
     steps["passes_barrier"] = [i.group in _REGISTER_ONLY and gpu.compute_capability >= AMPERE for i in instructions]
+    steps["yields"] = _yields(steps["pipe"] == Pipe.TENSOR)
     for pc, instruction in enumerate(instructions):
         if instruction.op == Op.WGMMA:  # it only joins a queue
             steps["operand_wavefronts"][pc], costs[pc] = _operand_wavefronts(instruction), (0, 1)
@@ -98,6 +101,13 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     stops = np.flatnonzero([i.group == Group.UNIFORM or i.op in (Op.UBRANCH, Op.EXIT) for i in instructions])
     steps["next_uniform"] = np.append(stops, len(steps))[np.searchsorted(stops, np.arange(len(steps)))]
     return steps
+
+
+def _yields(is_mma: np.ndarray) -> np.ndarray:
+    """ptxas lets another warp in every few instructions, but hardly ever between MMAs, which reuse their operands."""
+    pcs = np.arange(len(is_mma))
+    since_mma = pcs - np.maximum.accumulate(np.where(is_mma, pcs, -1))
+    return (since_mma > 0) & (since_mma % YIELD_EVERY == 0)
 
 
 def _by_pattern(address: Address | None) -> TypeGuard[Address]:
@@ -122,11 +132,13 @@ def _operand_wavefronts(wgmma: Instruction) -> int:
     return (n if a_in_registers else m + n) * k * wgmma.atom.b.bits // (8 * LINE_BYTES)
 
 
-def _port_cycles(instruction: Instruction, interval: int) -> int:
+def _port_cycles(instruction: Instruction, pc: int, interval: int) -> int:
     """The register file reads two registers a cycle. An MMA needs the ports for nearly all of its interval."""
     if instruction.group in (Group.UNIFORM, Group.CONTROL, Group.HOPPER):
         return 0
     atom = instruction.atom
+    if instruction.op == Op.INDEX:  # half of it reads one register, and costs half as much
+        return WIDE_MULTIPLY_CYCLES if instruction.type == Type.U64 else int(pc % 4 > 0)
     if instruction.op == Op.LOAD:  # writing its results back takes about a cycle a register
         return max(1, len(instruction.dst) - 1)
     if atom is None or atom.threads == 1:

@@ -3,6 +3,7 @@
 from copy import copy
 
 from warpsim.hardware.model import Gpu
+from warpsim.isa.formats import Type
 from warpsim.kernels.scheduling import Timeline, mingle
 from warpsim.kernels.universal.config import VECTOR_BYTES, Config
 from warpsim.kernels.universal.operand_tiles import GlobalTile, MainLoop, SharedTile
@@ -88,8 +89,10 @@ class Multistage(MainLoop):
         width = self.config.alignment * matrix.format.bytes
         flags = Flag.PREFETCH_LINE | (Flag.BYPASS_L1 if width == VECTOR_BYTES else Flag.NONE)
         vectors = []
-        for vector in threads.vectors:
+        for number, vector in enumerate(threads.vectors):
             instructions = index_arithmetic(INSTRUCTIONS_PER_VECTOR, "pointer and predicate")
+            if number.bit_count() > 1:  # a multiple of the stride that takes more than a shift
+                instructions[0].type = Type.U64
             for contiguous, strided, active in threads.accesses(vector):
                 shared = self.builder.shared_address(
                     tile.offsets(*matrix.pitch_linear(contiguous, strided)), stage, active
