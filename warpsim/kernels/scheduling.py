@@ -10,6 +10,7 @@ from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Group
 
 LEAST_GAP = 2
+TIGHTEST = 0.85  # share of their usual cycles that ptxas squeezes instructions into
 
 
 class Placement(NamedTuple):
@@ -63,8 +64,8 @@ class Timeline:
         self.cycle += cycles
 
     def fit(self, spare: int) -> None:
-        """Squeezes what there is so far, if it leaves fewer cycles of math than `spare`."""
-        scale = min(1, max(0, len(self.math) * self.interval - spare) / self.cycle)
+        """Squeezes what there is so far, to leave `spare` cycles of math. What still does not fit goes last."""
+        scale = min(1, max(TIGHTEST, (len(self.math) * self.interval - spare) / self.cycle))
         self.cycles, self.cycle = [cycle * scale for cycle in self.cycles], self.cycle * scale
 
     def merged(self) -> list[Instruction]:
