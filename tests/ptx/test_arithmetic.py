@@ -32,6 +32,8 @@ BY_HAND = [
     ("shr.s32 d, a, b", 0x80000000, 40, 0, 0xFFFFFFFF),
     ("shr.u64 d, a, b", ALL, 60, 0, 15),
     ("shr.u64 d, a, b", ALL, 64, 0, 0),
+    ("shr.u64 d, a, b", ALL, 0, 0, ALL),
+    ("add.ftz.f32 d, a, b", 0x00400000, 0x00800000, 0, 0x00800000),
     ("shl.b32 d, a, b", 1, 32, 0, 0),
     ("shf.l.wrap.b32 d, a, b, c", 0xF0000000, 1, 36, 0x1F),
     ("shf.r.clamp.b32 d, a, b, c", 1, 7, 99, 7),

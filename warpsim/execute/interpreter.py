@@ -29,13 +29,14 @@ def advance(
     code: Code,
     memory: Memory,
     shared: SharedMemory,
+    atoms: np.ndarray | None,
     cluster: Cluster | None,
     stop: int,
     until: int,
 ) -> None:
     """Runs clusters in launch order, up to number `stop`, a fault, or a count of `until` instructions.
 
-    Without a `cluster`, Hopper's operations are not even compiled.
+    Without `atoms`, matrix instructions are not even compiled, nor Hopper's without a `cluster`.
     """
     first = blocks[0]
     while first.cluster < stop:
@@ -49,7 +50,7 @@ def advance(
             block, before = blocks[rank], blocks[rank].instructions
             own = SharedMemory(shared.bytes[rank], shared.writes[rank], shared.reads[rank])
             for number in range(block.warp_count):
-                _run_warp(block, block.warps[number], registers[rank, number], code, memory, own, cluster, until)
+                _run_warp(block, block.warps[number], registers[rank, number], code, memory, own, atoms, cluster, until)
             if block.fault.kind != Fault.NONE or block.instructions >= until:
                 return
             progress, live_warps = progress + block.instructions - before, live_warps + block.live_warps
@@ -87,6 +88,7 @@ def _run_warp(
     code: Code,
     memory: Memory,
     shared: SharedMemory,
+    atoms: np.ndarray | None,
     cluster: Cluster | None,
     until: int,
 ) -> None:
@@ -108,8 +110,8 @@ def _run_warp(
             run_across_lanes(i, lanes, warp, registers, code, block.results)
         elif group == Group.MEMORY:
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
-        elif group == Group.MATRIX:
-            run_mma(i, lanes, code.atoms[i.atom], block, registers, code.operands)
+        elif atoms is not None and group == Group.MATRIX:
+            run_mma(i, lanes, atoms[i.atom], block, registers, code.operands)
         elif cluster is not None and group == Group.HOPPER:
             run_hopper(i, lanes, block, warp, registers, code, memory, cluster)
         warp.pc += 1

@@ -120,12 +120,7 @@ class Execution:
 
     @cached_property
     def _advance(self) -> Callable[[int, int], None]:
-        state = (
-            self.state,
-            self.registers,
-            self.code,
-            self.memory,
-            self.shared,
-            self.cluster if self.is_hopper else None,
-        )
+        has_atoms = self.is_hopper or len(self.code.atoms)
+        optional = self.code.atoms if has_atoms else None, self.cluster if self.is_hopper else None
+        state = self.state, self.registers, self.code, self.memory, self.shared, *optional
         return partial(specialise(advance, *state, 0, 0), *state)

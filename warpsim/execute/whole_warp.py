@@ -1,4 +1,4 @@
-"""The common forms of arithmetic, for all 32 lanes at once. A test holds them equal to floats.py's general forms."""
+"""The common forms of arithmetic, for all 32 lanes at once. floats.py and integers.py have the others."""
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Flag, Op
 
 PACKED = Flag.PACKED.value
-UNCOMMON = (Flag.SATURATE | Flag.RELU | Flag.FINITE).value | FLUSH | KEEP_NAN | INTEGRAL
-SIGN, MAGNITUDE, INFINITY = -1 << 31, 0x7FFFFFFF, 0x7F800000
+UNCOMMON = (Flag.SATURATE | Flag.RELU | Flag.FINITE).value | KEEP_NAN | INTEGRAL
+SIGN, MAGNITUDE, INFINITY, LEAST_NORMAL = -1 << 31, 0x7FFFFFFF, 0x7F800000, 0x00800000
 """Of an f32. The GPU's NaN is the largest magnitude."""
 HALF_NAN, HALF_INFINITY, HALF_SHIFT, HALF_REBIAS = 0x7FFF, 0x7C00, 13, 112
 
@@ -21,7 +21,7 @@ HALF_NAN, HALF_INFINITY, HALF_SHIFT, HALF_REBIAS = 0x7FFF, 0x7C00, 13, 112
 def compute_whole_warp(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> bool:
     """Returns whether this is one of the common forms. `out` may be a source."""
     op, sources = i.op, i.end - i.src
-    if i.flags & UNCOMMON:
+    if i.flags & UNCOMMON or (i.flags & FLUSH and (op == Op.CVT or i.type != Type.F32)):
         return False
     if op == Op.SELECT or not is_float(i.type):
         if op == Op.CVT and not (i.flags & WRAP and sources == 1 and i.index == 0 and not is_float(i.source_type)):
@@ -64,8 +64,9 @@ def _integers(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.nd
         store(out, minimum(load(a) & mask ^ bias, load(b) & mask ^ bias) ^ bias)
     elif op == Op.SHL:
         store(out, where_less(load(b) & LOW_WORD, 64, load(a) << (load(b) & 63) & kept, 0))
-    elif op == Op.SHR and (signed or width < 64):
-        store(out, _extended(a, mask, sign) >> minimum(load(b) & LOW_WORD, 63) & kept)
+    elif op == Op.SHR:  # halving first clears the top bit of an unsigned number
+        places, half = load(b) & LOW_WORD, _extended(a, mask, sign) >> 1 & (-1 if signed else ~TOP_BIT)
+        store(out, where_less(places, 1, load(a), half >> (minimum(places, 64) - 1 & 63)) & kept)
     elif op == Op.CVT:
         store(out, _extended(a, mask, sign) & kept)
     else:
@@ -101,14 +102,20 @@ def integer_element(register: np.ndarray, kind: int, slot: int) -> Vector:
 def _floats(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> None:
     """In f32, which is wide enough that a half's sum, product or quotient is not harmed by rounding twice."""
     op, kind, source = i.op, i64(i.type), i64(i.source_type if i.op == Op.CVT else i.type)
-    packed = astype(load(a), np.int32) & 0
+    packed, least = astype(load(a), np.int32) & 0, LEAST_NORMAL if i.flags & FLUSH else 0
     for half in range(i.end - i.src if op == Op.CVT else 2 if i.flags & PACKED else 1):
         slot = i64(i.index) if op == Op.CVT else half
         bits = float_element(b if half and op == Op.CVT else a, source, slot)
         if op != Op.CVT:
-            bits = _float_operation(op, i64(i.mode), bits, float_element(b, source, slot), astype(load(c), np.int32))
-        packed = packed | (bits if op == Op.COMPARE else narrowed(bits, kind)) << 16 * half
+            x, y = _flushed(bits, least), _flushed(float_element(b, source, slot), least)
+            bits = _float_operation(op, i64(i.mode), x, y, _flushed(astype(load(c), np.int32), least))
+        packed = packed | (bits if op == Op.COMPARE else narrowed(_flushed(bits, least), kind)) << 16 * half
     store(out, astype(packed, np.int64) & LOW_WORD)
+
+
+@inline
+def _flushed(bits: Vector, least: int) -> Vector:
+    return where_less(bits & MAGNITUDE, least, bits & SIGN, bits)
 
 
 @inline

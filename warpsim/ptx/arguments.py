@@ -127,7 +127,7 @@ def _place_arrays(args: list[Any], names: list[str], builder: Builder) -> dict[i
             groups[-1].append(number)
         else:
             groups.append([number])
-    residents = {}
+    residents: dict[int, Resident] = {}
     for group in sorted(groups, key=min):
         start, end = bounds[group[0]][0], max(bounds[number][1] for number in group)
         buffer = builder.buffer(f"argument {names[min(group)]}", end - start)

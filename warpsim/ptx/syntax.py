@@ -87,8 +87,8 @@ class Statement(NamedTuple):
 class Variable(NamedTuple):
     line: int
     name: str
-    count: int | None
-    """Of registers, where %r<9> declares %r0 to %r8."""
+    registers: int | None
+    """How many, where %r<9> declares %r0 to %r8."""
     dimensions: list[int | None]
     initial: Operand | None
     qualifiers: Qualifiers

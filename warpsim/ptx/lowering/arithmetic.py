@@ -121,7 +121,7 @@ def function(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 
 
 def sign_bits(kind: Kind) -> int:
-    return sum(1 << kind.element.bits * (half + 1) - 1 for half in range(kind.count))
+    return sum(1 << kind.element.bits * (half + 1) - 1 for half in range(kind.parts))
 
 
 @reads("neg", "abs")
@@ -163,7 +163,7 @@ def _comparisons(
     table = None if c is None else words.choose(_COMBINATIONS)
     for second in range(count):
         sources = [e.value(a, kind), e.value(b, kind)]
-        if second and kind.count > 1:
+        if second and kind.parts > 1:
             sources = [e.compute(Op.SHR, source, e.literal(16)) for source in sources]
         elif second:
             relation = ~relation
@@ -186,8 +186,8 @@ def set_predicate(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, 
 @reads("set")
 def set_value(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand | None = None) -> None:
     result, kind = words.kind("u16", "s16", "u32", "s32", "f32", *FLOATS[2:]), words.kind(*INTEGERS, *UNTYPED, *FLOATS)
-    true = e.literal(_ONES.get(result.element.name, (1 << result.bits // kind.count) - 1))
-    parts = [e.compute(Op.SELECT, true, e.literal(0), p) for p in _comparisons(e, words, kind, a, b, c, kind.count)]
+    true = e.literal(_ONES.get(result.element.name, (1 << result.bits // kind.parts) - 1))
+    parts = [e.compute(Op.SELECT, true, e.literal(0), p) for p in _comparisons(e, words, kind, a, b, c, kind.parts)]
     e.move(d, e.compute(Op.BFI, parts[1], parts[0], e.literal(16), e.literal(16)) if parts[1:] else parts[0], WORD)
 
 
@@ -215,14 +215,14 @@ def widen_signed(e: Emitter, d: Operand, kind: Kind) -> None:
 @reads("cvt")
 def convert(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand | None = None) -> None:
     target, source = words.kind(), words.kind()
-    if PREDICATE in (target, source) or (b is None) != (target.count == source.count):
+    if PREDICATE in (target, source) or (b is None) != (target.parts == source.parts):
         raise RefusalError("its types don't suit its operands")
     flags, whole = words.flags("ftz", "sat", "relu", "satfinite"), words.take(*_TO_WHOLE)
     rounding = _TO_WHOLE[whole] if whole else Rounding.NEAREST_AWAY if words.take("rna") else words.rounding() or 0
     if not (target.is_float or source.is_float or flags & Flag.SATURATE):
         flags |= Flag.WRAP
     sources = [e.value(operand, source) for operand in (b, a) if operand is not None]
-    if source.count > 1:
+    if source.parts > 1:
         sources.append(e.compute(Op.SHR, sources[0], e.literal(source.element.bits)))
     flags |= Flag.INTEGRAL if whole else Flag.NONE
     e.emit(Op.CVT, [e.target(d)], sources, target, source_type=source.element.type, flags=flags, mode=rounding)

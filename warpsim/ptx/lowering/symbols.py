@@ -92,7 +92,7 @@ class Names:
         self._ranges: dict[str, Variable] = {}
 
     def declare(self, variable: Variable) -> None:
-        (self._unused if variable.count is None else self._ranges)[variable.name] = variable
+        (self._unused if variable.registers is None else self._ranges)[variable.name] = variable
 
     def find(self, name: str) -> Symbol | None:
         if name not in self.symbols:
@@ -105,7 +105,7 @@ class Names:
     def _range_with(self, name: str) -> Variable | None:
         match = _NUMBERED.fullmatch(name) if self._ranges else None
         variable = self._ranges.get(match[1]) if match else None
-        return variable if match and variable and int(match[2]) < (variable.count or 0) else None
+        return variable if match and variable and int(match[2]) < (variable.registers or 0) else None
 
     def _allocate(self, variable: Variable) -> Symbol:
         if "reg" in variable.qualifiers:

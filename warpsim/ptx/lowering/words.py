@@ -21,11 +21,11 @@ class Kind(NamedTuple):
     """A PTX type. The untyped ones count as unsigned."""
 
     element: Format
-    count: int = 1
+    parts: int = 1
 
     @property
     def bits(self) -> int:
-        return self.element.bits * self.count
+        return self.element.bits * self.parts
 
     @property
     def is_float(self) -> bool:
@@ -37,7 +37,7 @@ class Kind(NamedTuple):
 
     @property
     def flags(self) -> Flag:
-        return Flag.PACKED if self.count > 1 else Flag.NONE
+        return Flag.PACKED if self.parts > 1 else Flag.NONE
 
     def encode(self, number: int | float) -> int:
         """A literal's bits."""

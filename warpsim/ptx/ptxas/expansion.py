@@ -79,9 +79,9 @@ def _spelt_out(i: Instruction, words: list[str], new_register: Callable[[], Regi
     """The last step also reads every result that no other step has."""
     named = dict(zip("abc", (*i.src, i.src[-1], i.src[-1]), strict=False))
     code, unread = [], list[Register]()
-    for number, (letter, *operands) in enumerate(words):
-        (op, kind), last = _STEPS[letter], number == len(words) - 1
-        sources = [named[operand] for operand in operands]
+    for number, word in enumerate(words):
+        (op, kind), last = _STEPS[word[0]], number == len(words) - 1
+        sources = [named[operand] for operand in word[1:]]
         unread = [register for register in unread if register not in sources]
         dst, guard = (i.dst, i.guard) if last else ((new_register(),), None)
         src = tuple(sources + unread * last)

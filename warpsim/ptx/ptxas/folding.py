@@ -144,7 +144,7 @@ def share_and_hoist(blocks: list[Block]) -> None:
     place = {block: number for number, block in enumerate(blocks)}
     known: dict[tuple, Register] = {}
     for block in blocks:
-        kept, versions = [], Counter[Register]()
+        kept, versions = list[Instruction](), Counter[Register]()
         for i in block.code:
             pure = (i.group == Group.ARITHMETIC or i.op in _PURE) and i.guard is None and writes[i.dst[0]] == 1
             sources = list(map(names, i.src))
