@@ -19,7 +19,7 @@ FAULTS = [
     (STORE, "ld.shared.u32 %r9, [%r1+2];", "misaligned", 0),
     (STORE + "bar.sync 0;", "ld.shared.u32 %r9, [%r1+8];", "uninitialised", 62),
     (STORE + "and.b32 %r1, %r1, 127;", "ld.shared.u32 %r9, [%r1];", "race.*warp 0 wrote", 32),
-    (STORE + "bar.sync 0; ld.shared.u32 %r9, [tile+128];", "st.shared.u32 [%r1], 1;", "race.*warp . read", 32),
+    (STORE + "bar.sync 0; ld.shared.u32 %r9, [tile];", "st.shared.u32 [%r1], 1;", "race.*warp 1 read", 0),
     (STORE + "xor.b32 %r1, %r1, 4;", "ld.shared.u32 %r9, [%r1];", "race.*lane 1 of its warp", 0),
     ("", "st.shared.u32 [tile+64], %r0;", "race.*different values", 1),
     (COPY + "bar.sync 0;", "ld.shared.u32 %r9, [%r1];", "missing cp.async wait", 32),

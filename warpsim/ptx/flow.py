@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from warpsim.program.instructions import Instruction, Label, Register
+from warpsim.program.instructions import Instruction, Label, Origin, Register
 from warpsim.program.opcodes import Flag, Op
 
 
@@ -23,6 +23,8 @@ class Block:
     following: "Block | None" = None
     loops: tuple["Block", ...] = ()
     """The first block of each loop that it is in."""
+    origin: Origin | None = None
+    """Of the branch to `following`, if that was written out."""
 
     @property
     def successors(self) -> list["Block"]:
@@ -82,6 +84,7 @@ def to_blocks(code: list[Instruction | Label]) -> list[Block]:
             block.code.append(item)
         else:
             blocks.append(Block())
+            block.origin = item.origin
             block.following = at[item.target] if item.guard is None else blocks[-1]
             if item.guard is not None:
                 block.branch, block.taken = item, at[item.target]
@@ -108,7 +111,7 @@ def _ordered(blocks: list[Block]) -> list[Block]:
     blocks = [block for block in blocks[:-1] if block in reached]
     for header, sources in latches.items():
         if len(sources) > 1:
-            blocks.append(latch := Block(following=header))
+            blocks.append(latch := Block(following=header, origin=sources[-1].origin))
             for source in sources:
                 source.redirect(lambda block: latch if block is header else block)  # noqa: B023
             latches[header] = [latch]
@@ -174,8 +177,8 @@ def jumps(block: Block, next_in_order: Block | None) -> list[tuple[Instruction, 
         return [(replace(branch, flags=branch.flags ^ Flag.NEGATE_GUARD), following)]
     found = [(branch, taken)] if branch and taken else []
     if following and following is not next_in_order:
-        last = block.instructions[-1] if block.instructions else Instruction(Op.BRANCH)
-        found.append((Instruction(Op.BRANCH, origin=last.origin, note=last.note), following))
+        origin = block.origin or (block.code[-1].origin if block.code else None)
+        found.append((Instruction(Op.BRANCH, origin=origin), following))
     return found
 
 

@@ -100,10 +100,6 @@ def _fused(e: Emitter, total: Instruction, place: int, product: _Product, negate
     for index, flips in (0, negated != (subtracts and place == 1)), (2, subtracts and place == 0):
         if flips:
             flipped, operands = e.new(), (sources[index], e.literal(sign_bits(kind)))
-            code.append(
-                Instruction(
-                    Op.LOGIC, (flipped,), operands, bits, bits, mode=A ^ B, origin=total.origin, note=total.note
-                )
-            )
+            code.append(Instruction(Op.LOGIC, (flipped,), operands, bits, bits, mode=A ^ B, origin=total.origin))
             sources[index] = flipped
     return [*code, replace(total, op=Op.FMA, src=tuple(sources))]

@@ -96,7 +96,7 @@ class Emitter:
             raise RefusalError(f"a kernel is limited to {MAX_INSTRUCTIONS} instructions")
         fields = {"type": kind.element.type, "source_type": kind.element.type, "guard": self.guard} | fields
         fields["flags"] = fields.get("flags", Flag.NONE) | self.guard_flags
-        self.code.append(Instruction(op, tuple(dst), tuple(src), origin=self.origin, note=self.origin.source, **fields))
+        self.code.append(Instruction(op, tuple(dst), tuple(src), origin=self.origin, **fields))
 
     def compute(self, op: Op, *src: Register, kind: Kind = WORD, **fields: Any) -> Register:
         """An intermediate result, in a new register."""

@@ -85,7 +85,7 @@ def _spelt_out(i: Instruction, words: list[str], new_register: Callable[[], Regi
         unread = [register for register in unread if register not in sources]
         dst, guard = (i.dst, i.guard) if last else ((new_register(),), None)
         src = tuple(sources + unread * last)
-        code.append(Instruction(op, dst, src, kind, kind, guard=guard, count=number, origin=i.origin, note=i.note))
+        code.append(Instruction(op, dst, src, kind, kind, guard=guard, count=number, origin=i.origin))
         named["^"] = dst[0]
         unread.append(dst[0])
     return code

@@ -58,9 +58,7 @@ class MachineCode:
         used = {r for i in instructions_of(self.timed) for r in reads(i)} & kernel.outline.constants.keys()
         first = next(instructions_of(self.timed))
         registers = [self._new_register(), *sorted(used - kernel.literals.keys())]
-        entry.code[:0] = [
-            Instruction(Op.MOV, (r,), flags=Flag.UNIFORM, origin=first.origin, note=first.note) for r in registers
-        ]
+        entry.code[:0] = [Instruction(Op.MOV, (r,), flags=Flag.UNIFORM, origin=first.origin) for r in registers]
 
     @cached_property
     def _pressure(self) -> Pressure:
