@@ -82,7 +82,8 @@ def _move(memory: Record, gpc: Record, sectors: int, request: Record) -> float:
         memory.read_sectors += sectors * request.weight * memory.scale
         return max(queue(banks, sectors, now), queue(gpc.reads, sectors, now))
     memory.write_sectors += sectors * request.weight * memory.scale
-    return max(queue(banks, sectors * memory.write_cost, now), queue(gpc.writes, sectors, now), memory.dram.free_at)
+    cost = memory.write_cost * (1 + request.unwritten)  # L2 reads and merges a sector that is written in part
+    return max(queue(banks, sectors * cost, now), queue(gpc.writes, sectors, now), memory.dram.free_at)
 
 
 @inline

@@ -149,6 +149,7 @@ def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: T
     sectors = 0
     for index in range(first_line, sm.line_count):
         sectors += SECTOR_COUNTS[sm.lines[index].sectors & 15]
+    sm.requests[sm.request_count].unwritten = 1 - total / max(1, sectors * SECTOR_BYTES)
     step.sectors += sectors * warp.weight
     step.ideal_sectors += (total + SECTOR_BYTES - 1) // SECTOR_BYTES * warp.weight
     return sectors

@@ -155,6 +155,7 @@ REQUEST = record(
     sent=np.int64,  # when its last line leaves the SM
     traffic=np.int64,
     prefetch=np.bool_,
+    unwritten=np.float64,  # the share of a store's sectors that it leaves as they are
     warp=np.uint32,
     scoreboard=np.uint32,
     serial=np.int64,

@@ -137,7 +137,7 @@ def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: 
     """For the copy's next rows."""
     request, warp, first_row = sm.requests[sm.request_count], sm.warps[copy.warp], copy.next_row
     copy.next_row = min(copy.rows, first_row + max(1, min(BYTES_PER_REQUEST * copy.rows // max(copy.bytes, 1), 32)))
-    request.first_line, request.filled = sm.line_count, 0
+    request.first_line, request.filled, request.unwritten = sm.line_count, 0, 0.0
     for row in range(first_row, copy.next_row):
         if copy.tensor_map == BULK:
             address, first, last = copy.coordinates[0], row * LINE_BYTES, min(copy.bytes, (row + 1) * LINE_BYTES)
