@@ -29,14 +29,15 @@ def quiet() -> Iterator[None]:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the fraction done. Short work shows nothing."""
+    """Yields a function that takes the fraction done. Short work shows nothing, however long it compiled for."""
     console = Console(stderr=True)
     bar = Progress(console=console, transient=True, redirect_stdout=False)
     task = bar.add_task(label, total=1.0)
-    due, line = time.monotonic() + QUIET_SECONDS, ""
+    due, line = 0.0, ""
 
     def report(fraction: float) -> None:
         nonlocal due, line
+        due = due or time.monotonic() + QUIET_SECONDS
         if time.monotonic() < due or _quiet.get():
             return
         if console.is_jupyter:  # where Rich's bar would need ipywidgets

@@ -49,3 +49,16 @@ def test_ctrl_c_stops_a_run_and_leaves_no_files(tmp_path, side, values, timing):
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_stops_the_first_compile(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    with subprocess.Popen(
+        [*COMMAND, "run", "toy_one_sm"], stderr=subprocess.PIPE, text=True, env=environment
+    ) as process:
+        next(line for line in process.stderr if line.startswith("Compiling"))
+        process.send_signal(signal.SIGINT)
+        assert process.stderr.read() == ""
+    assert process.returncode == 130

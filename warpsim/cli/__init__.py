@@ -13,6 +13,7 @@ from warpsim.cli.check import check
 from warpsim.cli.compare import compare
 from warpsim.cli.examples import examples
 from warpsim.cli.gpus import gpus
+from warpsim.cli.interrupt import prompt_interrupts
 from warpsim.cli.run import run
 from warpsim.cli.show import show
 from warpsim.cli.sweep import sweep
@@ -62,7 +63,8 @@ def main() -> None:
     logging.basicConfig(handlers=[handler])
     logging.getLogger("warpsim").setLevel(logging.INFO)
     try:
-        app(prog_name="warpsim")
+        with prompt_interrupts():
+            app(prog_name="warpsim")
     except WarpsimError as error:
         _fail(str(error))
     except OSError as error:  # such as a full disk behind standard output
