@@ -37,10 +37,12 @@ def programs(monkeypatch, tmp_path):
     return install
 
 
-def test_an_older_card_gets_a_model_that_runs(command, programs):
+def test_an_older_card_gets_a_model_that_launches(command, programs):
     programs(pipes="echo pipe.xu.latency_cycles 21.03", mma="echo mma.f16_f16.m16n8k8.warps_2.cycles 16.02")
     assert command("calibrate", "cards/mine.yaml").code == 0
-    gpu = warpsim.run({"gpu": "cards/mine.yaml", "problem": {"m": 256, "n": 256, "k": 256}}, timing=None).gpu
+    gpu = warpsim.run(
+        {"gpu": "cards/mine.yaml", "problem": {"m": 256, "n": 256, "k": 256}}, values=None, timing=None
+    ).gpu
     assert (gpu.name, gpu.title, gpu.compute_capability, gpu.sm.count) == ("mine", "NVIDIA GeForce RTX 2060", 75, 30)
     assert (gpu.pipes.xu.latency_cycles, gpu.tensor.mma.f16.macs_per_cycle) == (21, 256)
     assert gpu.sources["pipes.xu.latency_cycles"] == "microbenchmark pipe.xu.latency_cycles"
