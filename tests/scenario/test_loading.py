@@ -44,6 +44,8 @@ def load(tmp_path, monkeypatch):
         ("[128, 128, 32]", "{m: 128, n: 128, k: 32}"),
         ("{m: 4096, n: 1000, k: 64}", "4096x1000x64"),
         ("stages: 4\n", "stages: 4\ndata: Normal\n"),
+        ("[128, 128, 32]", "m128n128k32"),
+        ("{a: f16}", "f16"),
         ("f16", "half"),
         ("f16", "torch.float16"),
         ("f16", "FP16"),
@@ -74,6 +76,8 @@ def test_utf_16_is_read(load):
         ("k: 64}", "k: 64", "s.yaml:3: not valid YAML"),
         ("  stages", "stages", "s.yaml:7: stages: unknown key; write stages under kernel"),
         ("  stages", "\tstages", "indent with spaces, not tabs"),
+        ("  stages: 4", "registers: 99", "s.yaml:7: registers: this key is for a kernel of your own, and needs ptx"),
+        ("  stages: 4", "trace: {window: [9, 5]}", "s.yaml:7: trace.window: should be [from, to]"),
         ("4096", "4,096", "write 4096 or 4_096, not 4,096"),
         ("m: 4096", "m:4096", "write a colon and a space"),
         ("h100", "!!python/object/apply:print [1]", "s.yaml:1: YAML tags such as"),
@@ -109,7 +113,7 @@ def test_another_encoding_is_named_as_the_cause(load):
 
 def test_a_scenario_made_in_python_is_refused_alike():
     with pytest.raises(WarpsimError, match=r"^kernel\.stage: unknown key; did you mean stages\?$"):
-        Scenario(gpu="h100", kernel={"stage": 3})
+        Scenario(gpu="h100", kernel={"Stage": 3})
 
 
 @pytest.mark.parametrize("name", ["H100", "NVIDIA H100 80GB HBM3", "{base: h100, SM: {Count: '1.32e2'}}"])

@@ -1,5 +1,6 @@
 """Running a GEMM."""
 
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -27,7 +28,6 @@ from warpsim.scenario.operands import (
     is_bias,
     shape_of,
 )
-from warpsim.scenario.ptx_keys import PtxKeys
 from warpsim.scenario.schema import Scenario
 
 Values = Literal["matrix", "lanes"]
@@ -53,7 +53,7 @@ def run(
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
     loaded = load_scenario(scenario)
-    if any(getattr(loaded, key) is not None for key in PtxKeys.model_fields):
+    if loaded.ptx:
         from warpsim.api.launching import run_ptx_scenario
 
         return run_ptx_scenario(loaded, (a, b, c), values, timing)
@@ -75,7 +75,7 @@ def run(
         trace,
         tuple(notes),
         operands,
-        lambda: "\n\n".join(str(program) for program, _ in launches_of(kernel)),
+        partial(_listing, completed.model_copy(update={"gpu": gpu})),
     )
 
 
@@ -87,7 +87,7 @@ def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
-    if value is not None and value not in get_args(choices):
+    if value is not None and str(value) not in get_args(choices):
         raise WarpsimError(f"{name} is {', '.join(map(repr, get_args(choices)))} or None, not {value!r}")
 
 
@@ -101,6 +101,10 @@ def engine_settings(scenario: Scenario, timing: str) -> Settings:
         window=tracing.window,
         max_events=tracing.max_instructions,
     )
+
+
+def _listing(scenario: Scenario) -> str:
+    return "\n\n".join(str(program) for program, _ in launches_of(kernel_for(scenario)))
 
 
 def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -66,8 +67,7 @@ def launch(
 def run_ptx_scenario(
     scenario: Scenario, matrices: Sequence[Any], values: Values | None, timing: Timing | None
 ) -> Result:
-    if not scenario.ptx:
-        raise WarpsimError(scenario.blame("", "a scenario with a grid, a block or args needs ptx: the kernel's file"))
+    assert scenario.ptx
     for key in GEMM_KEYS:
         if getattr(scenario, key) != Scenario.model_fields[key].default:
             raise WarpsimError(scenario.blame(key, "is for a GEMM that warpsim builds, and this scenario has ptx"))
@@ -109,7 +109,7 @@ def _run(
         trace,
         (*scenario.notes, *job.notes, *(kernel.open_bits if values else ())),
         None,
-        None if trace else lambda: kernel.program,
+        None if trace else partial(str, kernel.program),
         outputs={} if memory is None else kernel.arguments.copy_out(memory),
     )
 

@@ -84,7 +84,7 @@ def _example(path: Path) -> Path | None:
 
 _SECTIONS = {name for name in Scenario.sections() if Scenario.model_fields[name].default is not None}
 """The keys under which everything may be commented out."""
-_SHORT_FOR = {"kernel": "name", "data": "distribution"}
+_SHORT_FOR = {"kernel": "name", "types": "a", "data": "distribution"}
 """The sections that may be written as one word, and the key that the word stands for."""
 
 

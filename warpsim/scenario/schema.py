@@ -13,11 +13,11 @@ from pydantic import (
     model_validator,
 )
 
-from warpsim.documents import Document, Section
+from warpsim.documents import Document, Section, lower_keys
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.kernel_name import name_in, read_name
 from warpsim.scenario.ptx_keys import PtxKeys
-from warpsim.scenario.spelling import Cluster, Integer, LayoutName, Tile, TypeName, one_of, sides
+from warpsim.scenario.spelling import Cluster, Integer, LayoutName, Tile, TypeName, one_of, short_for, sides
 
 GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue")
 MAX_EXTENT = 1 << 24
@@ -107,16 +107,19 @@ class Data(Section):
     c: Path | None = None
 
 
-def _distribution_alone(data: Any) -> Any:
-    return {"distribution": data} if isinstance(data, str) else data
-
-
 class Tracing(Section):
     """Which instructions the trace keeps, one by one."""
 
     sms: Annotated[list[Natural], BeforeValidator(lambda sms: [sms] if isinstance(sms, int | str) else sms)] = [0]  # noqa: RUF012
     window: Annotated[tuple[Natural, Natural], BeforeValidator(sides(2, "[0, 20000]"))] | None = None
     max_instructions: Annotated[Integer, Field(ge=0, le=MAX_TRACED_INSTRUCTIONS)] = 200_000
+
+    @field_validator("window")
+    @classmethod
+    def _refuse_empty(cls, window: tuple[int, int] | None) -> tuple[int, int] | None:
+        if window and window[0] >= window[1]:
+            raise ValueError(f"should be [from, to] with from before to, not {list(window)}")
+        return window
 
 
 def _refuse_unread_name(kernel: Any) -> Any:
@@ -132,13 +135,13 @@ class Scenario(PtxKeys):
     gpu: Any
     """A name, a path to a model, or {base: h100, ...overrides}."""
     problem: Annotated[Problem | None, BeforeValidator(_sizes_alone)] = None
-    types: Types = Types()
+    types: Annotated[Types, short_for("a")] = Types()
     layouts: Layouts = Layouts()
     kernel: Annotated[Kernel, BeforeValidator(_refuse_unread_name)] = Kernel()
     epilogue: Epilogue = Epilogue()
     l2: Annotated[str, one_of(["cold", "warm"])] = "cold"
     clock_mhz: Annotated[float, Field(ge=100, le=10_000)] | None = None
-    data: Annotated[Data, BeforeValidator(_distribution_alone)] = Data()
+    data: Annotated[Data, short_for("distribution")] = Data()
     trace: Tracing = Tracing()
     sweep: Any = None
     """The points for `warpsim.sweep`."""
@@ -163,9 +166,19 @@ class Scenario(PtxKeys):
     def _refuse_as_warpsim(cls, data: Any, handler: Any, info: ValidationInfo) -> Any:
         """`Scenario(...)` raises a WarpsimError, as a file does."""
         try:
-            return handler(data)
+            return handler(lower_keys(data) if isinstance(data, dict) and not info.context else data)
         except ValidationError as error:
             raise (info.context or Document({})).refusal(error) from None
+
+    @field_validator(*PtxKeys.model_fields.keys() - {"ptx"})
+    @classmethod
+    def _refuse_without_ptx(cls, value: Any, info: ValidationInfo) -> Any:
+        if value is not None and info.data.get("ptx", "mistaken") is None:
+            cure = (
+                f"write {info.field_name} under kernel" if info.field_name in Kernel.model_fields else "give its file"
+            )
+            raise ValueError(f"this key is for a kernel of your own, and needs ptx; {cure}")
+        return value
 
     @field_validator("data")
     @classmethod

@@ -43,12 +43,19 @@ def one_of(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Be
     return BeforeValidator(validate)
 
 
+def short_for(key: str) -> BeforeValidator:
+    """A validator for a section that may be written as one word: the value of `key`."""
+    return BeforeValidator(lambda section: {key: section} if isinstance(section, str) else section)
+
+
 def sides(count: int, example: str) -> Callable[[Any], Any]:
-    """A validator for `count` sizes, as a list or as text such as 128x128x32."""
+    """A validator for `count` sizes, as a list or as text such as 128x128x32 or m16n8k16."""
 
     def validate(value: Any) -> Any:
         if isinstance(value, Mapping) and sorted(value) == sorted("mnk"[:count]):
             value = [value[side] for side in "mnk"[:count]]
+        if isinstance(value, str) and (named := re.fullmatch(r"m(\d+)n(\d+)k(\d+)", value.lower())):
+            value = named.groups()
         parts = (
             re.split(r"\s*[xX\N{MULTIPLICATION SIGN}*,]\s*|\s+", value.strip(" []()"))
             if isinstance(value, str)
