@@ -24,7 +24,10 @@ def kernel(instruction, registers):
     return "\n".join([head, ".reg .u32 lane; mov.u32 lane, %tid.x;", *lines, "ret; }"])
 
 
-@pytest.mark.parametrize("instruction", recorded.WITH_REGISTERS)
+@pytest.mark.parametrize(
+    "instruction",
+    [pytest.param(name, marks=[pytest.mark.slow] * bool(n % 5)) for n, name in enumerate(recorded.WITH_REGISTERS)],
+)
 def test_registers_are_the_h100s(instruction):
     registers = {x: recorded.registers(instruction, x) for x in "dabc"}
     d = np.zeros_like(registers["d"])

@@ -7,7 +7,7 @@ import numpy as np
 from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import TF32, Format
 from warpsim.isa.scalar import TF32_UNUSED_BITS
-from warpsim.layout.gemm import ceil_div
+from warpsim.layout.gemm import round_up
 from warpsim.program.recipe import PADDING
 
 TF32_HALF_ULP = 1 << (TF32_UNUSED_BITS - 1)
@@ -16,10 +16,10 @@ TF32_HALF_ULP = 1 << (TF32_UNUSED_BITS - 1)
 def fill_strips(strips: np.ndarray, operand: np.ndarray, element: Format, k: np.ndarray, tf32_rounding: str) -> None:
     """Fills [batch, strip, k, WIDTH] from an operand of shape (batch, k, m or n). Past its edges lie zeros."""
     batches, _, side = operand.shape
-    bits = np.zeros((batches, len(k), ceil_div(side, WIDTH) * WIDTH), f"u{element.bytes}")
-    bits[:, :, :side] = element.to_bits(operand)[:, k]
-    bits[:, k == PADDING] = 0
-    bits = bits.reshape(batches, len(k), -1, WIDTH).swapaxes(1, 2)
+    padded = np.zeros((batches, len(k), round_up(side, WIDTH)), f"u{element.bytes}")
+    padded[:, :, :side] = element.to_bits(operand)[:, k]
+    padded[:, k == PADDING] = 0
+    bits = padded.reshape(batches, len(k), -1, WIDTH).swapaxes(1, 2)
     if element.bits <= 16:
         np.take(_all_values(element, strips.dtype), bits, out=strips, mode="wrap")
     else:
