@@ -22,4 +22,3 @@ l2:
 
 dram:
   peak_gb_per_s: {value: 600, source: GPU database}
-  sustained_gb_per_s: {value: 563, source: scaled from the RTX 3090 by peak}

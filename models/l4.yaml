@@ -25,4 +25,3 @@ l2:
 dram:
   latency_ns: {value: 141, source: "RRZE gpu-benches on an L40: 624 cycles, less L2's"}
   peak_gb_per_s: {value: 300, source: GPU database}
-  sustained_gb_per_s: {value: 282, source: scaled from the RTX 4090 by peak}

@@ -85,6 +85,16 @@ def test_a_users_gpu_is_one_file(tmp_path):
     assert slim.gpu.timing_basis.startswith("That of a100, with changes to sm.count, tensor.mma.f16.macs_per_cycle")
 
 
+def test_sustained_figures_follow_the_headline_ones_unless_given():
+    h100 = load_gpu("h100")
+    changed = load_gpu(
+        {"base": "h100", "dram": {"peak_gb_per_s": 1676}, "clock": {"boost_mhz": 990, "tensor_mhz": 900}}
+    )
+    assert changed.dram.sustained_gb_per_s == h100.dram.sustained_gb_per_s / 2
+    assert changed.sources["dram.sustained_gb_per_s"] == "scaled from h100 by peak_gb_per_s"
+    assert changed.clock.tensor_mhz == 900
+
+
 def test_a_model_can_lose_a_datapath():
     with pytest.raises(warpsim.WarpsimError, match="h100 has no"):
         warpsim.atom("SM80_8x8x4_F64F64F64F64_TN", gpu={"base": "h100", "tensor": {"mma": {"f64": None}}})
@@ -94,7 +104,7 @@ def test_a_model_can_lose_a_datapath():
     ("text", "message"),
     [
         ("base: h100\nsm:\n  cuont: 3\n", r"mine.yaml:3: sm.cuont: unknown key; did you mean count"),
-        ("base: h100\ndram: {peak_gb_per_s: 1000}\n", "sustained_gb_per_s"),
+        ("base: h100\ndram: {sustained_gb_per_s: 9000}\n", "sustained_gb_per_s"),
         ("base: h100\nsm: {shared_bytes: 1000000}\n", "l1_and_shared_bytes"),
         ("base: mine.yaml\n", "in a circle"),
         ("clock: {boost_mhz: 1000}\n", "base: h100"),

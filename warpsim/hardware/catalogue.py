@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from warpsim.files import bundled
 from warpsim.hardware.model import Gpu
 
 MAX_BASES = 16
+FOLLOWERS = (("dram", "peak_gb_per_s", "sustained_gb_per_s"), ("clock", "boost_mhz", "tensor_mhz"))
 TEXT_KEYS = ("name", "title", "timing_basis")
 SUFFIXES = (".yaml", ".yml")
 
@@ -75,7 +77,18 @@ def _extend(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
         described["title"] = f"{changes['name']}, based on {base['title']}"
     if isinstance(changes["sources"], Mapping) and (changed := ", ".join(changes["sources"])):
         described["timing_basis"] = f"That of {name}, with changes to {changed}. {base['timing_basis']}"
-    return merged(merged(base, described), changes)
+    return merged(merged(merged(base, described), _followers(base, changes)), changes)
+
+
+def _followers(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """What the engine uses keeps its ratio to the headline figure, where only that is changed."""
+    scaled: dict[str, Any] = {"sources": {}}
+    for section, leader, follower in FOLLOWERS:
+        with suppress(KeyError, TypeError, ValueError):  # not changed, or a mistake that validation reports
+            ratio = float(changes[section][leader]) / float(base[section][leader])
+            scaled[section] = {follower: round(ratio * float(base[section][follower]), 6)}
+            scaled["sources"][f"{section}.{follower}"] = f"scaled from {base['name']} by {leader}"
+    return scaled
 
 
 def _values(data: Mapping[str, Any], prefix: str, sources: dict[str, str]) -> dict[str, Any]:
