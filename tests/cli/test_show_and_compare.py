@@ -52,6 +52,7 @@ def test_a_mistake_is_explained(command, arguments, message):
     assert message in outcome.err
 
 
+@pytest.mark.slow
 def test_a_stored_trace_is_plotted(command):
     warpsim.run(SCENARIO, values=None).export("trace.npz")
     assert command("show", "plot", "trace.npz", "stalls", "--out", "stalls.svg").code == 0

@@ -80,9 +80,8 @@ def test_perfettos_spans_nest_and_cover_every_block_and_issue(result, tmp_path):
     assert sum(span["cat"] == "block" for span in spans) == 6
     assert sum(span["cat"] == "instruction" for span in spans) == len(result.trace.events)
     assert set(tracks) <= {(event["pid"], event["tid"]) for event in events if event["name"] == "thread_name"}
-    assert max(span["ts"] + span["dur"] for span in spans) == pytest.approx(
-        result.cycles / result.trace.clock_mhz, 1e-3
-    )
+    last_end = result.trace.blocks["end"].max() / result.trace.clock_mhz
+    assert max(span["ts"] + span["dur"] for span in spans) == pytest.approx(last_end, abs=1e-3)
 
 
 @pytest.mark.slow

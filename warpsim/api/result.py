@@ -142,9 +142,8 @@ class Result(RunData, Shown):
     def _write(self, path: Path, suffix: str) -> None:
         if suffix == ".npz":
             storage.write_trace(self, path)
-        elif suffix == ".json":
-            path.write_bytes(perfetto_json(self))
-        elif suffix == ".gz":
-            path.write_bytes(gzip.compress(perfetto_json(self), compresslevel=3, mtime=0))
+        elif suffix in (".json", ".gz"):
+            with gzip.open(path, "wb", compresslevel=3) if suffix == ".gz" else path.open("wb") as file:
+                file.writelines(perfetto_json(self))
         else:
             super()._write(path, suffix)

@@ -7,6 +7,7 @@ An issue that follows another within a nanosecond has no length, and shows as an
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -21,15 +22,26 @@ GPU_PID, FIRST_SM_PID = 1, 2
 FIRST_WARP_TRACK = 100
 TRACKS_PER_SM = 1000
 LEAST_STALL_CYCLES = 4
+EVENTS_AT_ONCE = 10_000
 Event = dict[str, Any]
 
 
-def perfetto_json(run: RunData) -> bytes:
+def perfetto_json(run: RunData) -> Iterator[bytes]:
+    """The file in pieces, since a long trace would not fit in memory as one."""
+    events = _events(run)
+    yield f'{{"displayTimeUnit":"ns","traceEvents":[{json.dumps(next(events))}'.encode()
+    while piece := list(islice(events, EVENTS_AT_ONCE)):
+        yield f",\n{json.dumps(piece, separators=(',', ':'))[1:-1]}".encode()
+    yield b"]}"
+
+
+def _events(run: RunData) -> Iterator[Event]:
     trace = run.timed
-    events = [_name("process_name", GPU_PID, 0, run.gpu.title), *_counters(trace), *_blocks(trace)]
+    yield _name("process_name", GPU_PID, 0, run.gpu.title)
+    yield from _counters(trace)
+    yield from _blocks(trace)
     for sm in np.unique(trace.events["sm"]).tolist():
-        events += _warps(SmEvents.of(trace, sm), " (skipped cycles left out)" * (run.timing == "fast"))
-    return json.dumps({"displayTimeUnit": "ns", "traceEvents": events}, separators=(",", ":")).encode()
+        yield from _warps(SmEvents.of(trace, sm), " (skipped cycles left out)" * (run.timing == "fast"))
 
 
 def _counters(trace: Trace) -> Iterator[Event]:
