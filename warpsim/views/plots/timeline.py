@@ -8,6 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from warpsim.analysis.resources import MEMORIES, Usage, pipe_title
 from warpsim.analysis.run_data import RunData
+from warpsim.engine.dispatcher import MAX_TRACED_BLOCKS
 from warpsim.engine.trace import PIPE_NAMES, STALL_NAMES, Trace
 from warpsim.views.plots.style import INK, RESOURCE_COLOURS, caption, cycle_axis, legend, new_figure, stall_colours
 from warpsim.views.report import title
@@ -62,7 +63,8 @@ def _draw_blocks(axes: Axes, trace: Trace) -> None:
     axes.imshow(image.reshape(-1, COLUMNS), colours, vmin=0, vmax=2, aspect="auto", extent=extent)
     axes.set(ylabel="SM")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
-    caption(axes, "Blocks on SMs" + (f", in {slots} slots on each" if slots > 1 else "") + ". White is idle")
+    white = "White is idle" if len(rows) < MAX_TRACED_BLOCKS else f"The trace keeps only the first {len(rows):,}"
+    caption(axes, f"Blocks on SMs{f', in {slots} slots on each' * (slots > 1)}. {white}")
     if image.max() > 1:
         legend(axes, {"waves 1, 3, ...": BLOCK_COLOURS[0], "waves 2, 4, ...": BLOCK_COLOURS[1]})
 
