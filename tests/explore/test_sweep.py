@@ -90,6 +90,12 @@ def test_a_sweep_block_may_supply_the_sizes(tmp_path, runs):
     assert len(runs) == 2
 
 
+@pytest.mark.slow
+def test_a_ptx_kernels_arguments_are_keys_too():
+    frame = sweep("h100_ptx_sgemm", {"args": {"m": [64], "n": [64], "k": [32, 128]}})
+    assert frame["cycles"][1] > 1.5 * frame["cycles"][0]
+
+
 def test_a_single_run_says_that_it_left_the_sweep_block_out():
     result = warpsim.run(SMALL | {"sweep": {"kernel.stages": [3]}}, values=None, timing=None)
     assert "warpsim sweep" in result.notes[0]

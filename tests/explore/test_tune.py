@@ -68,6 +68,7 @@ def test_given_keys_stay_as_they_are():
     [
         (DEEP | {"types": {"a": "e4m3"}}, {}, "a100 has no"),
         ({"gpu": "a100"}, {}, "give the sizes"),
+        ("h100_ptx_sgemm", {}, "sweep a PTX kernel"),
         (DEEP, {"effort": 0}, "effort is a number"),
         (DEEP, {"among": [{"kernel.stages": 32}]}, "none of the kernels can run"),
     ],

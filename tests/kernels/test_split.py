@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import warpsim
 from tests.recorded import DATA, operands
+from warpsim.kernels.families import kernel_for
 from warpsim.scenario.loading import load_scenario
 
 RECORDED = [json.loads(line) for line in (DATA / "split_k/h100.jsonl").read_text().splitlines()]
@@ -46,11 +47,18 @@ def outputs(values, quick, most):
     ]
 
 
-@pytest.mark.parametrize(("case", "values"), outputs("matrix", 3e7, 8e9) + outputs("lanes", 4e5, 3e7))
+@pytest.mark.parametrize(("case", "values"), outputs("matrix", 3e7, 1.5e9) + outputs("lanes", 4e5, 3e7))
 def test_the_h100s_bits(case, values):
     a, b, c = operands(case["scenario"], case["seed"])
     a, b = ((x.astype(np.float64) * case.get("scale", 1)).astype(x.dtype) for x in (a, b))
     assert warpsim.run(as_compiled(case), a, b, c, values=values, timing=None).output_sha256 == case["sha256"]
+
+
+@pytest.mark.slow
+def test_the_h100s_bits_where_tiles_come_in_cohorts():
+    case = next(case for case in RECORDED if label(case) == "stream_k-f32-64-64-64-3456-3328-616")
+    assert kernel_for(as_compiled(case)).plan.in_cohorts
+    test_the_h100s_bits(case, "matrix")
 
 
 def test_the_h100s_grids():
@@ -77,6 +85,27 @@ def test_both_value_paths_agree_on_a_small_gpu(sms, sizes, split, stages, accumu
         "kernel": {"threadblock": "32x64x32", "stages": stages, "split_k_mode": split[0], "split_k": split[1]},
         "epilogue": {"alpha": 0.7, "beta": 1.3},
     }
+    lanes, matrix = (warpsim.run(scenario, values=values, timing=None) for values in ("lanes", "matrix"))
+    assert lanes.output_sha256 == matrix.output_sha256
+
+
+@pytest.mark.parametrize(
+    ("sms", "blocks_per_sm", "tiles", "feature"),
+    [
+        (4, 2, (13, 1, 8), "extra_tiles"),
+        (7, 1, (15, 8, 8), "in_cohorts"),
+        (3, 2, (1, 1, 12), "reducing_blocks"),
+    ],
+)
+def test_both_value_paths_agree_on_each_kind_of_plan(sms, blocks_per_sm, tiles, feature):
+    scenario = {
+        "gpu": {"base": "a100", "sm": {"count": sms, "max_blocks": blocks_per_sm}},
+        "problem": {side: 32 * count for side, count in zip("mnk", tiles, strict=True)},
+        "kernel": {"threadblock": "32x32x32", "split_k_mode": "stream_k"},
+    }
+    plan = kernel_for(load_scenario(scenario)).plan
+    assert plan.shared_tiles
+    assert getattr(plan, feature)
     lanes, matrix = (warpsim.run(scenario, values=values, timing=None) for values in ("lanes", "matrix"))
     assert lanes.output_sha256 == matrix.output_sha256
 

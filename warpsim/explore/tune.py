@@ -54,6 +54,10 @@ def tune(
     if not isinstance(effort, int | float) or not 0 < effort <= MAX_EFFORT:
         raise WarpsimError(f"effort is a number above 0 and up to {MAX_EFFORT}, not {effort!r}")
     race = Race(load_scenario(scenario, {"sweep": None}), {"jobs": jobs, "client": client})
+    if race.scenario.ptx:
+        raise WarpsimError(
+            race.scenario.blame("ptx", "the tuner searches CUTLASS's kernels: sweep a PTX kernel's keys")
+        )
     if among is None:
         _search(race, effort)
     else:
