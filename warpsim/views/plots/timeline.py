@@ -64,7 +64,7 @@ def _draw_blocks(axes: Axes, trace: Trace) -> None:
     axes.set(ylabel="SM")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     white = "White is idle" if len(rows) < MAX_TRACED_BLOCKS else f"The trace keeps only the first {len(rows):,}"
-    caption(axes, f"Blocks on SMs{f', in {slots} slots on each' * (slots > 1)}. {white}")
+    caption(axes, f"Blocks on SMs{f', in {slots} slots on each' if slots > 1 else ''}. {white}")
     if image.max() > 1:
         legend(axes, {"waves 1, 3, ...": BLOCK_COLOURS[0], "waves 2, 4, ...": BLOCK_COLOURS[1]})
 
