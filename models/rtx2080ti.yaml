@@ -5,7 +5,7 @@ title: NVIDIA GeForce RTX 2080 Ti
 timing_basis: Published microbenchmarks, and other GPUs' figures where there are none. The clock is fitted to published CUTLASS timings. Not measured on an RTX 2080 Ti.
 
 clock:
-  boost_mhz: &held {value: 1830, source: "fitted to published GEMMs; GeForce boards run above their nominal boost"}
+  boost_mhz: &held {value: 1730, source: "fitted to published GEMMs; GeForce boards run above their nominal boost"}
   tensor_mhz: *held
 
 gpc:
@@ -19,8 +19,8 @@ tensor:
 
 l2:
   bytes: {value: 5767168, source: GPU database}
-  latency_ns: {value: 96, source: "MT4G: 176 cycles"}
-  gb_per_s: {value: 2429, source: scaled from the V100 by SMs and clock}
+  latency_ns: {value: 102, source: "MT4G: 176 cycles"}
+  gb_per_s: {value: 2296, source: scaled from the V100 by SMs and clock}
 
 dram:
   peak_gb_per_s: {value: 616, source: GPU database}
