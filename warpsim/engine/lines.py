@@ -15,13 +15,17 @@ from warpsim.jit import Record, f64, i64, inline
 
 LINES_PER_PAGE = 32  # that have one home
 MERGED_READS = 4  # at most, into one
+LOOKUPS = np.array([1 + (mask & 0b0011 != 0 and mask & 0b1100 != 0 and mask != WHOLE_LINE) for mask in range(16)])
+"""By mask of sectors. A request is for a whole line or within one half of it (recorded GEMMs with odd pitches)."""
 
 
 @inline
-def access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int) -> float:
+def access(
+    memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int, lookups: int
+) -> float:
     """When L2 has dealt with the request, as SM `sender` makes it, `shift` lines away."""
     gpc, count = memory.gpcs[memory.gpc_of[sender]], request.last_line - request.first_line
-    now = max(queue(memory.tags[gpc.partition], count, request.cycle), f64(request.sent))
+    now = max(queue(memory.tags[gpc.partition], lookups, request.cycle), f64(request.sent))
     latest, moved = now, 0
     for index in range(request.first_line, request.last_line):
         number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
@@ -67,6 +71,14 @@ def _merges(memory: Record, pending: Record, line: int, wanted: int, request: Re
         & (now < pending.ready + memory.merge_window)
         & ~is_multicast(request)
     )
+
+
+@inline
+def count_lookups(sm: Record, request: Record) -> int:
+    total = 0
+    for index in range(request.first_line, request.last_line):
+        total += LOOKUPS[sm.lines[index].sectors & WHOLE_LINE]
+    return total
 
 
 @inline

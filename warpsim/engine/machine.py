@@ -93,7 +93,10 @@ class Machine:
             settings.tapes.words if settings.tapes else np.zeros(0, np.int64),
         )
         self.chips, self.sms = self._chip(), self._sms(sm_count)
-        self.memories, self.l2_entries = new_memory(gpu, self.sampling.memory_scale), self._l2_entries()
+        self.memories, self.l2_entries = (
+            new_memory(gpu, self.sampling.memory_scale, self.cluster_size),
+            self._l2_entries(),
+        )
         set_clock(self.memories[0], gpu, self.clock.light_mhz)
 
     def cycles(self, nanoseconds: float) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpsim.engine.dram import WHOLE_LINE
 from warpsim.engine.hopper.mbarriers import deliver
-from warpsim.engine.lines import access, anticipate, is_multicast
+from warpsim.engine.lines import access, anticipate, count_lookups, is_multicast
 from warpsim.engine.lsu import congestion_slot
 from warpsim.engine.queues import queue
 from warpsim.engine.scheduler import wake
@@ -88,12 +88,12 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
     """The SM's own request takes its turn halfway among its followers'."""
     if request.first_line == request.last_line:
         return 0
-    latest = 0.0
+    latest, lookups = 0.0, count_lookups(sm, request)
     for turn in range(request.followers + 1):
         sender = (turn + 1 + request.followers // 2) % (request.followers + 1)
         shift = shifts[sender - 1] if sender else 0
         if shift != NO_ACCESS:
-            ready = access(memory, entries, sm, request, sm.first_sm + sender * sm.sm_step, shift)
+            ready = access(memory, entries, sm, request, sm.first_sm + sender * sm.sm_step, shift, lookups)
             latest = latest if sender else ready
     if request.traffic == Traffic.READ:
         sm.read_port_free_at = max(sm.read_port_free_at, request.cycle) + _port_cycles(memory, sm, request)

@@ -62,7 +62,8 @@ def scatter(number: int, salt: int) -> float:
     return ((mixed ^ mixed >> 15) * 0x2C1B3C6D >> 16 & 0xFFFF) / 0x10000
 
 
-def new_memory(gpu: Gpu, scale: int) -> np.ndarray:
+def new_memory(gpu: Gpu, scale: int, cluster_size: int) -> np.ndarray:
+    """Blocks fill one GPC after another, but clusters are dealt round them."""
     memories, l2 = np.zeros(1, MEMORY), gpu.l2
     memory = memories[0]
     memory["scale"], memory["partition_count"] = scale, l2.partitions
@@ -70,7 +71,8 @@ def new_memory(gpu: Gpu, scale: int) -> np.ndarray:
     memory["least_burst"] = 2 / gpu.dram.half_line_efficiency
     memory["write_cost"] = 1 / l2.write_share
     memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle
-    memory["gpc_of"][: gpu.sm.count] = np.arange(gpu.sm.count) * gpu.gpc.count // gpu.sm.count
+    sms, gpcs = np.arange(gpu.sm.count), gpu.gpc.count
+    memory["gpc_of"][: len(sms)] = sms // cluster_size % gpcs if cluster_size > 1 else sms * gpcs // len(sms)
     memory["gpcs"]["partition"] = np.arange(MAX_GPCS) % l2.partitions
     memory["gpcs"]["pending"]["line"] = -1
     partitions = memory["partitions"]

@@ -18,7 +18,7 @@ PEELED_TRIPS = 2  # by which the loops of a block's producer and consumers may d
 def end_trip(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
     """The warp is at the branch of a steady loop, whose `count` is its period and whose `index` is its depth."""
     branch, block = tables.instructions[warp.pc], sm.blocks[warp.block]
-    settling = SETTLING_TRIPS if branch.index == branch.count else branch.index  # a producer first fills its ring
+    settling = SETTLING_TRIPS if branch.index == branch.count else branch.index + 2  # a producer first fills its ring
     if warp.number == 0 and warp.trips >= settling and warp.uniforms[branch.a] >= branch.index:
         _keep_pace(chip, sm, branch, warp.pc, now)
     warp.trips += 1

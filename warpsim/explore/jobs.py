@@ -46,6 +46,7 @@ class Measurement:
             "bound": verdict and verdict.bound,
             "verdict": verdict and verdict.headline,
             "output_sha256": result.output_sha256,
+            "relative_error": result.error.relative if "relative_error" in self.metrics and result.error else None,
             ERROR: None,
         }
         if unknown := next((name for name in self.metrics if name not in figures), None):

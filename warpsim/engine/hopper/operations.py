@@ -23,10 +23,8 @@ def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     elif op == Op.WGMMA_FENCE:
         arrive_at_fence(sm, warp, tables, now)
     elif op == Op.PROXY_FENCE:
-        warp.held_until, warp.held_by = (
-            max(now, warp.dequeued_at) + sm.hopper.timing.fence_cycles,
-            Stall.LONG_SCOREBOARD.value,
-        )
+        warp.held_until = max(now, warp.dequeued_at) + sm.hopper.timing.fence_cycles
+        warp.held_by = Stall.LONG_SCOREBOARD.value
     elif op == Op.CLUSTER_ARRIVE:
         sm.hopper.warps[warp.slot].cluster_arrivals += 1
         sm.hopper.members[warp.block].at_cluster_barrier += 1

@@ -29,46 +29,31 @@ from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER,
 from warpsim.program.tensor_map import GRANULE, MAX_RANK
 
 QUEUE_DEPTH = 32  # copies; deeper than any ring of stages fills it
-BYTES_PER_REQUEST = 4096
+BYTES_PER_REQUEST, ROWS_PER_REQUEST = 4096, 32  # at most
 BULK = -1
 
 
 @inline
 def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> None:
-    given, is_load = sm.hopper.scalars, op == Op.TENSOR_LOAD or op == Op.BULK_LOAD
+    given, timing, is_load = sm.hopper.scalars, sm.hopper.timing, op == Op.TENSOR_LOAD or op == Op.BULK_LOAD
     traffic = Traffic.READ.value if is_load else Traffic.WRITE.value
     lane = sm.hopper.lanes[traffic]
     copy = lane.copies[lane.queued % MAX_COPIES]
-    if op == Op.BULK_LOAD or op == Op.BULK_STORE:
-        copy.tensor_map, copy.coordinates[0], copy.bytes, width = BULK, given[GLOBAL], given[COPIED_BYTES], LINE_BYTES
+    width, lines = _describe(sm, warp, copy, op, tables, _place(traffic, lane.queued))
+    copy.start = max(lane.free_at, warp.dequeued_at + timing.tma_start_cycles)
+    if is_load:
+        copy.cycles_per_row = max(
+            lines, (lines * LINE_BYTES if width >= LINE_BYTES else width) / timing.tma_load_bytes_per_cycle
+        )
+        copy.targets = given[MULTICAST] or 1 << split_address(given[SHARED], sm.rank)[0]
     else:
-        copy.tensor_map = find_tensor_map(tables.tensor_maps, given[GLOBAL])
-        tensor = tables.tensor_maps[copy.tensor_map]
-        copy.bytes, width = tensor.box_bytes, tensor.box[0] * tensor.strides[0]
-        for axis in range(MAX_RANK):
-            copy.coordinates[axis] = given[COORDINATES + axis]
-        copy.followers_filled = _follow(sm, warp, tensor, tables, _place(traffic, lane.queued))
-    copy.rows, copy.next_row = max(1, (copy.bytes + width - 1) // width), 0
-    cycles_per_byte = 1 / (
-        sm.hopper.timing.tma_load_bytes_per_cycle if is_load else sm.hopper.timing.tma_store_bytes_per_cycle
-    )
-    lines = _lines_per_row(copy, width, tables.tensor_maps)
-    copy.cycles_per_row = max(
-        lines * (LINE_BYTES * cycles_per_byte if is_load and width >= LINE_BYTES else 1), width * cycles_per_byte
-    )
-    copy.start = max(lane.free_at, warp.dequeued_at + sm.hopper.timing.tma_start_cycles)
-    if not is_load:
+        copy.cycles_per_row, copy.targets = max(lines, width / timing.tma_store_bytes_per_cycle), 0
         copy.start = max(copy.start, _congested_until(sm, now))
-    lane.free_at = copy.start + max(copy.rows * copy.cycles_per_row, sm.hopper.timing.tma_copy_cycles)
-    copy.warp, copy.weight, copy.stretch = warp.slot, warp.weight, warp.stretch
-    copy.wave = sm.blocks[warp.block].wave
-    copy.mbarrier = split_address(given[MBARRIER], sm.rank)[1]
-    copy.targets = (given[MULTICAST] or 1 << split_address(given[SHARED], sm.rank)[0]) if is_load else 0
+    lane.free_at = copy.start + max(copy.rows * copy.cycles_per_row, timing.tma_copy_cycles)
     if not is_load:
-        read = group_scoreboard(Queue.BULK.value, warp.committed[Queue.BULK.value])
-        warp.done[read] = i64(lane.free_at) + sm.hopper.timing.tma_read_cycles
-        warp.pending[STORES] += 1
-        warp.unanswered += 1
+        group = group_scoreboard(Queue.BULK.value, warp.committed[Queue.BULK.value])
+        warp.done[group] = i64(lane.free_at) + timing.tma_read_cycles
+        _expect_answer(warp)
     lane.queued, sm.hopper.busy = lane.queued + 1, True
     if lane.queued > QUEUE_DEPTH:
         warp.held_until = i64(lane.copies[(lane.queued - QUEUE_DEPTH) % MAX_COPIES].start)
@@ -76,15 +61,38 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
 
 
 @inline
-def _lines_per_row(copy: Record, width: int, tensor_maps: np.ndarray) -> float:
-    """A row that starts inside a line may end in the next. It is the same in every eighth row."""
-    if copy.tensor_map == BULK:
-        return 1.0
-    tensor, lines = tensor_maps[copy.tensor_map], 0
-    start = box_row(tensor, copy.coordinates, 0)[0]
+def _describe(sm: Record, warp: Record, copy: Record, op: int, tables: Tables, place: int) -> tuple[int, float]:
+    """Notes what is copied, and for whom. Returns the bytes and lines of a row. A bulk copy's rows are lines."""
+    given, width, lines = sm.hopper.scalars, LINE_BYTES, 1.0
+    if op == Op.BULK_LOAD or op == Op.BULK_STORE:
+        copy.tensor_map, copy.coordinates[0], copy.bytes = BULK, given[GLOBAL], given[COPIED_BYTES]
+    else:
+        copy.tensor_map = find_tensor_map(tables.tensor_maps, given[GLOBAL])
+        tensor = tables.tensor_maps[copy.tensor_map]
+        for axis in range(MAX_RANK):
+            copy.coordinates[axis] = given[COORDINATES + axis]
+        copy.bytes, width = tensor.box_bytes, tensor.box[0] * tensor.strides[0]
+        copy.followers_filled = _follow(sm, warp, tensor, tables, place)
+        lines = _lines_per_row(box_row(tensor, copy.coordinates, 0)[0], tensor.strides[1], width)
+    copy.rows, copy.next_row = max(1, (copy.bytes + width - 1) // width), 0
+    copy.warp, copy.weight, copy.stretch, copy.wave = warp.slot, warp.weight, warp.stretch, sm.blocks[warp.block].wave
+    copy.mbarrier = split_address(given[MBARRIER], sm.rank)[1]
+    return width, lines
+
+
+@inline
+def _lines_per_row(start: int, pitch: int, width: int) -> float:
+    """On average. A row that starts inside a line may end in the next, and every eighth row starts alike."""
+    lines = 0
     for row in range(LINE_BYTES // GRANULE):
-        lines += ((start + row * tensor.strides[1]) % LINE_BYTES + width - 1) // LINE_BYTES + 1
+        lines += ((start + row * pitch) % LINE_BYTES + width - 1) // LINE_BYTES + 1
     return lines * GRANULE / LINE_BYTES
+
+
+@inline
+def _expect_answer(warp: Record) -> None:
+    warp.pending[STORES] += 1
+    warp.unanswered += 1
 
 
 @inline
@@ -136,7 +144,8 @@ def run_tma(sm: Record, tables: Tables, until: int) -> None:
 def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: int, tensor_maps: np.ndarray) -> None:
     """For the copy's next rows."""
     request, warp, first_row = sm.requests[sm.request_count], sm.warps[copy.warp], copy.next_row
-    copy.next_row = min(copy.rows, first_row + max(1, min(BYTES_PER_REQUEST * copy.rows // max(copy.bytes, 1), 32)))
+    rows = max(1, min(BYTES_PER_REQUEST * copy.rows // max(copy.bytes, 1), ROWS_PER_REQUEST))
+    copy.next_row = min(copy.rows, first_row + rows)
     request.first_line, request.filled, request.unwritten = sm.line_count, 0, 0.0
     for row in range(first_row, copy.next_row):
         if copy.tensor_map == BULK:
@@ -160,6 +169,5 @@ def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: 
     for follower in range(request.followers):
         shifts[sm.request_count, follower] = shifts[place, follower]
     if traffic == Traffic.WRITE and copy.next_row < copy.rows:  # the last one was counted when the copy issued
-        warp.pending[STORES] += 1
-        warp.unanswered += 1
+        _expect_answer(warp)
     sm.request_count += 1

@@ -41,14 +41,9 @@ class Roles:
     ) -> None:
         self.gemm, self.config, self.atom, self.storage, self.scheduler = gemm, config, atom, storage, scheduler
         self.builder = builder = Builder(THREADS)
-        a, b, c, d = gemm.emit_buffers(builder)
-        self.tensor_maps = {
-            **{
-                buffer.address: tile.tensor_map(buffer, gemm.batch)
-                for buffer, tile in zip((a, b), storage.tiles, strict=True)
-            },
-            **{buffer.address: storage.epilogue.tensor_map(buffer) for buffer in (c, d)},
-        }
+        buffers = gemm.emit_buffers(builder)
+        maps = [tile.tensor_map(buffer, gemm.batch) for tile, buffer in zip(storage.tiles, buffers[:2], strict=True)]
+        self.tensor_maps = {m.address: m for m in (*maps, *map(storage.epilogue.tensor_map, buffers[2:]))}
         self.handles = list(self.tensor_maps)
         self.epilogue = Epilogue(builder, storage.epilogue, output_op, storage.ring, storage.source)
         self.k_tiles = gemm.shape.tiles(config.threadblock).k
@@ -57,9 +52,8 @@ class Roles:
     def program(self) -> Program:
         builder, config = self.builder, self.config
         self._start()
-        producer, consumer = BUDGETS[
-            accumulator_registers(self.gemm, config.threadblock, config.warpgroups) >= HEAVY_ACCUMULATORS
-        ]
+        accumulators = accumulator_registers(self.gemm, config.threadblock, config.warpgroups)
+        producer, consumer = BUDGETS[accumulators >= HEAVY_ACCUMULATORS]
         with builder.unless(builder.warp > WARPGROUP - 1):
             builder.emit(Instruction(Op.SETMAXNREG, count=producer))
             with builder.unless(builder.warp - OPERAND_WARP):
@@ -70,7 +64,10 @@ class Roles:
             builder.emit(Instruction(Op.EXIT))
         builder.phase = Phase.PROLOGUE
         builder.emit(Instruction(Op.SETMAXNREG, count=consumer), *index_arithmetic(CONSUMER_SETUP, "consumer setup", 2))
-        self._ping_pong() if config.pingpong else self._cooperate()
+        if config.pingpong:
+            self._ping_pong()
+        else:
+            self._cooperate()
         return replace(
             builder.finish(self.storage.bytes),
             cluster=(*config.cluster, 1),
