@@ -44,3 +44,14 @@ def test_two_first_runs_at_once_compile_and_a_later_one_does_not(site, tmp_path)
     assert any("Compiling" in err for _, err in first)
     assert "Compiling" not in later[1]
     assert {path for path in site.rglob("*") if path.suffix != ".pyc" and path.is_file()} == installed
+
+
+def test_examples_are_copied_out_and_run_where_they_land(site, tmp_path):
+    start(site, tmp_path, "examples", "--out", "mine").communicate()
+    copies, originals = (
+        {path.relative_to(root) for path in root.rglob("*")} for root in (tmp_path / "mine", CHECKOUT / "scenarios")
+    )
+    assert copies == originals
+    out, err = start(site, tmp_path, "check", "mine/v100_m8n8k4.yaml").communicate()
+    assert out
+    assert not err
