@@ -5,6 +5,7 @@ is left between them decides how much of memory's latency a warp can hide. Each 
 machine code that nvcc 13.0 makes for sm_90; docs/kernels.md has the evidence.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,8 +35,8 @@ class Batch(NamedTuple):
 
     loads: Span
     stores: Span
-    patches: int | None = None
-    """None takes all that are left."""
+    patches: Sequence[int] | None = None
+    """By their numbers, with A's first. None takes all that are left."""
 
 
 class LoopPlan(NamedTuple):

@@ -71,9 +71,9 @@ class Pipelined(MainLoop):
         return merge([instruction for step in range(steps) for instruction in self.warp.multiply(step)], parts)
 
     def _batches(self) -> Iterator[tuple[Span, list[Instruction]]]:
-        waiting = self.patches
+        waiting = dict(enumerate(self.patches))
         for batch in self.plan.batches:
-            taken, waiting = waiting[: batch.patches], waiting[batch.patches :]
+            taken = [waiting.pop(number) for number in batch.patches or list(waiting)]
             yield batch.loads.before(batch.stores), [load for patch in taken for load in patch.loads]
             yield batch.stores, [store for patch in taken for store in patch.stores]
 

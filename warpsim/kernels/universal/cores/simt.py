@@ -150,8 +150,9 @@ def _fma_plan(config: Config, loads: int) -> LoopPlan:
         return plan._replace(barrier=0.69)
     second = Batch(Span(0.69, 0.8), END)
     if config.warp.m > config.warp.n:
-        return plan._replace(batches=(first._replace(patches=LOADS_IN_FLIGHT), second))
-    return plan._replace(batches=(first._replace(patches=6), second._replace(patches=loads // 2 - 1), Batch(END, END)))
+        return plan._replace(batches=(first._replace(patches=range(LOADS_IN_FLIGHT)), second))
+    rounds = first._replace(patches=range(6)), second._replace(patches=range(6, 5 + loads // 2)), Batch(END, END)
+    return plan._replace(batches=rounds)
 
 
 class SimtCore(Core):

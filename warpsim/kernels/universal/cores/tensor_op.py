@@ -112,9 +112,11 @@ class TensorOpCore(Core):
             stores = END if config.steps <= 4 else Span(0.77, 0.86)
             return LoopPlan((Batch(Span(step / 2, 1.25 * step), stores),), fragments, barrier=stores.last)
         late = Batch(Span(0.75, 0.94), END)
-        if trip < 128 or self.atom.c.bits < 32:
+        if trip < 128 or self.atom.c.bits < 32 or config.warps.mn > 4:
             return LoopPlan((late,), fragments)
-        return LoopPlan((Batch(Span(0.05, 0.05), Span(0.63, 0.63), patches=1), late), fragments)
+        a, b = self.gemm.a, self.gemm.b
+        ahead = (0, len(self.thread_map(a, config).vectors)) if a.k_major and not b.k_major else (0,)
+        return LoopPlan((Batch(Span(0.05, 0.09), Span(0.63, 0.63), ahead), late), fragments)
 
     def swizzled(self, matrix: Multiplicand, config: Config, contiguous: int, strided: int) -> TileLayout:
         return tensor_op_layout(matrix, config, contiguous, strided)
