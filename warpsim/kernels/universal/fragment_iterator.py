@@ -88,4 +88,4 @@ class FragmentIterator(ABC):
         return (replace(self, index=index) for index in range(len(self)))
 
     def __reversed__(self) -> Iterator[Self]:
-        return reversed(list(self))
+        return (replace(self, index=index) for index in reversed(range(len(self))))
