@@ -14,6 +14,7 @@ TENSOR, SHARED, ISSUE, L2, DRAM = "tensor pipe", "shared memory", "instruction i
 PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED, "uniform": "uniform pipe"}
 MEMORIES = (L2, DRAM)
 NOTABLY_BUSY = 0.3
+LARGE_STALL = 0.2
 
 
 def pipe_title(pipe: str) -> str:
@@ -69,10 +70,14 @@ class Usage:
 
     @property
     def main_stall(self) -> tuple[str, float]:
-        """With its share of the warps' time."""
+        """With its share of the warps' time. Every issue brings some `wait`, so any other large stall says more."""
         stalls = self.trace.stalls
-        name = max((name for name in stalls if name not in ("selected", "not_selected")), key=stalls.__getitem__)
-        return name, stalls[name] / sum(stalls.values())
+        shares = {name: cycles / sum(stalls.values()) for name, cycles in stalls.items()}
+        name = max(
+            (name for name in shares if name not in ("selected", "not_selected", "wait")), key=shares.__getitem__
+        )
+        name = "wait" if shares[name] < min(LARGE_STALL, shares["wait"]) else name
+        return name, shares[name]
 
     @property
     def notable(self) -> list[str]:

@@ -113,7 +113,7 @@ def _idle_sms(usage: Usage) -> Finding:
     if count < sms:
         return Finding(PARTIAL_WAVE, "a partial wave", f"{work} cannot fill {sms} SMs, so {idle}", usage.idle)
     if usage.balance > 1 - NOTABLE_LOSS:
-        return Finding(TAIL, "a long tail", f"some SMs finish long before others, so {idle}", usage.idle)
+        return Finding(TAIL, "a long tail", f"some SMs finish before others, so {idle}", usage.idle)
     kept_busy = max(busy for name, busy in usage.busy_at_most.items() if name not in MEMORIES) >= BUSY
     uneven = (1 - usage.balance) * (1 - usage.overhead)
     loss = max(usage.idle, uneven if kept_busy and usage.busiest_sm_ends_last else min(uneven, NOTABLE_LOSS))
