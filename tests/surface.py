@@ -10,6 +10,8 @@ import warpsim
 from warpsim.cli import app
 from warpsim.hardware.model import Gpu
 
+INTERNAL = ("_", "model_", "blame(", "folder", "timed")  # how the members that are not for users begin
+
 
 def dotted_keys(schema):
     sections = schema.sections()
@@ -41,7 +43,7 @@ def members(kind):
     properties = [name for name, member in own.items() if isinstance(member, property | functools.cached_property)]
     methods = [name + signature(member) for name, member in own.items() if inspect.isfunction(member)]
     names = {*fields, *getattr(kind, "_fields", ()), *getattr(kind, "__members__", ()), *properties, *methods}
-    return sorted(name for name in names if not name.startswith(("_", "model_")))
+    return sorted(name for name in names if not name.startswith(INTERNAL))
 
 
 def surface():

@@ -5,19 +5,9 @@ import pytest
 import warpsim
 from tests.recorded import cases, digest, operands
 
-FAMILIES = [
-    "mma_multistage",
-    "mma_two_stage",
-    "wmma",
-    "dp4a",
-    "simt",
-    "wgmma",
-]
 SAMPLE_EVERY = 7  # no multiple of the number of kinds, so that the sample has them all
 
-CASES = [
-    pytest.param(c, id=f"{c['family']}-{c['kind']}-{c['seed']}") for c in cases("outputs") if c["family"] in FAMILIES
-]
+CASES = [pytest.param(c, id=f"{c['family']}-{c['kind']}-{c['seed']}") for c in cases("outputs")]
 SHORT_CASES = [case for case in CASES if "deep" not in case.id]
 
 
