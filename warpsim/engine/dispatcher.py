@@ -56,7 +56,15 @@ class Dispatcher:
     @property
     def active_cycles(self) -> np.ndarray:
         """Of each simulated SM, with what was skipped."""
-        return np.add(self.last_end, self.skipped_loop_cycles) + self.skipped_wave_cycles
+        skipped = self.skipped_loop_cycles if not self.machine.program.persistent_tiles else self._skipped_in_common()
+        return np.add(self.last_end, skipped) + self.skipped_wave_cycles
+
+    def _skipped_in_common(self) -> np.ndarray:
+        """Persistent blocks drift apart and catch up again, so over the long run all keep the average pace."""
+        sms, groups = self.machine.sms, self.machine.sampling.groups
+        cycles, trips = groups @ sms["paces"].sum(axis=1)
+        blocks = sms["blocks"][:, 0]
+        return blocks["skipped_trips"] * cycles / max(trips, 1) + np.average(blocks["skipped_cycles"], weights=groups)
 
     @property
     def resident_blocks(self) -> int:

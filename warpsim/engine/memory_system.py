@@ -88,13 +88,15 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
     """The SM's own request takes its turn halfway among its followers'."""
     if request.first_line == request.last_line:
         return 0
-    latest, lookups = 0.0, count_lookups(sm, request)
+    latest, total, lookups = 0.0, 0.0, count_lookups(sm, request)
     for turn in range(request.followers + 1):
         sender = (turn + 1 + request.followers // 2) % (request.followers + 1)
         shift = shifts[sender - 1] if sender else 0
         if shift != NO_ACCESS:
             ready = access(memory, entries, sm, request, sm.first_sm + sender * sm.sm_step, shift, lookups)
-            latest = latest if sender else ready
+            latest, total = latest if sender else ready, total + ready - request.cycle
+    if request.targets:  # TMA's followers have much in flight, and must feel the queues that they fill
+        latest = max(latest, request.cycle + total / (request.followers + 1))
     if request.traffic == Traffic.READ:
         sm.read_port_free_at = max(sm.read_port_free_at, request.cycle) + _port_cycles(memory, sm, request)
         latest = max(latest, sm.read_port_free_at)

@@ -19,7 +19,7 @@ from warpsim.program.tensor_map import GRANULE
 PRODUCER_TRIP = 16
 PER_COPY = 3
 CONSUMER_TRIP = 12
-PROMOTION_TRIP = 12
+PROMOTION_TRIP = 15
 PER_WGMMA = 4
 
 
@@ -150,10 +150,10 @@ class Consumer:
             builder.emit(*index_arithmetic(PER_WGMMA, "descriptors"), instruction)
         builder.emit(commit(Queue.WGMMA), *([] if is_first else [wait(Queue.WGMMA, 1)]))
         if every:
-            builder.extend(index_arithmetic(PROMOTION_TRIP, "promotion count", chain_every=1))
             builder.emit(self.run.assign(Op.URING, self.run, self.config.steps, every))
             with builder.unless(self.run):
                 self._promote()
+            builder.extend(index_arithmetic(PROMOTION_TRIP, "promotion count", chain_every=1))
         builder.extend([] if is_first else self._release())
 
     def _wgmma(self, continues: Operand) -> list[Instruction]:
