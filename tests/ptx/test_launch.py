@@ -139,7 +139,7 @@ def test_a_scenario_is_run_saved_loaded_and_compared(scenario, tmp_path):
 
 
 def test_a_sweep_moves_the_grid_and_the_shapes_with_the_sizes(scenario):
-    frame = warpsim.sweep(scenario, {"args.m": [64, 192]}, metrics=["launch__grid_size"], workers=1)
+    frame = warpsim.sweep(scenario, {"args.m": [64, 192]}, metrics=["launch__grid_size"], jobs=1)
     assert frame["launch__grid_size"].tolist() == [2, 6]
 
 

@@ -24,7 +24,7 @@ from warpsim.hardware.model import SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.jit import specialise
 from warpsim.program.instructions import Instruction, Program
-from warpsim.program.listing import describe, remark, unmet
+from warpsim.program.listing import describe, place_of, remark, unmet
 from warpsim.progress import progress
 
 QUANTA_PER_CLOCK_CHANGE = 16
@@ -133,7 +133,7 @@ class Simulation:
         warps = machine.sms[sm]["warps"][slot * program.warps : (slot + 1) * program.warps]
         mbarriers = machine.sms[sm]["hopper"]["members"][slot]["mbarriers"]
         lines = [
-            f"  warp {number} waits at instruction {pc - 1}: {describe(program, program.instructions[pc - 1])}"
+            f"  warp {number} waits at {place_of(program, pc - 1)}"
             + _unmet(program.instructions[pc - 1], mbarriers, number)
             for number, pc in warps[warps["counted_until"] != NEVER][["number", "pc"]].tolist()
         ]

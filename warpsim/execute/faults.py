@@ -8,7 +8,7 @@ from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Fault, Status
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record
 from warpsim.program.instructions import Instruction, Program
-from warpsim.program.listing import describe, unmet
+from warpsim.program.listing import place_of, unmet
 from warpsim.program.opcodes import Flag, Op
 from warpsim.program.scalars import MAX_MBARRIERS
 
@@ -51,7 +51,7 @@ def fault_error(program: Program, block: Record, cluster: Cluster) -> KernelFaul
         lane=fault["other_agent"],
     )
     return KernelFaultError(
-        f"{cause}\n  {_thread_name(block, fault['warp'], fault['lane'])}, at {_line(program, fault['pc'])}"
+        f"{cause}\n  {_thread_name(block, fault['warp'], fault['lane'])}, at {place_of(program, fault['pc'])}"
     )
 
 
@@ -60,7 +60,7 @@ def endless_error(program: Program, block: Record, limit: int) -> KernelFaultErr
     active, pc = int(warp["active"]) or 1, min(warp["pc"], len(program.instructions) - 1)
     return KernelFaultError(
         f"endless loop: a block is past the limit of {limit} warp instructions. If it ends, raise max_instructions."
-        f"\n  {_thread_name(block, warp['number'], (active & -active).bit_length() - 1)}, at {_line(program, pc)}"
+        f"\n  {_thread_name(block, warp['number'], (active & -active).bit_length() - 1)}, at {place_of(program, pc)}"
     )
 
 
@@ -78,12 +78,6 @@ def _nearest(program: Program, instruction: Instruction, fault: Record) -> str:
 
 def _thread_name(block: Record, warp: int, lane: int) -> str:
     return f"thread {warp * WARP_SIZE + lane} (warp {warp}) of {_block_name(block)}"
-
-
-def _line(program: Program, pc: int) -> str:
-    instruction = program.instructions[pc]
-    origin = instruction.origin
-    return f"{origin.place}: {origin.text}" if origin else f"instruction {pc}: {describe(program, instruction)}"
 
 
 def _block_name(block: Record) -> str:
@@ -104,7 +98,7 @@ def _waits(program: Program, block: Record, mbarriers: np.ndarray) -> list[str]:
         if warp["status"] != Status.EXITED:
             pc = warp["pc"] - (warp["status"] == Status.AT_BARRIER)
             instruction = program.instructions[pc]
-            lines.append(f"  warp {warp['number']} waits at {_line(program, pc)}")
+            lines.append(f"  warp {warp['number']} waits at {place_of(program, pc)}")
             if instruction.op == Op.MBARRIER_WAIT:
                 lines[-1] += unmet(instruction.note, mbarriers[warp["barrier"]])
     return lines

@@ -62,6 +62,13 @@ def unmet(name: str, mbarrier: Record) -> str:
     return f" ({place} lacks {mbarrier['pending']} of {mbarrier['arrivals']} arrivals and {mbarrier['bytes']} bytes)"
 
 
+def place_of(program: Program, pc: int) -> str:
+    """An instruction, as a fault names it."""
+    instruction = program.instructions[pc]
+    origin = instruction.origin
+    return f"{origin.place}: {origin.text}" if origin else f"instruction {pc}: {describe(program, instruction)}"
+
+
 def remark(i: Instruction) -> str:
     """What it is for, or the line that it came from."""
     if not i.origin:
