@@ -8,7 +8,7 @@ import numpy as np
 
 from warpsim.engine.dram import WHOLE_LINE, fetch, write_back
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
-from warpsim.engine.queues import PENDING_READS, queue, scatter
+from warpsim.engine.queues import queue, scatter
 from warpsim.engine.state import SECTOR_COUNTS, Traffic
 from warpsim.isa.intrinsics import prefetch, trailing_zeros
 from warpsim.jit import Record, f64, i64, inline
@@ -26,7 +26,7 @@ def access(
     """When L2 has dealt with the request, as SM `sender` makes it, `shift` lines away."""
     gpc, count = memory.gpcs[memory.gpc_of[sender]], request.last_line - request.first_line
     now = max(queue(memory.tags[gpc.partition], lookups, request.cycle), f64(request.sent))
-    latest, moved = now, 0
+    latest, moved, repeated = now, 0, 0
     for index in range(request.first_line, request.last_line):
         number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
         line = number >> trailing_zeros(memory.scale)
@@ -36,15 +36,17 @@ def access(
             latest = max(latest, _write(memory, find(entries, line), gpc.partition, sectors, request))
             moved += SECTOR_COUNTS[sectors]
             continue
-        pending = _pending(gpc, line)
+        pending = _pending(memory, gpc, line)
         if not _merges(memory, pending, line, sectors, request, now):
             backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
             pending.line, pending.sectors, pending.readers = line, sectors, 0
             pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request))
             moved += SECTOR_COUNTS[sectors]
+        elif sectors != WHOLE_LINE:  # only a whole line's answer is multicast
+            repeated += SECTOR_COUNTS[sectors]
         pending.readers += 1
         latest = max(latest, pending.ready)
-    return max(latest, _move(memory, gpc, moved, request)) + memory.l2_spread * count / (count + 1)
+    return max(latest, _move(memory, gpc, moved, repeated, request)) + memory.l2_spread * count / (count + 1)
 
 
 @inline
@@ -52,13 +54,13 @@ def anticipate(memory: Record, entries: np.ndarray, sm: Record, request: Record)
     """Changes nothing. Most of the time of `access` would go to the CPU's own cache misses."""
     gpc = memory.gpcs[memory.gpc_of[sm.first_sm]]
     for index in range(request.first_line, request.last_line):
-        prefetch(_pending(gpc, sm.lines[index].number))
+        prefetch(_pending(memory, gpc, sm.lines[index].number))
         prefetch(place_of(entries, sm.lines[index].number))
 
 
 @inline
-def _pending(gpc: Record, line: int) -> Record:
-    return gpc.pending[(line * 0x9E3779B1 >> 16) & (PENDING_READS - 1)]
+def _pending(memory: Record, gpc: Record, line: int) -> Record:
+    return gpc.pending[(line * 0x9E3779B1 & 0xFFFFFFFF) * memory.pending_reads >> 32]
 
 
 @inline
@@ -87,12 +89,12 @@ def is_multicast(request: Record) -> bool:
 
 
 @inline
-def _move(memory: Record, gpc: Record, sectors: int, request: Record) -> float:
+def _move(memory: Record, gpc: Record, sectors: int, repeated: int, request: Record) -> float:
     """The data's turn in L2's banks and in the GPC's port. A write also waits while DRAM is behind."""
     banks, now = memory.banks[gpc.partition], request.cycle
     if request.traffic == Traffic.READ:
         memory.read_sectors += sectors * request.weight * memory.scale
-        return max(queue(banks, sectors, now), queue(gpc.reads, sectors, now))
+        return max(queue(banks, sectors, now), queue(gpc.reads, sectors + repeated, now))
     memory.write_sectors += sectors * request.weight * memory.scale
     cost = memory.write_cost * (1 + request.unwritten)  # L2 reads and merges a sector that is written in part
     return max(queue(banks, sectors * cost, now), queue(gpc.writes, sectors, now), memory.dram.free_at)

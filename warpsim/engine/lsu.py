@@ -81,9 +81,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if has_tape(tables) and instruction.op == Op.LOAD:
         cycles = max(bank_passes(warp, tables), _tag_cycles(sm, request.first_line))
     if instruction.has_shared:
-        written, direct = _count_wavefronts(warp, step, tables), instruction.flags & BYPASS_L1 != 0 and lines > 0
-        cycles = written if direct else max(lines, written)
-        step.pipe_wavefronts += 0 if direct else cycles * warp.weight
+        cycles = _copy_cycles(warp, step, instruction, lines, tables)
     request.sent = take_turn(chip, sm, scheduler, warp, cycles, now) + cycles
     warp.done[step.address_signal] = warp.dequeued_at + chip.address_cycles
     request.scoreboard = step.signal
@@ -97,6 +95,17 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
+
+
+@inline
+def _copy_cycles(warp: Record, step: Record, copy: Record, lines: int, tables: Tables) -> int:
+    """A copy that bypasses L1 only writes shared memory, and not through the LSU's data path. Others read L1 first."""
+    written = _count_wavefronts(warp, step, tables)
+    if lines and copy.flags & BYPASS_L1:
+        return written
+    cycles = max(lines, written + 1) if lines else written if step.fills_zeros else 1
+    step.pipe_wavefronts += cycles * warp.weight
+    return cycles
 
 
 @inline

@@ -4,21 +4,20 @@ import numpy as np
 
 from warpsim.engine.l2 import MAX_PARTITIONS, PARTITION
 from warpsim.engine.state import LINE_BYTES, MAX_QUANTUM, SECTOR_BYTES
-from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_SMS, Gpu
+from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, MAX_SMS, Gpu
 from warpsim.jit import Record, inline, record
-
-PENDING_READS = 4096  # that a GPC remembers: about what its SMs can have in flight
 
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
 PENDING_READ = record(line=np.int64, ready=np.uint32, sectors=np.uint8, readers=np.uint8)
 DRAM_BANK = record(row=np.int64, opened_at=np.float64)
-GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, PENDING_READS))
+GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, MAX_PENDING_READS))
 MEMORY = record(
     scale=np.int64,  # the lines that each stands for
     partition_count=np.int64,
     l2_latency=np.float64,
     l2_spread=np.float64,
     far_latency=np.float64,
+    pending_reads=np.int64,
     merge_window=np.float64,
     dram_latency=np.float64,
     refresh=np.float64,
@@ -68,6 +67,7 @@ def new_memory(gpu: Gpu, scale: int, cluster_size: int) -> np.ndarray:
     memory = memories[0]
     memory["scale"], memory["partition_count"] = scale, l2.partitions
     memory["dram_bank_count"], memory["dram_banks"]["opened_at"] = max(1, gpu.dram.banks // scale), -np.inf
+    memory["pending_reads"] = max(1, gpu.gpc.pending_reads // scale)
     memory["least_burst"] = 2 / gpu.dram.half_line_efficiency
     memory["write_cost"] = 1 / l2.write_share
     memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle

@@ -70,6 +70,7 @@ STEP = record(
     gated=np.bool_,  # whether it waits for asynchronous groups or for stores
     passes_barrier=np.bool_,  # a barrier holds a warp up only when it comes to touch memory or to branch
     yields=np.bool_,  # whether its warp then goes behind the others
+    fills_zeros=np.bool_,  # whether a copy that is out of bounds does anything
     port_cycles=np.uint8,  # for which it reads registers
     address_signal=np.uint8,  # the scoreboard of its address
     operand_wavefronts=np.uint16,  # that a wgmma reads from shared memory

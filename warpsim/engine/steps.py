@@ -12,7 +12,7 @@ from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import AMPERE, tensor_pipe
 from warpsim.isa.formats import Type
 from warpsim.layout.gemm import GemmShape
-from warpsim.program.instructions import Address, Instruction, Program
+from warpsim.program.instructions import Address, Instruction, Phase, Program
 from warpsim.program.opcodes import Flag, Group, Op
 
 _FLOAT_PIPES = {Type.F64: Pipe.FP64, Type.F16: Pipe.FP16, Type.BF16: Pipe.FP16}
@@ -81,6 +81,7 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["interval"] = [interval for _, interval in costs]
     steps["port_cycles"] = [_port_cycles(i, pc, costs[pc][1]) for pc, i in enumerate(instructions)]
     steps["passes_barrier"] = [i.group in _REGISTER_ONLY and gpu.compute_capability >= AMPERE for i in instructions]
+    steps["fills_zeros"] = [i.phase != Phase.MAIN_LOOP or i.origin is not None for i in instructions]
     steps["yields"] = _yields(steps["pipe"] == Pipe.TENSOR)
     for pc, instruction in enumerate(instructions):
         if instruction.op == Op.WGMMA:  # it only joins a queue

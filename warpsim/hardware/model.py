@@ -15,6 +15,7 @@ Nanoseconds = Annotated[float, Field(ge=0, le=1e6)]
 
 SCHEDULERS = 4
 MAX_GPCS = 16
+MAX_PENDING_READS = 4096
 MAX_DRAM_BANKS = 1 << 14
 MAX_SMS = 1024
 MAX_WARPS = 64
@@ -34,6 +35,8 @@ class Gpc(Section):
     """A group of SMs with one port to L2."""
 
     count: int = Field(gt=0, le=MAX_GPCS)
+    pending_reads: int = Field(gt=0, le=MAX_PENDING_READS)
+    """How many of its latest reads later ones can merge with."""
     read_bytes_per_cycle: Rate
     write_bytes_per_cycle: Rate
 

@@ -145,7 +145,7 @@ class UniversalKernel:
         arrive(builder, lock)
 
     def _output_corners(self, builder: Builder, work: BlockWork) -> tuple[Address | Bias, Address]:
-        builder.extend(index_arithmetic(EPILOGUE_SETUP_INSTRUCTIONS, "output offsets", chain_every=4))
+        builder.extend(index_arithmetic(EPILOGUE_SETUP_INSTRUCTIONS, "output offsets", chain_every=1))
         (m, n, _), size = self.gemm.shape, self.gemm.c.bytes
         start = builder.dot(0, (work.batch, m * n * size), (work.row, n * size), (work.column, size)).named("output")
         rows, columns = (m - work.row).named("rows_left"), (n - work.column).named("columns_left")

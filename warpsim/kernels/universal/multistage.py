@@ -21,7 +21,7 @@ LOOP_INSTRUCTIONS = 22
 INSTRUCTIONS_PER_VECTOR = 2
 INSTRUCTIONS_PER_COPY = 3
 # And the cycles that it leaves for each part of the loop.
-LOAD_CYCLES = 8
+WIDE_LOAD_CYCLES, LOAD_CYCLES = 8, 3
 VECTOR_CYCLES = 24  # the chain from a mask to a predicate
 BARRIER_CYCLES = 24
 
@@ -64,7 +64,7 @@ class Multistage(MainLoop):
             plan.skip_to(step * each)
             loads = self.warp.load(step + 1)
             counting = [tiles_left.advance(-1), *index_arithmetic(LOOP_INSTRUCTIONS, "stage offsets and masks")]
-            plan.add(mingle(loads, counting * (step == 0)), LOAD_CYCLES * len(loads), latest=(step + 1) * each)
+            plan.add(mingle(loads, counting * (step == 0)), _cycles(loads), latest=(step + 1) * each)
             self._copy(plan, step)
         self._copy(plan, steps - 1)
         plan.skip_to((steps - 1) * each - 1)
@@ -73,7 +73,7 @@ class Multistage(MainLoop):
         plan.fit(spare=BARRIER_CYCLES)
         plan.add([], BARRIER_CYCLES)
         loads = self.warp.load(0)
-        plan.add(loads, LOAD_CYCLES * len(loads), earliest=(steps - 1) * each)
+        plan.add(loads, _cycles(loads), earliest=(steps - 1) * each)
         return plan.merged()
 
     def _copy(self, plan: Timeline, step: int) -> None:
@@ -89,9 +89,12 @@ class Multistage(MainLoop):
         width = self.config.alignment * matrix.format.bytes
         flags = Flag.PREFETCH_LINE | (Flag.BYPASS_L1 if width == VECTOR_BYTES else Flag.NONE)
         vectors = []
-        for number, vector in enumerate(threads.vectors):
+        rows = sorted({int(vector.strided[0]) for vector in threads.vectors})
+        multiplied = {row for number, row in enumerate(rows) if number.bit_count() > 1}  # where no shift will do
+        for vector in threads.vectors:
             instructions = index_arithmetic(INSTRUCTIONS_PER_VECTOR, "pointer and predicate")
-            if number.bit_count() > 1:  # a multiple of the stride that takes more than a shift
+            if vector.strided[0] in multiplied:
+                multiplied.remove(vector.strided[0])
                 instructions[0].type = Type.U64
             for contiguous, strided, active in threads.accesses(vector):
                 shared = self.builder.shared_address(
@@ -106,3 +109,7 @@ class Multistage(MainLoop):
                 )
             vectors.append(instructions)
         return vectors
+
+
+def _cycles(loads: list[Instruction]) -> int:
+    return sum(WIDE_LOAD_CYCLES if len(load.dst) > 2 else LOAD_CYCLES for load in loads)
