@@ -111,6 +111,7 @@ l2:
   far_latency_ns: {value: 89.19, source: microbenchmark latency.l2_across.deciles.cycles}
   fence_ns: {value: 1050, source: fitted}
   gb_per_s: {value: 7654, source: microbenchmark l2.all_sms.segment_128.read.gb_per_s}
+  request_bytes: {value: 57.01, source: microbenchmark l2.all_sms.segment_32.read.gb_per_s}
   write_share: {value: 0.5268, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}
   link_gb_per_s: {value: 1083, source: microbenchmark link.first_read.ns}
 

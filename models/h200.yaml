@@ -15,6 +15,7 @@ l2:
   latency_spread_ns: {value: 28.28, source: microbenchmark latency.l2.deciles.cycles}
   far_latency_ns: {value: 90.1, source: microbenchmark latency.l2_across.deciles.cycles}
   gb_per_s: {value: 8716, source: microbenchmark l2.all_sms.segment_128.read.gb_per_s}
+  request_bytes: {value: 58.31, source: microbenchmark l2.all_sms.segment_32.read.gb_per_s}
   write_share: {value: 0.5315, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}
   link_gb_per_s: {value: 1300, source: microbenchmark link.first_read.ns}
 

@@ -125,6 +125,9 @@ def _l2() -> Iterator[Rule]:
     yield _in_ns("l2.merge_window_ns", _merge_window, "merging.tpc.l2.cycles", "merging.lag.cycles")
     yield _in_ns("l2.far_latency_ns", _detour, "latency.l2_across.deciles.cycles")
     yield Rule("l2.gb_per_s", float, reads)
+    yield Rule(
+        "l2.request_bytes", lambda small, large: 32 * large / small, "l2.all_sms.segment_32.read.gb_per_s", reads
+    )
     yield Rule("l2.write_share", _share, "l2.all_sms.segment_128.write.gb_per_s", reads)
     yield Rule("l2.link_gb_per_s", _link, "link.first_read.ns", "link.read.bytes")
 

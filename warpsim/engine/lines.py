@@ -9,14 +9,14 @@ import numpy as np
 from warpsim.engine.dram import WHOLE_LINE, fetch, write_back
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.queues import queue, scatter
-from warpsim.engine.state import SECTOR_COUNTS, Traffic
+from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE, Traffic
 from warpsim.isa.intrinsics import prefetch, trailing_zeros
 from warpsim.jit import Record, f64, i64, inline
 
 LINES_PER_PAGE = 32  # that have one home
 MERGED_READS = 4  # at most, into one
 LOOKUPS = np.array([1 + (mask & 0b0011 != 0 and mask & 0b1100 != 0 and mask != WHOLE_LINE) for mask in range(16)])
-"""By mask of sectors. A request is for a whole line or within one half of it (recorded GEMMs with odd pitches)."""
+"""By mask of sectors. TMA asks for a whole line or within one half of it (recorded GEMMs with odd pitches)."""
 
 
 @inline
@@ -26,10 +26,10 @@ def access(
     """When L2 has dealt with the request, as SM `sender` makes it, `shift` lines away."""
     gpc, count = memory.gpcs[memory.gpc_of[sender]], request.last_line - request.first_line
     now = max(queue(memory.tags[gpc.partition], lookups, request.cycle), f64(request.sent))
-    latest, moved, repeated = now, 0, 0
+    latest, moved, merged, widest = now, 0, 0, 0
     for index in range(request.first_line, request.last_line):
         number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
-        line = number >> trailing_zeros(memory.scale)
+        line, widest = number >> trailing_zeros(memory.scale), max(widest, SECTOR_COUNTS[sectors])
         if (number + (line * 0x9E3779B1 >> 20)) & (memory.scale - 1):
             continue
         if request.traffic == Traffic.WRITE:
@@ -42,10 +42,11 @@ def access(
             pending.line, pending.sectors, pending.readers = line, sectors, 0
             pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request))
             moved += SECTOR_COUNTS[sectors]
-        elif sectors != WHOLE_LINE:  # only a whole line's answer is multicast
-            repeated += SECTOR_COUNTS[sectors]
+        else:
+            merged += SECTOR_COUNTS[sectors]
         pending.readers += 1
         latest = max(latest, pending.ready)
+    repeated = merged if widest <= SECTORS_PER_LINE // 2 else 0  # answers to rows of 64 bytes are not multicast
     return max(latest, _move(memory, gpc, moved, repeated, request)) + memory.l2_spread * count / (count + 1)
 
 
@@ -77,6 +78,8 @@ def _merges(memory: Record, pending: Record, line: int, wanted: int, request: Re
 
 @inline
 def count_lookups(sm: Record, request: Record) -> int:
+    if not request.targets:
+        return request.last_line - request.first_line
     total = 0
     for index in range(request.first_line, request.last_line):
         total += LOOKUPS[sm.lines[index].sectors & WHOLE_LINE]

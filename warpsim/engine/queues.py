@@ -7,6 +7,8 @@ from warpsim.engine.state import LINE_BYTES, MAX_QUANTUM, SECTOR_BYTES
 from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, MAX_SMS, Gpu
 from warpsim.jit import Record, inline, record
 
+SMS_PER_TPC = 2
+
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
 PENDING_READ = record(line=np.int64, ready=np.uint32, sectors=np.uint8, readers=np.uint8)
 DRAM_BANK = record(row=np.int64, opened_at=np.float64)
@@ -72,7 +74,8 @@ def new_memory(gpu: Gpu, scale: int, cluster_size: int) -> np.ndarray:
     memory["write_cost"] = 1 / l2.write_share
     memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle
     sms, gpcs = np.arange(gpu.sm.count), gpu.gpc.count
-    memory["gpc_of"][: len(sms)] = sms // cluster_size % gpcs if cluster_size > 1 else sms * gpcs // len(sms)
+    in_order = np.sort(sms // SMS_PER_TPC % gpcs)  # plain blocks fill one GPC after another; clusters go round them
+    memory["gpc_of"][: len(sms)] = sms // cluster_size % gpcs if cluster_size > 1 else in_order
     memory["gpcs"]["partition"] = np.arange(MAX_GPCS) % l2.partitions
     memory["gpcs"]["pending"]["line"] = -1
     partitions = memory["partitions"]
@@ -97,15 +100,15 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
     for name, value in nanoseconds.items():
         memory[name] = value * per_ns
     memory["l2_latency"] = least_l2_latency(gpu, clock_mhz)
-    sector_bytes = SECTOR_BYTES * memory["scale"]
-    sector = sector_bytes * per_ns
-    memory["tags"]["cycles_each"] = 2 * SECTOR_BYTES * per_ns * l2.partitions / l2.gb_per_s
+    sector = SECTOR_BYTES * memory["scale"] * per_ns
+    memory["tags"]["cycles_each"] = l2.request_bytes * per_ns * l2.partitions / l2.gb_per_s
     memory["banks"]["cycles_each"] = sector * l2.partitions / l2.gb_per_s
     memory["links"]["cycles_each"] = sector / l2.link_gb_per_s
     memory["dram"]["cycles_each"] = sector / dram.sustained_gb_per_s
     memory["fills"]["cycles_each"] = per_ns / gpu.hopper.tma_fill_rows_per_ns if gpu.hopper else 0
-    memory["gpcs"]["reads"]["cycles_each"] = sector_bytes / gpu.gpc.read_bytes_per_cycle
-    memory["gpcs"]["writes"]["cycles_each"] = sector_bytes / gpu.gpc.write_bytes_per_cycle
+    at_boost = sector * 1e3 / gpu.clock.boost_mhz  # a GPC's port does not slow down with its SMs
+    memory["gpcs"]["reads"]["cycles_each"] = at_boost / gpu.gpc.read_bytes_per_cycle
+    memory["gpcs"]["writes"]["cycles_each"] = at_boost / gpu.gpc.write_bytes_per_cycle
 
 
 def least_l2_latency(gpu: Gpu, clock_mhz: float) -> int:

@@ -32,7 +32,7 @@ class Clock(Section):
 
 
 class Gpc(Section):
-    """A group of SMs with one port to L2."""
+    """A group of SMs with one port to L2, whose width is given in cycles of the boost clock."""
 
     count: int = Field(gt=0, le=MAX_GPCS)
     pending_reads: int = Field(gt=0, le=MAX_PENDING_READS)
@@ -166,7 +166,9 @@ class L2(Section):
     fence_ns: Nanoseconds
     """For a fence over the whole GPU, once the stores before it have landed."""
     gb_per_s: Rate
-    """Of reads. A request takes at least as long as 64 bytes do."""
+    """Of reads."""
+    request_bytes: Rate
+    """A request takes at least as long as so many bytes do."""
     write_share: Share
     """Writes' bandwidth, as a share of that."""
     link_gb_per_s: Rate
