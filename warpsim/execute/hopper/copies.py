@@ -62,20 +62,34 @@ def _copy(
             return 0
         for offset in range(0, width, GRANULE):
             address = swizzled(start + row * width + offset, swizzle)
+            inside = first - offset, last - offset
             if mbarrier == MISSING:
-                if (
-                    first < offset + GRANULE
-                    and offset < last
-                    and check_async_read(cluster, block, warp, Queue.BULK.value, address)
-                ):
-                    for byte in range(max(first, offset), min(last, offset + GRANULE)):
-                        memory.global_[source + byte] = shared[address + byte - offset]
+                _store_granule(cluster, block, warp, address, memory.global_, source + offset, inside)
             elif check_async_write(cluster, block, warp, rank, mbarrier, address):
-                for byte in range(offset, offset + GRANULE):
-                    shared[address + byte - offset] = memory.global_[source + byte] if first <= byte < last else 0
+                for byte in range(GRANULE):
+                    shared[address + byte] = (
+                        memory.global_[source + offset + byte] if inside[0] <= byte < inside[1] else 0
+                    )
                 if rounds:
                     _round_to_tf32(shared, address)
     return size
+
+
+@inline
+def _store_granule(
+    cluster: Cluster,
+    block: Record,
+    warp: Record,
+    address: int,
+    global_: np.ndarray,
+    target: int,
+    inside: tuple[int, int],
+) -> None:
+    """Only the bytes in the range `inside` belong to the tensor."""
+    first, last = max(inside[0], 0), min(inside[1], GRANULE)
+    if first < last and check_async_read(cluster, block, warp, Queue.BULK.value, address):
+        for byte in range(first, last):
+            global_[target + byte] = cluster.shared.bytes[block.rank, address + byte]
 
 
 @inline

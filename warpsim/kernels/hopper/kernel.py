@@ -59,8 +59,8 @@ class HopperKernel:
         gemm, config = self.gemm, self.config
         k = np.arange(round_up(gemm.shape.k, config.threadblock.k))
         return Recipe(
-            gemm.a.format,
-            gemm.b.format,
+            self.atom.a,
+            self.atom.b,
             gemm.c,
             summation(gemm.gpu, self.atom),
             [Pass(np.where(k < gemm.shape.k, k, PADDING), self.output_op)],
