@@ -2,7 +2,6 @@ import os
 
 from hypothesis import HealthCheck, settings
 
-os.environ.setdefault("NUMBA_BOUNDSCHECK", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 
 settings.register_profile(

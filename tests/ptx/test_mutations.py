@@ -1,4 +1,4 @@
-"""Whatever the PTX, a launch ends with a result or a WarpsimError. The tests run with bounds checks on."""
+"""Whatever the PTX, a launch ends with a result or a WarpsimError. CI runs this with bounds checks on too."""
 
 import random
 import re
