@@ -102,7 +102,7 @@ def timings(cases: list[Case]) -> Iterator[Case]:
         count = LAUNCHES * (2 if case["scenario"]["kernel"].get("split_k_mode") == "parallel" else 1)
         timed, rows = case | _summary(rows[:count]), rows[count:]
         if case.get("cublas"):
-            theirs = list(itertools.takewhile(lambda row: "gemm::kernel::" not in row["Kernel Name"], rows))
+            theirs = list(itertools.takewhile(lambda row: "GemmUniversal" not in row["Kernel Name"], rows))
             timed["cublas"], rows = _summary(theirs) | {"name": theirs[0]["Kernel Name"]}, rows[len(theirs) :]
         yield timed
 

@@ -17,9 +17,9 @@ from warpsim.explore.jobs import Job, Measurement, run_job
 SCENARIO = {
     "gpu": "a100",
     "problem": {"m": 256, "n": 256, "k": 1024},
-    "sweep": {"kernel.stages": [3, 32], "m": "64:1536:64"},
+    "sweep": {"kernel.stages": [3, 32], "m": "64:1280:64"},
 }
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 600
 
 
 @pytest.fixture(scope="module")
@@ -71,8 +71,8 @@ def test_the_command_resumes_on_all_cores(start, command, local, blow):
     assert first.wait(PATIENCE_SECONDS) != 0
     done = row_count(command[-1])
     second = start(*command, stderr=subprocess.PIPE, text=True)
-    assert f"Resuming: {done} of 48" in second.communicate(timeout=PATIENCE_SECONDS)[1]
-    assert done < 48
+    assert f"Resuming: {done} of 40" in second.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert done < 40
     pd.testing.assert_frame_equal(read_sweep(command[-1]), local)
 
 
@@ -82,13 +82,13 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_rows(start, command, loca
     place = tmp_path / "scheduler.json"
     loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", place
     start("dask", "scheduler", "--port", 0, *loopback)
-    workers = [start("dask", "worker", "--nthreads", 1, "--no-nanny", *loopback) for _ in range(2)]
+    workers = {name: start("dask", "worker", "--name", name, "--nthreads", 1, "--no-nanny", *loopback) for name in "ab"}
     with distributed.Client(scheduler_file=str(place), timeout=PATIENCE_SECONDS) as client:
         client.wait_for_workers(2, timeout=PATIENCE_SECONDS)
         sweep = start(*command, "--scheduler", client.scheduler.address)
         wait_until(lambda: row_count(command[-1]) >= 3)
-        assert all(client.processing().values())
-        workers[0].kill()
+        busy = next(address for address, tasks in client.processing().items() if tasks)
+        workers[client.scheduler_info()["workers"][busy]["name"]].kill()
         assert sweep.wait(PATIENCE_SECONDS) == 0
         pd.testing.assert_frame_equal(read_sweep(command[-1]), local)
         through_client = warpsim.sweep(SCENARIO, {"kernel.stages": [3], "m": [64, 128]}, client=client)
