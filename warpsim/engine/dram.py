@@ -1,7 +1,7 @@
 """DRAM: one queue for its bandwidth, and behind it banks that open rows and stop to refresh."""
 
 from warpsim.engine.queues import queue, scatter
-from warpsim.engine.state import SECTOR_COUNTS
+from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE
 from warpsim.jit import Record, i64, inline
 
 WHOLE_LINE = 0b1111
@@ -26,7 +26,10 @@ def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record)
 def write_back(memory: Record, sectors: float, request: Record) -> None:
     """The sectors were counted with their lines' weights. Only one line's worth of each takes simulated time."""
     memory.dram_write_sectors += sectors * request.weight * memory.scale / request.stretch
-    queue(memory.dram, sectors / request.stretch, request.cycle)
+    done = queue(memory.dram, sectors / request.stretch, request.cycle)
+    for number in range(i64(sectors / request.stretch) // (LINES_PER_ROW * SECTORS_PER_LINE)):
+        bank = memory.dram_banks[i64(scatter(request.cycle + number, 2) * memory.dram_bank_count)]
+        bank.row, bank.opened_at = -1, max(done, bank.opened_at + memory.row_cycle)
 
 
 @inline

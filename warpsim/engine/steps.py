@@ -108,7 +108,7 @@ def _yields(is_mma: np.ndarray) -> np.ndarray:
     """ptxas lets another warp in every few instructions, but hardly ever between MMAs, which reuse their operands."""
     pcs = np.arange(len(is_mma))
     since_mma = pcs - np.maximum.accumulate(np.where(is_mma, pcs, -1))
-    return (since_mma > 0) & (since_mma % YIELD_EVERY == 0)
+    return (since_mma > 2 * YIELD_EVERY) & (since_mma % YIELD_EVERY == 0)
 
 
 def _by_pattern(address: Address | None) -> TypeGuard[Address]:
