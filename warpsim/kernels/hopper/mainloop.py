@@ -139,7 +139,8 @@ class Consumer:
     def _k_tile(self, is_first: bool) -> None:
         builder, at, every = self.builder, self.cursor, self.config.promote_every
         builder.emit(self.pipeline.wait_until_full(at))
-        for descriptor, tile, start in zip(self.descriptors, self.tiles, (self.first_slab, 0), strict=True):
+        starts: list[Operand] = [self.first_slab, 0]
+        for descriptor, tile, start in zip(self.descriptors, self.tiles, starts, strict=True):
             builder.emit(descriptor.assign(Op.UMAD, at.stage, tile.stage_bytes // GRANULE, start))
         builder.emit(Instruction(Op.WGMMA_FENCE), *index_arithmetic(CONSUMER_TRIP, "stage arithmetic", 2))
         builder.extend([] if is_first else self._aim_release())
