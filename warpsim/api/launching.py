@@ -11,7 +11,7 @@ from warpsim.api.result import Result
 from warpsim.errors import WarpsimError
 from warpsim.hardware.catalogue import GpuSpec
 from warpsim.hardware.model import Gpu
-from warpsim.hardware.occupancy import Grid
+from warpsim.hardware.occupancy import Grid, as_grid
 from warpsim.ptx.arguments import TensorMap
 from warpsim.ptx.job import Job
 from warpsim.ptx.kernel import find_entry, read_kernel
@@ -117,5 +117,4 @@ def _run(
 def _sides(scenario: Scenario, key: str) -> Grid:
     if (sizes := getattr(scenario, key)) is None and key != "cluster":
         raise WarpsimError(scenario.blame("", f"a kernel needs its {key}, such as {key}: [16, 16]"))
-    x, y, z = (*sizes_in(scenario, key, sizes or [1]), 1, 1)[:3]
-    return x, y, z
+    return as_grid(sizes_in(scenario, key, sizes or [1]))

@@ -32,7 +32,6 @@ def registers_read(i: Instruction) -> list[int]:
         registers += (~scalar.uniform, scalar.lanes) if scalar.lanes >= 0 else (~scalar.uniform,)
     if i.flags and Flag.CHAINED in i.flags:
         registers.append(_INDEX_RESULT)
-    registers += [scalar.lanes for scalar in i.scalars if scalar.lanes >= 0]
     return registers if i.guard is None else [*registers, i.guard]
 
 
@@ -101,10 +100,10 @@ class Dependences:
             if pc in targets:
                 guards, raised = {}, -1
             needed, is_load = 0, signals[pc] != STORES
-            for register in self.reads[pc] if is_load else (*self.reads[pc], *instruction.dst):
-                if register in any_load:
-                    needed |= guards.get(register, any_load[register])
-                    guards[register] = 0
+            for used in self.reads[pc] if is_load else (*self.reads[pc], *instruction.dst):
+                if used in any_load:
+                    needed |= guards.get(used, any_load[used])
+                    guards[used] = 0
             waits.append(needed & raised)
             raised &= ~needed
             if is_load:

@@ -1,6 +1,7 @@
 """How many blocks of a kernel fit on an SM, as CUDA's occupancy calculator counts them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from warpsim.errors import LaunchError
@@ -14,6 +15,12 @@ MAX_GRID = (2**31 - 1, 65535, 65535)
 REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
 
 Grid = tuple[int, int, int]
+
+
+def as_grid(sizes: Sequence[int]) -> Grid:
+    """A side that is left out is 1."""
+    x, y, z = (*sizes, 1, 1, 1)[:3]
+    return x, y, z
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import numpy as np
 from warpsim.errors import LaunchError, suggestion
 from warpsim.execute.lanes import Execution
 from warpsim.hardware.model import Gpu
-from warpsim.hardware.occupancy import MAX_GRID, MAX_THREADS, Grid
+from warpsim.hardware.occupancy import MAX_GRID, MAX_THREADS, as_grid
 from warpsim.isa.scalar import is_float
 from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder
@@ -193,7 +193,7 @@ def _check_target(target: str, gpu: Gpu) -> None:
 
 def _checked(geometry: Geometry, function: Function, gpu: Gpu) -> Geometry:
     """With the cluster that the kernel requires, if it does."""
-    stated: dict[str, Grid] = {name: (*sizes, 1, 1, 1)[:3] for name, sizes in function.directives.items()}
+    stated = {name: as_grid(sizes) for name, sizes in function.directives.items()}
     block, grid, cluster = geometry.block, geometry.grid, stated.get("reqnctapercluster", geometry.cluster)
     most = min(MAX_THREADS, math.prod(stated.get("maxntid", MAX_BLOCK)))
     rules = {

@@ -1,9 +1,10 @@
 """Moves, logic, shifts and bit fields."""
 
+from warpsim.program.instructions import Register
 from warpsim.program.modes import A, B, Relation
 from warpsim.program.opcodes import Op
 from warpsim.ptx.lowering.emitter import Emitter, elements, reads
-from warpsim.ptx.lowering.words import INTEGERS, KINDS, LONG, SIGNED_WORD, UNTYPED, WORD, Words
+from warpsim.ptx.lowering.words import INTEGERS, KINDS, LONG, SIGNED_WORD, UNTYPED, WORD, Kind, Words
 from warpsim.ptx.syntax import Operand, Vector
 
 _TABLES = {"and": A & B, "or": A | B, "xor": A ^ B}
@@ -13,26 +14,27 @@ _TABLES = {"and": A & B, "or": A | B, "xor": A ^ B}
 def move(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     kind = words.kind()
     if isinstance(a, Vector):
-        parts = elements(a, 1, 2, 4)
-        bits = kind.bits // len(parts)
-        packed, *rest = (e.value(part, KINDS.get(f"b{bits}", WORD)) for part in parts)
-        for place, part in enumerate(rest, start=1):
-            packed = e.compute(
-                Op.BFI, part, packed, e.literal(place * bits), e.literal(bits), kind=KINDS[f"b{max(8, kind.bits)}"]
-            )
-        e.move(d, packed, kind)
+        e.move(d, _pack(e, a, kind), kind)
     elif isinstance(d, Vector):
-        parts, packed = elements(d, 1, 2, 4), e.value(a, kind)
-        bits = kind.bits // len(parts)
-        for place, part in enumerate(parts):
-            e.emit(
-                Op.BFE,
-                [e.target(part)],
-                [packed, e.literal(place * bits), e.literal(bits)],
-                KINDS[f"b{max(8, kind.bits)}"],
-            )
+        _unpack(e, d, a, kind)
     else:
         e.move(d, e.value(a, kind), kind)
+
+
+def _pack(e: Emitter, a: Vector, kind: Kind) -> Register:
+    parts, untyped = elements(a, 1, 2, 4), KINDS[f"b{max(8, kind.bits)}"]
+    bits = kind.bits // len(parts)
+    packed, *rest = (e.value(part, KINDS.get(f"b{bits}", WORD)) for part in parts)
+    for place, field in enumerate(rest, start=1):
+        packed = e.compute(Op.BFI, field, packed, e.literal(place * bits), e.literal(bits), kind=untyped)
+    return packed
+
+
+def _unpack(e: Emitter, d: Vector, a: Operand, kind: Kind) -> None:
+    parts, packed, untyped = elements(d, 1, 2, 4), e.value(a, kind), KINDS[f"b{max(8, kind.bits)}"]
+    bits = kind.bits // len(parts)
+    for place, part in enumerate(parts):
+        e.emit(Op.BFE, [e.target(part)], [packed, e.literal(place * bits), e.literal(bits)], untyped)
 
 
 @reads(*_TABLES)
