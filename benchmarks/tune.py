@@ -3,6 +3,7 @@
 Each contest is one `common_` problem and all the recorded kernels of one operand type. Then one whole search is timed.
 """
 
+import argparse
 import json
 import statistics
 import time
@@ -28,9 +29,9 @@ def contests() -> dict[tuple[str, str], list[Case]]:
     return dict(sorted(grouped.items()))
 
 
-def our_pick(cases: list[Case]) -> Case:
+def our_pick(cases: list[Case], effort: float) -> Case:
     points = [{"name": number} | case["scenario"] for number, case in enumerate(cases)]
-    return cases[warpsim.tune({"gpu": "h100"}, among=points)["name"][0]]
+    return cases[warpsim.tune({"gpu": "h100"}, among=points, effort=effort)["name"][0]]
 
 
 def their_pick(cases: list[Case]) -> Case | None:
@@ -40,11 +41,14 @@ def their_pick(cases: list[Case]) -> Case | None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--effort", type=float, default=1.0, help="for the contests; 0.01 confirms nothing in detail")
+    effort = parser.parse_args().effort
     print("| Operands | Problem | Kernels | warpsim | nvMatmulHeuristics |\n|---|---|--:|--:|--:|")
     losses = []
     for (operands, kind), cases in contests().items():
         best = min(case["seconds"] for case in cases)
-        losses.append([pick and pick["seconds"] / best - 1 for pick in (our_pick(cases), their_pick(cases))])
+        losses.append([pick and pick["seconds"] / best - 1 for pick in (our_pick(cases, effort), their_pick(cases))])
         cells = ("none" if loss is None else f"{loss:.1%}" for loss in losses[-1])
         print(f"| {operands} | {kind.removeprefix('common_')} | {len(cases)} | {' | '.join(cells)} |", flush=True)
     ours, theirs = ([loss for loss in column if loss is not None] for column in zip(*losses, strict=True))
