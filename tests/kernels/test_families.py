@@ -126,3 +126,9 @@ def test_the_grid_is_cutlasss(case):
     scenario = {"gpu": "a100", "problem": {"m": 64 * m, "n": 64 * n, "k": 64 * slices}, "kernel": kernel}
     tiling = kernel_for(load_scenario(scenario)).tiling
     assert (list(tiling.grid), tiling.width) == (case["grid"], 1 << case["log_tile"])
+
+
+@pytest.mark.parametrize(("gpu", "k", "op"), [("a100", 64, "mma"), ("h100", 64, "wgmma"), ("h100", 63, "mma")])
+def test_asking_for_tf32_rounding_is_asking_for_tensor_cores(gpu, k, op):
+    scenario = {"gpu": gpu, "problem": (64, 64, k), "types": "f32", "kernel": {"tf32_rounding": "truncate"}}
+    assert warpsim.run(scenario, values=None, timing=None).scenario.kernel.op == op

@@ -15,6 +15,7 @@ from warpsim.layout.gemm import GemmShape
 
 USUAL_DEPTH_BYTES = 32  # along k, in the instructions that CUTLASS prefers
 
+_TENSOR_OPS = ("mma", "wmma")
 _OPS = {F32: ("simt", "mma", "wmma"), F64: ("mma", "simt", "wmma"), S16: ("dp2a",), U16: ("dp2a",)}
 _OPS |= dict.fromkeys((S8, U8), ("mma", "dp4a", "wmma"))
 """By the wider operand's type, in order of preference. Other types take mma.sync or WMMA."""
@@ -40,7 +41,8 @@ def _choose_atom(gemm: Gemm) -> Atom:
     gemm.require(narrowest.bits >= 8, "types", f"no kernel takes {narrowest}; warpsim.mma runs its instructions")
     found: list[dict[GemmShape, Atom]] = []
     refusals = []
-    for op in [given.op] if given.op else _OPS.get(widest, ("mma", "wmma")):
+    ops = _TENSOR_OPS if widest == F32 and given.tf32_rounding else _OPS.get(widest, _TENSOR_OPS)
+    for op in [given.op] if given.op else ops:
         try:
             found.append(_atoms(gemm, op))
         except LaunchError as error:
@@ -61,7 +63,7 @@ def _atoms(gemm: Gemm, op: str) -> dict[GemmShape, Atom]:
         raise LaunchError("a simt kernel takes f32 or f64, not f16")
     if op == "dp2a" and a.bits < b.bits:
         a, b = b, a
-    if op in ("mma", "wmma") and a == b == F32:
+    if op in _TENSOR_OPS and a == b == F32:
         a = b = TF32
     return choices(gemm.gpu, op, a, b, gemm.accumulator)
 
