@@ -132,3 +132,11 @@ def test_the_grid_is_cutlasss(case):
 def test_asking_for_tf32_rounding_is_asking_for_tensor_cores(gpu, k, op):
     scenario = {"gpu": gpu, "problem": (64, 64, k), "types": "f32", "kernel": {"tf32_rounding": "truncate"}}
     assert warpsim.run(scenario, values=None, timing=None).scenario.kernel.op == op
+
+
+@pytest.mark.parametrize("values", ["matrix", "lanes"])
+@pytest.mark.parametrize("wide", [np.uint8, np.uint16])
+def test_dot_products_take_two_unsigned_operands(wide, values):
+    a, b = np.full((3, 8), 250, wide), np.full((8, 2), 200, np.uint8)
+    d = warpsim.run({"gpu": "gtx1080ti", "epilogue": {"alpha": -1}}, a, b, values=values, timing=None).output
+    assert d.tolist() == [[-8 * 250 * 200] * 2] * 3

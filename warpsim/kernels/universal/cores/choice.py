@@ -1,10 +1,12 @@
 """Which instruction, and so which family, a scenario gets."""
 
+from dataclasses import replace
+
 from warpsim.errors import LaunchError
 from warpsim.hardware.tensor_cores import choices
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.catalogue import find_atom
-from warpsim.isa.formats import F16, F32, F64, S8, S16, TF32, U8, U16
+from warpsim.isa.formats import F16, F32, F64, S8, S16, S32, TF32, U8, U16, U32
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.universal.cores.core import Core
 from warpsim.kernels.universal.cores.simt import SimtCore
@@ -65,6 +67,9 @@ def _atoms(gemm: Gemm, op: str) -> dict[GemmShape, Atom]:
         a, b = b, a
     if op in _TENSOR_OPS and a == b == F32:
         a = b = TF32
+    if op in ("dp4a", "dp2a") and {a, b} <= {U8, U16} and gemm.accumulator == S32:
+        # PTX calls these sums unsigned. They wrap, so they have the bits of signed ones.
+        return {shape: replace(atom, c=S32, d=S32) for shape, atom in choices(gemm.gpu, op, a, b, U32).items()}
     return choices(gemm.gpu, op, a, b, gemm.accumulator)
 
 
