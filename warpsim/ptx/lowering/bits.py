@@ -66,16 +66,29 @@ def shift(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
 @reads("shf")
 def funnel_shift(e: Emitter, words: Words, d: Operand, low: Operand, high: Operand, amount: Operand) -> None:
     words.need("b32")
-    both, places = (
-        e.compute(Op.BFI, e.value(high), e.value(low), e.literal(32), e.literal(32), kind=LONG),
-        e.value(amount),
-    )
-    if words.need("wrap", "clamp") == "wrap":
-        places = e.logic(A & B, places, e.literal(31), kind=WORD)
-    else:
-        places = e.compute(Op.MIN, places, e.literal(32))
+    both = e.compute(Op.BFI, e.value(high), e.value(low), e.literal(32), e.literal(32), kind=LONG)
+    places = _within_word(e, words.need("wrap", "clamp"), amount)
     start = e.compute(Op.SUB, e.literal(32), places) if words.need("l", "r") == "l" else places
     e.emit(Op.BFE, [e.target(d)], [both, start, e.literal(32)], LONG)
+
+
+def _within_word(e: Emitter, mode: str, count: Operand) -> Register:
+    if mode == "wrap":
+        return e.logic(A & B, e.value(count), e.literal(31), kind=WORD)
+    return e.compute(Op.MIN, e.value(count), e.literal(32))
+
+
+@reads("bmsk")
+def mask(e: Emitter, words: Words, d: Operand, start: Operand, length: Operand) -> None:
+    mode = words.need("wrap", "clamp")
+    field = [_within_word(e, mode, count) for count in (start, length)]
+    e.emit(Op.BFI, [e.target(d)], [e.literal(0xFFFFFFFF), e.literal(0), *field], words.kind("b32"))
+
+
+@reads("szext")
+def extend(e: Emitter, words: Words, d: Operand, a: Operand, length: Operand) -> None:
+    kind, bits = words.kind("s32", "u32"), _within_word(e, words.need("wrap", "clamp"), length)
+    e.emit(Op.BFE, [e.target(d)], [e.value(a, kind), e.literal(0), bits], kind)
 
 
 @reads("bfe")
