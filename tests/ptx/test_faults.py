@@ -17,7 +17,7 @@ FAULTS = [
     (".local .b8 frame[16];", "st.local.u32 [frame+16], %r0;", "out-of-range.*16 bytes of local", 0),
     (OWN_WORD, "ld.global.v2.u32 {%r8, %r9}, [%rd2];", "misaligned.*multiple of 8", 1),
     (STORE, "ld.shared.u32 %r9, [%r1+2];", "misaligned", 0),
-    (STORE + "bar.sync 0;", "ld.shared.u32 %r9, [%r1+8];", "uninitialised", 62),
+    (STORE + "bar.sync 0;", "ld.shared.u32 %r9, [%r1+8];", "uninitialised.*barrier or a wait is missing", 62),
     (STORE + "and.b32 %r1, %r1, 127;", "ld.shared.u32 %r9, [%r1];", "race.*warp 0 wrote", 32),
     (STORE + "bar.sync 0; ld.shared.u32 %r9, [tile];", "st.shared.u32 [%r1], 1;", "race.*warp 1 read", 0),
     (STORE + "xor.b32 %r1, %r1, 4;", "ld.shared.u32 %r9, [%r1];", "race.*lane 1 of its warp", 0),

@@ -17,7 +17,10 @@ _LIVELINESS = (Status.RUNNING, Status.POLLING, Status.AT_BARRIER, Status.EXITED)
 _CAUSES = {
     Fault.OUT_OF_RANGE: "out-of-range access: {place} is outside {space}",
     Fault.MISALIGNED: "misaligned access: {place} is not a multiple of {width}",
-    Fault.UNINITIALISED: "uninitialised read: nothing in this block has written {place}",
+    Fault.UNINITIALISED: (
+        "uninitialised read: nothing in this block has written {place} yet; "
+        "if another thread is meant to, a barrier or a wait is missing"
+    ),
     Fault.COPY_NOT_AWAITED: "missing cp.async wait: {other}'s copy to {place} may still be in flight",
     Fault.READ_RACES_WRITE: "shared-memory race: it reads {place}, which {other} wrote, with no barrier between",
     Fault.WRITE_RACES_READ: "shared-memory race: it writes {place}, which {other} read, with no barrier between",
