@@ -9,7 +9,7 @@ LINES_PER_ROW = 2  # before the address hash moves on to another bank
 
 
 @inline
-def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record) -> None:
+def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record, now: float) -> None:
     """Brings sectors into a copy in L2: in aligned pairs, or on a hint the whole line."""
     missing = wanted & ~i64(copy.sectors)
     if missing:
@@ -17,7 +17,7 @@ def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record)
         fetched = (WHOLE_LINE if request.prefetch else pairs) & ~i64(copy.sectors)
         memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight * memory.scale
         memory.dram_read_sectors += SECTOR_COUNTS[fetched] * request.weight * memory.scale
-        start = max(queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle), request.sent)
+        start = max(queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle), now)
         copy.arrival = _open_row(memory, line * memory.scale // LINES_PER_ROW, start) + memory.dram_latency
         copy.sectors |= fetched
 

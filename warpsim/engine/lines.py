@@ -26,6 +26,7 @@ def access(
     """When L2 has dealt with the request, as SM `sender` makes it, `shift` lines away."""
     gpc, count = memory.gpcs[memory.gpc_of[sender]], request.last_line - request.first_line
     now = max(queue(memory.tags[gpc.partition], lookups, request.cycle), f64(request.sent))
+    now = max(now, gpc.writes.free_at)  # reads and writes go up through one port
     latest, moved, merged, widest = now, 0, 0, 0
     for index in range(request.first_line, request.last_line):
         number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
@@ -40,7 +41,7 @@ def access(
         if not _merges(memory, pending, line, sectors, request, now):
             backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
             pending.line, pending.sectors, pending.readers = line, sectors, 0
-            pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request))
+            pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request, now))
             moved += SECTOR_COUNTS[sectors]
         else:
             merged += SECTOR_COUNTS[sectors]
@@ -104,18 +105,18 @@ def _move(memory: Record, gpc: Record, sectors: int, repeated: int, request: Rec
 
 
 @inline
-def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record) -> float:
+def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record, now: float) -> float:
     """When the sectors are in the SM's own partition."""
     copy = _use(memory, entry, near, request)
     missing = wanted & ~i64(copy.sectors)
     if missing:
         home = _home(memory, entry)
         source = copy if home == near else _use(memory, entry, home, request)
-        fetch(memory, entry.line, source, missing, request)
+        fetch(memory, entry.line, source, missing, request, max(now, memory.banks[near].free_at))
         if home != near:
             queue(memory.tags[home], memory.scale, request.cycle)
             crossed = queue(memory.links[near], SECTOR_COUNTS[missing], request.cycle)
-            copy.arrival = max(source.arrival, crossed, request.sent) + memory.far_latency
+            copy.arrival = max(source.arrival, crossed, now) + memory.far_latency
             copy.sectors |= missing
     return f64(copy.arrival)
 

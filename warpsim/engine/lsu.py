@@ -92,6 +92,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     elif not instruction.flags & BYPASS_L1:
         _fill_l1(chip, sm, warp, _look_up_l1(chip, sm, request))
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
+    request.sent = max(request.sent, i64(sm.write_port_free_at))  # a miss leaves behind the stores before it
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
@@ -103,7 +104,7 @@ def _copy_cycles(warp: Record, step: Record, copy: Record, lines: int, tables: T
     written = _count_wavefronts(warp, step, tables)
     if lines and copy.flags & BYPASS_L1:
         return written
-    cycles = max(lines, written + 1) if lines else written if step.fills_zeros else 1
+    cycles = max(lines, written) + 1 if lines else written if step.fills_zeros else 1
     step.pipe_wavefronts += cycles * warp.weight
     return cycles
 
