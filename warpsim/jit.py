@@ -1,7 +1,7 @@
 """How warpsim compiles: three decorators over Numba, and the records that compiled code keeps its state in.
 
 Compiled code allocates nothing, so it runs without reference counting. It checks no bounds either, unless
-NUMBA_BOUNDSCHECK=1, as in the tests.
+NUMBA_BOUNDSCHECK=1.
 """
 
 import functools

@@ -8,11 +8,12 @@ from warpsim.execute.hazards import start_epochs
 from warpsim.execute.hopper.operations import run_hopper
 from warpsim.execute.hopper.state import Cluster, start_member
 from warpsim.execute.memory import run_memory
-from warpsim.execute.state import BARRIERS, NO_PC, Code, Fault, Memory, SharedMemory, Status, raise_fault
+from warpsim.execute.state import NO_PC, Code, Fault, Memory, SharedMemory, Status, raise_fault
 from warpsim.execute.tape import run_tape, start_tape
 from warpsim.execute.tensor_core import run_mma
 from warpsim.execute.vectors import lanes_less, load
 from warpsim.execute.warp import run_across_lanes
+from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline
 from warpsim.program.clusters import block_of

@@ -6,8 +6,8 @@ from warpsim.execute.addressing import bytes_copied, check_global, check_shared,
 from warpsim.execute.floats import FLUSH, float_operation
 from warpsim.execute.hazards import check_reads, check_writes, queue_agent
 from warpsim.execute.integers import reduce_integers
-from warpsim.execute.state import ALL_LANES, Code, Fault, Memory, SharedMemory, has_lane, raise_fault
-from warpsim.isa.atoms import WARP_SIZE
+from warpsim.execute.state import Code, Fault, Memory, SharedMemory, has_lane, raise_fault
+from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.formats import Type
 from warpsim.isa.intrinsics import read_unsigned, trailing_zeros, write_unsigned
 from warpsim.isa.scalar import BITS, is_float, low_bits

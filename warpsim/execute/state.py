@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.execute.vectors import load, store, where_lanes
-from warpsim.isa.atoms import WARP_SIZE
+from warpsim.hardware.model import BARRIERS
+from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.summation import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
 from warpsim.program.opcodes import Queue
@@ -14,13 +15,11 @@ from warpsim.program.scalars import MAX_MBARRIERS
 from warpsim.program.uniform import MAX_UNIFORMS
 
 MAX_WARPS = 32
-BARRIERS = 16
 FIRST_MBARRIER_AGENT = MAX_WARPS * (1 + len(Queue))
 AGENTS = FIRST_MBARRIER_AGENT + MAX_MBARRIERS
 """Whatever touches shared memory in its own time: each warp, each of its queues, and the copies on each mbarrier."""
 MAX_FRAGMENT = 32 * 256
 NO_PC = 1 << 30
-ALL_LANES = (1 << WARP_SIZE) - 1
 REMEMBERED_PATTERNS = 512
 
 

@@ -12,6 +12,7 @@ from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.universal.config import VECTOR_BYTES
 from warpsim.layout.gemm import GemmShape, ceil_div
 from warpsim.scenario.schema import OPS, Scenario
 
@@ -22,7 +23,6 @@ LARGEST_TILE = 256 * 128
 CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2))
 RASTERS = (1, 8)
 MOST_STAGES = 10
-VECTOR_BYTES = 16
 
 LEAST_SLICE = 4  # k-tiles
 MOST_SERIAL_SLICES = 4  # past this, waiting in turn costs more than a second launch

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from warpsim.isa.formats import FORMATS
+from warpsim.kernels.universal.config import VECTOR_BYTES
 from warpsim.scenario.schema import Scenario
 
-VECTOR_BYTES = 16
 ELEMENTS = {
     "f16": "cutlass::half_t",
     "bf16": "cutlass::bfloat16_t",

@@ -14,6 +14,8 @@ Share = Annotated[float, Field(ge=0.01, le=1)]
 Nanoseconds = Annotated[float, Field(ge=0, le=1e6)]
 
 SCHEDULERS = 4
+BARRIERS = 16
+"""In one block."""
 MAX_GPCS = 16
 MAX_PENDING_READS = 4096
 MAX_DRAM_BANKS = 1 << 14

@@ -13,6 +13,7 @@ MAX_THREADS = 1024
 MAX_REGISTERS = 255
 MAX_GRID = (2**31 - 1, 65535, 65535)
 REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
+REGISTER_STEP = REGISTER_UNIT // WARP_SIZE
 
 Grid = tuple[int, int, int]
 

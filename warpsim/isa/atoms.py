@@ -11,6 +11,9 @@ from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import GemmShape, ceil_div
 
 WARP_SIZE = 32
+ALL_LANES = (1 << WARP_SIZE) - 1
+CORE_ROWS = 8
+"""Rows of a core matrix, the unit in which ldmatrix and wgmma read shared memory."""
 
 OperandName = Literal["a", "b", "c", "d"]
 

@@ -11,7 +11,6 @@ from warpsim.program.builder import Builder, Operand
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Op
 
-WORD_BYTES = 4
 _UNSIGNED = {1: Type.U8, 2: Type.U16}
 
 

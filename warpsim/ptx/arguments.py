@@ -14,8 +14,8 @@ from warpsim.program import tensor_map
 from warpsim.program.builder import Builder
 from warpsim.ptx.lowering.symbols import alignment_of, kind_of, size_of
 from warpsim.ptx.syntax import Function, Variable
+from warpsim.scenario.ptx_arguments import MAX_ARRAY_BYTES
 
-MAX_ARRAY_BYTES = 1 << 33
 MAX_PARAMETER_BYTES = 1 << 15
 POINTER_BYTES, TENSOR_MAP_BYTES = 8, 128
 

@@ -11,7 +11,7 @@ from warpsim.engine.simulation import simulate
 from warpsim.engine.trace import Trace
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.hardware.occupancy import MAX_REGISTERS, fit
+from warpsim.hardware.occupancy import MAX_REGISTERS, REGISTER_STEP, fit
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.gemm import round_up
 from warpsim.ptx.kernel import Kernel
@@ -23,7 +23,6 @@ from warpsim.ptx.tapes import Tapes
 
 MAX_WARPS = 1 << 26
 MAX_REGISTER_BYTES = 1 << 31
-REGISTER_STEP = 8
 
 
 class Job:

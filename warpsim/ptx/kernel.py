@@ -13,6 +13,7 @@ from warpsim.errors import LaunchError, suggestion
 from warpsim.execute.lanes import Execution
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import MAX_GRID, MAX_THREADS, as_grid
+from warpsim.hardware.tensor_cores import HOPPER
 from warpsim.isa.scalar import is_float
 from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder
@@ -32,7 +33,6 @@ from warpsim.ptx.syntax import Function, Module, PtxError
 
 MAX_BLOCK = (1024, 1024, 64)
 FRAME_ALIGNMENT = 16
-HOPPER = 90
 
 
 @dataclass(frozen=True)

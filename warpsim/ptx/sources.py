@@ -8,11 +8,11 @@ from pathlib import Path
 
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
+from warpsim.hardware.tensor_cores import HOPPER
 from warpsim.ptx.syntax import MAX_CHARACTERS
 
 NVCC_SECONDS = 600
 QUOTED_LINES = 12
-HOPPER = 90
 SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".py")
 
 

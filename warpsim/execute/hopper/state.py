@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.execute.state import AGENTS, MAX_WARPS, SharedMemory
+from warpsim.hardware.occupancy import REGISTER_STEP
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, inline, record
 from warpsim.program.instructions import Program
 from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS, encode_scalars, encode_tensor_maps
 
-REGISTER_STEP = 8
 CLOCKS = (np.int64, (MAX_CLUSTER, AGENTS))  # what is known of each block's agents
 
 MBARRIER = record(

@@ -8,6 +8,7 @@ from warpsim.execute.hopper.state import Cluster
 from warpsim.execute.quick_mma import multiply_quickly, unpack
 from warpsim.execute.state import A, B, C, D
 from warpsim.execute.tensor_core import gather, scatter
+from warpsim.isa.atoms import CORE_ROWS
 from warpsim.isa.intrinsics import as_matrix, read_unsigned, trailing_zeros
 from warpsim.isa.scalar import BITS, decode
 from warpsim.isa.summation import accumulate
@@ -18,7 +19,6 @@ from warpsim.program.scalars import DESCRIPTOR_A, DESCRIPTOR_B, SCALE_D, WARPGRO
 from warpsim.program.tensor_map import GRANULE, SWIZZLES
 
 TRANSPOSE, TRANSPOSE_B, NEGATE = Flag.TRANSPOSE.value, Flag.TRANSPOSE_B.value, Flag.NEGATE_PRODUCT.value
-CORE_ROWS = 8
 FIELD_MASK = (1 << 14) - 1
 
 

@@ -1,6 +1,7 @@
 """Branches, barriers, fences, and what the lanes of a warp do together."""
 
-from warpsim.isa.atoms import WARP_SIZE
+from warpsim.hardware.model import BARRIERS
+from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.program.instructions import Address, Label, Register
 from warpsim.program.modes import A, Reduction, Relation, Shuffle
 from warpsim.program.opcodes import Flag, Op
@@ -9,8 +10,6 @@ from warpsim.ptx.lowering.symbols import BranchTargets
 from warpsim.ptx.lowering.words import ORDERINGS, PREDICATE, SCOPES, WORD, RefusalError, Words
 from warpsim.ptx.syntax import Operand, Term, Variable
 
-BARRIERS = 16
-ALL_LANES = (1 << WARP_SIZE) - 1
 UNEQUAL = Relation.LESS | Relation.GREATER
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.hardware.tensor_cores import require
-from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
+from warpsim.hardware.tensor_cores import TURING, require
+from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom, OperandName
 from warpsim.isa.catalogue import atoms_of, find_atom
 from warpsim.isa.formats import FORMATS, Format
 from warpsim.program.instructions import Address, Register
@@ -16,9 +16,8 @@ from warpsim.ptx.lowering.memory import access, take_space
 from warpsim.ptx.lowering.words import KINDS, LONG, WORD, Kind, RefusalError, Words
 from warpsim.ptx.syntax import Operand
 
-CORE_ROWS, CORE_BYTES = 8, 16
+CORE_BYTES = 16
 MAX_FRAGMENT_ACCESS = 8
-TURING = 75
 _LANES = np.arange(WARP_SIZE)
 
 

@@ -6,6 +6,7 @@ from itertools import count
 
 from warpsim.engine.steps import costs_of, pipe_of
 from warpsim.hardware.occupancy import MAX_REGISTERS
+from warpsim.hardware.tensor_cores import TURING
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Flag, Op
 from warpsim.ptx.flow import Block, copied, instructions_of, keep, needed_by, reads
@@ -17,7 +18,6 @@ from warpsim.ptx.ptxas.predication import predicate
 from warpsim.ptx.ptxas.registers import RESERVED, Pressure
 from warpsim.ptx.ptxas.scheduling import Cost, schedule
 
-TURING = 75
 _UNTIMED = (Op.TRAP, Op.YIELD, Op.WARP_SYNC)
 
 
