@@ -74,3 +74,14 @@ def test_the_roofline_has_the_datasheets_peaks(gpu, types, macs_per_sm):
     roof = roofline(result)
     assert roof.peak == pytest.approx(2 * macs_per_sm * 108 * result.trace.clock_mhz * 1e6, rel=0.01)
     assert roof.bandwidths["DRAM"] == pytest.approx(1555e9, rel=0.01)
+
+
+def test_idle_time_agrees_with_the_count_of_tiles():
+    verdict = timed("a100", 64, 64, 512).verdict
+    assert "1 tile cannot fill 108 SMs, so the average SM is idle for 99%" in verdict.headline
+
+
+def test_no_suggestion_gives_up_promotion():
+    result = timed("h100", 80, 144, 208, types={"a": "e4m3"}, cluster="2x2", promote_every=4)
+    assert result.suggestions
+    assert not any("kernel.promote_every" in suggestion.changes for suggestion in result.suggestions)

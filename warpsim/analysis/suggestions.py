@@ -7,6 +7,7 @@ from typing import Any
 from warpsim.analysis.resources import DRAM, L2, SHARED, Usage
 from warpsim.analysis.verdict import EPILOGUE, LATENCY, NOTABLE_LOSS, PADDING, PARTIAL_WAVE, SATURATED
 from warpsim.analysis.wording import settings
+from warpsim.scenario.schema import Kernel
 
 Changes = dict[str, Any]
 """Values for keys of `kernel`. None leaves the choice to warpsim."""
@@ -15,6 +16,7 @@ RASTER = 8
 MOST_SLICES = 16
 LEAST_SIDE, LONGEST_SIDE = 16, 256
 _FOLLOW_THE_TILE: Changes = dict.fromkeys(("warp", "stages", "registers"))
+_PRECISION = {"promote_every", "tf32_rounding"}
 _FIRST_REMEDIES = {
     PARTIAL_WAVE: ("split", "smaller"),
     PADDING: ("smaller",),
@@ -52,7 +54,7 @@ def _repairs(usage: Usage) -> Iterator[tuple[str, Changes]]:
     yield "alignment", {"alignment": None, "registers": None}
     yield "layout", {"shared_layout": None}
     yield "padding", {"epilogue_padding": None}
-    yield "family", dict.fromkeys(type(usage.run.scenario.kernel).model_fields) | {"op": "wgmma"}
+    yield "family", dict.fromkeys(Kernel.model_fields.keys() - _PRECISION) | {"op": "wgmma"}
     yield "instruction", {"instruction": None, "registers": None}
 
 

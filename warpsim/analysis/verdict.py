@@ -109,7 +109,7 @@ def _idle_sms(usage: Usage) -> Finding:
     sms, per_sm, count = usage.trace.sm_count, usage.run.launch.blocks_per_sm, usage.work
     slices = count // (usage.tile_count or count)
     work = counted(count // slices, "tile" if usage.tile_count else "block") + f" in {slices} slices" * (slices > 1)
-    idle = f"the average SM is idle for {usage.idle:.0%} of the run"
+    idle = f"the average SM is idle for {usage.idle / (1 - usage.overhead):.0%} of the kernel's cycles"
     if count < sms:
         return Finding(PARTIAL_WAVE, "a partial wave", f"{work} cannot fill {sms} SMs, so {idle}", usage.idle)
     if usage.balance > 1 - NOTABLE_LOSS:
