@@ -112,3 +112,14 @@ def test_a_damaged_name_launches_or_is_a_users_error(name, place, length, insert
         assert warpsim.run(scenario, values=None, timing=None).launch.blocks_per_sm >= 1
     except warpsim.WarpsimError as error:
         assert str(error)
+
+
+def test_a_named_kernel_can_take_stream_k():
+    assert warpsim.check(BASE | {"kernel": {"name": NAME, "split_k_mode": "stream_k"}})
+
+
+def test_a_single_stage_becomes_two_and_says_so():
+    name = "cutlass_80_wmma_tensorop_bf16_s161616gemm_bf16_32x32_32x1_nn_align8"
+    result = warpsim.run(BASE | {"kernel": name}, values=None, timing=None)
+    assert result.scenario.kernel.stages == 2
+    assert any("Single-stage" in note for note in result.notes)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from warpsim.analysis.wording import counted
 from warpsim.api.gemm import run
 from warpsim.api.sweep_file import as_cell
 from warpsim.errors import LaunchError
@@ -53,7 +54,7 @@ class Check:
         if launch := self.launch:
             limits = ", ".join(f"{RESOURCES.get(name, name)} {blocks}" for name, blocks in launch.limits.items())
             lines = [
-                f"The kernel launches: {launch.blocks} blocks of {_resources(launch)}.",
+                f"The kernel launches: {counted(launch.blocks, 'block')} of {_resources(launch)}.",
                 f"Occupancy: {_occupancy(launch)}.",
                 f"Blocks per SM that each resource allows: {limits}.",
             ]
@@ -122,9 +123,10 @@ def _without(keys: KernelKeys, name: str) -> KernelKeys:
 
 
 def _resources(launch: Launch) -> str:
-    return f"{launch.warps} warps, {launch.registers} registers a thread, {launch.shared_bytes} bytes of shared memory"
+    warps = counted(launch.warps, "warp")
+    return f"{warps}, {launch.registers} registers a thread, {launch.shared_bytes} bytes of shared memory"
 
 
 def _occupancy(launch: Launch) -> str:
-    blocks = f"{launch.blocks_per_sm} block{'s' * (launch.blocks_per_sm > 1)} per SM"
+    blocks = f"{counted(launch.blocks_per_sm, 'block')} per SM"
     return f"{launch.occupancy:.1%}, {blocks}, limited by {RESOURCES.get(launch.limited_by, launch.limited_by)}"

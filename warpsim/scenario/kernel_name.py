@@ -39,11 +39,12 @@ class NamedKernel:
         """A scenario's keys with the name's laid beneath them, and notes on what was assumed."""
         given = data["kernel"] if isinstance(data["kernel"], Mapping) else {}
         merged = {**data, "kernel": {key: value for key, value in given.items() if key != "name"}}
-        used = []
+        streams = "stream" in str(given.get("split_k_mode")).lower()
+        outdated, used = {"warp": "threadblock" in given, "raster": streams}, []
         for dotted, value in (self.stated | self.assumed).items():
             section, key = dotted.split(".")
             own = merged.get(section) or {}
-            if isinstance(own, Mapping) and key not in own and not (key == "warp" and "threadblock" in given):
+            if isinstance(own, Mapping) and key not in own and not outdated.get(key):
                 merged[section] = {**own, key: value}
                 if dotted in self.assumed:
                     used.append(f"{dotted} {'x'.join(map(str, value)) if isinstance(value, list) else value}")
@@ -88,9 +89,11 @@ def _read_2x(name: re.Match[str]) -> NamedKernel:
     tile = [int(name["m"]), int(name["n"]), depth]
     (kernel.stated if name["k"] else kernel.assumed)["kernel.threadblock"] = tile
     if name["stages"]:
-        kernel.stated["kernel.stages"] = int(name["stages"])
+        kernel.stated["kernel.stages"] = max(2, int(name["stages"]))
     else:
         kernel.remarks.append("The kernel's name gives no stages, so it has the default number.")
+    if name["stages"] == "1":
+        kernel.remarks.append("Single-stage loops are not modelled. Two stages give the same bits in another time.")
     if name["relu"]:
         kernel.remarks.append("cuBLAS turns this kernel's ReLU on only when asked, so it is left to the epilogue keys.")
     kernel.assumed |= _library_choices(op, tile, a) | {"layouts.c": "col"}

@@ -21,7 +21,7 @@ class StreamKKernel(UniversalKernel):
     def __init__(self, gemm: Gemm) -> None:
         super().__init__(gemm)
         given, config = gemm.scenario.kernel, self.config
-        gemm.require(not given.raster, "kernel.raster", "stream-K orders the tiles in its own way: leave raster out")
+        gemm.require(config.raster == 1, "kernel.raster", "stream-K orders the tiles in its own way: leave raster out")
         message = f"stream-K keeps partial sums in the accumulators' type, {gemm.accumulator}"
         gemm.require(given.workspace in (None, gemm.accumulator.name), "kernel.workspace", message)
         tiles, fragments = gemm.shape.tiles(config.threadblock), len(self.epilogue.iterator.output_rows)
