@@ -140,3 +140,8 @@ def test_dot_products_take_two_unsigned_operands(wide, values):
     a, b = np.full((3, 8), 250, wide), np.full((8, 2), 200, np.uint8)
     d = warpsim.run({"gpu": "gtx1080ti", "epilogue": {"alpha": -1}}, a, b, values=values, timing=None).output
     assert d.tolist() == [[-8 * 250 * 200] * 2] * 3
+
+
+def test_a_large_simt_tile_gets_the_eight_warps_that_cutlass_gives_it():
+    scenario = {"gpu": "a100", "problem": (512, 512, 64), "types": "f32", "kernel": {"threadblock": "256x128x8"}}
+    assert warpsim.run(scenario, values=None, timing=None).scenario.kernel.warp == (64, 64, 8)

@@ -13,6 +13,7 @@ FIRST_CP_ASYNC = 80  # compute capability
 DEFAULT_TILES = ((128, 128), (128, 64), (64, 128), (64, 64))
 DEFAULT_STAGES = (4, 3)
 DEFAULT_WARPS = 4
+ROOMY_WARPS = 8  # the most whose threads can each have 255 registers
 
 
 def configure(core: Core) -> Config:
@@ -59,7 +60,9 @@ def _default_threadblock(core: Core) -> GemmShape:
 def _default_warp(core: Core, threadblock: GemmShape) -> GemmShape:
     """Halves the longer side until there are enough warps, and each has few enough accumulators."""
     (m, n, k), unit = threadblock, core.warp_unit
-    most = WARP_SIZE * core.accumulator_registers * 4 // max(4, core.atom.c.bytes)
+    per_register = WARP_SIZE * 4 // max(4, core.atom.c.bytes)
+    crowded = threadblock.mn > ROOMY_WARPS * per_register * core.accumulator_registers
+    most = per_register * (Core.accumulator_registers if crowded else core.accumulator_registers)
     while m * n > most or (threadblock.mn < DEFAULT_WARPS * m * n and m * n > 32 * 16):
         if m % (2 * unit.m) == 0 and (m >= n or n % (2 * unit.n)):
             m //= 2
