@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import warpsim
@@ -64,3 +65,10 @@ def test_compare_changes_the_second_run(command):
     assert printed["changes"]["gpu"] == ["a100", "v100"]
     assert printed["outputs"]["differing"] > 0
     assert printed["parting"]["element"] == [3, 4]
+
+
+def test_a_changed_stored_run_keeps_the_operands_that_python_gave_it(command):
+    a, b, bias = np.ones((8, 16), np.float16), np.ones((16, 8), np.float16), np.arange(8, dtype=np.float16)
+    warpsim.run({"gpu": "a100", "epilogue": {"bias": True}}, a, b, bias, timing=None).save("ones")
+    change = "--set", "kernel.split_k_mode=stream_k", "--timing", "none"
+    assert json.loads(command("compare", "ones", *change, "--json").out)["outputs"]["differing"] == 0

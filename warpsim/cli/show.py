@@ -15,6 +15,7 @@ from warpsim.errors import WarpsimError
 if TYPE_CHECKING:
     from warpsim.api.result import Result
     from warpsim.api.shown import Shown
+    from warpsim.scenario.schema import Scenario
 
 show = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw a layout, or look into a run.")
 
@@ -153,7 +154,20 @@ def result_of(source: Path, changes: list[str] | None, **how: Any) -> "Result":
     if not holds_result(source):
         return warpsim.run(options.given_scenario(source, changes), **how)
     stored = load_result(source)
-    return warpsim.run(load_scenario(stored.scenario, options.parse_changes(changes)), **how) if changes else stored
+    if not changes:
+        return stored
+    changed = load_scenario(stored.scenario, options.parse_changes(changes))
+    return warpsim.run(changed, *_kept_operands(stored, changed), **how)
+
+
+def _kept_operands(stored: "Result", changed: "Scenario") -> list[Any]:
+    """They may have been passed from Python, and then the scenario cannot make them again."""
+    before, operands = stored.scenario, stored._operands
+    if not operands or any(getattr(before, key) != getattr(changed, key) for key in ("problem", "data")):
+        return []
+    keeps_c = before.epilogue.beta and changed.epilogue.beta and before.epilogue.bias == changed.epilogue.bias
+    c = operands.c[0, 0] if before.epilogue.bias else operands.c
+    return [operands.a, operands.b, c if keeps_c else None]
 
 
 def present(answer: "Shown", out: Path | None, quiet: bool = False) -> None:
