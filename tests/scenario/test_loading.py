@@ -143,6 +143,17 @@ def test_changes_leave_the_scenario_as_it_was(load):
     assert (scenario.kernel.stages, changed.kernel.stages, changed.kernel.threadblock) == (4, 5, (128, 128, 32))
 
 
+def test_a_change_keeps_the_rest_of_a_section_written_in_short():
+    short = {"gpu": "h100", "problem": "8x16x32", "types": "bf16", "data": "ones"}
+    changed = load_scenario(short, {"problem.k": 64, "types.c": "f32", "data.seed": 1})
+    assert (changed.problem.n, changed.problem.k, changed.types.a, changed.data.distribution) == (
+        16,
+        64,
+        "bf16",
+        "ones",
+    )
+
+
 def test_a_scenario_comes_back_from_its_mapping(load):
     assert load_scenario(load(CLEAN).to_dict()) == load(CLEAN)
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from warpsim.errors import WarpsimError
 from warpsim.files import bundled
 from warpsim.hardware.catalogue import load_gpu
 from warpsim.hardware.model import Gpu
-from warpsim.scenario.schema import Scenario
+from warpsim.scenario.schema import Scenario, problem_keys
 
 ScenarioLike = Scenario | Document | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -92,6 +93,9 @@ def _changed(document: Document, key: tuple[str, ...], value: Any) -> Document:
     data = document.data
     if key[0] == "gpu" and len(key) > 1 and not isinstance(data.get("gpu"), Mapping):
         data = data | {"gpu": {"base": data.get("gpu")}}
+    if key[0] == "problem" and "problem" in data:
+        with suppress(ValueError):
+            data = data | {"problem": problem_keys(data["problem"])}
     if key[0] in _SHORT_FOR and isinstance(data.get(key[0]), str):
         data = data | {key[0]: {_SHORT_FOR[key[0]]: data[key[0]]}}
     if key == ("kernel",) and isinstance(value, str):

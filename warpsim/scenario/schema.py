@@ -36,7 +36,8 @@ class Problem(Section):
     batch: Annotated[Integer, Field(ge=1, le=65535)] = 1
 
 
-def _sizes_alone(problem: Any) -> Any:
+def problem_keys(problem: Any) -> Any:
+    """Three sizes alone are m, n and k."""
     if isinstance(problem, str | list | tuple):
         return dict(zip("mnk", sides(3, "4096x4096x4096")(problem), strict=True))
     return problem
@@ -134,7 +135,7 @@ class Scenario(PtxKeys):
 
     gpu: Any
     """A name, a path to a model, or {base: h100, ...overrides}."""
-    problem: Annotated[Problem | None, BeforeValidator(_sizes_alone)] = None
+    problem: Annotated[Problem | None, BeforeValidator(problem_keys)] = None
     types: Annotated[Types, short_for("a")] = Types()
     layouts: Layouts = Layouts()
     kernel: Annotated[Kernel, BeforeValidator(_refuse_unread_name)] = Kernel()
