@@ -11,7 +11,7 @@ clock:
 
 gpc:
   count: {value: 8, source: microbenchmark topology.gpc_of_sm}
-  pending_reads: {value: 256, source: "fitted to recorded L2 sectors"}
+  pending_reads: {value: 1024, source: fitted}
   read_bytes_per_cycle: {value: 545.4, source: microbenchmark l2.gpc.segment_128.read.bytes_per_cycle}
   write_bytes_per_cycle: {value: 393.6, source: microbenchmark l2.gpc.segment_128.write.bytes_per_cycle}
 

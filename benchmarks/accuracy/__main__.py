@@ -37,26 +37,27 @@ def main() -> None:
     parser.add_argument("--predictions", type=Path, default=ROOT / "out/accuracy.jsonl", help="where they are kept")
     parser.add_argument("--resume", action="store_true", help="keep those that are already there")
     parser.add_argument("--published", type=Path, help="a CSV file of other GPUs' timings; see published.py")
+    parser.add_argument("--max-cycles", type=float, default=float("inf"), help="time no longer GEMM in detail")
     parser.add_argument("--jobs", type=int)
     args = parser.parse_args()
     args.predictions.parent.mkdir(exist_ok=True)
     args.predictions.open("a" if args.resume else "w").close()
     cases = all_cases()
-    rows = predictions(cases, ["fast", "detailed"], args.predictions, args.jobs)
+    rows = predictions(cases, args.max_cycles, args.predictions, args.jobs)
     detailed = rows[rows.timing == "detailed"]
     made = {
         "sets": tables.by_set(rows),
         "families": tables.by("family", rows),
         "kinds": tables.by("kind", rows),
         "counters": tables.counters(detailed),
-        "peers": tables.beside_peers(detailed, peers(cases)),
+        "peers": tables.beside_peers(rows[rows.timing == "fast"], peers(cases)),
         "worst": tables.worst(tables.main_set(detailed), cases),
     }
     if args.published:
         made["published"] = published.summary(published.predict(pd.read_csv(args.published)))
     blocks = {name: tables.markdown(table) for name, table in made.items()}
     rewrite(blocks | {"fast": tables.fast_against_detailed(rows)})
-    tables.draw(detailed, PAGE.with_suffix(".png"))
+    tables.draw(rows.drop_duplicates("number", keep="last"), PAGE.with_suffix(".png"))
     write_for_reports(rows)
     print(blocks["sets"])
 

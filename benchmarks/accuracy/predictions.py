@@ -57,11 +57,23 @@ def predict(job: tuple[int, Case, str]) -> dict[str, Any]:
     return row | {"bound": result.verdict.bound, "metrics": dict(result.metrics)}
 
 
-def predictions(cases: list[Case], timings: list[str], file: Path, jobs: int | None) -> pd.DataFrame:
+def _is_wanted(case: Case, timing: str, max_cycles: float) -> bool:
+    """To save time, the other kernels get fast timing only, and PTX detailed only."""
+    if case["set"] in (FITTED, HELD_OUT):
+        return timing == "fast" or case["cycles"] <= max_cycles
+    return (timing == "detailed") == (case["set"] == PTX)
+
+
+def predictions(cases: list[Case], max_cycles: float, file: Path, jobs: int | None) -> pd.DataFrame:
     """Those that `file` lacks are made, shortest first, and added to it."""
     done = {(row["number"], row["timing"]) for row in map(json.loads, file.read_text().splitlines())}
     order = sorted(enumerate(cases), key=lambda pair: pair[1]["cycles"])
-    wanted = [(number, case, timing) for timing in timings for number, case in order if (number, timing) not in done]
+    wanted = [
+        (number, case, timing)
+        for timing in ("fast", "detailed")
+        for number, case in order
+        if _is_wanted(case, timing, max_cycles) and (number, timing) not in done
+    ]
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool, file.open("a") as lines:
         for row in track(pool.map(predict, wanted), "Simulating", total=len(wanted)):
             print(json.dumps(row), file=lines, flush=True)

@@ -50,14 +50,14 @@ def by_set(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def by(column: str, rows: pd.DataFrame) -> pd.DataFrame:
-    """Mean errors, with the bias of the first."""
+    """Mean errors. The bias and the separate sets are from fast timing."""
     table = []
     for name, part in rows[rows.set != PTX].groupby(column):
-        main, detailed = main_set(part), part[part.timing == "detailed"]
+        main, fast = main_set(part), part[part.timing == "fast"]
         table.append(
-            {column.title(): f"`{name}`", "Cases": main.number.nunique(), "Bias": main_set(detailed).error.mean()}
+            {column.title(): f"`{name}`", "Cases": main.number.nunique(), "Bias": main_set(fast).error.mean()}
             | {timing.title(): group.error.abs().mean() for timing, group in main.groupby("timing")}
-            | {label: detailed[detailed.set == label].error.abs().mean() for label in SETS[1:-1]}
+            | {label: fast[fast.set == label].error.abs().mean() for label in SETS[1:-1]}
         )
     return pd.DataFrame(table)
 

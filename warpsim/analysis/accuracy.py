@@ -17,7 +17,8 @@ def _measured() -> dict[str, dict[str, float]]:
 
 def measured_error(gpu: Gpu, family: str, timing: str) -> str:
     """The figures are for the shipped models, and say nothing of one that was changed."""
-    found = _measured().get(f"{gpu.name} {family} {timing}")
+    measured = _measured()
+    found = measured.get(f"{gpu.name} {family} {timing}") or measured.get(f"{gpu.name} {family} fast")
     if found is None or gpu != load_gpu(gpu.name):
         return f"No error has been measured for {family} kernels on this GPU model."
     return (

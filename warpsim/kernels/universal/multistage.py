@@ -38,7 +38,8 @@ class Multistage(MainLoop):
         builder.phase = Phase.MAIN_LOOP
         top = builder.place(Label())
         builder.extend(self._k_tile(tiles_left))
-        builder.emit(builder.repeat(tiles_left, top, self.config.stages))
+        trips = ceil_div(self.work.most_depth, self.config.threadblock.k)
+        builder.emit(builder.repeat(tiles_left, top, self.config.stages, trips=trips))
         builder.phase = Phase.EPILOGUE
         builder.emit(commit(Queue.CP_ASYNC), wait(Queue.CP_ASYNC, 0), barrier())
 

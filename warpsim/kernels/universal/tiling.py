@@ -25,6 +25,8 @@ class BlockWork(NamedTuple):
     first_k: Operand
     depth: Value
     """The length of its slice of k."""
+    most_depth: int = 0
+    """Of any block, where that is known."""
 
 
 def raster_width(raster: int, tiles_n: int) -> int:
@@ -76,7 +78,7 @@ class Tiling:
         with builder.unless(column < self.gemm.shape.n):
             builder.emit(Instruction(Op.EXIT))
         if self.tiles.k == 1:
-            return BlockWork(row, column, z, 0, 0, builder.variable("depth", k))
+            return BlockWork(row, column, z, 0, 0, builder.variable("depth", k), k)
         first_k = (z * self.slice_depth).named("first_k")
         return BlockWork(
             row, column, 0, z, first_k, builder.compute(Op.UMIN, k - first_k, self.slice_depth).named("depth")
