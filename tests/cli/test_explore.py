@@ -46,7 +46,7 @@ def test_tune_prints_a_scenario_that_runs(command):
         ("check", "give a scenario file, or a GPU and sizes"),
         (f"sweep {SIZES}", "nothing to sweep"),
         (f"sweep {SIZES} --over kernel.stages", "--over takes KEY=VALUES"),
-        (f"sweep {SIZES} --over m=8 --plot p.doc", "ends in .png"),
+        (f"sweep {SIZES} --over m=8 --plot p.doc", "should end in one of .png"),
         (f"sweep {SIZES} --over m=8 --out .", "cannot"),
     ],
 )

@@ -1,4 +1,4 @@
-"""How far timing is from a real GPU's, as `benchmarks/accuracy.py` measured it."""
+"""How far timing is from a real GPU's, as `benchmarks/accuracy/` measured it."""
 
 import functools
 import json

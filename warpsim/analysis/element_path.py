@@ -10,8 +10,7 @@ from warpsim.engine.coalescer import BANK_BYTES, BANKS
 from warpsim.errors import WarpsimError
 from warpsim.hardware.occupancy import Grid
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.kernels.gemm import GemmKernel
-from warpsim.layout.gemm import GemmShape
+from warpsim.kernels.gemm import GemmKernel, tile_of
 from warpsim.program.instructions import Phase
 from warpsim.program.opcodes import Op
 
@@ -97,10 +96,6 @@ def held_by(kernel: GemmKernel, block: Grid, turn: int, warp: int | None, lane: 
             f"that accumulator is padding: it would be D[{index[0]}, {index[1]}], which is past the edge"
         )
     return (batch, *index) if gemm.batch > 1 else index
-
-
-def tile_of(kernel: GemmKernel) -> GemmShape:
-    return GemmShape(*kernel.scenario.kernel.threadblock or ())
 
 
 def _tile_taken(kernel: GemmKernel, block: Grid, turn: int) -> tuple[int, ...]:

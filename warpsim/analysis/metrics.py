@@ -94,6 +94,7 @@ def _memory_metrics(trace: Trace, gpu: Gpu, seconds: float) -> Metrics:
     totals = trace.samples[-1]
     l2_bytes = totals["l2_read_bytes"] + totals["l2_write_bytes"]
     dram_bytes = totals["dram_read_bytes"] + totals["dram_write_bytes"]
+    most_dram_bytes = gpu.dram.peak_gb_per_s * 1e9 * seconds
     return {
         "lts__t_sectors_srcunit_tex_op_read.sum": totals["l2_read_bytes"] / SECTOR_BYTES,
         "lts__t_sectors_srcunit_tex_op_write.sum": totals["l2_write_bytes"] / SECTOR_BYTES,
@@ -101,7 +102,5 @@ def _memory_metrics(trace: Trace, gpu: Gpu, seconds: float) -> Metrics:
         "l2_busy_pct": 100 * l2_bytes / (gpu.l2.gb_per_s * 1e9 * seconds),
         "dram__bytes_read.sum": totals["dram_read_bytes"],
         "dram__bytes_write.sum": totals["dram_write_bytes"],
-        "dram__throughput.avg.pct_of_peak_sustained_elapsed": 100
-        * dram_bytes
-        / (gpu.dram.peak_gb_per_s * 1e9 * seconds),
+        "dram__throughput.avg.pct_of_peak_sustained_elapsed": 100 * dram_bytes / most_dram_bytes,
     }

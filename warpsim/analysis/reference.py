@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.isa.formats import F64, Format
+from warpsim.layout.gemm import ceil_div
 
 CHUNK_ELEMENTS = 1 << 22
+LONGEST_SIDE = 2048  # of one piece of the reference
 EXTENDED_MACS = 1 << 27  # longdouble has no BLAS, so a large f64 product is checked on a sample of its rows
 
 
@@ -40,8 +42,8 @@ def reference_tiles(
     """The reference piece by piece, with each piece's index into D. It takes every `step`-th row."""
     a, b, c, alpha, beta, relu = operands
     (batches, m, k), n = a.shape, b.shape[2]
-    side = min(max(1, CHUNK_ELEMENTS // k), 2048)
-    for batch, column in np.ndindex(batches, -(-n // side)):
+    side = min(max(1, CHUNK_ELEMENTS // k), LONGEST_SIDE)
+    for batch, column in np.ndindex(batches, ceil_div(n, side)):
         columns = slice(column * side, (column + 1) * side)
         right: np.ndarray = b[batch, :, columns].astype(precise)
         for row in range(0, m, side * step):
@@ -54,7 +56,7 @@ def reference_tiles(
 @np.errstate(all="ignore")
 def output_error(operands: Operands, d: np.ndarray, operand_format: Format) -> OutputError:
     precise = np.longdouble if operand_format == F64 else np.float64
-    step = -(-d.size * operands.a.shape[2] // EXTENDED_MACS) if operand_format == F64 else 1
+    step = ceil_div(d.size * operands.a.shape[2], EXTENDED_MACS) if operand_format == F64 else 1
     worst, error_norm, norm, not_finite = 0.0, 0.0, 0.0, 0
     for index, exact in reference_tiles(operands, precise, step):
         difference = d[index].astype(precise) - exact

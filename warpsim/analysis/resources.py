@@ -68,14 +68,18 @@ class Usage:
             name: min(1, busy / (running if name in MEMORIES else in_busiest_sms)) for name, busy in self.busy.items()
         }
 
+    @cached_property
+    def stall_shares(self) -> dict[str, float]:
+        """Of the warps' time."""
+        stalls = self.trace.stalls
+        return {name: cycles / sum(stalls.values()) for name, cycles in stalls.items()}
+
     @property
     def main_stall(self) -> tuple[str, float]:
         """With its share of the warps' time. Every issue brings some `wait`, so any other large stall says more."""
-        stalls = self.trace.stalls
-        shares = {name: cycles / sum(stalls.values()) for name, cycles in stalls.items()}
-        name = max(
-            (name for name in shares if name not in ("selected", "not_selected", "wait")), key=shares.__getitem__
-        )
+        shares = self.stall_shares
+        telling = (name for name in shares if name not in ("selected", "not_selected", "wait"))
+        name = max(telling, key=shares.__getitem__)
         name = "wait" if shares[name] < min(LARGE_STALL, shares["wait"]) else name
         return name, shares[name]
 

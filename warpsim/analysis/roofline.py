@@ -30,11 +30,8 @@ def roofline(run: RunData) -> Roofline:
     """Each peak is what the run achieved over how busy that made the resource, so no model is needed."""
     usage = Usage(run)
     if run.tflops:
-        unit, rate, ceiling = (
-            "FLOP" if run.scenario.types.accumulator != "s32" else "OP",
-            run.tflops * 1e12,
-            usage.math_pipe,
-        )
+        unit = "OP" if run.scenario.types.accumulator == "s32" else "FLOP"
+        rate, ceiling = run.tflops * 1e12, usage.math_pipe
         useful = usage.busy[ceiling] * (1 - usage.padding) * _multiplying_share(usage)
     else:
         unit, rate, ceiling = "inst", run.metrics["smsp__inst_executed.sum"] / usage.seconds, ISSUE

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.engine.trace import STALL_NAMES, Trace
+from warpsim.engine.vocabulary import Stall
 
 _REMARK = re.compile(r"line (\d+): (.*?)(?: \| (.+?:\d+)(?:: (.*))?)?")
-_ISSUED = STALL_NAMES.index("selected")
 _COUNTERS = ("wavefronts", "ideal_wavefronts", "sectors", "ideal_sectors")
 
 
@@ -39,7 +39,8 @@ def source_lines(trace: Trace) -> list[SourceLine]:
 
 def _summed(line: str, text: str, steps: np.ndarray, all_cycles: float) -> SourceLine:
     stalls = steps["stalls"].sum(axis=0)
-    issued, time, stalls[_ISSUED] = float(stalls[_ISSUED]), float(stalls.sum() / all_cycles), 0
+    issued, time = float(stalls[Stall.SELECTED]), float(stalls.sum() / all_cycles)
+    stalls[Stall.SELECTED] = 0
     counts = (float(steps[name].sum()) for name in _COUNTERS)
     return SourceLine(line, text, issued, time, STALL_NAMES[stalls.argmax()] if stalls.any() else "", *counts)
 

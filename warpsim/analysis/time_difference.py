@@ -75,9 +75,8 @@ def _why_more_wavefronts(name: str, after: Work, before: Work) -> str:
         accesses = _ACCESSES.get(name) or _ACCESSES.get(name.split(".")[0], "accesses")
         return f"The cause is narrow {accesses}, of {ours} bytes a lane against {theirs}"
     conflicts = (after.wavefronts - after.ideal_wavefronts) - (before.wavefronts - before.ideal_wavefronts)
-    return (
-        f"The cause is {'bank conflicts' if 2 * conflicts > after.wavefronts - before.wavefronts else 'more accesses'}"
-    )
+    mostly_conflicts = 2 * conflicts > after.wavefronts - before.wavefronts
+    return f"The cause is {'bank conflicts' if mostly_conflicts else 'more accesses'}"
 
 
 def _work(trace: Trace) -> dict[str, Work]:
@@ -86,8 +85,8 @@ def _work(trace: Trace) -> dict[str, Work]:
         pcs[operation(text)].append(pc)
     for name, members in pcs.items():
         executions = steps["stalls"][members, Stall.SELECTED]
-        wavefronts = (steps[counter][members].sum() for counter in ("wavefronts", "ideal_wavefronts"))
-        work[name] = Work(executions.sum(), *wavefronts, name=mnemonic(trace.texts[members[np.argmax(executions)]]))  # type: ignore[misc]
+        actual, ideal = (steps[counter][members].sum() for counter in ("wavefronts", "ideal_wavefronts"))
+        work[name] = Work(executions.sum(), actual, ideal, mnemonic(trace.texts[members[np.argmax(executions)]]))
     return work
 
 
@@ -108,10 +107,7 @@ def _clock(slow: Usage, fast: Usage) -> Iterator[str]:
 
 
 def _stalled(slow: Usage, fast: Usage) -> Iterator[str]:
-    ours, theirs = (
-        {name: cycles / sum(usage.trace.stalls.values()) for name, cycles in usage.trace.stalls.items()}
-        for usage in (slow, fast)
-    )
+    ours, theirs = slow.stall_shares, fast.stall_shares
     name = max(ours.keys() - {"selected", "not_selected"}, key=lambda name: (ours[name] - theirs[name], name))
     if ours[name] - theirs[name] > 2 * SAME:
         yield f"Its warps spend {ours[name]:.0%} of their time on {stall_phrase(name)}, against {theirs[name]:.0%}."

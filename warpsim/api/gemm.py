@@ -138,7 +138,8 @@ def _compute(kernel: GemmKernel, operands: Operands, values: str | None) -> np.n
             used = {
                 buffer.name: inputs[buffer.name] for buffer in program.buffers if buffer.bytes and buffer.name in inputs
             }
-            inputs["workspace"] = Execution(program, launch.grid, gemm.gpu, used).run().buffer("d", np.dtype(np.uint8))
-        d = inputs["workspace"].view(c.dtype).reshape(c.shape).copy()
+            written = Execution(program, launch.grid, gemm.gpu, used).run().buffer("d", np.dtype(np.uint8))
+            inputs["workspace"] = written  # for the next launch
+        d = written.view(c.dtype).reshape(c.shape).copy()
     d = d.mT if gemm.transposed else d
     return d if gemm.batch > 1 else d[0]

@@ -1,7 +1,7 @@
 """Limits on a job's size, checked before anything large is allocated. docs/limits.md lists them."""
 
 from warpsim.errors import WarpsimError
-from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.gemm import GemmKernel, tile_of
 from warpsim.layout.gemm import GemmShape
 from warpsim.program.instructions import Phase
 
@@ -45,9 +45,7 @@ def _too_much_work(kernel: GemmKernel, mode: str) -> str | None:
 
 
 def _tile_grid(kernel: GemmKernel) -> GemmShape:
-    threadblock = kernel.scenario.kernel.threadblock
-    assert threadblock
-    return kernel.gemm.shape.tiles(GemmShape(*threadblock))
+    return kernel.gemm.shape.tiles(tile_of(kernel))
 
 
 def _tiles(kernel: GemmKernel) -> int:

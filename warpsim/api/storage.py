@@ -16,15 +16,18 @@ if TYPE_CHECKING:
     from warpsim.api.result import Result
 
 FORMAT_VERSION = 1
-SUMMARY, OUTPUT, OPERANDS, TRACE = "result.json", "d.npy", "operands.npz", "trace.npz"
-OUTPUTS = "outputs.npz"
+SUMMARY, OUTPUT, OUTPUTS, OPERANDS, TRACE = "result.json", "d.npy", "outputs.npz", "operands.npz", "trace.npz"
 
 
 def save(result: "Result", folder: Path) -> list[Path]:
     """The summary goes last and has the other files' digests, so that an earlier run's leftovers play no part."""
-    wanted = (OUTPUT, _write_output, result.output is not None), (OPERANDS, _write_operands, result._operands)
     digests = {}
-    for name, write, present in *wanted, (OUTPUTS, _write_outputs, result.outputs), (TRACE, write_trace, result.trace):
+    for name, write, present in (
+        (OUTPUT, _write_output, result.output is not None),
+        (OPERANDS, _write_operands, result._operands),
+        (OUTPUTS, _write_outputs, result.outputs),
+        (TRACE, write_trace, result.trace),
+    ):
         if present:
             with written_whole(folder / name) as draft:
                 write(result, draft)

@@ -16,7 +16,7 @@ from warpsim.files import written_whole
 if TYPE_CHECKING:
     import pandas as pd
 
-PICTURES = (".png", ".svg", ".pdf")
+PLOT_DPI = 110
 
 Axes = Annotated[
     list[str] | None,
@@ -51,9 +51,11 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Run a scenario at many points. After Ctrl-C or a kill, the same command resumes."""
+    from warpsim.api.shown import PICTURE_SUFFIXES, checked_suffix
+
     pictures = {kind: path for kind, path in (("lines", plot), ("heatmap", heatmap)) if path}
-    if unknown := [path for path in pictures.values() if path.suffix.lower() not in PICTURES]:
-        raise WarpsimError(f"a plot's name ends in {' or '.join(PICTURES)}, not {unknown[0]}")
+    for path in pictures.values():
+        checked_suffix(path, PICTURE_SUFFIXES)
     frame = warpsim.sweep(
         options.given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_, kernel=kernel),
         _parse_axes(axes) if axes else None,
@@ -69,8 +71,9 @@ def sweep(
     if failures := frame["error"].count():
         logging.getLogger("warpsim").warning("%d of %d points could not run: see `error`.", failures, len(frame))
     for kind, path in pictures.items():
+        figure = warpsim.plot_sweep(frame, "seconds" if chosen(timing) else "occupancy", kind=kind)  # type: ignore[arg-type]
         with written_whole(path) as draft:
-            warpsim.plot_sweep(frame, "seconds" if chosen(timing) else "occupancy", kind=kind).savefig(draft, dpi=110)  # type: ignore[arg-type]
+            figure.savefig(draft, dpi=PLOT_DPI)
     if written := [str(path) for path in (out, *pictures.values()) if path]:
         logging.getLogger("warpsim").info("Wrote %s", ", ".join(written))
 

@@ -55,6 +55,7 @@ def _ranking(frame: "pd.DataFrame") -> list[str]:
     import textwrap
 
     from warpsim.api.sweep_file import as_cell
+    from warpsim.views.terminal import WIDTH
 
     kernels = [scenario["kernel"] for scenario in frame["scenario"]]
     varied = {key for kernel in kernels for key, value in kernel.items() if any(o.get(key) != value for o in kernels)}
@@ -65,7 +66,7 @@ def _ranking(frame: "pd.DataFrame") -> list[str]:
         ]
         name = ", ".join([f"{kernel['op']} {as_cell(kernel['threadblock'])}", *keys])
         lines.append(f"{place}. {1e6 * row['seconds']:.2f} us, {row['tflops']:.1f} TFLOP/s ({row['timing']}): {name}")
-        lines += textwrap.wrap(row["reason"], 110, initial_indent="   ", subsequent_indent="   ")
+        lines += textwrap.wrap(row["reason"], WIDTH, initial_indent="   ", subsequent_indent="   ")
     return lines
 
 

@@ -11,9 +11,10 @@ from warpsim.hardware.model import SCHEDULERS
 from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.families import kernel_for
-from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.gemm import GemmKernel, tile_of
 from warpsim.kernels.universal.config import VECTOR_BYTES
-from warpsim.layout.gemm import GemmShape, ceil_div
+from warpsim.layout.gemm import ceil_div
+from warpsim.program.banks import BANK_BYTES, BANKS
 from warpsim.scenario.schema import OPS, Scenario
 
 SIDES = (32, 64, 128, 256)
@@ -23,11 +24,15 @@ LARGEST_TILE = 256 * 128
 CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2))
 RASTERS = (1, 8)
 MOST_STAGES = 10
+DEEPENED_SIDES = 256
+"""A wgmma tile whose m and n add up to no more is also tried twice as deep."""
+HANDICAP = 0.2
+"""What a kernel's rough time grows by, for each better one with the same tile."""
 
 LEAST_SLICE = 4  # k-tiles
 MOST_SERIAL_SLICES = 4  # past this, waiting in turn costs more than a second launch
 MOST_SPLIT_WAVES = 4  # with more, the last one hardly matters
-SHARED_BYTES_PER_CYCLE = 128
+SHARED_BYTES_PER_CYCLE = BANKS * BANK_BYTES
 HIDDEN_SHARE = 0.75
 """Of the work on the less busy resources, what a rough estimate takes to overlap that on the busiest."""
 
@@ -53,8 +58,8 @@ class Candidates:
         tiles: dict[tuple, list[GemmKernel]] = {}
         handicapped = []
         for cycles, kernel in sorted(((rough_cycles(k), k) for k in kernels), key=lambda pair: pair[0]):
-            rivals = tiles.setdefault((kernel.family, *_tile(kernel)[:2]), [])
-            handicapped.append((cycles * (1 + len(rivals) / 5), kernel))
+            rivals = tiles.setdefault((kernel.family, *tile_of(kernel)[:2]), [])
+            handicapped.append((cycles * (1 + len(rivals) * HANDICAP), kernel))
             rivals.append(kernel)
         return default + [kernel for _, kernel in sorted(handicapped, key=lambda pair: pair[0])]
 
@@ -73,14 +78,12 @@ class Candidates:
         """The default kernel of each. Two run only when asked for: tensor cores on f32 operands, which they would
         round, and WMMA, which is mma.sync without its swizzled layouts.
         """
-        exact_f32 = "f32" in (self.scenario.types.a, self.scenario.types.b)
-        ops = (
-            [self.pinned["op"]]
-            if "op" in self.pinned
-            else ["simt"]
-            if exact_f32
-            else [op for op in OPS if op != "wmma"]
-        )
+        if "op" in self.pinned:
+            ops = [self.pinned["op"]]
+        elif "f32" in (self.scenario.types.a, self.scenario.types.b):
+            ops = ["simt"]
+        else:
+            ops = [op for op in OPS if op != "wmma"]
         return [kernel for op in ops if (kernel := launchable(self.scenario, {"op": op}))]
 
     def _depths(self, keys: KernelKeys) -> list[int]:
@@ -92,15 +95,10 @@ class Candidates:
     def _legal(self, proposals: Iterable[KernelKeys]) -> Iterator[GemmKernel]:
         """A kernel with notes has something that is not timed, such as a spill."""
         for proposal in proposals:
-            if _is_new(self._proposed, keys := proposal | self.pinned):
-                kernel = launchable(self.scenario, keys)
-                if (
-                    kernel
-                    and not kernel.notes
-                    and _is_usual(kernel)
-                    and _is_new(self._offered, keys_of(kernel.scenario))
-                ):
-                    yield kernel
+            keys = proposal | self.pinned
+            kernel = launchable(self.scenario, keys) if _is_new(self._proposed, keys) else None
+            if kernel and not kernel.notes and _is_usual(kernel) and _is_new(self._offered, keys_of(kernel.scenario)):
+                yield kernel
 
 
 def _is_new(seen: set[str], keys: KernelKeys) -> bool:
@@ -110,10 +108,10 @@ def _is_new(seen: set[str], keys: KernelKeys) -> bool:
 
 
 def _shapes(default: GemmKernel) -> Iterator[KernelKeys]:
-    op, depth = default.scenario.kernel.op, _tile(default).k
+    op, depth = default.scenario.kernel.op, tile_of(default).k
     if op == "wgmma":
         for m, n, schedule in product(WGMMA_ROWS, WGMMA_COLUMNS, ("cooperative", "pingpong")):
-            for k in (depth, 2 * depth) if m + n <= 256 else (depth,):
+            for k in (depth, 2 * depth) if m + n <= DEEPENED_SIDES else (depth,):
                 yield {"op": op, "threadblock": (m, n, k), "schedule": schedule}
         return
     for m, n, k, rows, columns in product(SIDES, SIDES, (depth, 2 * depth), WARP_SIDES, WARP_SIDES):
@@ -124,13 +122,9 @@ def _shapes(default: GemmKernel) -> Iterator[KernelKeys]:
 
 def _is_usual(kernel: GemmKernel) -> bool:
     """CUTLASS 2.x compiles only tiles that give every thread a vector of each operand to load."""
-    keys, (m, n, k) = kernel.scenario.kernel, _tile(kernel)
+    keys, (m, n, k) = kernel.scenario.kernel, tile_of(kernel)
     vector = kernel.gemm.a.format.bytes if keys.op == "simt" else VECTOR_BYTES
     return not keys.warp or min(m, n) * k * kernel.gemm.a.format.bytes >= kernel.launch.threads * vector
-
-
-def _tile(kernel: GemmKernel) -> GemmShape:
-    return GemmShape(*kernel.scenario.kernel.threadblock or ())
 
 
 def _split(slices: int, mode: str | None) -> KernelKeys:
@@ -140,7 +134,7 @@ def _split(slices: int, mode: str | None) -> KernelKeys:
 
 
 def _slices_to_fill(kernel: GemmKernel, blocks_per_sm: int) -> int:
-    tiles = kernel.gemm.shape.tiles(_tile(kernel))
+    tiles = kernel.gemm.shape.tiles(tile_of(kernel))
     return min(blocks_per_sm * kernel.gemm.gpu.sm.count // tiles.mn, tiles.k // LEAST_SLICE)
 
 
@@ -151,7 +145,7 @@ def _filling_split(kernel: GemmKernel) -> Iterator[KernelKeys]:
 
 
 def _splits(kernel: GemmKernel) -> Iterator[KernelKeys]:
-    if kernel.gemm.shape.tiles(_tile(kernel)).mn > MOST_SPLIT_WAVES * kernel.gemm.gpu.sm.count:
+    if kernel.gemm.shape.tiles(tile_of(kernel)).mn > MOST_SPLIT_WAVES * kernel.gemm.gpu.sm.count:
         return
     yield _split(1, "stream_k")
     now = kernel.scenario.kernel.split_k or 1
@@ -164,7 +158,7 @@ def _splits(kernel: GemmKernel) -> Iterator[KernelKeys]:
 
 def rough_cycles(kernel: GemmKernel) -> float:
     """The busiest SM's multiplying and loading. It only decides which kernels are worth simulating."""
-    gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, _tile(kernel), kernel.atom
+    gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, tile_of(kernel), kernel.atom
     gpu, tiles, slices, size = gemm.gpu, gemm.shape.tiles(tile), keys.split_k or 1, gemm.a.format.bytes
     macs_per_cycle = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / tensor_pipe(gpu, atom).interval_cycles
     rows, columns, _ = keys.warp or atom.shape

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from warpsim.analysis.wording import counted
+from warpsim.analysis.wording import counted, setting
 from warpsim.api.gemm import run
-from warpsim.api.sweep_file import as_cell
 from warpsim.errors import LaunchError
 from warpsim.explore.legality import KernelKeys, keys_of, launchable, settled
 from warpsim.hardware.occupancy import Launch
@@ -30,8 +29,8 @@ class Alternative:
     launch: Launch
 
     def __str__(self) -> str:
-        changes = " ".join(f"--set {key}={as_cell(value)}" for key, value in self.changes.items())
-        return f"{changes.replace('=None', '=null')}\n    {_resources(self.launch)}; {_occupancy(self.launch)}"
+        changes = " ".join(f"--set {key}={setting(value)}" for key, value in self.changes.items())
+        return f"{changes}\n    {_resources(self.launch)}; {_occupancy(self.launch)}"
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,6 +10,7 @@ from typing import Any
 
 from warpsim.api.gemm import Timing, Values, run
 from warpsim.api.result import Result
+from warpsim.api.storage import digest
 from warpsim.api.sweep_file import ERROR, Row
 from warpsim.documents import Document
 from warpsim.errors import WarpsimError, suggestion
@@ -127,17 +128,15 @@ def _file_digest(path: Path) -> str | None:
     """None for a file that cannot be read, which the run then reports."""
     try:
         status = path.stat()
-        return (
-            _contents_digest(path, status.st_size, status.st_ctime_ns, status.st_mtime_ns) if path.is_file() else None
-        )
+        version = status.st_size, status.st_ctime_ns, status.st_mtime_ns
+        return _contents_digest(path, *version) if path.is_file() else None
     except (OSError, ValueError):
         return None
 
 
 @functools.lru_cache
 def _contents_digest(path: Path, *version: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(path)
 
 
 @functools.cache

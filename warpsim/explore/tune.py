@@ -33,6 +33,8 @@ WORK_METRICS = ("smsp__inst_executed.sum", "lts__t_sectors_srcunit_tex_op_read.s
 MAX_EFFORT = 100
 REACH = 1.15
 """A kernel that takes this many times as long as the fastest is not worth varying."""
+COLUMNS = ("cycles", "seconds", "tflops", "occupancy", "bound", "timing", "reason", "scenario", "cutlass", ERROR)
+"""After the kernel's keys."""
 
 log = logging.getLogger("warpsim")
 
@@ -145,19 +147,7 @@ class Race:
         rows[0]["reason"] += self._lead()
         keys = [key for entrant in self.entrants for key in entrant.point if not key.startswith("kernel.")]
         keys += [key for name in Kernel.model_fields if any((key := f"kernel.{name}") in row for row in rows)]
-        figures = [
-            "cycles",
-            "seconds",
-            "tflops",
-            "occupancy",
-            "bound",
-            "timing",
-            "reason",
-            "scenario",
-            "cutlass",
-            ERROR,
-        ]
-        return as_frame([*dict.fromkeys(keys), *figures], rows)
+        return as_frame([*dict.fromkeys(keys), *COLUMNS], rows)
 
     def _time(self, points: list[Point], timing: Timing) -> list[Row]:
         frame = sweep(self.scenario, points, timing=timing, metrics=["verdict", *WORK_METRICS], **self.workers)

@@ -163,3 +163,9 @@ class GemmKernel(Protocol):
 
     @property
     def recipe(self) -> Recipe: ...
+
+
+def tile_of(kernel: GemmKernel) -> GemmShape:
+    """What one block computes."""
+    assert kernel.scenario.kernel.threadblock
+    return GemmShape(*kernel.scenario.kernel.threadblock)

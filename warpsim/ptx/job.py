@@ -34,7 +34,8 @@ class Job:
             self.launch = fit(gpu, program.threads, registers, program.shared_bytes, geometry.grid)
         except LaunchError as error:  # its cure is for GEMMs
             raise LaunchError(str(error).partition(": ")[0]) from None
-        if program.warps * math.prod(geometry.cluster) * program.registers * WARP_SIZE * 8 > MAX_REGISTER_BYTES:
+        lanes = program.warps * math.prod(geometry.cluster) * WARP_SIZE
+        if lanes * program.registers * np.int64().itemsize > MAX_REGISTER_BYTES:
             raise LaunchError(f"the kernel's {program.registers} virtual registers are too many for a block this large")
 
     def _estimate(self) -> int:

@@ -135,29 +135,19 @@ def read_kernel(
     blocks = to_blocks(e.prologue + e.code)
     fuse(e, blocks)
     keep(blocks, needed_by(blocks, has_effect))
-    shared_bytes = (
-        e.layout.dynamic_start + geometry.dynamic_shared_bytes
-        if geometry.dynamic_shared_bytes
-        else e.layout.sizes["shared"]
-    )
-    outline = replace(
+    outline, notes = _outline(e, arguments), list(dict.fromkeys(e.notes))
+    return Kernel(function, gpu, geometry, arguments, blocks, e.literals, e.zero, e.layout.contents, outline, notes)
+
+
+def _outline(e: Emitter, arguments: Arguments) -> Program:
+    dynamic_bytes = e.geometry.dynamic_shared_bytes
+    shared_bytes = e.layout.dynamic_start + dynamic_bytes if dynamic_bytes else e.layout.sizes["shared"]
+    return replace(
         e.builder.finish(shared_bytes),
         instructions=[],
         constants=e.literals | e.givens,
-        cluster=geometry.cluster,
+        cluster=e.geometry.cluster,
         tensor_maps=arguments.tensor_maps,
-    )
-    return Kernel(
-        function,
-        gpu,
-        geometry,
-        arguments,
-        blocks,
-        e.literals,
-        e.zero,
-        e.layout.contents,
-        outline,
-        list(dict.fromkeys(e.notes)),
     )
 
 

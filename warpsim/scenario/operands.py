@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import FORMATS, S8, Format
+from warpsim.isa.formats import FORMATS, S8, S64, U64, Format
 from warpsim.scenario.arrays import as_array, read_array
 from warpsim.scenario.schema import Data, Problem, Scenario, Types
 
@@ -78,7 +78,7 @@ def _problem_of(scenario: Scenario, arrays: Arrays) -> Problem:
 
 def _type_of(array: np.ndarray, name: str) -> str:
     native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
-    matches = [f.name for f in FORMATS.values() if f.dtype == native and f.bits < 64 + f.is_float]
+    matches = [f.name for f in FORMATS.values() if f.dtype == native and f not in (S64, U64)]
     if not matches:
         raise WarpsimError(
             f"no kernel takes {array.dtype} for {name}: convert it, or say which type to use in types.{name}"

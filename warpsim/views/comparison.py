@@ -10,6 +10,7 @@ from warpsim.views.gallery import deferred
 from warpsim.views.page import Facts, Page, Paragraph, Picture, Table, listed
 
 MOST_METRICS = 14
+UNPRINTED_SPEEDUP = 0.005  # less would print as 1.00x
 LEAST_STALL_RATIO, LEAST_PERCENT = 0.1, 3
 
 
@@ -17,12 +18,11 @@ def comparison_page(found: Differences, every_metric: bool) -> Page:
     changes = [f"{key}: {setting(one)} -> {setting(other)}" for key, (one, other) in found.changes.items()]
     rows = [*listed("Changed", changes), *_time_rows(found), *listed("Why", found.causes), *_output_rows(found)]
     page: Page = [Paragraph(_headline(found), "strong"), Facts(rows)]
-    metrics = {name: pair for name, pair in found.metrics.items() if every_metric or _matters(name, pair)}
-    if table := [[name, amount(a), amount(b), f"{b / a:.3g}x" if a else ""] for name, (a, b) in metrics.items()]:
-        page.append(
-            Table(("Metric", "First", "Second", "Ratio"), "<>>>", table[: None if every_metric else MOST_METRICS])
-        )
-    if left_out := len(found.metrics) - min(len(table), len(table) if every_metric else MOST_METRICS):
+    metrics = list(found.metrics.items())
+    shown = metrics if every_metric else [metric for metric in metrics if _matters(*metric)][:MOST_METRICS]
+    if table := [[name, amount(a), amount(b), f"{b / a:.3g}x" if a else ""] for name, (a, b) in shown]:
+        page.append(Table(("Metric", "First", "Second", "Ratio"), "<>>>", table))
+    if left_out := len(metrics) - len(shown):
         page.append(Paragraph(f"{left_out} more metrics moved.", "quiet"))
     if found.speedup:
         page.append(Picture("comparison", partial(deferred("comparison", "plot_comparison"), found.one, found.other)))
@@ -36,7 +36,7 @@ def _matters(name: str, pair: tuple[float, float]) -> bool:
 
 def _headline(found: Differences) -> str:
     sentences = []
-    if found.speedup and not found.causes and abs(found.speedup - 1) < 0.005:
+    if found.speedup and not found.causes and abs(found.speedup - 1) < UNPRINTED_SPEEDUP:
         sentences.append("The two take the same time.")
     elif found.speedup:
         slower, faster = ("first", "second") if found.speedup > 1 else ("second", "first")
@@ -59,16 +59,14 @@ def _output_rows(found: Differences) -> Iterator[tuple[str, str]]:
     one, other, outputs = found.one, found.other, found.outputs
     if outputs and outputs.worst:
         sizes = f"by at most {outputs.max_absolute:.3g}, at {element_name(outputs.worst, outputs.array)}"
-        yield (
-            "Outputs",
-            f"{outputs.differing / outputs.total:.2%} differ, {sizes}, and by at most {outputs.max_ulps:,.0f} ULPs",
-        )
+        share = outputs.differing / outputs.total
+        yield "Outputs", f"{share:.2%} differ, {sizes}, and by at most {outputs.max_ulps:,.0f} ULPs"
     elif not outputs and one.output is not None and other.output is not None:
         yield "Outputs", f"cannot be compared: their shapes are {one.output.shape} and {other.output.shape}"
     elif not outputs and one.output_sha256 and other.output_sha256:
         yield (
             "Outputs",
-            f"have {'the same digest' if one.output_sha256 == other.output_sha256 else 'different digests'}",
+            "have the same digest" if one.output_sha256 == other.output_sha256 else "have different digests",
         )
     if found.parting:
         yield "Parting", f"{element_name(found.parting.element)}: {_parting(found.parting)}"

@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from warpsim.analysis.element_path import ElementPath, tile_of
+from warpsim.analysis.element_path import ElementPath
 from warpsim.analysis.holders import Holders, atom_holders
 from warpsim.analysis.iterations import Iterations
 from warpsim.analysis.wording import counted, element_name, ranges
 from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.kernels.gemm import tile_of
 from warpsim.views.gallery import deferred
 from warpsim.views.page import Facts, Page, Paragraph, Picture, Table
 

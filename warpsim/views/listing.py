@@ -8,6 +8,7 @@ import numpy as np
 from warpsim.analysis.source_lines import SourceLine, source_lines
 from warpsim.analysis.wording import amount, mnemonic
 from warpsim.engine.trace import PHASE_NAMES, STALL_NAMES, Trace
+from warpsim.engine.vocabulary import Stall
 from warpsim.views.page import Page, Paragraph, Table
 
 HEADER = ("pc", "Executed", "Time", "Main stall", "Wavefronts", "Sectors", "Instruction")
@@ -17,7 +18,6 @@ KEY = (
     "Wavefronts and sectors are for one execution: actual/ideal."
 )
 HOTTEST = 8
-_ISSUED = STALL_NAMES.index("selected")
 
 
 def listing_page(trace: Trace) -> Page:
@@ -33,13 +33,18 @@ def listing_page(trace: Trace) -> Page:
 
 def source_table(lines: list[SourceLine]) -> Table:
     """Its wavefronts and sectors are totals, against the fewest that the same accesses could take."""
+
+    def total(count: float, ideal: float) -> str:
+        return f"{amount(count)} ({count / ideal:.1f}x)" if count else ""
+
     rows = [
         [
             line.line,
             amount(line.instructions),
             f"{line.time:.1%}",
             line.main_stall,
-            *(f"{amount(count)} ({count / ideal:.1f}x)" if count else "" for count, ideal in (line[5:7], line[7:9])),
+            total(line.wavefronts, line.ideal_wavefronts),
+            total(line.sectors, line.ideal_sectors),
             line.text,
         ]
         for line in lines
@@ -64,8 +69,8 @@ def _rows(trace: Trace, runs: list[list[int]]) -> Iterator[list[str]]:
     total = trace.steps["stalls"].sum()
     for pcs in runs:
         first, stalls = trace.steps[pcs[0]], trace.steps["stalls"][pcs].sum(axis=0)
-        executions, time = first["stalls"][_ISSUED], stalls.sum() / total
-        stalls[_ISSUED] = 0
+        executions, time = first["stalls"][Stall.SELECTED], stalls.sum() / total
+        stalls[Stall.SELECTED] = 0
         text = trace.texts[pcs[0]] + (f" x{len(pcs)}" if len(pcs) > 1 else "")
         yield [
             str(pcs[0]),

@@ -21,7 +21,7 @@ def plot_comparison(one: RunData, other: RunData) -> Figure:
     _draw_pairs(resources, times, list(times[0]))
     resources.set(xlabel="Microseconds")
     caption(resources, "How long each resource is busy")
-    shares = [{n: 100 * c / sum(u.trace.stalls.values()) for n, c in u.trace.stalls.items()} for u in usages]
+    shares = [{name: 100 * share for name, share in u.stall_shares.items()} for u in usages]
     largest = {name: max(share[name] for share in shares) for name in shares[0]}
     shown = [name for name in sorted(largest, key=lambda n: -largest[n]) if largest[name] >= 100 * LEAST_STALL_SHARE]
     _draw_pairs(warps, shares, shown)
