@@ -22,6 +22,7 @@ def _scenario_file(command):
         ("atom wmma.mma.row.col.m16n16k16.f32.f32 --gpu v100", "Ootomo"),
         ("epilogue volta --warp 32x32x4", "0-3, 8-11, 16-19, 24-27"),
         ("epilogue s.yaml --set kernel.op=wmma", "4 WMMA fragments"),
+        ("epilogue v100_wmma", "FragmentIteratorWmmaTensorOp"),
         ("element s.yaml 5,77", "lane 22 of warp 2"),
         ("element s.yaml --warp 2 --lane 22 --accumulator 17", "D[5, 77]"),
         ("conflicts s.yaml --set kernel.epilogue_padding=0", "kernel.epilogue_padding=8 removes"),

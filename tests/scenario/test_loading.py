@@ -59,6 +59,12 @@ def test_a_file_as_people_type_it_is_the_same_scenario(load, clean, typed):
     assert load(CLEAN.replace(clean, typed)) == load(CLEAN)
 
 
+@pytest.mark.parametrize("typed", [1e3, "1e3"])
+def test_a_ptx_kernels_size_may_have_an_exponent(typed):
+    scenario = Scenario(gpu="h100", ptx="kernel.ptx", grid=typed, shared_bytes=typed)
+    assert (scenario.grid, scenario.shared_bytes) == ((1000,), 1000)
+
+
 def test_utf_16_is_read(load):
     assert load(CLEAN, "utf-16") == load(CLEAN)
 

@@ -44,7 +44,9 @@ def epilogue(
     out: Out = None,
 ) -> None:
     """How accumulators leave their registers, iteration by iteration."""
-    is_scenario = Path(kind).exists() or bool(Path(kind).suffix)
+    from warpsim.scenario.loading import example_named
+
+    is_scenario = Path(kind).exists() or Path(kind).suffix or example_named(Path(kind))
     if (warp or element or instruction) if is_scenario else changes:
         raise WarpsimError(
             "--set is for a scenario, and --warp, --element and --instruction are for a kind of epilogue"

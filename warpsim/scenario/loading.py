@@ -68,7 +68,7 @@ def _document(source: ScenarioLike) -> Document:
     if isinstance(source, Mapping):
         document = Document(lower_keys(source))
     elif isinstance(source, str | os.PathLike):
-        document = Document.read(_example(Path(source)) or Path(source))
+        document = Document.read(example_named(Path(source)) or Path(source))
     else:
         raise WarpsimError(f"a scenario is a mapping, a path or a warpsim.Scenario, not {type(source).__name__}")
     return replace(
@@ -77,7 +77,7 @@ def _document(source: ScenarioLike) -> Document:
     )
 
 
-def _example(path: Path) -> Path | None:
+def example_named(path: Path) -> Path | None:
     """The example that a bare word names, unless there is a file of that name."""
     examples = {example.stem: example for example in bundled("scenarios").glob("*.yaml")}
     return examples[str(path)] if str(path) in examples and not path.is_file() else None

@@ -27,9 +27,10 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 def _size(value: Any) -> int | str:
     number = whole_number(value)
-    if (isinstance(number, str) and len(number) <= MAX_FORMULA) or (
-        isinstance(number, int) and not isinstance(number, bool)
-    ):
+    if isinstance(number, float) and number.is_integer():  # as 1e3 is
+        return int(number)
+    is_formula = isinstance(number, str) and len(number) <= MAX_FORMULA
+    if is_formula or (isinstance(number, int) and not isinstance(number, bool)):
         return number
     raise ValueError(f"should be a whole number or a formula such as m / 32, not {value!r:.60}")
 
