@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from warpsim.execute.tape import PAIRS
-from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
 from warpsim.program.instructions import Instruction, Label, Phase, Program, Register
 from warpsim.program.opcodes import Group, Op
 from warpsim.ptx.flow import Block, copied, instructions_of, jumps, keep, needed_by
@@ -55,7 +55,7 @@ def tape_words(i: Instruction) -> int:
 def _notes(i: Instruction, place: int, zero: Register) -> Iterator[Instruction]:
     """What writes an instruction's words, if it has any."""
     if i.group == Group.MEMORY:
-        pointing = 8 * len(i.dst + i.src) if i.op in (Op.LDMATRIX, Op.STMATRIX) else WARP_SIZE
+        pointing = CORE_ROWS * len(i.dst + i.src) if i.op in (Op.LDMATRIX, Op.STMATRIX) else WARP_SIZE
         yield replace(
             i,
             op=Op.TAPE_ACCESS,

@@ -1,6 +1,6 @@
 """What costs nothing in machine code, and what shares an instruction with its neighbour."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 
 from warpsim.isa.formats import Type
@@ -70,11 +70,8 @@ def _copied(i: Instruction, literals: dict[Register, int]) -> Register | None:
     if i.group != Group.ARITHMETIC:
         return None
     numbers = [literals.get(register) for register in i.src]
-    if (
-        i.op == Op.CVT
-        and Flag.WRAP in i.flags
-        and (i.source_type, i.type) not in ((Type.S32, Type.S64), (Type.S32, Type.U64))
-    ):
+    extends_sign = i.source_type == Type.S32 and i.type in (Type.S64, Type.U64)
+    if i.op == Op.CVT and Flag.WRAP in i.flags and not extends_sign:
         return i.src[0]
     flips = i.op == Op.LOGIC and (len(i.src) == 1 or (i.mode in (A ^ B, A & ~B) and numbers[-1] in _SIGN_BITS))
     half = (
@@ -98,12 +95,7 @@ def combine(blocks: list[Block], literals: dict[Register, int]) -> None:
             i.shared, i.global_ = (
                 a and a._replace(lanes=_base(a.lanes, nearby, literals)) for a in (i.shared, i.global_)
             )
-            if (
-                i.group == Group.ARITHMETIC
-                and is_integer(i) + (i.op == Op.COMPARE)
-                and writes[i.dst[0]] == 1
-                and i.guard is None
-            ):
+            if _is_pure(i, writes) and i.group == Group.ARITHMETIC and (is_integer(i) or i.op == Op.COMPARE):
                 nearby[i.dst[0]] = i
                 if i.op == Op.MUL and BITS[i.source_type] < BITS[i.type]:
                     products[i.dst[0]] = i
@@ -128,48 +120,51 @@ def _absorb(i: Instruction, place: int, inner: Instruction, only_use: bool, lite
 
 def _base(register: Register, nearby: dict[Register, Instruction], literals: dict[Register, int]) -> Register:
     inner = nearby.get(register)
-    return (
-        inner.src[0] if inner and inner.op == Op.ADD and len(inner.src) == 2 and inner.src[1] in literals else register
-    )
+    if inner and inner.op == Op.ADD and len(inner.src) == 2 and inner.src[1] in literals:
+        return inner.src[0]
+    return register
+
+
+def _is_pure(i: Instruction, writes: Counter[Register]) -> bool:
+    """Whether its result depends on its sources alone, and nothing else writes it."""
+    return (i.group == Group.ARITHMETIC or i.op in _PURE) and i.guard is None and writes[i.dst[0]] == 1
 
 
 def share_and_hoist(blocks: list[Block]) -> None:
     """Computes each value once, and outside every loop in which it doesn't change."""
     writes, names = definitions(blocks), _Names()
-    changes_in: dict[Register, set[Block]] = {}
-    for block in blocks:
-        for i in block.code:
-            for register in i.dst:
-                changes_in.setdefault(register, set()).update(block.loops)
+    changes_in = _loops_that_change(blocks)
     place = {block: number for number, block in enumerate(blocks)}
     known: dict[tuple, Register] = {}
     for block in blocks:
         kept, versions = list[Instruction](), Counter[Register]()
         for i in block.code:
-            pure = (i.group == Group.ARITHMETIC or i.op in _PURE) and i.guard is None and writes[i.dst[0]] == 1
-            sources = list(map(names, i.src))
-            key = (
-                i.op,
-                i.type,
-                i.source_type,
-                i.mode,
-                i.flags,
-                i.index,
-                i.count,
-                i.uniform_src,
-                *[(r, block, versions[r]) if writes[r] > 1 else r for r in sources],
-            )
-            still = [h for h in block.loops if pure and all(h not in changes_in.get(r, ()) for r in sources)]
+            pure, sources = _is_pure(i, writes), list(map(names, i.src))
+            values = [(r, block, versions[r]) if writes[r] > 1 else r for r in sources]
+            key = (i.op, i.type, i.source_type, i.mode, i.flags, i.index, i.count, i.uniform_src, *values)
             versions.update(i.dst)
-            if pure and key in known:
+            if not pure:
+                kept.append(i)
+            elif key in known:
                 names.join(i.dst[0], known[key])
-                continue
-            known |= {key: i.dst[0]} if pure else {}
-            if still:
+            else:
+                known[key] = i.dst[0]
+                still = [loop for loop in block.loops if all(loop not in changes_in[r] for r in sources)]
                 changes_in[i.dst[0]] -= set(still)
-            (blocks[min(map(place.__getitem__, still)) - 1].code if still else kept).append(i)
+                home = blocks[min(map(place.__getitem__, still)) - 1].code if still else kept
+                home.append(i)
         block.code = kept
     names.apply(blocks)
+
+
+def _loops_that_change(blocks: list[Block]) -> dict[Register, set[Block]]:
+    """The heads of the loops in which each register is written."""
+    loops: dict[Register, set[Block]] = defaultdict(set)
+    for block in blocks:
+        for i in block.code:
+            for register in i.dst:
+                loops[register].update(block.loops)
+    return loops
 
 
 def mark_uniform(blocks: list[Block]) -> None:

@@ -27,12 +27,8 @@ def predicate(blocks: list[Block]) -> list[Block]:
                 gone.update(sides)
         after = block.following
         if after and not block.branch and before[after] == [block] and after not in (block, blocks[-1]):
-            block.code, block.branch, block.taken, block.following = (
-                block.code + after.code,
-                after.branch,
-                after.taken,
-                after.following,
-            )
+            block.code = block.code + after.code
+            block.branch, block.taken, block.following = after.branch, after.taken, after.following
             for successor in after.successors:
                 before[successor] = [block if b is after else b for b in before[successor]]
             live[block] = live[after]

@@ -73,12 +73,10 @@ def _may_conflict(one: Instruction, other: Instruction) -> bool:
     if (one.dst and other.dst) or Flag.CONSTANT in one.flags | other.flags:
         return False
     for a, b in (one.shared, other.shared), (one.global_, other.global_):
-        if (
-            a
-            and b
-            and not (a.lanes == b.lanes and (a.offset + one.width <= b.offset or b.offset + other.width <= a.offset))
-        ):
-            return True
+        if a and b:
+            apart = a.lanes == b.lanes and (a.offset + one.width <= b.offset or b.offset + other.width <= a.offset)
+            if not apart:
+                return True
     return False
 
 
