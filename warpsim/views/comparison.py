@@ -64,10 +64,8 @@ def _output_rows(found: Differences) -> Iterator[tuple[str, str]]:
     elif not outputs and one.output is not None and other.output is not None:
         yield "Outputs", f"cannot be compared: their shapes are {one.output.shape} and {other.output.shape}"
     elif not outputs and one.output_sha256 and other.output_sha256:
-        yield (
-            "Outputs",
-            "have the same digest" if one.output_sha256 == other.output_sha256 else "have different digests",
-        )
+        same = one.output_sha256 == other.output_sha256
+        yield "Outputs", "have the same digest" if same else "have different digests"
     if found.parting:
         yield "Parting", f"{element_name(found.parting.element)}: {_parting(found.parting)}"
 
