@@ -30,17 +30,16 @@ Term = tuple[_Product, bool]
 """A product, and whether it is negated."""
 
 
-def fuse(e: Emitter, blocks: list[Block]) -> int:
-    """Returns how many sums were fused. The products stay, for dead-code removal to find."""
-    live, writes, count = live_out(blocks), definitions(blocks), 0
+def fuse(e: Emitter, blocks: list[Block]) -> None:
+    """The products stay, for dead-code removal to find."""
+    live, writes = live_out(blocks), definitions(blocks)
     for block in blocks:
         replacements: dict[Instruction, list[Instruction]] = {}
         for total, terms in _sums(e, block, live[block]).items():
             if chosen := next(((n, *term) for n, term in enumerate(terms) if term and term[0].only_summed), None):
                 _keep_factors(e, chosen[1], writes, replacements)
-                replacements[total], count = _fused(e, total, *chosen), count + 1
+                replacements[total] = _fused(e, total, *chosen)
         block.code = [new for i in block.code for new in replacements.get(i, [i])]
-    return count
 
 
 def _sums(e: Emitter, block: Block, live: int) -> dict[Instruction, list[Term | None]]:

@@ -126,10 +126,12 @@ class Reader:
         ):
             if parts[0] == "call":
                 self._call(statement.operands)
-            elif statement.opcode in ("ret", "ret.uni"):
-                e.emit(Op.BRANCH, target=self.returns[-1]) if self.returns else e.emit(Op.EXIT)
-            else:
+            elif statement.opcode not in ("ret", "ret.uni"):
                 _read_instruction(e, parts, statement.operands)
+            elif self.returns:
+                e.emit(Op.BRANCH, target=self.returns[-1])
+            else:
+                e.emit(Op.EXIT)
 
     def _call(self, operands: tuple[Operand, ...]) -> None:
         e, place = self.e, next((n for n, operand in enumerate(operands) if isinstance(operand, Term)), -1)

@@ -12,6 +12,7 @@ from warpsim.views.gallery import deferred
 from warpsim.views.page import Facts, Page, Paragraph, Picture, Table
 
 BAR_WIDTH = 40
+SURPRISING_ULPS = 16
 FIRST_STEPS, LAST_STEPS = 16, 8
 
 
@@ -23,7 +24,7 @@ def errors_page(errors: Errors) -> Page:
         ("Relative", f"{errors.relative:.2e}: the norm of the error over the norm of the product"),
     ]
     if errors.max_ulps:
-        cancelling = ". Where products cancel, an ULP is small" if errors.max_ulps > 16 else ""
+        cancelling = ". Where products cancel, an ULP is small" if errors.max_ulps > SURPRISING_ULPS else ""
         rows += [
             ("Worst", f"{errors.max_ulps:,.2f} ULPs, at {element_name(errors.worst)}{cancelling}"),
             ("Bias", f"{errors.toward_zero:.1%} of the errors are toward zero; unbiased rounding gives 50%"),

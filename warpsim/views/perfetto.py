@@ -71,7 +71,7 @@ def _blocks(trace: Trace) -> Iterator[Event]:
 
 
 def _warps(events: SmEvents, remark: str) -> Iterator[Event]:
-    """An instruction's span includes the wait for its issue. A stall of any length lies under it."""
+    """An instruction's span includes the wait for its issue. A stall lies under it, unless it is very short."""
     trace = events.trace
     names = [mnemonic(text) for text in trace.texts]
     for slot in events.slots:

@@ -63,13 +63,9 @@ def _sequence(i: Instruction, literals: dict[Register, int]) -> str:
     if i.op == Op.DIV and approximate:
         return "tb tb f^ x^ fa f^ f^" if scaled else "xb f^a"
     if i.op == Op.FUNCTION and approximate:
-        return (
-            "fa x^"
-            if i.index in (Function.SIN, Function.COS)
-            else "ta f^ x^ f^"
-            if scaled and i.index != Function.TANH
-            else ""
-        )
+        if i.index in (Function.SIN, Function.COS):
+            return "fa x^"
+        return "ta f^ x^ f^" if scaled and i.index != Function.TANH else ""
     if i.op in (Op.DIV, Op.FUNCTION):
         return _DOUBLE_DIVISION if i.type == Type.F64 else _FLOAT_DIVISION if i.op == Op.DIV else _ROOT
     return ""
