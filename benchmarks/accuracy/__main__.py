@@ -54,7 +54,7 @@ def main() -> None:
         "worst": tables.worst(tables.main_set(detailed), cases),
     }
     if args.published:
-        made["published"] = published.summary(published.predict(pd.read_csv(args.published)))
+        made["published"] = tables.other_gpus(published.summary(published.predict(pd.read_csv(args.published))))
     blocks = {name: tables.markdown(table) for name, table in made.items()}
     rewrite(blocks | {"fast": tables.fast_against_detailed(rows)})
     tables.draw(rows.drop_duplicates("number", keep="last"), PAGE.with_suffix(".png"))

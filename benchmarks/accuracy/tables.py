@@ -97,6 +97,12 @@ def worst(rows: pd.DataFrame, cases: list[Case]) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
+def other_gpus(summary: pd.DataFrame) -> pd.DataFrame:
+    ranks = summary["rank correlation"].map("{:.2f}".format, na_action="ignore")
+    table = summary.assign(**{"rank correlation": ranks}).rename(columns=str.capitalize)
+    return table.rename(columns={"Gpu": "GPU"})
+
+
 def fast_against_detailed(rows: pd.DataFrame) -> str:
     cycles = main_set(rows).pivot(index="number", columns="timing", values="cycles").dropna()
     gap = (cycles.fast / cycles.detailed - 1).abs()

@@ -10,7 +10,7 @@ from warpsim.engine.coalescer import Footprints
 from warpsim.engine.hopper.state import MAX_COPIES
 from warpsim.engine.l2 import ENTRY
 from warpsim.engine.queues import least_l2_latency, new_memory, set_clock
-from warpsim.engine.sampling import Sampling, lines_touched
+from warpsim.engine.sampling import Sampling, lines_touched, within_budget
 from warpsim.engine.scheduler import CYCLE_SHIFT
 from warpsim.engine.state import (
     CHIP,
@@ -74,9 +74,7 @@ class Machine:
         if settings.fast and settings.tapes:
             self.sampling = replace(self.sampling, skips_waves=self.cluster_size == 1)
         elif settings.fast:
-            self.sampling = Sampling.within_budget(
-                program, launch, gpu, steps, lines_touched(program, steps, footprint_table)
-            )
+            self.sampling = within_budget(program, launch, gpu, lines_touched(program, steps, footprint_table))
         sm_count, followers = len(self.sampling.groups), max(self.sampling.groups) - 1
         self.tables = Tables(
             steps,

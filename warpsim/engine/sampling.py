@@ -1,7 +1,7 @@
 """How much of a run is simulated. Fast timing cuts it down to a fixed budget, whatever the problem's size."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ LINE_BUDGET = 3_000_000
 LEAST_WINDOW, LONGEST_WINDOW = 10, 64
 SCALED_LINE_BUDGET, LARGEST_SCALE = 700_000, 8
 LEAST_LEADERS = 3
+FEW_BLOCKS = 4  # that take turns, and can still afford a long window
 MOST_WAVES = 16  # of a persistent loop
 SIMULATED_WAVES = 3
 """The first, one that stands for those skipped, and the last full one. A partial wave comes on top."""
@@ -41,40 +42,66 @@ class Sampling:
         size = math.prod(program.cluster)
         return cls((1,) * min(gpu.sm.count // size * size, launch.blocks))
 
+
+@dataclass(frozen=True)
+class Loops:
+    """What a program's loops are like."""
+
+    inside: np.ndarray
+    """Whether each instruction is in a steady loop."""
+    filling_trips: int
+    """That fill and drain its pipeline."""
+    most_trips: int
+    wave_period: int
+    """Of a persistent loop around it, or 0."""
+
     @classmethod
-    def within_budget(
-        cls, program: Program, launch: Launch, gpu: Gpu, steps: np.ndarray, lines: np.ndarray
-    ) -> "Sampling":
-        """`lines` is about how many each instruction touches, for a whole block."""
-        sms, size = len(cls.everything(program, launch, gpu).groups), math.prod(program.cluster)
-        blocks = launch.blocks
-        if program.blocks_alike:
-            blocks = min(blocks, (SIMULATED_WAVES + 1) * sms * launch.blocks_per_sm)
-        in_loop, overhead, most_trips, period = np.zeros(len(steps), bool), 0, 0, 0
-        for pc, instruction in enumerate(program.instructions):
-            if instruction.target and instruction.count:
-                in_loop[instruction.target.pc : pc + 1] = True
-                overhead, most_trips = 2 * instruction.index, max(most_trips, instruction.width)
-            elif instruction.op == Op.UBRANCH and len(instruction.uniform_src) > 1:
-                period = instruction.index
-        waves, extra = divmod(program.persistent_tiles, sms // size)
-        if period:
-            blocks *= min(waves, SIMULATED_WAVES * period) + (extra > 0)
-        window = int(
-            np.clip(LINE_BUDGET // max(1, blocks * lines[in_loop].sum()) - overhead, LEAST_WINDOW, LONGEST_WINDOW)
+    def of(cls, program: Program) -> "Loops":
+        inside, filling_trips, most_trips, wave_period = np.zeros(len(program.instructions), bool), 0, 0, 0
+        for pc, branch in enumerate(program.instructions):
+            if branch.target and branch.count:
+                inside[branch.target.pc : pc + 1] = True
+                filling_trips, most_trips = 2 * branch.index, max(most_trips, branch.width)
+            elif branch.op == Op.UBRANCH and len(branch.uniform_src) > 1:
+                wave_period = branch.index
+        return cls(inside, filling_trips, most_trips or NEVER, wave_period)
+
+    def window(self, lines: np.ndarray, tiles: int) -> int:
+        """The trips that the budget pays for, in each of so many tiles."""
+        affordable = LINE_BUDGET // max(1, tiles * int(lines[self.inside].sum())) - self.filling_trips
+        return min(max(affordable, LEAST_WINDOW), LONGEST_WINDOW)
+
+    def total(self, costs: np.ndarray, window: int) -> int:
+        """Of one tile, from each instruction's cost."""
+        return int(costs.sum() + costs[self.inside].sum() * min(window + self.filling_trips, self.most_trips))
+
+
+def within_budget(program: Program, launch: Launch, gpu: Gpu, lines: np.ndarray) -> Sampling:
+    """`lines` is about how many each instruction touches, for a whole block."""
+    whole, loops, size = Sampling.everything(program, launch, gpu), Loops.of(program), math.prod(program.cluster)
+    if not program.blocks_alike:
+        return replace(
+            whole, window_trips=LEAST_WINDOW if launch.blocks > FEW_BLOCKS else loops.window(lines, launch.blocks)
         )
-        if not program.blocks_alike:
-            return cls((1,) * sms, LEAST_WINDOW if blocks > 4 else window)
-        trips, wave_window, skipped = min(window + overhead, most_trips or NEVER), (0, 0), 0
-        if period:
-            wave_lines = sms * int(lines[in_loop].sum() * trips + lines[~in_loop].sum())
-            wave_window, skipped = _wave_window(waves, LINE_BUDGET // max(1, wave_lines), period)
-            blocks = sms * (waves - skipped + (extra > 0))
-        per_sm = ceil_div(blocks, sms) * launch.warps * int(len(steps) + in_loop.sum() * trips)
-        leaders = min(sms // size, max(LEAST_LEADERS, INSTRUCTION_BUDGET // (per_sm * size)))
-        groups = np.repeat(_groups(sms // size, leaders, extra), size)
-        scale = _memory_scale(blocks * int(lines.sum() + lines[in_loop].sum() * trips))
-        return cls(tuple(groups.tolist()), window, not period and size == 1, wave_window, skipped, scale)
+    sms, period = len(whole.groups), loops.wave_period
+    tiles = min(launch.blocks, (SIMULATED_WAVES + 1) * sms * launch.blocks_per_sm)
+    waves, busier = divmod(program.persistent_tiles, sms // size)
+    window = loops.window(lines, tiles * (min(waves, SIMULATED_WAVES * period) + (busier > 0) if period else 1))
+    wave_window, skipped = (0, 0), 0
+    if period:
+        wave_lines = sms * (loops.total(lines, window) - int(lines[loops.inside].sum()))
+        wave_window, skipped = _wave_window(waves, LINE_BUDGET // max(1, wave_lines), period)
+        tiles = sms * (waves - skipped + (busier > 0))
+    instructions = ceil_div(tiles, sms) * size * launch.warps * loops.total(np.ones_like(lines), window)
+    leaders = min(sms // size, max(LEAST_LEADERS, INSTRUCTION_BUDGET // instructions))
+    return Sampling(
+        groups=tuple(np.repeat(_groups(sms // size, leaders, busier), size).tolist()),
+        window_trips=window,
+        skips_waves=not period and size == 1,
+        wave_window=wave_window,
+        skipped_waves=skipped,
+        memory_scale=_memory_scale(tiles * loops.total(lines, window)),
+    )
 
 
 def _memory_scale(lines: int) -> int:
