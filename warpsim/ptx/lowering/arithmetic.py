@@ -48,16 +48,19 @@ def add(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
 
 
 def _add_integers(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, a: Register, b: Register) -> None:
+    """The carry of a subtraction means "no borrow", as on the GPU. nvcc's 128-bit division reads it with addc."""
     carry_in, carry_out = words.name.endswith("c"), words.take("cc")
     if not carry_in and not carry_out:
         e.emit(op, [e.target(d)], [a, b], kind, flags=kind.flags | (words.flags("sat") if kind == SIGNED_WORD else 0))
         return
     unsigned, wraps = KINDS[f"u{kind.bits}"], LESS if op == Op.ADD else GREATER
     partial = e.compute(op, a, b, kind=kind)
-    total = e.compute(op, partial, e.carry, kind=kind) if carry_in else partial
+    total = partial
+    if carry_in:
+        total = e.compute(op, partial, e.carry if op == Op.ADD else e.logic(~A & 0xFF, e.carry), kind=kind)
     if carry_out:
         carries = e.compare(partial, wraps, a, unsigned), e.compare(total, wraps, partial, unsigned)
-        e.emit(Op.LOGIC, [e.carry], carries, PREDICATE, mode=A | B)
+        e.emit(Op.LOGIC, [e.carry], carries, PREDICATE, mode=A | B if op == Op.ADD else ~(A | B) & 0xFF)
     e.move(d, total, kind)
 
 
