@@ -73,3 +73,8 @@ def test_a_changed_stored_run_keeps_the_operands_that_python_gave_it(command):
     warpsim.run({"gpu": "a100", "epilogue": {"bias": True}}, a, b, bias, timing=None).save("ones")
     change = "--set", "kernel.split_k_mode=stream_k", "--timing", "none"
     assert json.loads(command("compare", "ones", *change, "--json").out)["outputs"]["differing"] == 0
+
+
+def test_numerics_of_a_ptx_kernel_are_refused_for_that_reason():
+    with pytest.raises(warpsim.WarpsimError, match="this run is of a PTX kernel"):
+        warpsim.run("h100_ptx_sgemm", values=None, timing=None).numerics()

@@ -57,9 +57,13 @@ class Sum(Shown, SumSteps):
         return steps_page(self, every_step=True)
 
 
-def kernel_of(run: RunData) -> GemmKernel:
+def _require_gemm(run: RunData) -> None:
     if not run.scenario.problem:
         raise WarpsimError("this is a question about a GEMM's output, and this run is of a PTX kernel")
+
+
+def kernel_of(run: RunData) -> GemmKernel:
+    _require_gemm(run)
     return kernel_for(run.scenario)
 
 
@@ -78,6 +82,7 @@ def checked_index(run: RunData, index: tuple[Any, ...]) -> Index:
 
 
 def _values_of(run: RunData) -> tuple[Operands, np.ndarray]:
+    _require_gemm(run)
     if run.output is None or run._operands is None:
         raise WarpsimError("this needs a GEMM's operands and output: run it with values, or load its whole folder")
     return run._operands, run.output
