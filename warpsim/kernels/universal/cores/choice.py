@@ -41,6 +41,9 @@ def _choose_atom(gemm: Gemm) -> Atom:
     given, formats = gemm.scenario.kernel, (gemm.a.format, gemm.b.format)
     narrowest, widest = sorted(formats, key=lambda element: element.bits)
     gemm.require(narrowest.bits >= 8, "types", f"no kernel takes {narrowest}; warpsim.mma runs its instructions")
+    mixes = narrowest == widest or widest.bits == 8 or widest in (S16, U16)
+    message = f"no kernel multiplies {gemm.scenario.types.a} by {gemm.scenario.types.b}: give A and B the same type"
+    gemm.require(mixes, "types", message)
     found: list[dict[GemmShape, Atom]] = []
     refusals = []
     ops = _TENSOR_OPS if widest == F32 and given.tf32_rounding else _OPS.get(widest, _TENSOR_OPS)
