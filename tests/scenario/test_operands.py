@@ -137,3 +137,10 @@ def test_random_operands_depend_on_the_seed_alone():
 
 def test_a_c_that_plays_no_part_is_noted():
     assert "C plays no part, since epilogue.beta is 0." in run(A, B, PRODUCT.astype(np.float16)).notes
+
+
+@pytest.mark.parametrize(("distribution", "highest"), [("normal", 255), ("integers", 3)])
+def test_wide_unsigned_operands_are_drawn_without_wrapping(distribution, highest):
+    scenario = {"gpu": "t4", "problem": "4096x1x1", "types": {"a": "u16", "b": "s8"}, "data": distribution}
+    d = warpsim.run(scenario, b=np.ones((1, 1), np.int8), timing=None).output
+    assert (d.min(), d.max()) == (0, highest)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import FORMATS, S8, S64, U64, Format
+from warpsim.isa.formats import FORMATS, S8, S64, U8, U64, Format
 from warpsim.scenario.arrays import as_array, read_array
 from warpsim.scenario.schema import Data, Problem, Scenario, Types
 
@@ -138,7 +138,8 @@ def drawn(random: np.random.Generator, distribution: str, shape: tuple[int, ...]
 def _draw(random: np.random.Generator, distribution: str, count: int, to: Format) -> np.ndarray:
     if distribution == "ones":
         return np.ones(count)
-    lowest, highest = _range(to if to.bits <= 8 and not to.is_float else S8)
+    byte = U8 if to.dtype.kind == "u" else S8
+    lowest, highest = _range(to if to.bits <= 8 and not to.is_float else byte)
     if distribution == "integers":
         return random.integers(max(lowest, -3), min(highest, 3) + 1, count).astype(np.float32)
     if not to.is_float:
