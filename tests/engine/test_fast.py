@@ -25,7 +25,7 @@ def test_a_huge_problem_keeps_its_counts_and_a_small_trace(timed):
     result = timed(65536, 65536, 65536, timing="fast")
     listing = result.trace.listing
 
-    assert listing.executions[listing.pipe == "tensor"].sum() == pytest.approx(65536**3 / (16 * 8 * 16))
+    assert listing.executions[listing["pipe"] == "tensor"].sum() == pytest.approx(65536**3 / (16 * 8 * 16))
     assert len(result.trace.samples) <= 258
     assert len(result.trace.block_rows) <= 4 * 264
 

@@ -40,8 +40,11 @@ def test_two_stages_take_about_twice_as_long_as_four():
 
 
 def test_multicast_cuts_l2_traffic():
-    """On two SMs in different GPCs, so that no reads merge. Of each k-tile's A and B, a pair loads B once."""
-    alone, paired = (timed("256x128x1024", sms=2, cluster=cluster).metrics[L2_READS] for cluster in ([1, 1], [2, 1]))
+    """Of each k-tile's A and B, a pair loads B once."""
+    unmerged = {"base": "h100", "gpc": {"pending_reads": 1}}
+    scenario = {"gpu": unmerged, "problem": "256x128x1024"}
+    kernels = ({"op": "wgmma", "threadblock": [128, 128, 64], "cluster": cluster} for cluster in ([1, 1], [2, 1]))
+    alone, paired = (warpsim.run(scenario | {"kernel": kernel}, values=None).metrics[L2_READS] for kernel in kernels)
     assert (alone, paired) == (4 * 128 * 1024 * 2 / 32, 3 * 128 * 1024 * 2 / 32)
 
 

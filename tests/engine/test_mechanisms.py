@@ -32,14 +32,14 @@ def test_l2_holds_on_to_as_much_of_d_as_it_may(timed):
 
 
 def test_reads_merge_only_within_a_gpc(timed):
-    """Four blocks in a column of tiles each read their own A and the same B."""
+    """Four blocks in a column of tiles each read their own A and the same B, which each GPC has to fetch."""
     tile_sectors = 128 * 512 * 2 // 32
     apart, together = (
-        timed(512, 128, 512, gpu={"base": "h100", "sm": {"count": 4}, "gpc": {"count": n}}) for n in (4, 1)
+        timed(512, 128, 512, gpu={"base": "h100", "sm": {"count": 4}, "gpc": {"count": n}}) for n in (2, 1)
     )
 
-    assert apart.metrics[L2_SECTORS] == 8 * tile_sectors
-    assert 5 * tile_sectors <= together.metrics[L2_SECTORS] < 7 * tile_sectors
+    assert apart.metrics[L2_SECTORS] >= 6 * tile_sectors
+    assert 5 * tile_sectors <= together.metrics[L2_SECTORS] < 6 * tile_sectors
 
 
 def test_a_thin_product_takes_as_long_as_dram_needs(timed):

@@ -3,13 +3,12 @@
 import numpy as np
 
 from warpsim.engine.hopper.mbarriers import check_cluster_barrier, start_member
-from warpsim.engine.scheduler import make_youngest, wake
+from warpsim.engine.scheduler import wake
 from warpsim.engine.state import BARRIERS, NEVER, Notice, Tables
 from warpsim.engine.steady import OUTSIDE, end_trip
 from warpsim.engine.stream import next_pc
 from warpsim.engine.vocabulary import Stall
 from warpsim.engine.waves import end_wave
-from warpsim.hardware.model import SCHEDULERS
 from warpsim.jit import Record, entry, inline, routine
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import start_uniforms
@@ -47,7 +46,6 @@ def start_block(
         for follower in range(block.followers):
             uniforms = tables.followers[sm_number, warp.slot, follower]
             start_uniforms(uniforms, tables.uniforms, chip.grid, numbers[1 + follower], index)
-        make_youngest(sm.schedulers[warp.slot % SCHEDULERS], warp.slot // SCHEDULERS)
         wake(sm, warp, tables)
 
 

@@ -105,10 +105,13 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
 
 
 def _yields(is_mma: np.ndarray) -> np.ndarray:
-    """ptxas lets another warp in every few instructions, but hardly ever between MMAs, which reuse their operands."""
+    """ptxas lets another warp in every few instructions, but hardly ever between MMAs, which reuse their operands.
+
+    The first instruction yields too, which puts a new warp behind the older ones.
+    """
     pcs = np.arange(len(is_mma))
     since_mma = pcs - np.maximum.accumulate(np.where(is_mma, pcs, -1))
-    return (since_mma > 2 * YIELD_EVERY) & (since_mma % YIELD_EVERY == 0)
+    return (since_mma > 2 * YIELD_EVERY) & (since_mma % YIELD_EVERY == 0) | (pcs == 0)
 
 
 def _by_pattern(address: Address | None) -> TypeGuard[Address]:
