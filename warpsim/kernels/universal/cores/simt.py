@@ -148,6 +148,8 @@ def _fma_plan(config: Config, loads: int) -> LoopPlan:
     plan = LoopPlan((first,), Span(-2.5, -1.9), instructions=19)
     if loads <= LOADS_IN_FLIGHT:
         return plan._replace(barrier=0.69)
+    if loads > 2 * LOADS_IN_FLIGHT:  # too many for that, so it spends the registers
+        return plan._replace(batches=(Batch(early, Span(0.87, 1)),))
     second = Batch(Span(0.69, 0.8), END)
     if config.warp.m > config.warp.n:
         return plan._replace(batches=(first._replace(patches=range(LOADS_IN_FLIGHT)), second))

@@ -112,7 +112,9 @@ class TensorOpCore(Core):
             stores = END if config.steps <= 4 else Span(0.77, 0.86)
             return LoopPlan((Batch(Span(step / 2, 1.25 * step), stores),), fragments, barrier=stores.last)
         late = Batch(Span(0.75, 0.94), END)
-        if trip < 128 or self.atom.c.bits < 32 or config.warps.mn > 4:
+        if trip >= 128 and self.atom.c.bits < 32:  # half the accumulators leave registers to spare
+            return LoopPlan((Batch(Span(0.1, 0.45), Span(0.8, 1)),), fragments)
+        if trip < 128 or config.warps.mn > 4:
             return LoopPlan((late,), fragments)
         a, b = self.gemm.a, self.gemm.b
         ahead = (0, len(self.thread_map(a, config).vectors)) if a.k_major and not b.k_major else (0,)
