@@ -71,3 +71,9 @@ def test_every_subcommand_and_flag_is_documented():
 
 def test_every_public_name_is_documented():
     assert left_out([f"warpsim.{name}" for name in warpsim.__all__], "docs/python.md") == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:)([^)#\s]+)", re.sub(r"```.*?```|`.*?`", "", text(page), flags=re.DOTALL))
+    assert [link for link in links if not ((ROOT / page).parent / link).exists()] == []

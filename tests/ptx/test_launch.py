@@ -8,6 +8,8 @@ import pytest
 import warpsim
 from tests.ptx.kernels import kernel, launch
 from warpsim.files import bundled
+from warpsim.scenario.loading import load_scenario
+from warpsim.scenario.ptx_arguments import arguments_of
 
 SCENARIO, KERNELS = bundled("scenarios") / "h100_ptx_sgemm.yaml", bundled("scenarios") / "kernels"
 DOUBLE = "mad.wide.u32 %rd2, %r0, 4, %rd0; ld.global.u32 %r2, [%rd2]; shl.b32 %r2, %r2, 1; "
@@ -161,3 +163,9 @@ def test_a_scenarios_mistake_names_its_key(scenario, old, new, message):
     mistaken.write_text(scenario.read_text().replace(old, new).replace("kernels/", "../kernels/"))
     with pytest.raises(warpsim.WarpsimError, match=message):
         warpsim.run(mistaken, timing=None)
+
+
+def test_a_64_bit_scalar_keeps_its_last_bit():
+    args = {"seed": {"type": "u64", "value": 2**63 + 1}}
+    scenario = load_scenario({"gpu": "h100", "ptx": "any.ptx", "grid": 1, "block": 32, "args": args})
+    assert int(arguments_of(scenario)["seed"]) == 2**63 + 1

@@ -63,7 +63,7 @@ class Number(Section):
     """A scalar with the bits of a given type, as a half needs."""
 
     type: TypeName
-    value: float
+    value: Annotated[int, Field(ge=-1 << 63, lt=1 << 64)] | float
 
 
 def _argument(value: Any) -> Any:
