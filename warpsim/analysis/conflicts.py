@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpsim.analysis.wording import mnemonic
-from warpsim.engine.coalescer import BANK_BYTES, BANKS, lane_groups, wavefronts
 from warpsim.engine.trace import Trace
 from warpsim.engine.vocabulary import Stall
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.program.instructions import Phase, Program
+from warpsim.layout.units import BANK_BYTES, BANKS
+from warpsim.program.banks import Passes, passes_of
+from warpsim.program.instructions import NO_ROW, Phase, Program
 from warpsim.program.listing import describe, remark
 from warpsim.program.opcodes import Op
-from warpsim.program.uniform import NO_ROW
 
 
 class Conflict(NamedTuple):
@@ -79,32 +79,31 @@ def _grouped(conflicts: Iterable[Conflict]) -> list[Conflict]:
 
 
 def _each_conflict(program: Program) -> Iterator[Conflict]:
-    """Addresses are as in the first stage. Moving every lane alike changes no conflict."""
-    costs: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
+    """Addresses are as in the first stage."""
+    costs: dict[tuple, Passes] = {}
     for pc, i in enumerate(program.instructions):
         if i.shared:
-            rows, columns = (part.reshape(-1, WARP_SIZE) for part in program.patterns[i.shared.pattern])
             key = i.shared.pattern, i.width, i.op == Op.LOAD
             if key not in costs:
-                costs[key] = wavefronts(columns, rows != NO_ROW, *key[1:])
-            actual, ideal = costs[key]
-            warp = int((actual - ideal).argmax())
-            if actual[warp] > ideal[warp]:
-                yield _conflict_at(program, pc, warp, columns[warp] + i.shared.offset, rows[warp] != NO_ROW)
+                costs[key] = passes_of(program.patterns[i.shared.pattern], *key[1:])
+            if (excess := costs[key].actual - costs[key].ideal).any():
+                yield _conflict_at(program, pc, int(excess.argmax()), costs[key])
 
 
-def _conflict_at(program: Program, pc: int, warp: int, addresses: np.ndarray, active: np.ndarray) -> Conflict:
+def _conflict_at(program: Program, pc: int, warp: int, passes: Passes) -> Conflict:
     i = program.instructions[pc]
-    (actual,), (ideal,) = wavefronts(addresses[None], active[None], i.width, i.op == Op.LOAD)
-    groups = lane_groups(addresses[None], active[None], i.width, i.op == Op.LOAD)[0].tolist()
+    assert i.shared
+    rows, columns = (part.reshape(-1, WARP_SIZE)[warp] for part in program.patterns[i.shared.pattern])
+    addresses, active = columns + i.shared.offset, rows != NO_ROW
+    groups = (np.arange(WARP_SIZE) // passes.group[warp]).tolist()
     bank, lanes = _fullest_bank(addresses // BANK_BYTES, groups, active)
     return Conflict(
         pcs=[pc],
         instruction=describe(program, i),
         note=remark(i),
         in_epilogue=i.phase == Phase.EPILOGUE,
-        wavefronts=int(actual),
-        ideal_wavefronts=int(ideal),
+        wavefronts=int(passes.actual[warp]),
+        ideal_wavefronts=int(passes.ideal[warp]),
         warp=warp,
         bank=bank,
         lanes=lanes,

@@ -6,11 +6,11 @@ import numpy as np
 
 from warpsim.analysis.numerics import Index
 from warpsim.analysis.routes import BY_TMA, Routes, owner, routes
-from warpsim.engine.coalescer import BANK_BYTES, BANKS
 from warpsim.errors import WarpsimError
 from warpsim.hardware.occupancy import Grid
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import GemmKernel, tile_of
+from warpsim.layout.units import BANK_BYTES, BANKS
 from warpsim.program.instructions import Phase
 from warpsim.program.opcodes import Op
 

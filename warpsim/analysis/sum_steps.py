@@ -16,7 +16,8 @@ from warpsim.execute.matrix_routines import any_products
 from warpsim.execute.split_sums import add_part
 from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import Format
-from warpsim.isa.summation import SUMMATION, WORKSPACE, Summation
+from warpsim.isa.summation import Summation
+from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.program.recipe import PADDING, Recipe
 

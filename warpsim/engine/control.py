@@ -4,11 +4,12 @@ import numpy as np
 
 from warpsim.engine.hopper.mbarriers import check_cluster_barrier, start_member
 from warpsim.engine.scheduler import wake
-from warpsim.engine.state import BARRIERS, NEVER, Notice, Tables
+from warpsim.engine.state import NEVER, Notice, Tables
 from warpsim.engine.steady import OUTSIDE, end_trip
 from warpsim.engine.stream import next_pc
 from warpsim.engine.vocabulary import Stall
 from warpsim.engine.waves import end_wave
+from warpsim.hardware.model import BARRIERS
 from warpsim.jit import Record, entry, inline, routine
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import start_uniforms

@@ -15,7 +15,7 @@ from warpsim.engine.sampling import SIMULATED_WAVES
 from warpsim.engine.state import Notice
 from warpsim.jit import specialise
 from warpsim.program.clusters import blocks_of
-from warpsim.program.uniform import MAX_UNIFORMS
+from warpsim.program.instructions import MAX_UNIFORMS
 
 MAX_TRACED_BLOCKS = 1 << 18
 LEAST_STEADY_TRIPS = 4

@@ -7,8 +7,9 @@ accesses lies from the leader's.
 
 import numpy as np
 
-from warpsim.engine.state import LINE_BYTES, NO_ACCESS, Kind, Tables
+from warpsim.engine.state import NO_ACCESS, Kind, Tables
 from warpsim.jit import Record, entry, inline, routine
+from warpsim.layout.units import LINE_BYTES
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import corner, run_uniform, start_uniforms
 

@@ -11,7 +11,6 @@ from warpsim.engine.state import (
     CONGESTION_SLOTS,
     CONGESTION_STEP,
     L1_ENTRIES,
-    SECTOR_BYTES,
     SECTOR_COUNTS,
     SECTORS_PER_LINE,
     Tables,
@@ -21,6 +20,7 @@ from warpsim.engine.stream import bank_passes, global_access, has_tape, shared_a
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.layout.units import SECTOR_BYTES
 from warpsim.program.opcodes import Flag, Op, Queue
 
 BYPASS_L1, PREFETCH_LINE = Flag.BYPASS_L1.value, Flag.PREFETCH_LINE.value

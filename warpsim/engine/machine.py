@@ -12,29 +12,17 @@ from warpsim.engine.l2 import ENTRY
 from warpsim.engine.queues import least_l2_latency, new_memory, set_clock
 from warpsim.engine.sampling import Sampling, lines_touched, within_budget
 from warpsim.engine.scheduler import CYCLE_SHIFT
-from warpsim.engine.state import (
-    CHIP,
-    EVENT,
-    LINE_BYTES,
-    MAX_QUANTUM,
-    MAX_REQUESTS,
-    NEVER,
-    NOTICE,
-    SECTOR_BYTES,
-    SM,
-    WARPS_PER_SCHEDULER,
-    Tables,
-)
+from warpsim.engine.state import CHIP, EVENT, MAX_QUANTUM, MAX_REQUESTS, NEVER, NOTICE, SM, WARPS_PER_SCHEDULER, Tables
 from warpsim.engine.steps import make_steps
 from warpsim.engine.stream import TapeSource
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import Launch, allocated_shared_bytes
 from warpsim.layout.gemm import ceil_div
-from warpsim.program.encoding import encode
+from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
+from warpsim.program.encoding import encode, encode_scalars, encode_tensor_maps
 from warpsim.program.instructions import Program
 from warpsim.program.opcodes import Op
-from warpsim.program.scalars import encode_scalars, encode_tensor_maps
 
 L2_TABLE_SLACK = 4
 BARRIER_CYCLES_PER_WARP = 2

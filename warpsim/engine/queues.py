@@ -3,9 +3,10 @@
 import numpy as np
 
 from warpsim.engine.l2 import MAX_PARTITIONS, PARTITION
-from warpsim.engine.state import LINE_BYTES, MAX_QUANTUM, SECTOR_BYTES
+from warpsim.engine.state import MAX_QUANTUM
 from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, MAX_SMS, Gpu
 from warpsim.jit import Record, inline, record
+from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 
 SMS_PER_TPC = 2
 

@@ -8,9 +8,9 @@ import simpy
 
 from warpsim.engine.machine import Machine
 from warpsim.engine.sm import count_stalls_until
-from warpsim.engine.state import SECTOR_BYTES
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.jit import entry, specialise
+from warpsim.layout.units import SECTOR_BYTES
 
 MAX_SAMPLES = 256
 MEMORY_COUNTERS = {

@@ -7,17 +7,16 @@ import numpy as np
 
 from warpsim.engine.hopper.state import UNITS
 from warpsim.engine.vocabulary import Pipe, Stall
-from warpsim.hardware.model import MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS
+from warpsim.hardware.model import BARRIERS, MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS
 from warpsim.jit import record
+from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
+from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
-from warpsim.program.uniform import MAX_UNIFORMS
 
 NEVER = 1 << 50
 NO_ACCESS = 1 << 62
 MAX_QUANTUM = 256
 WARPS_PER_SCHEDULER = MAX_WARPS // SCHEDULERS
-BARRIERS = 16
-LINE_BYTES, SECTOR_BYTES = 128, 32
 SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
 SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(16)])  # a line is used by a mask of its sectors
 

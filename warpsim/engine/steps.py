@@ -6,12 +6,13 @@ import numpy as np
 
 from warpsim.engine.coalescer import Footprints
 from warpsim.engine.dependences import SHUFFLES, Dependences
-from warpsim.engine.state import LINE_BYTES, STEP, Kind
+from warpsim.engine.state import STEP, Kind
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import AMPERE, tensor_pipe
 from warpsim.isa.formats import Type
 from warpsim.layout.gemm import GemmShape
+from warpsim.layout.units import LINE_BYTES
 from warpsim.program.instructions import Address, Instruction, Phase, Program
 from warpsim.program.opcodes import Flag, Group, Op
 

@@ -5,13 +5,12 @@ Each is worked out in float64, together with the sign of what that lost. Roundin
 
 import numpy as np
 
-from warpsim.isa.formats import Type
+from warpsim.isa.formats import TF32_UNUSED_BITS, Type
 from warpsim.isa.intrinsics import f64_bits, f64_from_bits, fma
 from warpsim.isa.scalar import (
     BIAS,
     BITS,
     SIGNED,
-    TF32_UNUSED_BITS,
     decode,
     encode,
     fma_f64,

@@ -6,7 +6,8 @@ from warpsim.execute.matrix_operands import to_tf32
 from warpsim.execute.matrix_routines import any_products
 from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import F64, TF32, Format
-from warpsim.isa.summation import SUMMATION, WORKSPACE, Summation
+from warpsim.isa.summation import Summation
+from warpsim.isa.sums import SUMMATION, WORKSPACE
 
 CHUNK_ELEMENTS = 1 << 20
 

@@ -5,12 +5,9 @@ import functools
 import numpy as np
 
 from warpsim.execute.vectors import WIDTH
-from warpsim.isa.formats import TF32, Format
-from warpsim.isa.scalar import TF32_UNUSED_BITS
+from warpsim.isa.formats import TF32, TF32_HALF_ULP, TF32_UNUSED_BITS, Format
 from warpsim.layout.gemm import round_up
 from warpsim.program.recipe import PADDING
-
-TF32_HALF_ULP = 1 << (TF32_UNUSED_BITS - 1)
 
 
 def fill_strips(strips: np.ndarray, operand: np.ndarray, element: Format, k: np.ndarray, tf32_rounding: str) -> None:

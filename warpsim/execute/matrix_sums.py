@@ -13,7 +13,8 @@ from warpsim.execute.matrix_operands import fill_strips
 from warpsim.execute.matrix_routines import any_products, fma_tiles
 from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import F16, F32, Format, Type
-from warpsim.isa.summation import SUMMATION, WORKSPACE, Method
+from warpsim.isa.summation import Method
+from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.program.recipe import Recipe
 

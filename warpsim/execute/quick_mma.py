@@ -20,8 +20,8 @@ from warpsim.execute.state import A, B, C
 from warpsim.execute.vectors import Vector, astype, lanes_less, load, maximum, minimum, spread, store, view, where_less
 from warpsim.execute.whole_warp import MAGNITUDE, as_f32, narrowed
 from warpsim.isa.atoms import WARP_SIZE, Atom
-from warpsim.isa.formats import BF16, F16, S8, TF32, U8, Type
-from warpsim.isa.scalar import BIAS, BITS, TF32_UNUSED_BITS, is_float
+from warpsim.isa.formats import BF16, F16, S8, TF32, TF32_UNUSED_BITS, U8, Type
+from warpsim.isa.scalar import BIAS, BITS, is_float
 from warpsim.isa.summation import Method, Summation
 from warpsim.jit import Record, i64, inline, routine
 

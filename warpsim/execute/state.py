@@ -8,11 +8,11 @@ import numpy as np
 from warpsim.execute.vectors import load, store, where_lanes
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
-from warpsim.isa.summation import SUMMATION, WORKSPACE
+from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
+from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import MAX_MBARRIERS
-from warpsim.program.uniform import MAX_UNIFORMS
 
 MAX_WARPS = 32
 FIRST_MBARRIER_AGENT = MAX_WARPS * (1 + len(Queue))

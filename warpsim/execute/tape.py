@@ -12,7 +12,8 @@ from warpsim.execute.vectors import lanes_less, load, store, total, where_lanes
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.program.banks import BANK_BYTES, count_wavefronts
+from warpsim.layout.units import BANK_BYTES
+from warpsim.program.banks import count_wavefronts
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import MAX_SCALARS
 from warpsim.program.tape import global_word, shared_word

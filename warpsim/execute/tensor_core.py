@@ -12,7 +12,8 @@ from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
 from warpsim.isa.intrinsics import as_matrix
 from warpsim.isa.scalar import BITS, decode, encode
-from warpsim.isa.summation import Method, accumulate
+from warpsim.isa.summation import Method
+from warpsim.isa.sums import accumulate
 from warpsim.jit import Record, inline, routine
 
 _OPERANDS: tuple[OperandName, ...] = ("a", "b", "c", "d")

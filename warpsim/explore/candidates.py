@@ -12,9 +12,8 @@ from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import GemmKernel, tile_of
-from warpsim.kernels.universal.config import VECTOR_BYTES
 from warpsim.layout.gemm import ceil_div
-from warpsim.program.banks import BANK_BYTES, BANKS
+from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
 from warpsim.scenario.schema import OPS, Scenario
 
 SIDES = (32, 64, 128, 256)
@@ -32,7 +31,6 @@ HANDICAP = 0.2
 LEAST_SLICE = 4  # k-tiles
 MOST_SERIAL_SLICES = 4  # past this, waiting in turn costs more than a second launch
 MOST_SPLIT_WAVES = 4  # with more, the last one hardly matters
-SHARED_BYTES_PER_CYCLE = BANKS * BANK_BYTES
 HIDDEN_SHARE = 0.75
 """Of the work on the less busy resources, what a rough estimate takes to overlap that on the busiest."""
 
@@ -165,7 +163,7 @@ def rough_cycles(kernel: GemmKernel) -> float:
     fragments = tile.mnk * (1 / rows + 1 / columns) * size
     per_k_tile = (
         tile.mnk / macs_per_cycle,
-        fragments / SHARED_BYTES_PER_CYCLE,
+        fragments / LINE_BYTES,
         (tile.mk + tile.kn) * size / gpu.lsu.read_bytes_per_cycle,
     )
     main_loop = ceil_div(tiles.k, slices) * (sum(per_k_tile) - HIDDEN_SHARE * (sum(per_k_tile) - max(per_k_tile)))

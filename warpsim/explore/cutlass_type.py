@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from warpsim.isa.formats import FORMATS
-from warpsim.kernels.universal.config import VECTOR_BYTES
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.scenario.schema import Scenario
 
 ELEMENTS = {

@@ -89,3 +89,6 @@ B1 = Format(Type.B1, 1, "uint8")
 
 FORMATS = {f.name: f for f in (F64, F32, TF32, F16, BF16, E4M3, E5M2, S8, U8, S16, U16, S32, U32, S64, U64, S4, U4, B1)}
 """In the order of `Type`."""
+
+TF32_UNUSED_BITS = F32.fraction_bits - TF32.fraction_bits
+TF32_HALF_ULP = 1 << (TF32_UNUSED_BITS - 1)

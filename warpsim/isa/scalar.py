@@ -5,7 +5,7 @@ Bit patterns are int64, zero-extended. Values are float64, which holds every for
 
 import numpy as np
 
-from warpsim.isa.formats import FORMATS, Type
+from warpsim.isa.formats import FORMATS, TF32_UNUSED_BITS, Type
 from warpsim.isa.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_bits, fma
 from warpsim.jit import i64, inline, routine
 
@@ -15,7 +15,6 @@ BIAS = np.array([(1 << f.exponent_bits >> 1) - 1 for f in FORMATS.values()])
 SIGNED = np.array([f.dtype_name.startswith("int") for f in FORMATS.values()])
 
 E4M3_LARGEST, E5M2_LARGEST = 448.0, 57344.0
-TF32_UNUSED_BITS = 13
 F32_NAN = 0x7FFFFFFF
 F64_QUIET_BIT = 1 << 51
 F64_INVALID = -(1 << 51)  # 0xfff8000000000000

@@ -4,14 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
 from warpsim.isa.formats import Format
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Operand
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Flag, Op
-
-VECTOR_BYTES = 16
-MATRIX_ROWS = 8
 
 
 def fragment_loads(
@@ -23,7 +21,7 @@ def fragment_loads(
     """
     offsets = offsets.reshape(builder.threads, len(registers), element.per_register)
     for flags, find_rows in (Flag.NONE, _matrix_rows), (Flag.TRANSPOSE, _transposed_matrix_rows):
-        rows = find_rows(offsets.reshape(-1, MATRIX_ROWS, 4, *offsets.shape[1:]), element)
+        rows = find_rows(offsets.reshape(-1, CORE_ROWS, 4, *offsets.shape[1:]), element)
         if rows is not None and not (rows % VECTOR_BYTES).any():
             return list(_ldmatrix(builder, rows, registers, base, flags))
     if (np.diff(offsets) == element.bytes).all():
@@ -44,7 +42,7 @@ def _transposed_matrix_rows(offsets: np.ndarray, element: Format) -> np.ndarray 
     within_row = np.arange(0, VECTOR_BYTES, 2)
     if element.bits != 16 or (offsets - offsets[:, :1] != within_row.reshape(-1, 1, 1, 1)).any():
         return None
-    return offsets[:, 0].swapaxes(2, 3).reshape(len(offsets), MATRIX_ROWS, -1)
+    return offsets[:, 0].swapaxes(2, 3).reshape(len(offsets), CORE_ROWS, -1)
 
 
 def _ldmatrix(
@@ -54,7 +52,7 @@ def _ldmatrix(
     while first < len(registers):
         count = next(size for size in (4, 2, 1) if first + size <= len(registers))
         lanes = np.tile(rows[:, :, first : first + count].mT.reshape(len(rows), -1), 4 // count).ravel()
-        active = np.arange(builder.threads) % WARP_SIZE < MATRIX_ROWS * count
+        active = np.arange(builder.threads) % WARP_SIZE < CORE_ROWS * count
         address = builder.shared_address(lanes, base, active)
         yield Instruction(
             Op.LDMATRIX, tuple(registers[first : first + count]), width=VECTOR_BYTES, shared=address, flags=flags

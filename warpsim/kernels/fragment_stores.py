@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.isa.formats import Format, Type
-from warpsim.kernels.fragment_loads import VECTOR_BYTES
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Operand
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Op

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from warpsim.layout.cute import Layout
+from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
 
-LINE_BITS = 1024  # all 32 banks
-VECTOR_BITS = 128  # the widest access by one lane
+LINE_BITS = 8 * LINE_BYTES
+VECTOR_BITS = 8 * VECTOR_BYTES
 
 
 class TileLayout(Protocol):

@@ -1,23 +1,47 @@
-"""Shared memory's banks."""
+"""What an access costs in passes through shared memory's banks, which Nsight Compute calls wavefronts."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.jit import inline, routine
+from warpsim.jit import entry, inline, routine
+from warpsim.layout.units import LINE_BYTES
+from warpsim.program.instructions import NO_ROW, Pattern
 
-BANKS, BANK_BYTES = 32, 4
+
+class Passes(NamedTuple):
+    """Each has a number for every warp."""
+
+    actual: np.ndarray
+    ideal: np.ndarray
+    group: np.ndarray
+    """How many neighbouring lanes are served together."""
+
+
+def passes_of(pattern: Pattern, width: int, may_pair: bool) -> Passes:
+    """Moving every lane by the same number of words changes no conflict, so the pattern's base plays no part."""
+    rows, columns = (part.reshape(-1, WARP_SIZE) for part in pattern)
+    lanes, passes = (rows != NO_ROW) @ (1 << np.arange(WARP_SIZE)), np.zeros((3, len(rows)), np.int64)
+    _count_each(columns.astype(np.int64), lanes, int(width), bool(may_pair), passes)
+    return Passes(*passes)
+
+
+@entry
+def _count_each(addresses: np.ndarray, lanes: np.ndarray, width: int, may_pair: bool, passes: np.ndarray) -> None:
+    for warp in range(len(lanes)):
+        passes[0, warp], passes[1, warp] = count_wavefronts(addresses[warp], lanes[warp], width, may_pair)
+        passes[2, warp] = _group(addresses[warp], lanes[warp], width, may_pair)
 
 
 @routine
 def count_wavefronts(addresses: np.ndarray, lanes: int, width: int, may_pair: bool) -> tuple[int, int]:
     """The passes that a warp's access takes, and the fewest that it could.
 
-    Lanes are served in groups of 128 bytes. A group takes as many passes as its fullest bank has distinct words.
-    A wide load (`may_pair`) joins its groups two by two, if every lane reads the same as its neighbour.
+    Each group of lanes takes as many passes as its fullest bank has distinct words.
     """
-    shift = 2 + (width >> 3)
-    units = BANKS * BANK_BYTES >> shift
-    group = min(WARP_SIZE, units << (may_pair and (_paired(addresses, lanes, 1) or _paired(addresses, lanes, 2))))
+    shift, group = _unit_shift(width), _group(addresses, lanes, width, may_pair)
+    units = LINE_BYTES >> shift
     passes = ideal = 0
     for first in range(0, WARP_SIZE, group):
         fullest = distinct = 0
@@ -31,6 +55,22 @@ def count_wavefronts(addresses: np.ndarray, lanes: int, width: int, may_pair: bo
                 fullest, distinct = max(fullest, rivals), distinct | 1 << lane
         passes, ideal = passes + fullest, ideal + min(fullest, 1)
     return passes, ideal
+
+
+@inline
+def _unit_shift(width: int) -> int:
+    """A lane takes a unit of 4, 8 or 16 bytes. This is the logarithm of that."""
+    return 2 + (width >> 3)
+
+
+@inline
+def _group(addresses: np.ndarray, lanes: int, width: int, may_pair: bool) -> int:
+    """The lanes that are served together: a line's worth.
+
+    A wide load (`may_pair`) joins its groups two by two, if every lane reads the same as its neighbour.
+    """
+    joined = may_pair and (_paired(addresses, lanes, 1) or _paired(addresses, lanes, 2))
+    return min(WARP_SIZE, LINE_BYTES >> _unit_shift(width) << joined)
 
 
 @inline

@@ -7,9 +7,26 @@ import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.gemm import round_up
-from warpsim.program.instructions import Address, Buffer, Instruction, Label, Pattern, Phase, Program, Register, Uniform
+from warpsim.program.instructions import (
+    BLOCK_X,
+    BLOCK_Y,
+    BLOCK_Z,
+    MAX_UNIFORMS,
+    NO_ROW,
+    UNBOUNDED,
+    WARP,
+    ZERO,
+    Address,
+    Buffer,
+    Instruction,
+    Label,
+    Pattern,
+    Phase,
+    Program,
+    Register,
+    Uniform,
+)
 from warpsim.program.opcodes import Flag, Op, Queue
-from warpsim.program.uniform import BLOCK_X, BLOCK_Y, BLOCK_Z, MAX_UNIFORMS, NO_ROW, UNBOUNDED, WARP, ZERO
 
 SLOW_READ_CYCLES = 28  # S2R, SHFL and LDC are all about as slow as shared memory
 BUFFER_ALIGNMENT = 1 << 12  # also the gap between buffers, so that a stray access lands in none

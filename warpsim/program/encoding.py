@@ -4,6 +4,8 @@ import numpy as np
 
 from warpsim.jit import record
 from warpsim.program.instructions import Address, Instruction, Program
+from warpsim.program.scalars import MAX_SCALARS
+from warpsim.program.tensor_map import MAX_RANK
 
 ADDRESS = record(
     **dict.fromkeys(Address._fields, np.int64) | dict.fromkeys(("base", "row_limit", "column_limit"), np.uint16)
@@ -33,6 +35,17 @@ INSTRUCTION = record(
     global_=ADDRESS,
 )
 _NO_ADDRESS = tuple(Address())
+SCALAR = record(offset=np.int64, uniform=np.int32, lanes=np.int32)
+TENSOR_MAP = record(
+    handle=np.int64,
+    address=np.int64,
+    swizzle=np.int64,
+    rounds_to_tf32=np.bool_,
+    box_bytes=np.int64,
+    sizes=(np.int64, MAX_RANK),
+    strides=(np.int64, MAX_RANK),  # the first is the size of an element
+    box=(np.int64, MAX_RANK),
+)
 
 
 def encode(program: Program) -> tuple[np.ndarray, np.ndarray]:
@@ -69,3 +82,23 @@ def _row(i: Instruction, first_operand: int, atoms: dict[str, int]) -> tuple:
         i.shared or _NO_ADDRESS,
         i.global_ or _NO_ADDRESS,
     )
+
+
+def encode_scalars(program: Program) -> np.ndarray:
+    """[pc, place]. An operand that is left out is 0."""
+    users = [(pc, i.scalars) for pc, i in enumerate(program.instructions) if i.scalars]
+    table = np.zeros((len(program.instructions) if users else 0, MAX_SCALARS), SCALAR)
+    table["lanes"] = -1
+    for pc, scalars in users:
+        table[pc, : len(scalars)] = [tuple(scalar) for scalar in scalars]
+    return table
+
+
+def encode_tensor_maps(program: Program) -> np.ndarray:
+    """Every map gets the full rank."""
+    table = np.zeros(len(program.tensor_maps), TENSOR_MAP)
+    for row, (handle, m) in enumerate(program.tensor_maps.items()):
+        ones = (1,) * (MAX_RANK - len(m.sizes))
+        shape = m.sizes + ones, (m.element.bytes, *m.strides, *ones), m.box + ones
+        table[row] = (handle, m.address, m.swizzle, m.rounds_to_tf32, m.box_bytes, *shape)
+    return table

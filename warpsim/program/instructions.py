@@ -11,12 +11,18 @@ from warpsim.isa.formats import Type
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.opcodes import GROUP_SHIFT, Flag, Group, Op
 from warpsim.program.tensor_map import TensorMap
-from warpsim.program.uniform import UNBOUNDED, ZERO
 
 Register = NewType("Register", int)
 """A value in each lane: 32 bits, or one 64-bit number."""
 Uniform = NewType("Uniform", int)
 """One integer for the whole warp."""
+
+MAX_UNIFORMS = 192
+ZERO, UNBOUNDED, BLOCK_X, BLOCK_Y, BLOCK_Z, WARP = range(6)
+"""The uniform registers that every program starts with."""
+
+NO_ROW = 1 << 30
+"""The row of a lane that takes no part in an access. It is past every limit."""
 
 
 class Phase(IntEnum):

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from warpsim.jit import Record
-from warpsim.program.instructions import Address, Instruction, Program, Register, Scalar, Uniform
+from warpsim.program.instructions import UNBOUNDED, ZERO, Address, Instruction, Program, Register, Scalar, Uniform
 from warpsim.program.opcodes import Flag, Group, Op, Queue
-from warpsim.program.uniform import UNBOUNDED, ZERO
 
 _UNIFORM_FORMULAS = {
     Op.UMAD: "{} * {} + {}",

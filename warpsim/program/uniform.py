@@ -7,14 +7,9 @@ without computing a single value.
 import numpy as np
 
 from warpsim.jit import Record, i64, inline
+from warpsim.program.instructions import BLOCK_X, BLOCK_Y, BLOCK_Z, WARP
 from warpsim.program.opcodes import Op
 
-MAX_UNIFORMS = 192
-ZERO, UNBOUNDED, BLOCK_X, BLOCK_Y, BLOCK_Z, WARP = range(6)
-"""The uniform registers that every program starts with."""
-
-NO_ROW = 1 << 30
-"""The row of a lane that takes no part in an access. It is past every limit."""
 NO_LIMIT = 1 << 29
 
 

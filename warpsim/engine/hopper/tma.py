@@ -9,19 +9,11 @@ import numpy as np
 from warpsim.engine.hopper.state import MAX_COPIES
 from warpsim.engine.lsu import congestion_slot, touch
 from warpsim.engine.scheduler import group_scoreboard
-from warpsim.engine.state import (
-    CONGESTION_SLOTS,
-    CONGESTION_STEP,
-    LINE_BYTES,
-    MAX_REQUESTS,
-    NO_ACCESS,
-    STORES,
-    Tables,
-    Traffic,
-)
+from warpsim.engine.state import CONGESTION_SLOTS, CONGESTION_STEP, MAX_REQUESTS, NO_ACCESS, STORES, Tables, Traffic
 from warpsim.engine.stream import evaluate_scalars
 from warpsim.engine.vocabulary import Stall
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.layout.units import LINE_BYTES
 from warpsim.program.boxes import box_row, find_tensor_map, rows_outside
 from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op, Queue

@@ -6,8 +6,8 @@ from warpsim.execute.hopper.hazards import check_async_read, check_async_write
 from warpsim.execute.hopper.mbarriers import MISSING, arrive, find_mbarrier
 from warpsim.execute.hopper.state import Cluster
 from warpsim.execute.state import Fault, Memory, raise_fault
+from warpsim.isa.formats import TF32_UNUSED_BITS
 from warpsim.isa.intrinsics import read_unsigned, write_unsigned
-from warpsim.isa.scalar import TF32_UNUSED_BITS
 from warpsim.jit import Record, inline, routine
 from warpsim.program.boxes import BOX_ALIGNMENT, box_row, find_tensor_map, swizzled
 from warpsim.program.clusters import split_address

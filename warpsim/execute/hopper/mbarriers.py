@@ -3,9 +3,8 @@
 from warpsim.execute.hopper.state import Cluster, merge
 from warpsim.execute.state import FIRST_MBARRIER_AGENT, Fault, Status, raise_fault
 from warpsim.jit import Record, inline, routine
-from warpsim.program.scalars import MAX_MBARRIERS
+from warpsim.program.scalars import MAX_MBARRIERS, MBARRIER_BYTES
 
-MBARRIER_BYTES = 8
 MISSING = -1
 
 

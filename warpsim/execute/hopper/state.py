@@ -8,8 +8,9 @@ from warpsim.execute.state import AGENTS, MAX_WARPS, SharedMemory
 from warpsim.hardware.occupancy import REGISTER_STEP
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, inline, record
+from warpsim.program.encoding import encode_scalars, encode_tensor_maps
 from warpsim.program.instructions import Program
-from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS, encode_scalars, encode_tensor_maps
+from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS
 
 CLOCKS = (np.int64, (MAX_CLUSTER, AGENTS))  # what is known of each block's agents
 

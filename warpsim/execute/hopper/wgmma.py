@@ -11,7 +11,7 @@ from warpsim.execute.tensor_core import gather, scatter
 from warpsim.isa.atoms import CORE_ROWS
 from warpsim.isa.intrinsics import as_matrix, read_unsigned, trailing_zeros
 from warpsim.isa.scalar import BITS, decode
-from warpsim.isa.summation import accumulate
+from warpsim.isa.sums import accumulate
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.boxes import swizzled
 from warpsim.program.opcodes import Flag, Queue

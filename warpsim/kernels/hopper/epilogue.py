@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.hopper.config import SLAB, THREADS, WARPGROUP_THREADS, Config
-from warpsim.kernels.hopper.operand_tiles import CORE_ROWS
 from warpsim.kernels.hopper.pipeline import Cursor, Pipeline, elected, scalar
 from warpsim.kernels.hopper.tile_scheduler import Tile
 from warpsim.kernels.linear_combination import emit_linear_combination

@@ -2,13 +2,13 @@
 
 import math
 
+from warpsim.isa.atoms import CORE_ROWS
 from warpsim.kernels.gemm import Multiplicand
 from warpsim.kernels.hopper.config import Config
 from warpsim.program.instructions import Buffer
 from warpsim.program.tensor_map import GRANULE, MAX_BOX, TensorMap, matrix_descriptor
 
 WIDEST_SWIZZLE = 128
-CORE_ROWS = 8
 
 
 class OperandTile:

@@ -5,8 +5,7 @@ from typing import Any
 from warpsim.program.builder import Builder, Operand, Value
 from warpsim.program.instructions import Instruction, Scalar
 from warpsim.program.opcodes import Flag, Op
-
-MBARRIER_BYTES = 8
+from warpsim.program.scalars import MBARRIER_BYTES
 
 
 def scalar(value: Operand = 0, offset: int = 0) -> Scalar:

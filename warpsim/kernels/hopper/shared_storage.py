@@ -1,12 +1,13 @@
 """What lies where in shared memory: the mbarriers, the epilogue's ring, and then A's and B's stages."""
 
+from warpsim.isa.atoms import CORE_ROWS
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.hopper.config import Config
 from warpsim.kernels.hopper.epilogue import EpilogueLayout
-from warpsim.kernels.hopper.operand_tiles import CORE_ROWS, WIDEST_SWIZZLE, OperandTile
-from warpsim.kernels.hopper.pipeline import MBARRIER_BYTES, Pipeline, Turns
+from warpsim.kernels.hopper.operand_tiles import WIDEST_SWIZZLE, OperandTile
+from warpsim.kernels.hopper.pipeline import Pipeline, Turns
 from warpsim.layout.gemm import round_up
-from warpsim.program.scalars import WARPGROUP
+from warpsim.program.scalars import MBARRIER_BYTES, WARPGROUP
 
 
 class SharedStorage:

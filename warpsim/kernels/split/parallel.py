@@ -15,10 +15,10 @@ from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm
 from warpsim.kernels.linear_combination import convert, emit_linear_combination
 from warpsim.kernels.split.workspace import add
-from warpsim.kernels.universal.config import VECTOR_BYTES
 from warpsim.kernels.universal.kernel import UniversalKernel, linear_combination
 from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.layout.gemm import ceil_div
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, index_arithmetic
 from warpsim.program.instructions import Address, Instruction, Phase, Program, Register
 from warpsim.program.opcodes import Op

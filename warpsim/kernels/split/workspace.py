@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from warpsim.isa.formats import Format
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Operand, Value
 from warpsim.program.instructions import Address, Instruction, Label, Register
 from warpsim.program.modes import Reduction
@@ -35,7 +36,7 @@ class Workspace:
 
     @staticmethod
     def widest_vector(element: Format, registers: int) -> int:
-        return math.gcd(registers, 16 // (element.bytes * element.per_register))
+        return math.gcd(registers, VECTOR_BYTES // (element.bytes * element.per_register))
 
     def bytes_of(self, registers: int) -> int:
         return registers * self.register_bytes * self.builder.threads

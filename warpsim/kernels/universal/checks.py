@@ -1,9 +1,10 @@
 """Refusing a kernel that CUTLASS could not build or run, with the reason and the cure."""
 
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.cores.core import Core
 from warpsim.kernels.universal.defaults import FIRST_CP_ASYNC, LEAST_ASYNC_BYTES, widest_alignment
 from warpsim.layout.gemm import round_up
+from warpsim.layout.units import VECTOR_BYTES
 
 
 def check(core: Core, config: Config) -> None:

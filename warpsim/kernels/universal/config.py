@@ -6,7 +6,6 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.gemm import GemmShape
 from warpsim.scenario.schema import Kernel
 
-VECTOR_BYTES = 16
 WORD_DEPTH = 4  # the bytes of B that one dp4a takes, or a pair of dp2a
 
 

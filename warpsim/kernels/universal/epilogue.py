@@ -16,12 +16,13 @@ from warpsim.kernels.fragment_loads import vector_accesses
 from warpsim.kernels.fragment_stores import fragment_stores, places_in
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import emit_linear_combination
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator
 from warpsim.kernels.universal.warp_mma import warp_origins
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.swizzle import Swizzle
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Value, barrier, index_arithmetic
 from warpsim.program.instructions import Address, Instruction, Register
 from warpsim.program.opcodes import Flag, Op

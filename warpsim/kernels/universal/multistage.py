@@ -5,11 +5,12 @@ from copy import copy
 from warpsim.hardware.model import Gpu
 from warpsim.isa.formats import Type
 from warpsim.kernels.scheduling import Timeline, mingle
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.operand_tiles import GlobalTile, MainLoop, SharedTile
 from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.kernels.universal.warp_mma import WarpPipeline
 from warpsim.layout.gemm import ceil_div
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Value, barrier, commit, index_arithmetic, wait
 from warpsim.program.instructions import Instruction, Label, Phase
 from warpsim.program.opcodes import Flag, Op, Queue

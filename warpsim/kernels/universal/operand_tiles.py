@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from warpsim.kernels.gemm import Multiplicand
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.thread_maps import ThreadMap
 from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.layout.gemm import round_up
-from warpsim.layout.swizzle import LINE_BITS, TileLayout
+from warpsim.layout.swizzle import TileLayout
+from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
 from warpsim.program.builder import Builder, Operand, Value
 from warpsim.program.instructions import Address, Instruction
 from warpsim.program.opcodes import Op
-
-LINE_BYTES = LINE_BITS // 8
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from warpsim.hardware.occupancy import MAX_REGISTERS
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.cores.core import Core
 from warpsim.kernels.universal.operand_tiles import SharedTile
 from warpsim.layout.gemm import Operand, ceil_div
+from warpsim.layout.units import VECTOR_BYTES
 
 BASE_REGISTERS = 22
 REGISTERS_PER_COPY = 2  # a pointer for every 16 bytes that cp.async moves

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE, Atom
-from warpsim.isa.formats import Format, Type
+from warpsim.isa.formats import TF32_HALF_ULP, Format, Type
 from warpsim.kernels.fragment_loads import fragment_loads
 from warpsim.kernels.scheduling import by_first_use
 from warpsim.kernels.universal.config import Config
@@ -18,8 +18,6 @@ from warpsim.program.builder import Builder, Value
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Flag, Op
 from warpsim.program.recipe import Tf32Rounding
-
-TF32_HALF_ULP = 1 << 12
 
 Fragment = tuple[Register, ...]
 Cell = tuple[int, int]

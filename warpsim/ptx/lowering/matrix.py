@@ -9,6 +9,7 @@ from warpsim.hardware.tensor_cores import TURING, require
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom, OperandName
 from warpsim.isa.catalogue import atoms_of, find_atom
 from warpsim.isa.formats import FORMATS, Format
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.instructions import Address, Register
 from warpsim.program.opcodes import Flag, Op
 from warpsim.ptx.lowering.emitter import Emitter, elements, reads
@@ -16,7 +17,6 @@ from warpsim.ptx.lowering.memory import access, take_space
 from warpsim.ptx.lowering.words import KINDS, LONG, WORD, Kind, RefusalError, Words
 from warpsim.ptx.syntax import Operand
 
-CORE_BYTES = 16
 MAX_FRAGMENT_ACCESS = 8
 _LANES = np.arange(WARP_SIZE)
 
@@ -38,7 +38,7 @@ def _matrices(e: Emitter, words: Words, pointer: Operand, registers: Operand) ->
     words.need("m8n8")
     words.need("b16")
     parts = elements(registers, int(words.need("x1", "x2", "x4")[1]))
-    return parts, {"shared": e.address(pointer), "width": CORE_BYTES, "flags": words.flags("trans")}
+    return parts, {"shared": e.address(pointer), "width": VECTOR_BYTES, "flags": words.flags("trans")}
 
 
 @reads("ldmatrix")
@@ -152,7 +152,7 @@ def _load_core_matrices(e: Emitter, tile: _Tile, targets: list[Register], order:
         corners = tile.places[first : first + 4, 0, 0]
         rows = corners[_LANES // CORE_ROWS % len(corners)] + np.outer(_LANES % CORE_ROWS, (1, 0))
         address = _Addresses(e, tile, rows).at(rows[0])
-        e.emit(Op.LDMATRIX, targets[first : first + 4], shared=address, width=CORE_BYTES, flags=order)
+        e.emit(Op.LDMATRIX, targets[first : first + 4], shared=address, width=VECTOR_BYTES, flags=order)
 
 
 @reads("wmma.store")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.instructions import Address, Register
 from warpsim.program.modes import A, B, Reduction, Relation
 from warpsim.program.opcodes import Flag, Op, Queue
@@ -13,7 +14,6 @@ from warpsim.ptx.lowering.symbols import CallParameter, Place
 from warpsim.ptx.lowering.words import FLOATS, LONG, ORDERINGS, SCOPES, UNTYPED, Kind, RefusalError, Words
 from warpsim.ptx.syntax import Operand, Pointer
 
-MAX_WIDTH = 16
 MAX_PENDING_GROUPS = 30
 _SPACE_FLAGS = {"local": Flag.LOCAL, "const": Flag.CONSTANT, "param": Flag.CONSTANT}
 _SCALARS = ("b8", "s8", "u8", "s16", "u16", "s32", "u32", "s64", "u64", *UNTYPED, *FLOATS)
@@ -48,8 +48,8 @@ def access(e: Emitter, op: Op, space: str, address: Address, dst: Any, src: Any,
 def _shape(words: Words) -> tuple[Kind, int]:
     """The type of an access's elements, and how many there are."""
     kind, count = words.kind(*_SCALARS), int(words.take("v2", "v4", "v8")[1:] or 1)
-    if kind.bits * count > 8 * MAX_WIDTH:
-        raise RefusalError(f"an access is limited to {MAX_WIDTH} bytes")
+    if kind.bits * count > 8 * VECTOR_BYTES:
+        raise RefusalError(f"an access is limited to {VECTOR_BYTES} bytes")
     return kind, count
 
 
@@ -158,7 +158,7 @@ def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, 
     words.need("shared", "shared::cta")
     words.need("global")
     more = more[: len(more) - ("L2::cache_hint" in words.left)]
-    flags, width = _cache_flags(words), e.number(size, range(4, MAX_WIDTH + 1, 4))
+    flags, width = _cache_flags(words), e.number(size, range(4, VECTOR_BYTES + 1, 4))
     if width == 12 or len(more) > 1:
         raise RefusalError("it copies 4, 8 or 16 bytes, and takes one more operand at most")
     read = [e.value(operand) for operand in more]

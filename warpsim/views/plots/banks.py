@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from warpsim.analysis.conflicts import Conflict
 from warpsim.analysis.wording import mnemonic
-from warpsim.engine.coalescer import BANK_BYTES, BANKS
+from warpsim.layout.units import BANK_BYTES, BANKS
 from warpsim.views.plots.style import ACCENT, FAINT, INK, caption, legend, new_figure
 
 NO_COLLISION = "#9cc7e8"

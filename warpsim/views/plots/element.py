@@ -10,9 +10,9 @@ from matplotlib.ticker import MultipleLocator
 from warpsim.analysis.element_path import ElementPath
 from warpsim.analysis.holders import Run
 from warpsim.analysis.wording import element_name
-from warpsim.engine.coalescer import BANK_BYTES, BANKS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import tile_of
+from warpsim.layout.units import BANK_BYTES, BANKS
 from warpsim.views.plots.fragments import draw_runs
 from warpsim.views.plots.style import ACCENT, FAINT, INK, THREAD_COLOURS, caption, new_figure
 

@@ -6,13 +6,14 @@ from typing import ClassVar
 
 from warpsim.isa.atoms import Atom
 from warpsim.kernels.gemm import Gemm, Multiplicand
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator
 from warpsim.kernels.universal.loop_plan import LoopPlan
 from warpsim.kernels.universal.thread_maps import ThreadMap
 from warpsim.kernels.universal.warp_mma import WarpMma
 from warpsim.layout.gemm import GemmShape
 from warpsim.layout.swizzle import PitchLinear, TileLayout
+from warpsim.layout.units import VECTOR_BYTES
 
 
 @dataclass(frozen=True)

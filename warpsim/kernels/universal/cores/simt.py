@@ -12,16 +12,16 @@ from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.catalogue import find_atom
 from warpsim.isa.formats import Format
 from warpsim.kernels.gemm import Multiplicand
-from warpsim.kernels.universal.config import VECTOR_BYTES, WORD_DEPTH, Config
+from warpsim.kernels.universal.config import WORD_DEPTH, Config
 from warpsim.kernels.universal.cores.core import Core
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator, MatrixShape
 from warpsim.kernels.universal.loop_plan import END, Batch, LoopPlan, Span
-from warpsim.kernels.universal.operand_tiles import LINE_BYTES
 from warpsim.kernels.universal.thread_maps import StripminedThreadMap, ThreadMap
 from warpsim.kernels.universal.warp_mma import Cell, Fragment, WarpMma
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import GemmShape, Operand, round_up
 from warpsim.layout.swizzle import Interleaved, PitchLinear, TileLayout, tensor_op_multiplicand
+from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Op
 

@@ -9,16 +9,16 @@ import numpy as np
 from warpsim.isa.formats import F64
 from warpsim.isa.fragments import core_matrices
 from warpsim.kernels.gemm import Multiplicand
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.cores.core import Core
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator, MatrixShape
 from warpsim.kernels.universal.loop_plan import END, Batch, LoopPlan, Span
-from warpsim.kernels.universal.operand_tiles import LINE_BYTES
 from warpsim.kernels.universal.thread_maps import ThreadMap, WarpRakedThreadMap
 from warpsim.kernels.universal.warp_mma import Cell, WarpMma
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import GemmShape
 from warpsim.layout.swizzle import LINE_BITS, VECTOR_BITS, TileLayout, tensor_op_multiplicand
+from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
 
 SNAKES_DOWN_COLUMNS = (75, 89)  # compute capabilities
 

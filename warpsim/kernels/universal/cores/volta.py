@@ -11,7 +11,7 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import F16, Format
 from warpsim.isa.fragments import Step, fragment
 from warpsim.kernels.gemm import Multiplicand
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.cores.core import Core
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator, MatrixShape
 from warpsim.kernels.universal.loop_plan import Batch, LoopPlan, Span
@@ -20,6 +20,7 @@ from warpsim.kernels.universal.warp_mma import Cell, WarpMma
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import GemmCoord, GemmShape, Operand
 from warpsim.layout.swizzle import TileLayout, volta_congruous, volta_crosswise
+from warpsim.layout.units import VECTOR_BYTES
 
 INTERLEAVED_TILE = GemmShape(32, 32, 4)
 CONGRUOUS_WIDTH = 64

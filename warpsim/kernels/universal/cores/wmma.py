@@ -12,7 +12,7 @@ from warpsim.hardware.tensor_cores import has, summation
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.catalogue import atoms_of
 from warpsim.kernels.gemm import Multiplicand
-from warpsim.kernels.universal.config import VECTOR_BYTES, Config
+from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.cores.core import Core
 from warpsim.kernels.universal.cores.tensor_op import tensor_op_layout
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator, MatrixShape
@@ -21,6 +21,7 @@ from warpsim.kernels.universal.thread_maps import StripminedThreadMap, ThreadMap
 from warpsim.kernels.universal.warp_mma import Cell, Fragment, WarpMma
 from warpsim.layout.gemm import GemmCoord, GemmShape, Operand
 from warpsim.layout.swizzle import TileLayout
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Op
 
