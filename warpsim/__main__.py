@@ -1,3 +1,18 @@
-from warpsim.cli import main
+"""Where the command starts. It imports next to nothing, so that Ctrl-C is quiet from the first moment."""
 
-main()
+import sys
+
+from warpsim.errors import INTERRUPTED
+
+
+def main() -> None:
+    try:
+        from warpsim import cli
+
+        cli.main()
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+if __name__ == "__main__":
+    main()

@@ -4,6 +4,9 @@ import difflib
 import re
 from collections.abc import Iterable
 
+USER_ERROR, INTERRUPTED = 2, 130
+"""The command's exit statuses."""
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -16,6 +19,11 @@ class WarpsimError(Exception):
 
 class LaunchError(WarpsimError):
     """The kernel doesn't exist, or doesn't fit the GPU or the problem."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+        """The scenario's dotted key, if one alone is to blame."""
 
 
 class KernelFaultError(WarpsimError):

@@ -20,6 +20,19 @@ def test_help_and_version_load_nothing_heavy(flag):
     assert not HEAVY & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 
 
+@pytest.mark.parametrize(("module", "raised"), [("typer", "KeyboardInterrupt"), ("numpy", "ImportError")])
+def test_ctrl_c_during_an_import_is_quiet(module, raised, tmp_path):
+    lines = (
+        "import signal, time",
+        "try: signal.raise_signal(signal.SIGINT)",
+        f"finally: time.sleep(0.2); raise {raised}",
+    )
+    (tmp_path / f"{module}.py").write_text("\n".join(lines))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    done = subprocess.run([*COMMAND, "check", "toy_one_sm"], capture_output=True, env=environment)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 def test_text_that_the_terminal_cannot_encode_is_escaped():
     arguments = [
         "run",

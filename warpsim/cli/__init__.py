@@ -18,9 +18,7 @@ from warpsim.cli.run import run
 from warpsim.cli.show import show
 from warpsim.cli.sweep import sweep
 from warpsim.cli.tune import tune
-from warpsim.errors import WarpsimError, printable
-
-USER_ERROR = 2
+from warpsim.errors import USER_ERROR, WarpsimError, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
@@ -46,12 +47,23 @@ def _processes(count: int) -> Iterator[Runner]:
     """The pool outlives the sweep by some seconds, for the next one. Ctrl-C is the parent's to handle."""
     pool = loky.get_reusable_executor(count, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
     try:
+        _start(pool)
         yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * count)
     except BrokenExecutor:
         raise WarpsimError("a worker process died, perhaps for want of memory: run again with fewer jobs") from None
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
+
+
+def _start(pool: Executor) -> None:
+    """The first job starts the workers. They inherit a blocked Ctrl-C, which covers the time until they ignore it."""
+    if os.name == "posix":
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            pool.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager
