@@ -45,11 +45,34 @@ def test_every_suggestion_launches_as_promised(kernel):
         assert warpsim.check(load_scenario(scenario, alternative.changes)).launch == alternative.launch
 
 
-def test_the_command_compiles_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+@pytest.mark.parametrize(
+    ("changes", "blamed"),
+    [
+        ({"problem.k": 100, "kernel": {"alignment": 8, "warp": "48x64x32", "cluster": "2x1", "op": "mma"}},
+         ["kernel.cluster", "kernel.alignment", "kernel.warp"]),
+        ({"types.c": "s8", "epilogue.alpha": 1e300, "kernel": TOO_BIG["kernel"]},
+         ["types.c", "epilogue.alpha", "kernel"]),
+        ({"gpu": "h100", "kernel": {"op": "wgmma", "warp": "64x64x64", "raster": 3, "promote_every": 4}},
+         ["kernel.warp", "kernel.raster", "kernel.promote_every"]),
+        ({"kernel": {"threadblock": "32x32x24", "warp": "32x32x24", "stages": 32}}, ["kernel.warp"]),
+        ({"problem.batch": 2, "kernel": {"split_k_mode": "parallel", "workspace": "f16"}}, ["kernel.split_k_mode"]),
+    ],
+)  # fmt: skip
+def test_every_reason_is_given_at_once_and_none_that_follows_from_another(changes, blamed):
+    error = warpsim.check(load_scenario(A100 | {"kernel": {"threadblock": "128x128x32"}}, changes)).error
+    assert [line.partition(":")[0] for line in error.splitlines()] == blamed
+
+
+def test_every_resource_that_falls_short_is_named():
+    error = warpsim.check(A100 | {"kernel": TOO_BIG["kernel"] | {"registers": 300}}).error
+    assert "300 registers a thread" in error
+    assert "196608 bytes" in error
+
+
+def test_the_command_loads_no_compiler(tmp_path):
     (tmp_path / "big.yaml").write_text(json.dumps(TOO_BIG))
-    command = [sys.executable, "-m", "warpsim", "check", tmp_path / "big.yaml", "--json"]
+    command = [sys.executable, "-X", "importtime", "-m", "warpsim", "check", tmp_path / "big.yaml", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, json.loads(done.stdout)["launches"]) == (2, False)
     assert "--set kernel.stages=3" in done.stderr
-    assert "Compiling" not in done.stderr
+    assert "numba" not in done.stderr

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from warpsim.analysis.wording import counted, setting
-from warpsim.api.gemm import run
 from warpsim.errors import LaunchError
 from warpsim.explore.legality import KernelKeys, keys_of, launchable, settled
 from warpsim.hardware.occupancy import Launch
+from warpsim.kernels.families import kernel_for
 from warpsim.scenario.loading import ScenarioLike, load_scenario
 from warpsim.scenario.schema import Scenario
 
@@ -58,7 +58,8 @@ class Check:
                 f"Blocks per SM that each resource allows: {limits}.",
             ]
         else:
-            lines = [f"The kernel cannot launch: {self.error}"]
+            reasons = str(self.error).splitlines()
+            lines = [("\n  " if reasons[1:] else " ").join(["The kernel cannot launch:", *reasons])]
             lines += ["The nearest kernels that do:"] * bool(self.nearest) + [f"  {near}" for near in self.nearest]
         return "\n".join([*lines, *self.notes])
 
@@ -67,9 +68,20 @@ def check(scenario: ScenarioLike) -> Check:
     """Whether the scenario's kernel launches, with its occupancy, or else why not and the nearest kernels that do."""
     loaded = load_scenario(scenario)
     try:
-        result = run(loaded, values=None, timing=None)
+        return _check_ptx(loaded) if loaded.ptx else _check_gemm(loaded)
     except LaunchError as error:
         return Check(None, str(error), tuple(itertools.islice(_nearest(loaded), NEAREST)), loaded.notes)
+
+
+def _check_gemm(scenario: Scenario) -> Check:
+    kernel = kernel_for(settled(scenario))
+    return Check(kernel.launch, notes=(*scenario.notes, *kernel.notes))
+
+
+def _check_ptx(scenario: Scenario) -> Check:
+    from warpsim.api.gemm import run  # slow to import
+
+    result = run(scenario, values=None, timing=None)
     return Check(result.launch, notes=result.notes)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from warpsim.errors import WarpsimError
-from warpsim.kernels.families import kernel_for
-from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.families import family_of
+from warpsim.kernels.gemm import Gemm, GemmKernel
 from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.operands import described_by, given_operands
 from warpsim.scenario.schema import Kernel, Scenario
@@ -25,7 +25,8 @@ def settled(scenario: Scenario) -> Scenario:
 def launchable(scenario: Scenario, keys: Mapping[str, Any]) -> GemmKernel | None:
     """The kernel with these keys in place of the scenario's own, if it launches."""
     try:
-        return kernel_for(scenario.model_copy(update={"kernel": Kernel(**keys)}))
+        gemm = Gemm.of(scenario.model_copy(update={"kernel": Kernel(**keys)}), gpu_of(scenario))
+        return family_of(gemm)(gemm)
     except (WarpsimError, ValidationError):
         return None
 

@@ -60,9 +60,9 @@ def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid) -
         (shared_bytes, gpu.sm.shared_bytes_per_block, "bytes of shared memory", "use fewer stages or a smaller tile"),
     ]
     demands += [(grid[i], MAX_GRID[i], f"blocks along {axis}", "use larger tiles") for i, axis in enumerate("xyz")]
-    for needed, limit, what, cure in demands:
-        if needed > limit:
-            raise LaunchError(f"the kernel needs {needed} {what}, and the limit on {gpu.name} is {limit}: {cure}")
+    if unmet := [demand for demand in demands if demand[0] > demand[1]]:
+        needs = (f"{needed} {what}, and the limit on {gpu.name} is {limit}" for needed, limit, what, _ in unmet)
+        raise LaunchError(f"the kernel needs {'; and '.join(needs)}: {'; '.join(cure for *_, cure in unmet)}")
     limits = {
         "registers": SCHEDULERS * (gpu.sm.registers // SCHEDULERS // warp_registers) // warps,
         "shared_mem": gpu.sm.shared_bytes // max(1, allocated_shared_bytes(gpu, shared_bytes)),

@@ -1,5 +1,9 @@
 """Which family of kernels serves a scenario."""
 
+from collections.abc import Callable, Iterator
+
+from warpsim.errors import LaunchError
+from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.kernels.gemm import Gemm, GemmKernel
 from warpsim.kernels.hopper.config import suits_wgmma
@@ -13,20 +17,58 @@ from warpsim.scenario.schema import Scenario
 
 WGMMA_KEYS = ("schedule", "cluster", "promote_every")
 
+Family = Callable[[Gemm], GemmKernel]
+
 
 def kernel_for(scenario: Scenario) -> GemmKernel:
-    """The kernel that the scenario describes, or an error that says why it cannot launch."""
-    gemm, op = Gemm.of(scenario, gpu_of(scenario)), scenario.kernel.op
-    own_keys = [key for key in WGMMA_KEYS if getattr(scenario.kernel, key) is not None]
-    if op == "wgmma" or (op is None and (own_keys or suits_wgmma(gemm))):
-        return HopperKernel(gemm)
-    for key in own_keys:
-        gemm.require(False, f"kernel.{key}", f"it applies only to wgmma kernels, and op is {op}")
-    return _universal(gemm)
+    """The kernel that the scenario describes, or an error that gives the reasons why it cannot launch."""
+    gemm = Gemm.of(scenario, gpu_of(scenario))
+    family = family_of(gemm)
+    try:
+        return family(gemm)
+    except LaunchError as error:
+        raise LaunchError("\n".join(_reasons(family, scenario, gemm.gpu, error))) from None
+
+
+def family_of(gemm: Gemm) -> Family:
+    """It stops at the first reason why a kernel cannot launch."""
+    given = gemm.scenario.kernel
+    hinted = any(getattr(given, key) for key in WGMMA_KEYS)
+    return HopperKernel if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
+
+
+def _reasons(family: Family, scenario: Scenario, gpu: Gpu, error: LaunchError) -> Iterator[str]:
+    """Each key that is blamed goes back to its default, which brings the next reason to light."""
+    yield str(error)
+    tile = scenario.kernel.threadblock
+    while mended := _without(scenario, error.key):
+        try:
+            family(Gemm.of(scenario := mended, gpu))
+            return
+        except LaunchError as later:
+            error = later
+        if _without(scenario, error.key) if error.key else scenario.kernel.threadblock == tile:
+            yield str(error)  # any other is about a default, and not about what was asked for
+
+
+def _without(scenario: Scenario, dotted: str) -> Scenario | None:
+    """None if the key is at its default already, or if all the others depend on it."""
+    name, _, key = dotted.partition(".")
+    if not key or dotted == "kernel.op":
+        return None
+    section = getattr(scenario, name)
+    default = type(section).model_fields[key].default
+    if getattr(section, key) == default:
+        return None
+    defaults = {key: default} | ({"workspace": None} if key == "split_k_mode" else {})
+    return scenario.model_copy(update={name: section.model_copy(update=defaults)})
 
 
 def _universal(gemm: Gemm) -> GemmKernel:
     given = gemm.scenario.kernel
+    message = f"it applies only to wgmma kernels, and op is {given.op}"
+    for key in WGMMA_KEYS:
+        gemm.require(not getattr(given, key), f"kernel.{key}", message)
     if given.split_k_mode in (None, "serial"):
         gemm.require(not given.workspace, "kernel.workspace", "it applies only to split_k_mode parallel")
         return UniversalKernel(gemm)

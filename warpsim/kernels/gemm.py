@@ -106,7 +106,7 @@ class Gemm:
     def require(self, holds: object, key: str, message: str) -> None:
         """Refuses the kernel unless `holds`, and blames the scenario's dotted `key`."""
         if not holds:
-            raise LaunchError(self.scenario.blame(key, message))
+            raise LaunchError(self.scenario.blame(key, message), key)
 
     def check_output_type(self) -> None:
         outputs = OUTPUT_TYPES.get(self.accumulator.name, ())
