@@ -1,6 +1,9 @@
 """The options that several subcommands share."""
 
+import functools
+from collections.abc import Callable
 from enum import StrEnum
+from inspect import Signature, signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -29,6 +32,7 @@ GpuName = Annotated[str | None, typer.Option("--gpu", metavar="NAME", help="A GP
 M = Annotated[str | None, typer.Option("--m", metavar="SIZE", help="Rows of A and D.")]
 N = Annotated[str | None, typer.Option("--n", metavar="SIZE", help="Columns of B and D.")]
 K = Annotated[str | None, typer.Option("--k", metavar="SIZE", help="Columns of A, and rows of B.")]
+Batch = Annotated[str | None, typer.Option("--batch", metavar="COUNT", help="Products in one launch.")]
 TypeName = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="The type of A and B, such as bf16.")]
 KernelName = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help="A CUTLASS kernel's name.")]
 Values = Annotated[ValuesChoice, typer.Option(case_sensitive=False, help="How to compute D.")]
@@ -43,20 +47,41 @@ def chosen(choice: StrEnum) -> Any:
     return None if choice == "none" else choice.value
 
 
-def given_scenario(file: Path | None, changes: list[str] | None, **flags: str | None) -> "Document":
-    """The file's keys, then those of the flags `gpu`, `m`, `n`, `k`, `type` and `kernel`, and then --set."""
+def takes_scenario(command: Callable[..., None]) -> Callable[..., None]:
+    """Puts the options of `_scenario` in the place of the command's first parameter, which gets what they describe."""
+    shared, (_, *own) = signature(_scenario).parameters, signature(command).parameters.values()
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        command(_scenario(**{name: given.pop(name) for name in shared}), **given)
+
+    with_options.__signature__ = Signature([*shared.values(), *own])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {part.name: part.annotation for part in (*shared.values(), *own)}
+    return with_options
+
+
+def _scenario(
+    file: File = None,
+    gpu: GpuName = None,
+    m: M = None,
+    n: N = None,
+    k: K = None,
+    batch: Batch = None,
+    type_: TypeName = None,
+    kernel: KernelName = None,
+    changes: Changes = None,
+) -> "Document":
+    """The file's keys, then those of the flags, and then --set."""
     from warpsim.scenario.loading import scenario_document
 
-    given = {flag: value for flag, value in flags.items() if value is not None}
-    if not (file or given or changes):
+    if file and gpu and Path(gpu).is_file():  # the scenario's own paths are relative to its folder
+        gpu = str(Path(gpu).absolute())
+    flags = {"gpu": gpu, "problem.m": m, "problem.n": n, "problem.k": k, "problem.batch": batch}
+    flags |= {"types.a": type_, "types.b": type_, "kernel": kernel}
+    keys = {key: value for key, value in flags.items() if value is not None} | parse_changes(changes)
+    if not (file or keys):
         raise WarpsimError("give a scenario file, or a GPU and sizes: --gpu h100 --m 4096 --n 4096 --k 4096")
-    if file and Path(given.get("gpu", "")).is_file():  # the scenario's own paths are relative to its folder
-        given["gpu"] = str(Path(given["gpu"]).absolute())
-    keys = {key: value for flag, value in given.items() for key in _FLAG_KEYS.get(flag, [flag])}
-    return scenario_document(file or {}, keys | parse_changes(changes))
-
-
-_FLAG_KEYS = {"m": ["problem.m"], "n": ["problem.n"], "k": ["problem.k"], "type": ["types.a", "types.b"]}
+    return scenario_document(file or {}, keys)
 
 
 def parse_changes(changes: list[str] | None) -> dict[str, Any]:

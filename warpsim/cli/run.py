@@ -3,25 +3,22 @@
 import json
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import warpsim
 from warpsim.cli import options
-from warpsim.cli.options import Changes, Json, Timing, TimingChoice, Values, ValuesChoice, chosen, given_scenario
+from warpsim.cli.options import Json, Timing, TimingChoice, Values, ValuesChoice, chosen
 from warpsim.files import check_writable
 
+if TYPE_CHECKING:
+    from warpsim.documents import Document
 
+
+@options.takes_scenario
 def run(
-    file: options.File = None,
-    gpu: options.GpuName = None,
-    m: options.M = None,
-    n: options.N = None,
-    k: options.K = None,
-    type_: options.TypeName = None,
-    kernel: options.KernelName = None,
-    changes: Changes = None,
+    scenario: "Document",
     values: Values = ValuesChoice.MATRIX,
     timing: Timing = TimingChoice.DETAILED,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write D, the traces, report.html and plots.")] = None,
@@ -31,7 +28,6 @@ def run(
     """Run a scenario: its output bits, its time, and where the time went."""
     from rich.console import Console
 
-    scenario = given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_, kernel=kernel)
     if out:
         check_writable(out)
     result = warpsim.run(scenario, values=chosen(values), timing=chosen(timing))

@@ -154,7 +154,7 @@ def result_of(source: Path, changes: list[str] | None, **how: Any) -> "Result":
     from warpsim.scenario.loading import load_scenario
 
     if not holds_result(source):
-        return warpsim.run(options.given_scenario(source, changes), **how)
+        return warpsim.run(load_scenario(source, options.parse_changes(changes)), **how)
     stored = load_result(source)
     if not changes:
         return stored

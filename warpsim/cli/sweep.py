@@ -16,6 +16,8 @@ from warpsim.files import written_whole
 if TYPE_CHECKING:
     import pandas as pd
 
+    from warpsim.documents import Document
+
 PLOT_DPI = 110
 
 Axes = Annotated[
@@ -30,16 +32,10 @@ Jobs = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. B
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
 
 
+@options.takes_scenario
 def sweep(
-    file: options.File = None,
+    scenario: "Document",
     axes: Axes = None,
-    gpu: options.GpuName = None,
-    m: options.M = None,
-    n: options.N = None,
-    k: options.K = None,
-    type_: options.TypeName = None,
-    kernel: options.KernelName = None,
-    changes: options.Changes = None,
     values: options.Values = ValuesChoice.NONE,
     timing: options.Timing = TimingChoice.FAST,
     metrics: Annotated[list[str] | None, typer.Option("--metric", metavar="NAME", help="One more column.")] = None,
@@ -57,7 +53,7 @@ def sweep(
     for path in pictures.values():
         checked_suffix(path, PICTURE_SUFFIXES)
     frame = warpsim.sweep(
-        options.given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_, kernel=kernel),
+        scenario,
         _parse_axes(axes) if axes else None,
         timing=chosen(timing),
         values=chosen(values),

@@ -15,15 +15,12 @@ from warpsim.files import check_writable, written_whole
 if TYPE_CHECKING:
     import pandas as pd
 
+    from warpsim.documents import Document
 
+
+@options.takes_scenario
 def tune(
-    file: options.File = None,
-    gpu: options.GpuName = None,
-    m: options.M = None,
-    n: options.N = None,
-    k: options.K = None,
-    type_: options.TypeName = None,
-    changes: options.Changes = None,
+    scenario: "Document",
     top: Annotated[int, typer.Option(min=1, metavar="N", help="How many kernels to list.")] = 5,
     effort: Annotated[float, typer.Option(metavar="X", help="Simulate this many times as much.")] = 1.0,
     out: Annotated[Path | None, typer.Option(metavar="YAML", help="Write the winner's scenario here.")] = None,
@@ -32,7 +29,6 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Find the fastest kernel for a GPU, sizes and types. The kernel keys that you give stay as they are."""
-    scenario = options.given_scenario(file, changes, gpu=gpu, m=m, n=n, k=k, type=type_)
     if out:
         check_writable(out.parent)
     frame = warpsim.tune(scenario, effort=effort, jobs=jobs, client=scheduler)
