@@ -29,7 +29,7 @@ def test_a_linear_layer(types, kernel, layout, values):
     scenario = {"gpu": "h100", "types": types, "layouts": {"c": layout}, "kernel": kernel, "epilogue": epilogue}
     result = warpsim.run(scenario, A, B, BIAS, values=values, timing=None)
     np.testing.assert_array_equal(result.output, np.maximum(2 * A @ B + BIAS, 0))
-    assert result.error.max_absolute == 0
+    assert result.output_error.max_absolute == 0
 
 
 @pytest.mark.parametrize("values", ["matrix", "lanes"])

@@ -113,7 +113,7 @@ def check_one(name, gpu, seed):
     bits = f"u{c.itemsize}"
     np.testing.assert_array_equal(matrix.output.view(bits), lanes.output.view(bits), err_msg=str(scenario))
     if not with_specials and scenario["types"]["c"] != "s8":
-        assert lanes.error.relative < 0.01, scenario
+        assert lanes.output_error.relative < 0.01, scenario
 
 
 @pytest.mark.parametrize(("name", "gpu"), PAIRS[::3])

@@ -23,6 +23,8 @@ class OutputError(NamedTuple):
     """The norm of the difference, over the norm of the reference."""
     not_finite: int
     """Elements that are infinite or NaN in either. They are left out of the other figures."""
+    out_of_range: int
+    """Elements whose exact value is beyond what D's type holds."""
 
 
 class Operands(NamedTuple):
@@ -54,11 +56,13 @@ def reference_tiles(
 
 
 @np.errstate(all="ignore")
-def output_error(operands: Operands, d: np.ndarray, operand_format: Format) -> OutputError:
+def measure_error(operands: Operands, d: np.ndarray, operand_format: Format) -> OutputError:
     precise = np.longdouble if operand_format == F64 else np.float64
     step = ceil_div(d.size * operands.a.shape[2], EXTENDED_MACS) if operand_format == F64 else 1
-    worst, error_norm, norm, not_finite = 0.0, 0.0, 0.0, 0
+    worst, error_norm, norm, not_finite, out_of_range = 0.0, 0.0, 0.0, 0, 0
+    lowest, highest = value_range(d.dtype)
     for index, exact in reference_tiles(operands, precise, step):
+        out_of_range += int(np.count_nonzero(np.isfinite(exact) & ((exact < lowest) | (exact > highest))))
         difference = d[index].astype(precise) - exact
         finite = np.isfinite(difference)
         difference, exact = difference[finite], exact[finite]
@@ -66,4 +70,12 @@ def output_error(operands: Operands, d: np.ndarray, operand_format: Format) -> O
         worst = max(worst, float(abs(difference).max(initial=0)))
         error_norm, norm = error_norm + difference @ difference, norm + exact @ exact
     relative = float(np.sqrt(error_norm / norm)) if norm else 0.0 if not error_norm else np.inf
-    return OutputError(precise.__name__, len(range(0, d.shape[1], step)), worst, relative, not_finite)
+    return OutputError(precise.__name__, len(range(0, d.shape[1], step)), worst, relative, not_finite, out_of_range)
+
+
+def value_range(dtype: np.dtype) -> tuple[float, float]:
+    """The lowest and the highest finite value."""
+    import ml_dtypes
+
+    info = (ml_dtypes.iinfo if dtype.kind in "iu" else ml_dtypes.finfo)(dtype)
+    return float(info.min), float(info.max)

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpsim.analysis.accuracy import measured_error
 from warpsim.analysis.metrics import Metrics, kernel_seconds, launch_metrics, trace_metrics
-from warpsim.analysis.reference import Operands, OutputError, output_error
+from warpsim.analysis.reference import Operands, OutputError, measure_error
 from warpsim.engine.trace import Trace
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
@@ -53,7 +53,7 @@ class RunData:
         return kernel_seconds(self.trace, self.gpu) if self.trace else None
 
     @cached_property
-    def accuracy(self) -> str | None:
+    def timing_accuracy(self) -> str | None:
         """A sentence on the measured error of this kind of timing, for this GPU and family of kernels."""
         return measured_error(self.gpu, self.family, self.timing) if self.timing else None
 
@@ -79,8 +79,10 @@ class RunData:
         return digest.hexdigest() if arrays else None
 
     @cached_property
-    def error(self) -> OutputError | None:
+    def output_error(self) -> OutputError | None:
         """D against a higher-precision product of the same operands. It is worked out on first use."""
         if self.output is None or self._operands is None or self.scenario.types.a is None:
             return None
-        return output_error(self._operands, self.output.reshape(self._operands.c.shape), FORMATS[self.scenario.types.a])
+        return measure_error(
+            self._operands, self.output.reshape(self._operands.c.shape), FORMATS[self.scenario.types.a]
+        )

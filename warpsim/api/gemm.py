@@ -1,5 +1,6 @@
 """Running a GEMM."""
 
+import math
 from functools import partial
 from typing import Any, Literal, get_args
 
@@ -17,6 +18,7 @@ from warpsim.hardware.catalogue import GpuSpec
 from warpsim.isa.formats import FORMATS
 from warpsim.kernels.families import kernel_for, launches_of
 from warpsim.kernels.gemm import GemmKernel
+from warpsim.scenario.arrays import as_array, leading_axes
 from warpsim.scenario.loading import ScenarioLike, load_scenario
 from warpsim.scenario.operands import (
     NAMES,
@@ -80,10 +82,20 @@ def run(
 
 
 def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:
-    """a @ b as the GPU's default kernel for these sizes and types computes it, to the bit."""
-    output = run({"gpu": gpu}, a, b, timing=None).output
+    """a @ b as the GPU's default kernel for these sizes and types computes it, to the bit.
+
+    As in NumPy, leading axes broadcast, and a vector is a row on the left and a column on the right.
+    """
+    a, b = as_array(a, "a"), as_array(b, "b")
+    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    if min(a.ndim, b.ndim) == 0 or left.shape[-1] != right.shape[-2]:
+        raise WarpsimError(f"a has shape {a.shape} and b has {b.shape}, which cannot be multiplied")
+    leading, (m, k), n = leading_axes(a=left, b=right), left.shape[-2:], right.shape[-1]
+    scenario = load_scenario({"gpu": gpu, "problem": {"m": m, "n": n, "k": k, "batch": math.prod(leading)}})
+    batches = (np.broadcast_to(x, (*leading, *x.shape[-2:])) for x in (left, right))
+    output = run(scenario, *(x.reshape(-1, *x.shape[-2:]) for x in batches), timing=None).output
     assert output is not None
-    return output[None] if np.ndim(a) > output.ndim else output
+    return output.reshape(*leading, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1)) if a.ndim + b.ndim > 2 else output[0, 0]
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:

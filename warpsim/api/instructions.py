@@ -14,7 +14,7 @@ from warpsim.hardware.tensor_cores import require, summation
 from warpsim.isa.atoms import Atom
 from warpsim.isa.catalogue import find_atom
 from warpsim.isa.formats import Format
-from warpsim.scenario.arrays import as_array
+from warpsim.scenario.arrays import as_array, leading_axes
 from warpsim.scenario.operands import converted
 
 
@@ -41,7 +41,7 @@ def mma(instruction: str | Atom, a: Any, b: Any, c: Any = 0, *, gpu: GpuSpec = "
         _operand(b, "b", (k, n), found.b),
         _operand(c if c.ndim else np.full((m, n), c), "c", (m, n), found.c),
     ]
-    leading = _leading_axes(operands)
+    leading = leading_axes(**dict(zip("abc", operands, strict=True)))
     if (size := math.prod(leading) * m * n * found.d.bytes) > MAX_OPERAND_BYTES:
         raise WarpsimError(f"the result would take {size} bytes, and the limit is {MAX_OPERAND_BYTES}")
     return execute(found, rule, *(np.broadcast_to(x, (1, *leading, *x.shape[-2:])) for x in operands))[0]
@@ -55,11 +55,3 @@ def _operand(value: Any, name: str, shape: tuple[int, int], element: Format) -> 
     for note in notes:
         logging.getLogger("warpsim").warning(note)
     return array
-
-
-def _leading_axes(operands: list[np.ndarray]) -> tuple[int, ...]:
-    shapes = [operand.shape[:-2] for operand in operands]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise WarpsimError("the leading axes of a, b and c don't match: {}, {} and {}".format(*shapes)) from None

@@ -42,13 +42,13 @@ def launch(
     values: Literal["lanes"] | None = "lanes",
     timing: Timing | None = "detailed",
     cluster: Sizes | None = None,
-    max_instructions: int = MAX_INSTRUCTIONS,
+    max_instructions: int | None = None,
 ) -> Result:
     """Launches a kernel, given as PTX or as the path of a .ptx or .cu file. It writes into the arrays in `args`.
 
     `args` has NumPy arrays, numbers, `TensorMap`s, and None for a null pointer. With `values=None` the arrays stay as
-    they are. `shared_bytes` is dynamic shared memory. A block that runs more than `max_instructions` warp instructions
-    is reported as an endless loop.
+    they are. `shared_bytes` is dynamic shared memory. A block that runs more than `max_instructions` warp instructions,
+    by default 50 million, is reported as an endless loop.
     """
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
@@ -68,9 +68,9 @@ def run_ptx_scenario(
     scenario: Scenario, matrices: Sequence[Any], values: Values | None, timing: Timing | None
 ) -> Result:
     assert scenario.ptx
-    for key in GEMM_KEYS:
-        if getattr(scenario, key) != Scenario.model_fields[key].default:
-            raise WarpsimError(scenario.blame(key, "is for a GEMM that warpsim builds, and this scenario has ptx"))
+    if foreign := [key for key in GEMM_KEYS if getattr(scenario, key) != Scenario.model_fields[key].default]:
+        message = "is for a GEMM that warpsim builds, and this scenario has ptx"
+        raise WarpsimError("\n".join(scenario.blame(key, message) for key in foreign))
     if any(matrix is not None for matrix in (*matrices, scenario.data.a, scenario.data.b, scenario.data.c)):
         raise WarpsimError("a PTX kernel has no a, b or c: name its arrays in args, or pass them to warpsim.launch")
     gpu = gpu_of(scenario)

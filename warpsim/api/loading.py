@@ -119,8 +119,8 @@ def _result(summary: dict[str, Any], **parts: Any) -> Result:
         **parts,
     )
     vars(result).update(  # fills the cached properties
-        {name: summary[name] for name in ("seconds", "accuracy", "metrics", "output_sha256")},
-        error=summary["error"] and OutputError(**summary["error"]),
+        {name: summary[name] for name in ("seconds", "timing_accuracy", "metrics", "output_sha256")},
+        output_error=summary["output_error"] and OutputError(**summary["output_error"]),
         verdict=summary["verdict"] and _record(Verdict, summary["verdict"]),
         suggestions=[_record(Suggestion, suggestion) for suggestion in summary["suggestions"]],
         **({} if result.trace else {"listing": summary["listing"]}),

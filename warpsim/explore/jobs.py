@@ -39,6 +39,7 @@ class Measurement:
 
     def row(self, result: Result) -> Row:
         verdict = result.verdict if self.timing else None
+        error = result.output_error if "relative_error" in self.metrics else None
         figures = result.metrics | {
             "cycles": result.cycles,
             "seconds": result.seconds,
@@ -47,7 +48,7 @@ class Measurement:
             "bound": verdict and verdict.bound,
             "verdict": verdict and verdict.headline,
             "output_sha256": result.output_sha256,
-            "relative_error": result.error.relative if "relative_error" in self.metrics and result.error else None,
+            "relative_error": error and error.relative,
             ERROR: None,
         }
         if unknown := next((name for name in self.metrics if name not in figures), None):

@@ -39,6 +39,16 @@ def _from_tensor(tensor: Any, torch: Any, name: str) -> np.ndarray:
     return tensor.numpy()
 
 
+def leading_axes(**matrices: np.ndarray) -> tuple[int, ...]:
+    """What the axes before the last two broadcast to."""
+    shapes = {name: matrix.shape[:-2] for name, matrix in matrices.items()}
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        each = ", ".join(f"{name} has {shape}" for name, shape in shapes.items())
+        raise WarpsimError(f"the leading axes don't match: {each}") from None
+
+
 def read_array(path: Path, name: str, declared: Format | None = None) -> np.ndarray:
     """A .npy file's array, or from a .npz file its only array or the one called `name`."""
     try:

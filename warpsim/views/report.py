@@ -6,7 +6,7 @@ from warpsim.analysis.run_data import RunData
 from warpsim.analysis.source_lines import source_lines
 from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
-from warpsim.analysis.wording import STALL_MEANINGS, microseconds, setting
+from warpsim.analysis.wording import STALL_MEANINGS, counted, microseconds, setting
 from warpsim.engine.trace import Trace
 from warpsim.engine.vocabulary import NOT_MODELLED
 from warpsim.views.gallery import picture
@@ -114,14 +114,17 @@ def _kernel_rows(run: RunData) -> Rows:
 def _output_rows(run: RunData) -> Rows:
     if run.output_sha256:
         yield "Output", f"sha256 {run.output_sha256}"
-    if error := run.error:
+    if error := run.output_error:
         sample = f" on {error.rows} rows" if run.scenario.problem and error.rows < run.scenario.problem.m else ""
         left_out = f"; {error.not_finite} elements are not finite" if error.not_finite else ""
         figures = f"{error.relative:.2e} relative, {error.max_absolute:.3g} at most"
         yield "Error", f"{figures}, against {error.reference}{sample}{left_out}"
+        if error.out_of_range:
+            beyond = f"{counted(error.out_of_range, 'element')} of D{sample} cannot fit in {run.scenario.types.c}"
+            yield "Overflow", f"{beyond}: scale the operands down, or use a wider types.c"
 
 
 def _basis_rows(run: RunData) -> Rows:
     if run.trace:
         yield "Basis", run.gpu.timing_basis
-        yield "Accuracy", run.accuracy or ""
+        yield "Accuracy", run.timing_accuracy or ""
