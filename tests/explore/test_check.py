@@ -76,3 +76,7 @@ def test_the_command_loads_no_compiler(tmp_path):
     assert (done.returncode, json.loads(done.stdout)["launches"]) == (2, False)
     assert "--set kernel.stages=3" in done.stderr
     assert "numba" not in done.stderr
+
+
+def test_the_default_kernel_fits_a_hopper_with_less_shared_memory():
+    assert warpsim.check(A100 | {"gpu": {"base": "h100", "sm": {"shared_bytes_per_block": 101376}}})

@@ -146,3 +146,12 @@ def test_dot_products_take_two_unsigned_operands(wide, values):
 def test_a_large_simt_tile_gets_the_eight_warps_that_cutlass_gives_it():
     scenario = {"gpu": "a100", "problem": (512, 512, 64), "types": "f32", "kernel": {"threadblock": "256x128x8"}}
     assert warpsim.run(scenario, values=None, timing=None).scenario.kernel.warp == (64, 64, 8)
+
+
+@pytest.mark.parametrize(
+    ("tile", "compiles"), [("128x32x16", False), ("32x128x16", False), ("128x32x32", True), ("64x64x16", True)]
+)
+def test_a_dp4a_tile_that_cutlass_cannot_share_among_its_threads_says_so(tile, compiles):
+    kernel = {"op": "dp4a", "threadblock": tile}
+    answer = warpsim.check({"gpu": "gtx1080ti", "problem": "256x256x256", "kernel": kernel})
+    assert (answer.launch.warps, "would not compile" in str(answer)) == (2, not compiles)

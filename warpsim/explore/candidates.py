@@ -91,7 +91,7 @@ class Candidates:
         return [stages + 1, stages - 1, next(deeper, stages + 2)]
 
     def _legal(self, proposals: Iterable[KernelKeys]) -> Iterator[GemmKernel]:
-        """A kernel with notes has something that is not timed, such as a spill."""
+        """A kernel with notes spills, or would not compile."""
         for proposal in proposals:
             keys = proposal | self.pinned
             kernel = launchable(self.scenario, keys) if _is_new(self._proposed, keys) else None

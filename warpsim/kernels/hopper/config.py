@@ -22,6 +22,7 @@ MAX_ACCUMULATORS = 216  # registers a thread, beside which the epilogue still fi
 RASTERS = (1, 2, 4, 8)
 DEFAULT_TILES = ((128, 256), (128, 128), (64, 128), (64, 64))
 DEFAULT_K_BYTES = 128
+OPERANDS_SHARE = 0.85  # of shared memory, beside the epilogue's tiles
 HARMLESS = {"split_k": 1, "shared_layout": "swizzled", "registers": LAUNCH_REGISTERS}
 """Keys of other kernels, with the one value that also describes these."""
 
@@ -150,9 +151,8 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
 
     def cost(tile: GemmShape) -> tuple[bool, int]:
         spills = accumulator_registers(gemm, tile, warpgroups or tile.m // SLAB) > MAX_ACCUMULATORS
-        too_large = (given.stages or 0) * (
-            tile.m + tile.n
-        ) * DEFAULT_K_BYTES > 0.85 * gemm.gpu.sm.shared_bytes_per_block
+        stage_bytes = (tile.m + tile.n) * DEFAULT_K_BYTES
+        too_large = (given.stages or 2) * stage_bytes > OPERANDS_SHARE * gemm.gpu.sm.shared_bytes_per_block
         waves = ceil_div(math.prod(gemm.shape.tiles(tile)[:2]) * gemm.batch, gemm.gpu.sm.count)
         return spills or too_large, waves * (tile.mn + 32 * (tile.m + tile.n))
 

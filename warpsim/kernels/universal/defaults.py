@@ -12,7 +12,6 @@ LEAST_ASYNC_BYTES = 4
 FIRST_CP_ASYNC = 80  # compute capability
 DEFAULT_TILES = ((128, 128), (128, 64), (64, 128), (64, 64))
 DEFAULT_STAGES = (4, 3)
-DEFAULT_WARPS = 4
 ROOMY_WARPS = 8  # the most whose threads can each have 255 registers
 
 
@@ -63,7 +62,7 @@ def _default_warp(core: Core, threadblock: GemmShape) -> GemmShape:
     per_register = WARP_SIZE * 4 // max(4, core.atom.c.bytes)
     crowded = threadblock.mn > ROOMY_WARPS * per_register * core.accumulator_registers
     most = per_register * (Core.accumulator_registers if crowded else core.accumulator_registers)
-    while m * n > most or (threadblock.mn < DEFAULT_WARPS * m * n and m * n > 32 * 16):
+    while m * n > most or (threadblock.mn < core.default_warps(threadblock) * m * n and m * n > 32 * 16):
         if m % (2 * unit.m) == 0 and (m >= n or n % (2 * unit.n)):
             m //= 2
         elif n % (2 * unit.n) == 0:

@@ -63,8 +63,9 @@ class UniversalKernel:
     @property
     def notes(self) -> tuple[str, ...]:
         spilled = self.demand.spilled
-        note = f"the kernel would spill about {spilled} registers a thread, which is not timed: use a smaller warp tile"
-        return (note,) if spilled and not self.gemm.scenario.kernel.registers else ()
+        note = f"Each thread would spill about {spilled} registers, which is not timed: use a smaller warp tile."
+        spills = (note,) if spilled and not self.gemm.scenario.kernel.registers else ()
+        return spills + self.core.notes(self.config)
 
     @property
     def _converts_to_tf32(self) -> bool:

@@ -43,6 +43,10 @@ class Core(ABC):
         """For sizes that allow it."""
         return VECTOR_BYTES // max(self.gemm.a.format.bytes, self.gemm.b.format.bytes)
 
+    def default_warps(self, threadblock: GemmShape) -> int:
+        """Unless their accumulators call for more."""
+        return 4
+
     def output_vector(self, alignment: int) -> int:
         """Elements in each access to C and D."""
         return min(alignment, VECTOR_BYTES // self.gemm.c.bytes)
@@ -56,6 +60,10 @@ class Core(ABC):
 
     def check(self, config: Config) -> None:  # noqa: B027
         """Refuses what only this family cannot do."""
+
+    def notes(self, config: Config) -> tuple[str, ...]:
+        """What a report should say about a kernel that runs all the same."""
+        return ()
 
     def layout(self, matrix: Multiplicand, config: Config) -> TileLayout:
         """Of all the operand's stages. Without a swizzle it is as in global memory, padded by one vector or not."""

@@ -134,6 +134,8 @@ class MmaSimt(WarpMma):
 
 DOT_PRODUCT_PLAN = LoopPlan((Batch(Span(0.2, 0.38), Span(0.8, 0.8)),), Span(-1.4, -0.6), barrier=0.86, instructions=19)
 LOADS_IN_FLIGHT = 8
+PATCH = WORD_DEPTH * WORD_DEPTH
+"""The elements that a thread of a dp4a kernel loads together."""
 
 
 def _fma_plan(config: Config, loads: int) -> LoopPlan:
@@ -175,6 +177,10 @@ class SimtCore(Core):
     def default_alignment(self) -> int:
         return 1 if self.atom.op == "simt" else WORD_DEPTH
 
+    def default_warps(self, threadblock: GemmShape) -> int:
+        usual, patches = super().default_warps(threadblock), math.gcd(threadblock.mk, threadblock.kn) // PATCH
+        return math.gcd(usual, patches // WARP_SIZE) if self.atom.op == "dp4a" else usual
+
     def output_vector(self, alignment: int) -> int:
         return 1
 
@@ -186,6 +192,14 @@ class SimtCore(Core):
         transposes = self.gemm.a.k_major or self.gemm.b.k_major
         message = "cp.async transposes a K-major operand one element at a time: use alignment 1, or 2 stages"
         self.gemm.require(config.stages == 2 or config.alignment == 1 or not transposes, "kernel.alignment", message)
+
+    def notes(self, config: Config) -> tuple[str, ...]:
+        tile, together = config.threadblock, config.threads * PATCH
+        note = (
+            f"CUTLASS would not compile this kernel: its threads load {together} elements at a time, and the tiles "
+            f"of A and B have {tile.mk} and {tile.kn}. Use a larger k or fewer warps."
+        )
+        return (note,) if self.atom.op == "dp4a" and math.gcd(tile.mk, tile.kn) % together else ()
 
     def loop_plan(self, config: Config) -> LoopPlan:
         if self.atom.op != "simt":
