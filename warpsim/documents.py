@@ -62,6 +62,8 @@ class Section(BaseModel):
             cure = f"unknown key; {cls._cure_for_key(str(detail['loc'][-1]))}"
         elif detail["type"] == "missing":
             cure = "this key is required"
+        elif detail["input"] is None and detail["type"] != "mistake":
+            cure = "it has no value: write one after the colon, or leave the key out"
         elif detail["type"] in ("model_type", "dict_type"):
             cure = f"expected keys and values, not {detail['input']!r:.60}"
         elif detail["type"] in ("value_error", "mistake"):

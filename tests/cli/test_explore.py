@@ -34,6 +34,12 @@ def test_sweep_prints_csv_to_a_pipe_or_else_json(command):
     assert [line.split(",")[:2] for line in lines] == [[str(row["problem.n"]), str(row["cycles"])] for row in rows]
 
 
+def test_a_size_may_be_a_range_as_in_cutlass_profiler(command):
+    outcome = command("sweep", "--gpu=a100", "--m=64:128:64", "--n=64", "--k=32:64:x2", "--timing=none", "--jobs=1")
+    points = [line.split(",")[:2] for line in outcome.out.splitlines()]
+    assert points == [["problem.m", "problem.k"], ["64", "32"], ["64", "64"], ["128", "32"], ["128", "64"]]
+
+
 def test_tune_prints_a_scenario_that_runs(command):
     outcome = command("tune", *f"{SIZES} --effort 0.05 --jobs 1 --set kernel.split_k=1 --out best.yaml".split())
     assert all(text in outcome.out for text in ("1. ", "Bound by", "threadblock: [", "using Gemm = cutlass::gemm::"))
@@ -44,6 +50,9 @@ def test_tune_prints_a_scenario_that_runs(command):
     ("arguments", "message"),
     [
         ("check", "give a scenario file, or a GPU and sizes"),
+        ("check scenarios/a100_partial_wave.yaml", "for the example, write a100_partial_wave"),
+        (f"check {SIZES} --set layouts.a=null", "layouts.a: it has no value"),
+        ("check toy_one_sm --gpu A100-SXM4-80GB", "a100 is another board"),
         (f"sweep {SIZES}", "nothing to sweep"),
         (f"sweep {SIZES} --over kernel.stages", "--over takes KEY=VALUES"),
         (f"sweep {SIZES} --over m=8 --plot p.doc", "should end in one of .png"),

@@ -83,6 +83,12 @@ def test_a_name_says_how_fp8_accumulates(suffix, promote_every):
     assert (kernel.schedule, kernel.stages, kernel.promote_every) == ("pingpong", 6, promote_every)
 
 
+def test_a_hopper_name_whose_f32_operands_are_rounded():
+    name = "cutlass3x_sm90_tensorop_tf32gemm_f32_f32_f32_f32_f32_128x128x32_2x1x1_0_tnn_align4"
+    result = warpsim.run(BASE | {"gpu": "h100", "kernel": name}, values=None, timing=None)
+    assert (result.scenario.types.a, result.scenario.kernel.tf32_rounding) == ("f32", "nearest")
+
+
 def test_keys_vary_a_named_kernel():
     scenario = load_scenario(BASE | {"kernel": NAME}, {"kernel.stages": 3, "layouts.c": "row", "types.a": "half"})
     assert (scenario.kernel.stages, scenario.kernel.threadblock, scenario.layouts.c) == (3, (128, 128, 32), "row")
@@ -94,6 +100,9 @@ def test_keys_vary_a_named_kernel():
     [
         ({"kernel": "gemm"}, "kernel: expected keys, or the name"),
         ({"kernel": "ampere_fp16_s16816gemm_fp16_128x128_ldg8_f2f_stages_32x5_tn"}, "cuBLAS's own"),
+        ({"kernel": "void cutlass::Kernel<cutlass::gemm::kernel::Gemm<MmaMultistage<...>>>(T1::Params)"}, "a C.. type"),
+        ({"kernel": "cutlass_tensorop_i16864gemm_s4_256x128_128x3_tn_align32"}, "under 8 bits"),
+        ({"kernel": "cutlass_tensorop_s8_i8816gemm_s8_256x128_64x2_n32t32_align16"}, "interleaved"),
         ({"kernel": "cutlass_tensorop_s1688gemm_128x128_16x4_tn_align4"}, "three tf32 products"),
         ({"kernel": f"{HOPPER}_stream_k_warpspecialized_cooperative_epi_tma"}, "is not modelled"),
         ({"kernel": NAME, "types": {"a": "bf16"}}, "types.a: the kernel's name says f16, not bf16"),

@@ -35,9 +35,10 @@ class Points:
     axes: list[list[Point]]
 
     @classmethod
-    def of(cls, over: Over) -> "Points":
-        named = _dotted(over) if isinstance(over, Mapping) else {WHOLE_POINTS: over}
-        points = cls([[_choice(key, value) for value in _values(key, values)] for key, values in named.items()])
+    def of(cls, *parts: Over) -> "Points":
+        named = [_dotted(part) if isinstance(part, Mapping) else {WHOLE_POINTS: part} for part in parts]
+        axes = (axis for part in named for axis in part.items())
+        points = cls([[_choice(key, value) for value in _values(key, values)] for key, values in axes])
         if not points.axes:
             raise WarpsimError("there is nothing to sweep: give a key and its values, such as kernel.stages: [3, 4, 5]")
         _check_count(math.prod(map(len, points.axes)))
@@ -101,10 +102,13 @@ def _values(key: str, given: Any) -> list[Any]:
     return values
 
 
+def is_range(item: Any) -> re.Match[str] | None:
+    return _RANGE.fullmatch(item) if isinstance(item, str) else None
+
+
 def _range(key: str, item: Any) -> list[Any]:
     """FIRST:LAST:STEP includes LAST, as in cutlass_profiler. A step of x2 doubles."""
-    match = _RANGE.fullmatch(item) if isinstance(item, str) else None
-    if not match:
+    if not (match := is_range(item)):
         return [item]
     first, last, step = (Fraction(text.replace("_", "") or 0) for text in (match[1], match[2], match[4] or "1"))
     if last < first or step <= bool(match[3]) or (match[3] and first <= 0):

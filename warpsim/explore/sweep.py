@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from warpsim.api.sweep_file import ERROR, FINGERPRINT, Row, append_row, as_cell,
 from warpsim.documents import Document
 from warpsim.errors import WarpsimError
 from warpsim.explore.jobs import Job, Measurement, Planner, changes_of, failed
-from warpsim.explore.points import Over, Point, Points
+from warpsim.explore.points import Over, Point, Points, is_range
 from warpsim.explore.workers import worker_count, workers
 from warpsim.progress import progress
 from warpsim.scenario.loading import ScenarioLike, gpu_of, load_scenario, scenario_document
@@ -50,7 +50,7 @@ def sweep(
     processes = worker_count(jobs)
     document = scenario_document(scenario)
     base = replace(document, data={key: value for key, value in document.data.items() if key != "sweep"})
-    points = _block_points(document) if over is None else Points.of(over)
+    points = _points(document, over)
     _proofread(base, points)
     measurement = Measurement(timing, values, (metrics,) if isinstance(metrics, str) else tuple(metrics))
     table = Table(points, Planner(base, measurement))
@@ -68,9 +68,14 @@ def sweep(
     return as_frame(table.columns, table.rows())
 
 
-def _block_points(document: Document) -> Points:
+def _points(document: Document, over: Over | None) -> Points:
+    """A size that is written as a range is an axis too."""
+    sizes = document.data.get("problem")
+    ranges = {name: size for name, size in sizes.items() if is_range(size)} if isinstance(sizes, Mapping) else {}
+    if over is not None:
+        return Points.of(over, ranges)
     try:
-        return Points.of(document.data.get("sweep") or {})
+        return Points.of(document.data.get("sweep") or {}, ranges)
     except WarpsimError as error:
         raise WarpsimError(document.blame(("sweep",), str(error))) from None
 

@@ -129,7 +129,8 @@ def _bundled_name(spec: str) -> str:
     found = max(runs.intersection(names), key=len, default=None)
     other_board = runs & {"pcie", "nvl", "laptop", "super", f"{found}ti"} or {"a100", "80gb"} <= runs
     if found is None or other_board:
-        raise WarpsimError(
-            f"there is no model of the GPU {spec!r:.60}; give a model's path, or one of {', '.join(names)}"
-        )
+        cure = f"give a model's path, or one of {', '.join(names)}"
+        if found:
+            cure = f"{found} is another board, whose figures you can change, as in --set gpu.dram.peak_gb_per_s=2000"
+        raise WarpsimError(f"there is no model of the GPU {spec!r:.60}; {cure}")
     return found

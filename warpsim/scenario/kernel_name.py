@@ -20,11 +20,20 @@ _NAME_2X = re.compile(
     r"(?:_(?P<k>\d{1,4})(?:x(?P<stages>\d\d?))?)?_(?P<layouts>[tn]{2})(?:_align(?P<alignment>\d{1,3}))?"
 )
 _NAME_3X = re.compile(
-    rf"cutlass(?P<hopper>3x)?_sm90_tensorop_(?:[shdi](?:{_INSTRUCTION}|64x\d+x\d+))?gemm_"
+    rf"cutlass(?P<hopper>3x)?_sm90_tensorop_(?:[shdi](?:{_INSTRUCTION}|64x\d+x\d+))?(?:tf32)?gemm_"
     rf"(?P<a>{_TYPE})_(?P<b>{_TYPE})_(?P<accumulator>{_TYPE})_(?P<c>{_TYPE}|void)_(?P<d>{_TYPE})_"
     r"(?P<m>\d{1,4})x(?P<n>\d{1,4})x(?P<k>\d{1,4})_(?P<cm>\d\d?)x(?P<cn>\d\d?)x1_(?P<stages>\d\d?)_"
     r"(?P<layouts>[tn]{3})_align(?P<alignment>\d{1,3})(?P<schedule>(?:_[a-z8]+)*)"
 )
+_UNREAD = {
+    r"^(void )?(maxwell|volta|turing|ampere|sm\d+_xmma|nvjet)_": "one of cuBLAS's own kernels",
+    r"cutlass::gemm::|7cutlass4gemm": "a C++ type, and not a name from CUTLASS's library",
+    r"cutlass3x_sm1\d\d": "for Blackwell, which is not modelled",
+    r"_([su][24]|b1)_": "for operands under 8 bits, which only warpsim.mma takes",
+    r"_(cvt|scl|sclzr)_": "for operands of mixed widths, which are not modelled",
+    r"_([nt]\d\d){2}_": "for interleaved layouts, which are not modelled",
+}
+"""Names that are known, and cannot stand for keys."""
 
 
 @dataclass
@@ -71,8 +80,9 @@ def read_name(text: Any) -> NamedKernel:
         return _read_2x(match)
     if match := _NAME_3X.search(unmangled):
         return _read_3x(match)
-    if re.match(r"(void )?(volta|turing|ampere|sm\d+_xmma|nvjet)_", unmangled):
-        raise ValueError(f"{text!r:.200} is one of cuBLAS's own kernels: describe its like with keys, as threadblock")
+    for mark, kind in _UNREAD.items():
+        if re.search(mark, unmangled):
+            raise ValueError(f"{text!r:.200} is {kind}: describe it or its like with keys, such as kernel.threadblock")
     raise ValueError(f"expected keys, or the name of a real, dense CUTLASS GEMM such as {EXAMPLE}, not {text!r:.200}")
 
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from warpsim.files import bundled
 from warpsim.hardware.catalogue import load_gpu
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.schema import Scenario, problem_keys
+
+NEARLY_THE_NAME = 0.8  # by difflib's ratio
 
 ScenarioLike = Scenario | Document | Mapping[str, Any] | str | os.PathLike[str]
 
@@ -68,7 +71,7 @@ def _document(source: ScenarioLike) -> Document:
     if isinstance(source, Mapping):
         document = Document(lower_keys(source))
     elif isinstance(source, str | os.PathLike):
-        document = Document.read(example_named(Path(source)) or Path(source))
+        document = _read(Path(source))
     else:
         raise WarpsimError(f"a scenario is a mapping, a path or a warpsim.Scenario, not {type(source).__name__}")
     return replace(
@@ -77,10 +80,24 @@ def _document(source: ScenarioLike) -> Document:
     )
 
 
+def _read(path: Path) -> Document:
+    try:
+        return Document.read(example_named(path) or path)
+    except WarpsimError as error:
+        near = get_close_matches(path.stem, _examples(), n=1, cutoff=NEARLY_THE_NAME)
+        if near and isinstance(error.__cause__, FileNotFoundError):
+            raise WarpsimError(f"{error}; for the example, write {near[0]}") from None
+        raise
+
+
 def example_named(path: Path) -> Path | None:
     """The example that a bare word names, unless there is a file of that name."""
-    examples = {example.stem: example for example in bundled("scenarios").glob("*.yaml")}
-    return examples[str(path)] if str(path) in examples and not path.is_file() else None
+    example = _examples().get(str(path))
+    return example if example and not path.is_file() else None
+
+
+def _examples() -> dict[str, Path]:
+    return {example.stem: example for example in bundled("scenarios").glob("*.yaml")}
 
 
 _SECTIONS = {name for name in Scenario.sections() if Scenario.model_fields[name].default is not None}
