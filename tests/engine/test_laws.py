@@ -18,6 +18,7 @@ KERNELS = {
     "small tiles": {"threadblock": [64, 64, 32], "warp": [32, 32, 32], "stages": 3},
 }
 each_kernel = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
+WGMMA = {"op": "wgmma", "threadblock": [128, 128, 64], "warp": None}
 FEW_SMS = {"base": "h100", "sm": {"count": 6}}
 
 
@@ -46,6 +47,16 @@ def test_the_quantum_changes_nothing(scenario, kernel):
         assert trace.cycles == first.cycles
         assert sum(trace.stalls.values()) == sum(first.stalls.values())
         assert trace.blocks.equals(first.blocks)
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS.values(), WGMMA], ids=[*KERNELS, "wgmma"])
+def test_an_sm_does_the_same_whether_or_not_it_is_traced(scenario, kernel):
+    """A traced SM issues strictly in order of time. In the others, a warp may get ahead of the other schedulers."""
+    run = built(scenario(776, 648, 520, gpu=FEW_SMS, kernel=kernel))
+    in_order, ahead = (simulate(*run, Settings(traced_sms=sms)) for sms in (tuple(range(6)), ()))
+
+    assert ahead.listing.equals(in_order.listing)
+    assert ahead.blocks.equals(in_order.blocks)
 
 
 def test_runs_repeat_exactly(timed):

@@ -10,12 +10,12 @@ from warpsim.engine.stream import next_pc
 from warpsim.engine.vocabulary import Stall
 from warpsim.engine.waves import end_wave
 from warpsim.hardware.model import BARRIERS
-from warpsim.jit import Record, entry, inline, routine
+from warpsim.jit import Record, inline, routine, scalar_entry
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import start_uniforms
 
 
-@entry
+@scalar_entry
 def start_block(
     chips: np.ndarray,
     sms: np.ndarray,
@@ -50,7 +50,7 @@ def start_block(
         wake(sm, warp, tables)
 
 
-@entry
+@scalar_entry
 def release_warp(sms: np.ndarray, tables: Tables, sm_number: int, slot: int, cycle: int) -> None:
     """The warp has its lock."""
     warp = sms[sm_number].warps[slot]

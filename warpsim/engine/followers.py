@@ -8,7 +8,7 @@ accesses lies from the leader's.
 import numpy as np
 
 from warpsim.engine.state import NO_ACCESS, Kind, Tables
-from warpsim.jit import Record, entry, inline, routine
+from warpsim.jit import Record, inline, routine, scalar_entry
 from warpsim.layout.units import LINE_BYTES
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import corner, run_uniform, start_uniforms
@@ -30,7 +30,7 @@ def follow_access(sm: Record, warp: Record, address: Record, tables: Tables) -> 
         tables.shifts[sm.number, sm.request_count, follower] = shift if rows > 0 and columns > 0 else NO_ACCESS
 
 
-@entry
+@scalar_entry
 def find_idle_blocks(chips: np.ndarray, tables: Tables, uniforms: np.ndarray, idle: np.ndarray) -> None:
     """Marks the blocks that exit before they do anything. They can neither lead nor follow."""
     for index in range(len(idle)):

@@ -12,18 +12,19 @@ from warpsim.engine.state import (
     CONGESTION_STEP,
     L1_ENTRIES,
     SECTOR_COUNTS,
-    SECTORS_PER_LINE,
     Tables,
     Traffic,
 )
 from warpsim.engine.stream import bank_passes, global_access, has_tape, shared_access, taped_access
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
+from warpsim.isa.intrinsics import prefetch
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.layout.units import SECTOR_BYTES
+from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.opcodes import Flag, Op, Queue
 
 BYPASS_L1, PREFETCH_LINE = Flag.BYPASS_L1.value, Flag.PREFETCH_LINE.value
+LINE_SHIFT, SECTOR_SHIFT = LINE_BYTES.bit_length() - 1, SECTOR_BYTES.bit_length() - 1
 CYCLES_PER_EXTRA_WAVEFRONT = 2  # of latency (Sun et al.)
 SECTORS_PER_FILL = 8  # that cost the data path one wavefront (fitted to two-stage kernels that L1 limits)
 
@@ -191,14 +192,18 @@ def _touch_runs(sm: Record, warp: Record, tables: Tables) -> int:
 
 @inline
 def touch(sm: Record, first_line: int, address: int, size: int) -> None:
-    first, last = address // SECTOR_BYTES, (address + size - 1) // SECTOR_BYTES
-    for number in range(first // SECTORS_PER_LINE, last // SECTORS_PER_LINE + 1):
-        start = number * SECTORS_PER_LINE
-        low, high = max(first - start, 0), min(last - start, SECTORS_PER_LINE - 1)
-        if sm.line_count == first_line or sm.lines[sm.line_count - 1].number != number:
-            sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, 0
-            sm.line_count += 1
-        sm.lines[sm.line_count - 1].sectors |= (2 << high) - (1 << low)
+    end, count = address + size, sm.line_count
+    while address < end:
+        number, low = address >> LINE_SHIFT, address & (LINE_BYTES - 1)
+        high = min(low + end - address, LINE_BYTES) - 1
+        sectors = (2 << (high >> SECTOR_SHIFT)) - (1 << (low >> SECTOR_SHIFT))
+        if count > first_line and sm.lines[count - 1].number == number:
+            sm.lines[count - 1].sectors |= sectors
+        else:
+            sm.lines[count].number, sm.lines[count].sectors = number, sectors
+            count += 1
+        address += LINE_BYTES - low
+    sm.line_count = count
 
 
 @inline
@@ -206,8 +211,10 @@ def _look_up_l1(chip: Record, sm: Record, request: Record) -> int:
     """Keeps and counts the sectors that miss. A line stays in L1 until as many others as it holds have been filled."""
     last, sm.line_count, missed = sm.line_count, request.first_line, 0
     for index in range(request.first_line, last):
+        prefetch(_l1_entry(sm, sm.lines[index].number))
+    for index in range(request.first_line, last):
         number, wanted = sm.lines[index].number, sm.lines[index].sectors
-        entry = sm.l1[(number * 0x9E3779B1 >> 16) & (L1_ENTRIES - 1)]
+        entry = _l1_entry(sm, number)
         if entry.line != number or entry.fill + chip.l1_lines <= sm.l1_fills or entry.sectors == 0:
             entry.line, entry.sectors, entry.fill = number, 0, sm.l1_fills
             sm.l1_fills += 1
@@ -219,6 +226,11 @@ def _look_up_l1(chip: Record, sm: Record, request: Record) -> int:
             missed += SECTOR_COUNTS[wanted & ~entry.sectors & 15]
             entry.sectors, entry.request = entry.sectors | wanted, sm.serial
     return missed
+
+
+@inline
+def _l1_entry(sm: Record, line: int) -> Record:
+    return sm.l1[(line * 0x9E3779B1 >> 16) & (L1_ENTRIES - 1)]
 
 
 @inline

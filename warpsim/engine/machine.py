@@ -18,6 +18,7 @@ from warpsim.engine.stream import TapeSource
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import Launch, allocated_shared_bytes
+from warpsim.isa.intrinsics import CACHE_LINE_BYTES
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.encoding import encode, encode_scalars, encode_tensor_maps
@@ -78,7 +79,8 @@ class Machine:
             encode_tensor_maps(program),
             settings.tapes.words if settings.tapes else np.zeros(0, np.int64),
         )
-        self.chips, self.sms = self._chip(), self._sms(sm_count)
+        self.chips = self._chip()
+        self.sms = self._sms(sm_count)
         self.memories, self.l2_entries = (
             new_memory(gpu, self.sampling.memory_scale, self.cluster_size),
             self._l2_entries(),
@@ -144,6 +146,7 @@ class Machine:
         sms["first_sm"] = before[sms["number"] - sms["rank"]] + sms["rank"]
         _fill(sms["hopper"]["timing"], **dict(self.gpu.hopper or {}))
         sms["traced"] = np.isin(sms["first_sm"], self.settings.traced_sms)
+        sms["lead_cycles"] = np.where(sms["traced"], 0, self._lead_cycles())
         sms["next_issue"] = NEVER << CYCLE_SHIFT
         warps = self.launch.blocks_per_sm * self.launch.warps
         sms["warps"]["counted_until"][:, : warps + SCHEDULERS] = NEVER
@@ -156,10 +159,26 @@ class Machine:
         )
         return sms
 
+    def _lead_cycles(self) -> int:
+        """The least time in which one warp can wake another. Fast timing reads where warps are, so none may lead."""
+        if self.sampling.window_trips:
+            return 0
+        hopper, delays = self.gpu.hopper, [self.chips[0]["barrier_cycles"]]
+        if hopper:
+            fenced = Op.WGMMA_FENCE in self.tables.instructions["op"]
+            delays += [hopper.wake_cycles, hopper.wgmma_issue_cycles if fenced else NEVER]
+        return int(min(delays))
+
     def _l2_entries(self) -> np.ndarray:
         end = max((buffer.address + buffer.bytes for buffer in self.program.buffers), default=0)
         lines = min(end, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES // self.sampling.memory_scale
-        return np.zeros(1 << lines.bit_length(), ENTRY)
+        return _aligned_zeros(1 << lines.bit_length(), ENTRY)
+
+
+def _aligned_zeros(count: int, kind: np.dtype) -> np.ndarray:
+    """They start on a line of the CPU's cache, so that a small record lies in only one."""
+    storage = np.zeros(count * kind.itemsize + CACHE_LINE_BYTES, np.uint8)
+    return np.frombuffer(storage, kind, count, -storage.ctypes.data % CACHE_LINE_BYTES)
 
 
 def _fill(records: np.ndarray, **fields: object) -> None:

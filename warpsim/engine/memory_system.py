@@ -15,7 +15,6 @@ from warpsim.engine.state import (
     ANSWERS,
     CONGESTION_STEP,
     MAX_QUANTUM,
-    MAX_REQUESTS,
     NEVER,
     NO_ACCESS,
     SECTOR_COUNTS,
@@ -23,25 +22,26 @@ from warpsim.engine.state import (
     Tables,
     Traffic,
 )
-from warpsim.jit import Record, entry, i64, inline
+from warpsim.isa.intrinsics import prefetch, prefetch_item
+from warpsim.jit import Record, i64, inline, record, scalar_entry
 
 MERGED_FILLS = 2  # on average (recorded GEMMs)
-END = -1
+TURN = record(sm=np.uint16, request=np.uint16)
+LOOK_AHEAD = 2  # turns
 
 
-@entry
-def serve(memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Tables, start: int) -> None:
+@scalar_entry
+def serve(
+    memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Tables, order: np.ndarray, start: int
+) -> None:
     """Answers the requests of the quantum that began at `start`: by cycle, then by SM, then in order of issue."""
     memory = memories[0]
-    link = _sort(memory, sms, start)
-    while link != END:
-        sm = sms[link // MAX_REQUESTS]
-        request, shifts = sm.requests[link % MAX_REQUESTS], tables.shifts[sm.number, link % MAX_REQUESTS]
-        link = request.next
-        if link != END and memory.scale == 1:
-            following = sms[link // MAX_REQUESTS]
-            anticipate(memory, entries, following, following.requests[link % MAX_REQUESTS])
-        done = _finish_time(memory, entries, sm, request, shifts)
+    count = _sort(memory, sms, order, start)
+    for turn in range(count):
+        if turn + 3 * LOOK_AHEAD < count and memory.scale == 1:
+            _look_ahead(memory, entries, sms, order, turn)
+        sm, request = sms[order[turn].sm], _request(sms, order[turn])
+        done = _finish_time(memory, entries, sm, request, tables.shifts[sm.number, order[turn].request])
         if request.targets:
             deliver(sms, sm, request, _filled(memory, request, done), _port_cycles(memory, sm, request), tables)
         else:
@@ -49,24 +49,42 @@ def serve(memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Ta
 
 
 @inline
-def _sort(memory: Record, sms: np.ndarray, start: int) -> int:
-    """Links the requests up in order, and returns the first."""
+def _request(sms: np.ndarray, turn: Record) -> Record:
+    return sms[turn.sm].requests[turn.request]
+
+
+@inline
+def _look_ahead(memory: Record, entries: np.ndarray, sms: np.ndarray, order: np.ndarray, turn: int) -> None:
+    """Changes nothing. It fetches into the CPU's cache in three steps, each of which tells what the next one needs."""
+    far, nearer, near = order[turn + 3 * LOOK_AHEAD], order[turn + 2 * LOOK_AHEAD], order[turn + LOOK_AHEAD]
+    prefetch(_request(sms, far))
+    sm, request = sms[nearer.sm], _request(sms, nearer)
+    prefetch_item(sm.lines, request.first_line)
+    prefetch_item(sm.lines, request.last_line)
+    prefetch_item(sm.warps[request.warp].done, request.scoreboard)
+    prefetch_item(sm.warps[request.warp].pending, request.scoreboard)
+    anticipate(memory, entries, sms[near.sm], _request(sms, near))
+
+
+@inline
+def _sort(memory: Record, sms: np.ndarray, order: np.ndarray, start: int) -> int:
+    """A counting sort of all the SMs' requests into `order`. Returns how many there are."""
+    turns, count = memory.turns, 0
     for cycle in range(MAX_QUANTUM):
-        memory.first_request[cycle] = END
-    for number in range(len(sms) - 1, -1, -1):
+        turns[cycle] = 0
+    for number in range(len(sms)):
+        for index in range(sms[number].request_count):
+            turns[sms[number].requests[index].cycle - start] += 1
+    for cycle in range(MAX_QUANTUM):
+        turns[cycle], count = count, count + turns[cycle]
+    for number in range(len(sms)):
         sm = sms[number]
-        for index in range(sm.request_count - 1, -1, -1):
-            request = sm.requests[index]
-            cycle, link = request.cycle - start, number * MAX_REQUESTS + index
-            request.next, memory.first_request[cycle] = memory.first_request[cycle], link
-            memory.last_request[cycle] = link if request.next == END else memory.last_request[cycle]
+        for index in range(sm.request_count):
+            cycle = sm.requests[index].cycle - start
+            order[turns[cycle]].sm, order[turns[cycle]].request = number, index
+            turns[cycle] += 1
         sm.request_count = sm.line_count = 0
-    first = END
-    for cycle in range(MAX_QUANTUM - 1, -1, -1):
-        if memory.first_request[cycle] != END:
-            last = memory.last_request[cycle]
-            sms[last // MAX_REQUESTS].requests[last % MAX_REQUESTS].next, first = first, memory.first_request[cycle]
-    return first
+    return count
 
 
 @inline

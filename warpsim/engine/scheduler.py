@@ -29,12 +29,15 @@ def decode_choice(choice: int) -> tuple[int, int, int]:
 
 
 @inline
-def choose(sm: Record, scheduler: Record) -> None:
+def choose(sm: Record, scheduler: Record) -> int:
+    """Notes the scheduler's next issue, and returns it."""
     best = NEVER << CYCLE_SHIFT
     for place in range(scheduler.warps):
         cycle = max(scheduler.ready_at[place], scheduler.pipe_free_at[scheduler.pipe[place]], scheduler.free_at)
         best = min(best, cycle << CYCLE_SHIFT | i64(scheduler.rank[place]) << RANK_SHIFT | place)
-    sm.next_issue[scheduler.number & (SCHEDULERS - 1)] = best | scheduler.number << SCHEDULER_SHIFT
+    best |= scheduler.number << SCHEDULER_SHIFT
+    sm.next_issue[scheduler.number & (SCHEDULERS - 1)] = best
+    return best
 
 
 @inline

@@ -12,11 +12,11 @@ import simpy
 
 from warpsim.engine.dispatcher import Dispatcher
 from warpsim.engine.machine import Machine, Settings
-from warpsim.engine.memory_system import serve
+from warpsim.engine.memory_system import TURN, serve
 from warpsim.engine.queues import set_clock
 from warpsim.engine.recorder import Recorder, stretch_time
 from warpsim.engine.sm import advance_sms
-from warpsim.engine.state import NEVER
+from warpsim.engine.state import MAX_REQUESTS, NEVER
 from warpsim.engine.trace import BLOCK_ROW, STEP_ROW, Trace
 from warpsim.engine.vocabulary import Pipe
 from warpsim.errors import KernelFaultError
@@ -77,7 +77,8 @@ class Simulation:
 
     def _memory_system(self) -> Process:
         machine = self.machine
-        state = machine.memories, machine.l2_entries, machine.sms, machine.tables
+        order = np.empty(len(machine.sms) * MAX_REQUESTS, TURN)
+        state = machine.memories, machine.l2_entries, machine.sms, machine.tables, order
         answer = specialise(serve, *state, 0)
         while True:
             yield self.requests_sent

@@ -8,21 +8,23 @@ from warpsim.engine.hopper.operations import issue_hopper
 from warpsim.engine.hopper.tma import run_tma
 from warpsim.engine.lsu import issue_global, issue_shared, issue_shuffle
 from warpsim.engine.scheduler import choose, count_stalls, decode_choice, make_youngest, occupy, prepare
-from warpsim.engine.state import NEVER, Kind, Tables
+from warpsim.engine.state import NEVER, REGISTER_SCOREBOARDS, Kind, Tables
 from warpsim.engine.stream import first_address
 from warpsim.engine.vocabulary import Stall
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.jit import Record, entry, inline, routine
+from warpsim.isa.intrinsics import CACHE_LINE_BYTES, prefetch, prefetch_item
+from warpsim.jit import Record, inline, routine, scalar_entry
 from warpsim.program.uniform import run_uniform
 
 
-@entry
+@scalar_entry
 def advance_sms(chips: np.ndarray, sms: np.ndarray, tables: Tables, until: int) -> tuple[int, int, bool]:
     """Runs each SM up to a cycle. Returns how many requests and notices they sent, and whether any warp can go on."""
     chip, requests, alive = chips[0], 0, False
     chip.notice_count = 0
     for number in range(len(sms)):
         sm = sms[number]
+        _fetch_warps(sm, tables, until)
         alive |= _advance(chip, sm, tables, until) < NEVER
         if sm.hopper.busy:
             run_tma(sm, tables, until)
@@ -32,18 +34,50 @@ def advance_sms(chips: np.ndarray, sms: np.ndarray, tables: Tables, until: int) 
 
 
 @inline
+def _fetch_warps(sm: Record, tables: Tables, until: int) -> None:
+    """Changes nothing. Since its last turn, the other SMs have pushed this one out of the CPU's cache."""
+    for number in range(SCHEDULERS):
+        scheduler = sm.schedulers[number]
+        for place in range(scheduler.warps):
+            if scheduler.ready_at[place] < until:
+                warp = sm.warps[place * SCHEDULERS + number]
+                prefetch(warp)
+                _fetch_words(warp.uniforms, len(tables.uniforms))
+                _fetch_words(warp.done, REGISTER_SCOREBOARDS)
+
+
+@inline
+def _fetch_words(words: np.ndarray, count: int) -> None:
+    for index in range(0, count, CACHE_LINE_BYTES // words.itemsize):
+        prefetch_item(words, index)
+
+
+@inline
 def _advance(chip: Record, sm: Record, tables: Tables, until: int) -> int:
+    """Returns the cycle of the SM's next issue."""
     while True:
         now, number, place = decode_choice(min(sm.next_issue[0], sm.next_issue[1], sm.next_issue[2], sm.next_issue[3]))
         if now >= until:
             return now
-        scheduler, warp = sm.schedulers[number], sm.warps[place * SCHEDULERS + number]
+        _run_warp(chip, sm, number, place, tables, now, min(until, now + sm.lead_cycles))
+
+
+@inline
+def _run_warp(chip: Record, sm: Record, number: int, place: int, tables: Tables, now: int, horizon: int) -> None:
+    """Issues one instruction, and then more for as long as the other schedulers have no say in them.
+
+    They cannot see an instruction that only touches registers, and cannot wake a rival before the horizon.
+    """
+    scheduler, warp = sm.schedulers[number], sm.warps[place * SCHEDULERS + number]
+    while True:
         if tables.steps[warp.pc].yields:
             make_youngest(scheduler, place)
         _issue(chip, sm, scheduler, warp, tables, now)
         scheduler.free_at = now + 1
         prepare(scheduler, place, warp, tables)
-        choose(sm, scheduler)
+        now, _, chosen = decode_choice(choose(sm, scheduler))
+        if chosen != place or now >= horizon or tables.steps[warp.pc].kind > Kind.UNIFORM:
+            return
 
 
 @inline
@@ -90,7 +124,7 @@ def _record(chip: Record, sm: Record, warp: Record, tables: Tables, pipe_free_at
     chip.event_count += 1
 
 
-@entry
+@scalar_entry
 def count_stalls_until(sms: np.ndarray, steps: np.ndarray, cycle: int) -> None:
     """Brings the counts up to date, for the warps that are in the middle of a stall."""
     for number in range(len(sms)):

@@ -9,6 +9,7 @@ from warpsim.engine.hopper.state import UNITS
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import BARRIERS, MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS
 from warpsim.jit import record
+from warpsim.jit.references import by_reference
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
@@ -172,7 +173,6 @@ REQUEST = record(
     mbarrier=np.int64,
     arrivals=np.int64,
     expected=np.int64,
-    next=np.int64,  # in the memory system's order
 )
 LINE = record(number=np.int64, sectors=np.int64)
 L1_ENTRY = record(line=np.int64, sectors=np.int64, fill=np.int64, request=np.int64)
@@ -193,6 +193,7 @@ SM = record(
     congested_until=(np.int64, CONGESTION_SLOTS),
     l1_fills=np.int64,
     traced=np.bool_,
+    lead_cycles=np.int64,  # by which one scheduler may get ahead of the others
     serial=np.int64,  # of the next request
     request_count=np.int64,
     line_count=np.int64,
@@ -250,6 +251,7 @@ EVENT = record(
 NOTICE = record(cycle=np.int64, sm=np.int64, kind=np.int64, slot=np.int64, lock=np.int64, value=np.int64)
 
 
+@by_reference
 class Tables(NamedTuple):
     """What is as long as the program, or as the trace."""
 

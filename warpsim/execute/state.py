@@ -10,6 +10,7 @@ from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
+from warpsim.jit.references import by_reference
 from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import MAX_MBARRIERS
@@ -143,6 +144,7 @@ LOG_ENTRY = record(
 )
 
 
+@by_reference
 class Code(NamedTuple):
     """The program."""
 
@@ -154,6 +156,7 @@ class Code(NamedTuple):
     uniforms: np.ndarray
 
 
+@by_reference
 class Memory(NamedTuple):
     global_: np.ndarray
     buffers: np.ndarray

@@ -7,6 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
+CACHE_LINE_BYTES = 64
+MOST_PREFETCHED_BYTES = 4 * CACHE_LINE_BYTES
+
 
 def _reinterpret(source: Any, target: Any) -> Callable[[Any], Any]:
     def typed(context: Any, value: Any) -> Any:
@@ -50,15 +53,29 @@ def _write_unsigned(context: Any, space: Any, address: Any, value: Any) -> Any:
     return types.none(space, types.int64, value), generate
 
 
+def _fetch_bytes(builder: Any, pointer: Any, size: int) -> None:
+    start = builder.bitcast(pointer, ir.IntType(8).as_pointer())
+    hints = [ir.IntType(32)(hint) for hint in (1, 3, 1)]  # for writing, into all levels, as data
+    kind = ir.FunctionType(ir.VoidType(), [start.type, *(hint.type for hint in hints)])
+    fetch = builder.module.declare_intrinsic("llvm.prefetch", [start.type], kind)
+    for offset in range(0, size, CACHE_LINE_BYTES):
+        builder.call(fetch, [builder.gep(start, [ir.IntType(64)(offset)]), *hints])
+
+
 def _prefetch(context: Any, record: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(args[0], ir.IntType(8).as_pointer())
-        hints = [ir.IntType(32)(hint) for hint in (1, 3, 1)]  # for writing, into all levels, as data
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *(hint.type for hint in hints)])
-        builder.call(builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *hints])
+        _fetch_bytes(builder, args[0], min(record.size, MOST_PREFETCHED_BYTES))
         return context.get_dummy_value()
 
     return types.none(record), generate
+
+
+def _prefetch_item(context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _fetch_bytes(builder, _pointer(context, builder, signature, args, types.uint8), 1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
 
 
 def _as_matrix(context: Any, storage: Any, rows: Any, columns: Any) -> Any:
@@ -89,6 +106,8 @@ read_unsigned = intrinsic(_read_unsigned)
 """(bytes, address, type) -> the value there. It checks no bounds."""
 write_unsigned = intrinsic(_write_unsigned)
 prefetch = intrinsic(_prefetch)
-"""Starts to bring a record into the CPU's cache."""
+"""Starts to bring a record into the CPU's cache, or the first fields of a large one."""
+prefetch_item = intrinsic(_prefetch_item)
+"""(array, index): the same for one item. It checks no bounds, and needs none."""
 as_matrix = intrinsic(_as_matrix)
 """(flat array, rows, columns) -> its start, as a row-major matrix."""

@@ -8,6 +8,7 @@ from warpsim.execute.state import AGENTS, MAX_WARPS, SharedMemory
 from warpsim.hardware.occupancy import REGISTER_STEP
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, inline, record
+from warpsim.jit.references import by_reference
 from warpsim.program.encoding import encode_scalars, encode_tensor_maps
 from warpsim.program.instructions import Program
 from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS
@@ -35,6 +36,7 @@ MEMBER = record(
 )
 
 
+@by_reference
 class Cluster(NamedTuple):
     """Each array but the program's two tables has the rank as its first axis."""
 

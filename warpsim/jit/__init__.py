@@ -1,10 +1,11 @@
-"""How warpsim compiles: three decorators over Numba, and the records that compiled code keeps its state in.
+"""How warpsim compiles: four decorators over Numba, and the records that compiled code keeps its state in.
 
 Compiled code allocates nothing, so it runs without reference counting. It checks no bounds either, unless
 NUMBA_BOUNDSCHECK=1.
 """
 
 import functools
+import gc
 import hashlib
 import logging
 import re
@@ -16,8 +17,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numba
 import numpy as np
 import platformdirs
-from llvmlite import binding as llvm
-from numba.core import codegen, compiler, event
+from numba.core import event
+
+from warpsim.jit.pipelines import HelperCompiler, ScalarCompiler
 
 Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads and writes its fields as attributes."""
@@ -29,43 +31,15 @@ f64: Callable[[Any], float] = np.float64
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 _array_types: dict[tuple, Any] = {}
-_ROOT = Path(__file__).parent.parent
+_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (warpsim[\w.]*) import", re.MULTILINE)
 
 
 def record(**fields: Any) -> np.dtype:
     """A structured type. A field is a type, or (type, length) for an array."""
     return np.dtype(list(fields.items()), align=True)
-
-
-class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A helper's code, left for its entry to optimise.
-
-    Numba would optimise and assemble it for itself, and again inside each caller up the chain, which took most of the
-    time to compile. All that it needs to load is the helper's environment variable.
-    """
-
-    _final_module: Any
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        code = self._final_module
-        environments = [str(variable) for variable in code.global_variables if "NumbaEnv" in variable.name]
-        self._final_module = llvm.parse_assembly("\n".join(environments))
-        super()._finalize_final_module()
-        self._environments, self._final_module = self._final_module, code
-
-
-class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
-    def define_pipelines(self) -> Any:
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        return super().define_pipelines()
-
-
-_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _HelperCompiler}
 
 
 def inline(function: Function) -> Function:
@@ -79,12 +53,18 @@ def routine(function: Function) -> Function:
 
 
 def entry(function: Function) -> Function:
-    """Compiled code that Python calls. It releases the GIL and is cached on disk.
+    """Compiled code that Python calls. It releases the GIL and is cached on disk."""
+    return _cached(function)
 
-    Numba's own cache misses edits to a callee in another file, so each entry is cached under a digest of every
-    module that its own imports.
-    """
-    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+
+def scalar_entry(function: Function) -> Function:
+    """An entry whose loops are too short to gain from being unrolled or vectorised."""
+    return _cached(function, pipeline_class=ScalarCompiler)
+
+
+def _cached(function: Function, **options: Any) -> Function:
+    """Numba's own cache misses edits to a callee in another file, so this one goes by a digest of all the imports."""
+    compiled = numba.njit(function, nogil=True, **options, **_OPTIONS)
     users_folder = numba.config.CACHE_DIR
     root = Path(users_folder) if users_folder else platformdirs.user_cache_path("warpsim")
     numba.config.CACHE_DIR = str(root / _digest(function.__module__))
@@ -96,13 +76,11 @@ def entry(function: Function) -> Function:
 
 def specialise(function: Function, *examples: Any) -> Function:
     """An entry's machine code for arguments of exactly these types. Calling it skips Numba's slow type dispatch."""
-    return cast(Function, cast(Any, function).compile(tuple(map(_type_of, examples))))
+    return cast(Function, cast(Any, function).compile(tuple(map(type_of, examples))))
 
 
-def _type_of(value: Any) -> Any:
+def type_of(value: Any) -> Any:
     """Numba takes milliseconds over a large record, so arrays' types are remembered."""
-    if isinstance(value, tuple):
-        return numba.types.BaseTuple.from_types([_type_of(part) for part in value], type(value))
     if not isinstance(value, np.ndarray):
         return numba.typeof(value)
     key = value.dtype, value.ndim, value.flags.num
@@ -126,18 +104,24 @@ def _digest(module: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause, once."""
+class _WhileCompiling(event.Listener):  # type: ignore[misc]
+    """Explains the pause, once. It also rests the garbage collector, which would search Numba's objects in vain."""
 
-    given = False
+    depth, explained, was_collecting = 0, False, False
 
     def on_start(self, started: Any) -> None:
-        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("warpsim."):
-            self.given = True
-            logging.getLogger("warpsim").warning("Compiling warpsim for this machine. Later runs skip this step.")
+        if not self.depth and started.data["dispatcher"].py_func.__module__.startswith("warpsim."):
+            if not self.explained:
+                logging.getLogger("warpsim").warning("Compiling warpsim for this machine. Later runs skip this step.")
+            self.depth, self.explained, self.was_collecting = 1, True, gc.isenabled()
+            gc.disable()
+        elif self.depth:
+            self.depth += 1
 
     def on_end(self, ended: Any) -> None:
-        pass
+        if self.depth == 1 and self.was_collecting:
+            gc.enable()
+        self.depth = max(0, self.depth - 1)
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _WhileCompiling())

@@ -1,0 +1,67 @@
+"""Numba's compiler, with the work left out that warpsim's code gains nothing from. This uses its private hooks."""
+
+from typing import Any
+
+from llvmlite import binding as llvm
+from numba.core import codegen, compiler
+
+_IDLE_PASSES = {
+    "dump_parfor_diagnostics",
+    "find_literally",
+    "inline_closure_likes",
+    "inline_inlinables",
+    "literal_unroll",
+    "LiteralPropagation",
+    "make_function_op_code_to_jit_function",
+    "nopython_rewrites",
+    "rewrite_semantic_constants",
+    "with_lifting",
+}
+"""For closures, `with`, array expressions and `literal_unroll`, of which helpers have none."""
+
+
+class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A helper's code, left for its entry to optimise.
+
+    Numba would optimise and assemble it for itself, and again inside each caller up the chain, which took most of the
+    time to compile. All that it needs to load is the helper's environment variable.
+    """
+
+    _final_module: Any
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        code = self._final_module
+        environments = [str(variable) for variable in code.global_variables if "NumbaEnv" in variable.name]
+        self._final_module = llvm.parse_assembly("\n".join(environments))
+        super()._finalize_final_module()
+        self._environments, self._final_module = self._final_module, code
+
+
+class HelperCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [(step, text) for step, text in pipeline.passes if step.name() not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _ScalarLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class ScalarCompiler(compiler.Compiler):  # type: ignore[misc]
+    def define_pipelines(self) -> Any:
+        self.state.library = _ScalarLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
+        return super().define_pipelines()
