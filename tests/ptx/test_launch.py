@@ -39,6 +39,23 @@ def test_views_of_one_array_share_their_memory():
     assert list(result.outputs) == ["0", "1"]
 
 
+def test_a_tensor_is_written_in_place():
+    class Tensor:
+        storage = np.zeros(32, np.uint32)
+
+        def __array__(self, dtype=None, copy=None):
+            return self.storage
+
+    launch(DOUBLE, np.arange(32, dtype=np.uint32), Tensor())
+    assert Tensor.storage.tolist() == [*range(0, 64, 2)]
+
+
+@pytest.mark.parametrize(("array", "box"), [([1, 2], (2,)), (A, 64), (A, "64x64"), (A, (8.5, 8))])
+def test_a_tensor_map_needs_an_array_and_whole_sides(array, box):
+    with pytest.raises(warpsim.WarpsimError, match="a tensor map"):
+        warpsim.TensorMap(array, box)
+
+
 def test_an_array_keeps_its_strides():
     y = np.zeros((4, 8), np.uint32, order="F")
     launch(DOUBLE, np.arange(32, dtype=np.uint32), y)

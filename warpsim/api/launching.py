@@ -13,8 +13,9 @@ from warpsim.hardware.catalogue import GpuSpec
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Grid, as_grid
 from warpsim.ptx.arguments import TensorMap
+from warpsim.ptx.entry import find_entry
 from warpsim.ptx.job import Job
-from warpsim.ptx.kernel import find_entry, read_kernel
+from warpsim.ptx.kernel import read_kernel
 from warpsim.ptx.lowering.emitter import Geometry
 from warpsim.ptx.sources import as_text, path_in, read_ptx
 from warpsim.ptx.syntax import parse
@@ -46,9 +47,9 @@ def launch(
 ) -> Result:
     """Launches a kernel, given as PTX or as the path of a .ptx or .cu file. It writes into the arrays in `args`.
 
-    `args` has NumPy arrays, numbers, `TensorMap`s, and None for a null pointer. With `values=None` the arrays stay as
-    they are. `shared_bytes` is dynamic shared memory. A block that runs more than `max_instructions` warp instructions,
-    by default 50 million, is reported as an endless loop.
+    `args` has NumPy arrays or CPU tensors, numbers, `TensorMap`s, and None for a null pointer. With `values=None` the
+    arrays stay as they are. `shared_bytes` is dynamic shared memory. A block that runs more than `max_instructions`
+    warp instructions, by default 50 million, is reported as an endless loop.
     """
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)

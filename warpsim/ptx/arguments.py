@@ -14,6 +14,7 @@ from warpsim.program import tensor_map
 from warpsim.program.builder import Builder
 from warpsim.ptx.lowering.symbols import alignment_of, kind_of, size_of
 from warpsim.ptx.syntax import Function, Variable
+from warpsim.scenario.arrays import as_array
 from warpsim.scenario.ptx_arguments import MAX_ARRAY_BYTES
 
 MAX_PARAMETER_BYTES = 1 << 15
@@ -31,6 +32,13 @@ class TensorMap:
     array: np.ndarray
     box: Sequence[int]
     swizzle: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "array", _in_place(self.array, "a tensor map's array"))
+        if not isinstance(self.array, np.ndarray):
+            raise LaunchError(f"a tensor map needs an array, not {type(self.array).__name__}")
+        if np.ndim(self.box) != 1 or np.asarray(self.box).dtype.kind not in "iu":
+            raise LaunchError(f"a tensor map's box is a whole number for each axis, such as (64, 64), not {self.box!r}")
 
 
 class Resident(NamedTuple):
@@ -51,7 +59,7 @@ class Resident(NamedTuple):
 
 class Arguments:
     def __init__(self, function: Function, named: Mapping[str, Any], builder: Builder) -> None:
-        self.names, args = list(named), list(named.values())
+        self.names, args = list(named), [_in_place(arg, f"argument {name}") for name, arg in named.items()]
         if len(args) != len(function.parameters):
             types = ", ".join(map(_type_name, function.parameters))
             raise LaunchError(
@@ -109,6 +117,12 @@ class Arguments:
         for resident in changed:
             resident.items[...] = resident.within(memory)
         return {self.names[resident.number]: resident.array.copy() for resident in changed}
+
+
+def _in_place(arg: Any, name: str) -> Any:
+    """A tensor as an array that shares its memory. Anything else stays as it is."""
+    is_tensor = hasattr(arg, "__array__") and not isinstance(arg, np.ndarray | np.generic)
+    return as_array(arg, name) if is_tensor else arg
 
 
 def _type_name(variable: Variable) -> str:
