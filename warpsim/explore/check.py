@@ -124,9 +124,13 @@ def _neighbours(keys: KernelKeys) -> Iterator[tuple[float, KernelKeys]]:
             yield DEFAULT + (name == "stages"), _without(keys, name)
     if "threadblock" in keys:
         for axis, side in reversed(list(enumerate(keys["threadblock"]))):
-            for power_of_two in 1 << (side - 1).bit_length() >> 1, 1 << side.bit_length():
+            for power_of_two in _powers_of_two_around(side):
                 tile = tuple(power_of_two if index == axis else old for index, old in enumerate(keys["threadblock"]))
                 yield RESHAPE + DEFAULT * ("warp" in keys), _without(keys, "warp") | {"threadblock": tile}
+
+
+def _powers_of_two_around(side: int) -> tuple[int, int]:
+    return 1 << (side - 1).bit_length() >> 1, 1 << side.bit_length()
 
 
 def _without(keys: KernelKeys, name: str) -> KernelKeys:

@@ -65,17 +65,26 @@ def vector_accesses(
 ) -> Iterator[Instruction]:
     """Loads or stores `size` bytes of each register at `offsets[thread, register]`, in the widest aligned vectors."""
     order = np.argsort(offsets[0], kind="stable")
-    offsets, first = offsets[:, order], 0
-    adjacent = (np.diff(offsets) == size).all(axis=0)
-    while first < len(order):
-        count = VECTOR_BYTES // size if size >= 4 else 1
+    offsets = offsets[:, order]
+    for first, count in aligned_runs(offsets, size, VECTOR_BYTES if size >= 4 else size):
+        vector = tuple(registers[index] for index in order[first : first + count])
+        dst, src = (vector, ()) if op == Op.LOAD else ((), vector)
+        yield Instruction(op, dst, src, width=count * size, shared=builder.shared_address(offsets[:, first], base))
+
+
+def aligned_runs(offsets: np.ndarray, size: int, widest: int) -> Iterator[tuple[int, int]]:
+    """Cuts [thread, piece], in order of address, into the widest vectors that are aligned in every thread.
+
+    A piece is `size` bytes. Each vector is its first piece and its count of them.
+    """
+    adjacent, first = (np.diff(offsets) == size).all(axis=0), 0
+    while first < offsets.shape[1]:
+        count = widest // size
         while count > 1 and (
             adjacent[first : first + count - 1].sum() < count - 1 or (offsets[:, first] % (count * size)).any()
         ):
             count //= 2
-        vector = tuple(registers[index] for index in order[first : first + count])
-        dst, src = (vector, ()) if op == Op.LOAD else ((), vector)
-        yield Instruction(op, dst, src, width=count * size, shared=builder.shared_address(offsets[:, first], base))
+        yield first, count
         first += count
 
 

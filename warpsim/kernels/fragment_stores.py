@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.isa.formats import Format, Type
+from warpsim.kernels.fragment_loads import aligned_runs
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Operand
 from warpsim.program.instructions import Instruction, Register
@@ -42,20 +43,12 @@ def fragment_stores(
     """
     order = np.argsort(offsets[0], kind="stable")
     offsets, places = offsets[:, order], [places[value] for value in order]
-    adjacent = (np.diff(offsets) == element.bytes).all(axis=0)
     instructions: list[Instruction] = []
-    first = 0
-    while first < len(places):
-        count = widest // element.bytes
-        while count > 1 and (
-            adjacent[first : first + count - 1].sum() < count - 1 or (offsets[:, first] % (count * element.bytes)).any()
-        ):
-            count //= 2
+    for first, count in aligned_runs(offsets, element.bytes, widest):
         run, each = places[first : first + count], element.per_register
         words = [_word(builder, run[start : start + each], element, instructions) for start in range(0, count, each)]
         address = builder.shared_address(offsets[:, first], base, active)
         instructions.append(Instruction(Op.STORE, src=tuple(words), width=count * element.bytes, shared=address))
-        first += count
     return instructions
 
 

@@ -35,7 +35,7 @@ def emit_linear_combination(
     packed = Flag.PACKED if compute.per_register > 1 else Flag.NONE
 
     def each(operation: Op, scalar: int, *vectors: Sequence[Register], flags: Flag = Flag.NONE) -> list[Register]:
-        factor = builder.constant(scalar * 0x10001 if packed else scalar)
+        factor = builder.constant(scalar << compute.bits | scalar if packed else scalar)
         results = builder.registers(len(vectors[0]))
         for result, *operands in zip(results, *vectors, strict=True):
             builder.emit(Instruction(operation, (result,), (factor, *operands), op.compute, flags=packed | flags))

@@ -12,6 +12,9 @@ from dataclasses import dataclass, field, replace
 from warpsim.program.instructions import Instruction, Label, Origin, Register
 from warpsim.program.opcodes import Flag, Op
 
+MOST_BYPASSED = 8
+"""Empty blocks in a row. They may form a circle."""
+
 
 @dataclass(eq=False)
 class Block:
@@ -95,7 +98,7 @@ def to_blocks(code: list[Instruction | Label]) -> list[Block]:
 
 def _bypass_empty(blocks: list[Block]) -> None:
     def past_empty(block: Block) -> Block:
-        for _ in range(8):
+        for _ in range(MOST_BYPASSED):
             block = block.following if block.following and not block.instructions else block
         return block
 

@@ -12,9 +12,8 @@ from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import A, B
 from warpsim.program.opcodes import Flag, Op
 from warpsim.ptx.flow import Block, definitions, live_out, reads
-from warpsim.ptx.lowering.arithmetic import sign_bits
 from warpsim.ptx.lowering.emitter import Emitter
-from warpsim.ptx.lowering.words import KINDS, Kind
+from warpsim.ptx.lowering.words import Kind
 
 _MUST_AGREE = Flag.FLUSH | Flag.PACKED
 
@@ -76,7 +75,7 @@ def _kind(i: Instruction) -> Kind:
 
 
 def _negates(e: Emitter, i: Instruction, mul: Instruction) -> bool:
-    return i.op == Op.LOGIC and i.mode == A ^ B and e.literals.get(i.src[-1]) == sign_bits(_kind(mul))
+    return i.op == Op.LOGIC and i.mode == A ^ B and e.literals.get(i.src[-1]) == _kind(mul).sign_bits
 
 
 def _keep_factors(
@@ -95,10 +94,10 @@ def _keep_factors(
 
 def _fused(e: Emitter, total: Instruction, place: int, product: _Product, negated: bool) -> list[Instruction]:
     sources, subtracts, kind = [*product.factors, total.src[1 - place]], total.op == Op.SUB, _kind(total)
-    code, bits = [], KINDS[f"b{kind.bits}"].element.type
+    code, bits = [], kind.untyped.element.type
     for index, flips in (0, negated != (subtracts and place == 1)), (2, subtracts and place == 0):
         if flips:
-            flipped, operands = e.new(), (sources[index], e.literal(sign_bits(kind)))
+            flipped, operands = e.new(), (sources[index], e.literal(kind.sign_bits))
             code.append(Instruction(Op.LOGIC, (flipped,), operands, bits, bits, mode=A ^ B, origin=total.origin))
             sources[index] = flipped
     return [*code, replace(total, op=Op.FMA, src=tuple(sources))]

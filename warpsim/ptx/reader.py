@@ -62,7 +62,7 @@ class Reader:
             raise PtxError(
                 f"PTX line {e.origin.line}: calls or braces nest more than {MAX_DEPTH} deep; warpsim has no recursion"
             )
-        outer, e.names, self.depth = e.names, Names(e.layout, e.names), self.depth + 1
+        outer, e.names, self.depth = e.names, Names(e.storage, e.names), self.depth + 1
         labels = self._declare_labels(scope)
         for item in scope.items:
             if isinstance(item, Statement):
@@ -121,9 +121,8 @@ class Reader:
         self.statements += 1
         if self.statements > MAX_INSTRUCTIONS:
             raise RefusalError(f"a kernel is limited to {MAX_INSTRUCTIONS} instructions")
-        with e.guarded(
-            e.value(guard._replace(negated=False), PREDICATE) if guard else None, bool(guard and guard.negated)
-        ):
+        predicate = e.value(guard._replace(negated=False), PREDICATE) if guard else None
+        with e.guarded(predicate, bool(guard and guard.negated)):
             if parts[0] == "call":
                 self._call(statement.operands)
             elif statement.opcode not in ("ret", "ret.uni"):
@@ -144,7 +143,7 @@ class Reader:
             raise RefusalError(f"warpsim can call only the functions that the PTX defines, and {name} isn't one")
         actuals = [item for operand in operands if isinstance(operand, Vector) for item in operand.items]
         symbols = [e.names.find(getattr(actual, "name", "")) for actual in actuals]
-        formals, names = function.results + function.parameters, Names(e.layout, self.module_names)
+        formals, names = function.results + function.parameters, Names(e.storage, self.module_names)
         if len(symbols) != len(formals) or not all(isinstance(symbol, CallParameter) for symbol in symbols):
             raise RefusalError(f"it needs {len(formals)} .param variables, for the results and parameters of {name}")
         names.symbols |= {formal.name: symbol for formal, symbol in zip(formals, symbols, strict=True) if symbol}
@@ -185,8 +184,5 @@ def _written(body: Scope) -> Iterator[str]:
                 scopes.append(item)
             elif isinstance(item, Statement) and item.operands:
                 first = item.operands[0]
-                yield from (
-                    part.name
-                    for part in (first.items if isinstance(first, Vector) else [first])
-                    if isinstance(part, Term)
-                )
+                parts = first.items if isinstance(first, Vector) else [first]
+                yield from (part.name for part in parts if isinstance(part, Term))

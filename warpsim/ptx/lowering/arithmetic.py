@@ -1,21 +1,25 @@
 """Integer and float arithmetic, comparisons and conversions."""
 
+from warpsim.isa.formats import Type
 from warpsim.program.instructions import Register
 from warpsim.program.modes import A, B, C, Function, Relation, Rounding
 from warpsim.program.opcodes import Flag, Op
-from warpsim.ptx.lowering.emitter import Emitter, elements, reads
+from warpsim.ptx.lowering.emitter import ALWAYS, Emitter, elements, reads
 from warpsim.ptx.lowering.words import (
     FLOATS,
+    HALVES,
     INTEGERS,
     KINDS,
     PREDICATE,
     ROUNDINGS,
     SIGNED_WORD,
+    TRUTH_TABLES,
     UNTYPED,
     WORD,
     Kind,
     RefusalError,
     Words,
+    require_operands,
 )
 from warpsim.ptx.syntax import Operand
 
@@ -24,7 +28,6 @@ _ORDERED = {"eq": EQUAL, "ne": LESS | GREATER, "lt": LESS, "le": LESS | EQUAL, "
 _RELATIONS = _ORDERED | {f"{name}u": relation | UNORDERED for name, relation in _ORDERED.items()}
 _RELATIONS |= {"lo": LESS, "ls": LESS | EQUAL, "hi": GREATER, "hs": GREATER | EQUAL}
 _RELATIONS |= {"num": LESS | EQUAL | GREATER, "nan": UNORDERED}
-_COMBINATIONS = {"and": A & B, "or": A | B, "xor": A ^ B}
 _TO_WHOLE = {f"{name}i": rounding for name, rounding in ROUNDINGS.items()}
 _PAIRS = ("s16x2", "u16x2")
 _ONES = {"f16": 0x3C00, "bf16": 0x3F80, "f32": 0x3F800000}
@@ -53,21 +56,20 @@ def _add_integers(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, a: R
     if not carry_in and not carry_out:
         e.emit(op, [e.target(d)], [a, b], kind, flags=kind.flags | (words.flags("sat") if kind == SIGNED_WORD else 0))
         return
-    unsigned, wraps = KINDS[f"u{kind.bits}"], LESS if op == Op.ADD else GREATER
+    unsigned, wraps = kind.untyped, LESS if op == Op.ADD else GREATER
     partial = e.compute(op, a, b, kind=kind)
     total = partial
     if carry_in:
-        total = e.compute(op, partial, e.carry if op == Op.ADD else e.logic(~A & 0xFF, e.carry), kind=kind)
+        total = e.compute(op, partial, e.carry if op == Op.ADD else e.logic(~A, e.carry), kind=kind)
     if carry_out:
         carries = e.compare(partial, wraps, a, unsigned), e.compare(total, wraps, partial, unsigned)
-        e.emit(Op.LOGIC, [e.carry], carries, PREDICATE, mode=A | B if op == Op.ADD else ~(A | B) & 0xFF)
+        e.emit(Op.LOGIC, [e.carry], carries, PREDICATE, mode=A | B if op == Op.ADD else ALWAYS ^ (A | B))
     e.move(d, total, kind)
 
 
 @reads("mul", "mad", "madc", "fma")
 def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand | None = None) -> None:
-    if (c is None) != (words.name == "mul"):
-        raise RefusalError("it has the wrong number of operands")
+    require_operands((c is None) == (words.name == "mul"))
     op, kind, addend = Op.MUL if c is None else Op.FMA, words.kind(*INTEGERS, *FLOATS), [] if c is None else [c]
     if kind.is_float:
         _float_operation(e, words, op, kind, d, a, b, *addend)
@@ -84,6 +86,7 @@ def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Op
 
 @reads("mul24", "mad24")
 def multiply_24(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand | None = None) -> None:
+    require_operands((c is None) == (words.name == "mul24"))
     words.need("lo")
     kind = words.kind("s32", "u32")
     factors = [e.compute(Op.BFE, e.value(x), e.literal(0), e.literal(24), kind=kind) for x in (a, b)]
@@ -123,20 +126,16 @@ def function(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     e.emit(Op.FUNCTION, [e.target(d)], [e.value(a, kind)], kind, index=index, flags=flags, mode=rounding)
 
 
-def sign_bits(kind: Kind) -> int:
-    return sum(1 << kind.element.bits * (half + 1) - 1 for half in range(kind.parts))
-
-
 @reads("neg", "abs")
 def change_sign(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     kind = words.kind("s16", "s32", "s64", *FLOATS)
     value = e.value(a, kind)
     if kind.is_float:
-        signs = e.literal(sign_bits(kind))
+        signs = e.literal(kind.sign_bits)
         if words.take("ftz"):
             value = e.compute(Op.ADD, value, signs, kind=kind, flags=kind.flags | Flag.FLUSH)
         table = A ^ B if words.name == "neg" else A & ~B
-        e.emit(Op.LOGIC, [e.target(d)], [value, signs], KINDS[f"b{kind.bits}"], mode=table)
+        e.emit(Op.LOGIC, [e.target(d)], [value, signs], kind.untyped, mode=table)
     elif words.name == "neg":
         e.emit(Op.SUB, [e.target(d)], [e.literal(0), value], kind)
     else:
@@ -146,15 +145,15 @@ def change_sign(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 @reads("copysign")
 def copy_sign(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
     kind = words.kind("f32", "f64")
-    sources = [e.value(a, kind), e.value(b, kind), e.literal(sign_bits(kind))]
-    e.emit(Op.LOGIC, [e.target(d)], sources, KINDS[f"b{kind.bits}"], mode=A & C | B & ~C)
+    sources = [e.value(a, kind), e.value(b, kind), e.literal(kind.sign_bits)]
+    e.emit(Op.LOGIC, [e.target(d)], sources, kind.untyped, mode=A & C | B & ~C)
 
 
 @reads("testp")
 def classify(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     kind = words.kind("f32", "f64")
     relation = words.choose({"finite": LESS, "infinite": EQUAL, "number": LESS | EQUAL, "notanumber": UNORDERED})
-    magnitude = e.logic(A & ~B, e.value(a, kind), e.literal(sign_bits(kind)), kind=KINDS[f"b{kind.bits}"])
+    magnitude = e.logic(A & ~B, e.value(a, kind), e.literal(kind.sign_bits), kind=kind.untyped)
     e.emit(Op.COMPARE, [e.target(d)], [magnitude, e.literal(kind.encode(float("inf")))], kind, mode=relation)
 
 
@@ -163,7 +162,7 @@ def _comparisons(
 ) -> list[Register]:
     """The result and its opposite, or of packed halves the result for each."""
     relation, flags, results = words.choose(_RELATIONS), words.flags("ftz"), []
-    table = None if c is None else words.choose(_COMBINATIONS)
+    table = None if c is None else words.choose(TRUTH_TABLES)
     for second in range(count):
         sources = [e.value(a, kind), e.value(b, kind)]
         if second and kind.parts > 1:
@@ -188,7 +187,7 @@ def set_predicate(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, 
 
 @reads("set")
 def set_value(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand | None = None) -> None:
-    result, kind = words.kind("u16", "s16", "u32", "s32", "f32", *FLOATS[2:]), words.kind(*INTEGERS, *UNTYPED, *FLOATS)
+    result, kind = words.kind("u16", "s16", "u32", "s32", "f32", *HALVES), words.kind(*INTEGERS, *UNTYPED, *FLOATS)
     true = e.literal(_ONES.get(result.element.name, (1 << result.bits // kind.parts) - 1))
     parts = [e.compute(Op.SELECT, true, e.literal(0), p) for p in _comparisons(e, words, kind, a, b, c, kind.parts)]
     e.move(d, e.compute(Op.BFI, parts[1], parts[0], e.literal(16), e.literal(16)) if parts[1:] else parts[0], WORD)
@@ -236,5 +235,5 @@ def convert(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand | None 
 def pack_integers(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand | None = None) -> None:
     kind = words.kind("s8", "u8", "s16", "u16")
     words.skip("s32", "b32")
-    packed = e.compute(Op.CVT, e.value(b), e.value(a), kind=kind, source_type=SIGNED_WORD.element.type)
+    packed = e.compute(Op.CVT, e.value(b), e.value(a), kind=kind, source_type=Type.S32)
     e.move(d, packed if c is None else e.compute(Op.BFI, e.value(c), packed, e.literal(16), e.literal(16)), WORD)

@@ -3,11 +3,20 @@
 from warpsim.program.instructions import Register
 from warpsim.program.modes import A, B, Relation
 from warpsim.program.opcodes import Op
-from warpsim.ptx.lowering.emitter import Emitter, elements, reads
-from warpsim.ptx.lowering.words import INTEGERS, KINDS, LONG, SIGNED_WORD, UNTYPED, WORD, Kind, Words
+from warpsim.ptx.lowering.emitter import ALWAYS, Emitter, elements, reads
+from warpsim.ptx.lowering.words import (
+    INTEGERS,
+    KINDS,
+    LONG,
+    SIGNED_WORD,
+    TRUTH_TABLES,
+    UNTYPED,
+    WIDE_INTEGERS,
+    WORD,
+    Kind,
+    Words,
+)
 from warpsim.ptx.syntax import Operand, Vector
-
-_TABLES = {"and": A & B, "or": A | B, "xor": A ^ B}
 
 
 @reads("mov")
@@ -22,7 +31,7 @@ def move(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 
 
 def _pack(e: Emitter, a: Vector, kind: Kind) -> Register:
-    parts, untyped = elements(a, 1, 2, 4), KINDS[f"b{max(8, kind.bits)}"]
+    parts, untyped = elements(a, 1, 2, 4), kind.untyped
     bits = kind.bits // len(parts)
     packed, *rest = (e.value(part, KINDS.get(f"b{bits}", WORD)) for part in parts)
     for place, field in enumerate(rest, start=1):
@@ -31,30 +40,30 @@ def _pack(e: Emitter, a: Vector, kind: Kind) -> Register:
 
 
 def _unpack(e: Emitter, d: Vector, a: Operand, kind: Kind) -> None:
-    parts, packed, untyped = elements(d, 1, 2, 4), e.value(a, kind), KINDS[f"b{max(8, kind.bits)}"]
+    parts, packed, untyped = elements(d, 1, 2, 4), e.value(a, kind), kind.untyped
     bits = kind.bits // len(parts)
     for place, part in enumerate(parts):
         e.emit(Op.BFE, [e.target(part)], [packed, e.literal(place * bits), e.literal(bits)], untyped)
 
 
-@reads(*_TABLES)
+@reads(*TRUTH_TABLES)
 def logic(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
     kind = words.kind("pred", *UNTYPED)
-    e.emit(Op.LOGIC, [e.target(d)], [e.value(a, kind), e.value(b, kind)], kind, mode=_TABLES[words.name])
+    e.emit(Op.LOGIC, [e.target(d)], [e.value(a, kind), e.value(b, kind)], kind, mode=TRUTH_TABLES[words.name])
 
 
 @reads("not", "cnot")
 def invert(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     kind = words.kind("pred", *UNTYPED)
     if words.name == "not":
-        e.emit(Op.LOGIC, [e.target(d)], [e.value(a, kind)], kind, mode=~A & 0xFF)
+        e.emit(Op.LOGIC, [e.target(d)], [e.value(a, kind)], kind, mode=ALWAYS ^ A)
     else:
         e.emit(Op.COMPARE, [e.target(d)], [e.value(a, kind), e.literal(0)], kind, mode=Relation.EQUAL)
 
 
 @reads("lop3")
 def logic_of_three(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand, table: Operand) -> None:
-    e.emit(Op.LOGIC, [e.target(d)], map(e.value, (a, b, c)), words.kind("b32"), mode=e.number(table, range(256)))
+    e.emit(Op.LOGIC, [e.target(d)], map(e.value, (a, b, c)), words.kind("b32"), mode=e.number(table, range(ALWAYS + 1)))
 
 
 @reads("shl", "shr")
@@ -93,7 +102,7 @@ def extend(e: Emitter, words: Words, d: Operand, a: Operand, length: Operand) ->
 
 @reads("bfe")
 def extract(e: Emitter, words: Words, d: Operand, a: Operand, start: Operand, length: Operand) -> None:
-    kind = words.kind(*INTEGERS[2:])
+    kind = words.kind(*WIDE_INTEGERS)
     e.emit(Op.BFE, [e.target(d)], [e.value(a, kind), e.value(start), e.value(length)], kind)
 
 
@@ -116,7 +125,7 @@ def count_or_reverse(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 
 @reads("clz", "bfind")
 def find_bit(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
-    kind = words.kind("b32", "b64", *INTEGERS[2:])
+    kind = words.kind("b32", "b64", *WIDE_INTEGERS)
     place = e.compute(Op.BFIND, e.value(a, kind), kind=kind)
     result = e.compute(Op.SUB, e.literal(kind.bits - 1), place) if words.name == "clz" else place
     if words.take("shiftamt"):

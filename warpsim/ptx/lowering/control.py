@@ -1,13 +1,16 @@
 """Branches, barriers, fences, and what the lanes of a warp do together."""
 
+from typing import Any
+
 from warpsim.hardware.model import BARRIERS
+from warpsim.hardware.occupancy import MAX_THREADS
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.program.instructions import Address, Label, Register
 from warpsim.program.modes import A, Reduction, Relation, Shuffle
 from warpsim.program.opcodes import Flag, Op
 from warpsim.ptx.lowering.emitter import Emitter, elements, reads
 from warpsim.ptx.lowering.symbols import BranchTargets
-from warpsim.ptx.lowering.words import ORDERINGS, PREDICATE, SCOPES, WORD, RefusalError, Words
+from warpsim.ptx.lowering.words import ORDERINGS, PREDICATE, SCOPES, WORD, RefusalError, Words, require_operands
 from warpsim.ptx.syntax import Operand, Term, Variable
 
 UNEQUAL = Relation.LESS | Relation.GREATER
@@ -75,7 +78,7 @@ def barrier(e: Emitter, words: Words, number: Operand, threads: Operand | None =
 
 def _meet(e: Emitter, op: Op, number: Operand, threads: Operand | None) -> None:
     """A barrier that a register chooses becomes a choice between all of them."""
-    warps = 0 if threads is None else e.number(threads, range(WARP_SIZE, 1025, WARP_SIZE)) // WARP_SIZE
+    warps = 0 if threads is None else e.number(threads, range(WARP_SIZE, MAX_THREADS + 1, WARP_SIZE)) // WARP_SIZE
     chosen = e.value(number)
     if chosen in e.literals:
         e.emit(op, index=e.number(number, range(BARRIERS)), count=warps)
@@ -93,18 +96,16 @@ def _meet(e: Emitter, op: Op, number: Operand, threads: Operand | None) -> None:
 def barrier_with_tally(e: Emitter, words: Words, d: Operand, number: Operand, *more: Operand) -> None:
     """The threads count in a word of shared memory, between barriers."""
     words.skip("aligned", "u32", "pred")
-    if len(more) not in (1, 2):
-        raise RefusalError("it has the wrong number of operands")
+    require_operands(len(more) in (1, 2))
     tally, threads = words.need("popc", "and", "or"), more[0] if more[1:] else None
-    place = e.layout.place(Variable(0, "tally", None, [], None, {"shared": [], "u32": []}))
+    place = e.storage.place(Variable(0, "tally", None, [], None, {"shared": [], "u32": []}))
     word, count = Address(lanes=e.literal(place.address)), e.new()
     with e.branched_around():
         vote = e.value(more[-1], PREDICATE)
         e.emit(Op.STORE, (), [e.literal(0)], shared=word, width=4, flags=Flag.VOLATILE)
         _meet(e, Op.BARRIER, number, threads)
-        e.emit(
-            Op.ATOMIC, (), [e.logic(~A, vote) if tally == "and" else vote], shared=word, width=4, flags=Flag.VOLATILE
-        )
+        counted = e.logic(~A, vote) if tally == "and" else vote
+        e.emit(Op.ATOMIC, (), [counted], shared=word, width=4, flags=Flag.VOLATILE)
         _meet(e, Op.BARRIER, number, threads)
         e.emit(Op.LOAD, [count], shared=word, width=4)
         _meet(e, Op.BARRIER, number, threads)
@@ -119,14 +120,14 @@ def synchronise_warp(e: Emitter, words: Words, members: Operand) -> None:
 
 @reads("shfl.sync")
 def shuffle(e: Emitter, words: Words, d: Operand, a: Operand, lane: Operand, bounds: Operand, members: Operand) -> None:
-    mode = words.choose({shuffle.name.lower(): shuffle for shuffle in Shuffle})
+    mode = words.member(Shuffle)
     e.emit(Op.SHUFFLE, map(e.target, elements(d, 1, 2)), map(e.value, (a, lane, bounds)), words.kind("b32"), mode=mode)
 
 
-def _across(e: Emitter, op: Op, value: Register, members: Operand, **fields: object) -> Register:
+def _across(e: Emitter, op: Op, value: Register, members: Operand, **fields: Any) -> Register:
     """Only the lanes that pass the guard take part."""
     result = e.new()
-    e.emit(op, [result], [value, e.value(members)], **fields)  # type: ignore[arg-type]
+    e.emit(op, [result], [value, e.value(members)], **fields)
     return result
 
 
@@ -159,13 +160,12 @@ def match(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) ->
         e.move(d, matching, WORD)
         return
     same = _unanimous(e, matching, members)
-    for target, result in zip(
-        elements(d, 1, 2), (e.compute(Op.SELECT, matching, e.literal(0), same), same), strict=False
-    ):
+    results = e.compute(Op.SELECT, matching, e.literal(0), same), same
+    for target, result in zip(elements(d, 1, 2), results, strict=False):
         e.move(target, result, WORD)
 
 
 @reads("redux.sync")
 def reduce_across(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) -> None:
-    mode = words.choose({reduction.name.lower(): reduction for reduction in Reduction if reduction <= Reduction.XOR})
+    mode = words.member(reduction for reduction in Reduction if reduction <= Reduction.XOR)
     e.emit(Op.REDUX, [e.target(d)], [e.value(a), e.value(members)], words.kind("s32", "u32", "b32"), mode=mode)

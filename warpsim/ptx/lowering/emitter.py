@@ -14,23 +14,27 @@ from warpsim.program.builder import Builder
 from warpsim.program.instructions import Address, Instruction, Label, Origin, Register
 from warpsim.program.modes import A, Relation
 from warpsim.program.opcodes import Flag, Op
-from warpsim.ptx.lowering.symbols import Declared, Layout, Names, Place
+from warpsim.ptx.lowering.symbols import Declared, Names, Place, Storage
 from warpsim.ptx.lowering.words import LONG, PREDICATE, WORD, Kind, RefusalError
 from warpsim.ptx.syntax import Operand, Pointer, Term, Vector
 
 MAX_INSTRUCTIONS = 100_000
 SHARED_WINDOW = 1 << 44
 """The generic address of shared memory. Its low 32 bits are zeros."""
+GLOBAL_END = SHARED_WINDOW // 2
+"""Every generic address below it is global."""
+ALWAYS = 0xFF
+"""The truth table of all ones."""
 
-Reader = TypeVar("Reader", bound=Callable[..., None])
+Function = TypeVar("Function", bound=Callable[..., None])
 READERS: dict[str, Callable[..., None]] = {}
 SPECIAL_REGISTERS: dict[str, Callable[["Emitter"], Register]] = {}
 
 
-def reads(*names: str) -> Callable[[Reader], Reader]:
+def reads(*names: str) -> Callable[[Function], Function]:
     """Marks the function that reads these instructions. It takes the emitter, the qualifiers and the operands."""
 
-    def register(reader: Reader) -> Reader:
+    def register(reader: Function) -> Function:
         READERS.update(dict.fromkeys(names, reader))
         return reader
 
@@ -52,8 +56,8 @@ class Geometry:
 class Emitter:
     def __init__(self, gpu: Gpu, geometry: Geometry, builder: Builder) -> None:
         self.gpu, self.geometry, self.builder = gpu, geometry, builder
-        self.layout = Layout(builder)
-        self.names = Names(self.layout)
+        self.storage = Storage(builder)
+        self.names = Names(self.storage)
         self.code: list[Instruction | Label] = []
         self.prologue: list[Instruction | Label] = []
         self.origin = Origin(0, "")
@@ -65,10 +69,11 @@ class Emitter:
         self.parameters = b""
         self.parameter_address = 0
         self.has_generic_shared = False
-        self.dynamic_shared, self.frame = self.literal_apart(), self.new()
+        self.dynamic_shared, self.frame = self.late_literal(), self.new()
         """The start of dynamic shared memory, and of the thread's local memory. The reader sets them last."""
         self.carry, self.zero = self.new(), self.literal(0)
         self.aliases: dict[Register, Register] = {}
+        """The constant that each such register stands for; see `move`."""
         self.written_once: set[str] = set()
         self.notes: list[str] = []
 
@@ -80,7 +85,8 @@ class Emitter:
         self.literals[register] = bits % (1 << 64)
         return register
 
-    def literal_apart(self) -> Register:
+    def late_literal(self) -> Register:
+        """A constant whose value is set once the whole kernel has been read."""
         register = self.new()
         self.literals[register] = 0
         return register
@@ -109,7 +115,7 @@ class Emitter:
         return self.compute(Op.COMPARE, a, b, kind=kind, mode=relation)
 
     def logic(self, table: int, *src: Register, kind: Kind = PREDICATE) -> Register:
-        return self.compute(Op.LOGIC, *src, kind=kind, mode=table & 0xFF)
+        return self.compute(Op.LOGIC, *src, kind=kind, mode=table & ALWAYS)
 
     def move(self, target: Operand, value: Register, kind: Kind) -> None:
         """Where a register only ever gets a constant, its later readers take the constant itself."""
@@ -174,7 +180,7 @@ class Emitter:
     def base_and_offset(self, term: Term) -> tuple[Register, int]:
         if not isinstance(term.number, int):
             raise RefusalError(f"{term.number} is not a whole number")
-        offset = (term.number + (1 << 63)) % (1 << 64) - (1 << 63)
+        offset = _signed(term.number, 64)
         symbol = self.names.find(term.name)
         if not term.name:
             return self.literal(offset), 0
@@ -197,22 +203,23 @@ class Emitter:
     def pointer(self, operand: Operand) -> Register:
         """An address, in one register."""
         address = self.address(operand)
-        return (
-            self.compute(Op.ADD, address.lanes, self.literal(address.offset), kind=LONG)
-            if address.offset
-            else address.lanes
-        )
+        if not address.offset:
+            return address.lanes
+        return self.compute(Op.ADD, address.lanes, self.literal(address.offset), kind=LONG)
 
     def number(self, operand: Operand, choices: range) -> int:
         """An operand that must be known before the run."""
         bits = self.literals.get(self.value(operand))
-        number = None if bits is None else (bits + (1 << 31)) % (1 << 32) - (1 << 31)
+        number = None if bits is None else _signed(bits, 32)
         if number is None or number not in choices:
-            raise RefusalError(
-                f"it needs a constant from {choices[0]} to {choices[-1]}"
-                + f", in steps of {choices.step}" * (choices.step > 1)
-            )
+            steps = f", in steps of {choices.step}" if choices.step > 1 else ""
+            raise RefusalError(f"it needs a constant from {choices[0]} to {choices[-1]}{steps}")
         return number
+
+
+def _signed(number: int, bits: int) -> int:
+    half = 1 << bits - 1
+    return (number + half) % (2 * half) - half
 
 
 def elements(operand: Operand, *counts: int) -> tuple[Operand, ...]:

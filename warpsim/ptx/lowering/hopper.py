@@ -2,18 +2,30 @@
 
 from warpsim.hardware.tensor_cores import require
 from warpsim.isa.catalogue import find_atom
+from warpsim.isa.formats import Type
 from warpsim.program.instructions import Scalar
 from warpsim.program.modes import A, B
 from warpsim.program.opcodes import Flag, Op, Queue
 from warpsim.program.scalars import RANK_SHIFT
 from warpsim.ptx.lowering.emitter import SHARED_WINDOW, Emitter, elements, reads
 from warpsim.ptx.lowering.matrix import fragment
-from warpsim.ptx.lowering.memory import commit_group, wait_group
-from warpsim.ptx.lowering.words import KINDS, LONG, ORDERINGS, PREDICATE, SCOPES, WORD, Kind, RefusalError, Words
+from warpsim.ptx.lowering.memory import SHARED_SPACES, commit_group, wait_all, wait_group
+from warpsim.ptx.lowering.words import (
+    KINDS,
+    LONG,
+    ORDERINGS,
+    PREDICATE,
+    SCOPES,
+    WORD,
+    Kind,
+    RefusalError,
+    Words,
+    require_operands,
+)
 from warpsim.ptx.syntax import Operand, Pointer, Vector
 
-SHARED_SPACES = ("shared", "shared::cta", "shared::cluster")
-MAX_REGISTERS = 256
+REGISTER_COUNTS = range(24, 257, 8)
+"""What setmaxnreg may ask for."""
 NOTHING = Scalar()
 
 
@@ -70,8 +82,7 @@ def arrive_after_copies(e: Emitter, words: Words, a: Operand) -> None:
     e.notes.append("cp.async.mbarrier.arrive is timed as if the warp waited for its copies there")
     arrivals = Scalar(int(bool(words.take("noinc"))))
     with e.branched_around():
-        commit_group(e, Queue.CP_ASYNC)
-        e.emit(Op.WAIT, index=Queue.CP_ASYNC)
+        wait_all(e)
         e.emit(Op.MBARRIER_ARRIVE, scalars=(_mbarrier(e, words, a), arrivals, NOTHING))
 
 
@@ -86,8 +97,7 @@ def _direction(words: Words, more: tuple[Operand, ...]) -> tuple[bool, tuple[Ope
 
 def _signals(e: Emitter, words: Words, is_load: bool, more: tuple[Operand, ...]) -> tuple[Scalar, Scalar]:
     """A load's mbarrier, and its mask of blocks."""
-    if len(more) != is_load + (is_load and bool(words.take("multicast::cluster"))):
-        raise RefusalError("it has the wrong number of operands")
+    require_operands(len(more) == is_load + (is_load and bool(words.take("multicast::cluster"))))
     return _shared(e, more[0]) if more else NOTHING, _scalar(e, more[1]) if more[1:] else NOTHING
 
 
@@ -106,13 +116,17 @@ def copy_tensor(e: Emitter, words: Words, to: Operand, source: Operand, *more: O
     (mbarrier, mask), (shared, tensor) = _signals(e, words, is_load, more), (to, source) if is_load else (source, to)
     if not isinstance(tensor, Pointer) or tensor.coordinates is None:
         raise RefusalError("it needs [tensor map, {coordinates}]")
-    signed = {"kind": KINDS["s64"], "source_type": KINDS["s32"].element.type, "flags": Flag.WRAP}
-    coordinates = [Scalar(lanes=e.compute(Op.CVT, e.value(x), **signed)) for x in elements(tensor.coordinates, rank)]  # type: ignore[arg-type]
+    coordinates = [_coordinate(e, x) for x in elements(tensor.coordinates, rank)]
     handle = Scalar(lanes=e.pointer(Pointer(tensor.base, None)))
     e.emit(
         Op.TENSOR_LOAD if is_load else Op.TENSOR_STORE,
         scalars=(mbarrier, _shared(e, shared), handle, mask, *coordinates),
     )
+
+
+def _coordinate(e: Emitter, operand: Operand) -> Scalar:
+    """It may be negative, so its sign is extended."""
+    return Scalar(lanes=e.compute(Op.CVT, e.value(operand), kind=KINDS["s64"], source_type=Type.S32, flags=Flag.WRAP))
 
 
 def _queue(words: Words) -> Queue:
@@ -154,8 +168,7 @@ def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, scale
     if e.geometry.threads % atom.threads:
         raise RefusalError(f"it needs a block whose threads are a multiple of {atom.threads}")
     transposes = [Flag.TRANSPOSE, Flag.TRANSPOSE_B][in_registers:] if atom.a.bits == 16 else []
-    if len(options) != 2 * atom.a.is_float + len(transposes):
-        raise RefusalError("it has the wrong number of operands")
+    require_operands(len(options) == 2 * atom.a.is_float + len(transposes))
     negated = len({e.number(sign, range(-1, 2, 2)) for sign in options[:2]}) > 1
     flags = Flag.NEGATE_PRODUCT if negated else Flag.NONE
     for flag, option in zip(transposes, options[2:], strict=True):
@@ -171,7 +184,7 @@ def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, scale
 def set_registers(e: Emitter, words: Words, count: Operand) -> None:
     words.skip("inc", "dec", "sync", "aligned", "u32")
     with e.branched_around():
-        e.emit(Op.SETMAXNREG, count=e.number(count, range(24, MAX_REGISTERS + 1, 8)))
+        e.emit(Op.SETMAXNREG, count=e.number(count, REGISTER_COUNTS))
 
 
 @reads("elect.sync")

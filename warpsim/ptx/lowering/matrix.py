@@ -8,21 +8,25 @@ import numpy as np
 from warpsim.hardware.tensor_cores import TURING, require
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom, OperandName
 from warpsim.isa.catalogue import atoms_of, find_atom
-from warpsim.isa.formats import FORMATS, Format
+from warpsim.isa.formats import FORMATS, Format, Type
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.instructions import Address, Register
 from warpsim.program.opcodes import Flag, Op
 from warpsim.ptx.lowering.emitter import Emitter, elements, reads
 from warpsim.ptx.lowering.memory import access, take_space
-from warpsim.ptx.lowering.words import KINDS, LONG, WORD, Kind, RefusalError, Words
+from warpsim.ptx.lowering.words import LONG, WORD, Kind, RefusalError, Words
 from warpsim.ptx.syntax import Operand
 
-MAX_FRAGMENT_ACCESS = 8
+MAX_FRAGMENT_ACCESS = 8  # bytes
 _LANES = np.arange(WARP_SIZE)
 
 
+def _register_kind(element: Format) -> Kind:
+    return Kind(element) if element.bits == 64 else WORD
+
+
 def fragment(e: Emitter, atom: Atom, name: OperandName, operand: Operand) -> list[Register]:
-    kind = KINDS["f64"] if atom.format(name).bits == 64 else WORD
+    kind = _register_kind(atom.format(name))
     return [e.target(part) if name == "d" else e.value(part, kind) for part in elements(operand, atom.registers(name))]
 
 
@@ -94,22 +98,19 @@ class _Addresses:
         self.e, self.tile, self.first = e, tile, places[0]
         lanes = np.arange(e.geometry.threads) % WARP_SIZE
         with e.in_prologue():
-            rows, columns = (
-                e.per_thread(places[lanes, axis] // (tile.element.bytes if axis else 1)) for axis in (0, 1)
-            )
+            rows, columns = e.per_thread(places[lanes, 0]), e.per_thread(places[lanes, 1] // tile.element.bytes)
         self.rows = {0: self._past(tile.start, e.compute(Op.FMA, rows, tile.pitch, columns), tile.element.bytes)}
 
     def _past(self, start: Register, count: Register, size: int) -> Register:
         kind = WORD if self.tile.space == "shared" else LONG
-        return self.e.compute(Op.FMA, count, self.e.literal(size), start, kind=kind, source_type=WORD.element.type)
+        return self.e.compute(Op.FMA, count, self.e.literal(size), start, kind=kind, source_type=Type.U32)
 
     def at(self, place: np.ndarray) -> Address:
         """Of the access in which lane 0 points at `place`."""
         (row, byte), size = (place - self.first).tolist(), self.tile.element.bytes
         if self.tile.pitch in self.e.literals:
-            return Address(
-                offset=row * size * (self.e.literals[self.tile.pitch] % (1 << 32)) + byte, lanes=self.rows[0]
-            )
+            pitch = self.e.literals[self.tile.pitch] % (1 << 32)
+            return Address(offset=row * pitch * size + byte, lanes=self.rows[0])
         if row not in self.rows:
             self.rows[row] = self._past(self.rows[0], self.tile.pitch, row * size)
         return Address(offset=byte, lanes=self.rows[row])
@@ -158,7 +159,7 @@ def _load_core_matrices(e: Emitter, tile: _Tile, targets: list[Register], order:
 @reads("wmma.store")
 def store_fragment(e: Emitter, words: Words, a: Operand, b: Operand, stride: Operand | None = None) -> None:
     tile = _tile(e, words, a, stride)
-    kind = KINDS["f64"] if tile.element.bits == 64 else WORD
+    kind = _register_kind(tile.element)
     _move_elements(e, Op.STORE, tile, [e.value(part, kind) for part in elements(b, len(tile.places))])
 
 

@@ -9,21 +9,22 @@ from warpsim.program.instructions import Address, Register
 from warpsim.program.modes import A, B, Reduction, Relation
 from warpsim.program.opcodes import Flag, Op, Queue
 from warpsim.ptx.lowering.arithmetic import widen_signed
-from warpsim.ptx.lowering.emitter import SHARED_WINDOW, Emitter, elements, reads
+from warpsim.ptx.lowering.emitter import ALWAYS, GLOBAL_END, SHARED_WINDOW, Emitter, elements, reads
 from warpsim.ptx.lowering.symbols import CallParameter, Place
-from warpsim.ptx.lowering.words import FLOATS, LONG, ORDERINGS, SCOPES, UNTYPED, Kind, RefusalError, Words
+from warpsim.ptx.lowering.words import FLOATS, INTEGERS, LONG, ORDERINGS, SCOPES, UNTYPED, Kind, RefusalError, Words
 from warpsim.ptx.syntax import Operand, Pointer
 
 MAX_PENDING_GROUPS = 30
+SHARED_SPACES = ("shared", "shared::cta", "shared::cluster")
+_OTHER_SPACES = ("global", "local", "const", "param", "param::entry", "param::func")
+COPY_WIDTHS = (4, 8, 16)
 _SPACE_FLAGS = {"local": Flag.LOCAL, "const": Flag.CONSTANT, "param": Flag.CONSTANT}
-_SCALARS = ("b8", "s8", "u8", "s16", "u16", "s32", "u32", "s64", "u64", *UNTYPED, *FLOATS)
+_SCALARS = ("b8", "s8", "u8", *INTEGERS, *UNTYPED, *FLOATS)
 
 
 def take_space(e: Emitter, words: Words) -> str:
     """The state space, or "" for a generic address."""
-    word = words.take(
-        "global", "shared", "local", "const", "param", "shared::cta", "shared::cluster", "param::entry", "param::func"
-    )
+    word = words.take(*SHARED_SPACES, *_OTHER_SPACES)
     if word == "shared::cluster" and math.prod(e.geometry.cluster) > 1:
         raise RefusalError("warpsim reaches another block's shared memory only with bulk copies and mbarriers")
     return word.partition("::")[0]
@@ -35,12 +36,11 @@ def access(e: Emitter, op: Op, space: str, address: Address, dst: Any, src: Any,
     if space or not e.has_generic_shared:
         e.emit(op, dst, src, kind, **{"shared" if space == "shared" else "global_": address}, **fields)
         return
-    in_shared = e.compare(address.lanes, Relation.GREATER | Relation.EQUAL, e.literal(SHARED_WINDOW // 2), LONG)
-    passing = 0xFF if e.guard is None else ~B if e.guard_flags else B
+    in_shared = e.compare(address.lanes, Relation.GREATER | Relation.EQUAL, e.literal(GLOBAL_END), LONG)
+    passing = ALWAYS if e.guard is None else ~B if e.guard_flags else B
     guard = in_shared if e.guard is None else e.guard
-    for name, lanes in [
-        (name, e.logic(side & passing, in_shared, guard)) for name, side in (("shared", A), ("global_", ~A))
-    ]:
+    sides = {name: e.logic(side & passing, in_shared, guard) for name, side in (("shared", A), ("global_", ~A))}
+    for name, lanes in sides.items():
         with e.guarded(lanes):
             e.emit(op, dst, src, kind, **{name: address}, **fields)
 
@@ -114,7 +114,7 @@ def _fields(
 @reads("atom")
 def atomic(e: Emitter, words: Words, d: Operand | None, a: Operand, b: Operand, *more: Operand) -> None:
     space, (kind, count) = take_space(e, words), _shape(words)
-    mode = words.choose({reduction.name.lower(): reduction for reduction in Reduction})
+    mode = words.member(Reduction)
     words.skip("noftz", *ORDERINGS, *SCOPES)
     if len(more) != (mode == Reduction.CAS) + words.skip_hints() or space in _SPACE_FLAGS:
         raise RefusalError("its operands or its state space don't suit it")
@@ -135,11 +135,8 @@ def reduce(e: Emitter, words: Words, a: Operand, b: Operand, *more: Operand) -> 
 @reads("cvta")
 def convert_address(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     """Local, constant and parameter memory lie in global memory, so only a shared address changes."""
-    to_space, space, kind = (
-        words.take("to"),
-        words.take("shared::cluster") or take_space(e, words),
-        words.kind("u64", "u32"),
-    )
+    to_space, kind = words.take("to"), words.kind("u64", "u32")
+    space = words.take("shared::cluster") or take_space(e, words)
     if space.startswith("shared"):
         e.emit(Op.SUB if to_space else Op.ADD, [e.target(d)], [e.value(a, kind), e.literal(SHARED_WINDOW)], kind)
     else:
@@ -149,7 +146,7 @@ def convert_address(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 @reads("isspacep")
 def is_in_space(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     relation = words.choose({"global": Relation.LESS} | dict.fromkeys(("shared", "shared::cta"), Relation.GREATER))
-    e.emit(Op.COMPARE, [e.target(d)], [e.value(a, LONG), e.literal(SHARED_WINDOW // 2)], LONG, mode=relation)
+    e.emit(Op.COMPARE, [e.target(d)], [e.value(a, LONG), e.literal(GLOBAL_END)], LONG, mode=relation)
 
 
 @reads("cp.async")
@@ -159,7 +156,7 @@ def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, 
     words.need("global")
     more = more[: len(more) - ("L2::cache_hint" in words.left)]
     flags, width = _cache_flags(words), e.number(size, range(4, VECTOR_BYTES + 1, 4))
-    if width == 12 or len(more) > 1:
+    if width not in COPY_WIDTHS or len(more) > 1:
         raise RefusalError("it copies 4, 8 or 16 bytes, and takes one more operand at most")
     read = [e.value(operand) for operand in more]
     if more and getattr(e.names.find(getattr(more[0], "name", "")), "bits", 0) == 1:
@@ -173,6 +170,11 @@ def commit_group(e: Emitter, queue: Queue) -> None:
 
 def wait_group(e: Emitter, queue: Queue, pending: Operand, flags: Flag = Flag.NONE) -> None:
     e.emit(Op.WAIT, index=queue, count=e.number(pending, range(MAX_PENDING_GROUPS + 1)), flags=flags)
+
+
+def wait_all(e: Emitter) -> None:
+    commit_group(e, Queue.CP_ASYNC)
+    e.emit(Op.WAIT, index=Queue.CP_ASYNC)
 
 
 @reads("cp.async.commit_group")
@@ -190,8 +192,7 @@ def wait_for_copies(e: Emitter, words: Words, pending: Operand) -> None:
 @reads("cp.async.wait_all")
 def wait_for_all_copies(e: Emitter, words: Words) -> None:
     with e.branched_around():
-        commit_group(e, Queue.CP_ASYNC)
-        e.emit(Op.WAIT, index=Queue.CP_ASYNC)
+        wait_all(e)
 
 
 @reads("createpolicy")

@@ -47,7 +47,7 @@ class BranchTargets(NamedTuple):
 Symbol = Declared | Place | CallParameter | BranchTargets | Label
 
 
-class Layout:
+class Storage:
     """Gives each variable its address."""
 
     def __init__(self, builder: Builder) -> None:
@@ -85,8 +85,8 @@ class Layout:
 class Names:
     """One scope. A register or variable takes room only once it is used."""
 
-    def __init__(self, layout: Layout, outer: "Names | None" = None) -> None:
-        self.layout, self.outer = layout, outer
+    def __init__(self, storage: Storage, outer: "Names | None" = None) -> None:
+        self.storage, self.outer = storage, outer
         self.symbols: dict[str, Symbol] = {}
         self._unused: dict[str, Variable] = {}
         self._ranges: dict[str, Variable] = {}
@@ -111,8 +111,8 @@ class Names:
         if "reg" in variable.qualifiers:
             if size_of(variable) > max(1, kind_of(variable).bits // 8):
                 raise RefusalError("warpsim has no vector registers")
-            return Declared(self.layout.builder.registers(1)[0], kind_of(variable).bits)
-        return CallParameter() if "param" in variable.qualifiers else self.layout.place(variable)
+            return Declared(self.storage.builder.registers(1)[0], kind_of(variable).bits)
+        return CallParameter() if "param" in variable.qualifiers else self.storage.place(variable)
 
 
 def kind_of(variable: Variable) -> Kind:

@@ -1,20 +1,27 @@
 """One instruction's qualifiers. Each is crossed off when it is understood, and any that remain are refused."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from enum import Enum
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from warpsim.isa.formats import B1, F64, FORMATS, Format
-from warpsim.program.modes import Rounding
+from warpsim.program.modes import A, B, Rounding
 from warpsim.program.opcodes import Flag
 from warpsim.ptx.syntax import Single
 
 Choice = TypeVar("Choice")
+Member = TypeVar("Member", bound=Enum)
 
 
 class RefusalError(Exception):
     """Why a statement can't be read. The reader adds the line."""
+
+
+def require_operands(suits: object) -> None:
+    if not suits:
+        raise RefusalError("it has the wrong number of operands")
 
 
 class Kind(NamedTuple):
@@ -39,6 +46,15 @@ class Kind(NamedTuple):
     def flags(self) -> Flag:
         return Flag.PACKED if self.parts > 1 else Flag.NONE
 
+    @property
+    def untyped(self) -> "Kind":
+        """As wide, and unsigned. A predicate takes a byte."""
+        return KINDS[f"b{max(8, self.bits)}"]
+
+    @property
+    def sign_bits(self) -> int:
+        return sum(1 << self.element.bits * (half + 1) - 1 for half in range(self.parts))
+
     def encode(self, number: int | float) -> int:
         """A literal's bits."""
         if isinstance(number, Single) and self.element == F64:
@@ -56,10 +72,13 @@ KINDS |= {f"b{bits}": KINDS[f"u{bits}"] for bits in (8, 16, 32, 64)} | {"pred": 
 KINDS |= {f"{name}x2": Kind(FORMATS[name], 2) for name in ("f16", "bf16", "e4m3", "e5m2", "s16", "u16")}
 PREDICATE, WORD, SIGNED_WORD, LONG = (KINDS[name] for name in ("pred", "u32", "s32", "u64"))
 
-INTEGERS = ("s16", "u16", "s32", "u32", "s64", "u64")
+WIDE_INTEGERS = ("s32", "u32", "s64", "u64")
+INTEGERS = ("s16", "u16", *WIDE_INTEGERS)
 UNTYPED = ("b16", "b32", "b64")
-FLOATS = ("f32", "f64", "f16", "bf16", "f16x2", "bf16x2")
+HALVES = ("f16", "bf16", "f16x2", "bf16x2")
+FLOATS = ("f32", "f64", *HALVES)
 ROUNDINGS = {"rn": Rounding.NEAREST, "rz": Rounding.ZERO, "rm": Rounding.DOWN, "rp": Rounding.UP}
+TRUTH_TABLES = {"and": A & B, "or": A | B, "xor": A ^ B}
 ORDERINGS = ("relaxed", "acquire", "release", "acq_rel")
 SCOPES = ("cta", "cluster", "gpu", "sys")
 _FLAGS = {
@@ -93,6 +112,10 @@ class Words:
 
     def choose(self, choices: Mapping[str, Choice]) -> Choice:
         return choices[self.need(*choices)]
+
+    def member(self, members: Iterable[Member]) -> Member:
+        """The one whose name is among the words."""
+        return self.choose({member.name.lower(): member for member in members})
 
     def skip(self, *choices: str) -> bool:
         """Crosses off words that make no difference here. Returns whether there were any."""
