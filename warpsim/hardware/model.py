@@ -97,21 +97,27 @@ class Datapath(Section):
     """The tensor cores of one SM, for one operand type."""
 
     macs_per_cycle: Rate
+
+
+class FusedDatapath(Datapath):
     sum: FusedSum | None = None
 
 
-class Datapaths(Section):
+class WgmmaDatapaths(Section):
     """By operand type. `s8` and `s4` serve the unsigned types too, and `fp8` both e4m3 and e5m2."""
 
-    f16: Datapath | None = None
-    bf16: Datapath | None = None
-    tf32: Datapath | None = None
-    fp8: Datapath | None = None
-    f64: Datapath | None = None
+    f16: FusedDatapath | None = None
+    bf16: FusedDatapath | None = None
+    tf32: FusedDatapath | None = None
+    fp8: FusedDatapath | None = None
     s8: Datapath | None = None
+
+
+class Datapaths(WgmmaDatapaths):
+    f64: Datapath | None = None
     s4: Datapath | None = None
     b1: Datapath | None = None
-    m8n8k4: Datapath | None = None
+    m8n8k4: FusedDatapath | None = None
     """Volta's f16 instruction, where it differs from the others."""
     f64_m16: Datapath | None = None
     """The f64 shapes with 16 rows, where they differ from m8n8k4."""
@@ -125,7 +131,7 @@ class Tensor(Section):
     """GeForce boards issue MMAs that accumulate in f32 at half the rate."""
     mma: Datapaths | None
     """For mma.sync and WMMA."""
-    wgmma: Datapaths | None = None
+    wgmma: WgmmaDatapaths | None = None
 
 
 class Lsu(Section):

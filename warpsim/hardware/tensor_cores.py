@@ -92,7 +92,7 @@ def summation(gpu: Gpu, atom: Atom) -> Summation:
 
 
 def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
-    key, fused = datapath_key(gpu, atom), datapath(gpu, atom).sum
+    key, fused = datapath_key(gpu, atom), getattr(datapath(gpu, atom), "sum", None)
     place = f"tensor.{'wgmma' if atom.op == 'wgmma' else 'mma'}.{key}.sum"
     if fused is None:
         raise LaunchError(f"the model of {gpu.name} needs {place}")
