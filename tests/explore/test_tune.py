@@ -50,7 +50,12 @@ def test_a_list_replaces_the_search_and_the_best_are_confirmed_in_detail(caplog)
 
 @pytest.mark.parametrize(
     ("gpu", "element", "ops"),
-    [("h100", "bf16", {"wgmma", "mma"}), ("gtx1080ti", "s8", {"dp4a"}), ("a100", "f32", {"simt"})],
+    [
+        ("h100", "bf16", {"wgmma", "mma"}),
+        ("gtx1080ti", "s8", {"dp4a"}),
+        ("a100", "f32", {"simt"}),
+        ("t4", None, {"mma"}),
+    ],
 )
 def test_every_family_that_takes_the_types_is_considered(gpu, element, ops):
     kernels = starting_points({"gpu": gpu, "problem": {"m": 2048, "n": 2048, "k": 2048}, "types": {"a": element}})

@@ -11,9 +11,10 @@ from warpsim.hardware.model import SCHEDULERS
 from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.families import kernel_for
-from warpsim.kernels.gemm import GemmKernel, tile_of
+from warpsim.kernels.gemm import Gemm, GemmKernel, tile_of
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
+from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.schema import OPS, Scenario
 
 SIDES = (32, 64, 128, 256)
@@ -39,7 +40,8 @@ class Candidates:
     """Never offers the same kernel twice."""
 
     def __init__(self, scenario: Scenario) -> None:
-        self.scenario, self.pinned = scenario, keys_of(scenario)
+        """The types are settled first, since each family has defaults of its own."""
+        self.scenario, self.pinned = Gemm.of(scenario, gpu_of(scenario)).scenario, keys_of(scenario)
         self._proposed: set[str] = set()
         self._offered: set[str] = set()
 
