@@ -144,7 +144,8 @@ class Document:
 
     def refusal(self, error: ValidationError | None = None) -> WarpsimError:
         details = error.errors() if error else []
-        mistakes = [*self.mistakes, *(self.blame(tuple(map(str, d["loc"])), d["msg"]) for d in details)]
+        found = (self.blame(tuple(map(str, d["loc"])), d["msg"].removeprefix("Value error, ")) for d in details)
+        mistakes = [*self.mistakes, *found]
         more = [f"and {len(mistakes) - MAX_MISTAKES} more"] if len(mistakes) > MAX_MISTAKES else []
         return WarpsimError("\n".join(sorted(mistakes, key=_line_number)[:MAX_MISTAKES] + more))
 

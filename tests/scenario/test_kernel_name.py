@@ -89,6 +89,11 @@ def test_a_hopper_name_whose_f32_operands_are_rounded():
     assert (result.scenario.types.a, result.scenario.kernel.tf32_rounding) == ("f32", "nearest")
 
 
+def test_short_forms_may_repeat_what_a_name_says():
+    named = BASE | {"kernel": NAME}
+    assert load_scenario(named | {"types": "half", "layouts": "tn"}) == load_scenario(named)
+
+
 def test_keys_vary_a_named_kernel():
     scenario = load_scenario(BASE | {"kernel": NAME}, {"kernel.stages": 3, "layouts.c": "row", "types.a": "half"})
     assert (scenario.kernel.stages, scenario.kernel.threadblock, scenario.layouts.c) == (3, (128, 128, 32), "row")
@@ -105,7 +110,7 @@ def test_keys_vary_a_named_kernel():
         ({"kernel": "cutlass_tensorop_s8_i8816gemm_s8_256x128_64x2_n32t32_align16"}, "interleaved"),
         ({"kernel": "cutlass_tensorop_s1688gemm_128x128_16x4_tn_align4"}, "three tf32 products"),
         ({"kernel": f"{HOPPER}_stream_k_warpspecialized_cooperative_epi_tma"}, "is not modelled"),
-        ({"kernel": NAME, "types": {"a": "bf16"}}, "types.a: the kernel's name says f16, not bf16"),
+        ({"kernel": NAME, "types": {"a": "bf16"}}, "^types.a: the kernel's name says f16, not bf16"),
     ],
 )
 def test_names_that_are_refused(keys, message):

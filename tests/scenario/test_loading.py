@@ -1,6 +1,7 @@
+import numpy as np
 import pytest
 
-from warpsim import Scenario, WarpsimError
+from warpsim import BatchedGemmCoord, GemmCoord, Scenario, WarpsimError
 from warpsim.scenario.loading import gpu_of, load_scenario
 
 CLEAN = """\
@@ -168,3 +169,22 @@ def test_a_word_names_an_example_unless_a_file_has_that_name(load, tmp_path):
     assert load_scenario("h100_f16_4096").problem.n == 4096
     (tmp_path / "h100_f16_4096").write_text(CLEAN)
     assert load_scenario("h100_f16_4096").problem.n == 1000
+
+
+@pytest.mark.parametrize("changes", [{}, {"problem.m": 32, "types.c": "f16", "layouts.c": "col"}])
+@pytest.mark.parametrize(
+    "short",
+    [
+        {"problem": GemmCoord(8, 16, 24)},
+        {"problem": BatchedGemmCoord(8, 16, 24, 1)},
+        {"problem": np.array([8, 16, 24])},
+        {"types": np.float32},
+        {"types": np.dtype("float32")},
+        {"layouts": "NT"},
+        {"layouts": "ntt"},
+    ],
+)
+def test_a_sections_short_form_means_the_same_with_or_without_changes(short, changes):
+    keys = {"gpu": "t4", "problem": {"m": 8, "n": 16, "k": 24}, "types": {"a": "f32"}}
+    keys["layouts"] = {"a": "col", "b": "row"}
+    assert load_scenario(keys | short, changes) == load_scenario(keys, changes)

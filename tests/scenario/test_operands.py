@@ -144,3 +144,10 @@ def test_wide_unsigned_operands_are_drawn_without_wrapping(distribution, highest
     scenario = {"gpu": "t4", "problem": "4096x1x1", "types": {"a": "u16", "b": "s8"}, "data": distribution}
     d = warpsim.run(scenario, b=np.ones((1, 1), np.int8), timing=None).output
     assert (d.min(), d.max()) == (0, highest)
+
+
+@pytest.mark.parametrize(("wide", "element", "output"), [(np.float64, "f16", np.float16), (np.int64, "s8", np.int32)])
+def test_a_c_of_numpys_default_width_takes_the_kernels_type(wide, element, output):
+    a, b, c = (matrix.astype(wide) for matrix in (A, B, PRODUCT))
+    result = run(a, b, c, types={"a": element}, epilogue={"beta": 1})
+    np.testing.assert_array_equal(result.output, (2 * PRODUCT).astype(output), strict=True)

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -53,7 +54,7 @@ def tune(
     as a sweep takes them. `effort` scales the number of simulations. `jobs` and `client` are as for `sweep`.
     Each row has its `reason`, a `scenario` that `warpsim.run` takes, and its `cutlass` type.
     """
-    if not isinstance(effort, int | float) or not 0 < effort <= MAX_EFFORT:
+    if not isinstance(effort, Real) or not 0 < effort <= MAX_EFFORT:
         raise WarpsimError(f"effort is a number above 0 and up to {MAX_EFFORT}, not {effort!r}")
     race = Race(load_scenario(scenario, {"sweep": None}), {"jobs": jobs, "client": client})
     if race.scenario.ptx:

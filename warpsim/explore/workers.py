@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from contextlib import ExitStack, contextmanager
+from numbers import Integral
 from typing import Any
 
 import loky
@@ -24,9 +25,9 @@ Runner = Callable[[Iterable[tuple[Job, str]]], Iterator[tuple[str, Row]]]
 
 
 def worker_count(jobs: int | None) -> int:
-    if jobs is not None and (not isinstance(jobs, int) or jobs < 1):
+    if jobs is not None and (not isinstance(jobs, Integral) or jobs < 1):
         raise WarpsimError(f"jobs is a number of processes, 1 or more, not {jobs!r}")
-    return min(jobs or loky.cpu_count(), loky.cpu_count())
+    return min(int(jobs or loky.cpu_count()), loky.cpu_count())
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -13,7 +12,7 @@ from warpsim.errors import WarpsimError
 from warpsim.files import bundled
 from warpsim.hardware.catalogue import load_gpu
 from warpsim.hardware.model import Gpu
-from warpsim.scenario.schema import Scenario, problem_keys
+from warpsim.scenario.schema import Scenario, written_out
 
 NEARLY_THE_NAME = 0.8  # by difflib's ratio
 
@@ -102,19 +101,12 @@ def _examples() -> dict[str, Path]:
 
 _SECTIONS = {name for name in Scenario.sections() if Scenario.model_fields[name].default is not None}
 """The keys under which everything may be commented out."""
-_SHORT_FOR = {"kernel": "name", "types": "a", "data": "distribution"}
-"""The sections that may be written as one word, and the key that the word stands for."""
 
 
 def _changed(document: Document, key: tuple[str, ...], value: Any) -> Document:
-    data = document.data
+    data = written_out(document.data)
     if key[0] == "gpu" and len(key) > 1 and not isinstance(data.get("gpu"), Mapping):
         data = data | {"gpu": {"base": data.get("gpu")}}
-    if key[0] == "problem" and "problem" in data:
-        with suppress(ValueError):
-            data = data | {"problem": problem_keys(data["problem"])}
-    if key[0] in _SHORT_FOR and isinstance(data.get(key[0]), str):
-        data = data | {key[0]: {_SHORT_FOR[key[0]]: data[key[0]]}}
     if key == ("kernel",) and isinstance(value, str):
         key = ("kernel", "name")
     for part in reversed(key):

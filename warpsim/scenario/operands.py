@@ -59,7 +59,8 @@ def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
     types = scenario.types.model_dump()
     for name in NAMES:
         follows_a = name == "b" and scenario.types.a is not None
-        if name in arrays and not types[name] and not follows_a:
+        too_wide = name == "c" and name in arrays and arrays[name].itemsize >= 8 and types["a"] != "f64"
+        if name in arrays and not (types[name] or follows_a or too_wide):
             types[name] = _type_of(arrays[name], name)
     return scenario.model_copy(update={"problem": problem, "types": Types(**types)})
 

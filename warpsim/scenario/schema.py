@@ -1,5 +1,6 @@
 """The keys of a scenario. None means "choose for me"; docs/scenarios.md says how."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +18,18 @@ from warpsim.documents import Document, Section, lower_keys
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.kernel_name import name_in, read_name
 from warpsim.scenario.ptx_keys import PtxKeys
-from warpsim.scenario.spelling import Cluster, Integer, LayoutName, Tile, TypeName, one_of, short_for, sides
+from warpsim.scenario.spelling import (
+    Cluster,
+    Integer,
+    LayoutName,
+    Tile,
+    TypeName,
+    layout_keys,
+    one_of,
+    problem_keys,
+    short_for,
+    sides,
+)
 
 GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue")
 MAX_EXTENT = 1 << 24
@@ -29,18 +41,30 @@ Extent = Annotated[Integer, Field(ge=1, le=MAX_EXTENT)]
 Natural = Annotated[Integer, Field(ge=0, le=1 << 62)]
 
 
+LONG_FORMS = {
+    "problem": problem_keys,
+    "types": short_for("a"),
+    "layouts": layout_keys,
+    "kernel": short_for("name"),
+    "data": short_for("distribution"),
+}
+"""What writes out each section that has a short form."""
+
+
+def written_out(data: dict[str, Any]) -> dict[str, Any]:
+    """With each section in its long form. One that cannot be read is left for validation to blame."""
+    data = dict(data)
+    for name in LONG_FORMS.keys() & data.keys():
+        with suppress(ValueError):
+            data[name] = LONG_FORMS[name](data[name])
+    return data
+
+
 class Problem(Section):
     m: Extent
     n: Extent
     k: Extent
     batch: Annotated[Integer, Field(ge=1, le=65535)] = 1
-
-
-def problem_keys(problem: Any) -> Any:
-    """Three sizes alone are m, n and k."""
-    if isinstance(problem, str | list | tuple):
-        return dict(zip("mnk", sides(3, "4096x4096x4096")(problem), strict=True))
-    return problem
 
 
 class Types(Section):
@@ -135,14 +159,14 @@ class Scenario(PtxKeys):
 
     gpu: Any
     """A name, a path to a model, or {base: h100, ...overrides}."""
-    problem: Annotated[Problem | None, BeforeValidator(problem_keys)] = None
-    types: Annotated[Types, short_for("a")] = Types()
-    layouts: Layouts = Layouts()
+    problem: Annotated[Problem | None, BeforeValidator(LONG_FORMS["problem"])] = None
+    types: Annotated[Types, BeforeValidator(LONG_FORMS["types"])] = Types()
+    layouts: Annotated[Layouts, BeforeValidator(LONG_FORMS["layouts"])] = Layouts()
     kernel: Annotated[Kernel, BeforeValidator(_refuse_unread_name)] = Kernel()
     epilogue: Epilogue = Epilogue()
     l2: Annotated[str, one_of(["cold", "warm"])] = "cold"
     clock_mhz: Annotated[float, Field(ge=100, le=10_000)] | None = None
-    data: Annotated[Data, short_for("distribution")] = Data()
+    data: Annotated[Data, BeforeValidator(LONG_FORMS["data"])] = Data()
     trace: Tracing = Tracing()
     sweep: Any = None
     """The points for `warpsim.sweep`."""
@@ -156,7 +180,7 @@ class Scenario(PtxKeys):
             named = read_name(name_in(data["kernel"]))
         except (KeyError, TypeError, ValueError):
             return validate(data)
-        expanded, assumptions = named.under(data)
+        expanded, assumptions = named.under(written_out(data))
         scenario = validate(expanded)
         named.check_agrees(scenario.model_dump(include={"types", "layouts"}))
         scenario._assumptions = tuple(assumptions)

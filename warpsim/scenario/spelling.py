@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from pydantic import BeforeValidator, Field
 from warpsim.documents import as_word, whole_number
 from warpsim.errors import suggestion
 from warpsim.isa.formats import FORMATS
+from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord
 
 _TYPE_ALIASES = {
     "f16": "half fp16 float16 half_t",
@@ -46,15 +48,36 @@ def one_of(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Be
     return BeforeValidator(validate)
 
 
-def short_for(key: str) -> BeforeValidator:
-    """A validator for a section that may be written as one word: the value of `key`."""
-    return BeforeValidator(lambda section: {key: section} if isinstance(section, str) else section)
+def short_for(key: str) -> Callable[[Any], Any]:
+    """Writes out a section that is given as one word, or as a dtype: the value of `key`."""
+    return lambda section: {key: section} if _is_word(section) else section
+
+
+def _is_word(value: Any) -> bool:
+    return isinstance(value, str | type) or type(value).__name__.lower().endswith("dtype")
+
+
+def problem_keys(problem: Any) -> Any:
+    """Three sizes alone are m, n and k."""
+    if isinstance(problem, GemmCoord | BatchedGemmCoord):
+        return asdict(problem)
+    if isinstance(problem, str | list | tuple | np.ndarray):
+        return dict(zip("mnk", sides(3, "4096x4096x4096")(problem), strict=True))
+    return problem
+
+
+def layout_keys(layouts: Any) -> Any:
+    """BLAS's letters, such as tn, are the layouts of A, B and perhaps C."""
+    is_letters = isinstance(layouts, str) and re.fullmatch("[tn]{2,3}", layouts.lower())
+    return dict(zip("abc", layouts, strict=False)) if is_letters else layouts
 
 
 def sides(count: int, example: str) -> Callable[[Any], Any]:
     """A validator for `count` sizes, as a list or as text such as 128x128x32 or m16n8k16."""
 
     def validate(value: Any) -> Any:
+        value = value.tolist() if isinstance(value, np.ndarray) else value
+        value = asdict(value) if isinstance(value, GemmCoord) else value
         if isinstance(value, Mapping) and sorted(value) == sorted("mnk"[:count]):
             value = [value[side] for side in "mnk"[:count]]
         if isinstance(value, str) and (named := re.fullmatch(r"m(\d+)n(\d+)k(\d+)", value.lower())):
@@ -64,7 +87,7 @@ def sides(count: int, example: str) -> Callable[[Any], Any]:
             if isinstance(value, str)
             else value
         )
-        if not isinstance(parts, list | tuple | np.ndarray) or len(parts) != count:
+        if not isinstance(parts, list | tuple) or len(parts) != count:
             raise ValueError(f"should be {count} sizes, such as {example}, not {value!r:.60}")
         return tuple(parts)
 
