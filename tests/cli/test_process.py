@@ -4,7 +4,10 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
+import loky
+import psutil
 import pytest
 
 COMMAND = [sys.executable, "-m", "warpsim"]
@@ -74,4 +77,18 @@ def test_ctrl_c_stops_the_first_compile(tmp_path):
         next(line for line in process.stderr if line.startswith("Compiling"))
         process.send_signal(signal.SIGINT)
         assert process.stderr.read() == ""
+    assert process.returncode == 130
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix" or loky.cpu_count() < 2, reason="sends a signal to workers")
+def test_ctrl_c_is_quiet_while_a_sweeps_workers_start(tmp_path):
+    sweep = [*COMMAND, "sweep", "a100_partial_wave", "--m=128:4096:128", "--out", tmp_path / "rows.csv"]
+    with subprocess.Popen(sweep, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+        while not any("LokyProcess" in " ".join(child.cmdline()) for child in psutil.Process(process.pid).children()):
+            assert process.poll() is None
+            time.sleep(0.01)
+        time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from numbers import Integral
 from typing import Any
 
@@ -60,6 +61,7 @@ def _processes(count: int) -> Iterator[Runner]:
 def _start(pool: Executor) -> None:
     """The first job starts the workers. They inherit a blocked Ctrl-C, which covers the time until they ignore it."""
     if os.name == "posix":
+        resource_tracker.ensure_running()  # starting it unblocks Ctrl-C, so that has to come first
         before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
             pool.submit(int)
