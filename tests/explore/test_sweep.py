@@ -178,3 +178,9 @@ def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "new.csv").write_text("m,cycles,error,fingerprint,format_version\n1,2,,ab,2\n")
     with pytest.raises(warpsim.WarpsimError, match="format version 2"):
         read_sweep(tmp_path / "new.csv")
+
+
+def test_a_figure_that_a_spreadsheet_reformatted_is_refused(tmp_path):
+    (tmp_path / "saved.csv").write_text('m,cycles,error,fingerprint,format_version\n1,"72,490",,ab,1\n')
+    with pytest.raises(warpsim.WarpsimError, match="row 1: cycles should be a plain number, not '72,490'"):
+        read_sweep(tmp_path / "saved.csv")

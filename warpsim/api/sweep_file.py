@@ -19,6 +19,8 @@ ERROR, FINGERPRINT, VERSION = "error", "fingerprint", "format_version"
 TEXT_MARK = "'"
 """Goes before text that a spreadsheet would take for a formula, a number or a date."""
 
+_LAST_COLUMNS = [ERROR, FINGERPRINT, VERSION]
+_FIGURES = ("cycles", "seconds", "tflops", "occupancy")
 _NUMBER = re.compile(r"-?(\d+\.?\d*(e[-+]?\d+)?|inf)|nan", re.IGNORECASE)
 _NEEDS_MARK = re.compile(r"[\s=+\-@']|[\d\s.,:/%e+-]*$|(inf|nan|true|false)$", re.IGNORECASE)
 
@@ -59,14 +61,18 @@ def read_rows(path: Path) -> tuple[list[str], list[Row]]:
         with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
             lines = csv.reader(file)
             header = [str(_parsed(cell)) for cell in next(lines, [])]
-            if header[-3:] != [ERROR, FINGERPRINT, VERSION]:
-                raise WarpsimError(f"{path} is not a sweep that warpsim wrote")
+            if header[-3:] != _LAST_COLUMNS:
+                ending = ",".join(_LAST_COLUMNS)
+                raise WarpsimError(f"{path} is not a sweep as warpsim wrote it: its first line should end in {ending}")
             whole = (cells for cells in lines if len(cells) == len(header) and cells[-1])
             rows = [dict(zip(header, map(_parsed, cells), strict=True)) for cells in whole]
     except (OSError, csv.Error) as error:
         raise WarpsimError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
     if other := {row[VERSION] for row in rows} - {FORMAT_VERSION}:
         raise WarpsimError(f"{path} has format version {other.pop()}, and this warpsim reads {FORMAT_VERSION}: upgrade")
+    for number, row in enumerate(rows, start=1):
+        if name := next((name for name in _FIGURES if isinstance(row.get(name), str)), None):
+            raise WarpsimError(f"{path}, row {number}: {name} should be a plain number, not {row[name]!r:.60}")
     return header[:-2], rows
 
 
