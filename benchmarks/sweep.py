@@ -13,6 +13,7 @@ import warpsim
 
 SCENARIO = {"gpu": "h100", "problem": {"m": 4096, "n": 4096, "k": 4096}, "kernel": {"op": "mma"}}
 TILES = ["128x128x32", "128x256x32", "256x128x32", "128x128x64"]
+SMALL_KERNEL = {"op": "mma", "threadblock": "32x32x32", "stages": 2}
 PEER_EVENTS = 200_000
 SAMPLE_SECONDS = 0.5
 
@@ -52,8 +53,8 @@ def memory_by_quarter(count: int) -> list[float]:
 
     threading.Thread(target=sample, daemon=True).start()
     with tempfile.TemporaryDirectory() as folder:
-        over = {"m": range(8, 8 * (count // 100) + 1, 8), "n": range(64, 641, 64), "k": range(64, 641, 64)}
-        warpsim.sweep(SCENARIO, over, out=Path(folder) / "rows.csv")
+        over = {"m": range(1, count // 100 + 1), "n": range(8, 81, 8), "k": range(8, 81, 8)}
+        warpsim.sweep(SCENARIO | {"kernel": SMALL_KERNEL}, over, out=Path(folder) / "rows.csv")
     done.set()
     return [max(samples[len(samples) * quarter // 4 : len(samples) * (quarter + 1) // 4]) for quarter in range(4)]
 
