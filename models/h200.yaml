@@ -36,3 +36,5 @@ hopper:
   parameter_cycles: {value: 86, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
   tma_start_cycles: {value: 1, source: microbenchmark tma.load.rows_1.bytes_128.latency_cycles}
   tma_load_bytes_per_cycle: {value: 108, source: microbenchmark tma.load.rows_128.bytes_128.one_sm.cycles}
+  fetch_cycles: {value: 1.533, source: microbenchmark fetch.code_16kb.cold.cycles_per_line}
+  multicast_cost: {value: 1.175, source: microbenchmark tma.multicast.all_sms.cycles}

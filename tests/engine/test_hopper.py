@@ -4,6 +4,7 @@ import pytest
 
 import warpsim
 from warpsim.engine.machine import Settings
+from warpsim.engine.placement import gpcs_of
 from warpsim.engine.simulation import simulate
 from warpsim.kernels.families import kernel_for
 from warpsim.scenario.loading import load_scenario
@@ -80,3 +81,22 @@ def test_fast_timing_skips_waves_and_k_tiles_to_the_same_result(schedule, cluste
 def test_fast_timing_takes_on_any_size():
     result = timed("65536x65536x65536", "fast", threadblock=[128, 256, 64], cluster=[2, 1], raster=8)
     assert 1 < result.cycles / (65536**3 / 2048 / 132) < 1.3
+
+
+def test_rows_outside_the_tensor_are_read_from_l2_four_to_a_request():
+    """On the GPU, `lts__t_sectors_srcunit_tex_op_read` counts a quarter of them. Here 64 of A's rows are outside."""
+    assert timed("64x128x1024").metrics[L2_READS] == (64 + 64 / 4 + 128) * 1024 * 2 / 32
+
+
+def test_rows_that_start_inside_a_sector_slow_tma_down():
+    aligned, unaligned = (timed([2048, 1024, k], "fast", stages=6).cycles for k in (4096, 4088))
+    assert unaligned > 1.2 * aligned
+
+
+def test_blocks_are_placed_as_on_the_gpu():
+    """As %smid showed: the lone SMs come first, and the small GPC drops out of the rounds after four pairs."""
+    gpu = kernel_for(load_scenario(scenario("128x128x64"))).gemm.gpu
+    pairs = gpcs_of(gpu, 132, 2)[::2].tolist()
+    assert pairs == [0] * 4 + [*range(8)] * 4 + [*range(1, 8)] * 4 + [6, 7]
+    assert gpcs_of(gpu, 132, 1).tolist()[:40] == [0] * 8 + [1] * 16 + [2] * 16
+    assert set(gpcs_of(gpu, 33, 1).tolist()) == set(range(8))

@@ -163,6 +163,10 @@ def _hopper() -> Iterator[Rule]:
     interval, box_bytes = f"{wgmma}.interval_cycles", 128 * 128
     yield Rule("hopper.wgmma_latency_cycles", wgmma_latency, f"{wgmma}.latency_cycles", interval, *BRANCH)
     yield Rule("hopper.wgmma_queue", wgmma_queue, f"{wgmma}.issued_at.cycles", interval)
+    yield Rule("hopper.lone_sms", lambda gpcs: gpcs.count(-1), "topology.gpc_of_sm")
+    yield Rule("hopper.fetch_cycles", lambda line: line / 8 - 1, "fetch.code_16kb.cold.cycles_per_line")
+    alone = "tma.load.rows_64.bytes_128.all_sms.cycles"
+    yield Rule("hopper.multicast_cost", lambda shared, own: shared / own, "tma.multicast.all_sms.cycles", alone)
     yield Rule("hopper.wake_cycles", _difference, *WAKE)
     yield Rule("hopper.cluster_cycles", _difference, "mbarrier.remote.one_way_cycles", "mbarrier.local.one_way_cycles")
     yield Rule(

@@ -9,26 +9,27 @@ import numpy as np
 from warpsim.engine.dram import WHOLE_LINE, fetch, write_back
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.queues import queue, scatter
-from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE, Traffic
+from warpsim.engine.state import NO_ACCESS, SECTOR_COUNTS, SECTORS_PER_LINE, UNALIGNED, Traffic
 from warpsim.isa.intrinsics import prefetch, trailing_zeros
 from warpsim.jit import Record, f64, i64, inline
 
 LINES_PER_PAGE = 32  # that have one home
 MERGED_READS = 4  # at most, into one
-LOOKUPS = np.array([1 + (mask & 0b0011 != 0 and mask & 0b1100 != 0 and mask != WHOLE_LINE) for mask in range(16)])
-"""By mask of sectors. TMA asks for a whole line or within one half of it (recorded GEMMs with odd pitches)."""
 
 
 @inline
-def access(
-    memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int, lookups: int
-) -> float:
+def access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int) -> float:
     """When L2 has dealt with the request, as SM `sender` makes it, `shift` lines away."""
-    gpc, count = memory.gpcs[memory.gpc_of[sender]], request.last_line - request.first_line
+    gpc, first, last = memory.gpcs[memory.gpc_of[sender]], request.first_line, request.last_line
+    lookups, filled = (request.lookups, request.filled) if request.targets else (f64(last - first), 0)
+    if shift == NO_ACCESS:  # a TMA box that misses its tensor
+        first, last, shift = last, request.last_fill, 0
+        lookups, filled = f64(last - first), last - first
+    count, late_share = last - first, _late_share(memory, gpc, request, filled)
     now = max(queue(memory.tags[gpc.partition], lookups, request.cycle), f64(request.sent))
     now = max(now, gpc.writes.free_at)  # reads and writes go up through one port
     latest, moved, merged, widest = now, 0, 0, 0
-    for index in range(request.first_line, request.last_line):
+    for index in range(first, last):
         number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
         line, widest = number >> trailing_zeros(memory.scale), max(widest, SECTOR_COUNTS[sectors])
         if (number + (line * 0x9E3779B1 >> 20)) & (memory.scale - 1):
@@ -38,7 +39,8 @@ def access(
             moved += SECTOR_COUNTS[sectors]
             continue
         pending = _pending(memory, gpc, line)
-        if not _merges(memory, pending, line, sectors, request, now):
+        alone = sm.lines[index].sectors & UNALIGNED or (late_share and scatter(line, sender << 20) < late_share)
+        if alone or not _merges(memory, pending, line, sectors, request, now):
             backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
             pending.line, pending.sectors, pending.readers = line, sectors, 0
             pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request, now))
@@ -48,6 +50,8 @@ def access(
         pending.readers += 1
         latest = max(latest, pending.ready)
     repeated = merged if widest <= SECTORS_PER_LINE // 2 else 0  # answers to rows of 64 bytes are not multicast
+    if filled:  # they all go to a few slices, and hold up what is behind them
+        queue(memory.banks[gpc.partition], filled * memory.fill_cost, request.cycle)
     return max(latest, _move(memory, gpc, moved, repeated, request)) + memory.l2_spread * count / (count + 1)
 
 
@@ -78,13 +82,10 @@ def _merges(memory: Record, pending: Record, line: int, wanted: int, request: Re
 
 
 @inline
-def count_lookups(sm: Record, request: Record) -> int:
-    if not request.targets:
-        return request.last_line - request.first_line
-    total = 0
-    for index in range(request.first_line, request.last_line):
-        total += LOOKUPS[sm.lines[index].sectors & WHOLE_LINE]
-    return total
+def _late_share(memory: Record, gpc: Record, request: Record, filled: int) -> float:
+    """Queues pull neighbours' boxes apart, so that some reads are too late to merge. Fills merge within one box."""
+    waiting = max(memory.banks[gpc.partition].free_at, gpc.reads.free_at) - request.cycle
+    return memory.late_share if request.targets and not filled and waiting > memory.merge_window else 0.0
 
 
 @inline
@@ -98,7 +99,8 @@ def _move(memory: Record, gpc: Record, sectors: int, repeated: int, request: Rec
     banks, now = memory.banks[gpc.partition], request.cycle
     if request.traffic == Traffic.READ:
         memory.read_sectors += sectors * request.weight * memory.scale
-        return max(queue(banks, sectors, now), queue(gpc.reads, sectors + repeated, now))
+        cost = sectors * (memory.multicast_cost if is_multicast(request) else 1.0)
+        return max(queue(banks, cost, now), queue(gpc.reads, cost + repeated, now))
     memory.write_sectors += sectors * request.weight * memory.scale
     cost = memory.write_cost * (1 + request.unwritten)  # L2 reads and merges a sector that is written in part
     return max(queue(banks, sectors * cost, now), queue(gpc.writes, sectors, now), memory.dram.free_at)

@@ -248,6 +248,7 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
         sm.serial += 1
     request.cycle, request.warp, request.followers = now, warp.slot, warp.followers
     request.weight, request.stretch = warp.weight / (1 + warp.followers), warp.stretch
+    request.outside = False
     request.wave = sm.blocks[warp.block].wave
     request.traffic = Traffic.WRITE.value if _only_writes(instruction) else Traffic.READ.value
     request.prefetch = instruction.flags & PREFETCH_LINE != 0

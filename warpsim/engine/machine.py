@@ -9,6 +9,7 @@ from warpsim.engine.clock import Clock
 from warpsim.engine.coalescer import Footprints
 from warpsim.engine.hopper.state import MAX_COPIES
 from warpsim.engine.l2 import ENTRY
+from warpsim.engine.placement import gpcs_of
 from warpsim.engine.queues import least_l2_latency, new_memory, set_clock
 from warpsim.engine.sampling import Sampling, lines_touched, within_budget
 from warpsim.engine.scheduler import CYCLE_SHIFT
@@ -82,7 +83,7 @@ class Machine:
         self.chips = self._chip()
         self.sms = self._sms(sm_count)
         self.memories, self.l2_entries = (
-            new_memory(gpu, self.sampling.memory_scale, self.cluster_size),
+            new_memory(gpu, self.sampling.memory_scale, gpcs_of(gpu, sum(self.sampling.groups), self.cluster_size)),
             self._l2_entries(),
         )
         set_clock(self.memories[0], gpu, self.clock.light_mhz)

@@ -7,9 +7,8 @@ import numpy as np
 
 from warpsim.engine.dram import WHOLE_LINE
 from warpsim.engine.hopper.mbarriers import deliver
-from warpsim.engine.lines import access, anticipate, count_lookups, is_multicast
+from warpsim.engine.lines import access, anticipate
 from warpsim.engine.lsu import congestion_slot
-from warpsim.engine.queues import queue
 from warpsim.engine.scheduler import wake
 from warpsim.engine.state import (
     ANSWERS,
@@ -18,14 +17,12 @@ from warpsim.engine.state import (
     NEVER,
     NO_ACCESS,
     SECTOR_COUNTS,
-    SECTORS_PER_LINE,
     Tables,
     Traffic,
 )
 from warpsim.isa.intrinsics import prefetch, prefetch_item
 from warpsim.jit import Record, i64, inline, record, scalar_entry
 
-MERGED_FILLS = 2  # on average (recorded GEMMs)
 TURN = record(sm=np.uint16, request=np.uint16)
 LOOK_AHEAD = 2  # turns
 
@@ -43,7 +40,7 @@ def serve(
         sm, request = sms[order[turn].sm], _request(sms, order[turn])
         done = _finish_time(memory, entries, sm, request, tables.shifts[sm.number, order[turn].request])
         if request.targets:
-            deliver(sms, sm, request, _filled(memory, request, done), _port_cycles(memory, sm, request), tables)
+            deliver(sms, sm, request, done, _port_cycles(memory, sm, request), tables)
         else:
             _answer(sm, request, tables, done)
 
@@ -106,12 +103,12 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
     """The SM's own request takes its turn halfway among its followers'."""
     if request.first_line == request.last_line:
         return 0
-    latest, total, lookups = 0.0, 0.0, count_lookups(sm, request)
+    latest, total = 0.0, 0.0
     for turn in range(request.followers + 1):
         sender = (turn + 1 + request.followers // 2) % (request.followers + 1)
-        shift = shifts[sender - 1] if sender else 0
-        if shift != NO_ACCESS:
-            ready = access(memory, entries, sm, request, sm.first_sm + sender * sm.sm_step, shift, lookups)
+        shift = shifts[sender - 1] if sender else NO_ACCESS * request.outside
+        if shift != NO_ACCESS or request.targets:
+            ready = access(memory, entries, sm, request, sm.first_sm + sender * sm.sm_step, shift)
             latest, total = latest if sender else ready, total + ready - request.cycle
     if request.targets:  # TMA's followers have much in flight, and must feel the queues that they fill
         latest = max(latest, request.cycle + total / (request.followers + 1))
@@ -123,17 +120,6 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
         sm.congested_until[slot] = max(sm.congested_until[slot], i64(latest - memory.l2_latency))
         memory.last_write = max(memory.last_write, latest + memory.l2_latency)
     return i64(latest + memory.l2_latency)
-
-
-@inline
-def _filled(memory: Record, request: Record, done: int) -> int:
-    """TMA asks L2 even for rows outside their tensor, and one place answers for them all. Unicast ones merge."""
-    if request.expected >= 0 or request.arrivals:  # a signal
-        return done
-    asked = request.all_filled / (1 if is_multicast(request) else MERGED_FILLS)
-    memory.read_sectors += asked * SECTORS_PER_LINE * request.weight
-    filled = queue(memory.fills, asked, request.cycle)
-    return max(done, i64(max(filled if request.filled else 0.0, request.sent) + memory.l2_latency))
 
 
 @inline

@@ -8,8 +8,6 @@ from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, 
 from warpsim.jit import Record, inline, record
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 
-SMS_PER_TPC = 2
-
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
 PENDING_READ = record(line=np.int64, ready=np.uint32, sectors=np.uint8, readers=np.uint8)
 DRAM_BANK = record(row=np.int64, opened_at=np.float64)
@@ -27,12 +25,14 @@ MEMORY = record(
     refresh_period=np.float64,
     least_burst=np.float64,  # in sectors
     write_cost=np.float64,  # of a sector, in reads of one
+    multicast_cost=np.float64,
+    fill_cost=np.float64,  # of a row that TMA finds outside its tensor
+    late_share=np.float64,
     read_cycles_per_sector=np.float64,
     tags=(SERVER, MAX_PARTITIONS),  # of lines; the others are of sectors
     banks=(SERVER, MAX_PARTITIONS),
     links=(SERVER, MAX_PARTITIONS),  # into each partition
     dram=SERVER,
-    fills=SERVER,  # of rows that TMA finds outside their tensor
     row_cycle=np.float64,
     dram_bank_count=np.int64,
     dram_banks=(DRAM_BANK, MAX_DRAM_BANKS),
@@ -63,8 +63,7 @@ def scatter(number: int, salt: int) -> float:
     return ((mixed ^ mixed >> 15) * 0x2C1B3C6D >> 16 & 0xFFFF) / 0x10000
 
 
-def new_memory(gpu: Gpu, scale: int, cluster_size: int) -> np.ndarray:
-    """Blocks fill one GPC after another, but clusters are dealt round them."""
+def new_memory(gpu: Gpu, scale: int, gpc_of: np.ndarray) -> np.ndarray:
     memories, l2 = np.zeros(1, MEMORY), gpu.l2
     memory = memories[0]
     memory["scale"], memory["partition_count"] = scale, l2.partitions
@@ -73,9 +72,10 @@ def new_memory(gpu: Gpu, scale: int, cluster_size: int) -> np.ndarray:
     memory["least_burst"] = 2 / gpu.dram.half_line_efficiency
     memory["write_cost"] = 1 / l2.write_share
     memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle
-    sms, gpcs = np.arange(gpu.sm.count), gpu.gpc.count
-    in_order = np.sort(sms // SMS_PER_TPC % gpcs)  # plain blocks fill one GPC after another; clusters go round them
-    memory["gpc_of"][: len(sms)] = sms // cluster_size % gpcs if cluster_size > 1 else in_order
+    memory["gpc_of"][: len(gpc_of)] = gpc_of
+    if hopper := gpu.hopper:
+        memory["multicast_cost"], memory["late_share"] = hopper.multicast_cost, hopper.tma_late_share
+        memory["fill_cost"] = l2.gb_per_s / SECTOR_BYTES / scale / hopper.tma_fill_rows_per_ns
     memory["gpcs"]["partition"] = np.arange(MAX_GPCS) % l2.partitions
     memory["gpcs"]["pending"]["line"] = -1
     partitions = memory["partitions"]
@@ -105,7 +105,6 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
     memory["banks"]["cycles_each"] = sector * l2.partitions / l2.gb_per_s
     memory["links"]["cycles_each"] = sector / l2.link_gb_per_s
     memory["dram"]["cycles_each"] = sector / dram.sustained_gb_per_s
-    memory["fills"]["cycles_each"] = per_ns / gpu.hopper.tma_fill_rows_per_ns if gpu.hopper else 0
     at_boost = sector * 1e3 / gpu.clock.boost_mhz  # a GPC's port does not slow down with its SMs
     memory["gpcs"]["reads"]["cycles_each"] = at_boost / gpu.gpc.read_bytes_per_cycle
     memory["gpcs"]["writes"]["cycles_each"] = at_boost / gpu.gpc.write_bytes_per_cycle

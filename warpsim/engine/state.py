@@ -19,6 +19,7 @@ NO_ACCESS = 1 << 62
 MAX_QUANTUM = 256
 WARPS_PER_SCHEDULER = MAX_WARPS // SCHEDULERS
 SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
+UNALIGNED = 1 << SECTORS_PER_LINE  # beside the mask: its row starts inside a sector
 SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(16)])  # a line is used by a mask of its sectors
 
 # A warp's scoreboards. Each counts unanswered operations, and holds the time at which the last of them is done.
@@ -167,8 +168,10 @@ REQUEST = record(
     stretch=np.float64,
     wave=np.int64,
     followers=np.int64,
-    filled=np.int64,  # rows of a TMA box that lie outside its tensor
-    all_filled=np.float64,  # with the followers'
+    lookups=np.float64,  # that TMA's rows take, in L2's tags
+    filled=np.int64,  # of those, the ones that lie outside the tensor
+    outside=np.bool_,  # whether the SM's own box misses its tensor altogether
+    last_fill=np.int64,  # from `last_line` to here is what TMA reads in place of such a box
     targets=np.int64,  # a mask of the ranks whose mbarrier gets the answer; 0 if the warp does
     mbarrier=np.int64,
     arrivals=np.int64,

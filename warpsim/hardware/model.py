@@ -244,8 +244,16 @@ class Hopper(Section):
     """From a store's last request until its buffer is free."""
     tma_load_bytes_per_cycle: Rate
     tma_store_bytes_per_cycle: Rate
+    lone_sms: Size
+    """That only clusters of one or two blocks can use."""
+    fetch_cycles: float = Field(ge=0, le=100)
+    """Added to each instruction of an epilogue, the first time that an SM runs it."""
+    multicast_cost: Rate
+    """Of a multicast line to L2 and to the GPC's port, in plain reads."""
+    tma_late_share: float = Field(ge=0, le=1)
+    """Of the reads that could merge, those that don't while L2 or the port is behind."""
     tma_fill_rows_per_ns: Rate
-    """Requests for rows outside their tensor that the whole chip can answer with zeros."""
+    """Requests for rows outside their tensor that the whole chip can answer."""
 
 
 class Gpu(Section):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpsim.jit import Record, i64, inline
+from warpsim.jit import Record, inline
 from warpsim.program.tensor_map import GRANULE, MAX_RANK
 
 BOX_ALIGNMENT = 128
@@ -33,13 +33,12 @@ def box_row(tensor: Record, coordinates: np.ndarray, row: int) -> tuple[int, int
 
 
 @inline
-def rows_outside(tensor: Record, coordinates: np.ndarray) -> int:
-    """How many of the box's rows miss the tensor altogether."""
-    rows, inside = 1, i64(-tensor.box[0] < coordinates[0] < tensor.sizes[0])
-    for axis in range(1, MAX_RANK):
-        rows *= tensor.box[axis]
-        inside *= max(0, min(coordinates[axis] + tensor.box[axis], tensor.sizes[axis]) - max(coordinates[axis], 0))
-    return rows - inside
+def is_outside(tensor: Record, coordinates: np.ndarray) -> bool:
+    """Whether the box misses the tensor altogether."""
+    inside = True
+    for axis in range(MAX_RANK):
+        inside &= -tensor.box[axis] < coordinates[axis] < tensor.sizes[axis]
+    return not inside
 
 
 @inline

@@ -42,17 +42,27 @@ COPY = record(
     weight=np.float64,
     stretch=np.float64,
     wave=np.int64,
-    followers_filled=np.int64,  # rows outside the tensor
+    width=np.int64,  # of a row, in bytes
+    lookups_per_row=np.float64,
+    outside=np.bool_,  # whether the box misses its tensor altogether
+    any_outside=np.bool_,  # or a follower's does
 )
 LANE = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, MAX_COPIES))
 """TMA's loads, or its stores: a ring of copies."""
 TENSOR_CORE = record(free_at=np.int64, shared_cycles=np.int64)  # the second is the SM's count, at the last wgmma
-WARP = record(cluster_arrivals=np.int64, queued=np.int64, ends=(np.int64, MAX_QUEUE))  # of its latest wgmma
+WARP = record(
+    cluster_arrivals=np.int64,
+    passed=np.int64,  # the latest of Hopper's instructions
+    queued=np.int64,
+    ends=(np.int64, MAX_QUEUE),  # of its latest wgmma
+)
 TIMING = record(
     **{name: np.int64 if field.annotation is int else np.float64 for name, field in Hopper.model_fields.items()}
 )
 UNITS = record(
     timing=TIMING,
+    fetched=np.int64,  # the furthest fence that a warp has reached
+    fetched_at=np.int64,
     busy=np.bool_,  # whether TMA has requests left to send
     scalars=(np.int64, MAX_SCALARS),  # of the instruction at hand
     others=(np.int64, MAX_SCALARS),  # a follower's
