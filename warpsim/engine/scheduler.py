@@ -44,8 +44,8 @@ def choose(sm: Record, scheduler: Record) -> int:
 def prepare(scheduler: Record, place: int, warp: Record, tables: Tables) -> None:
     """Finds when the warp's next instruction has all that it needs. That is NEVER while an answer is awaited."""
     step = tables.steps[warp.pc]
-    passes = step.passes_barrier and warp.held_by == Stall.BARRIER
-    warp.ready_at, warp.reason = max(warp.wait_until, 0 if passes else warp.held_until), warp.held_by
+    passes = step.passes_barrier & (warp.held_by == Stall.BARRIER)
+    warp.ready_at, warp.reason = max(warp.wait_until, warp.held_until * (not passes)), warp.held_by
     waits = step.waits
     while waits:
         scoreboard = trailing_zeros(waits)

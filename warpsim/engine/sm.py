@@ -42,14 +42,15 @@ def _fetch_warps(sm: Record, tables: Tables, until: int) -> None:
             if scheduler.ready_at[place] < until:
                 warp = sm.warps[place * SCHEDULERS + number]
                 prefetch(warp)
-                _fetch_words(warp.uniforms, len(tables.uniforms))
-                _fetch_words(warp.done, REGISTER_SCOREBOARDS)
+                _fetch_first(warp.uniforms, len(tables.uniforms))
+                _fetch_first(warp.done, REGISTER_SCOREBOARDS)
+                _fetch_first(warp.pending, REGISTER_SCOREBOARDS)
 
 
 @inline
-def _fetch_words(words: np.ndarray, count: int) -> None:
-    for index in range(0, count, CACHE_LINE_BYTES // words.itemsize):
-        prefetch_item(words, index)
+def _fetch_first(items: np.ndarray, count: int) -> None:
+    for index in range(0, count, CACHE_LINE_BYTES // items.itemsize):
+        prefetch_item(items, index)
 
 
 @inline
