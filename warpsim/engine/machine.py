@@ -156,7 +156,7 @@ class Machine:
             number=np.arange(SCHEDULERS),
             warps=[ceil_div(warps - first, SCHEDULERS) for first in range(SCHEDULERS)],
             ready_at=NEVER,
-            rank=np.arange(WARPS_PER_SCHEDULER),
+            oldest_first=np.arange(WARPS_PER_SCHEDULER),
         )
         return sms
 

@@ -1,7 +1,7 @@
 """A warp scheduler: when each of its warps can issue, which one goes next, and where the waiting went.
 
 A scheduler's choice is one integer, so that the smallest wins. From its high bits down it holds the cycle, the
-scheduler's number, the warp's rank (the oldest first) and its place.
+scheduler's number and the warp's place in it.
 """
 
 from warpsim.engine.state import (
@@ -18,26 +18,31 @@ from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Op, Queue
 
-RANK_SHIFT, SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 9, 11
+SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 6
 FMA_SLACK = 5  # cycles by which the ports may fall behind: one MMA's operands hold up no FMA
 
 
 @inline
 def decode_choice(choice: int) -> tuple[int, int, int]:
     """(cycle, scheduler, the warp's place in it)."""
-    return choice >> CYCLE_SHIFT, (choice >> SCHEDULER_SHIFT) & (SCHEDULERS - 1), choice & ((1 << RANK_SHIFT) - 1)
+    return choice >> CYCLE_SHIFT, (choice >> SCHEDULER_SHIFT) & (SCHEDULERS - 1), choice & ((1 << SCHEDULER_SHIFT) - 1)
 
 
 @inline
 def choose(sm: Record, scheduler: Record) -> int:
-    """Notes the scheduler's next issue, and returns it."""
-    best = NEVER << CYCLE_SHIFT
-    for place in range(scheduler.warps):
-        cycle = max(scheduler.ready_at[place], scheduler.pipe_free_at[scheduler.pipe[place]], scheduler.free_at)
-        best = min(best, cycle << CYCLE_SHIFT | i64(scheduler.rank[place]) << RANK_SHIFT | place)
-    best |= scheduler.number << SCHEDULER_SHIFT
-    sm.next_issue[scheduler.number & (SCHEDULERS - 1)] = best
-    return best
+    """Notes the scheduler's next issue, and returns it. It falls to the oldest of the warps that can go soonest."""
+    earliest, chosen = NEVER, 0
+    for age in range(scheduler.warps):
+        place = scheduler.oldest_first[age]
+        cycle = max(scheduler.ready_at[place], scheduler.pipe_free_at[scheduler.pipe[place]])
+        if cycle <= scheduler.free_at:
+            earliest, chosen = scheduler.free_at, place
+            break
+        if cycle < earliest:
+            earliest, chosen = cycle, place
+    choice = earliest << CYCLE_SHIFT | scheduler.number << SCHEDULER_SHIFT | chosen
+    sm.next_issue[scheduler.number & (SCHEDULERS - 1)] = choice
+    return choice
 
 
 @inline
@@ -121,7 +126,8 @@ def count_stalls(warp: Record, step: Record, pipe_free_at: int, until: int) -> N
 
 @inline
 def make_youngest(scheduler: Record, place: int) -> None:
-    rank = scheduler.rank[place]
-    for other in range(scheduler.warps):
-        scheduler.rank[other] -= scheduler.rank[other] > rank
-    scheduler.rank[place] = scheduler.warps - 1
+    order, older = scheduler.oldest_first, 0
+    for age in range(scheduler.warps):
+        order[older] = order[age]
+        older += order[age] != place
+    order[older] = place

@@ -132,7 +132,7 @@ SCHEDULER = record(
     pipe_free_at=(np.int64, len(Pipe)),
     ready_at=(np.int64, WARPS_PER_SCHEDULER),
     pipe=(np.uint8, WARPS_PER_SCHEDULER),
-    rank=(np.uint8, WARPS_PER_SCHEDULER),  # 0 for the oldest
+    oldest_first=(np.uint8, WARPS_PER_SCHEDULER),  # the places
     queued=np.int64,
     queue=(np.int64, MAX_QUEUE),  # when the LSU takes each of its latest memory instructions
 )
