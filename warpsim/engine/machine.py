@@ -1,6 +1,7 @@
 """A GPU model and a program, set up as the arrays that the compiled engine works on."""
 
 import math
+import mmap
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -140,7 +141,7 @@ class Machine:
             raise WarpsimError(
                 f"trace.sms: {self.gpu.name} has SMs 0 to {self.gpu.sm.count - 1}, and no SM {missing[0]}"
             )
-        sms = np.zeros(count, SM)
+        sms = _sparse_zeros(count, SM)
         sms["number"] = np.arange(count)
         sms["rank"], sms["sm_step"] = sms["number"] % self.cluster_size, self.cluster_size
         before = np.cumsum(self.sampling.groups) - self.sampling.groups
@@ -174,6 +175,11 @@ class Machine:
         end = max((buffer.address + buffer.bytes for buffer in self.program.buffers), default=0)
         lines = min(end, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES // self.sampling.memory_scale
         return _aligned_zeros(1 << lines.bit_length(), ENTRY)
+
+
+def _sparse_zeros(count: int, kind: np.dtype) -> np.ndarray:
+    """For records that stay mostly unused. NumPy would ask for huge pages, and the system would clear them all."""
+    return np.frombuffer(mmap.mmap(-1, count * kind.itemsize, access=mmap.ACCESS_COPY), kind)
 
 
 def _aligned_zeros(count: int, kind: np.dtype) -> np.ndarray:

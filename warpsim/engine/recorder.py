@@ -1,28 +1,29 @@
 """Samples the whole GPU's counters over time, in bounded memory."""
 
 from collections.abc import Generator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import simpy
 
 from warpsim.engine.machine import Machine
-from warpsim.engine.sm import count_stalls_until
+from warpsim.engine.scheduler import count_stalls
 from warpsim.engine.vocabulary import Pipe, Stall
-from warpsim.jit import entry, specialise
+from warpsim.hardware.model import SCHEDULERS
+from warpsim.jit import Record, entry, inline, record, specialise
 from warpsim.layout.units import SECTOR_BYTES
 
 MAX_SAMPLES = 256
-MEMORY_COUNTERS = {
-    "l2_read_bytes": "read_sectors",
-    "l2_write_bytes": "write_sectors",
-    "l2_missed_bytes": "missed_sectors",
-    "dram_read_bytes": "dram_read_sectors",
-    "dram_write_bytes": "dram_write_sectors",
-}
-SAMPLE = np.dtype(
-    [("cycle", np.int64), ("stalls", np.float64, len(Stall)), ("pipes", np.float64, len(Pipe))]
-    + [(name, np.float64) for name in MEMORY_COUNTERS]
+SAMPLE = record(
+    cycle=np.int64,
+    stalls=(np.float64, len(Stall)),
+    pipes=(np.float64, len(Pipe)),
+    l2_read_bytes=np.float64,
+    l2_write_bytes=np.float64,
+    l2_missed_bytes=np.float64,
+    dram_read_bytes=np.float64,
+    dram_write_bytes=np.float64,
 )
 """Totals since the start: warp cycles by stall, busy cycles by pipe, and bytes."""
 
@@ -31,46 +32,68 @@ class Recorder:
     """When it has MAX_SAMPLES, it drops every other one and halves its rate."""
 
     def __init__(self, env: simpy.Environment, machine: Machine) -> None:
-        self.env, self.machine = env, machine
-        self.samples: list[tuple] = []
-        self._count_stalls = specialise(count_stalls_until, machine.sms, machine.tables.steps, 0)
-        self._add_up = specialise(_add_up, machine.sms, machine.tables.steps, np.zeros(1), np.zeros(1))
-        self._traffic = [machine.memories[field] for field in MEMORY_COUNTERS.values()]
+        self.env, self.quantum = env, machine.quantum
+        self.samples, self.count = np.zeros(MAX_SAMPLES + 1, SAMPLE), 0
+        state = machine.sms, machine.tables.steps, machine.memories, self.samples
+        self._sample = partial(specialise(_sample, *state, 0, 0), *state)
 
     def run(self) -> Generator[simpy.Event, Any, None]:
-        period = self.machine.quantum
+        period = self.quantum
         while True:
-            self.samples.append(self.totals(int(self.env.now)))
-            if len(self.samples) > MAX_SAMPLES:
-                self.samples, period = self.samples[::2], 2 * period
+            self._sample(self.count, self.env.now)
+            self.count += 1
+            if self.count > MAX_SAMPLES:
+                self.count, period = MAX_SAMPLES // 2 + 1, 2 * period
+                self.samples[: self.count] = self.samples[::2]
             yield self.env.timeout(period)
 
-    def totals(self, cycle: int) -> tuple:
-        """A SAMPLE."""
-        sms, steps, stalls, pipes = (
-            self.machine.sms,
-            self.machine.tables.steps,
-            np.zeros(len(Stall)),
-            np.zeros(len(Pipe)),
-        )
-        self._count_stalls(sms, steps, cycle)
-        self._add_up(sms, steps, stalls, pipes)
-        return (cycle, stalls, pipes, *(counter[0] * SECTOR_BYTES for counter in self._traffic))
+    def totals(self, cycle: int) -> np.void:
+        """A SAMPLE, which holds until the next is taken."""
+        self._sample(self.count, cycle)
+        return self.samples[self.count]
 
     def finish(self, cycle: int) -> np.ndarray:
-        return np.array([*(sample for sample in self.samples if sample[0] < cycle), self.totals(cycle)], SAMPLE)
+        self.count = int(np.searchsorted(self.samples["cycle"][: self.count], cycle))
+        self.totals(cycle)
+        return self.samples[: self.count + 1].copy()
 
 
 @entry
-def _add_up(sms: np.ndarray, steps: np.ndarray, stalls: np.ndarray, pipes: np.ndarray) -> None:
+def _sample(sms: np.ndarray, steps: np.ndarray, memories: np.ndarray, samples: np.ndarray, row: int, now: int) -> None:
+    sample, memory, lsu_cycles = samples[row], memories[0], 0.0
+    for number in range(len(sms)):
+        _count_open_stalls(sms[number], steps, now)
+        lsu_cycles += sms[number].lsu_cycles
+    _add_up(steps, sample)
+    sample.cycle, sample.pipes[Pipe.LSU.value] = now, lsu_cycles
+    sample.l2_read_bytes = memory.read_sectors * SECTOR_BYTES
+    sample.l2_write_bytes = memory.write_sectors * SECTOR_BYTES
+    sample.l2_missed_bytes = memory.missed_sectors * SECTOR_BYTES
+    sample.dram_read_bytes = memory.dram_read_sectors * SECTOR_BYTES
+    sample.dram_write_bytes = memory.dram_write_sectors * SECTOR_BYTES
+
+
+@inline
+def _count_open_stalls(sm: Record, steps: np.ndarray, now: int) -> None:
+    """Brings the counts up to date, for the warps that are in the middle of a stall."""
+    for number in range(SCHEDULERS):
+        scheduler = sm.schedulers[number]
+        for place in range(scheduler.warps):
+            warp = sm.warps[place * SCHEDULERS + number]
+            count_stalls(warp, steps[warp.pc], scheduler.pipe_free_at[scheduler.pipe[place]], now)
+
+
+@inline
+def _add_up(steps: np.ndarray, sample: Record) -> None:
+    for stall in range(len(sample.stalls)):
+        sample.stalls[stall] = 0
+    for pipe in range(len(sample.pipes)):
+        sample.pipes[pipe] = 0
     for pc in range(len(steps)):
         step = steps[pc]
-        pipes[step.pipe] += step.stalls[Stall.SELECTED.value] * step.interval
-        for stall in range(len(stalls)):
-            stalls[stall] += step.stalls[stall]
-    pipes[Pipe.LSU.value] = 0
-    for number in range(len(sms)):
-        pipes[Pipe.LSU.value] += sms[number].lsu_cycles
+        sample.pipes[step.pipe] += step.stalls[Stall.SELECTED.value] * step.interval
+        for stall in range(len(sample.stalls)):
+            sample.stalls[stall] += step.stalls[stall]
 
 
 def stretch_time(samples: np.ndarray, blocks: np.ndarray, cycles: int) -> None:

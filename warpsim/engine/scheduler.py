@@ -15,7 +15,7 @@ from warpsim.engine.state import (
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import SCHEDULERS
 from warpsim.isa.intrinsics import trailing_zeros
-from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit import Record, inline, routine
 from warpsim.program.opcodes import Op, Queue
 
 SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 6

@@ -90,8 +90,8 @@ class Simulation:
         machine, before = self.machine, np.zeros(2)
         while machine.clock.droop:
             yield self.env.timeout(self.clock_period)
-            _, stalls, pipes, *_ = self.recorder.totals(int(self.env.now))
-            totals = np.array([pipes[Pipe.TENSOR], stalls.sum()])
+            sample = self.recorder.totals(int(self.env.now))
+            totals = np.array([sample["pipes"][Pipe.TENSOR], sample["stalls"].sum()])
             (busy, resident), before = totals - before, totals
             warps = self.dispatcher.resident_blocks * machine.launch.warps
             activity = busy / max(resident, 1) * warps / (SCHEDULERS * machine.gpu.sm.count)
@@ -123,7 +123,7 @@ class Simulation:
             steps=steps,
             texts=np.array([describe(program, instruction) for instruction in program.instructions]),
             notes=np.array([remark(instruction) for instruction in program.instructions]),
-            events=events.copy(),
+            events=_compacted(events, len(machine.tables.events)),
             events_complete=len(events) < len(machine.tables.events),
         )
 
@@ -139,6 +139,11 @@ class Simulation:
             for number, pc in warps[warps["counted_until"] != NEVER][["number", "pc"]].tolist()
         ]
         return KernelFaultError("\n".join([f"deadlock in block {resident.blocks[0]}:", *lines]))
+
+
+def _compacted(rows: np.ndarray, capacity: int) -> np.ndarray:
+    """Lets go of a buffer that is mostly empty. NumPy copies bytes several times as fast as records."""
+    return rows if 2 * len(rows) > capacity else rows.view(np.uint8).copy().view(rows.dtype)
 
 
 def _unmet(instruction: Instruction, mbarriers: np.ndarray, warp: int) -> str:

@@ -123,14 +123,3 @@ def _record(chip: Record, sm: Record, warp: Record, tables: Tables, pipe_free_at
     )
     event.address = first_address(warp, instruction, tables)
     chip.event_count += 1
-
-
-@scalar_entry
-def count_stalls_until(sms: np.ndarray, steps: np.ndarray, cycle: int) -> None:
-    """Brings the counts up to date, for the warps that are in the middle of a stall."""
-    for number in range(len(sms)):
-        for index in range(SCHEDULERS):
-            scheduler = sms[number].schedulers[index]
-            for place in range(scheduler.warps):
-                warp = sms[number].warps[place * SCHEDULERS + index]
-                count_stalls(warp, steps[warp.pc], scheduler.pipe_free_at[scheduler.pipe[place]], cycle)

@@ -1,6 +1,7 @@
 """A program as text, in a notation close to PTX's."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import groupby
 
 from warpsim.jit import Record
@@ -90,7 +91,12 @@ def mnemonic(i: Instruction) -> str:
         name = f"{Queue(i.index).name.lower().replace('_', '.')}.{name}_group"
     elif i.group == Group.ARITHMETIC and i.op != Op.INDEX:
         name += f".{i.type.name}.{i.source_type.name}".lower() if i.op == Op.CVT else f".{i.type.name}".lower()
-    return name + "".join(suffix for flag, suffix in _SUFFIXES.items() if i.flags and flag in i.flags)
+    return name + _suffixes(i.flags)
+
+
+@cache
+def _suffixes(flags: Flag) -> str:
+    return "".join(suffix for flag, suffix in _SUFFIXES.items() if flag in flags)
 
 
 def _operands(program: Program, i: Instruction) -> list[str]:
