@@ -40,7 +40,7 @@ class Recorder:
     def run(self) -> Generator[simpy.Event, Any, None]:
         period = self.quantum
         while True:
-            self._sample(self.count, self.env.now)
+            self._sample(self.count, int(self.env.now))
             self.count += 1
             if self.count > MAX_SAMPLES:
                 self.count, period = MAX_SAMPLES // 2 + 1, 2 * period

@@ -19,7 +19,7 @@ import numpy as np
 import platformdirs
 from numba.core import event
 
-from warpsim.jit.pipelines import HelperCompiler, ScalarCompiler
+from warpsim.jit.pipelines import Helper, ScalarCompiler
 
 Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads and writes its fields as attributes."""
@@ -31,7 +31,6 @@ f64: Callable[[Any], float] = np.float64
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_HELPER_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": HelperCompiler}
 _array_types: dict[tuple, Any] = {}
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (warpsim[\w.]*) import", re.MULTILINE)
@@ -44,12 +43,12 @@ def record(**fields: Any) -> np.dtype:
 
 def inline(function: Function) -> Function:
     """A small helper for compiled code, merged into its callers."""
-    return cast(Function, numba.njit(function, forceinline=True, **_HELPER_OPTIONS))
+    return cast(Function, Helper(function, forceinline=True, **_OPTIONS))
 
 
 def routine(function: Function) -> Function:
     """A helper for compiled code."""
-    return cast(Function, numba.njit(function, **_HELPER_OPTIONS))
+    return cast(Function, Helper(function, **_OPTIONS))
 
 
 def entry(function: Function) -> Function:
