@@ -1,5 +1,7 @@
 """Numba's compiler, with the work left out that warpsim's code gains nothing from. This uses its private hooks."""
 
+import copy
+import functools
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -44,8 +46,24 @@ class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
         self._environments, self._final_module = self._final_module, code
 
 
+@functools.cache
+def _remembering(typing: Any) -> Any:
+    """The same typing context, but it works out each call once. Numba tries dozens of overloads for every `+`."""
+    remembered = functools.cache(lambda function, *args: typing.resolve_function_type(function, args, {}))
+
+    def resolve(function: Any, args: Any, kws: Any) -> Any:
+        if kws or not all(isinstance(arg, types.Type) for arg in args):
+            return typing.resolve_function_type(function, args, kws)
+        return remembered(function, *args)
+
+    twin = copy.copy(typing)
+    twin.resolve_function_type = resolve
+    return twin
+
+
 class _HelperCompiler(compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
+        self.state.typingctx = _remembering(self.state.typingctx)
         self.state.library = _HelperLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         (pipeline,) = super().define_pipelines()
         pipeline.passes = [(step, text) for step, text in pipeline.passes if step.name() not in _IDLE_PASSES]
