@@ -18,28 +18,41 @@ MERGED_READS = 4  # at most, into one
 
 
 @inline
-def access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sender: int, shift: int) -> float:
-    """When L2 has dealt with the request, as SM `sender` makes it, `shift` lines away."""
-    gpc, first, last = memory.gpcs[memory.gpc_of[sender]], request.first_line, request.last_line
-    lookups, filled = (request.lookups, request.filled) if request.targets else (f64(last - first), 0)
-    if shift == NO_ACCESS:  # a TMA box that misses its tensor
-        first, last, shift = last, request.last_fill, 0
-        lookups, filled = f64(last - first), last - first
-    count, late_share = last - first, _late_share(memory, gpc, request, filled)
+def keep_lines(memory: Record, sm: Record, request: Record, shift: int, version: Record, kept: int) -> int:
+    """Fills in the request's version that lies `shift` lines away. Returns how long `memory.kept` is with its lines."""
+    first, last, scale, widest = request.first_line, request.last_line, memory.scale, 0
+    version.outside, version.first_kept = shift == NO_ACCESS, kept
+    if version.outside:  # a TMA box that misses its tensor has other lines to read
+        first, last, shift = last, request.last_fill if request.targets else last, 0
+    for index in range(np.uint32(first), np.uint32(last)):
+        number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors
+        line, widest = number >> trailing_zeros(scale), max(widest, SECTOR_COUNTS[sectors & WHOLE_LINE])
+        place = memory.kept[np.uint32(kept)]
+        place.number, place.sectors = line, sectors
+        kept += (number + (line * 0x9E3779B1 >> 20)) & (scale - 1) == 0
+    version.lines, version.widest, version.last_kept = last - first, widest, kept
+    return kept
+
+
+@inline
+def access(memory: Record, entries: np.ndarray, request: Record, sender: int, version: Record) -> float:
+    """When L2 has dealt with the request, as SM `sender` makes it."""
+    gpc, count = memory.gpcs[memory.gpc_of[sender]], version.lines
+    lookups, filled = (request.lookups, request.filled) if request.targets else (f64(count), 0)
+    if version.outside:
+        lookups, filled = f64(count), count
+    late_share = _late_share(memory, gpc, request, filled)
     now = max(queue(memory.tags[gpc.partition], lookups, request.cycle), f64(request.sent))
     now = max(now, gpc.writes.free_at)  # reads and writes go up through one port
-    latest, moved, merged, widest = now, 0, 0, 0
-    for index in range(first, last):
-        number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors & WHOLE_LINE
-        line, widest = number >> trailing_zeros(memory.scale), max(widest, SECTOR_COUNTS[sectors])
-        if (number + (line * 0x9E3779B1 >> 20)) & (memory.scale - 1):
-            continue
+    latest, moved, merged = now, 0, 0
+    for index in range(version.first_kept, version.last_kept):
+        line, sectors = memory.kept[index].number, memory.kept[index].sectors & WHOLE_LINE
         if request.traffic == Traffic.WRITE:
             latest = max(latest, _write(memory, find(entries, line), gpc.partition, sectors, request))
             moved += SECTOR_COUNTS[sectors]
             continue
         pending = _pending(memory, gpc, line)
-        alone = sm.lines[index].sectors & UNALIGNED or (late_share and scatter(line, sender << 20) < late_share)
+        alone = memory.kept[index].sectors & UNALIGNED or (late_share and scatter(line, sender << 20) < late_share)
         if alone or not _merges(memory, pending, line, sectors, request, now):
             backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
             pending.line, pending.sectors, pending.readers = line, sectors, 0
@@ -49,7 +62,7 @@ def access(memory: Record, entries: np.ndarray, sm: Record, request: Record, sen
             merged += SECTOR_COUNTS[sectors]
         pending.readers += 1
         latest = max(latest, pending.ready)
-    repeated = merged if widest <= SECTORS_PER_LINE // 2 else 0  # answers to rows of 64 bytes are not multicast
+    repeated = merged if version.widest <= SECTORS_PER_LINE // 2 else 0  # answers to 64-byte rows are not multicast
     if filled:  # they all go to a few slices, and hold up what is behind them
         queue(memory.banks[gpc.partition], filled * memory.fill_cost, request.cycle)
     return max(latest, _move(memory, gpc, moved, repeated, request)) + memory.l2_spread * count / (count + 1)

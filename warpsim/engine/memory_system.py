@@ -7,7 +7,8 @@ import numpy as np
 
 from warpsim.engine.dram import WHOLE_LINE
 from warpsim.engine.hopper.mbarriers import deliver
-from warpsim.engine.lines import access, anticipate
+from warpsim.engine.l2 import place_of
+from warpsim.engine.lines import access, anticipate, keep_lines
 from warpsim.engine.lsu import congestion_slot
 from warpsim.engine.scheduler import wake
 from warpsim.engine.state import (
@@ -103,12 +104,12 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
     """The SM's own request takes its turn halfway among its followers'."""
     if request.first_line == request.last_line:
         return 0
-    latest, total = 0.0, 0.0
-    for turn in range(request.followers + 1):
-        sender = (turn + 1 + request.followers // 2) % (request.followers + 1)
-        shift = shifts[sender - 1] if sender else NO_ACCESS * request.outside
-        if shift != NO_ACCESS or request.targets:
-            ready = access(memory, entries, sm, request, sm.first_sm + sender * sm.sm_step, shift)
+    _make_versions(memory, entries, sm, request, shifts)
+    latest, total, sender = 0.0, 0.0, request.followers // 2
+    for _ in range(request.followers + 1):
+        sender = sender + 1 if sender < request.followers else 0
+        if request.targets or not memory.versions[sender].outside:
+            ready = access(memory, entries, request, sm.first_sm + sender * sm.sm_step, memory.versions[sender])
             latest, total = latest if sender else ready, total + ready - request.cycle
     if request.targets:  # TMA's followers have much in flight, and must feel the queues that they fill
         latest = max(latest, request.cycle + total / (request.followers + 1))
@@ -120,6 +121,17 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
         sm.congested_until[slot] = max(sm.congested_until[slot], i64(latest - memory.l2_latency))
         memory.last_write = max(memory.last_write, latest + memory.l2_latency)
     return i64(latest + memory.l2_latency)
+
+
+@inline
+def _make_versions(memory: Record, entries: np.ndarray, sm: Record, request: Record, shifts: np.ndarray) -> None:
+    """The SM's own, and then its followers'. Making them all first lets the CPU fetch their entries side by side."""
+    kept = 0
+    for sender in range(request.followers + 1):
+        shift = shifts[sender - 1] if sender else NO_ACCESS * request.outside
+        kept = keep_lines(memory, sm, request, shift, memory.versions[sender], kept)
+    for index in range(kept if request.followers else 0):
+        prefetch(place_of(entries, memory.kept[index].number))
 
 
 @inline

@@ -3,15 +3,25 @@
 import numpy as np
 
 from warpsim.engine.l2 import MAX_PARTITIONS, PARTITION
-from warpsim.engine.state import MAX_QUANTUM
+from warpsim.engine.state import LINE, MAX_QUANTUM
 from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, MAX_SMS, Gpu
 from warpsim.jit import Record, inline, record
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
+
+MOST_LINES_PER_REQUEST = 128
 
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
 PENDING_READ = record(line=np.int64, ready=np.uint32, sectors=np.uint8, readers=np.uint8)
 DRAM_BANK = record(row=np.int64, opened_at=np.float64)
 GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, MAX_PENDING_READS))
+VERSION = record(
+    outside=np.bool_,  # whether it misses its matrix altogether
+    lines=np.int64,
+    widest=np.int64,  # in sectors
+    first_kept=np.uint32,
+    last_kept=np.uint32,
+)
+"""A request, as an SM or one of its followers makes it."""
 MEMORY = record(
     scale=np.int64,  # the lines that each stands for
     partition_count=np.int64,
@@ -43,6 +53,8 @@ MEMORY = record(
     dram_read_sectors=np.float64,
     dram_write_sectors=np.float64,
     turns=(np.uint32, MAX_QUANTUM),  # of the requests issued in each cycle of the quantum
+    versions=(VERSION, MAX_SMS),  # of the request at hand
+    kept=(LINE, MAX_SMS * MOST_LINES_PER_REQUEST),  # of their lines, by the scale model
     gpc_of=(np.uint8, MAX_SMS),
     gpcs=(GPC, MAX_GPCS),
     partitions=(PARTITION, MAX_PARTITIONS),
