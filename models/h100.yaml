@@ -150,5 +150,5 @@ hopper:
   lone_sms: {value: 8, source: microbenchmark topology.gpc_of_sm}
   fetch_cycles: {value: 1.368, source: microbenchmark fetch.code_16kb.cold.cycles_per_line}
   multicast_cost: {value: 1.128, source: microbenchmark tma.multicast.all_sms.cycles}
-  tma_late_share: {value: 0.3, source: fitted}
+  tma_late_share: {value: 0.35, source: fitted}
   tma_fill_rows_per_ns: {value: 35, source: fitted}

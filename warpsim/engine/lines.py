@@ -52,7 +52,8 @@ def access(memory: Record, entries: np.ndarray, request: Record, sender: int, ve
             moved += SECTOR_COUNTS[sectors]
             continue
         pending = _pending(memory, gpc, line)
-        alone = memory.kept[index].sectors & UNALIGNED or (late_share and scatter(line, sender << 20) < late_share)
+        late = late_share and scatter(line, sender << 20) < late_share * (1 if sectors == WHOLE_LINE else 2)
+        alone = late or memory.kept[index].sectors & UNALIGNED
         if alone or not _merges(memory, pending, line, sectors, request, now):
             backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
             pending.line, pending.sectors, pending.readers = line, sectors, 0
@@ -96,7 +97,10 @@ def _merges(memory: Record, pending: Record, line: int, wanted: int, request: Re
 
 @inline
 def _late_share(memory: Record, gpc: Record, request: Record, filled: int) -> float:
-    """Queues pull neighbours' boxes apart, so that some reads are too late to merge. Fills merge within one box."""
+    """Queues pull neighbours' boxes apart, so that some reads are too late to merge: twice as many of partial lines.
+
+    Fills merge within one box.
+    """
     waiting = max(memory.banks[gpc.partition].free_at, gpc.reads.free_at) - request.cycle
     return memory.late_share if request.targets and not filled and waiting > memory.merge_window else 0.0
 
