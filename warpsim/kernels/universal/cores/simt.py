@@ -132,13 +132,18 @@ class MmaSimt(WarpMma):
         return [self.atom, find_atom(self.atom.ptx.replace(".lo", ".hi"))] if self.atom.op == "dp2a" else [self.atom]
 
 
-DOT_PRODUCT_PLAN = LoopPlan((Batch(Span(0.2, 0.38), Span(0.8, 0.8)),), Span(-1.4, -0.6), barrier=0.86, instructions=19)
-LOADS_IN_FLIGHT = 8
+LOADS_IN_FLIGHT, LAST_LOADS_IN_FLIGHT = 8, 4
 PATCH = WORD_DEPTH * WORD_DEPTH
 """The elements that a thread of a dp4a kernel loads together."""
 
 
-def _fma_plan(config: Config, loads: int) -> LoopPlan:
+def _dot_product_plan(loads: int) -> LoopPlan:
+    """With many loads, ptxas awaits the first patch early to free its registers."""
+    first = (Batch(Span(0.25, 0.3), Span(0.44, 0.44), (0,)),) if loads > 2 * LOADS_IN_FLIGHT else ()
+    return LoopPlan((*first, Batch(Span(0.2, 0.38), Span(0.8, 0.8))), Span(-1.4, -0.6), barrier=0.86, instructions=19)
+
+
+def _fma_plan(config: Config, loads: int, transposes_most: bool) -> LoopPlan:
     """The loads end the first step. With 64 accumulators ptxas keeps few of them in flight, and the others follow in
     rounds, each of which waits for memory anew.
     """
@@ -150,13 +155,15 @@ def _fma_plan(config: Config, loads: int) -> LoopPlan:
     plan = LoopPlan((first,), Span(-2.5, -1.9), instructions=19)
     if loads <= LOADS_IN_FLIGHT:
         return plan._replace(barrier=0.69)
-    if loads > 2 * LOADS_IN_FLIGHT:  # too many for that, so it spends the registers
-        return plan._replace(batches=(Batch(early, Span(0.87, 1)),))
-    second = Batch(Span(0.69, 0.8), END)
-    if config.warp.m > config.warp.n:
-        return plan._replace(batches=(first._replace(patches=range(LOADS_IN_FLIGHT)), second))
-    rounds = first._replace(patches=range(6)), second._replace(patches=range(6, 5 + loads // 2)), Batch(END, END)
-    return plan._replace(batches=rounds)
+    if loads > 2 * LOADS_IN_FLIGHT and not transposes_most:
+        held_back = () if config.warp.m > config.warp.n else (Batch(Span(0.88, 0.91), END),)
+        most = Batch(early, Span(0.87, 0.9), range(1, loads - 2 * len(held_back)))
+        return plan._replace(batches=(Batch(early, Span(0.35, 0.35), (0,)), most, *held_back))
+    is_square = config.threadblock.m == config.threadblock.n
+    ends = (LOADS_IN_FLIGHT, 12) if config.warp.m > config.warp.n else (5, 13) if is_square else (6, 10)
+    last = [range(n, min(n + LAST_LOADS_IN_FLIGHT, loads)) for n in range(ends[1], loads, LAST_LOADS_IN_FLIGHT)]
+    second = Batch(Span(0.7, 0.8), END, range(ends[0], min(ends[1], loads)))
+    return plan._replace(batches=(first._replace(patches=range(ends[0])), second, *(Batch(END, END, each) for each in last)))
 
 
 class SimtCore(Core):
@@ -186,7 +193,13 @@ class SimtCore(Core):
 
     def pointer_registers(self, config: Config) -> int:
         """ptxas leaves gaps among the accumulators of FMAs, to keep their operands in different banks."""
-        return 32 if self.atom.op == "simt" and config.warp.mn >= 64 * WARP_SIZE else 20
+        is_tall = config.warp.m > config.warp.n
+        if self.atom.op != "simt":
+            return 12 if is_tall else 20
+        if config.warp.mn < 64 * WARP_SIZE:
+            return 20
+        loads_all_at_once = config.threadblock.m >= 4 * config.threadblock.n and not self.gemm.a.k_major
+        return 12 if is_tall and loads_all_at_once else 32
 
     def check(self, config: Config) -> None:
         transposes = self.gemm.a.k_major or self.gemm.b.k_major
@@ -202,10 +215,13 @@ class SimtCore(Core):
         return (note,) if self.atom.op == "dp4a" and math.gcd(tile.mk, tile.kn) % together else ()
 
     def loop_plan(self, config: Config) -> LoopPlan:
-        if self.atom.op != "simt":
-            return DOT_PRODUCT_PLAN
         loads = sum(len(self.thread_map(matrix, config).vectors) for matrix in (self.gemm.a, self.gemm.b))
-        return _fma_plan(config, loads)
+        if self.atom.op != "simt":
+            return _dot_product_plan(loads)
+        return _fma_plan(config, loads, self._larger_operand(config).k_major)
+
+    def _larger_operand(self, config: Config) -> Multiplicand:
+        return self.gemm.a if config.threadblock.m >= config.threadblock.n else self.gemm.b
 
     def layout(self, matrix: Multiplicand, config: Config) -> TileLayout:
         """m or n is contiguous. Only a tile that is transposed on its way in is padded."""

@@ -111,14 +111,13 @@ class TensorOpCore(Core):
         if config.steps > 4 or trip < 64:
             stores = END if config.steps <= 4 else Span(0.77, 0.86)
             return LoopPlan((Batch(Span(step / 2, 1.25 * step), stores),), fragments, barrier=stores.last)
-        late = Batch(Span(0.75, 0.94), END)
-        if trip >= 128 and self.atom.c.bits < 32:  # half the accumulators leave registers to spare
-            return LoopPlan((Batch(Span(0.1, 0.45), Span(0.8, 1)),), fragments)
-        if trip < 128 or config.warps.mn > 4:
-            return LoopPlan((late,), fragments)
+        if self.atom.c.bits < 32:  # half the accumulators leave registers to spare
+            stores = Span(0.8, 1) if trip >= 128 else END
+            return LoopPlan((Batch(Span(0.1, 0.36 if trip >= 128 or config.warps.mn > 4 else 0.7), stores),), fragments)
         a, b = self.gemm.a, self.gemm.b
         ahead = (0, len(self.thread_map(a, config).vectors)) if a.k_major and not b.k_major else (0,)
-        return LoopPlan((Batch(Span(0.05, 0.09), Span(0.63, 0.63), ahead), late), fragments)
+        first = Batch(Span(0.05, 0.09), Span(0.63, 0.63) if config.warp.m >= 64 else END, ahead)
+        return LoopPlan((first, Batch(Span(0.78, 0.95), END)), fragments)
 
     def swizzled(self, matrix: Multiplicand, config: Config, contiguous: int, strided: int) -> TileLayout:
         return tensor_op_layout(matrix, config, contiguous, strided)
