@@ -109,7 +109,7 @@ l2:
   latency_spread_ns: {value: 28.79, source: microbenchmark latency.l2.deciles.cycles}
   merge_window_ns: {value: 37.88, source: microbenchmark merging.tpc.l2.cycles}
   far_latency_ns: {value: 89.19, source: microbenchmark latency.l2_across.deciles.cycles}
-  fence_ns: {value: 1050, source: fitted}
+  fence_ns: {value: 600, source: fitted}
   gb_per_s: {value: 7654, source: microbenchmark l2.all_sms.segment_128.read.gb_per_s}
   request_bytes: {value: 57.01, source: microbenchmark l2.all_sms.segment_32.read.gb_per_s}
   write_share: {value: 0.5268, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}
@@ -120,6 +120,7 @@ dram:
   peak_gb_per_s: {value: 3352, source: microbenchmark device.memory.mhz}
   sustained_gb_per_s: {value: 3203, source: microbenchmark dram.segment_1024.read.gb_per_s}
   half_line_efficiency: {value: 0.7025, source: microbenchmark dram.segment_64.read.gb_per_s}
+  write_stall_ns: {value: 657.7, source: microbenchmark loaded.read_dram.write_dram.cycles}
   banks: {value: 1600, source: fitted}
   row_cycle_ns: {value: 45, source: "assumed: usual for DRAM"}
   refresh_ns: {value: 219.2, source: microbenchmark refresh.length.cycles}

@@ -138,6 +138,8 @@ def _dram() -> Iterator[Rule]:
     yield Rule("dram.peak_gb_per_s", _peak, "device.memory.mhz", "device.memory.bus_bits")
     yield Rule("dram.sustained_gb_per_s", float, reads)
     yield Rule("dram.half_line_efficiency", _share, "dram.segment_64.read.gb_per_s", reads)
+    mixed = "loaded.read_dram.write_dram.cycles", "loaded.read_dram.write_l2.cycles", "loaded.warps"
+    yield Rule("dram.write_stall_ns", _write_stall, *mixed, "device.sms", reads, CLOCK)
     yield _in_ns("dram.refresh_ns", float, "refresh.length.cycles")
     yield _in_ns("dram.refresh_period_ns", float, "refresh.period.cycles")
 
@@ -194,6 +196,13 @@ def _difference(whole: float, part: float) -> int:
 
 def _share(part: float, whole: float) -> float:
     return min(part / whole, 1)
+
+
+def _write_stall(mixed: Series, alone: Series, warps: Series, sms: float, gb_per_s: float, mhz: float) -> float:
+    """From the run with four warps on each SM, which leaves DRAM far from full. Each trip of a warp writes 512 bytes."""
+    run = warps.index(4)
+    share = sms * warps[run] * 512 / (1e3 * mixed[run] / mhz) / gb_per_s
+    return max(0.0, 1e3 * (mixed[run] - alone[run]) / mhz / share)
 
 
 def _droop(busy_mhz: float, light_mhz: float) -> float:

@@ -27,6 +27,7 @@ CAPABILITIES = {
     "bandwidth": ANY,
     "sharing": ANY,
     "dram": range(80, ANY.stop),
+    "queues": range(80, ANY.stop),
     "cluster": range(90, ANY.stop),
     "tma": range(90, 91),
     "wgmma": range(90, 91),

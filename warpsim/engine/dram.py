@@ -6,19 +6,27 @@ from warpsim.jit import Record, i64, inline
 
 WHOLE_LINE = 0b1111
 LINES_PER_ROW = 2  # before the address hash moves on to another bank
+LINES_PER_PAGE = 32  # that have one home in L2, and stop for refresh together
+RECENT_CYCLES = 4000
+
+
+@inline
+def widened(sectors: int, request: Record) -> int:
+    """L2 is filled in aligned pairs of sectors, or on a hint with the whole line."""
+    return WHOLE_LINE if request.prefetch else sectors | (sectors & 0b0101) << 1 | (sectors & 0b1010) >> 1
 
 
 @inline
 def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record, now: float) -> None:
-    """Brings sectors into a copy in L2: in aligned pairs, or on a hint the whole line."""
+    """Brings sectors into a copy in L2. A read waits longer, the more of its time DRAM spends on writes."""
     missing = wanted & ~i64(copy.sectors)
     if missing:
-        pairs = missing | (missing & 0b0101) << 1 | (missing & 0b1010) >> 1
-        fetched = (WHOLE_LINE if request.prefetch else pairs) & ~i64(copy.sectors)
+        fetched = widened(missing, request) & ~i64(copy.sectors)
         memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight * memory.scale
         memory.dram_read_sectors += SECTOR_COUNTS[fetched] * request.weight * memory.scale
         start = max(queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle), now)
-        copy.arrival = _open_row(memory, line * memory.scale // LINES_PER_ROW, start) + memory.dram_latency
+        start += min(_write_share(memory, request.cycle), 1.0) * memory.write_stall
+        copy.arrival = _open_row(memory, line * memory.scale, start) + memory.dram_latency
         copy.sectors |= fetched
 
 
@@ -27,20 +35,28 @@ def write_back(memory: Record, sectors: float, request: Record) -> None:
     """The sectors were counted with their lines' weights. Only one line's worth of each takes simulated time."""
     memory.dram_write_sectors += sectors * request.weight * memory.scale / request.stretch
     done = queue(memory.dram, sectors / request.stretch, request.cycle)
+    busy = sectors / request.stretch * memory.dram.cycles_each
+    memory.write_share, memory.written_at = _write_share(memory, request.cycle) + busy / RECENT_CYCLES, request.cycle
     for number in range(i64(sectors / request.stretch) // (LINES_PER_ROW * SECTORS_PER_LINE)):
         bank = memory.dram_banks[i64(scatter(request.cycle + number, 2) * memory.dram_bank_count)]
         bank.row, bank.opened_at = -1, max(done, bank.opened_at + memory.row_cycle)
 
 
 @inline
-def _open_row(memory: Record, row: int, now: float) -> float:
-    place = scatter(row, 1)
-    bank = memory.dram_banks[i64(place * memory.dram_bank_count)]
+def _write_share(memory: Record, now: float) -> float:
+    """A running average."""
+    return memory.write_share / (1 + (now - memory.written_at) / RECENT_CYCLES)
+
+
+@inline
+def _open_row(memory: Record, line: int, now: float) -> float:
+    row, page = line // LINES_PER_ROW, line // LINES_PER_PAGE
+    bank = memory.dram_banks[i64(scatter(row, 1) * memory.dram_bank_count)]
     now = max(now, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
-    bank.row, bank.opened_at = row, now + _refreshing(memory, place, now)
+    bank.row, bank.opened_at = row, now + _refreshing(memory, scatter(page, 1), now)
     latest = bank.opened_at
     for other in range(1, memory.scale):  # the lines that this one stands for
-        latest = max(latest, now + _refreshing(memory, scatter(row + other, 1), now))
+        latest = max(latest, now + _refreshing(memory, scatter(page + other, 1), now))
     return latest
 
 

@@ -6,14 +6,13 @@ share of each capacity and bandwidth.
 
 import numpy as np
 
-from warpsim.engine.dram import WHOLE_LINE, fetch, write_back
+from warpsim.engine.dram import LINES_PER_PAGE, WHOLE_LINE, fetch, widened, write_back
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.queues import queue, scatter
 from warpsim.engine.state import NO_ACCESS, SECTOR_COUNTS, SECTORS_PER_LINE, UNALIGNED, Traffic
 from warpsim.isa.intrinsics import prefetch, trailing_zeros
 from warpsim.jit import Record, f64, i64, inline
 
-LINES_PER_PAGE = 32  # that have one home
 MERGED_READS = 4  # at most, into one
 
 
@@ -131,8 +130,11 @@ def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record
     if missing:
         home = _home(memory, entry)
         source = copy if home == near else _use(memory, entry, home, request)
+        if home != near:  # the request crosses the link too
+            now = max(now, memory.links[home].free_at)
         fetch(memory, entry.line, source, missing, request, max(now, memory.banks[near].free_at))
         if home != near:
+            missing = widened(missing, request) & source.sectors & ~i64(copy.sectors)
             queue(memory.tags[home], memory.scale, request.cycle)
             crossed = queue(memory.links[near], SECTOR_COUNTS[missing], request.cycle)
             copy.arrival = max(source.arrival, crossed, now) + memory.far_latency

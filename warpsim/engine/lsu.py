@@ -25,8 +25,9 @@ from warpsim.program.opcodes import Flag, Op, Queue
 
 BYPASS_L1, PREFETCH_LINE = Flag.BYPASS_L1.value, Flag.PREFETCH_LINE.value
 LINE_SHIFT, SECTOR_SHIFT = LINE_BYTES.bit_length() - 1, SECTOR_BYTES.bit_length() - 1
+HALF_SECTOR = SECTOR_BYTES // 2
 CYCLES_PER_EXTRA_WAVEFRONT = 2  # of latency (Sun et al.)
-SECTORS_PER_FILL = 8  # that cost the data path one wavefront (fitted to two-stage kernels that L1 limits)
+SECTORS_PER_FILL = 8  # that cost the data path one wavefront (fitted to kernels with narrow copies)
 
 
 @inline
@@ -76,7 +77,8 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     step, instruction = tables.steps[warp.pc], tables.instructions[warp.pc]
     request = sm.requests[sm.request_count]
     request.first_line, request.after = sm.line_count, -1
-    sectors = _coalesce(sm, warp, step, instruction.global_, tables)
+    request.through_l1 = not (instruction.flags & BYPASS_L1 or _only_writes(instruction))
+    sectors = _coalesce(sm, warp, step, instruction, tables)
     lines = sm.line_count - request.first_line
     cycles = lines
     if has_tape(tables) and instruction.op == Op.LOAD:
@@ -90,8 +92,12 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
         request.scoreboard = group_scoreboard(Queue.CP_ASYNC.value, warp.committed[Queue.CP_ASYNC.value])
     if _only_writes(instruction):
         request.sent = _write_out(chip, sm, sectors, request.sent, now)
-    elif not instruction.flags & BYPASS_L1:
-        _fill_l1(chip, sm, warp, _look_up_l1(chip, sm, request))
+    elif request.through_l1:
+        missed = _look_up_l1(chip, sm, request)
+        if instruction.has_shared:
+            _fill_l1(chip, sm, warp, missed)
+    else:
+        request.sent = max(request.sent, _ask_l2(chip, sm, lines, request.sent - cycles))
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
     request.sent = max(request.sent, i64(sm.write_port_free_at))  # a miss leaves behind the stores before it
     if warp.followers:
@@ -130,6 +136,14 @@ def _only_writes(instruction: Record) -> bool:
 
 
 @inline
+def _ask_l2(chip: Record, sm: Record, lines: int, start: int) -> int:
+    """When the requests of a read that bypasses L1 have left, at one a cycle. If many wait, so does the LSU."""
+    sm.request_port_free_at = max(sm.request_port_free_at, start) + lines
+    sm.lsu_free_at = max(sm.lsu_free_at, sm.request_port_free_at - chip.buffer_cycles)
+    return sm.request_port_free_at
+
+
+@inline
 def _write_out(chip: Record, sm: Record, sectors: int, ready: int, now: int) -> int:
     """When a store has left the SM. Once its small buffer is full, everything behind it in the LSU waits too."""
     start = max(sm.write_port_free_at, ready, sm.congested_until[congestion_slot(now)])
@@ -146,17 +160,20 @@ def congestion_slot(cycle: int) -> int:
 
 @inline
 def _fill_l1(chip: Record, sm: Record, warp: Record, sectors: int) -> None:
-    """Sectors that arrive take their turn on L1's data path."""
+    """The sectors that arrive for a copy take their turn on L1's data path."""
     sm.lsu_cycles += sectors / SECTORS_PER_FILL * chip.wavefront_cycles * warp.weight
     sm.lsu_free_at += (sm.filled_sectors + sectors) // SECTORS_PER_FILL * chip.wavefront_cycles
     sm.filled_sectors = (sm.filled_sectors + sectors) % SECTORS_PER_FILL
 
 
 @inline
-def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: Tables) -> int:
+def _coalesce(sm: Record, warp: Record, step: Record, instruction: Record, tables: Tables) -> int:
     """Appends the lines that the access touches to the SM's list, and returns how many sectors that is."""
-    first_line = sm.line_count
-    total = _touch_runs(sm, warp, tables) if has_tape(tables) else _touch_spans(sm, warp, step, address, tables)
+    first_line, direct = sm.line_count, instruction.op == Op.CP_ASYNC and instruction.flags & BYPASS_L1 != 0
+    if has_tape(tables):
+        total = _touch_runs(sm, warp, direct, tables)
+    else:
+        total = _touch_spans(sm, warp, step, instruction.global_, direct, tables)
     sectors = 0
     for index in range(first_line, sm.line_count):
         sectors += SECTOR_COUNTS[sm.lines[index].sectors & 15]
@@ -167,7 +184,7 @@ def _coalesce(sm: Record, warp: Record, step: Record, address: Record, tables: T
 
 
 @inline
-def _touch_spans(sm: Record, warp: Record, step: Record, address: Record, tables: Tables) -> int:
+def _touch_spans(sm: Record, warp: Record, step: Record, address: Record, direct: bool, tables: Tables) -> int:
     """Returns the bytes that the lanes ask for."""
     number, start, rows, columns = global_access(warp, step, address)
     footprint, first_line, total = tables.footprints[number], sm.line_count, 0
@@ -175,19 +192,29 @@ def _touch_spans(sm: Record, warp: Record, step: Record, address: Record, tables
         span = tables.spans[index]
         if span.row < rows and span.column < columns:
             size = min(span.columns, columns - span.column) * address.unit
-            touch(sm, first_line, start + span.row * address.pitch + span.column * address.unit, size)
+            _touch_run(sm, first_line, start + span.row * address.pitch + span.column * address.unit, size, direct)
             total += size
     return total
 
 
 @inline
-def _touch_runs(sm: Record, warp: Record, tables: Tables) -> int:
+def _touch_runs(sm: Record, warp: Record, direct: bool, tables: Tables) -> int:
     """The same, from the warp's tape."""
     (start, runs), first_line, total = taped_access(warp, tables), sm.line_count, 0
     for index in range(0, len(runs), 2):
-        touch(sm, first_line, start + runs[index], runs[index + 1])
+        _touch_run(sm, first_line, start + runs[index], runs[index + 1], direct)
         total += runs[index + 1]
     return total
+
+
+@inline
+def _touch_run(sm: Record, first_line: int, address: int, size: int, direct: bool) -> None:
+    """A copy `direct` to shared memory cannot shift a sector by half: its even and odd lanes then ask separately."""
+    if direct and address % SECTOR_BYTES and size > HALF_SECTOR:
+        for lane in range(2):
+            touch(sm, sm.line_count, address + lane * HALF_SECTOR, size - HALF_SECTOR)
+    else:
+        touch(sm, first_line, address, size)
 
 
 @inline

@@ -19,7 +19,7 @@ from warpsim.engine.steps import make_steps
 from warpsim.engine.stream import TapeSource
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
-from warpsim.hardware.occupancy import Launch, allocated_shared_bytes
+from warpsim.hardware.occupancy import Launch, l1_bytes
 from warpsim.isa.intrinsics import CACHE_LINE_BYTES
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
@@ -100,7 +100,6 @@ class Machine:
 
     def _chip(self) -> np.ndarray:
         gpu, launch, chips = self.gpu, self.launch, np.zeros(1, CHIP)
-        carved_out = launch.blocks_per_sm * allocated_shared_bytes(gpu, launch.shared_bytes)
         _fill(
             chips[0],
             grid=launch.grid,
@@ -117,7 +116,7 @@ class Machine:
             buffer_cycles=gpu.lsu.buffer_cycles,
             wavefront_cycles=gpu.lsu.wavefront_cycles,
             fence_cycles=self.fence_cycles,
-            l1_lines=max(0, gpu.sm.l1_and_shared_bytes - carved_out) // LINE_BYTES,
+            l1_lines=l1_bytes(gpu, launch) // LINE_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
             store_buffer_cycles=gpu.lsu.store_buffer_bytes / gpu.lsu.write_bytes_per_cycle,
             window_trips=self.sampling.window_trips,

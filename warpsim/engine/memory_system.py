@@ -87,6 +87,9 @@ def _sort(memory: Record, sms: np.ndarray, order: np.ndarray, start: int) -> int
 
 @inline
 def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
+    """L1 hands its misses back in order, so one slow line holds up the SM's later reads, whichever warp made them."""
+    if request.through_l1 and request.last_line > request.first_line:
+        done = sm.last_fill = max(done, sm.last_fill)
     if request.after >= 0:
         done = max(done, sm.answers[request.after % ANSWERS])
     if request.last_line > request.first_line and request.serial >= 0:

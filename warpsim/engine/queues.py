@@ -43,6 +43,9 @@ MEMORY = record(
     banks=(SERVER, MAX_PARTITIONS),
     links=(SERVER, MAX_PARTITIONS),  # into each partition
     dram=SERVER,
+    write_stall=np.float64,
+    write_share=np.float64,  # of DRAM's time, just before `written_at`
+    written_at=np.float64,
     row_cycle=np.float64,
     dram_bank_count=np.int64,
     dram_banks=(DRAM_BANK, MAX_DRAM_BANKS),
@@ -105,6 +108,7 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
         "far_latency": l2.far_latency_ns,
         "merge_window": l2.merge_window_ns,
         "dram_latency": dram.latency_ns,
+        "write_stall": dram.write_stall_ns,
         "row_cycle": dram.row_cycle_ns,
         "refresh": dram.refresh_ns,
         "refresh_period": dram.refresh_period_ns,

@@ -83,7 +83,7 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["port_cycles"] = [_port_cycles(i, pc, costs[pc][1]) for pc, i in enumerate(instructions)]
     steps["passes_barrier"] = [i.group in _REGISTER_ONLY and gpu.compute_capability >= AMPERE for i in instructions]
     steps["fills_zeros"] = [i.phase != Phase.MAIN_LOOP or i.origin is not None for i in instructions]
-    steps["yields"] = _yields(steps["pipe"] == Pipe.TENSOR)
+    steps["yields"] = _yields(instructions)
     for pc, instruction in enumerate(instructions):
         if instruction.op == Op.WGMMA:  # it only joins a queue
             steps["operand_wavefronts"][pc], costs[pc] = _operand_wavefronts(instruction), (0, 1)
@@ -105,14 +105,16 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     return steps
 
 
-def _yields(is_mma: np.ndarray) -> np.ndarray:
+def _yields(instructions: list[Instruction]) -> np.ndarray:
     """ptxas lets another warp in every few instructions, but hardly ever between MMAs, which reuse their operands.
 
-    The first instruction yields too, which puts a new warp behind the older ones.
+    The first instruction yields too, which puts a new warp behind the older ones. In its epilogue a warp keeps its
+    age, or it would starve behind the loops of younger blocks.
     """
-    pcs = np.arange(len(is_mma))
-    since_mma = pcs - np.maximum.accumulate(np.where(is_mma, pcs, -1))
-    return (since_mma > 2 * YIELD_EVERY) & (since_mma % YIELD_EVERY == 0) | (pcs == 0)
+    pcs = np.arange(len(instructions))
+    since_mma = pcs - np.maximum.accumulate(np.where([i.atom is not None for i in instructions], pcs, -1))
+    in_epilogue = np.array([i.phase == Phase.EPILOGUE for i in instructions])
+    return (since_mma > 2 * YIELD_EVERY) & (since_mma % YIELD_EVERY == 0) & ~in_epilogue | (pcs == 0)
 
 
 def _by_pattern(address: Address | None) -> TypeGuard[Address]:

@@ -190,6 +190,8 @@ class Dram(Section):
     sustained_gb_per_s: Rate
     half_line_efficiency: Share
     """The share of that which scattered reads of 64 bytes reach."""
+    write_stall_ns: Nanoseconds
+    """Added to a read, times the share of DRAM's time that writes take."""
     banks: int = Field(gt=0, le=MAX_DRAM_BANKS)
     row_cycle_ns: Nanoseconds
     """tRC: from opening one row of a bank to opening another."""

@@ -10,6 +10,7 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.gemm import ceil_div, round_up
 
 MAX_THREADS = 1024
+CARVE_OUTS_KB = (0, 8, 16, 32, 64, 100, 132, 164, 196)  # CUDA programming guide
 MAX_REGISTERS = 255
 MAX_GRID = (2**31 - 1, 65535, 65535)
 REGISTER_UNIT = 256  # a warp's registers are allocated in multiples of this
@@ -74,6 +75,13 @@ def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid) -
     if not blocks:
         raise LaunchError(f"not one block of the kernel fits on an SM of {gpu.name}, for want of {limited_by}")
     return Launch(threads, registers, shared_bytes, grid, blocks, blocks * warps / gpu.sm.max_warps, limited_by, limits)
+
+
+def l1_bytes(gpu: Gpu, launch: Launch) -> int:
+    """What is left by the smallest carve-out that holds an SM's blocks."""
+    needed = launch.blocks_per_sm * allocated_shared_bytes(gpu, launch.shared_bytes)
+    carved_out = min([gpu.sm.shared_bytes, *(kb << 10 for kb in CARVE_OUTS_KB if kb << 10 >= needed)])
+    return gpu.sm.l1_and_shared_bytes - carved_out
 
 
 def allocated_shared_bytes(gpu: Gpu, shared_bytes: int) -> int:

@@ -21,11 +21,12 @@ from warpsim.kernels.universal.registers import register_demand
 from warpsim.kernels.universal.tiling import BlockWork, Tiling
 from warpsim.kernels.universal.warp_mma import WarpPipeline
 from warpsim.layout.gemm import Operand
-from warpsim.program.builder import Builder, Value, index_arithmetic
+from warpsim.program.builder import Builder, Value, index_arithmetic, slow_reads
 from warpsim.program.instructions import Address, Program, Register
 from warpsim.program.recipe import LinearCombination, Pass, Recipe, SplitSums, Tf32Rounding
 from warpsim.scenario.schema import Scenario
 
+STARTING_READS = 8  # that a new block waits for, one after another (H100 profiles)
 EPILOGUE_SETUP_INSTRUCTIONS = 130  # as nvcc 13.0 compiles it
 FIRST_CVT_TO_TF32 = 90  # the compute capability from which CUTLASS rounds to tf32 with an instruction
 
@@ -96,6 +97,7 @@ class UniversalKernel:
     def program(self) -> Program:
         builder = Builder(self.config.threads)
         self.emit_buffers(builder)
+        builder.extend(slow_reads(STARTING_READS, "block index and parameters"))
         work = self.tiling.emit(builder)
         self.emit_epilogue(builder, work, self.emit_main_loop(builder, work))
         return builder.finish(self.launch.shared_bytes)

@@ -163,7 +163,9 @@ def _fma_plan(config: Config, loads: int, transposes_most: bool) -> LoopPlan:
     ends = (LOADS_IN_FLIGHT, 12) if config.warp.m > config.warp.n else (5, 13) if is_square else (6, 10)
     last = [range(n, min(n + LAST_LOADS_IN_FLIGHT, loads)) for n in range(ends[1], loads, LAST_LOADS_IN_FLIGHT)]
     second = Batch(Span(0.7, 0.8), END, range(ends[0], min(ends[1], loads)))
-    return plan._replace(batches=(first._replace(patches=range(ends[0])), second, *(Batch(END, END, each) for each in last)))
+    return plan._replace(
+        batches=(first._replace(patches=range(ends[0])), second, *(Batch(END, END, each) for each in last))
+    )
 
 
 class SimtCore(Core):
