@@ -199,7 +199,7 @@ def _share(part: float, whole: float) -> float:
 
 
 def _write_stall(mixed: Series, alone: Series, warps: Series, sms: float, gb_per_s: float, mhz: float) -> float:
-    """From the run with four warps on each SM, which leaves DRAM far from full. Each trip of a warp writes 512 bytes."""
+    """From four warps on each SM, which leave DRAM far from full. Each trip of a warp writes 512 bytes."""
     run = warps.index(4)
     share = sms * warps[run] * 512 / (1e3 * mixed[run] / mhz) / gb_per_s
     return max(0.0, 1e3 * (mixed[run] - alone[run]) / mhz / share)

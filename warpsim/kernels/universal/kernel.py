@@ -97,8 +97,8 @@ class UniversalKernel:
     def program(self) -> Program:
         builder = Builder(self.config.threads)
         self.emit_buffers(builder)
-        builder.extend(slow_reads(STARTING_READS, "block index and parameters"))
         work = self.tiling.emit(builder)
+        builder.extend(slow_reads(STARTING_READS, "block index and parameters"))
         self.emit_epilogue(builder, work, self.emit_main_loop(builder, work))
         return builder.finish(self.launch.shared_bytes)
 

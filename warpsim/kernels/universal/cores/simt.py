@@ -160,12 +160,11 @@ def _fma_plan(config: Config, loads: int, transposes_most: bool) -> LoopPlan:
         most = Batch(early, Span(0.87, 0.9), range(1, loads - 2 * len(held_back)))
         return plan._replace(batches=(Batch(early, Span(0.35, 0.35), (0,)), most, *held_back))
     is_square = config.threadblock.m == config.threadblock.n
-    ends = (LOADS_IN_FLIGHT, 12) if config.warp.m > config.warp.n else (5, 13) if is_square else (6, 10)
-    last = [range(n, min(n + LAST_LOADS_IN_FLIGHT, loads)) for n in range(ends[1], loads, LAST_LOADS_IN_FLIGHT)]
-    second = Batch(Span(0.7, 0.8), END, range(ends[0], min(ends[1], loads)))
-    return plan._replace(
-        batches=(first._replace(patches=range(ends[0])), second, *(Batch(END, END, each) for each in last))
-    )
+    one, two = (LOADS_IN_FLIGHT, 12) if config.warp.m > config.warp.n else (5, 13) if is_square else (6, 10)
+    patches = range(loads)
+    rounds = [first._replace(patches=patches[:one]), Batch(Span(0.7, 0.8), END, patches[one:two])]
+    rounds += [Batch(END, END, patches[n : n + LAST_LOADS_IN_FLIGHT]) for n in patches[two::LAST_LOADS_IN_FLIGHT]]
+    return plan._replace(batches=tuple(rounds))
 
 
 class SimtCore(Core):
