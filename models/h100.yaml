@@ -96,6 +96,7 @@ lsu:
   shared_latency_cycles: {value: 23, source: microbenchmark shared.latency_cycles}
   l1_latency_cycles: {value: 32, source: microbenchmark latency.l1.cycles}
   address_cycles: {value: 13, source: Huerta et al. on Ampere}
+  overtaking_cycles: {value: 100, source: fitted}
   read_bytes_per_cycle: {value: 110, source: microbenchmark l2.one_sm.segment_128.read.bytes_per_cycle}
   write_bytes_per_cycle: {value: 32, source: microbenchmark l2.one_sm.segment_128.write.bytes_per_cycle}
   store_buffer_bytes: {value: 2048, source: fitted}
@@ -121,7 +122,7 @@ dram:
   sustained_gb_per_s: {value: 3203, source: microbenchmark dram.segment_1024.read.gb_per_s}
   half_line_efficiency: {value: 0.7025, source: microbenchmark dram.segment_64.read.gb_per_s}
   write_stall_ns: {value: 657.7, source: microbenchmark loaded.read_dram.write_dram.cycles}
-  banks: {value: 1600, source: fitted}
+  banks: {value: 1280, source: fitted}
   row_cycle_ns: {value: 45, source: "assumed: usual for DRAM"}
   refresh_ns: {value: 219.2, source: microbenchmark refresh.length.cycles}
   refresh_period_ns: {value: 1925, source: microbenchmark refresh.period.cycles}

@@ -53,11 +53,10 @@ def _open_row(memory: Record, line: int, now: float) -> float:
     row, page = line // LINES_PER_ROW, line // LINES_PER_PAGE
     bank = memory.dram_banks[i64(scatter(row, 1) * memory.dram_bank_count)]
     now = max(now, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
-    bank.row, bank.opened_at = row, now + _refreshing(memory, scatter(page, 1), now)
-    latest = bank.opened_at
-    for other in range(1, memory.scale):  # the lines that this one stands for
-        latest = max(latest, now + _refreshing(memory, scatter(page + other, 1), now))
-    return latest
+    bank.row, bank.opened_at, refresh = row, now, 0.0
+    for other in range(memory.scale):  # the lines that this one stands for
+        refresh = max(refresh, _refreshing(memory, scatter(page + other, 1), now))
+    return now + refresh
 
 
 @inline

@@ -130,8 +130,6 @@ def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record
     if missing:
         home = _home(memory, entry)
         source = copy if home == near else _use(memory, entry, home, request)
-        if home != near:  # the request crosses the link too
-            now = max(now, memory.links[home].free_at)
         fetch(memory, entry.line, source, missing, request, max(now, memory.banks[near].free_at))
         if home != near:
             missing = widened(missing, request) & source.sectors & ~i64(copy.sectors)

@@ -43,7 +43,7 @@ def serve(
         if request.targets:
             deliver(sms, sm, request, done, _port_cycles(memory, sm, request), tables)
         else:
-            _answer(sm, request, tables, done)
+            _answer(memory, sm, request, tables, done)
 
 
 @inline
@@ -86,10 +86,11 @@ def _sort(memory: Record, sms: np.ndarray, order: np.ndarray, start: int) -> int
 
 
 @inline
-def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
-    """L1 hands its misses back in order, so one slow line holds up the SM's later reads, whichever warp made them."""
+def _answer(memory: Record, sm: Record, request: Record, tables: Tables, done: int) -> None:
+    """L1 hands its misses back nearly in order, so one slow line holds up the later reads of all the SM's warps."""
     if request.through_l1 and request.last_line > request.first_line:
-        done = sm.last_fill = max(done, sm.last_fill)
+        sm.missed_until = max(sm.missed_until, done)
+        done = max(done, sm.missed_until - memory.overtaking)
     if request.after >= 0:
         done = max(done, sm.answers[request.after % ANSWERS])
     if request.last_line > request.first_line and request.serial >= 0:

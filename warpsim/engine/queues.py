@@ -46,6 +46,7 @@ MEMORY = record(
     write_stall=np.float64,
     write_share=np.float64,  # of DRAM's time, just before `written_at`
     written_at=np.float64,
+    overtaking=np.int64,  # by which one of L1's misses may be answered before an earlier one
     row_cycle=np.float64,
     dram_bank_count=np.int64,
     dram_banks=(DRAM_BANK, MAX_DRAM_BANKS),
@@ -91,6 +92,7 @@ def new_memory(gpu: Gpu, scale: int, gpc_of: np.ndarray) -> np.ndarray:
     if hopper := gpu.hopper:
         memory["multicast_cost"], memory["late_share"] = hopper.multicast_cost, hopper.tma_late_share
         memory["fill_cost"] = l2.gb_per_s / SECTOR_BYTES / scale / hopper.tma_fill_rows_per_ns
+    memory["overtaking"] = gpu.lsu.overtaking_cycles
     memory["gpcs"]["partition"] = np.arange(MAX_GPCS) % l2.partitions
     memory["gpcs"]["pending"]["line"] = -1
     partitions = memory["partitions"]

@@ -44,8 +44,8 @@ def pipe_of(instruction: Instruction, pc: int) -> Pipe:
         return Pipe.LSU if instruction.op in SHUFFLES else Pipe.ALU if instruction.op == Op.BALLOT else Pipe.XU
     if instruction.group != Group.ARITHMETIC:
         return _GROUP_PIPES[instruction.group]
-    if instruction.op == Op.INDEX:  # ptxas shares it out between IADD3 and IMAD
-        return Pipe.FMA if pc % 3 == 0 else Pipe.ALU
+    if instruction.op == Op.INDEX:  # ptxas shares it out between IADD3 and IMAD, and may use HFMA2.MMA as a move
+        return Pipe.TENSOR if instruction.type == Type.F16 else Pipe.FMA if pc % 3 == 0 else Pipe.ALU
     if Flag.UNIFORM in instruction.flags:
         return Pipe.UNIFORM
     if instruction.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) or (
@@ -128,7 +128,7 @@ def costs_of(program: Program, gpu: Gpu, pipes: list[Pipe]) -> list[tuple[int, i
         atom.ptx: tensor_pipe(gpu, atom) for atom in program.atoms
     }
     costs = {key: (unit.latency_cycles, unit.interval_cycles) for key, unit in units.items()}
-    costs |= {Pipe.CONTROL: (0, 1), Pipe.LSU: (0, gpu.lsu.interval_cycles)}
+    costs |= {Pipe.CONTROL: (0, 1), Pipe.LSU: (0, gpu.lsu.interval_cycles), Pipe.TENSOR: costs[Pipe.ALU]}
     return [costs[i.atom.ptx if i.atom else pipe] for i, pipe in zip(program.instructions, pipes, strict=True)]
 
 

@@ -149,6 +149,8 @@ class Lsu(Section):
     l1_latency_cycles: Cycles
     address_cycles: Cycles
     """From a global access's turn until its address registers may be overwritten."""
+    overtaking_cycles: Size
+    """The most by which one of L1's misses is answered before an earlier one."""
     read_bytes_per_cycle: Rate
     """From L2 to one SM."""
     write_bytes_per_cycle: Rate

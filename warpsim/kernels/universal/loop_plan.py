@@ -52,6 +52,8 @@ class LoopPlan(NamedTuple):
     instructions_per_fragment: float = 0
     setup_instructions: int = 215
     """Before the loop, beside those for each load."""
+    zeroes_on_tensor_pipe: bool = False
+    """Whether HFMA2.MMA clears the register of every second load, in case its predicate is false."""
 
 
 def merge(math: list[Instruction], parts: list[tuple[Span, list[Instruction]]]) -> list[Instruction]:

@@ -18,6 +18,7 @@ from warpsim.program.opcodes import Flag, Op, Queue
 # The integer instructions that nvcc 13.0 spends, counted in the machine code of the recorded kernels.
 SETUP_INSTRUCTIONS = 200
 SETUP_INSTRUCTIONS_PER_COPY = 4
+SETUP_INSTRUCTIONS_FOR_NARROW_COPIES = 100
 LOOP_INSTRUCTIONS = 22
 INSTRUCTIONS_PER_VECTOR = 2
 INSTRUCTIONS_PER_COPY = 3
@@ -49,6 +50,7 @@ class Multistage(MainLoop):
         builder = self.builder
         copies = [instruction for vectors in self.vectors for vector in vectors for instruction in vector]
         setup = SETUP_INSTRUCTIONS + SETUP_INSTRUCTIONS_PER_COPY * sum(i.op == Op.CP_ASYNC for i in copies)
+        setup += SETUP_INSTRUCTIONS_FOR_NARROW_COPIES * (self.tiles[0].thread_map.vector > self.config.alignment)
         builder.extend(index_arithmetic(setup, "thread offsets and predicates", chain_every=3))
         for stage in range(self.config.stages - 1):
             builder.extend(map(copy, copies))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpsim.isa.formats import Type
 from warpsim.kernels.fragment_stores import Place, fragment_stores, places_in
 from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.loop_plan import LoopPlan, Span, merge
@@ -37,6 +38,8 @@ class Pipelined(MainLoop):
             for parts in zip(self.tiles, self.sources, self.stages, strict=True)
             for patch in self._patches(*parts)
         ]
+        for patch in self.patches[::2] if plan.zeroes_on_tensor_pipe else ():
+            patch.loads[0].type = Type.F16
 
     def emit(self) -> None:
         builder, tiles_left = self.builder, self.count_tiles()

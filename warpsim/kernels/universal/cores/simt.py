@@ -133,6 +133,7 @@ class MmaSimt(WarpMma):
 
 
 LOADS_IN_FLIGHT, LAST_LOADS_IN_FLIGHT = 8, 4
+HAS_HFMA2_MMA = (80, 90)  # compute capabilities
 PATCH = WORD_DEPTH * WORD_DEPTH
 """The elements that a thread of a dp4a kernel loads together."""
 
@@ -219,7 +220,9 @@ class SimtCore(Core):
         loads = sum(len(self.thread_map(matrix, config).vectors) for matrix in (self.gemm.a, self.gemm.b))
         if self.atom.op != "simt":
             return _dot_product_plan(loads)
-        return _fma_plan(config, loads, self._larger_operand(config).k_major)
+        plan = _fma_plan(config, loads, self._larger_operand(config).k_major)
+        in_rounds = plan.batches[-1].stores == END and loads > LOADS_IN_FLIGHT  # so CS2R cannot clear two at once
+        return plan._replace(zeroes_on_tensor_pipe=in_rounds and self.gemm.gpu.compute_capability in HAS_HFMA2_MMA)
 
     def _larger_operand(self, config: Config) -> Multiplicand:
         return self.gemm.a if config.threadblock.m >= config.threadblock.n else self.gemm.b
