@@ -110,7 +110,7 @@ l2:
   latency_spread_ns: {value: 28.79, source: microbenchmark latency.l2.deciles.cycles}
   merge_window_ns: {value: 37.88, source: microbenchmark merging.tpc.l2.cycles}
   far_latency_ns: {value: 89.19, source: microbenchmark latency.l2_across.deciles.cycles}
-  fence_ns: {value: 600, source: fitted}
+  fence_ns: {value: 720, source: fitted}
   gb_per_s: {value: 7654, source: microbenchmark l2.all_sms.segment_128.read.gb_per_s}
   request_bytes: {value: 57.01, source: microbenchmark l2.all_sms.segment_32.read.gb_per_s}
   write_share: {value: 0.5268, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}

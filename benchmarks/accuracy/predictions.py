@@ -22,8 +22,8 @@ from warpsim.scenario.loading import load_scenario
 
 Case = dict[str, Any]
 
-FITTED, HELD_OUT, UNSEEN_H100, UNSEEN_H200, PTX = SETS = (
-    "H100, used in fitting", "H100, held out", "H100, other kernels", "H200, other kernels", "H100, PTX",
+FITTED, HELD_OUT, DRAWN, UNSEEN_H100, UNSEEN_H200, PTX = SETS = (
+    "H100, used in fitting", "H100, held out", "H100, drawn", "H100, unseen", "H200, unseen", "H100, PTX",
 )  # fmt: skip
 COUNTERS = {
     "instructions": "smsp__inst_executed.sum",
@@ -41,7 +41,7 @@ STALLS = (
 
 def all_cases() -> list[Case]:
     cases = [case | {"set": HELD_OUT if recorded.held_out(case) else FITTED} for case in recorded.cases("timings")]
-    for name, file in (UNSEEN_H100, "unseen_h100"), (UNSEEN_H200, "unseen_h200"):
+    for name, file in (DRAWN, "drawn_h100"), (UNSEEN_H100, "unseen_h100"), (UNSEEN_H200, "unseen_h200"):
         cases += [case | {"set": name} for case in recorded.cases(file)]
     return cases + [case | {"set": PTX, "family": "ptx"} for case in recorded_ptx.cases("timing")]
 
@@ -58,7 +58,7 @@ def predict(job: tuple[int, Case, str]) -> dict[str, Any]:
 
 
 def _is_wanted(case: Case, timing: str, max_cycles: float) -> bool:
-    """To save time, the other kernels get fast timing only, and PTX detailed only."""
+    """To save time, the random kernels get fast timing only, and PTX detailed only."""
     if case["set"] in (FITTED, HELD_OUT):
         return timing == "fast" or case["cycles"] <= max_cycles
     return (timing == "detailed") == (case["set"] == PTX)

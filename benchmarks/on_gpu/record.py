@@ -27,6 +27,10 @@ METRICS = {
     "instructions": "smsp__inst_executed.sum",
     "registers": "launch__registers_per_thread",
     "blocks": "launch__grid_size",
+    "l2_sectors": "lts__t_sectors_srcunit_tex_op_read.sum",
+    "dram_read_bytes": "dram__bytes_read.sum",
+    "dram_write_bytes": "dram__bytes_write.sum",
+    "lsu_wavefronts": "l1tex__data_pipe_lsu_wavefronts.sum",
 }
 NCU = "ncu --csv --page raw --print-units base --cache-control all --clock-control none"
 

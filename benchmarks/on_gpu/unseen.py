@@ -1,6 +1,6 @@
-"""Builds the recorder of tests/data/gemm/unseen_*.jsonl: random kernels and problems, which no model is fitted to.
+"""Builds a recorder for random problems, on random kernels that tests/data/gemm has no timing of yet.
 
-python benchmarks/on_gpu/unseen.py CUTLASS FOLDER --gpu h200 && python FOLDER/record.py > unseen_h200.jsonl
+python benchmarks/on_gpu/unseen.py CUTLASS FOLDER --gpu h200 --seed 3 && python FOLDER/record.py > unseen_h200.jsonl
 
 Only CUTLASS decides which kernels are legal. Those that don't compile, or that spill, are left out.
 """
@@ -20,8 +20,8 @@ from warpsim.isa.formats import FORMATS
 
 Keys = dict[str, Any]
 
-SEED = 0
-RECORDED = HERE.parents[1] / "tests/data/gemm/timings.jsonl"
+RECORDED = [HERE.parents[1] / f"tests/data/gemm/{name}.jsonl" for name in ("timings", "drawn_h100", "unseen_h100")]
+MOST_DRAWS = 2000  # for one family, which may have few kernels left
 NO_SPILLS = "-Xptxas=-warn-spills,-Werror"
 PIPELINE_BYTES = 192 << 10
 MOST_MACS = 1 << 36  # of 16 bits on tensor cores: about 500,000 cycles
@@ -117,11 +117,11 @@ def identity(keys: Keys) -> str:
 
 
 def kernels(random: Random) -> Iterator[tuple[str, Keys]]:
-    seen = {identity(json.loads(line)["scenario"]) for line in RECORDED.read_text().splitlines()}
+    seen = {identity(json.loads(line)["scenario"]) for file in RECORDED for line in file.read_text().splitlines()}
     for family, (draw, count) in FAMILIES.items():
         wanted = len(seen) + count
-        while len(seen) < wanted:
-            if identity(keys := draw(random)) not in seen:
+        for _ in range(MOST_DRAWS):
+            if len(seen) < wanted and identity(keys := draw(random)) not in seen:
                 seen.add(identity(keys))
                 yield family, keys
 
@@ -158,9 +158,8 @@ def scenarios(random: Random, keys: Keys) -> Iterator[tuple[str, Keys]]:
         yield kind, {"problem": problem, **keys, "kernel": kernel | split, "epilogue": epilogue}
 
 
-def cases(gpu: str) -> Iterator[Keys]:
+def cases(gpu: str, random: Random) -> Iterator[Keys]:
     """A case with a seed records its output, and the others their time."""
-    random = Random(SEED)
     for seed, (family, keys) in enumerate(list(kernels(random))):
         for kind, scenario in scenarios(random, keys):
             yield {"family": family, "kind": kind, "scenario": {"gpu": gpu, **scenario}}
@@ -174,5 +173,6 @@ if __name__ == "__main__":
     parser.add_argument("cutlass", type=Path, help="CUTLASS 4.2: the folder above include/ and tools/")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
+    parser.add_argument("--seed", type=int, required=True)
     arguments = parser.parse_args()
-    build(list(cases(arguments.gpu)), arguments.cutlass, arguments.folder, NO_SPILLS)
+    build(list(cases(arguments.gpu, Random(arguments.seed))), arguments.cutlass, arguments.folder, NO_SPILLS)

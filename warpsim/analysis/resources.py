@@ -14,6 +14,7 @@ TENSOR, SHARED, ISSUE, L2, DRAM = "tensor pipe", "shared memory", "instruction i
 PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED, "uniform": "uniform pipe"}
 MEMORIES = (L2, DRAM)
 NOTABLY_BUSY = 0.3
+STRAY_TENSOR_USE = 0.05  # of the FMA pipe's, by the moves that ptxas sends there
 LARGE_STALL = 0.2
 
 
@@ -151,9 +152,8 @@ class Usage:
     @property
     def math_pipe(self) -> str:
         """The one that multiplies."""
-        if self.busy[TENSOR]:
-            return TENSOR
-        return max(map(pipe_title, ("fma", "fp16", "fp64")), key=self.busy.__getitem__)
+        others = max(map(pipe_title, ("fma", "fp16", "fp64")), key=self.busy.__getitem__)
+        return TENSOR if self.busy[TENSOR] > STRAY_TENSOR_USE * self.busy[others] else others
 
     @property
     def tiles(self) -> GemmShape | None:
