@@ -6,7 +6,7 @@ from warpsim.jit import Record, i64, inline
 
 WHOLE_LINE = 0b1111
 LINES_PER_ROW = 2  # before the address hash moves on to another bank
-LINES_PER_PAGE = 32  # that have one home in L2, and stop for refresh together
+LINES_PER_REFRESH = 8  # neighbours that stop together
 RECENT_CYCLES = 4000
 
 
@@ -50,7 +50,7 @@ def _write_share(memory: Record, now: float) -> float:
 
 @inline
 def _open_row(memory: Record, line: int, now: float) -> float:
-    row, page = line // LINES_PER_ROW, line // LINES_PER_PAGE
+    row, page = line // LINES_PER_ROW, line // LINES_PER_REFRESH
     bank = memory.dram_banks[i64(scatter(row, 1) * memory.dram_bank_count)]
     now = max(now, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
     bank.row, bank.opened_at, refresh = row, now, 0.0

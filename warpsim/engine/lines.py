@@ -6,13 +6,14 @@ share of each capacity and bandwidth.
 
 import numpy as np
 
-from warpsim.engine.dram import LINES_PER_PAGE, WHOLE_LINE, fetch, widened, write_back
+from warpsim.engine.dram import WHOLE_LINE, fetch, widened, write_back
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.queues import queue, scatter
 from warpsim.engine.state import NO_ACCESS, SECTOR_COUNTS, SECTORS_PER_LINE, UNALIGNED, Traffic
 from warpsim.isa.intrinsics import prefetch, trailing_zeros
 from warpsim.jit import Record, f64, i64, inline
 
+LINES_PER_PAGE = 32  # that have one home
 MERGED_READS = 4  # at most, into one
 
 

@@ -4,6 +4,7 @@ All four schedulers queue for one pipeline, which takes a wavefront a cycle: one
 It works in order, so an instruction's turn is known when it issues.
 """
 
+from warpsim.engine.accesses import BYPASS_L1, coalesce
 from warpsim.engine.followers import follow_access
 from warpsim.engine.scheduler import group_scoreboard
 from warpsim.engine.state import (
@@ -15,17 +16,14 @@ from warpsim.engine.state import (
     Tables,
     Traffic,
 )
-from warpsim.engine.stream import bank_passes, global_access, has_tape, shared_access, taped_access
+from warpsim.engine.stream import bank_passes, has_tape, shared_access
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
 from warpsim.isa.intrinsics import prefetch
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.opcodes import Flag, Op, Queue
 
-BYPASS_L1, PREFETCH_LINE = Flag.BYPASS_L1.value, Flag.PREFETCH_LINE.value
-LINE_SHIFT, SECTOR_SHIFT = LINE_BYTES.bit_length() - 1, SECTOR_BYTES.bit_length() - 1
-HALF_SECTOR = SECTOR_BYTES // 2
+PREFETCH_LINE = Flag.PREFETCH_LINE.value
 CYCLES_PER_EXTRA_WAVEFRONT = 2  # of latency (Sun et al.)
 SECTORS_PER_FILL = 8  # that cost the data path one wavefront (fitted to kernels with narrow copies)
 
@@ -78,7 +76,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     request = sm.requests[sm.request_count]
     request.first_line, request.after = sm.line_count, -1
     request.through_l1 = not (instruction.flags & BYPASS_L1 or _only_writes(instruction))
-    sectors = _coalesce(sm, warp, step, instruction, tables)
+    sectors = coalesce(sm, warp, step, instruction, tables)
     lines = sm.line_count - request.first_line
     cycles = lines
     if has_tape(tables) and instruction.op == Op.LOAD:
@@ -164,73 +162,6 @@ def _fill_l1(chip: Record, sm: Record, warp: Record, sectors: int) -> None:
     sm.lsu_cycles += sectors / SECTORS_PER_FILL * chip.wavefront_cycles * warp.weight
     sm.lsu_free_at += (sm.filled_sectors + sectors) // SECTORS_PER_FILL * chip.wavefront_cycles
     sm.filled_sectors = (sm.filled_sectors + sectors) % SECTORS_PER_FILL
-
-
-@inline
-def _coalesce(sm: Record, warp: Record, step: Record, instruction: Record, tables: Tables) -> int:
-    """Appends the lines that the access touches to the SM's list, and returns how many sectors that is."""
-    first_line, direct = sm.line_count, instruction.op == Op.CP_ASYNC and instruction.flags & BYPASS_L1 != 0
-    if has_tape(tables):
-        total = _touch_runs(sm, warp, direct, tables)
-    else:
-        total = _touch_spans(sm, warp, step, instruction.global_, direct, tables)
-    sectors = 0
-    for index in range(first_line, sm.line_count):
-        sectors += SECTOR_COUNTS[sm.lines[index].sectors & 15]
-    sm.requests[sm.request_count].unwritten = 1 - total / max(1, sectors * SECTOR_BYTES)
-    step.sectors += sectors * warp.weight
-    step.ideal_sectors += (total + SECTOR_BYTES - 1) // SECTOR_BYTES * warp.weight
-    return sectors
-
-
-@inline
-def _touch_spans(sm: Record, warp: Record, step: Record, address: Record, direct: bool, tables: Tables) -> int:
-    """Returns the bytes that the lanes ask for."""
-    number, start, rows, columns = global_access(warp, step, address)
-    footprint, first_line, total = tables.footprints[number], sm.line_count, 0
-    for index in range(footprint.first_span, footprint.last_span):
-        span = tables.spans[index]
-        if span.row < rows and span.column < columns:
-            size = min(span.columns, columns - span.column) * address.unit
-            _touch_run(sm, first_line, start + span.row * address.pitch + span.column * address.unit, size, direct)
-            total += size
-    return total
-
-
-@inline
-def _touch_runs(sm: Record, warp: Record, direct: bool, tables: Tables) -> int:
-    """The same, from the warp's tape."""
-    (start, runs), first_line, total = taped_access(warp, tables), sm.line_count, 0
-    for index in range(0, len(runs), 2):
-        _touch_run(sm, first_line, start + runs[index], runs[index + 1], direct)
-        total += runs[index + 1]
-    return total
-
-
-@inline
-def _touch_run(sm: Record, first_line: int, address: int, size: int, direct: bool) -> None:
-    """A copy `direct` to shared memory cannot shift a sector by half: its even and odd lanes then ask separately."""
-    if direct and address % SECTOR_BYTES and size > HALF_SECTOR:
-        for lane in range(2):
-            touch(sm, sm.line_count, address + lane * HALF_SECTOR, size - HALF_SECTOR)
-    else:
-        touch(sm, first_line, address, size)
-
-
-@inline
-def touch(sm: Record, first_line: int, address: int, size: int) -> None:
-    end, count = address + size, sm.line_count
-    while address < end:
-        number, low = address >> LINE_SHIFT, address & (LINE_BYTES - 1)
-        high = min(low + end - address, LINE_BYTES) - 1
-        sectors = (2 << (high >> SECTOR_SHIFT)) - (1 << (low >> SECTOR_SHIFT))
-        if count > first_line and sm.lines[count - 1].number == number:
-            sm.lines[count - 1].sectors |= sectors
-        else:
-            sm.lines[count].number, sm.lines[count].sectors = number, sectors
-            count += 1
-        address += LINE_BYTES - low
-    sm.line_count = count
 
 
 @inline

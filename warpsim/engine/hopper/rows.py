@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpsim.engine.lsu import touch
+from warpsim.engine.accesses import touch
 from warpsim.engine.state import UNALIGNED
 from warpsim.jit import Record, inline
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES

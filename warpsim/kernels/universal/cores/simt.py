@@ -159,7 +159,7 @@ def _fma_plan(config: Config, loads: int, transposes_most: bool) -> LoopPlan:
     if loads > 2 * LOADS_IN_FLIGHT and not transposes_most:
         held_back = () if config.warp.m > config.warp.n else (Batch(Span(0.88, 0.91), END),)
         most = Batch(early, Span(0.87, 0.9), range(1, loads - 2 * len(held_back)))
-        return plan._replace(batches=(Batch(early, Span(0.35, 0.35), (0,)), most, *held_back))
+        return plan._replace(batches=(Batch(Span(0, 0.02), Span(0.38, 0.38), (0,)), most, *held_back))
     is_square = config.threadblock.m == config.threadblock.n
     one, two = (LOADS_IN_FLIGHT, 12) if config.warp.m > config.warp.n else (5, 13) if is_square else (6, 10)
     patches = range(loads)
