@@ -6,6 +6,7 @@ import warpsim
 from warpsim.engine.machine import Settings
 from warpsim.engine.placement import gpcs_of
 from warpsim.engine.simulation import simulate
+from warpsim.explore.cutlass_type import cutlass_type
 from warpsim.kernels.families import kernel_for
 from warpsim.scenario.loading import load_scenario
 
@@ -100,3 +101,9 @@ def test_blocks_are_placed_as_on_the_gpu():
     assert pairs == [0] * 4 + [*range(8)] * 4 + [*range(1, 8)] * 4 + [6, 7]
     assert gpcs_of(gpu, 132, 1).tolist()[:40] == [0] * 8 + [1] * 16 + [2] * 16
     assert set(gpcs_of(gpu, 33, 1).tolist()) == set(range(8))
+
+
+@pytest.mark.parametrize(("width", "is_extended"), [(160, True), (192, False)])
+def test_the_cutlass_type_has_the_instruction_that_was_timed(width, is_extended):
+    kernel = kernel_for(load_scenario(scenario("128x960x64", threadblock=[128, width, 64])))
+    assert cutlass_type(kernel.scenario).startswith("#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED") == is_extended

@@ -22,6 +22,8 @@ ELEMENTS = {
     "s32": "int32_t",
 }
 LAYOUTS = {"row": "cutlass::layout::RowMajor", "col": "cutlass::layout::ColumnMajor"}
+USUAL_WGMMA_WIDTHS = (8, 16, 32, 64, 96, 128, 192, 256)
+"""Unless told to, CUTLASS builds any other tile from several of these, which is slower."""
 
 Keys = dict[str, Any]
 
@@ -149,6 +151,7 @@ def _hopper(keys: Keys) -> list[str]:
         f"cutlass::gemm::KernelTmaWarpSpecialized{kernel['schedule'].title()}{'FP8FastAccum' * fast}",
     ]
     return [
+        *["#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED"] * (kernel["instruction"][1] not in USUAL_WGMMA_WIDTHS),
         *_includes("cutlass.h", *(f"{part}/collective/collective_builder.hpp" for part in ("gemm", "epilogue"))),
         *_includes("gemm/device/gemm_universal_adapter.h", "gemm/kernel/gemm_universal.hpp"),
         f"using Tile = {_cute_shape(kernel['threadblock'])};",
