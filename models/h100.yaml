@@ -99,6 +99,7 @@ lsu:
   overtaking_cycles: {value: 100, source: fitted}
   read_bytes_per_cycle: {value: 110, source: microbenchmark l2.one_sm.segment_128.read.bytes_per_cycle}
   write_bytes_per_cycle: {value: 32, source: microbenchmark l2.one_sm.segment_128.write.bytes_per_cycle}
+  read_bytes_in_flight: {value: 50640, source: microbenchmark in_flight.past_l1.segment_128.cycles_per_line}
   store_buffer_bytes: {value: 2048, source: fitted}
 
 l2:

@@ -8,6 +8,9 @@ gpc:
   read_bytes_per_cycle: {value: 632.2, source: microbenchmark l2.gpc.segment_128.read.bytes_per_cycle}
   write_bytes_per_cycle: {value: 427.5, source: microbenchmark l2.gpc.segment_128.write.bytes_per_cycle}
 
+lsu:
+  read_bytes_in_flight: {value: 50750, source: microbenchmark in_flight.past_l1.segment_128.cycles_per_line}
+
 l2:
   bytes: {value: 62914560, source: microbenchmark device.l2.bytes}
   usable_share: {value: 0.8679, source: microbenchmark capacity.own.gb_per_s}

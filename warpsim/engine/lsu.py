@@ -12,6 +12,8 @@ from warpsim.engine.state import (
     CONGESTION_SLOTS,
     CONGESTION_STEP,
     L1_ENTRIES,
+    MAX_QUANTUM,
+    READS,
     SECTOR_COUNTS,
     Tables,
     Traffic,
@@ -91,12 +93,14 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if _only_writes(instruction):
         request.sent = _write_out(chip, sm, sectors, request.sent, now)
     elif request.through_l1:
-        missed = _look_up_l1(chip, sm, request)
+        sectors = _look_up_l1(chip, sm, request)
         if instruction.has_shared:
-            _fill_l1(chip, sm, warp, missed)
+            _fill_l1(chip, sm, warp, sectors)
     else:
         request.sent = max(request.sent, _ask_l2(chip, sm, lines, request.sent - cycles))
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
+    if sectors and not _only_writes(instruction):
+        request.sent = max(request.sent, _find_room(chip, sm, sectors, now))
     request.sent = max(request.sent, i64(sm.write_port_free_at))  # a miss leaves behind the stores before it
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
@@ -138,6 +142,25 @@ def _ask_l2(chip: Record, sm: Record, lines: int, start: int) -> int:
     """When the requests of a read that bypasses L1 have left, at one a cycle. If many wait, so does the LSU."""
     sm.request_port_free_at = max(sm.request_port_free_at, start) + lines
     sm.lsu_free_at = max(sm.lsu_free_at, sm.request_port_free_at - chip.buffer_cycles)
+    return sm.request_port_free_at
+
+
+@inline
+def _find_room(chip: Record, sm: Record, sectors: int, now: int) -> int:
+    """When enough of the SM's oldest reads are back for the next to leave. Until then the LSU waits."""
+    room_at = 0
+    while sm.first_read < sm.last_read and (
+        sm.sectors_in_flight + sectors > chip.most_sectors_in_flight or sm.last_read - sm.first_read == READS
+    ):
+        oldest = sm.reads[sm.first_read % READS]
+        sm.first_read, sm.sectors_in_flight = sm.first_read + 1, sm.sectors_in_flight - oldest.sectors
+        if oldest.cycle + MAX_QUANTUM <= now and oldest.serial > sm.serial - ANSWERS:  # so its answer is known
+            room_at = max(room_at, sm.answers[oldest.serial % ANSWERS])
+    read = sm.reads[sm.last_read % READS]
+    read.serial, read.cycle, read.sectors = sm.serial, now, sectors
+    sm.last_read, sm.sectors_in_flight = sm.last_read + 1, sm.sectors_in_flight + sectors
+    sm.request_port_free_at = max(sm.request_port_free_at, room_at)
+    sm.lsu_free_at = max(sm.lsu_free_at, room_at - chip.buffer_cycles)
     return sm.request_port_free_at
 
 

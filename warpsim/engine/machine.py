@@ -117,6 +117,7 @@ class Machine:
             wavefront_cycles=gpu.lsu.wavefront_cycles,
             fence_cycles=self.fence_cycles,
             l1_lines=l1_bytes(gpu, launch) // LINE_BYTES,
+            most_sectors_in_flight=gpu.lsu.read_bytes_in_flight // SECTOR_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
             store_buffer_cycles=gpu.lsu.store_buffer_bytes / gpu.lsu.write_bytes_per_cycle,
             window_trips=self.sampling.window_trips,

@@ -37,6 +37,7 @@ MAX_LINES = 8192
 L1_ENTRIES = 4096
 CONGESTION_STEP, CONGESTION_SLOTS = 64, 16  # cycles in each slot; together well over a quantum
 ANSWERS = 1024  # the most recent ones are remembered, for hits on lines that are still on their way
+READS = ANSWERS // 4  # in flight, at most
 
 
 class Kind(IntEnum):
@@ -179,6 +180,7 @@ REQUEST = record(
     expected=np.int64,
 )
 LINE = record(number=np.int64, sectors=np.int64)
+READ = record(serial=np.int64, cycle=np.int64, sectors=np.int64)
 L1_ENTRY = record(line=np.int64, sectors=np.int64, fill=np.int64, request=np.int64)
 SM = record(
     number=np.int64,
@@ -191,6 +193,9 @@ SM = record(
     next_issue=(np.int64, SCHEDULERS),  # each scheduler's choice; see scheduler.py
     lsu_free_at=np.int64,
     request_port_free_at=np.int64,
+    first_read=np.int64,  # of those in flight
+    last_read=np.int64,
+    sectors_in_flight=np.int64,
     missed_until=np.int64,  # when all of L1's misses so far are answered
     write_port_free_at=np.float64,
     read_port_free_at=np.float64,
@@ -207,6 +212,7 @@ SM = record(
     blocks=(BLOCK, MAX_BLOCKS),
     warps=(WARP, MAX_WARPS),
     answers=(np.int64, ANSWERS),
+    reads=(READ, READS),
     requests=(REQUEST, MAX_REQUESTS),
     lines=(LINE, MAX_LINES),
     l1=(L1_ENTRY, L1_ENTRIES),
@@ -228,6 +234,7 @@ CHIP = record(
     fence_cycles=np.int64,
     cold_start_cycles=np.int64,
     l1_lines=np.int64,
+    most_sectors_in_flight=np.int64,
     write_cycles_per_sector=np.float64,
     store_buffer_cycles=np.float64,
     window_trips=np.int64,

@@ -153,6 +153,8 @@ class Lsu(Section):
     """The most by which one of L1's misses is answered before an earlier one."""
     read_bytes_per_cycle: Rate
     """From L2 to one SM."""
+    read_bytes_in_flight: Count
+    """That one SM may have asked for, TMA's apart. Beyond that the LSU waits."""
     write_bytes_per_cycle: Rate
     store_buffer_bytes: Size
     """Stores on their way out. Beyond that they hold up the LSU."""
