@@ -10,6 +10,7 @@ from warpsim.engine.state import (
     NEVER,
     REGISTER_SCOREBOARDS,
     STORES,
+    Kind,
     Tables,
 )
 from warpsim.engine.vocabulary import Pipe, Stall
@@ -20,6 +21,7 @@ from warpsim.program.opcodes import Op, Queue
 
 SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 6
 FMA_SLACK = 5  # cycles by which the ports may fall behind: one MMA's operands hold up no FMA
+FULL_QUEUE_CYCLES = 8  # a longer wait for the LSU is more than its interval explains
 
 
 @inline
@@ -122,6 +124,13 @@ def count_stalls(warp: Record, step: Record, pipe_free_at: int, until: int) -> N
     step.stalls[step.throttle] += (eligible - ready) * warp.weight
     step.stalls[Stall.NOT_SELECTED.value] += (until - eligible) * warp.weight
     warp.counted_until = until
+
+
+@inline
+def gives_way(scheduler: Record, warp: Record, step: Record) -> bool:
+    """Warps that wait for room in the LSU's queue take turns, whatever their age."""
+    queues = (step.kind == Kind.SHARED) | (step.kind == Kind.GLOBAL)
+    return step.yields | (queues & (scheduler.pipe_free_at[Pipe.LSU.value] > warp.ready_at + FULL_QUEUE_CYCLES))
 
 
 @inline
