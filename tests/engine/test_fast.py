@@ -35,7 +35,7 @@ def test_a_sample_of_the_recordings_is_within_the_published_error():
     found = errors(cases("timings")[::29], "fast")
 
     assert found.mean() <= 0.06
-    assert found.max() <= 0.36  # docs/accuracy.md has one of them among its worst cases
+    assert found.max() <= 0.25
 
 
 @pytest.mark.slow

@@ -31,3 +31,13 @@ def test_instruction_counts(case):
     trips = kernel.gemm.shape.tiles(kernel.config.threadblock).k
     executed = np.where(in_loop, trips, 1).sum() * kernel.launch.blocks * kernel.launch.warps
     assert executed == pytest.approx(case["counters"]["smsp__inst_executed.sum"], rel=0.08)
+
+
+def test_the_estimated_registers_give_the_occupancy_of_the_drawn_kernels():
+    for case in cases("drawn_h100"):
+        if case["kind"] == "one_block" and case["family"] != "wgmma":
+            scenario, registers = case["scenario"], case["kernels"][0]["registers"]
+            told = scenario | {"kernel": scenario["kernel"] | {"registers": registers}}
+            estimated, real = (warpsim.run(each, values=None, timing=None).launch for each in (scenario, told))
+
+            assert estimated.blocks_per_sm == real.blocks_per_sm, scenario

@@ -1,6 +1,6 @@
 """The lines and sectors that one global access touches."""
 
-from warpsim.engine.state import SECTOR_COUNTS, Tables
+from warpsim.engine.state import SECTOR_COUNTS, UNALIGNED, Tables
 from warpsim.engine.stream import global_access, has_tape, taped_access
 from warpsim.jit import Record, inline
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
@@ -63,9 +63,11 @@ def _touch_run(sm: Record, first_line: int, address: int, size: int, direct: boo
     if not (direct and address % SECTOR_BYTES and size > HALF_SECTOR):
         touch(sm, first_line, address, size)
         return 0
-    lanes = (size + HALF_SECTOR - 1) // HALF_SECTOR
+    lanes, first = (size + HALF_SECTOR - 1) // HALF_SECTOR, sm.line_count
     touch(sm, sm.line_count, address, (lanes + 1) // 2 * SECTOR_BYTES - HALF_SECTOR)
     touch(sm, sm.line_count, address + HALF_SECTOR, lanes // 2 * SECTOR_BYTES)
+    for index in range(first, sm.line_count):
+        sm.lines[index].sectors |= UNALIGNED
     return (lanes - 1) // 2
 
 

@@ -96,11 +96,12 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
         sectors = _look_up_l1(chip, sm, request)
         if instruction.has_shared:
             _fill_l1(chip, sm, warp, sectors)
+        sectors = max(sectors, _room_in_l1(chip, sm.line_count - request.first_line))
     else:
         request.sent = max(request.sent, _ask_l2(chip, sm, lines, request.sent - cycles))
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], request.sent + chip.l1_latency)
     if sectors and not _only_writes(instruction):
-        request.sent = max(request.sent, _find_room(chip, sm, sectors, now))
+        request.sent = _find_room(chip, sm, sectors, request.sent, now)
     request.sent = max(request.sent, i64(sm.write_port_free_at))  # a miss leaves behind the stores before it
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
@@ -146,22 +147,35 @@ def _ask_l2(chip: Record, sm: Record, lines: int, start: int) -> int:
 
 
 @inline
-def _find_room(chip: Record, sm: Record, sectors: int, now: int) -> int:
-    """When enough of the SM's oldest reads are back for the next to leave. Until then the LSU waits."""
+def _room_in_l1(chip: Record, lines: int) -> int:
+    """A miss in flight holds a whole line of L1. Their share of L1 counts as that share of the SM's limit."""
+    return lines * chip.most_sectors_in_flight // chip.l1_lines
+
+
+@inline
+def _find_room(chip: Record, sm: Record, sectors: int, ready: int, now: int) -> int:
+    """When a read leaves: once enough of the SM's oldest are back. Until then the LSU waits."""
     room_at = 0
     while sm.first_read < sm.last_read and (
         sm.sectors_in_flight + sectors > chip.most_sectors_in_flight or sm.last_read - sm.first_read == READS
     ):
         oldest = sm.reads[sm.first_read % READS]
         sm.first_read, sm.sectors_in_flight = sm.first_read + 1, sm.sectors_in_flight - oldest.sectors
-        if oldest.cycle + MAX_QUANTUM <= now and oldest.serial > sm.serial - ANSWERS:  # so its answer is known
-            room_at = max(room_at, sm.answers[oldest.serial % ANSWERS])
-    read = sm.reads[sm.last_read % READS]
-    read.serial, read.cycle, read.sectors = sm.serial, now, sectors
-    sm.last_read, sm.sectors_in_flight = sm.last_read + 1, sm.sectors_in_flight + sectors
+        room_at = max(room_at, _back_at(chip, sm, oldest, now))
     sm.request_port_free_at = max(sm.request_port_free_at, room_at)
     sm.lsu_free_at = max(sm.lsu_free_at, room_at - chip.buffer_cycles)
-    return sm.request_port_free_at
+    read = sm.reads[sm.last_read % READS]
+    read.serial, read.cycle, read.sent, read.sectors = sm.serial, now, max(ready, sm.request_port_free_at), sectors
+    sm.last_read, sm.sectors_in_flight = sm.last_read + 1, sm.sectors_in_flight + sectors
+    return read.sent
+
+
+@inline
+def _back_at(chip: Record, sm: Record, read: Record, now: int) -> int:
+    """A read so recent that it may have no answer yet counts as a hit in L2, whatever the quantum."""
+    if read.cycle + MAX_QUANTUM > now:
+        return read.sent + chip.l2_latency
+    return sm.answers[read.serial % ANSWERS] if read.serial > sm.serial - ANSWERS else 0
 
 
 @inline

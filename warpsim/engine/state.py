@@ -180,7 +180,7 @@ REQUEST = record(
     expected=np.int64,
 )
 LINE = record(number=np.int64, sectors=np.int64)
-READ = record(serial=np.int64, cycle=np.int64, sectors=np.int64)
+READ = record(serial=np.int64, cycle=np.int64, sent=np.int64, sectors=np.int64)
 L1_ENTRY = record(line=np.int64, sectors=np.int64, fill=np.int64, request=np.int64)
 SM = record(
     number=np.int64,
@@ -228,6 +228,7 @@ CHIP = record(
     queue_depth=np.int64,
     shared_latency=np.int64,
     l1_latency=np.int64,
+    l2_latency=np.int64,
     address_cycles=np.int64,
     buffer_cycles=np.int64,
     wavefront_cycles=np.int64,

@@ -6,13 +6,14 @@ from warpsim.hardware.model import Gpu
 from warpsim.isa.formats import Type
 from warpsim.kernels.scheduling import Timeline, mingle
 from warpsim.kernels.universal.config import Config
-from warpsim.kernels.universal.operand_tiles import GlobalTile, MainLoop, SharedTile
+from warpsim.kernels.universal.main_loop import MainLoop
+from warpsim.kernels.universal.operand_tiles import GlobalTile, SharedTile
 from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.kernels.universal.warp_mma import WarpPipeline
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Value, barrier, commit, index_arithmetic, wait
-from warpsim.program.instructions import Instruction, Label, Phase
+from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Flag, Op, Queue
 
 # The integer instructions that nvcc 13.0 spends, counted in the machine code of the recorded kernels.
@@ -35,15 +36,8 @@ class Multistage(MainLoop):
         self.vectors = [self._vectors(*parts) for parts in zip(warp.tiles, self.sources, self.stages, strict=True)]
 
     def emit(self) -> None:
-        builder, tiles_left = self.builder, self.count_tiles()
-        self._prologue()
-        builder.phase = Phase.MAIN_LOOP
-        top = builder.place(Label())
-        builder.extend(self._k_tile(tiles_left))
-        trips = ceil_div(self.work.most_depth, self.config.threadblock.k)
-        builder.emit(builder.repeat(tiles_left, top, self.config.stages, trips=trips))
-        builder.phase = Phase.EPILOGUE
-        builder.emit(commit(Queue.CP_ASYNC), wait(Queue.CP_ASYNC, 0), barrier())
+        super().emit()
+        self.builder.emit(commit(Queue.CP_ASYNC), wait(Queue.CP_ASYNC, 0), barrier())
 
     def _prologue(self) -> None:
         """Fills all the stages but one, and loads the first fragments."""

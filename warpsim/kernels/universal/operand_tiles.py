@@ -60,27 +60,3 @@ class GlobalTile:
 
     def advance(self, k: Operand) -> Instruction:
         return self.pointer.assign(Op.UMAD, k, self.k_stride, self.pointer)
-
-
-class MainLoop:
-    """What both main loops keep: the tiles to fetch next, and the stages that those go to."""
-
-    def __init__(self, builder: Builder, config: Config, tiles: list[SharedTile], work: BlockWork) -> None:
-        self.builder, self.config, self.tiles, self.work = builder, config, tiles, work
-        # The partial tile comes first, so that the loop only ever meets whole tiles.
-        self.k_left = ((work.depth - 1) % config.threadblock.k + 1).named("k_left")
-        addresses = {buffer.name: buffer.address for buffer in builder.buffers}
-        self.sources = [GlobalTile(builder, t.matrix, addresses[t.matrix.name], work, self.k_left) for t in tiles]
-        self.stages = [builder.variable(f"{tile.matrix.name}.write") for tile in tiles]
-
-    def count_tiles(self) -> Value:
-        depth = self.config.threadblock.k
-        return ((self.work.depth + (depth - 1)) // depth).named("tiles_left")
-
-    def next_tile(self, after_partial: bool) -> list[Instruction]:
-        k_left, depth = self.k_left, self.config.threadblock.k
-        return [
-            *(source.advance(k_left if after_partial else depth) for source in self.sources),
-            k_left.assign(Op.UMAD, k_left, -1, self.work.depth) if after_partial else k_left.advance(-depth),
-            *(tile.next_stage(stage) for tile, stage in zip(self.tiles, self.stages, strict=True)),
-        ]

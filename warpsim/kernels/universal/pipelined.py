@@ -10,13 +10,14 @@ from warpsim.isa.formats import Type
 from warpsim.kernels.fragment_stores import Place, fragment_stores, places_in
 from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.loop_plan import LoopPlan, Span, merge
-from warpsim.kernels.universal.operand_tiles import GlobalTile, MainLoop, SharedTile
+from warpsim.kernels.universal.main_loop import MainLoop
+from warpsim.kernels.universal.operand_tiles import GlobalTile, SharedTile
 from warpsim.kernels.universal.thread_maps import Access
 from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.kernels.universal.warp_mma import WarpPipeline
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.builder import Builder, Value, barrier, index_arithmetic
-from warpsim.program.instructions import Instruction, Label, Phase
+from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Flag, Op
 
 SETUP_BEFORE_LOADS = 80  # of the plan's setup instructions; the rest hide under the first loads
@@ -40,16 +41,6 @@ class Pipelined(MainLoop):
         ]
         for patch in self.patches[::2] if plan.zeroes_on_tensor_pipe else ():
             patch.loads[0].type = Type.F16
-
-    def emit(self) -> None:
-        builder, tiles_left = self.builder, self.count_tiles()
-        self._prologue()
-        builder.phase = Phase.MAIN_LOOP
-        top = builder.place(Label())
-        builder.extend(self._k_tile(tiles_left))
-        trips = ceil_div(self.work.most_depth, self.config.threadblock.k)
-        builder.emit(builder.repeat(tiles_left, top, self.config.stages, trips=trips))
-        builder.phase = Phase.EPILOGUE
 
     def _prologue(self) -> None:
         """Fills the first stage, and loads the first fragments."""

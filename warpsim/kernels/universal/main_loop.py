@@ -1,0 +1,47 @@
+"""What the two-stage and the multistage main loops share."""
+
+from abc import ABC, abstractmethod
+
+from warpsim.kernels.universal.config import Config
+from warpsim.kernels.universal.operand_tiles import GlobalTile, SharedTile
+from warpsim.kernels.universal.tiling import BlockWork
+from warpsim.layout.gemm import ceil_div
+from warpsim.program.builder import Builder, Value
+from warpsim.program.instructions import Instruction, Label, Phase
+from warpsim.program.opcodes import Op
+
+
+class MainLoop(ABC):
+    """It keeps the tiles to fetch next, and the stages that those go to."""
+
+    def __init__(self, builder: Builder, config: Config, tiles: list[SharedTile], work: BlockWork) -> None:
+        self.builder, self.config, self.tiles, self.work = builder, config, tiles, work
+        # The partial tile comes first, so that the loop only ever meets whole tiles.
+        self.k_left = ((work.depth - 1) % config.threadblock.k + 1).named("k_left")
+        addresses = {buffer.name: buffer.address for buffer in builder.buffers}
+        self.sources = [GlobalTile(builder, t.matrix, addresses[t.matrix.name], work, self.k_left) for t in tiles]
+        self.stages = [builder.variable(f"{tile.matrix.name}.write") for tile in tiles]
+
+    def emit(self) -> None:
+        builder, depth = self.builder, self.config.threadblock.k
+        tiles_left = ((self.work.depth + (depth - 1)) // depth).named("tiles_left")
+        self._prologue()
+        builder.phase = Phase.MAIN_LOOP
+        top = builder.place(Label())
+        builder.extend(self._k_tile(tiles_left))
+        builder.emit(builder.repeat(tiles_left, top, self.config.stages, trips=ceil_div(self.work.most_depth, depth)))
+        builder.phase = Phase.EPILOGUE
+
+    @abstractmethod
+    def _prologue(self) -> None: ...
+
+    @abstractmethod
+    def _k_tile(self, tiles_left: Value) -> list[Instruction]: ...
+
+    def next_tile(self, after_partial: bool) -> list[Instruction]:
+        k_left, depth = self.k_left, self.config.threadblock.k
+        return [
+            *(source.advance(k_left if after_partial else depth) for source in self.sources),
+            k_left.assign(Op.UMAD, k_left, -1, self.work.depth) if after_partial else k_left.advance(-depth),
+            *(tile.next_stage(stage) for tile, stage in zip(self.tiles, self.stages, strict=True)),
+        ]
