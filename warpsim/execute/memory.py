@@ -29,30 +29,21 @@ def run_memory(
     memory: Memory,
     shared: SharedMemory,
 ) -> None:
-    dst, src, warp.last_access = code.operands[i.dst : i.src], code.operands[i.src : i.end], warp.pc
-    shared_lanes = global_lanes = 0
-    whole_matrices = i.op == Op.LDMATRIX or i.op == Op.STMATRIX
-    if i.has_shared:
-        pointing = (1 << 8 * (i.end - i.dst)) - 1 if whole_matrices and lanes else lanes
-        shared_lanes = locate(i.shared, pointing, warp, registers, code.patterns, block.shared_addresses, True)
-        check_shared(block, warp, shared_lanes, i.width, len(shared.bytes))
-        _log(block, warp, memory.log, shared_lanes, True)
-    if i.has_global:
-        global_lanes = locate(i.global_, lanes, warp, registers, code.patterns, block.global_addresses, False)
-        global_lanes = bytes_copied(i, global_lanes, registers, code.operands, block.results)
-        check_global(i, block, warp, global_lanes, memory.buffers)
-        _log(block, warp, memory.log, global_lanes, False)
+    """Finds and checks the addresses, moves the data, and then looks for races in shared memory."""
+    warp.last_access, size = warp.pc, len(shared.bytes)
+    shared_lanes = _locate_shared(i, lanes, block, warp, registers, code, memory, size) if i.has_shared else 0
+    global_lanes = _locate_global(i, lanes, block, warp, registers, code, memory) if i.has_global else 0
     if block.fault.kind != Fault.NONE or not lanes:
         return
+    dst, src = code.operands[i.dst : i.src], code.operands[i.src : i.end]
     space = shared.bytes if i.has_shared else memory.global_
     addresses = block.shared_addresses if i.has_shared else block.global_addresses
-    inside, changing, volatile = shared_lanes | global_lanes, ALL_LANES, i.flags & VOLATILE != 0
-    warp.meetings += whole_matrices
+    inside, changing = shared_lanes | global_lanes, ALL_LANES
     if i.op == Op.LOAD:
         _load(space, addresses, lanes, inside, i.width, registers, dst)
     elif i.op == Op.STORE:
         changing = _store(space, addresses, inside, i.width, registers, src)
-        if i.has_shared and block.checks_lanes and not volatile:
+        if i.has_shared and block.checks_lanes and not i.flags & VOLATILE:
             _check_collisions(block, warp, space, changing, i.width // len(src), registers[src[0]])
     elif i.op == Op.LDMATRIX:
         _ldmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, dst)
@@ -62,12 +53,50 @@ def run_memory(
         _atomic(i, space, addresses, inside, registers, dst, src)
     else:
         _copy(block, space, memory.global_, shared_lanes, global_lanes, i.width)
-    if shared_lanes and (len(dst) or i.op == Op.ATOMIC):
-        check_reads(block, warp, shared, shared_lanes, i64(i.width), volatile)
-    if shared_lanes and (not len(dst) or i.op == Op.ATOMIC):
+    if shared_lanes:
+        _check_races(i, block, warp, shared, shared_lanes, changing)
+
+
+@inline
+def _moves_matrices(i: Record) -> bool:
+    return i.op == Op.LDMATRIX or i.op == Op.STMATRIX
+
+
+@inline
+def _locate_shared(
+    i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, code: Code, memory: Memory, size: int
+) -> int:
+    """Returns the lanes that point at something. A matrix has eight, one for each row."""
+    pointing = (1 << 8 * (i.end - i.dst)) - 1 if _moves_matrices(i) and lanes else lanes
+    found = locate(i.shared, pointing, warp, registers, code.patterns, block.shared_addresses, True)
+    check_shared(block, warp, found, i.width, size)
+    _log(block, warp, memory.log, found, True)
+    return found
+
+
+@inline
+def _locate_global(
+    i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, code: Code, memory: Memory
+) -> int:
+    """Returns the lanes that are in bounds and have bytes to move."""
+    found = locate(i.global_, lanes, warp, registers, code.patterns, block.global_addresses, False)
+    found = bytes_copied(i, found, registers, code.operands, block.results)
+    check_global(i, block, warp, found, memory.buffers)
+    _log(block, warp, memory.log, found, False)
+    return found
+
+
+@inline
+def _check_races(i: Record, block: Record, warp: Record, shared: SharedMemory, lanes: int, changing: int) -> None:
+    """The lanes of a warp meet both before and after they move matrices."""
+    loads, volatile = i.src > i.dst, i.flags & VOLATILE != 0
+    warp.meetings += _moves_matrices(i)
+    if loads or i.op == Op.ATOMIC:
+        check_reads(block, warp, shared, lanes, i64(i.width), volatile)
+    if not loads or i.op == Op.ATOMIC:
         agent = queue_agent(warp, Queue.CP_ASYNC.value) if i.op == Op.CP_ASYNC else warp.number
-        check_writes(block, warp, shared, shared_lanes, changing, i64(i.width), agent, volatile)
-    warp.meetings += whole_matrices
+        check_writes(block, warp, shared, lanes, changing, i64(i.width), agent, volatile)
+    warp.meetings += _moves_matrices(i)
 
 
 @routine
