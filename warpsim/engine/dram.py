@@ -24,9 +24,10 @@ def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record,
         fetched = widened(missing, request) & ~i64(copy.sectors)
         memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight * memory.scale
         memory.dram_read_sectors += SECTOR_COUNTS[fetched] * request.weight * memory.scale
-        start = max(queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle), now)
+        turn = queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle)
+        start = max(_open_row(memory, line * memory.scale // LINES_PER_ROW, turn), now)
         start += min(_write_share(memory, request.cycle), 1.0) * memory.write_stall
-        copy.arrival = _open_row(memory, line * memory.scale, start) + memory.dram_latency
+        copy.arrival = start + _refresh_wait(memory, line * memory.scale, start) + memory.dram_latency
         copy.sectors |= fetched
 
 
@@ -49,14 +50,20 @@ def _write_share(memory: Record, now: float) -> float:
 
 
 @inline
-def _open_row(memory: Record, line: int, now: float) -> float:
-    row, page = line // LINES_PER_ROW, line // LINES_PER_REFRESH
+def _open_row(memory: Record, row: int, turn: float) -> float:
+    """Banks go by turns in DRAM's queue, which are in order. A request that leaves its SM late holds up no other."""
     bank = memory.dram_banks[i64(scatter(row, 1) * memory.dram_bank_count)]
-    now = max(now, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
-    bank.row, bank.opened_at, refresh = row, now, 0.0
-    for other in range(memory.scale):  # the lines that this one stands for
-        refresh = max(refresh, _refreshing(memory, scatter(page + other, 1), now))
-    return now + refresh
+    bank.row, bank.opened_at = row, max(turn, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
+    return bank.opened_at
+
+
+@inline
+def _refresh_wait(memory: Record, line: int, now: float) -> float:
+    """The longest, of the lines that this one stands for."""
+    longest = 0.0
+    for other in range(memory.scale):
+        longest = max(longest, _refreshing(memory, scatter(line // LINES_PER_REFRESH + other, 1), now))
+    return longest
 
 
 @inline
