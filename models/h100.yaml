@@ -99,7 +99,7 @@ lsu:
   overtaking_cycles: {value: 100, source: fitted}
   read_bytes_per_cycle: {value: 110, source: microbenchmark l2.one_sm.segment_128.read.bytes_per_cycle}
   write_bytes_per_cycle: {value: 32, source: microbenchmark l2.one_sm.segment_128.write.bytes_per_cycle}
-  read_bytes_in_flight: {value: 50640, source: microbenchmark in_flight.past_l1.segment_128.cycles_per_line}
+  read_bytes_in_flight: {value: 65536, source: fitted}
   store_buffer_bytes: {value: 2048, source: fitted}
 
 l2:
@@ -123,7 +123,7 @@ dram:
   sustained_gb_per_s: {value: 3203, source: microbenchmark dram.segment_1024.read.gb_per_s}
   half_line_efficiency: {value: 0.7025, source: microbenchmark dram.segment_64.read.gb_per_s}
   write_stall_ns: {value: 657.7, source: microbenchmark loaded.read_dram.write_dram.cycles}
-  banks: {value: 1280, source: fitted}
+  banks: {value: 1920, source: fitted}
   row_cycle_ns: {value: 45, source: "assumed: usual for DRAM"}
   refresh_ns: {value: 219.2, source: microbenchmark refresh.length.cycles}
   refresh_period_ns: {value: 1925, source: microbenchmark refresh.period.cycles}

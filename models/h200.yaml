@@ -8,9 +8,6 @@ gpc:
   read_bytes_per_cycle: {value: 632.2, source: microbenchmark l2.gpc.segment_128.read.bytes_per_cycle}
   write_bytes_per_cycle: {value: 427.5, source: microbenchmark l2.gpc.segment_128.write.bytes_per_cycle}
 
-lsu:
-  read_bytes_in_flight: {value: 50750, source: microbenchmark in_flight.past_l1.segment_128.cycles_per_line}
-
 l2:
   bytes: {value: 62914560, source: microbenchmark device.l2.bytes}
   usable_share: {value: 0.8679, source: microbenchmark capacity.own.gb_per_s}
@@ -28,7 +25,7 @@ dram:
   sustained_gb_per_s: {value: 4417, source: microbenchmark dram.segment_1024.read.gb_per_s}
   half_line_efficiency: {value: 0.6798, source: microbenchmark dram.segment_64.read.gb_per_s}
   write_stall_ns: {value: 696.5, source: microbenchmark loaded.read_dram.write_dram.cycles}
-  banks: {value: 1536, source: "scaled from the H100 by bus width"}
+  banks: {value: 2304, source: "scaled from the H100 by bus width"}
   refresh_ns: {value: 261.1, source: microbenchmark refresh.length.cycles}
   refresh_period_ns: {value: 3857, source: microbenchmark refresh.period.cycles}
 

@@ -43,7 +43,7 @@ class Rule:
 def derive(measurements: Measurements, base: Gpu) -> dict[str, Derived]:
     """The numbers that the measurements settle, by dotted key. Of several rules for one key, the first that can."""
     derived: dict[str, Derived] = {}
-    rules = [*_chip(), *_pipes(), *_mma(base), *_wgmma(base), *_lsu(base), *_l2(), *_dram(), *_dispatch()]
+    rules = [*_chip(), *_pipes(), *_mma(base), *_wgmma(base), *_lsu(), *_l2(), *_dram(), *_dispatch()]
     for rule in [*rules, *_hopper()] if base.hopper else rules:
         if rule.key not in derived and all(name in measurements for name in rule.needs):
             derived[rule.key] = rule.apply(measurements)
@@ -107,13 +107,7 @@ def _wgmma(base: Gpu) -> Iterator[Rule]:
             yield Rule(key, lambda cycles, k=k: 64 * 256 * k / round(cycles), interval)
 
 
-def _lsu(base: Gpu) -> Iterator[Rule]:
-    def in_flight(past_l1: Series, through_l1: Series) -> float:
-        """The smallest L1 is filled once in each round trip, which gives that trip's length."""
-        return (base.sm.l1_and_shared_bytes - base.sm.shared_bytes) * through_l1[-1] / past_l1[-1]
-
-    paces = (f"in_flight.{way}.segment_128.cycles_per_line" for way in ("past_l1", "through_l1"))
-    yield Rule("lsu.read_bytes_in_flight", in_flight, *paces)
+def _lsu() -> Iterator[Rule]:
     yield Rule("lsu.interval_cycles", int, "shared.lds_4.warps_1.cycles")  # the fraction is the loop's
     yield Rule("lsu.shared_latency_cycles", round, "shared.latency_cycles")
     yield Rule("lsu.l1_latency_cycles", round, "latency.l1.cycles")

@@ -5,8 +5,7 @@ from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE
 from warpsim.jit import Record, i64, inline
 
 WHOLE_LINE = 0b1111
-LINES_PER_ROW = 2  # before the address hash moves on to another bank
-LINES_PER_REFRESH = 8  # neighbours that stop together
+LINES_PER_ROW = 8  # a page of HBM
 RECENT_CYCLES = 4000
 
 
@@ -62,7 +61,7 @@ def _refresh_wait(memory: Record, line: int, now: float) -> float:
     """The longest, of the lines that this one stands for."""
     longest = 0.0
     for other in range(memory.scale):
-        longest = max(longest, _refreshing(memory, scatter(line // LINES_PER_REFRESH + other, 1), now))
+        longest = max(longest, _refreshing(memory, scatter(line // LINES_PER_ROW + other, 1), now))
     return longest
 
 
