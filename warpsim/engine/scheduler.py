@@ -121,20 +121,34 @@ def count_stalls(warp: Record, step: Record, pipe_free_at: int, until: int) -> N
     eligible = min(max(pipe_free_at, ready), until)
     step.stalls[Stall.WAIT.value] += (waited - start) * warp.weight
     step.stalls[warp.reason] += (ready - waited) * warp.weight
-    step.stalls[step.throttle] += (eligible - ready) * warp.weight
-    step.stalls[Stall.NOT_SELECTED.value] += (until - eligible) * warp.weight
+    passed_over = max(eligible - ready - step.interval, 0) * step.open_share
+    step.stalls[step.throttle] += (eligible - ready - passed_over) * warp.weight
+    step.stalls[Stall.NOT_SELECTED.value] += (until - eligible + passed_over) * warp.weight
     warp.counted_until = until
 
 
 @inline
-def gives_way(scheduler: Record, warp: Record, step: Record) -> bool:
-    """Warps that wait for room in the LSU's queue take turns, whatever their age."""
+def give_way(scheduler: Record, place: int, warp: Record, step: Record) -> None:
+    """A new warp goes behind the older ones, and so does one that had to wait for room in the LSU's queue."""
     queues = (step.kind == Kind.SHARED) | (step.kind == Kind.GLOBAL)
-    return step.yields | (queues & (scheduler.pipe_free_at[Pipe.LSU.value] > warp.ready_at + FULL_QUEUE_CYCLES))
+    if (warp.pc == 0) | (queues & (scheduler.pipe_free_at[Pipe.LSU.value] > warp.ready_at + FULL_QUEUE_CYCLES)):
+        _make_youngest(scheduler, place)
+    elif step.yields:
+        _yield_to_next(scheduler, place)
 
 
 @inline
-def make_youngest(scheduler: Record, place: int) -> None:
+def _yield_to_next(scheduler: Record, place: int) -> None:
+    """The warp that is let in soon yields back, so warps alternate in pairs, and older pairs stay ahead."""
+    order = scheduler.oldest_first
+    for age in range(0, scheduler.warps - 1, 2):
+        if order[age] == place:
+            order[age], order[age + 1] = order[age + 1], place
+            break
+
+
+@inline
+def _make_youngest(scheduler: Record, place: int) -> None:
     order, older = scheduler.oldest_first, 0
     for age in range(scheduler.warps):
         order[older] = order[age]

@@ -7,7 +7,7 @@ from warpsim.engine.followers import follow_uniform
 from warpsim.engine.hopper.operations import issue_hopper
 from warpsim.engine.hopper.tma import run_tma
 from warpsim.engine.lsu import issue_global, issue_shared, issue_shuffle
-from warpsim.engine.scheduler import choose, count_stalls, decode_choice, gives_way, make_youngest, occupy, prepare
+from warpsim.engine.scheduler import choose, count_stalls, decode_choice, give_way, occupy, prepare
 from warpsim.engine.state import NEVER, REGISTER_SCOREBOARDS, Kind, Tables
 from warpsim.engine.stream import first_address
 from warpsim.engine.vocabulary import Stall
@@ -71,8 +71,7 @@ def _run_warp(chip: Record, sm: Record, number: int, place: int, tables: Tables,
     """
     scheduler, warp = sm.schedulers[number], sm.warps[place * SCHEDULERS + number]
     while True:
-        if gives_way(scheduler, warp, tables.steps[warp.pc]):
-            make_youngest(scheduler, place)
+        give_way(scheduler, place, warp, tables.steps[warp.pc])
         _issue(chip, sm, scheduler, warp, tables, now)
         scheduler.free_at = now + 1
         prepare(scheduler, place, warp, tables)

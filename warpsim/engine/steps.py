@@ -80,6 +80,7 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
     steps["throttle"][steps["kind"] == Kind.GLOBAL] = Stall.LG_THROTTLE
     steps["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE) for i in instructions]
     steps["interval"] = [interval for _, interval in costs]
+    steps["open_share"] = (steps["throttle"] == Stall.MATH_PIPE_THROTTLE) / np.maximum(steps["interval"], 1)
     steps["port_cycles"] = [_port_cycles(i, pc, costs[pc][1]) for pc, i in enumerate(instructions)]
     steps["passes_barrier"] = [i.group in _REGISTER_ONLY and gpu.compute_capability >= AMPERE for i in instructions]
     steps["fills_zeros"] = [i.phase != Phase.MAIN_LOOP or i.origin is not None for i in instructions]
@@ -106,15 +107,11 @@ def make_steps(program: Program, gpu: Gpu, footprints: Footprints) -> np.ndarray
 
 
 def _yields(instructions: list[Instruction]) -> np.ndarray:
-    """ptxas lets another warp in every few instructions, but hardly ever between MMAs, which reuse their operands.
-
-    The first instruction yields too, which puts a new warp behind the older ones. In its epilogue a warp keeps its
-    age, or it would starve behind the loops of younger blocks.
-    """
+    """ptxas lets another warp in every few instructions, but not among MMAs or FMAs, which reuse their operands."""
     pcs = np.arange(len(instructions))
-    since_mma = pcs - np.maximum.accumulate(np.where([i.atom is not None for i in instructions], pcs, -1))
-    in_epilogue = np.array([i.phase == Phase.EPILOGUE for i in instructions])
-    return (since_mma > 2 * YIELD_EVERY) & (since_mma % YIELD_EVERY == 0) & ~in_epilogue | (pcs == 0)
+    reuses = [i.op == Op.FMA or (i.atom is not None and i.atom.threads > 1) for i in instructions]
+    since_reuse = pcs - np.maximum.accumulate(np.where(reuses, pcs, -1))
+    return (since_reuse > 2 * YIELD_EVERY) & (since_reuse % YIELD_EVERY == 0)
 
 
 def _by_pattern(address: Address | None) -> TypeGuard[Address]:
