@@ -1,10 +1,13 @@
-"""The engine's speed, beside a bare SimPy event loop on the same core."""
+"""The engine's speed, beside a bare SimPy event loop on the same core. Its memory is read from Linux's /proc."""
 
 import argparse
+import re
 import sys
 import time
-import tracemalloc
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import simpy
@@ -46,12 +49,15 @@ def best(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
     return min(times), result
 
 
-def peak_megabytes(work: Callable[[], object]) -> float:
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+def peak_megabytes(*arguments: Any) -> float:
+    """Resident, in a new process that runs `gemm(*arguments)`."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_run_for_peak, *arguments).result()
+
+
+def _run_for_peak(*arguments: Any) -> float:
+    gemm(*arguments)()
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def main() -> None:
@@ -72,9 +78,9 @@ def main() -> None:
         holds &= kernel is not headline or (rate * bare / EVENTS >= LEAST_INSTRUCTIONS_PER_EVENT and fast <= bare)
     print("\nWith ten times the work:")
     for timing in "detailed", "fast":
-        runs = [gemm(headline, timing, 4096, k) for k in (1024, 10240)]
-        (short, _), (long, _) = (best(run, 1) for run in runs)
-        memory = " to ".join(f"{peak_megabytes(run):.0f}" for run in runs)
+        runs = [(headline, timing, 4096, k) for k in (1024, 10240)]
+        (short, _), (long, _) = (best(gemm(*run), 1) for run in runs)
+        memory = " to ".join(f"{peak_megabytes(*run):.0f}" for run in runs)
         print(f"  {timing:12} {long / short:4.1f} times the time; {memory} MB")
         holds &= long / short <= MOST_TIME_FOR_TEN_TIMES_THE_WORK
     print(f"\nFast at 65536 cubed: {best(gemm(headline, 'fast', 65536, 65536), 3)[0]:.2f} s")
