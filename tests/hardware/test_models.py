@@ -106,6 +106,7 @@ def test_a_model_can_lose_a_datapath():
         ("base: h100\nsm:\n  cuont: 3\n", r"mine.yaml:3: sm.cuont: unknown key; did you mean count"),
         ("base: h100\ndram: {sustained_gb_per_s: 9000}\n", "sustained_gb_per_s"),
         ("base: h100\nsm: {shared_bytes: 1000000}\n", "l1_and_shared_bytes"),
+        ("base: h100\nlsu: {buffer_cycles: 1000}\n", r"lsu.buffer_cycles: .*\b100\b"),
         ("base: mine.yaml\n", "in a circle"),
         ("clock: {boost_mhz: 1000}\n", "base: h100"),
     ],

@@ -50,6 +50,20 @@ def test_a_loop_with_two_ways_back_keeps_its_lanes_together():
     assert (each_thread(body) == 128).all()
 
 
+def test_a_warp_that_fails_the_guard_of_an_mma_keeps_its_registers():
+    body = """mov.b32 %r2, 0x01010101; mov.u32 %r9, 5; mov.u32 %r10, 5; setp.ge.u32 %p0, %r0, 32;
+        @%p0 mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%r9, %r10}, {%r2}, {%r2}, {%r9, %r10};"""
+    assert each_thread(body, threads=64).tolist() == [5] * 32 + [5 + 16] * 32
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_predicated_sides_leave_each_others_registers_alone(order):
+    sides = ["st.shared.u32 [%r1], 2;", "mov.u32 %r1, 8000; sub.u32 %r3, %r1, 4000; st.shared.u32 [%r3], 1;"]
+    body = "setp.lt.u32 %p0, %r0, 7; @%p0 bra ELSE; {} bra END; ELSE: {} END:".format(*sides[::order])
+    metrics = launch(body, timing="detailed").metrics
+    assert metrics["l1tex__data_pipe_lsu_wavefronts_mem_shared.sum"] == 2
+
+
 def test_threads_may_return_before_a_barrier():
     body = "setp.ge.u32 %p0, %r0, 40; @%p0 ret; st.shared.u32 [%r1], %r0; bar.sync 0; ld.shared.u32 %r9, [tile+156];"
     assert each_thread(body, threads=96).tolist() == [39] * 40 + [0] * 56

@@ -111,7 +111,7 @@ def _run_warp(
             run_across_lanes(i, lanes, warp, registers, code, block.results)
         elif group == Group.MEMORY:
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
-        elif atoms is not None and group == Group.MATRIX:
+        elif atoms is not None and group == Group.MATRIX and lanes:
             run_mma(i, lanes, atoms[i.atom], block, registers, code.operands)
         elif cluster is not None and group == Group.HOPPER:
             run_hopper(i, lanes, block, warp, registers, code, memory, cluster)

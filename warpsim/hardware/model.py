@@ -23,6 +23,8 @@ MAX_SMS = 1024
 MAX_WARPS = 64
 MAX_BLOCKS = 32
 MAX_QUEUE = 32
+MAX_BUFFER_CYCLES = 100
+"""With the queues, it bounds the requests that an SM can send in one of the engine's quanta."""
 
 
 class Clock(Section):
@@ -143,7 +145,7 @@ class Lsu(Section):
     """Between two instructions of one scheduler."""
     wavefront_cycles: Cycles = 1
     """For one pass through the banks, or one line of L1: 128 bytes."""
-    buffer_cycles: int = Field(ge=0, le=1000)
+    buffer_cycles: int = Field(ge=0, le=MAX_BUFFER_CYCLES)
     """The work that it takes from those queues ahead of time."""
     shared_latency_cycles: Cycles
     l1_latency_cycles: Cycles

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Flag, Group, Op
-from warpsim.ptx.flow import Block, live_out, predecessors
+from warpsim.ptx.flow import Block, live_out, mask_of, predecessors, reads
 
 LONGEST_PREDICATED = 6
 """Machine instructions, as in the recorded kernels."""
@@ -19,8 +19,10 @@ def predicate(blocks: list[Block]) -> list[Block]:
             sides = [b for b in block.successors if before[b] == [block] and _is_short(b, block.branch)]
             ends = [b.following if b in sides else b for b in block.successors]
             if sides and ends[0] is ends[1] and ends[0]:
-                for side in sides:
-                    block.code += _guarded(side, block.branch, side is block.taken, live[side])
+                for place, side in enumerate(sides):
+                    read_next = mask_of({r for later in sides[place + 1 :] for i in later.code for r in reads(i)})
+                    needed = live[side] | read_next & live[block]
+                    block.code += _guarded(side, block.branch, side is block.taken, needed)
                 block.branch, block.taken, block.following = None, None, ends[0]
                 before[ends[0]] = [block, *(b for b in before[ends[0]] if b is not block and b not in sides)]
                 live[block] = live[sides[0]]
@@ -47,7 +49,7 @@ def _is_short(side: Block, branch: Instruction) -> bool:
 
 
 def _guarded(side: Block, branch: Instruction, taken: bool, live: int) -> list[Instruction]:
-    """What is used only within the block needs no guard."""
+    """What is used only within the block needs no guard. `live` has the registers that the other side needs too."""
     negation = (branch.flags & Flag.NEGATE_GUARD) ^ (Flag.NONE if taken else Flag.NEGATE_GUARD)
     return [
         replace(i, guard=branch.guard, flags=i.flags | negation)
