@@ -2,16 +2,14 @@
 
 import numpy as np
 
-from warpsim.execute.integers import LOW_WORD
+from warpsim.execute.flags import LOCAL
 from warpsim.execute.state import Fault, has_lane, raise_fault
 from warpsim.execute.vectors import Vector, lanes_less, load, minimum, store
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.bits import LOW_WORD
 from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.program.opcodes import Flag
 from warpsim.program.uniform import corner
-
-LOCAL = Flag.LOCAL.value
 
 
 @routine

@@ -5,6 +5,20 @@ Each is worked out in float64, together with the sign of what that lost. Roundin
 
 import numpy as np
 
+from warpsim.execute.flags import (
+    EQUAL,
+    FINITE,
+    FLUSH,
+    GREATER,
+    INTEGRAL,
+    KEEP_NAN,
+    LESS,
+    RELU,
+    SATURATE,
+    UNORDERED,
+    WRAP,
+)
+from warpsim.isa.bits import LOW_WORD, TOP_BIT
 from warpsim.isa.formats import TF32_UNUSED_BITS, Type
 from warpsim.isa.intrinsics import f64_bits, f64_from_bits, fma
 from warpsim.isa.scalar import (
@@ -20,13 +34,8 @@ from warpsim.isa.scalar import (
     power_of_two,
 )
 from warpsim.jit import f64, i64, inline, routine
-from warpsim.program.modes import Function, Relation, Rounding
-from warpsim.program.opcodes import Flag, Op
-
-FLUSH, SATURATE, RELU, FINITE = Flag.FLUSH.value, Flag.SATURATE.value, Flag.RELU.value, Flag.FINITE.value
-KEEP_NAN, INTEGRAL, WRAP = Flag.KEEP_NAN.value, Flag.INTEGRAL.value, Flag.WRAP.value
-LESS, EQUAL, GREATER, UNORDERED = (relation.value for relation in Relation)
-TOP_BIT = -1 << 63
+from warpsim.program.modes import Function, Rounding
+from warpsim.program.opcodes import Op
 
 
 @routine
@@ -139,8 +148,8 @@ def conversion(bits: int, source: int, target: int, mode: int, flags: int) -> in
         whole = integer_value(bits, source)
         if not is_float(target):
             return low_bits(whole if flags & WRAP else _clamped(whole, source, target), BITS[target])
-        high = f64(whole >> 32 if SIGNED[source] else whole >> 32 & 0xFFFFFFFF)
-        value, lost = _two_sum(high * 2.0**32, f64(whole & 0xFFFFFFFF))
+        high = f64(whole >> 32 if SIGNED[source] else whole >> 32 & LOW_WORD)
+        value, lost = _two_sum(high * 2.0**32, f64(whole & LOW_WORD))
     if flags & INTEGRAL:
         value = _whole(value, mode)
     if is_float(target):

@@ -20,6 +20,7 @@ from warpsim.execute.vectors import (
     view,
     where_less,
 )
+from warpsim.isa.bits import F32_BIAS, F32_FIELD, F64_FIELD
 from warpsim.isa.formats import Type
 from warpsim.isa.intrinsics import f32_bits
 from warpsim.isa.scalar import BIAS, power_of_two
@@ -30,8 +31,6 @@ SAFE_EXPONENT = 42
 """Operands within this many binades of 1 keep every step inside f32's normal range, and exponents inside int8's."""
 LOWEST_EXPONENT = -2 * SAFE_EXPONENT
 ZERO_EXPONENT = -128  # with any safe exponent added, it is still below the lowest
-F32_FIELD, F32_BIAS = 23, 127
-F64_FIELD = 52
 
 SCRATCH = record(scale=(np.float32, (WIDTH, WIDTH)), total=(np.int32, (WIDTH, WIDTH)))
 

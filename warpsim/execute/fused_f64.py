@@ -7,13 +7,13 @@ its power of two, so a product's is the product of its factors', and a zero's is
 import numpy as np
 
 from warpsim.execute.vectors import WIDTH, Vector, astype, load, magnitude, store, truncate, view, where_less
+from warpsim.hardware.model import MAX_PRODUCTS
+from warpsim.isa.bits import F64_EXPONENT, F64_FIELD
 from warpsim.isa.scalar import BIAS, power_of_two
 from warpsim.jit import Record, entry, inline, record
 
-MAX_PRODUCTS = 64
-EXPONENT_FIELD = 0x7FF << 52
 TINY = 2.0**-500  # below any operand
-ROUNDER = 1.5 * 2.0**52  # its last place is 1
+ROUNDER = 1.5 * 2.0**F64_FIELD  # its last place is 1
 
 FACTORS = record(numbers=(np.float64, (MAX_PRODUCTS, WIDTH)), powers=(np.float64, (MAX_PRODUCTS, WIDTH)))
 
@@ -48,7 +48,7 @@ def _larger(one: Vector, other: Vector) -> Vector:
 @inline
 def _binade(values: Vector, kind: int) -> Vector:
     """The power of two at or below each value, held within the type's normal range."""
-    powers, top = view(view(values, np.int64) & EXPONENT_FIELD, np.float64), power_of_two(BIAS[kind] + 1)
+    powers, top = view(view(values, np.int64) & F64_EXPONENT, np.float64), power_of_two(BIAS[kind] + 1)
     return _larger(where_less(powers, top, powers, top), power_of_two(1 - BIAS[kind]))
 
 
@@ -80,7 +80,7 @@ def _sum(rule: Record, a: Record, b: Record, row: int, addend: Vector) -> Vector
 
 @inline
 def _reciprocal(powers: Vector) -> Vector:
-    return view((view(powers, np.int64) ^ EXPONENT_FIELD) - (1 << 52), np.float64)
+    return view((view(powers, np.int64) ^ F64_EXPONENT) - (1 << F64_FIELD), np.float64)
 
 
 @inline

@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from warpsim.execute.flags import SATURATE
+from warpsim.isa.bits import LOW_WORD, S32_MAX, S32_MIN, TOP_BIT
 from warpsim.isa.scalar import BITS, SIGNED, integer_value, low_bits
 from warpsim.jit import i64, inline, routine
 from warpsim.program.modes import Reduction
-from warpsim.program.opcodes import Flag, Op
-
-SATURATE = Flag.SATURATE.value
-TOP_BIT, LOW_WORD = -1 << 63, 0xFFFFFFFF
+from warpsim.program.opcodes import Op
 
 
 @routine
@@ -31,7 +30,7 @@ def integer_operation(op: int, kind: int, flags: int, a: int, b: int, c: int, d:
         return x if _less(x, y, signed) == (op == Op.MIN) else y
     if op == Op.ADD or op == Op.SUB:
         total = x + y if op == Op.ADD else x - y
-        return min(max(total, -1 << 31), ~(-1 << 31)) if flags & SATURATE else total
+        return min(max(total, S32_MIN), S32_MAX) if flags & SATURATE else total
     return _scan(op, ~x if op == Op.BFIND and signed and x < 0 else x, bits)
 
 

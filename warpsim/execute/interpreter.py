@@ -4,6 +4,7 @@ import numpy as np
 
 from warpsim.execute.arithmetic import run_arithmetic
 from warpsim.execute.control import reconverge, run_control
+from warpsim.execute.flags import NEGATE_GUARD
 from warpsim.execute.hazards import start_epochs
 from warpsim.execute.hopper.operations import run_hopper
 from warpsim.execute.hopper.state import Cluster, start_member
@@ -17,10 +18,8 @@ from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline
 from warpsim.program.clusters import block_of
-from warpsim.program.opcodes import GROUP_SHIFT, Flag, Group
+from warpsim.program.opcodes import GROUP_SHIFT, Group
 from warpsim.program.uniform import run_uniform, start_uniforms
-
-NEGATE_GUARD = Flag.NEGATE_GUARD.value
 
 
 @entry

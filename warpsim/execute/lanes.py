@@ -16,6 +16,7 @@ from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Grid
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import specialise
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.encoding import encode
 from warpsim.program.instructions import Program
 from warpsim.program.opcodes import Group, Op, Queue
@@ -45,7 +46,8 @@ class Execution:
         self.program, self.blocks, self.max_instructions = program, math.prod(grid), max_instructions
         ranks = math.prod(program.cluster)
         self.state = np.zeros(ranks, BLOCK)
-        cell_bytes = math.gcd(16, *(i.width for i in program.instructions if i.shared and i.group == Group.MEMORY))
+        widths = (i.width for i in program.instructions if i.shared and i.group == Group.MEMORY)
+        cell_bytes = math.gcd(VECTOR_BYTES, *widths)
         block = self.state
         block["rank"], block["cluster_shape"] = range(ranks), program.cluster
         block["grid"], block["threads"], block["warp_count"] = grid, program.threads, program.warps

@@ -3,7 +3,8 @@
 import numpy as np
 
 from warpsim.execute.addressing import bytes_copied, check_global, check_shared, locate
-from warpsim.execute.floats import FLUSH, float_operation
+from warpsim.execute.flags import FLUSH, TRANSPOSE, VOLATILE
+from warpsim.execute.floats import float_operation
 from warpsim.execute.hazards import check_reads, check_writes, queue_agent
 from warpsim.execute.integers import reduce_integers
 from warpsim.execute.state import Code, Fault, Memory, SharedMemory, has_lane, raise_fault
@@ -13,9 +14,7 @@ from warpsim.isa.intrinsics import read_unsigned, trailing_zeros, write_unsigned
 from warpsim.isa.scalar import BITS, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.modes import Reduction
-from warpsim.program.opcodes import Flag, Op, Queue
-
-TRANSPOSE, VOLATILE = Flag.TRANSPOSE.value, Flag.VOLATILE.value
+from warpsim.program.opcodes import Op, Queue
 
 
 @routine

@@ -5,21 +5,12 @@ It applies where lane 4g + t holds accumulators (g, 2t) of 8 x 8 squares, and th
 
 import numpy as np
 
-from warpsim.execute.fused_f32 import (
-    F32_BIAS,
-    F32_FIELD,
-    LOWEST_EXPONENT,
-    SAFE_EXPONENT,
-    addend_exponent,
-    rounded_sum,
-    scale_for,
-    suits,
-)
-from warpsim.execute.integers import LOW_WORD
+from warpsim.execute.fused_f32 import LOWEST_EXPONENT, SAFE_EXPONENT, addend_exponent, rounded_sum, scale_for, suits
 from warpsim.execute.state import A, B, C
 from warpsim.execute.vectors import Vector, astype, lanes_less, load, maximum, minimum, spread, store, view, where_less
-from warpsim.execute.whole_warp import MAGNITUDE, as_f32, narrowed
+from warpsim.execute.whole_warp import as_f32, narrowed
 from warpsim.isa.atoms import WARP_SIZE, Atom
+from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_MAGNITUDE, LOW_WORD, S32_MAX, S32_MIN
 from warpsim.isa.formats import BF16, F16, S8, TF32, TF32_UNUSED_BITS, U8, Type
 from warpsim.isa.scalar import BIAS, BITS, is_float
 from warpsim.isa.summation import Method, Summation
@@ -87,10 +78,10 @@ def _decode(tiles: Record, operand: int, kind: int, size: int) -> int:
         bits = load(tiles.bits[operand][first:])
         if is_float(kind):
             bits = bits & -1 << TF32_UNUSED_BITS if kind == Type.TF32 else as_f32(bits, kind)
-            exponent = maximum(((bits & MAGNITUDE) >> F32_FIELD) - F32_BIAS, 1 - BIAS[kind])
+            exponent = maximum(((bits & F32_MAGNITUDE) >> F32_FIELD) - F32_BIAS, 1 - BIAS[kind])
             store(
                 tiles.exponents[operand][first:],
-                astype(where_less(bits & MAGNITUDE, 1, NO_EXPONENT, exponent), np.int16),
+                astype(where_less(bits & F32_MAGNITUDE, 1, NO_EXPONENT, exponent), np.int16),
             )
             extreme |= _beyond(bits, i64(SAFE_EXPONENT))
         else:
@@ -102,7 +93,7 @@ def _decode(tiles: Record, operand: int, kind: int, size: int) -> int:
 @inline
 def _beyond(bits: Vector, binades: int) -> int:
     """The lanes whose f32 is neither zero nor within so many binades of 1."""
-    size = bits & MAGNITUDE
+    size = bits & F32_MAGNITUDE
     too_small = lanes_less(size, F32_BIAS - binades << F32_FIELD) & ~lanes_less(size, 1)
     return too_small | lanes_less(size * -1, -(F32_BIAS + binades << F32_FIELD))
 
@@ -136,5 +127,5 @@ def _integer_sum(atom: Record, tiles: Record, row: int, column: int, addend: Vec
         products = products + by_row(a, k * atom.m) * by_column(b, k * atom.n)
     total = astype(addend, np.int64) + astype(astype(products, np.int32), np.int64)
     if atom.rule.method == Method.SATURATING:
-        total = minimum(maximum(total, -1 << 31), ~(-1 << 31))
+        total = minimum(maximum(total, S32_MIN), S32_MAX)
     return astype(total, np.int32)

@@ -6,7 +6,7 @@ import numpy as np
 
 from warpsim.execute.matrix import multiply
 from warpsim.execute.matrix_epilogue import finish
-from warpsim.isa.formats import F32, FORMATS, Format
+from warpsim.isa.formats import F32, Format
 from warpsim.program.recipe import LinearCombination, Pass, Recipe, SharedRegion, SplitSums
 from warpsim.progress import progress, quiet
 
@@ -37,7 +37,7 @@ def _bands(region: SharedRegion, m: int) -> list[SharedRegion]:
 
 def _total(recipe: Recipe, split: SplitSums, region: SharedRegion, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The parts in order, each rounded to the workspace's type, added in the accumulators' type."""
-    accumulator = list(FORMATS.values())[recipe.passes[0].epilogue.accumulator]
+    accumulator = recipe.passes[0].epilogue.accumulator.format
     unread = np.broadcast_to(np.zeros((), split.workspace.dtype), (1, a.shape[1], b.shape[2]))
     total = np.zeros(unread.shape, accumulator.dtype)
     for number, k in enumerate(region.parts):

@@ -7,6 +7,7 @@ import numpy as np
 
 from warpsim.execute.vectors import load, store, where_lanes
 from warpsim.hardware.model import BARRIERS
+from warpsim.hardware.occupancy import MAX_THREADS
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
@@ -15,11 +16,13 @@ from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import MAX_MBARRIERS
 
-MAX_WARPS = 32
+MAX_WARPS = MAX_THREADS // WARP_SIZE
+"""In a block."""
 FIRST_MBARRIER_AGENT = MAX_WARPS * (1 + len(Queue))
 AGENTS = FIRST_MBARRIER_AGENT + MAX_MBARRIERS
 """Whatever touches shared memory in its own time: each warp, each of its queues, and the copies on each mbarrier."""
 MAX_FRAGMENT = 32 * 256
+"""The elements of the largest operand: B of an 8-bit wgmma."""
 NO_PC = 1 << 30
 REMEMBERED_PATTERNS = 512
 

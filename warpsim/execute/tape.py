@@ -6,7 +6,8 @@ are remembered, so that most accesses cost one word and no analysis.
 
 import numpy as np
 
-from warpsim.execute.addressing import LOCAL, bytes_copied, check_global, check_shared, from_register
+from warpsim.execute.addressing import bytes_copied, check_global, check_shared, from_register
+from warpsim.execute.flags import LOCAL
 from warpsim.execute.state import REMEMBERED_PATTERNS, Fault, Memory, has_lane, raise_fault
 from warpsim.execute.vectors import lanes_less, load, store, total, where_lanes
 from warpsim.isa.atoms import WARP_SIZE
@@ -22,6 +23,7 @@ LONGEST_ENTRY = 1 + (1 + MAX_SCALARS) * WARP_SIZE
 PAIRS = 1
 """The `mode` of a load, whose lanes may share a pass."""
 ANY_BLOCK = -1
+HASH_MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 @inline
@@ -99,7 +101,7 @@ def _remembered(
 ) -> tuple[int, bool]:
     """Makes the addresses relative to `start`. Returns their entry, and whether that already has their word."""
     offsets = where_lanes(~lanes, 0, load(addresses) - start)
-    number = (total(offsets) + lanes + kind) * 0x2545F4914F6CDD1D >> 40 & REMEMBERED_PATTERNS - 1
+    number = (total(offsets) + lanes + kind) * HASH_MULTIPLIER >> 40 & REMEMBERED_PATTERNS - 1
     entry = block.patterns[number]
     differences = lanes_less(offsets, load(entry.offsets)) | lanes_less(load(entry.offsets), offsets)
     if differences == 0 and entry.lanes == lanes and entry.kind == kind and entry.owner == owner:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from warpsim.execute.integers import LOW_WORD
 from warpsim.execute.quick_mma import is_quick, multiply_quickly, unpack
 from warpsim.execute.state import ATOM, A, B, C, D, write_lanes
 from warpsim.execute.vectors import astype, load, store
@@ -10,6 +9,7 @@ from warpsim.execute.whole_warp import integer_element
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
+from warpsim.isa.bits import LOW_WORD
 from warpsim.isa.intrinsics import as_matrix
 from warpsim.isa.scalar import BITS, decode, encode
 from warpsim.isa.summation import Method

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from warpsim.execute.integers import LOW_WORD, reduce_integers
+from warpsim.execute.integers import reduce_integers
 from warpsim.execute.state import Code, has_lane, write_lanes
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.bits import LOW_WORD
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.modes import Shuffle
 from warpsim.program.opcodes import Op

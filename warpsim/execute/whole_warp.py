@@ -2,19 +2,40 @@
 
 import numpy as np
 
-from warpsim.execute.floats import EQUAL, FLUSH, GREATER, INTEGRAL, KEEP_NAN, LESS, TOP_BIT, UNORDERED, WRAP
-from warpsim.execute.integers import LOW_WORD
-from warpsim.execute.vectors import Vector, astype, fma, load, maximum, minimum, store, view, where_less
+from warpsim.execute.flags import (
+    EQUAL,
+    FINITE,
+    FLUSH,
+    GREATER,
+    INTEGRAL,
+    KEEP_NAN,
+    LESS,
+    PACKED,
+    RELU,
+    SATURATE,
+    UNORDERED,
+    WRAP,
+)
+from warpsim.execute.vectors import Vector, astype, fma, load, minimum, store, view, where_less
+from warpsim.isa.bits import (
+    F32_FIELD,
+    F32_INFINITY,
+    F32_LEAST_NORMAL,
+    F32_MAGNITUDE,
+    F32_NAN,
+    F32_SIGN,
+    LOW_WORD,
+    TOP_BIT,
+)
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS, SIGNED, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.program.opcodes import Flag, Op
+from warpsim.program.opcodes import Op
 
-PACKED = Flag.PACKED.value
-UNCOMMON = (Flag.SATURATE | Flag.RELU | Flag.FINITE).value | KEEP_NAN | INTEGRAL
-SIGN, MAGNITUDE, INFINITY, LEAST_NORMAL = -1 << 31, 0x7FFFFFFF, 0x7F800000, 0x00800000
-"""Of an f32. The GPU's NaN is the largest magnitude."""
-HALF_NAN, HALF_INFINITY, HALF_SHIFT, HALF_REBIAS = 0x7FFF, 0x7C00, 13, 112
+UNCOMMON = SATURATE | RELU | FINITE | KEEP_NAN | INTEGRAL
+HALF_NAN, HALF_INFINITY, HALF_LEAST_NORMAL = 0x7FFF, 0x7C00, 0x0400
+HALF_SHIFT, HALF_REBIAS = 13, 112
+"""What an f32 has more than an f16: bits of fraction, and bias."""
 
 
 @inline
@@ -102,7 +123,7 @@ def integer_element(register: np.ndarray, kind: int, slot: int) -> Vector:
 def _floats(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> None:
     """In f32, which is wide enough that a half's sum, product or quotient is not harmed by rounding twice."""
     op, kind, source = i.op, i64(i.type), i64(i.source_type if i.op == Op.CVT else i.type)
-    packed, least = astype(load(a), np.int32) & 0, LEAST_NORMAL if i.flags & FLUSH else 0
+    packed, least = astype(load(a), np.int32) & 0, F32_LEAST_NORMAL if i.flags & FLUSH else 0
     for half in range(i.end - i.src if op == Op.CVT else 2 if i.flags & PACKED else 1):
         slot = i64(i.index) if op == Op.CVT else half
         bits = float_element(b if half and op == Op.CVT else a, source, slot)
@@ -115,7 +136,7 @@ def _floats(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndar
 
 @inline
 def _flushed(bits: Vector, least: int) -> Vector:
-    return where_less(bits & MAGNITUDE, least, bits & SIGN, bits)
+    return where_less(bits & F32_MAGNITUDE, least, bits & F32_SIGN, bits)
 
 
 @inline
@@ -126,13 +147,24 @@ def _float_operation(op: int, relations: int, a: Vector, b: Vector, c: Vector) -
     if op == Op.MUL or op == Op.DIV:
         return view(x * y, np.int32) if op == Op.MUL else view(x / y, np.int32)
     if op == Op.ADD or op == Op.SUB:
-        return view(x + view(b ^ (SIGN if op == Op.SUB else 0), np.float32), np.int32)
-    if op == Op.COMPARE:  # as integers in the same order, in which the zeros are equal
-        ordered = _relation((a & MAGNITUDE ^ a >> 31) - (a >> 31), (b & MAGNITUDE ^ b >> 31) - (b >> 31), relations)
-        return where_less(maximum(a & MAGNITUDE, b & MAGNITUDE), INFINITY + 1, ordered, relations & UNORDERED != 0)
-    flip = -i64(op == Op.MAX)  # and here, in which -0 comes first
-    better = where_less(a ^ a >> 31 & MAGNITUDE ^ flip, b ^ b >> 31 & MAGNITUDE ^ flip, a, b)
-    return where_less(a & MAGNITUDE, INFINITY + 1, where_less(b & MAGNITUDE, INFINITY + 1, better, a), b)
+        return view(x + view(b ^ (F32_SIGN if op == Op.SUB else 0), np.float32), np.int32)
+    if op == Op.COMPARE:
+        ordered, unordered = _relation(_as_integer(a), _as_integer(b), relations), relations & UNORDERED != 0
+        return _unless_nan(a, _unless_nan(b, ordered, unordered), unordered)
+    flip = -i64(op == Op.MAX)  # as integers in the same order, in which -0 comes first
+    better = where_less(a ^ a >> 31 & F32_MAGNITUDE ^ flip, b ^ b >> 31 & F32_MAGNITUDE ^ flip, a, b)
+    return _unless_nan(a, _unless_nan(b, better, a), b)
+
+
+@inline
+def _as_integer(bits: Vector) -> Vector:
+    """In the order of the floats, with the two zeros equal."""
+    return (bits & F32_MAGNITUDE ^ bits >> 31) - (bits >> 31)
+
+
+@inline
+def _unless_nan(bits: Vector, usual: Vector, for_nan: Vector) -> Vector:
+    return where_less(bits & F32_MAGNITUDE, F32_INFINITY + 1, usual, for_nan)
 
 
 @inline
@@ -149,23 +181,22 @@ def as_f32(half: Vector, kind: int) -> Vector:
     if kind == Type.BF16:
         return bits
     size = bits >> 16 & HALF_NAN
-    normal = (size << HALF_SHIFT) + (HALF_REBIAS << 23)
+    normal = (size << HALF_SHIFT) + (HALF_REBIAS << F32_FIELD)
     subnormal = view(astype(size, np.float32) * 2.0**-24, np.int32)
-    return (
-        where_less(size, 1 << 10, subnormal, where_less(size, HALF_INFINITY, normal, normal | INFINITY)) | bits & SIGN
-    )
+    large = where_less(size, HALF_INFINITY, normal, normal | F32_INFINITY)
+    return where_less(size, HALF_LEAST_NORMAL, subnormal, large) | bits & F32_SIGN
 
 
 @inline
 def narrowed(bits: Vector, kind: int) -> Vector:
     """The bits of an f32 as those of the nearest f32, f16 or bf16."""
-    size = bits & MAGNITUDE
+    size = bits & F32_MAGNITUDE
     if kind == Type.F32:
-        return where_less(size, INFINITY + 1, bits, MAGNITUDE)
+        return _unless_nan(bits, bits, F32_NAN)
     if kind == Type.BF16:
         rounded = size + 0x7FFF + (size >> 16 & 1) >> 16
     else:  # adding a half leaves a subnormal's units in the last place
-        normal = size - (HALF_REBIAS << 23) + 0xFFF + (size >> HALF_SHIFT & 1) >> HALF_SHIFT
+        normal = size - (HALF_REBIAS << F32_FIELD) + 0xFFF + (size >> HALF_SHIFT & 1) >> HALF_SHIFT
         subnormal = view(view(size, np.float32) + 0.5, np.int32) & 0xFFFF
-        rounded = where_less(size, HALF_REBIAS + 1 << 23, subnormal, minimum(normal, HALF_INFINITY))
-    return where_less(size, INFINITY + 1, rounded | bits >> 16 & 0x8000, HALF_NAN)
+        rounded = where_less(size, HALF_REBIAS + 1 << F32_FIELD, subnormal, minimum(normal, HALF_INFINITY))
+    return _unless_nan(bits, rounded | bits >> 16 & 0x8000, HALF_NAN)

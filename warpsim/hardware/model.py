@@ -22,6 +22,7 @@ MAX_DRAM_BANKS = 1 << 14
 MAX_SMS = 1024
 MAX_WARPS = 64
 MAX_BLOCKS = 32
+MAX_PRODUCTS = 64
 MAX_QUEUE = 32
 MAX_BUFFER_CYCLES = 100
 """With the queues, it bounds the requests that an SM can send in one of the engine's quanta."""
@@ -87,7 +88,7 @@ class Pipes(Section):
 class FusedSum(Section):
     """The tensor core's rounding; see docs/arithmetic.md."""
 
-    products: int = Field(gt=0, le=64)
+    products: int = Field(gt=0, le=MAX_PRODUCTS)
     fraction_bits: int = Field(gt=0, le=40)
     min_exponent_f32: int = Field(ge=-300, le=0)
     min_exponent_f16: int = Field(ge=-300, le=0)

@@ -30,6 +30,10 @@ class Type(IntEnum):
     U4 = 16
     B1 = 17
 
+    @property
+    def format(self) -> "Format":
+        return FORMATS[self.name.lower()]
+
 
 @dataclass(frozen=True)
 class Format:

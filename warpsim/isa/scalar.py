@@ -5,6 +5,7 @@ Bit patterns are int64, zero-extended. Values are float64, which holds every for
 
 import numpy as np
 
+from warpsim.isa.bits import F32_NAN, F64_BIAS, F64_EXPONENT, F64_FIELD, F64_INVALID, F64_QUIET_BIT
 from warpsim.isa.formats import FORMATS, TF32_UNUSED_BITS, Type
 from warpsim.isa.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_bits, fma
 from warpsim.jit import i64, inline, routine
@@ -15,9 +16,7 @@ BIAS = np.array([(1 << f.exponent_bits >> 1) - 1 for f in FORMATS.values()])
 SIGNED = np.array([f.dtype_name.startswith("int") for f in FORMATS.values()])
 
 E4M3_LARGEST, E5M2_LARGEST = 448.0, 57344.0
-F32_NAN = 0x7FFFFFFF
-F64_QUIET_BIT = 1 << 51
-F64_INVALID = -(1 << 51)  # 0xfff8000000000000
+E4M3_NAN = 0x7F
 
 
 @inline
@@ -32,12 +31,12 @@ def low_bits(bits: int, count: int) -> int:
 
 @inline
 def power_of_two(exponent: int) -> float:
-    return f64_from_bits((exponent + 1023) << 52)
+    return f64_from_bits((exponent + F64_BIAS) << F64_FIELD)
 
 
 @inline
 def exponent_of(value: float) -> int:
-    return ((f64_bits(value) >> 52) & 0x7FF) - 1023
+    return ((f64_bits(value) & F64_EXPONENT) >> F64_FIELD) - F64_BIAS
 
 
 @inline
@@ -67,7 +66,7 @@ def _decode_magnitude(bits: int, kind: int) -> float:
     field, fraction = bits >> places, low_bits(bits, places)
     if field == 2 * bias + 1 and kind != Type.E4M3:
         return np.nan if fraction else np.inf
-    if bits == 0x7F and kind == Type.E4M3:
+    if bits == E4M3_NAN and kind == Type.E4M3:
         return np.nan
     return (fraction + (min(field, 1) << places)) * power_of_two(max(field, 1) - bias - places)
 

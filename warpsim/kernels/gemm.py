@@ -7,10 +7,11 @@ import numpy as np
 
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
-from warpsim.hardware.occupancy import Launch
+from warpsim.hardware.occupancy import Grid, Launch, fit
+from warpsim.hardware.tensor_cores import VOLTA
 from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import FORMATS, Format
-from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand
+from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand, ceil_div
 from warpsim.program.builder import Builder
 from warpsim.program.instructions import Buffer, Program
 from warpsim.program.recipe import Recipe
@@ -19,7 +20,8 @@ from warpsim.scenario.schema import Scenario, Types
 OUTPUT_TYPES = {"f32": ("f32", "f16", "bf16"), "f16": ("f16", "f32"), "f64": ("f64",), "s32": ("s32", "s8")}
 """What each accumulator type can be stored as."""
 USUAL_OPERANDS = {"simt": "f32", "dp4a": "s8", "dp2a": "s16"}
-FIRST_TENSOR_CORES = 70
+LOAD_COST = 32
+"""In choosing a default tile, loading an element counts as this many multiply-adds."""
 
 
 class Multiplicand(NamedTuple):
@@ -108,6 +110,18 @@ class Gemm:
         if not holds:
             raise LaunchError(self.scenario.blame(key, message), key)
 
+    def fit(self, threads: int, registers: int, shared_bytes: int, grid: Grid) -> Launch:
+        """The launch. If it is too large, the scenario's kernel is blamed."""
+        try:
+            return fit(self.gpu, threads, registers, shared_bytes, grid)
+        except LaunchError as error:
+            raise LaunchError(self.scenario.blame("kernel", str(error))) from None
+
+    def busiest_sm(self, tile: GemmShape) -> int:
+        """What the SM with the most tiles has to multiply and to load, for each k."""
+        blocks = self.shape.tiles(tile).mn * self.batch * (self.scenario.kernel.split_k or 1)
+        return ceil_div(blocks, self.gpu.sm.count) * (tile.mn + LOAD_COST * (tile.m + tile.n))
+
     def check_output_type(self) -> None:
         outputs = OUTPUT_TYPES.get(self.accumulator.name, ())
         message = f"{self.accumulator} accumulators are stored as {' or '.join(outputs)}, not {self.c}"
@@ -127,7 +141,7 @@ class Gemm:
 
 def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:
     """Operands are f16, unless the kernel's family or a GPU without tensor cores calls for others."""
-    types, op = scenario.types, scenario.kernel.op or ("simt" if gpu.compute_capability < FIRST_TENSOR_CORES else "")
+    types, op = scenario.types, scenario.kernel.op or ("simt" if gpu.compute_capability < VOLTA else "")
     a = types.a or (types.b if op != "dp2a" else None) or USUAL_OPERANDS.get(op, "f16")
     b = types.b or ("s8" if a in ("s16", "u16") else a)
     accumulator = types.accumulator or ("f64" if a == "f64" else "f32" if FORMATS[a].is_float else "s32")

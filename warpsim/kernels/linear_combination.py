@@ -1,20 +1,34 @@
 """The epilogue's arithmetic, D = alpha * accumulator + beta * C with an optional ReLU, as instructions."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.isa.formats import F16, F32, FORMATS, Format, Type
+from warpsim.isa.formats import F16, F32, Format, Type
 from warpsim.kernels.gemm import Gemm
 from warpsim.program.builder import Builder
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Flag, Op
 from warpsim.program.recipe import LinearCombination
 
-_FORMATS = list(FORMATS.values())
+
+class Scalars(NamedTuple):
+    """As in a `LinearCombination`."""
+
+    alpha: int
+    beta: int
+    reads_source: bool
 
 
-def scalar_bits(gemm: Gemm, name: str, value: float, compute: Format) -> int:
+def scalars_of(gemm: Gemm, beta: float, compute: Format) -> Scalars:
+    """C is not read if beta is either zero, once it is rounded."""
+    beta_bits, minus_zero = (_scalar_bits(gemm, "beta", value, compute) for value in (beta, -0.0))
+    alpha_bits = _scalar_bits(gemm, "alpha", gemm.scenario.epilogue.alpha, compute)
+    return Scalars(alpha_bits, beta_bits, beta_bits not in (0, minus_zero))
+
+
+def _scalar_bits(gemm: Gemm, name: str, value: float, compute: Format) -> int:
     """alpha or beta in the compute type. It reaches f16 by way of f32."""
     if compute.is_float:
         with np.errstate(over="ignore"):
@@ -31,7 +45,7 @@ def emit_linear_combination(
     builder: Builder, op: LinearCombination, accumulators: Sequence[Register], source: Sequence[Register], count: int
 ) -> list[Register]:
     """Combines one vector of `count` elements, and returns its registers in the output's type."""
-    compute = _FORMATS[op.compute]
+    compute = op.compute.format
     packed = Flag.PACKED if compute.per_register > 1 else Flag.NONE
 
     def each(operation: Op, scalar: int, *vectors: Sequence[Register], flags: Flag = Flag.NONE) -> list[Register]:
@@ -63,7 +77,7 @@ def convert(
     """Unpacks a narrow type or packs into one. One of the two types fills a register."""
     if source == target:
         return list(vector)
-    unpacked, packed = _FORMATS[source].per_register, _FORMATS[target].per_register
+    unpacked, packed = source.format.per_register, target.format.per_register
     results = []
     for first in range(0, count, packed):
         register, element = divmod(first, unpacked)

@@ -12,6 +12,8 @@ GRANULE = 16
 """Bytes. TMA and wgmma address nothing smaller, and a swizzle permutes these."""
 SWIZZLES = (0, 128, 64, 32)
 """The bytes in a swizzled row, in the order of a descriptor's two swizzle bits."""
+START_FIELD, LEADING_FIELD, STRIDE_FIELD, BASE_FIELD, SWIZZLE_FIELD = 0, 16, 32, 49, 62
+"""The bits at which a matrix descriptor's fields start. The first three count granules."""
 
 
 @dataclass(frozen=True)
@@ -54,5 +56,6 @@ class TensorMap:
 
 def matrix_descriptor(start: int, leading_bytes: int, stride_bytes: int, swizzle: int) -> int:
     """wgmma's 64 bits, as a signed integer. Adding n moves the start by n granules."""
-    bits = start >> 4 | leading_bytes >> 4 << 16 | stride_bytes >> 4 << 32 | SWIZZLES.index(swizzle) << 62
+    sizes = {START_FIELD: start, LEADING_FIELD: leading_bytes, STRIDE_FIELD: stride_bytes}
+    bits = sum(size // GRANULE << field for field, size in sizes.items()) | SWIZZLES.index(swizzle) << SWIZZLE_FIELD
     return bits - (bits >> 63 << 64)

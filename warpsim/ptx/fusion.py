@@ -7,7 +7,6 @@ change of sign between. Of a sum of two such products, it fuses the first.
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from warpsim.isa.formats import FORMATS
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import A, B
 from warpsim.program.opcodes import Flag, Op
@@ -71,7 +70,7 @@ def _agree(mul: Instruction, total: Instruction) -> bool:
 
 
 def _kind(i: Instruction) -> Kind:
-    return Kind(FORMATS[i.type.name.lower()], 2 if Flag.PACKED in i.flags else 1)
+    return Kind(i.type.format, 2 if Flag.PACKED in i.flags else 1)
 
 
 def _negates(e: Emitter, i: Instruction, mul: Instruction) -> bool:

@@ -21,7 +21,7 @@ from warpsim.ptx.ptxas.registers import registers_from_ptxas
 from warpsim.ptx.sources import architecture
 from warpsim.ptx.tapes import Tapes
 
-MAX_WARPS = 1 << 26
+MAX_GRID_WARPS = 1 << 26
 MAX_REGISTER_BYTES = 1 << 31
 
 
@@ -56,8 +56,8 @@ class Job:
         return MachineCode(self.kernel)
 
     def _check_size(self, cure: str) -> None:
-        if (warps := self.launch.blocks * self.launch.warps) > MAX_WARPS:
-            raise LaunchError(f"the grid has {warps} warps, and the limit is {MAX_WARPS}: {cure}")
+        if (warps := self.launch.blocks * self.launch.warps) > MAX_GRID_WARPS:
+            raise LaunchError(f"the grid has {warps} warps, and the limit is {MAX_GRID_WARPS}: {cure}")
 
     def execute(self) -> np.ndarray:
         """Global memory, once the kernel has ended."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from warpsim.execute.lanes import Execution
 from warpsim.hardware.model import Gpu
-from warpsim.isa.formats import FORMATS, Type
+from warpsim.isa.formats import Type
 from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder
 from warpsim.program.instructions import Instruction, Program, Register
@@ -38,7 +38,7 @@ _OPEN_BITS: dict[str, Callable[[Instruction], bool]] = {
         lambda i: Flag.APPROXIMATE in i.flags
     ),
     "float atomics add in launch order here, and the GPU's bits depend on its own order": (
-        lambda i: i.op == Op.ATOMIC and i.mode == Reduction.ADD and FORMATS[i.type.name.lower()].is_float
+        lambda i: i.op == Op.ATOMIC and i.mode == Reduction.ADD and i.type.format.is_float
     ),
 }
 

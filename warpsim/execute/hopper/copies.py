@@ -6,6 +6,7 @@ from warpsim.execute.hopper.hazards import check_async_read, check_async_write
 from warpsim.execute.hopper.mbarriers import MISSING, arrive, find_mbarrier
 from warpsim.execute.hopper.state import Cluster
 from warpsim.execute.state import Fault, Memory, raise_fault
+from warpsim.isa.bits import F32_INFINITY, F32_MAGNITUDE, F32_NAN
 from warpsim.isa.formats import TF32_UNUSED_BITS
 from warpsim.isa.intrinsics import read_unsigned, write_unsigned
 from warpsim.jit import Record, inline, routine
@@ -14,8 +15,6 @@ from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op, Queue
 from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER, MULTICAST, SHARED
 from warpsim.program.tensor_map import GRANULE
-
-F32_INFINITY, F32_MAGNITUDE = 0x7F800000, 0x7FFFFFFF
 
 
 @inline
@@ -106,7 +105,7 @@ def _round_to_tf32(shared: np.ndarray, granule: int) -> None:
     for address in range(granule, granule + GRANULE, 4):
         bits = read_unsigned(shared, address, np.uint32)
         if bits & F32_MAGNITUDE > F32_INFINITY:
-            bits = F32_MAGNITUDE
+            bits = F32_NAN
         else:
             bits += (1 << TF32_UNUSED_BITS - 1) - 1 + (bits >> TF32_UNUSED_BITS & 1)
         write_unsigned(shared, address, np.uint32(bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS))

@@ -1,6 +1,9 @@
 """mbarriers and the cluster barrier. Each passes on to those who wait what those who arrived knew."""
 
-from warpsim.execute.hopper.state import Cluster, merge
+import numpy as np
+
+from warpsim.execute.hazards import learn
+from warpsim.execute.hopper.state import Cluster
 from warpsim.execute.state import FIRST_MBARRIER_AGENT, Fault, Status, raise_fault
 from warpsim.jit import Record, inline, routine
 from warpsim.program.scalars import MAX_MBARRIERS, MBARRIER_BYTES
@@ -39,9 +42,8 @@ def arrive(cluster: Cluster, block: Record, warp: Record, rank: int, index: int,
     """A copy that has landed arrives 0 times, and expects its bytes with a minus sign."""
     mbarrier, ranks = cluster.mbarriers[rank, index], len(cluster.members)
     for other in range(ranks):
-        merge(
-            mbarrier.gathered[other], warp.clock[:] if other == block.rank else cluster.members[block.rank].known[other]
-        )
+        known = warp.clock[:] if other == block.rank else cluster.members[block.rank].known[other]
+        learn(mbarrier.gathered[other], known)
     warp.clock[warp.number] += 1
     mbarrier.bytes += expected
     mbarrier.pending -= arrivals
@@ -51,7 +53,7 @@ def arrive(cluster: Cluster, block: Record, warp: Record, rank: int, index: int,
         mbarrier.gathered[rank, FIRST_MBARRIER_AGENT + index] = mbarrier.epoch
         mbarrier.pending, mbarrier.parity, mbarrier.epoch = mbarrier.arrivals, 1 - mbarrier.parity, mbarrier.epoch + 1
         for other in range(ranks):
-            merge(mbarrier.released[other], mbarrier.gathered[other])
+            learn(mbarrier.released[other], mbarrier.gathered[other])
 
 
 @inline
@@ -60,9 +62,7 @@ def phase_ended(cluster: Cluster, block: Record, warp: Record, index: int, parit
     if mbarrier.parity == parity & 1:
         return False
     for other in range(len(cluster.members)):
-        merge(
-            warp.clock[:] if other == block.rank else cluster.members[block.rank].known[other], mbarrier.released[other]
-        )
+        _learn_of(cluster, block, warp, other, mbarrier.released[other])
     return True
 
 
@@ -70,7 +70,7 @@ def phase_ended(cluster: Cluster, block: Record, warp: Record, index: int, parit
 def arrive_at_cluster(cluster: Cluster, block: Record, warp: Record) -> None:
     member = cluster.members[block.rank]
     member.cluster_arrivals[warp.number] += 1
-    merge(member.cluster_clock, warp.clock)
+    learn(member.cluster_clock, warp.clock)
     warp.clock[warp.number] += 1
 
 
@@ -84,5 +84,11 @@ def cluster_arrived(cluster: Cluster, block: Record, warp: Record) -> bool:
             if behind and cluster.blocks[rank].warps[number].status != Status.EXITED:
                 return False
     for rank in range(len(cluster.members)):
-        merge(warp.clock[:] if rank == block.rank else member.known[rank], cluster.members[rank].cluster_clock)
+        _learn_of(cluster, block, warp, rank, cluster.members[rank].cluster_clock)
     return True
+
+
+@inline
+def _learn_of(cluster: Cluster, block: Record, warp: Record, rank: int, clock: np.ndarray) -> None:
+    """The warp learns what `clock` knows of the block of that rank."""
+    learn(warp.clock[:] if rank == block.rank else cluster.members[block.rank].known[rank], clock)

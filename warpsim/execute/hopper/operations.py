@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from warpsim.execute.flags import ELECTED
 from warpsim.execute.hopper.copies import run_copy
 from warpsim.execute.hopper.hazards import fence_proxy
 from warpsim.execute.hopper.mbarriers import (
@@ -20,10 +21,8 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, inline, routine
 from warpsim.program.clusters import split_address
-from warpsim.program.opcodes import Flag, Op
+from warpsim.program.opcodes import Op
 from warpsim.program.scalars import ARRIVALS, EXPECTED_BYTES, MAX_SCALARS, MBARRIER, PARITY
-
-ELECTED = Flag.ELECTED.value
 
 
 @routine

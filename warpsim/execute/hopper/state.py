@@ -63,9 +63,3 @@ def start_member(cluster: Cluster, block: Record) -> None:
     member.mbarrier_count = 0
     for number in range(block.warp_count):
         member.cluster_arrivals[number], member.registers[number] = 0, member.launch_registers
-
-
-@inline
-def merge(clock: np.ndarray, other: np.ndarray) -> None:
-    for agent in range(AGENTS):
-        clock[agent] = max(clock[agent], other[agent])

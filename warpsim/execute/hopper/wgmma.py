@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from warpsim.execute.flags import NEGATE_PRODUCT, TRANSPOSE, TRANSPOSE_B
 from warpsim.execute.hazards import queue_agent
 from warpsim.execute.hopper.hazards import check_async_read
 from warpsim.execute.hopper.state import Cluster
@@ -13,12 +14,20 @@ from warpsim.isa.intrinsics import as_matrix, read_unsigned, trailing_zeros
 from warpsim.isa.scalar import BITS, decode
 from warpsim.isa.sums import accumulate
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.layout.units import LINE_BYTES
 from warpsim.program.boxes import swizzled
-from warpsim.program.opcodes import Flag, Queue
+from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import DESCRIPTOR_A, DESCRIPTOR_B, SCALE_D, WARPGROUP
-from warpsim.program.tensor_map import GRANULE, SWIZZLES
+from warpsim.program.tensor_map import (
+    BASE_FIELD,
+    GRANULE,
+    LEADING_FIELD,
+    START_FIELD,
+    STRIDE_FIELD,
+    SWIZZLE_FIELD,
+    SWIZZLES,
+)
 
-TRANSPOSE, TRANSPOSE_B, NEGATE = Flag.TRANSPOSE.value, Flag.TRANSPOSE_B.value, Flag.NEGATE_PRODUCT.value
 FIELD_MASK = (1 << 14) - 1
 
 
@@ -41,7 +50,7 @@ def run_wgmma(
         _read(cluster, block, warp, given[DESCRIPTOR_A], i.flags & TRANSPOSE != 0, fragments[A].type, first_row, tile)
     tile = as_matrix(b, atom.k, atom.n)
     _read(cluster, block, warp, given[DESCRIPTOR_B], i.flags & TRANSPOSE_B != 0, fragments[B].type, i64(0), tile)
-    for index in range(atom.m * atom.k if i.flags & NEGATE else 0):
+    for index in range(atom.m * atom.k if i.flags & NEGATE_PRODUCT else 0):
         a[index] ^= 1 << BITS[fragments[A].type] - 1
     c, d = operands[first_c : i.end if given[SCALE_D] else first_c], operands[i.dst : i.src]
     if not (atom.quick and multiply_quickly(atom, block.tiles, registers, c, d)):
@@ -91,8 +100,8 @@ def _read(
 @inline
 def _granule(descriptor: int, mn_major: bool, x: int, k: int, size: int) -> int:
     """The shared address of element (x, k), by the PTX manual's four canonical layouts."""
-    start, swizzle = _field(descriptor, 0), SWIZZLES[descriptor >> 62 & 3]
-    leading, stride, width = _field(descriptor, 16), _field(descriptor, 32), max(swizzle, GRANULE)
+    start, swizzle = _field(descriptor, START_FIELD), SWIZZLES[descriptor >> SWIZZLE_FIELD & 3]
+    leading, stride, width = _field(descriptor, LEADING_FIELD), _field(descriptor, STRIDE_FIELD), max(swizzle, GRANULE)
     along, down = (x * size, k) if mn_major else (k * size, x)
     if mn_major and not swizzle:
         leading, stride = stride, leading
@@ -102,7 +111,7 @@ def _granule(descriptor: int, mn_major: bool, x: int, k: int, size: int) -> int:
         + down // CORE_ROWS * stride
         + down % CORE_ROWS * width
     )
-    base = (descriptor >> 49 & 7) << 7
+    base = (descriptor >> BASE_FIELD & 7) * LINE_BYTES
     return swizzled(start + offset - base, swizzle) + base
 
 

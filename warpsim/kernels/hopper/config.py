@@ -1,6 +1,5 @@
 """A 3.x kernel's template arguments: those that the scenario gives, and defaults for the rest."""
 
-import math
 from dataclasses import asdict, dataclass, fields
 
 from warpsim.errors import LaunchError
@@ -8,7 +7,7 @@ from warpsim.hardware.tensor_cores import choices
 from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import F32, TF32
 from warpsim.kernels.gemm import Gemm
-from warpsim.layout.gemm import GemmShape, ceil_div, round_up
+from warpsim.layout.gemm import GemmShape, round_up
 from warpsim.program.scalars import MAX_CLUSTER
 from warpsim.program.tensor_map import GRANULE
 from warpsim.scenario.schema import Kernel
@@ -153,8 +152,7 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
         spills = accumulator_registers(gemm, tile, warpgroups or tile.m // SLAB) > MAX_ACCUMULATORS
         stage_bytes = (tile.m + tile.n) * DEFAULT_K_BYTES
         too_large = (given.stages or 2) * stage_bytes > OPERANDS_SHARE * gemm.gpu.sm.shared_bytes_per_block
-        waves = ceil_div(math.prod(gemm.shape.tiles(tile)[:2]) * gemm.batch, gemm.gpu.sm.count)
-        return spills or too_large, waves * (tile.mn + 32 * (tile.m + tile.n))
+        return spills or too_large, gemm.busiest_sm(tile)
 
     return min(tiles, key=cost)
 

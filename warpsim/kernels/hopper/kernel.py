@@ -5,23 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from warpsim.errors import LaunchError
-from warpsim.hardware.occupancy import Launch, fit
+from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.formats import F16, F32
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.hopper.config import (
-    LAUNCH_REGISTERS,
-    MAX_ACCUMULATORS,
-    THREADS,
-    accumulator_registers,
-    configure,
-)
+from warpsim.kernels.hopper.config import LAUNCH_REGISTERS, MAX_ACCUMULATORS, THREADS, accumulator_registers, configure
 from warpsim.kernels.hopper.epilogue import EpilogueLayout
 from warpsim.kernels.hopper.roles import Roles
 from warpsim.kernels.hopper.shared_storage import SharedStorage
 from warpsim.kernels.hopper.tile_scheduler import TileScheduler
-from warpsim.kernels.linear_combination import scalar_bits
+from warpsim.kernels.linear_combination import scalars_of
 from warpsim.layout.gemm import round_up
 from warpsim.program.instructions import Program
 from warpsim.program.recipe import PADDING, LinearCombination, Pass, Recipe
@@ -80,23 +73,17 @@ class HopperKernel:
             f"it would spill, so use a smaller tile{' or the cooperative schedule' * config.pingpong}"
         )
         gemm.require(needed <= MAX_ACCUMULATORS, "kernel.threadblock", message)
-        try:
-            return fit(gemm.gpu, THREADS, LAUNCH_REGISTERS, self.storage.bytes, self.scheduler.grid)
-        except LaunchError as error:
-            raise LaunchError(gemm.scenario.blame("kernel", str(error))) from None
+        return gemm.fit(THREADS, LAUNCH_REGISTERS, self.storage.bytes, self.scheduler.grid)
 
     def _linear_combination(self) -> LinearCombination:
         """nvcc 13.0 fuses alpha's product, unless the output is f16."""
         gemm, given = self.gemm, self.gemm.scenario.epilogue
         compute = F32 if gemm.accumulator.is_float else gemm.accumulator
-        beta = scalar_bits(gemm, "beta", given.beta, compute)
         return LinearCombination(
             accumulator=gemm.accumulator.type,
             compute=compute.type,
             output=gemm.c.type,
-            alpha=scalar_bits(gemm, "alpha", given.alpha, compute),
-            beta=beta,
-            reads_source=beta not in (0, scalar_bits(gemm, "beta", -0.0, compute)),
+            **scalars_of(gemm, given.beta, compute)._asdict(),
             fuses_alpha=gemm.c != F16,
             wraps=False,
             adds_zero=True,

@@ -2,6 +2,7 @@
 
 import math
 
+from warpsim.hardware.tensor_cores import AMPERE
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import F64
 from warpsim.kernels.universal.config import Config
@@ -9,9 +10,10 @@ from warpsim.kernels.universal.cores.core import Core
 from warpsim.layout.gemm import GemmShape
 
 LEAST_ASYNC_BYTES = 4
-FIRST_CP_ASYNC = 80  # compute capability
+FIRST_CP_ASYNC = AMPERE
 DEFAULT_TILES = ((128, 128), (128, 64), (64, 128), (64, 64))
 DEFAULT_STAGES = (4, 3)
+LEAST_WARP_TILE = 32 * 16
 ROOMY_WARPS = 8  # the most whose threads can each have 255 registers
 
 
@@ -46,14 +48,9 @@ def _default_threadblock(core: Core) -> GemmShape:
     if warp := gemm.scenario.kernel.warp:
         return GemmShape(2 * warp[0], 2 * warp[1], warp[2])
     depth = max(core.depth_bytes // min(atom.a.bytes, 4), 2 * atom.shape.k)
-
-    def busiest_sm(tile: GemmShape) -> float:
-        blocks = gemm.shape.tiles(tile).mn * gemm.batch * (gemm.scenario.kernel.split_k or 1)
-        return math.ceil(blocks / gemm.gpu.sm.count) * (tile.mn + 32 * (tile.m + tile.n))
-
     # Two stages hold a tile in registers on its way, an element to a register at the lowest alignment.
     crowded = widest_alignment(core) * atom.b.bytes < LEAST_ASYNC_BYTES or (atom.a == F64 and atom.threads == 1)
-    return min((GemmShape(m, n, depth) for m, n in DEFAULT_TILES[-1 if crowded else 0 :]), key=busiest_sm)
+    return min((GemmShape(m, n, depth) for m, n in DEFAULT_TILES[-1 if crowded else 0 :]), key=gemm.busiest_sm)
 
 
 def _default_warp(core: Core, threadblock: GemmShape) -> GemmShape:
@@ -62,7 +59,7 @@ def _default_warp(core: Core, threadblock: GemmShape) -> GemmShape:
     per_register = WARP_SIZE * 4 // max(4, core.atom.c.bytes)
     crowded = threadblock.mn > ROOMY_WARPS * per_register * core.accumulator_registers
     most = per_register * (Core.accumulator_registers if crowded else core.accumulator_registers)
-    while m * n > most or (threadblock.mn < core.default_warps(threadblock) * m * n and m * n > 32 * 16):
+    while m * n > most or (threadblock.mn < core.default_warps(threadblock) * m * n and m * n > LEAST_WARP_TILE):
         if m % (2 * unit.m) == 0 and (m >= n or n % (2 * unit.n)):
             m //= 2
         elif n % (2 * unit.n) == 0:

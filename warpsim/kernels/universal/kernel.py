@@ -2,13 +2,12 @@
 
 from functools import cached_property
 
-from warpsim.errors import LaunchError
-from warpsim.hardware.occupancy import Launch, fit
-from warpsim.hardware.tensor_cores import summation
+from warpsim.hardware.occupancy import Launch
+from warpsim.hardware.tensor_cores import HOPPER, summation
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.linear_combination import scalar_bits
+from warpsim.kernels.linear_combination import scalars_of
 from warpsim.kernels.locks import arrive, wait_for
 from warpsim.kernels.universal.checks import check
 from warpsim.kernels.universal.cores.choice import choose_core
@@ -28,7 +27,7 @@ from warpsim.scenario.schema import Scenario
 
 STARTING_READS = 8  # that a new block waits for, one after another (H100 profiles)
 EPILOGUE_SETUP_INSTRUCTIONS = 130  # as nvcc 13.0 compiles it
-FIRST_CVT_TO_TF32 = 90  # the compute capability from which CUTLASS rounds to tf32 with an instruction
+FIRST_CVT_TO_TF32 = HOPPER  # from which CUTLASS rounds to tf32 with an instruction
 
 
 class UniversalKernel:
@@ -123,10 +122,7 @@ class UniversalKernel:
     def _launch(self) -> Launch:
         shared_bytes = max(self.tiles[-1].end, self.epilogue.shared_bytes)
         registers = self.gemm.scenario.kernel.registers or self.demand.registers
-        try:
-            return fit(self.gemm.gpu, self.config.threads, registers, shared_bytes, self.tiling.grid)
-        except LaunchError as error:
-            raise LaunchError(self.gemm.scenario.blame("kernel", str(error))) from None
+        return self.gemm.fit(self.config.threads, registers, shared_bytes, self.tiling.grid)
 
     def emit_epilogue(self, builder: Builder, work: BlockWork, accumulators: list[Register]) -> None:
         """With split-K, a tile's slices take turns on a lock, and each adds to what the one before it stored."""
@@ -162,14 +158,11 @@ class UniversalKernel:
 def linear_combination(gemm: Gemm, beta: float, vector: int) -> LinearCombination:
     """Which product nvcc 13.0 fuses, and whether CUTLASS clamps, both depend on whether it works on vectors."""
     compute = gemm.accumulator
-    beta_bits = scalar_bits(gemm, "beta", beta, compute)
     return LinearCombination(
         accumulator=compute.type,
         compute=compute.type,
         output=gemm.c.type,
-        alpha=scalar_bits(gemm, "alpha", gemm.scenario.epilogue.alpha, compute),
-        beta=beta_bits,
-        reads_source=beta_bits not in (0, scalar_bits(gemm, "beta", -0.0, compute)),
+        **scalars_of(gemm, beta, compute)._asdict(),
         fuses_alpha=vector > 1 or compute == F16,
         wraps=vector == 1,
         relu=gemm.scenario.epilogue.relu,

@@ -15,7 +15,7 @@ _PURE = (Op.FROM_PATTERN, Op.FROM_UNIFORM)
 
 
 def is_integer(i: Instruction) -> bool:
-    return i.type >= Type.S8
+    return not i.type.format.is_float
 
 
 def rename(i: Instruction, name_of: Callable[[Register], Register]) -> None:
