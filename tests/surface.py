@@ -9,6 +9,7 @@ import typer
 import warpsim
 from warpsim.cli import app
 from warpsim.hardware.model import Gpu
+from warpsim.scenario.ptx_keys import Array, Number
 
 INTERNAL = ("_", "model_", "blame(", "folder", "timed")  # how the members that are not for users begin
 
@@ -53,6 +54,7 @@ def surface():
         yield from (f"warpsim.{name}.{member}" for member in (members(thing) if inspect.isclass(thing) else ()))
     yield from (" ".join(["warpsim", name, *flags]) for name, flags in commands().items())
     yield from (f"scenario {key}" for key in sorted(dotted_keys(warpsim.Scenario)))
+    yield from (f"scenario args.NAME.{key}" for key in sorted({*Array.model_fields, *Number.model_fields}))
     yield from (f"model {key}" for key in sorted(dotted_keys(Gpu)))
 
 

@@ -15,6 +15,8 @@ from warpsim.yaml_text import MAX_DEPTH, Key, parse
 MAX_FILE_BYTES = 1 << 18
 MAX_MISTAKES = 40  # in one message
 
+_NUMBER = r"\s*[-+]?\d(_?\d){0,30}(\.\d*)?([eE][-+]?\d\d?)?\s*"
+
 
 def whole_number(value: Any) -> Any:
     """Readies "1e3" and NumPy's scalars for pydantic, and refuses the `true` that it would take for 1."""
@@ -23,6 +25,13 @@ def whole_number(value: Any) -> Any:
     if isinstance(value, str) and re.fullmatch(r"\s*\d+(\.\d*)?[eE]\+?\d\d?\s*", value):
         return float(value)
     return value.item() if getattr(value, "shape", None) == () else value
+
+
+def unquoted(value: Any) -> Any:
+    """The number that text such as "4_096" or "0.5" spells. Anything else stays as it is."""
+    if isinstance(value, str) and re.fullmatch(_NUMBER, value):
+        return float(value) if re.search("[.eE]", value) else int(value)
+    return value
 
 
 def as_word(text: str) -> str:
@@ -108,6 +117,8 @@ class Document:
     """Those found in reading it. `validate` reports them with the rest."""
     prefix: Key = ()
     """The key that it stands under, if it is part of a larger document."""
+    overridden: frozenset[str] = frozenset()
+    """The dotted keys that were set after it was read."""
 
     @classmethod
     def read(cls, path: Path) -> "Document":

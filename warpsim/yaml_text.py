@@ -20,6 +20,7 @@ _CURES = {
     "character '\\t'": "indent with spaces, not tabs",
     "escape": "a backslash starts an escape in double quotes, so use single ones",
     "mapping values are not allowed": "check the indentation, and that a space follows each colon",
+    "another document": "a file holds one scenario or model, so split it at the ---",
     "expected <block end>": "check the indentation",
     "expected ',' or": "check for a missing comma or bracket, here or above",
 }

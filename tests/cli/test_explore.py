@@ -40,6 +40,12 @@ def test_a_size_may_be_a_range_as_in_cutlass_profiler(command):
     assert points == [["problem.m", "problem.k"], ["64", "32"], ["64", "64"], ["128", "32"], ["128", "64"]]
 
 
+def test_a_flag_overrides_a_key_that_the_file_sweeps(command, tmp_path):
+    (tmp_path / "s.yaml").write_text("gpu: t4\nproblem: 8x8x8\nsweep: {m: [16, 32], gpu.sm.count: [4]}")
+    rows = command("sweep", "s.yaml", "--m=64", "--gpu=a100", "--timing=none", "--jobs=1").out.splitlines()
+    assert [row.split(",")[:2] for row in rows] == [["gpu.sm.count", "cycles"], ["4", ""]]
+
+
 def test_tune_prints_a_scenario_that_runs(command):
     outcome = command("tune", *f"{SIZES} --effort 0.05 --jobs 1 --set kernel.split_k=1 --out best.yaml".split())
     assert all(text in outcome.out for text in ("1. ", "Bound by", "threadblock: [", "using Gemm = cutlass::gemm::"))
@@ -56,7 +62,9 @@ def test_tune_prints_a_scenario_that_runs(command):
         (f"sweep {SIZES}", "nothing to sweep"),
         (f"sweep {SIZES} --over kernel.stages", "--over takes KEY=VALUES"),
         (f"sweep {SIZES} --over m=8 --plot p.doc", "should end in one of .png"),
-        (f"sweep {SIZES} --over m=8 --out .", "cannot"),
+        (f"sweep {SIZES} --over m=8 --out rows.json", "should end in .csv"),
+        (f"tune {SIZES} --out .", "should end in one of .yaml"),
+        ("sweep --gpu a100 --m 64,128 --n 8 --k 8", "--over m=1024,2048"),
     ],
 )
 def test_mistakes_exit_with_2(command, arguments, message):

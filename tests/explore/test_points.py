@@ -20,6 +20,7 @@ from warpsim.explore.points import Points
         ((size for size in (8, 16)), [8, 16]),
         ("128x128x32", ["128x128x32"]),
         (7, [7]),
+        (["4_096", "0.5", "1e3"], [4096, 0.5, 1000.0]),
     ],
 )
 def test_an_axis_as_people_write_it(given, values):

@@ -165,6 +165,9 @@ def test_a_stored_sweep_opens_and_plots(tmp_path):
     frame = read_sweep(SAMPLE)
     assert list(frame["kernel.threadblock"].unique()) == ["64x64x32", "128x256x64"]
     assert (frame["cycles"].count(), frame["error"].count()) == (3, 3)
+    with pytest.raises(warpsim.WarpsimError, match="not a sweep"):
+        warpsim.plot_sweep("rows.csv")
+    assert warpsim.plot_sweep(frame, x="k").axes[0].get_xlabel() == "problem.k"
     (lines,) = warpsim.plot_sweep(frame).axes
     assert [line.get_label() for line in lines.lines] == ["64x64x32", "128x256x64"]
     np.testing.assert_allclose(lines.lines[0].get_ydata(), 1e6 * frame["seconds"][:3])

@@ -65,10 +65,11 @@ def test_a_worker_that_sees_other_files_refuses():
 @pytest.mark.slow
 @pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
 def test_the_command_resumes_on_all_cores(start, command, local, blow):
-    first = start(*command)
+    first = start(*command, stdout=subprocess.PIPE)
     wait_until(lambda: row_count(command[-1]) >= 3)
     first.send_signal(blow)
-    assert first.wait(PATIENCE_SECONDS) != 0
+    first.communicate(timeout=PATIENCE_SECONDS)  # the pipe stays open for as long as any worker lives
+    assert first.returncode != 0
     done = row_count(command[-1])
     second = start(*command, stderr=subprocess.PIPE, text=True)
     assert f"Resuming: {done} of 40" in second.communicate(timeout=PATIENCE_SECONDS)[1]
@@ -81,7 +82,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_rows(start, command, loca
     distributed = pytest.importorskip("distributed")
     place = tmp_path / "scheduler.json"
     loopback = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", place
-    start("dask", "scheduler", "--port", 0, *loopback)
+    scheduler = start("dask", "scheduler", "--port", 0, *loopback)
     workers = {name: start("dask", "worker", "--name", name, "--nthreads", 1, "--no-nanny", *loopback) for name in "ab"}
     with distributed.Client(scheduler_file=str(place), timeout=PATIENCE_SECONDS) as client:
         client.wait_for_workers(2, timeout=PATIENCE_SECONDS)
@@ -93,3 +94,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_rows(start, command, loca
         pd.testing.assert_frame_equal(read_sweep(command[-1]), local)
         through_client = warpsim.sweep(SCENARIO, {"kernel.stages": [3], "m": [64, 128]}, client=client)
         assert list(through_client["cycles"]) == list(local["cycles"][:2])
+        address = client.scheduler.address
+    command[-1].unlink()
+    sweep = start(*command, "--timing", "detailed", "--scheduler", address, stderr=subprocess.PIPE, text=True)
+    wait_until(lambda: row_count(command[-1]) >= 1)
+    scheduler.kill()
+    message = sweep.communicate(timeout=PATIENCE_SECONDS)[1]
+    assert "its scheduler stopped" in message
+    assert "Traceback" not in message

@@ -137,3 +137,11 @@ def test_a_single_stage_becomes_two_and_says_so():
     result = warpsim.run(BASE | {"kernel": name}, values=None, timing=None)
     assert result.scenario.kernel.stages == 2
     assert any("Single-stage" in note for note in result.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "unread"),
+    [(f"{NAME}_streamk", "streamk"), (f"{NAME[:-4]}...", "al"), (f"{HOPPER}_warpspecialized_pingpong_v2", "v2")],
+)
+def test_no_part_of_a_name_is_dropped_in_silence(name, unread):
+    assert load_scenario(BASE | {"kernel": name}).notes[-1].endswith(f"is left out: {unread}.")

@@ -66,6 +66,16 @@ def test_a_ptx_kernels_size_may_have_an_exponent(typed):
     assert (scenario.grid, scenario.shared_bytes) == ((1000,), 1000)
 
 
+def test_a_ptx_kernels_numbers_may_be_quoted():
+    scenario = Scenario(gpu="h100", ptx="kernel.ptx", args={"m": "1_024", "scale": "0.5", "n": "m / 2"})
+    assert scenario.args == {"m": 1024, "scale": 0.5, "n": "m / 2"}
+
+
+def test_cutlass_names_for_types_and_layouts_are_read():
+    scenario = Scenario(gpu="h100", types="cutlass::half_t", layouts={"a": "cutlass::layout::ColumnMajor"})
+    assert (scenario.types.a, scenario.layouts.a) == ("f16", "col")
+
+
 def test_utf_16_is_read(load):
     assert load(CLEAN, "utf-16") == load(CLEAN)
 

@@ -151,3 +151,21 @@ def test_a_c_of_numpys_default_width_takes_the_kernels_type(wide, element, outpu
     a, b, c = (matrix.astype(wide) for matrix in (A, B, PRODUCT))
     result = run(a, b, c, types={"a": element}, epilogue={"beta": 1})
     np.testing.assert_array_equal(result.output, (2 * PRODUCT).astype(output), strict=True)
+
+
+def test_a_result_outlasts_changes_to_the_callers_arrays():
+    a = A.copy()
+    result = run(a, B)
+    a[:] = 0
+    assert result.output_error.max_absolute == 0
+
+
+@pytest.mark.parametrize(("a", "noted"), [(1 + 2**-10, False), (1 + 2**-11, True)])
+def test_bits_that_tf32_lacks_are_noted(a, noted):
+    result = run(np.full((8, 8), a, np.float32), np.eye(8, dtype=np.float32), types="tf32")
+    assert (result.output[0, 0] != a) == noted == any("A has more bits than tf32" in note for note in result.notes)
+
+
+def test_a_transposed_b_is_explained():
+    with pytest.raises(WarpsimError, match=r"b has \(16, 32\).*b is \(k, n\)"):
+        run(A, B.T)

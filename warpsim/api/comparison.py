@@ -2,7 +2,6 @@
 
 import logging
 import os
-from pathlib import Path
 from typing import Any
 
 from warpsim.analysis.comparison import Differences, changed_keys, moved_metrics
@@ -15,6 +14,7 @@ from warpsim.api.loading import holds_result, load_result
 from warpsim.api.result import Result
 from warpsim.api.shown import Shown
 from warpsim.errors import WarpsimError
+from warpsim.files import as_path
 from warpsim.scenario.loading import ScenarioLike
 from warpsim.views.comparison import comparison_page
 from warpsim.views.page import Page
@@ -59,8 +59,8 @@ def as_result(source: Result | ScenarioLike, **options: Any) -> Result:
     """`options` are for `run`, if it comes to that."""
     if isinstance(source, Result):
         return source
-    if isinstance(source, str | os.PathLike) and holds_result(Path(source)):
-        return load_result(Path(source))
+    if isinstance(source, str | os.PathLike) and holds_result(as_path(source)):
+        return load_result(as_path(source))
     return run(source, **options)
 
 

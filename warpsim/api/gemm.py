@@ -23,11 +23,11 @@ from warpsim.scenario.loading import ScenarioLike, load_scenario
 from warpsim.scenario.operands import (
     NAMES,
     Arrays,
-    converted,
     described_by,
     generated,
     given_operands,
     is_bias,
+    kept_copy,
     shape_of,
 )
 from warpsim.scenario.schema import Scenario
@@ -126,7 +126,7 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:
     for name in NAMES:
         element, shape = FORMATS[getattr(scenario.types, name)], shape_of(scenario.problem, name)
         if name in given:
-            array = converted(given[name], element, name, notes)
+            array = kept_copy(given[name], element, name, notes)
         elif name == "c" and not scenario.epilogue.beta:
             array = np.broadcast_to(np.zeros((), element.dtype), shape)
         else:

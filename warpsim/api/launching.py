@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
 from warpsim.api.gemm import Timing, Values, check_choice, engine_settings
@@ -20,11 +19,11 @@ from warpsim.ptx.lowering.emitter import Geometry
 from warpsim.ptx.sources import as_text, path_in, read_ptx
 from warpsim.ptx.syntax import parse
 from warpsim.scenario.loading import gpu_of, load_scenario
+from warpsim.scenario.paths import TEXT
 from warpsim.scenario.ptx_arguments import arguments_of, sizes_in
 from warpsim.scenario.schema import GEMM_KEYS, Scenario
 
 MAX_INSTRUCTIONS = 50_000_000
-TEXT = Path("<text>")
 """Stands in a result's scenario for PTX that came from no file."""
 
 Sizes = int | Sequence[int]

@@ -18,6 +18,7 @@ from warpsim.api.storage import FORMAT_VERSION, OPERANDS, OUTPUT, OUTPUTS, SUMMA
 from warpsim.api.sweep_file import read_sweep
 from warpsim.api.trace_file import from_arrays
 from warpsim.errors import WarpsimError
+from warpsim.files import as_path
 from warpsim.hardware.occupancy import Launch
 from warpsim.isa.formats import FORMATS
 from warpsim.scenario.schema import Scenario
@@ -34,9 +35,8 @@ Record = TypeVar("Record", Launch, Verdict, Suggestion)
 
 def load(path: str | os.PathLike[str]) -> "Result | pd.DataFrame":
     """A `Result` from the folder that `save` wrote or from its trace.npz alone, or a sweep from its CSV file."""
-    if not isinstance(path, str | os.PathLike):
-        raise WarpsimError(f"load takes a path, not {type(path).__name__}")
-    return load_result(Path(path)) if holds_result(Path(path)) else read_sweep(Path(path))
+    path = as_path(path)
+    return load_result(path) if holds_result(path) else read_sweep(path)
 
 
 def holds_result(path: Path) -> bool:

@@ -17,7 +17,7 @@ from warpsim.api.answers import Numerics, Sum
 from warpsim.api.layouts import BankConflicts, Element
 from warpsim.api.shown import Shown
 from warpsim.errors import WarpsimError
-from warpsim.files import written_whole
+from warpsim.files import as_path, written_whole
 from warpsim.program.instructions import Program
 from warpsim.views import gallery
 from warpsim.views.html import as_document
@@ -118,7 +118,7 @@ class Result(RunData, Shown):
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Writes all that `warpsim.load` needs, with the HTML report, the plots and a Perfetto trace."""
-        folder, page = Path(folder), self._whole_page()
+        folder, page = as_path(folder), self._whole_page()
         paths = storage.save(self, folder)
         files = {"report.html": as_document(self._title(), page), "listing.txt": self.listing.encode(errors="replace")}
         files |= {f"{block.name}.png": block.png for block in page if isinstance(block, Picture)}

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warpsim.errors import WarpsimError
-from warpsim.files import written_whole
+from warpsim.files import as_path, checked_suffix, written_whole
 from warpsim.views.html import as_document, as_fragment
 from warpsim.views.page import Page, Picture
 from warpsim.views.terminal import as_text
@@ -40,7 +40,7 @@ class Shown:
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Writes one file, of the kind that its name ends in."""
-        path = Path(path)
+        path = as_path(path)
         suffix = checked_suffix(path, self._suffixes)
         with written_whole(path) as draft:
             self._write(draft, suffix)
@@ -62,9 +62,3 @@ class Shown:
 
     def _repr_html_(self) -> str:
         return as_fragment(self._page())
-
-
-def checked_suffix(path: Path, choices: tuple[str, ...]) -> str:
-    if path.suffix.lower() not in choices:
-        raise WarpsimError(f"{path}: the name should end in one of {', '.join(choices)}")
-    return path.suffix.lower()

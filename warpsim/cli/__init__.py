@@ -58,6 +58,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter())
+    handler.addFilter(lambda record: not record.exc_info)  # Dask's tracebacks, of what an error then explains
     logging.basicConfig(handlers=[handler])
     logging.getLogger("warpsim").setLevel(logging.INFO)
     try:

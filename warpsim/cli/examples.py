@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from warpsim.errors import WarpsimError, suggestion
-from warpsim.files import bundled, written_whole
+from warpsim.files import as_path, bundled, written_whole
 
 
 def examples(
@@ -47,7 +47,7 @@ def _copy(examples: list[Path], folder: Path) -> None:
     """An example with PTX takes the kernels with it."""
     root, has_ptx = bundled("scenarios"), any("\nptx:" in path.read_text(encoding="utf-8") for path in examples)
     for example in [*examples, *(sorted((root / "kernels").iterdir()) if has_ptx else ())]:
-        target = folder.expanduser() / example.relative_to(root)
+        target = as_path(folder) / example.relative_to(root)
         if os.path.lexists(target):
             logging.getLogger("warpsim").warning("Kept %s, which is there already.", target)
             continue

@@ -73,19 +73,19 @@ def _scenario(
 ) -> "Document":
     """The file's keys, then those of the flags, and then --set."""
     from warpsim.scenario.loading import scenario_document
+    from warpsim.scenario.paths import anchored
 
-    if file and gpu and Path(gpu).is_file():  # the scenario's own paths are relative to its folder
-        gpu = str(Path(gpu).absolute())
     flags = {"gpu": gpu, "problem.m": m, "problem.n": n, "problem.k": k, "problem.batch": batch}
     flags |= {"types.a": type_, "types.b": type_, "kernel": kernel}
-    keys = {key: value for key, value in flags.items() if value is not None} | parse_changes(changes)
+    keys = anchored({key: value for key, value in flags.items() if value is not None}, Path()) | parse_changes(changes)
     if not (file or keys):
         raise WarpsimError("give a scenario file, or a GPU and sizes: --gpu h100 --m 4096 --n 4096 --k 4096")
     return scenario_document(file or {}, keys)
 
 
 def parse_changes(changes: list[str] | None) -> dict[str, Any]:
-    """Each value is read as YAML."""
+    """Each value is read as YAML. A path starts from the current folder, as the shell completes it."""
+    from warpsim.scenario.paths import anchored
     from warpsim.yaml_text import parse_value
 
     parsed = {}
@@ -94,4 +94,4 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
         if not key or not value:
             raise WarpsimError(f"--set takes KEY=VALUE, such as kernel.stages=5, not {change!r}")
         parsed[key] = parse_value(value, f"--set {key}")
-    return parsed
+    return anchored(parsed, Path())

@@ -138,8 +138,8 @@ def plot(
     timing: options.Timing = TimingChoice.DETAILED,
 ) -> None:
     """Draw a run's trace."""
-    from warpsim.api.shown import PICTURE_SUFFIXES, checked_suffix
-    from warpsim.files import written_whole
+    from warpsim.api.shown import PICTURE_SUFFIXES
+    from warpsim.files import checked_suffix, written_whole
 
     suffix, cycles = checked_suffix(out, PICTURE_SUFFIXES), parse_numbers(window, "--window") if window else None
     figure = result_of(source, changes, values=None, timing=chosen(timing)).plot(kind, sm=sm, window=cycles)

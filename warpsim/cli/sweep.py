@@ -11,7 +11,7 @@ import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import TimingChoice, ValuesChoice, chosen
 from warpsim.errors import WarpsimError
-from warpsim.files import written_whole
+from warpsim.files import check_writable, checked_suffix, written_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,11 +47,12 @@ def sweep(
     as_json: options.Json = False,
 ) -> None:
     """Run a scenario at many points. After Ctrl-C or a kill, the same command resumes."""
-    from warpsim.api.shown import PICTURE_SUFFIXES, checked_suffix
+    from warpsim.api.shown import PICTURE_SUFFIXES
 
     pictures = {kind: path for kind, path in (("lines", plot), ("heatmap", heatmap)) if path}
     for path in pictures.values():
         checked_suffix(path, PICTURE_SUFFIXES)
+        check_writable(path.parent)
     frame = warpsim.sweep(
         scenario,
         _parse_axes(axes) if axes else None,

@@ -10,7 +10,7 @@ import typer
 import warpsim
 from warpsim.cli import options
 from warpsim.cli.sweep import Jobs, Scheduler, print_rows
-from warpsim.files import check_writable, written_whole
+from warpsim.files import check_writable, checked_suffix, written_whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,6 +30,7 @@ def tune(
 ) -> None:
     """Find the fastest kernel for a GPU, sizes and types. The kernel keys that you give stay as they are."""
     if out:
+        checked_suffix(out, (".yaml", ".yml"))
         check_writable(out.parent)
     frame = warpsim.tune(scenario, effort=effort, jobs=jobs, client=scheduler)
     winner = frame.iloc[0]

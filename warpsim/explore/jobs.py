@@ -18,6 +18,7 @@ from warpsim.explore.points import LABEL, Point
 from warpsim.hardware.model import Gpu
 from warpsim.progress import quiet
 from warpsim.scenario.loading import gpu_of, load_scenario
+from warpsim.scenario.paths import anchored
 from warpsim.scenario.schema import Scenario
 
 FINGERPRINT_DIGITS = 20
@@ -59,14 +60,14 @@ class Measurement:
 @dataclass(frozen=True)
 class Job:
     scenario: Scenario
-    """With its GPU's model in full, and with absolute paths."""
+    """With its GPU's model in full, and an absolute folder."""
     measurement: Measurement
 
     @property
     def fingerprint(self) -> str:
         """Of the scenario, its GPU's model, the files that it names, the measurement, and warpsim's own source."""
         files = [_file_digest(self.scenario.folder / path) for path in _paths(self.scenario.model_dump())]
-        parts = [self.scenario.to_dict(), files, repr(self.measurement), _source_digest()]
+        parts = [self.scenario.model_dump(mode="json"), files, repr(self.measurement), _source_digest()]
         text = json.dumps(parts, sort_keys=True, default=str)
         return hashlib.sha256(text.encode()).hexdigest()[:FINGERPRINT_DIGITS]
 
@@ -94,13 +95,14 @@ def failed(error: WarpsimError, document: Document) -> Row:
 class Planner:
     """Makes each point's job. It reads a GPU's model once, so all of a sweep sees the same one."""
 
-    def __init__(self, base: Document, measurement: Measurement) -> None:
+    def __init__(self, base: Document, measurement: Measurement, folder: Path | None = None) -> None:
+        """`folder` is where the points' paths start, if that is not the scenario's."""
         self.base = replace(base, path=(base.path or Path("scenario")).absolute(), lines={})
-        self.measurement = measurement
+        self.measurement, self.folder = measurement, folder
         self._models: dict[str, Gpu] = {}
 
     def job(self, point: Point) -> Job:
-        scenario = load_scenario(self.base, changes_of(point))
+        scenario = load_scenario(self.base, changes_of(point, self.folder))
         tracing = scenario.trace.model_copy(update={"max_instructions": 0})
         return Job(scenario.model_copy(update={"gpu": self._model(scenario), "trace": tracing}), self.measurement)
 
@@ -113,8 +115,10 @@ class Planner:
         return self._models[key]
 
 
-def changes_of(point: Point) -> Point:
-    return {key: value for key, value in point.items() if key != LABEL}
+def changes_of(point: Point, folder: Path | None = Path()) -> Point:
+    """With paths that start from `folder`. None leaves them to start from the scenario's."""
+    changes = {key: value for key, value in point.items() if key != LABEL}
+    return anchored(changes, folder) if folder else changes
 
 
 def _paths(value: Any) -> Iterator[Path]:

@@ -4,7 +4,7 @@ import itertools
 import math
 import random
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from warpsim.documents import unquoted
 from warpsim.errors import WarpsimError
 
 MAX_POINTS = 1_000_000
@@ -35,12 +36,16 @@ class Points:
     axes: list[list[Point]]
 
     @classmethod
-    def of(cls, *parts: Over) -> "Points":
-        named = [_dotted(part) if isinstance(part, Mapping) else {WHOLE_POINTS: part} for part in parts]
-        axes = (axis for part in named for axis in part.items())
-        points = cls([[_choice(key, value) for value in _values(key, values)] for key, values in axes])
+    def of(cls, over: Over, *more: Over, pinned: Collection[str] = ()) -> "Points":
+        """`over` leaves the `pinned` keys alone."""
+        axes = [_without(axis, pinned) if pinned else axis for axis in _axes(over)]
+        axes += [axis for part in more for axis in _axes(part)]
+        points = cls([axis for axis in axes if axis])
         if not points.axes:
-            raise WarpsimError("there is nothing to sweep: give a key and its values, such as kernel.stages: [3, 4, 5]")
+            raise WarpsimError(
+                "there is nothing to sweep: give a key and its values, such as --over m=1024,2048, "
+                "or in a scenario, sweep: {kernel.stages: [3, 4, 5]}"
+            )
         _check_count(math.prod(map(len, points.axes)))
         keys = points.keys
         if repeated := next((key for key in keys if keys.count(key) > 1), None):
@@ -63,6 +68,17 @@ class Points:
         return [next(iter(self))] + [_joined(map(draw, self.axes)) for _ in range(count - 1)]
 
 
+def _axes(over: Over) -> list[list[Point]]:
+    named = _dotted(over) if isinstance(over, Mapping) else {WHOLE_POINTS: over}
+    return [[_choice(key, value) for value in _values(key, values)] for key, values in named.items()]
+
+
+def _without(axis: list[Point], pinned: Collection[str]) -> list[Point]:
+    """Nothing, if it sets no other key."""
+    rest = [{key: value for key, value in choice.items() if key not in pinned} for choice in axis]
+    return rest if any(rest) else []
+
+
 def _joined(choices: Iterable[Point]) -> Point:
     return {key: value for choice in choices for key, value in choice.items()}
 
@@ -80,6 +96,7 @@ def _dotted(nested: Mapping[Any, Any], prefix: str = "") -> Point:
 
 def _choice(key: str, value: Any) -> Point:
     if key != WHOLE_POINTS:
+        value = value if key.endswith((LABEL, "title")) else unquoted(value)
         return _dotted({key: value.tolist() if isinstance(value, np.generic | np.ndarray) else value})
     if not isinstance(value, Mapping):
         raise WarpsimError(f"a whole point has keys and values, such as {{m: 512, n: 4096}}, not {value!r:.60}")

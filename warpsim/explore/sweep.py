@@ -20,6 +20,7 @@ from warpsim.errors import WarpsimError
 from warpsim.explore.jobs import Job, Measurement, Planner, changes_of, failed
 from warpsim.explore.points import Over, Point, Points, is_range
 from warpsim.explore.workers import worker_count, workers
+from warpsim.files import as_path, checked_suffix
 from warpsim.progress import progress
 from warpsim.scenario.loading import ScenarioLike, gpu_of, load_scenario, scenario_document
 
@@ -48,13 +49,16 @@ def sweep(
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
     processes = worker_count(jobs)
+    if out is not None:
+        checked_suffix(out := as_path(out), (".csv",))
     document = scenario_document(scenario)
     base = replace(document, data={key: value for key, value in document.data.items() if key != "sweep"})
     points = _points(document, over)
-    _proofread(base, points)
+    folder = None if over is None else Path()
+    _proofread(base, points, folder)
     measurement = Measurement(timing, values, (metrics,) if isinstance(metrics, str) else tuple(metrics))
-    table = Table(points, Planner(base, measurement))
-    path = table.scratch_path() if out is None else Path(out)
+    table = Table(points, Planner(base, measurement, folder))
+    path = table.scratch_path() if out is None else out
     table.resume(path)
     missing = len(set(table.fingerprints) - table.figures.keys())
     with workers(min(processes, missing), client) as run_jobs, progress("Sweeping") as report:
@@ -69,23 +73,23 @@ def sweep(
 
 
 def _points(document: Document, over: Over | None) -> Points:
-    """A size that is written as a range is an axis too."""
+    """A size that is written as a range is an axis too. A key that a flag sets is no longer swept by the file."""
     sizes = document.data.get("problem")
     ranges = {name: size for name, size in sizes.items() if is_range(size)} if isinstance(sizes, Mapping) else {}
     if over is not None:
         return Points.of(over, ranges)
     try:
-        return Points.of(document.data.get("sweep") or {}, ranges)
+        return Points.of(document.data.get("sweep") or {}, ranges, pinned=document.overridden)
     except WarpsimError as error:
         raise WarpsimError(document.blame(("sweep",), str(error))) from None
 
 
-def _proofread(base: Document, points: Points) -> None:
+def _proofread(base: Document, points: Points, folder: Path | None) -> None:
     """A mistake that spoils every point, such as a misspelt key, is an error and not a table full of them."""
     mistakes = []
     for point in points.sample(min(PROOFREAD_POINTS, len(points) ** 2)):
         try:
-            gpu_of(load_scenario(base, changes_of(point)))
+            gpu_of(load_scenario(base, changes_of(point, folder)))
             return
         except WarpsimError as error:
             mistakes.append(error)

@@ -4,6 +4,8 @@ import itertools
 import logging
 import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Executor, Future, wait
 from contextlib import ExitStack, contextmanager
@@ -20,6 +22,7 @@ from warpsim.explore.jobs import Job, run_job
 JOBS_AHEAD = 2  # for each worker, so that none waits for its next job
 LEAST_CLUSTER_THREADS = 64  # workers may join later
 CONNECT_SECONDS = 10
+PARENT_POLL_SECONDS = 0.5
 
 Runner = Callable[[Iterable[tuple[Job, str]]], Iterator[tuple[str, Row]]]
 """Takes jobs with their fingerprints, a few at a time, and yields each fingerprint with its row as it finishes."""
@@ -46,8 +49,8 @@ def workers(count: int, client: Any = None) -> Iterator[Runner]:
 
 @contextmanager
 def _processes(count: int) -> Iterator[Runner]:
-    """The pool outlives the sweep by some seconds, for the next one. Ctrl-C is the parent's to handle."""
-    pool = loky.get_reusable_executor(count, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN))
+    """The pool outlives the sweep by some seconds, for the next one."""
+    pool = loky.get_reusable_executor(count, initializer=_serve, initargs=(os.getpid(),))
     try:
         _start(pool)
         yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * count)
@@ -56,6 +59,19 @@ def _processes(count: int) -> Iterator[Runner]:
     except BaseException:
         pool.shutdown(kill_workers=True)
         raise
+
+
+def _serve(parent: int) -> None:
+    """Readies a worker. Ctrl-C is the parent's to handle, and a parent that is killed takes the worker with it."""
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(PARENT_POLL_SECONDS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _start(pool: Executor) -> None:
@@ -91,7 +107,8 @@ def _cluster(client: Any) -> Iterator[Runner]:
         try:
             yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * max(threads, LEAST_CLUSTER_THREADS))
         except (KilledWorker, CancelledError, ConnectionError) as error:
-            raise WarpsimError(f"the cluster gave up: {error!r}. Run again to resume") from None
+            cause = "a point kills its workers" if isinstance(error, KilledWorker) else "its scheduler stopped"
+            raise WarpsimError(f"the cluster gave up, since {cause}. Run again to resume") from None
 
 
 def _as_finished(pool: Executor, jobs: Iterable[tuple[Job, str]], window: int) -> Iterator[tuple[str, Row]]:

@@ -18,13 +18,15 @@ _NAME_2X = re.compile(
     rf"(?P<accumulator>[shdi])(?:{_INSTRUCTION})?(?P<math>fastaccum|tf32|f16|bf16)?gemm(?P<relu>_relu)?"
     rf"(?:_(?P<a>{_TYPE}))?(?:_(?P<b>{_TYPE}))?_(?P<m>\d{{1,4}})x(?P<n>\d{{1,4}})"
     r"(?:_(?P<k>\d{1,4})(?:x(?P<stages>\d\d?))?)?_(?P<layouts>[tn]{2})(?:_align(?P<alignment>\d{1,3}))?"
+    r"(?P<ending>\w*)"
 )
 _NAME_3X = re.compile(
     rf"cutlass(?P<hopper>3x)?_sm90_tensorop_(?:[shdi](?:{_INSTRUCTION}|64x\d+x\d+))?(?:tf32)?gemm_"
     rf"(?P<a>{_TYPE})_(?P<b>{_TYPE})_(?P<accumulator>{_TYPE})_(?P<c>{_TYPE}|void)_(?P<d>{_TYPE})_"
     r"(?P<m>\d{1,4})x(?P<n>\d{1,4})x(?P<k>\d{1,4})_(?P<cm>\d\d?)x(?P<cn>\d\d?)x1_(?P<stages>\d\d?)_"
-    r"(?P<layouts>[tn]{3})_align(?P<alignment>\d{1,3})(?P<schedule>(?:_[a-z8]+)*)"
+    r"(?P<layouts>[tn]{3})_align(?P<alignment>\d{1,3})(?P<ending>\w*)"
 )
+_SCHEDULE_WORDS = {"warpspecialized", "cooperative", "pingpong", "fp8", "fastaccum", "epi", "tma", "nosmem"}
 _UNREAD = {
     r"^(void )?(maxwell|volta|turing|ampere|sm\d+_xmma|nvjet)_": "one of cuBLAS's own kernels",
     r"cutlass::gemm::|7cutlass4gemm": "a C++ type, and not a name from CUTLASS's library",
@@ -76,10 +78,12 @@ def name_in(kernel: Any) -> Any:
 def read_name(text: Any) -> NamedKernel:
     """The name may lie within what a profiler prints, such as `void cutlass::Kernel2<NAME>(T1::Params)`."""
     unmangled = re.sub(r"EEv\w*$", "", str(text).strip()).lower()
-    if match := _NAME_2X.search(unmangled):
-        return _read_2x(match)
-    if match := _NAME_3X.search(unmangled):
-        return _read_3x(match)
+    for pattern, read in (_NAME_2X, _read_2x), (_NAME_3X, _read_3x):
+        if match := pattern.search(unmangled):
+            kernel = read(match)
+            if unread := [word for word in match["ending"].split("_") if word and word not in _SCHEDULE_WORDS]:
+                kernel.remarks.append(f"This part of the name is not understood, and is left out: {'_'.join(unread)}.")
+            return kernel
     for mark, kind in _UNREAD.items():
         if re.search(mark, unmangled):
             raise ValueError(f"{text!r:.200} is {kind}: describe it or its like with keys, such as kernel.threadblock")
@@ -111,7 +115,7 @@ def _read_2x(name: re.Match[str]) -> NamedKernel:
 
 
 def _read_3x(name: re.Match[str]) -> NamedKernel:
-    op, words = "wgmma" if name["hopper"] else "mma", name["schedule"].split("_")
+    op, words = "wgmma" if name["hopper"] else "mma", name["ending"].split("_")
     tile = [int(name[side]) for side in "mnk"]
     kernel = NamedKernel(_common_keys(name, op, name["a"], name["d"], name["accumulator"]))
     kernel.stated |= {"kernel.threadblock": tile} | ({"kernel.stages": s} if (s := int(name["stages"])) else {})
@@ -123,7 +127,7 @@ def _read_3x(name: re.Match[str]) -> NamedKernel:
     schedule = next((word for word in words if word in ("cooperative", "pingpong")), None)
     if {"cpasync", "unspecialized", "stream"} & set(words) or ("warpspecialized" in words and not schedule):
         raise ValueError(
-            f"the schedule {name['schedule']} is not modelled; "
+            f"the schedule {name['ending']} is not modelled; "
             "_warpspecialized_cooperative and _warpspecialized_pingpong are"
         )
     (kernel.stated if schedule else kernel.assumed)["kernel.schedule"] = schedule or (

@@ -9,7 +9,7 @@ from typing import Any
 
 from warpsim.documents import Document, lower_keys, merged
 from warpsim.errors import WarpsimError
-from warpsim.files import bundled
+from warpsim.files import as_path, bundled
 from warpsim.hardware.catalogue import load_gpu
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.schema import Scenario, written_out
@@ -70,7 +70,7 @@ def _document(source: ScenarioLike) -> Document:
     if isinstance(source, Mapping):
         document = Document(lower_keys(source))
     elif isinstance(source, str | os.PathLike):
-        document = _read(Path(source))
+        document = _read(as_path(source))
     else:
         raise WarpsimError(f"a scenario is a mapping, a path or a warpsim.Scenario, not {type(source).__name__}")
     return replace(
@@ -109,7 +109,8 @@ def _changed(document: Document, key: tuple[str, ...], value: Any) -> Document:
         data = data | {"gpu": {"base": data.get("gpu")}}
     if key == ("kernel",) and isinstance(value, str):
         key = ("kernel", "name")
+    overridden = document.overridden | {".".join(key)}
     for part in reversed(key):
         value = {part: value}
     lines = {written: line for written, line in document.lines.items() if written != key[: len(written)]}
-    return replace(document, data=merged(data, lower_keys(value)), lines=lines)
+    return replace(document, data=merged(data, lower_keys(value)), lines=lines, overridden=overridden)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import FORMATS, S8, S64, U8, U64, Format
+from warpsim.isa.formats import FORMATS, S8, S64, TF32, TF32_UNUSED_BITS, U8, U64, Format
 from warpsim.scenario.arrays import as_array, read_array
 from warpsim.scenario.schema import Data, Problem, Scenario, Types
 
@@ -71,6 +71,9 @@ def _problem_of(scenario: Scenario, arrays: Arrays) -> Problem:
             scenario.blame("problem", "give the sizes, such as {m: 4096, n: 4096, k: 4096}, or both a and b")
         )
     *batch, m, k = arrays["a"].shape
+    if arrays["b"].shape[-2] != k:
+        shapes = f"a has shape {arrays['a'].shape} and b has {arrays['b'].shape}"
+        raise WarpsimError(f"{shapes}, which cannot be multiplied: a is (m, k) and b is (k, n), whatever their layouts")
     try:
         return Problem(m=m, n=arrays["b"].shape[-1], k=k, batch=batch[0] if batch else 1)
     except ValueError:
@@ -90,6 +93,14 @@ def _type_of(array: np.ndarray, name: str) -> str:
 def shape_of(problem: Problem, name: str) -> tuple[int, ...]:
     matrix = {"a": (problem.m, problem.k), "b": (problem.k, problem.n), "c": (problem.m, problem.n)}[name]
     return (problem.batch, *matrix) if problem.batch > 1 else matrix
+
+
+def kept_copy(array: np.ndarray, to: Format, name: str, notes: list[str]) -> np.ndarray:
+    """An operand as a result keeps it. The caller may go on to refill the array, or to write over its file."""
+    result = converted(array, to, name, notes)
+    if to is TF32 and (to.to_bits(result) % (1 << TF32_UNUSED_BITS)).any():
+        notes.append(f"{name.upper()} has more bits than tf32, and the tensor cores cut them off.")
+    return np.array(result) if result is array else result
 
 
 def converted(array: np.ndarray, to: Format, name: str, notes: list[str]) -> np.ndarray:

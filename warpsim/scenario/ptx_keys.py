@@ -3,16 +3,15 @@
 import ast
 import operator
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 
-from warpsim.documents import Section, whole_number
+from warpsim.documents import Section, unquoted, whole_number
 from warpsim.errors import suggestion
 from warpsim.layout.gemm import ceil_div
-from warpsim.scenario.spelling import Integer, TypeName, one_of
+from warpsim.scenario.spelling import File, Integer, TypeName, one_of
 
 MAX_FORMULA = 200
 FILLS = ("zeros", "ones", "normal", "uniform", "integers")
@@ -26,7 +25,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 def _size(value: Any) -> int | str:
-    number = whole_number(value)
+    number = whole_number(unquoted(value))
     if isinstance(number, float) and number.is_integer():  # as 1e3 is
         return int(number)
     is_formula = isinstance(number, str) and len(number) <= MAX_FORMULA
@@ -54,7 +53,7 @@ class Array(Section):
     type: TypeName | None = None
     shape: Sizes | None = None
     fill: Annotated[str, one_of(FILLS)] | None = None
-    file: Path | None = None
+    file: File | None = None
     box: Sizes | None = None
     swizzle: Integer | None = None
 
@@ -67,6 +66,7 @@ class Number(Section):
 
 
 def _argument(value: Any) -> Any:
+    value = unquoted(value)
     if isinstance(value, Mapping):
         return (Number if "value" in value else Array).model_validate(value)
     if value is None or isinstance(value, Array | Number | float):
@@ -86,7 +86,7 @@ Argument = Annotated[Any, PlainValidator(_argument), PlainSerializer(_dumped)]
 
 
 class PtxKeys(Section):
-    ptx: Path | None = None
+    ptx: File | None = None
     """A .ptx file, or a .cu file for nvcc."""
     entry: str | None = None
     grid: Dimensions | None = None

@@ -17,9 +17,11 @@ from pydantic import (
 from warpsim.documents import Document, Section, lower_keys
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.kernel_name import name_in, read_name
+from warpsim.scenario.paths import anchored
 from warpsim.scenario.ptx_keys import PtxKeys
 from warpsim.scenario.spelling import (
     Cluster,
+    File,
     Integer,
     LayoutName,
     Tile,
@@ -127,9 +129,9 @@ class Epilogue(Section):
 class Data(Section):
     seed: Natural = 0
     distribution: Annotated[str, one_of(["normal", "uniform", "integers", "ones"], {"normal": "gaussian"})] = "normal"
-    a: Path | None = None
-    b: Path | None = None
-    c: Path | None = None
+    a: File | None = None
+    b: File | None = None
+    c: File | None = None
 
 
 class Tracing(Section):
@@ -229,10 +231,11 @@ class Scenario(PtxKeys):
         return self._origin.blame(tuple(filter(None, key.split("."))), message)
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain keys and values, which `warpsim.run` takes back."""
+        """Plain keys and values, which `warpsim.run` takes back. Paths are absolute, so that they hold anywhere."""
         gpu = self.gpu.model_dump(mode="json") if isinstance(self.gpu, Gpu) else self.gpu
         unused = set(GEMM_KEYS if self.ptx else ())
-        return self.model_copy(update={"gpu": gpu}).model_dump(mode="json", exclude_none=True, exclude=unused)
+        plain = self.model_copy(update={"gpu": gpu}).model_dump(mode="json", exclude_none=True, exclude=unused)
+        return anchored(plain, self.folder)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Scenario) and self.to_dict() == other.to_dict()

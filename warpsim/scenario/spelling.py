@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from warpsim.documents import as_word, whole_number
 from warpsim.errors import suggestion
+from warpsim.files import as_path
 from warpsim.isa.formats import FORMATS
 from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord
 
@@ -40,7 +42,7 @@ def one_of(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> Be
     spellings |= {alias: name for name, others in (aliases or {}).items() for alias in others.split()}
 
     def validate(value: Any) -> str:
-        word = as_word(str(getattr(value, "__name__", value))).removeprefix("torch.")
+        word = re.sub(r"^(torch\.|cutlass::(layout::)?)", "", as_word(str(getattr(value, "__name__", value))))
         if word not in spellings:
             raise ValueError(f"{value!r:.60} is not known here; {suggestion(word, choices)}")
         return spellings[word]
@@ -102,6 +104,7 @@ def _flat_cluster(cluster: Any) -> Any:
     return sides(2, "2x1")(cluster)
 
 
+File = Annotated[Path, AfterValidator(as_path)]
 Integer = Annotated[int, BeforeValidator(whole_number)]
 Side = Annotated[Integer, Field(ge=1, le=1024)]
 Tile = Annotated[tuple[Side, Side, Side], BeforeValidator(sides(3, "128x128x32"))]

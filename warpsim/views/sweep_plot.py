@@ -26,7 +26,7 @@ def plot_sweep(
     panels apart. A point that could not run is a gap.
     """
     keys = _varied_keys(frame)
-    x = x or keys[0]
+    x = f"problem.{x}" if f"problem.{x}" in keys else x or keys[0]
     for name, choices in (value, frame.select_dtypes("number").columns), (x, frame.columns), (kind, _KINDS):
         if name not in choices:
             raise WarpsimError(f"cannot plot {name!r}; {suggestion(name, choices)}")
@@ -39,8 +39,8 @@ def plot_sweep(
 
 def _varied_keys(frame: pd.DataFrame) -> list[str]:
     """The swept keys are the columns before `cycles`. Those with the most values come first."""
-    if "cycles" not in frame.columns[1:] or frame.empty:
-        raise WarpsimError("this is not a sweep with rows to plot")
+    if not isinstance(frame, pd.DataFrame) or "cycles" not in frame.columns[1:] or frame.empty:
+        raise WarpsimError("this is not a sweep with rows to plot, as warpsim.sweep and warpsim.load return it")
     keys = list(frame.columns[: list(frame.columns).index("cycles")])
     return sorted(keys, key=lambda key: -frame[key].nunique(dropna=False))
 

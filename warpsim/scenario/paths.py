@@ -1,0 +1,30 @@
+"""The files that a scenario names. A path starts from where it was written: a file's folder, or the current one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from warpsim.documents import as_word
+from warpsim.files import as_path
+from warpsim.hardware.catalogue import SUFFIXES
+
+TEXT = Path("<text>")
+"""Stands for PTX that was given as text."""
+
+
+def anchored(value: Any, folder: Path, key: tuple[str, ...] = ()) -> Any:
+    """A scenario's keys, nested or dotted, with each path made absolute."""
+    if isinstance(value, Mapping):
+        return {name: anchored(item, folder, (*key, *as_word(str(name)).split("."))) for name, item in value.items()}
+    if key == ("args",) and isinstance(value, list):
+        return [anchored(item, folder, (*key, "")) for item in value]
+    return str((folder / as_path(value)).absolute()) if _is_path(value, key) else value
+
+
+def _is_path(value: Any, key: tuple[str, ...]) -> bool:
+    match key:
+        case ("gpu", *bases) if set(bases) <= {"base"}:
+            return isinstance(value, Path) or (isinstance(value, str) and value.lower().endswith(SUFFIXES))
+        case ("ptx",) | ("data", "a" | "b" | "c") | ("args", _, "file"):
+            return isinstance(value, str | Path) and Path(value) != TEXT
+    return False
