@@ -82,6 +82,6 @@ def test_idle_time_agrees_with_the_count_of_tiles():
 
 
 def test_no_suggestion_gives_up_promotion():
-    result = timed("h100", 80, 144, 2048, types={"a": "e4m3"}, cluster="2x2", promote_every=4)
+    result = timed("h100", 80, 144, 2048, types={"a": "e4m3"}, threadblock="128x128x128", stages=2, promote_every=4)
     assert result.suggestions
     assert not any("kernel.promote_every" in suggestion.changes for suggestion in result.suggestions)
