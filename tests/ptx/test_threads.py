@@ -84,6 +84,15 @@ def test_a_barrier_can_count_and_be_arrived_at(timing):
 
 
 @pytest.mark.parametrize("timing", [None, "detailed"])
+def test_a_counted_barrier_still_waits_after_a_warp_has_arrived_and_left(timing):
+    body = """shr.u32 %r2, %r0, 5; setp.eq.u32 %p0, %r2, 1; @%p0 bar.arrive 1, 96;
+        mul.lo.u32 %r3, %r2, 100; mov.u32 %r9, 0;
+        DELAY: add.u32 %r9, %r9, 1; setp.lt.u32 %p1, %r9, %r3; @%p1 bra DELAY;
+        @!%p0 bar.sync 1, 96;"""
+    assert each_thread(body, threads=96, timing=timing).tolist() == [1] * 32 + [100] * 32 + [200] * 32
+
+
+@pytest.mark.parametrize("timing", [None, "detailed"])
 def test_a_called_function_reads_every_space_through_a_generic_address(timing):
     before = """.const .u32 table[2] = {5, 6};
         .func (.param .b32 out) fetch(.param .b64 from) {

@@ -14,10 +14,10 @@ from warpsim.execute.matrix_epilogue import finish
 from warpsim.execute.matrix_operands import fill_strips
 from warpsim.execute.matrix_routines import any_products
 from warpsim.execute.split_sums import add_part
-from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import Format
 from warpsim.isa.summation import Summation
 from warpsim.isa.sums import SUMMATION, WORKSPACE
+from warpsim.jit.vectors import WIDTH
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.program.recipe import PADDING, Recipe
 

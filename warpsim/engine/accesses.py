@@ -1,6 +1,6 @@
 """The lines and sectors that one global access touches."""
 
-from warpsim.engine.state import SECTOR_COUNTS, UNALIGNED, Tables
+from warpsim.engine.state import SECTOR_COUNTS, UNALIGNED, WHOLE_LINE, Tables
 from warpsim.engine.stream import global_access, has_tape, taped_access
 from warpsim.jit import Record, inline
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
@@ -24,7 +24,7 @@ def coalesce(sm: Record, warp: Record, step: Record, instruction: Record, tables
         total, repeated = _touch_spans(sm, warp, step, instruction.global_, direct, tables)
     sectors = -repeated
     for index in range(first_line, sm.line_count):
-        sectors += SECTOR_COUNTS[sm.lines[index].sectors & 15]
+        sectors += SECTOR_COUNTS[sm.lines[index].sectors & WHOLE_LINE]
     sm.requests[sm.request_count].unwritten = 1 - total / max(1, sectors * SECTOR_BYTES)
     step.sectors += sectors * warp.weight
     step.ideal_sectors += (total + SECTOR_BYTES - 1) // SECTOR_BYTES * warp.weight

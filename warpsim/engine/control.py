@@ -95,7 +95,7 @@ def _arrive(chip: Record, sm: Record, warp: Record, instruction: Record, tables:
     block, barrier = sm.blocks[warp.block], instruction.index
     if instruction.op == Op.BARRIER:
         warp.held_until, warp.held_by, warp.barrier = NEVER, Stall.BARRIER.value, barrier
-    block.arrived[barrier] += 1
+    block.arrived[barrier], block.expected[barrier] = block.arrived[barrier] + 1, instruction.count
     block.last_arrival[barrier] = max(block.last_arrival[barrier], now, warp.dequeued_at)
     if block.arrived[barrier] == (instruction.count or block.live_warps):
         _release(chip, sm, block, barrier, tables, now)
@@ -113,6 +113,7 @@ def _release(chip: Record, sm: Record, block: Record, barrier: int, tables: Tabl
 
 @inline
 def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
+    """A barrier for the whole block no longer waits for this warp."""
     block = sm.blocks[warp.block]
     warp.held_until = warp.counted_until = NEVER
     block.live_warps -= 1
@@ -120,7 +121,7 @@ def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> N
     if block.live_warps == 0:
         _notify(chip, sm, tables, Notice.BLOCK_DONE, warp.block, now + 1)
     for barrier in range(BARRIERS):
-        if block.arrived[barrier] == block.live_warps > 0:
+        if block.arrived[barrier] == block.live_warps > 0 and not block.expected[barrier]:
             _release(chip, sm, block, barrier, tables, now)
 
 

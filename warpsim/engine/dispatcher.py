@@ -8,6 +8,7 @@ import numpy as np
 import simpy
 
 from warpsim.engine.control import start_block
+from warpsim.engine.extrapolation import SkippedTime
 from warpsim.engine.followers import find_idle_blocks
 from warpsim.engine.locks import Locks
 from warpsim.engine.machine import Machine
@@ -18,7 +19,6 @@ from warpsim.program.clusters import blocks_of
 from warpsim.program.instructions import MAX_UNIFORMS
 
 MAX_TRACED_BLOCKS = 1 << 18
-LEAST_STEADY_TRIPS = 4
 
 
 class Resident(NamedTuple):
@@ -29,8 +29,6 @@ class Resident(NamedTuple):
     start: int
     skipped_blocks: int
     """Of the skipped waves, how many it stands for."""
-    paces: np.ndarray
-    """Its SM's, when it started."""
 
 
 class Dispatcher:
@@ -46,8 +44,7 @@ class Dispatcher:
         """(block, SM, slot, start, end) of the first MAX_TRACED_BLOCKS."""
         self.finished_count = 0
         self.last_end = [0] * len(machine.sms)
-        self.skipped_loop_cycles = [0.0] * len(machine.sms)
-        self.skipped_wave_cycles = 0.0
+        self.skipped = SkippedTime(machine)
         self.free_at = 0.0
         self._start_block = specialise(
             start_block, machine.chips, machine.sms, machine.tables, 0, 0, np.zeros(1, np.int64), 0, 0, 0
@@ -56,15 +53,7 @@ class Dispatcher:
     @property
     def active_cycles(self) -> np.ndarray:
         """Of each simulated SM, with what was skipped."""
-        skipped = self.skipped_loop_cycles if not self.machine.program.persistent_tiles else self._skipped_in_common()
-        return np.add(self.last_end, skipped) + self.skipped_wave_cycles
-
-    def _skipped_in_common(self) -> np.ndarray:
-        """Persistent blocks drift apart and catch up again, so over the long run all keep the average pace."""
-        sms, groups = self.machine.sms, self.machine.sampling.groups
-        cycles, trips = groups @ sms["paces"].sum(axis=1)
-        blocks = sms["blocks"][:, 0]
-        return blocks["skipped_trips"] * cycles / max(trips, 1) + np.average(blocks["skipped_cycles"], weights=groups)
+        return self.skipped.cycles + self.last_end
 
     @property
     def resident_blocks(self) -> int:
@@ -119,7 +108,8 @@ class Dispatcher:
             self.free_at = max(self.free_at, cycle) + len(clusters) * len(sms) * interval
             for rank, sm in enumerate(sms):
                 blocks = blocks_of(clusters, rank, machine.launch.grid, machine.program.cluster)
-                self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks), self._paces(sm))
+                self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks))
+                self.skipped.start(sm, slot)
                 tape = machine.settings.tapes.record(blocks[0]) if machine.settings.tapes else 0
                 self._start_block(
                     machine.chips, machine.sms, machine.tables, sm, slot, np.array(blocks, np.int64), waves, cycle, tape
@@ -131,26 +121,11 @@ class Dispatcher:
             machine.settings.tapes.release(resident.blocks[0])
         self.finished_count += len(resident.blocks)
         self.last_end[sm] = cycle
-        skipped = self._skipped_cycles(sm, slot, resident) if machine.sampling.window_trips else 0.0
-        self.skipped_loop_cycles[sm] += skipped
-        slot_cycles = (
-            cycle - resident.start + machine.gpu.dispatch.block_cycles + skipped * machine.launch.blocks_per_sm
-        )
-        self.skipped_wave_cycles += slot_cycles * resident.skipped_blocks / self._wave
+        held = cycle - resident.start + machine.gpu.dispatch.block_cycles
+        self.skipped.retire(sm, slot, held, resident.skipped_blocks / self._wave)
         if len(self.finished) < MAX_TRACED_BLOCKS:
             first = int(machine.sms["first_sm"][sm])
             self.finished += [
                 (block, first + n * machine.cluster_size, slot, resident.start, cycle)
                 for n, block in enumerate(resident.blocks)
             ]
-
-    def _paces(self, sm: int) -> np.ndarray:
-        """[steady or mixed, cycles or trips]."""
-        return self.machine.sms["paces"][sm].copy()
-
-    def _skipped_cycles(self, sm: int, slot: int, resident: Resident) -> float:
-        """What a block's skipped trips cost its SM. The pace is from when no block was starting or ending, if any."""
-        paces = self._paces(sm) - resident.paces
-        cycles, trips = paces[0] if paces[0, 1] >= LEAST_STEADY_TRIPS else paces.sum(axis=0)
-        block = self.machine.sms["blocks"][sm, slot]
-        return block["skipped_trips"] * cycles / max(trips, 1) + block["skipped_cycles"]

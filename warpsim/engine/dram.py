@@ -1,10 +1,9 @@
 """DRAM: one queue for its bandwidth, and behind it banks that open rows and stop to refresh."""
 
 from warpsim.engine.queues import queue, scatter
-from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE
+from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE, WHOLE_LINE
 from warpsim.jit import Record, i64, inline
 
-WHOLE_LINE = 0b1111
 LINES_PER_ROW = 8  # a page of HBM
 RECENT_CYCLES = 4000
 

@@ -6,9 +6,9 @@ full partition drops its oldest epoch whole, which costs nothing for each line.
 
 import numpy as np
 
-from warpsim.engine.state import SECTOR_COUNTS
-from warpsim.isa.intrinsics import trailing_zeros
+from warpsim.engine.state import GOLDEN_32, SECTOR_COUNTS
 from warpsim.jit import Record, i64, inline, record
+from warpsim.jit.intrinsics import trailing_zeros
 
 EPOCHS = 1 << 12
 EPOCHS_PER_CAPACITY = 256
@@ -34,7 +34,7 @@ ENTRY = record(line=np.int64, copies=(COPY, MAX_PARTITIONS))
 @inline
 def place_of(entries: np.ndarray, line: int) -> Record:
     size = len(entries)
-    return entries[(line + (line >> trailing_zeros(size)) * 0x9E3779B1) & (size - 1)]
+    return entries[(line + (line >> trailing_zeros(size)) * GOLDEN_32) & (size - 1)]
 
 
 @inline

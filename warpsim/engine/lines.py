@@ -6,12 +6,12 @@ share of each capacity and bandwidth.
 
 import numpy as np
 
-from warpsim.engine.dram import WHOLE_LINE, fetch, widened, write_back
+from warpsim.engine.dram import fetch, widened, write_back
 from warpsim.engine.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.queues import queue, scatter
-from warpsim.engine.state import NO_ACCESS, SECTOR_COUNTS, SECTORS_PER_LINE, UNALIGNED, Traffic
-from warpsim.isa.intrinsics import prefetch, trailing_zeros
+from warpsim.engine.state import GOLDEN_32, NO_ACCESS, SECTOR_COUNTS, SECTORS_PER_LINE, UNALIGNED, WHOLE_LINE, Traffic
 from warpsim.jit import Record, f64, i64, inline
+from warpsim.jit.intrinsics import prefetch, trailing_zeros
 
 LINES_PER_PAGE = 32  # that have one home
 MERGED_READS = 4  # at most, into one
@@ -29,7 +29,7 @@ def keep_lines(memory: Record, sm: Record, request: Record, shift: int, version:
         line, widest = number >> trailing_zeros(scale), max(widest, SECTOR_COUNTS[sectors & WHOLE_LINE])
         place = memory.kept[np.uint32(kept)]
         place.number, place.sectors = line, sectors
-        kept += (number + (line * 0x9E3779B1 >> 20)) & (scale - 1) == 0
+        kept += (number + (line * GOLDEN_32 >> 20)) & (scale - 1) == 0
     version.lines, version.widest, version.last_kept = last - first, widest, kept
     return kept
 
@@ -80,7 +80,7 @@ def anticipate(memory: Record, entries: np.ndarray, sm: Record, request: Record)
 
 @inline
 def _pending(memory: Record, gpc: Record, line: int) -> Record:
-    return gpc.pending[(line * 0x9E3779B1 & 0xFFFFFFFF) * memory.pending_reads >> 32]
+    return gpc.pending[(line * GOLDEN_32 & 0xFFFFFFFF) * memory.pending_reads >> 32]
 
 
 @inline

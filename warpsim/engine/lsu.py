@@ -11,18 +11,21 @@ from warpsim.engine.state import (
     ANSWERS,
     CONGESTION_SLOTS,
     CONGESTION_STEP,
+    GOLDEN_32,
+    GOLDEN_64,
     L1_ENTRIES,
     MAX_QUANTUM,
     READS,
     SECTOR_COUNTS,
+    WHOLE_LINE,
     Tables,
     Traffic,
 )
 from warpsim.engine.stream import bank_passes, has_tape, shared_access
 from warpsim.engine.vocabulary import Pipe
 from warpsim.hardware.model import MAX_QUEUE
-from warpsim.isa.intrinsics import prefetch
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.intrinsics import prefetch
 from warpsim.program.opcodes import Flag, Op, Queue
 
 PREFETCH_LINE = Flag.PREFETCH_LINE.value
@@ -128,7 +131,7 @@ def _tag_cycles(sm: Record, first_line: int) -> int:
     """
     counts = 0  # a byte for each bank
     for index in range(first_line, sm.line_count):
-        counts += 1 << 8 * (sm.lines[index].number * 0x9E3779B97F4A7C15 * sm.lines[index].number >> 40 & 3)
+        counts += 1 << 8 * (sm.lines[index].number * GOLDEN_64 * sm.lines[index].number >> 40 & 3)
     return max(counts & 0xFF, counts >> 8 & 0xFF, counts >> 16 & 0xFF, counts >> 24)
 
 
@@ -218,14 +221,14 @@ def _look_up_l1(chip: Record, sm: Record, request: Record) -> int:
         if wanted & ~entry.sectors:
             sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, wanted & ~entry.sectors
             sm.line_count += 1
-            missed += SECTOR_COUNTS[wanted & ~entry.sectors & 15]
+            missed += SECTOR_COUNTS[wanted & ~entry.sectors & WHOLE_LINE]
             entry.sectors, entry.request = entry.sectors | wanted, sm.serial
     return missed
 
 
 @inline
 def _l1_entry(sm: Record, line: int) -> Record:
-    return sm.l1[(line * 0x9E3779B1 >> 16) & (L1_ENTRIES - 1)]
+    return sm.l1[(line * GOLDEN_32 >> 16) & (L1_ENTRIES - 1)]
 
 
 @inline

@@ -20,7 +20,7 @@ from warpsim.engine.stream import TapeSource
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import Launch, l1_bytes
-from warpsim.isa.intrinsics import CACHE_LINE_BYTES
+from warpsim.jit.intrinsics import CACHE_LINE_BYTES
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.encoding import encode, encode_scalars, encode_tensor_maps

@@ -5,7 +5,6 @@ Requests are served in the order of their issue, and each is as late as the long
 
 import numpy as np
 
-from warpsim.engine.dram import WHOLE_LINE
 from warpsim.engine.hopper.mbarriers import deliver
 from warpsim.engine.l2 import place_of
 from warpsim.engine.lines import access, anticipate, keep_lines
@@ -18,11 +17,12 @@ from warpsim.engine.state import (
     NEVER,
     NO_ACCESS,
     SECTOR_COUNTS,
+    WHOLE_LINE,
     Tables,
     Traffic,
 )
-from warpsim.isa.intrinsics import prefetch, prefetch_item
 from warpsim.jit import Record, i64, inline, record, scalar_entry
+from warpsim.jit.intrinsics import prefetch, prefetch_item
 
 TURN = record(sm=np.uint16, request=np.uint16)
 LOOK_AHEAD = 2  # turns

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpsim.engine.l2 import MAX_PARTITIONS, PARTITION
-from warpsim.engine.state import LINE, MAX_QUANTUM
+from warpsim.engine.state import GOLDEN_32, LINE, MAX_QUANTUM
 from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, MAX_SMS, Gpu
 from warpsim.jit import Record, inline, record
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
@@ -75,7 +75,7 @@ def queue(server: Record, amount: float, now: float) -> float:
 @inline
 def scatter(number: int, salt: int) -> float:
     """Stands for NVIDIA's address hashes: a fraction that looks random, and is always the same for one number."""
-    mixed = (number + salt) * 0x9E3779B1 & 0xFFFFFFFF
+    mixed = (number + salt) * GOLDEN_32 & 0xFFFFFFFF
     return ((mixed ^ mixed >> 15) * 0x2C1B3C6D >> 16 & 0xFFFF) / 0x10000
 
 

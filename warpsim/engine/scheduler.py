@@ -15,8 +15,8 @@ from warpsim.engine.state import (
 )
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, inline, routine
+from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.opcodes import Op, Queue
 
 SCHEDULER_SHIFT, CYCLE_SHIFT = 4, 6
@@ -129,19 +129,24 @@ def count_stalls(warp: Record, step: Record, pipe_free_at: int, until: int) -> N
 
 @inline
 def give_way(scheduler: Record, place: int, warp: Record, step: Record) -> None:
-    """A new warp goes behind the older ones, and so does one that had to wait for room in the LSU's queue."""
+    """A new warp goes behind the older ones, and one that waited for room in the LSU's queue falls back a place.
+
+    A yield lets in a warp that soon yields back, so those two alternate, and older pairs stay ahead.
+    """
     queues = (step.kind == Kind.SHARED) | (step.kind == Kind.GLOBAL)
-    if (warp.pc == 0) | (queues & (scheduler.pipe_free_at[Pipe.LSU.value] > warp.ready_at + FULL_QUEUE_CYCLES)):
+    if warp.pc == 0:
         _make_youngest(scheduler, place)
+    elif queues & (scheduler.pipe_free_at[Pipe.LSU.value] > warp.ready_at + FULL_QUEUE_CYCLES):
+        _swap_with_next(scheduler, place, 1)
     elif step.yields:
-        _yield_to_next(scheduler, place)
+        _swap_with_next(scheduler, place, 2)
 
 
 @inline
-def _yield_to_next(scheduler: Record, place: int) -> None:
-    """The warp that is let in soon yields back, so warps alternate in pairs, and older pairs stay ahead."""
+def _swap_with_next(scheduler: Record, place: int, stride: int) -> None:
+    """If the warp's age is a multiple of `stride`."""
     order = scheduler.oldest_first
-    for age in range(0, scheduler.warps - 1, 2):
+    for age in range(0, scheduler.warps - 1, stride):
         if order[age] == place:
             order[age], order[age + 1] = order[age + 1], place
             break

@@ -17,8 +17,10 @@ from warpsim.program.instructions import Program
 def simulate_in_turn(launches: Sequence[tuple[Program, Launch]], gpu: Gpu, settings: Settings) -> Trace:
     """Each starts with L2 as the settings say. Nsight Compute, too, empties it before every launch."""
     traces: list[Trace] = []
+    first_block = 0
     for program, launch in launches:
-        traces.append(simulate(program, launch, gpu, settings))
+        traces.append(_numbered_from(first_block, simulate(program, launch, gpu, settings)))
+        first_block += launch.blocks
         if settings.window:
             start, end = (max(0, cycle - traces[-1].cycles) for cycle in settings.window)
             settings = replace(settings, window=(start, end))
@@ -26,13 +28,21 @@ def simulate_in_turn(launches: Sequence[tuple[Program, Launch]], gpu: Gpu, setti
     return reduce(_joined, traces)
 
 
+def _numbered_from(block: int, trace: Trace) -> Trace:
+    if not block:
+        return trace
+    return replace(
+        trace, block_rows=_shifted(trace.block_rows, block=block), events=_shifted(trace.events, block=block)
+    )
+
+
 def _joined(first: Trace, second: Trace) -> Trace:
-    """The second's cycles, blocks and instructions are numbered on from the first's. The clock is their mean."""
+    """The second's cycles and instructions are numbered on from the first's. The clock is their mean."""
     start, cycles = first.cycles, first.cycles + second.cycles
-    blocks = _shifted(second.block_rows, block=first.block_rows["block"].max() + 1, start=start, end=start)
+    blocks = _shifted(second.block_rows, start=start, end=start)
     totals = {name: first.samples[name][-1] for name in first.samples.dtype.names or ()}
     times = dict.fromkeys(("cycle", "stalled_since", "wait_until", "ready_at", "pipe_free_at"), start)
-    events = _shifted(second.events, pc=len(first.steps), block=first.block_rows["block"].max() + 1, **times)
+    events = _shifted(second.events, pc=len(first.steps), **times)
     return replace(
         first,
         cycles=cycles,

@@ -12,8 +12,8 @@ from warpsim.engine.state import NEVER, REGISTER_SCOREBOARDS, Kind, Tables
 from warpsim.engine.stream import first_address
 from warpsim.engine.vocabulary import Stall
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.isa.intrinsics import CACHE_LINE_BYTES, prefetch, prefetch_item
 from warpsim.jit import Record, inline, routine, scalar_entry
+from warpsim.jit.intrinsics import CACHE_LINE_BYTES, prefetch, prefetch_item
 from warpsim.program.uniform import run_uniform
 
 

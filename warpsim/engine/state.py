@@ -19,8 +19,10 @@ NO_ACCESS = 1 << 62
 MAX_QUANTUM = 256
 WARPS_PER_SCHEDULER = MAX_WARPS // SCHEDULERS
 SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
+WHOLE_LINE = (1 << SECTORS_PER_LINE) - 1  # a line is used by a mask of its sectors
 UNALIGNED = 1 << SECTORS_PER_LINE  # beside the mask: its row starts inside a sector
-SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(16)])  # a line is used by a mask of its sectors
+SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(WHOLE_LINE + 1)])
+GOLDEN_32, GOLDEN_64 = 0x9E3779B1, 0x9E3779B97F4A7C15  # multipliers for Fibonacci hashing
 
 # A warp's scoreboards. Each counts unanswered operations, and holds the time at which the last of them is done.
 SHORT_SCOREBOARDS = range(30)
@@ -32,7 +34,7 @@ STORES = REGISTER_SCOREBOARDS + GROUPS * len(Queue)
 SCOREBOARDS = STORES + 1
 
 # What an SM can send to the memory system in one quantum, given that each line takes the LSU a cycle.
-MAX_REQUESTS = 512
+MAX_REQUESTS = SCHEDULERS * MAX_QUANTUM  # the LSU takes under half as many, which leaves room for those of TMA
 MAX_LINES = 8192
 L1_ENTRIES = 4096
 CONGESTION_STEP, CONGESTION_SLOTS = 64, 16  # cycles in each slot; together well over a quantum
@@ -152,6 +154,7 @@ BLOCK = record(
     window_opened=np.int64,  # of waves
     skipped_cycles=np.float64,  # of those, but for their skipped trips
     arrived=(np.int64, BARRIERS),
+    expected=(np.int64, BARRIERS),  # 0 for the whole block
     last_arrival=(np.int64, BARRIERS),
 )
 REQUEST = record(

@@ -49,7 +49,7 @@ def pipe_of(instruction: Instruction, pc: int) -> Pipe:
     if Flag.UNIFORM in instruction.flags:
         return Pipe.UNIFORM
     if instruction.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) or (
-        instruction.op in (Op.ADD, Op.SUB) and instruction.type < Type.S8
+        instruction.op in (Op.ADD, Op.SUB) and instruction.type.format.is_float
     ):
         return _FLOAT_PIPES.get(instruction.type, Pipe.FMA)
     if instruction.op in (Op.FUNCTION, Op.POPC, Op.BFIND, Op.BREV):
@@ -59,8 +59,8 @@ def pipe_of(instruction: Instruction, pc: int) -> Pipe:
 
 def _pipe_in_ptx(i: Instruction, pc: int) -> Pipe:
     """For the forms that only PTX kernels have."""
-    if i.op == Op.CVT and i.source_type < Type.S8:
-        slow = i.type >= Type.S8 or Type.F64 in (i.type, i.source_type) or Flag.INTEGRAL in i.flags
+    if i.op == Op.CVT and i.source_type.format.is_float:
+        slow = not i.type.format.is_float or Type.F64 in (i.type, i.source_type) or Flag.INTEGRAL in i.flags
         return Pipe.XU if slow else Pipe.FP16 if i.source_type == Type.F16 else Pipe.ALU
     if i.op in (Op.COMPARE, Op.MIN, Op.MAX):
         return _FLOAT_PIPES.get(i.type, Pipe.ALU)

@@ -7,8 +7,8 @@ from warpsim.execute.hopper.wgmma import warpgroup_done
 from warpsim.execute.state import NO_PC, Fault, Status, has_lane, raise_fault
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, inline, routine
+from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.opcodes import Op, Queue
 
 FREE = -1

@@ -20,7 +20,6 @@ from warpsim.execute.flags import (
 )
 from warpsim.isa.bits import LOW_WORD, TOP_BIT
 from warpsim.isa.formats import TF32_UNUSED_BITS, Type
-from warpsim.isa.intrinsics import f64_bits, f64_from_bits, fma
 from warpsim.isa.scalar import (
     BIAS,
     BITS,
@@ -34,6 +33,7 @@ from warpsim.isa.scalar import (
     power_of_two,
 )
 from warpsim.jit import f64, i64, inline, routine
+from warpsim.jit.intrinsics import f64_bits, f64_from_bits, fma
 from warpsim.program.modes import Function, Rounding
 from warpsim.program.opcodes import Op
 

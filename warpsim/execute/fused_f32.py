@@ -6,7 +6,13 @@ to int32 is the tensor core's truncation, and the terms add exactly as integers.
 
 import numpy as np
 
-from warpsim.execute.vectors import (
+from warpsim.isa.bits import F32_BIAS, F32_FIELD, F64_FIELD
+from warpsim.isa.formats import Type
+from warpsim.isa.scalar import BIAS, power_of_two
+from warpsim.isa.summation import Method, Summation
+from warpsim.jit import Record, entry, inline, record
+from warpsim.jit.intrinsics import f32_bits
+from warpsim.jit.vectors import (
     WIDTH,
     Vector,
     add_saturating,
@@ -20,12 +26,6 @@ from warpsim.execute.vectors import (
     view,
     where_less,
 )
-from warpsim.isa.bits import F32_BIAS, F32_FIELD, F64_FIELD
-from warpsim.isa.formats import Type
-from warpsim.isa.intrinsics import f32_bits
-from warpsim.isa.scalar import BIAS, power_of_two
-from warpsim.isa.summation import Method, Summation
-from warpsim.jit import Record, entry, inline, record
 
 SAFE_EXPONENT = 42
 """Operands within this many binades of 1 keep every step inside f32's normal range, and exponents inside int8's."""

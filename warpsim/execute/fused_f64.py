@@ -6,11 +6,11 @@ its power of two, so a product's is the product of its factors', and a zero's is
 
 import numpy as np
 
-from warpsim.execute.vectors import WIDTH, Vector, astype, load, magnitude, store, truncate, view, where_less
 from warpsim.hardware.model import MAX_PRODUCTS
 from warpsim.isa.bits import F64_EXPONENT, F64_FIELD
 from warpsim.isa.scalar import BIAS, power_of_two
 from warpsim.jit import Record, entry, inline, record
+from warpsim.jit.vectors import WIDTH, Vector, astype, load, magnitude, store, truncate, view, where_less
 
 TINY = 2.0**-500  # below any operand
 ROUNDER = 1.5 * 2.0**F64_FIELD  # its last place is 1

@@ -12,11 +12,11 @@ from warpsim.execute.memory import run_memory
 from warpsim.execute.state import NO_PC, Code, Fault, Memory, SharedMemory, Status, raise_fault
 from warpsim.execute.tape import run_tape, start_tape
 from warpsim.execute.tensor_core import run_mma
-from warpsim.execute.vectors import lanes_less, load
 from warpsim.execute.warp import run_across_lanes
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline
+from warpsim.jit.vectors import lanes_less, load
 from warpsim.program.clusters import block_of
 from warpsim.program.opcodes import GROUP_SHIFT, Group
 from warpsim.program.uniform import run_uniform, start_uniforms

@@ -14,8 +14,8 @@ import numpy as np
 
 from warpsim.execute.matrix_epilogue import Place, finish
 from warpsim.execute.matrix_sums import Accumulators, slices
-from warpsim.execute.vectors import WIDTH
 from warpsim.isa.summation import Method
+from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import round_up
 from warpsim.program.recipe import Pass, Recipe
 from warpsim.progress import progress

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import TF32, TF32_HALF_ULP, TF32_UNUSED_BITS, Format
+from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import round_up
 from warpsim.program.recipe import PADDING
 

@@ -6,9 +6,9 @@ Each row of `tiles` is (tile, strip of A, strip of B). The fused sums have files
 
 import numpy as np
 
-from warpsim.execute.vectors import WIDTH, fma, load, store
 from warpsim.isa.sums import accumulate
 from warpsim.jit import entry, inline
+from warpsim.jit.vectors import WIDTH, fma, load, store
 
 FMA_DEPTH = 64  # rows of a strip that stay in the host's L1
 

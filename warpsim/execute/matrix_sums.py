@@ -11,10 +11,10 @@ from warpsim.execute.fused_f32 import SCRATCH, find_exponents, fused_tiles, suit
 from warpsim.execute.fused_f64 import FACTORS, wide_fused_tiles
 from warpsim.execute.matrix_operands import fill_strips
 from warpsim.execute.matrix_routines import any_products, fma_tiles
-from warpsim.execute.vectors import WIDTH
 from warpsim.isa.formats import F16, F32, Format, Type
 from warpsim.isa.summation import Method
 from warpsim.isa.sums import SUMMATION, WORKSPACE
+from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.program.recipe import Recipe
 

@@ -10,9 +10,9 @@ from warpsim.execute.integers import reduce_integers
 from warpsim.execute.state import Code, Fault, Memory, SharedMemory, has_lane, raise_fault
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.formats import Type
-from warpsim.isa.intrinsics import read_unsigned, trailing_zeros, write_unsigned
 from warpsim.isa.scalar import BITS, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.intrinsics import read_unsigned, trailing_zeros, write_unsigned
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op, Queue
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from warpsim.execute.fused_f32 import LOWEST_EXPONENT, SAFE_EXPONENT, addend_exponent, rounded_sum, scale_for, suits
 from warpsim.execute.state import A, B, C
-from warpsim.execute.vectors import Vector, astype, lanes_less, load, maximum, minimum, spread, store, view, where_less
 from warpsim.execute.whole_warp import as_f32, narrowed
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_MAGNITUDE, LOW_WORD, S32_MAX, S32_MIN
@@ -15,6 +14,7 @@ from warpsim.isa.formats import BF16, F16, S8, TF32, TF32_UNUSED_BITS, U8, Type
 from warpsim.isa.scalar import BIAS, BITS, is_float
 from warpsim.isa.summation import Method, Summation
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.vectors import Vector, astype, lanes_less, load, maximum, minimum, spread, store, view, where_less
 
 NO_EXPONENT = -1000
 _LANES = np.arange(WARP_SIZE)

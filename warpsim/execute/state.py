@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.execute.vectors import load, store, where_lanes
 from warpsim.hardware.model import BARRIERS
 from warpsim.hardware.occupancy import MAX_THREADS
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
 from warpsim.jit.references import by_reference
+from warpsim.jit.vectors import load, store, where_lanes
 from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import MAX_MBARRIERS

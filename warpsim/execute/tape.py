@@ -9,10 +9,10 @@ import numpy as np
 from warpsim.execute.addressing import bytes_copied, check_global, check_shared, from_register
 from warpsim.execute.flags import LOCAL
 from warpsim.execute.state import REMEMBERED_PATTERNS, Fault, Memory, has_lane, raise_fault
-from warpsim.execute.vectors import lanes_less, load, store, total, where_lanes
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.intrinsics import trailing_zeros
+from warpsim.jit.vectors import lanes_less, load, store, total, where_lanes
 from warpsim.layout.units import BANK_BYTES
 from warpsim.program.banks import count_wavefronts
 from warpsim.program.opcodes import Op

@@ -4,17 +4,17 @@ import numpy as np
 
 from warpsim.execute.quick_mma import is_quick, multiply_quickly, unpack
 from warpsim.execute.state import ATOM, A, B, C, D, write_lanes
-from warpsim.execute.vectors import astype, load, store
 from warpsim.execute.whole_warp import integer_element
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.atoms import WARP_SIZE, Atom, OperandName
 from warpsim.isa.bits import LOW_WORD
-from warpsim.isa.intrinsics import as_matrix
 from warpsim.isa.scalar import BITS, decode, encode
 from warpsim.isa.summation import Method
 from warpsim.isa.sums import accumulate
 from warpsim.jit import Record, inline, routine
+from warpsim.jit.intrinsics import as_matrix
+from warpsim.jit.vectors import astype, load, store
 
 _OPERANDS: tuple[OperandName, ...] = ("a", "b", "c", "d")
 

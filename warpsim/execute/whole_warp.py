@@ -16,7 +16,6 @@ from warpsim.execute.flags import (
     UNORDERED,
     WRAP,
 )
-from warpsim.execute.vectors import Vector, astype, fma, load, minimum, store, view, where_less
 from warpsim.isa.bits import (
     F32_FIELD,
     F32_INFINITY,
@@ -30,6 +29,7 @@ from warpsim.isa.bits import (
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS, SIGNED, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.vectors import Vector, astype, fma, load, minimum, store, view, where_less
 from warpsim.program.opcodes import Op
 
 UNCOMMON = SATURATE | RELU | FINITE | KEEP_NAN | INTEGRAL

@@ -10,7 +10,7 @@ from typing import Any
 
 from warpsim.documents import Document, lower_keys, merged
 from warpsim.errors import WarpsimError
-from warpsim.files import bundled
+from warpsim.files import as_path, bundled
 from warpsim.hardware.model import Gpu
 
 MAX_BASES = 16
@@ -113,7 +113,7 @@ def _written(spec: Any, folder: Path) -> Document:
     if isinstance(spec, Mapping):
         return Document(lower_keys(spec))
     if isinstance(spec, Path) or str(spec).lower().endswith(SUFFIXES):
-        return Document.read(folder / str(spec))
+        return Document.read(folder / as_path(str(spec)))
     return _read_bundled(_bundled_name(str(spec)))
 
 
@@ -122,6 +122,7 @@ def _read_bundled(name: str) -> Document:
     return Document.read(bundled("models") / f"{name}.yaml")
 
 
+@functools.cache
 def _bundled_name(spec: str) -> str:
     """Takes a name as the driver prints it too: some run of its words, such as "RTX 4090", is ours."""
     words, names = re.findall(r"[a-z0-9]+", spec.lower())[:16], gpu_names()

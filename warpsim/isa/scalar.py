@@ -7,8 +7,8 @@ import numpy as np
 
 from warpsim.isa.bits import F32_NAN, F64_BIAS, F64_EXPONENT, F64_FIELD, F64_INVALID, F64_QUIET_BIT
 from warpsim.isa.formats import FORMATS, TF32_UNUSED_BITS, Type
-from warpsim.isa.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_bits, fma
 from warpsim.jit import i64, inline, routine
+from warpsim.jit.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_bits, fma
 
 BITS = np.array([f.bits for f in FORMATS.values()])
 FRACTION_BITS = np.array([f.fraction_bits for f in FORMATS.values()])

@@ -3,10 +3,10 @@
 import numpy as np
 
 from warpsim.isa.formats import Type
-from warpsim.isa.intrinsics import fma
 from warpsim.isa.scalar import BIAS, FRACTION_BITS, exponent_of, fma_f64, power_of_two, round_to
 from warpsim.isa.summation import Method, Summation
 from warpsim.jit import Record, i64, inline, record, routine
+from warpsim.jit.intrinsics import fma
 
 NO_EXPONENT = -4096  # of a zero, which has no say in the alignment
 EVERY_K, LOW_PAIRS, HIGH_PAIRS = 0b1111, 0b0011, 0b1100  # masks of k % 4

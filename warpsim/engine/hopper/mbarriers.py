@@ -9,8 +9,8 @@ from warpsim.engine.hopper.state import CLUSTER_BARRIER
 from warpsim.engine.scheduler import wake
 from warpsim.engine.state import NEVER, Tables, Traffic
 from warpsim.engine.vocabulary import Stall
-from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, inline, routine
+from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.scalars import MAX_MBARRIERS
 
 

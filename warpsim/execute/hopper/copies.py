@@ -8,8 +8,8 @@ from warpsim.execute.hopper.state import Cluster
 from warpsim.execute.state import Fault, Memory, raise_fault
 from warpsim.isa.bits import F32_INFINITY, F32_MAGNITUDE, F32_NAN
 from warpsim.isa.formats import TF32_UNUSED_BITS
-from warpsim.isa.intrinsics import read_unsigned, write_unsigned
 from warpsim.jit import Record, inline, routine
+from warpsim.jit.intrinsics import read_unsigned, write_unsigned
 from warpsim.program.boxes import BOX_ALIGNMENT, box_row, find_tensor_map, swizzled
 from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op, Queue

@@ -18,8 +18,8 @@ from warpsim.execute.hopper.state import Cluster
 from warpsim.execute.hopper.wgmma import run_wgmma
 from warpsim.execute.state import Code, Fault, Memory, Status, has_lane, raise_fault
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.intrinsics import trailing_zeros
 from warpsim.jit import Record, inline, routine
+from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import ARRIVALS, EXPECTED_BYTES, MAX_SCALARS, MBARRIER, PARITY

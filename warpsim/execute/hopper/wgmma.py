@@ -10,10 +10,10 @@ from warpsim.execute.quick_mma import multiply_quickly, unpack
 from warpsim.execute.state import A, B, C, D
 from warpsim.execute.tensor_core import gather, scatter
 from warpsim.isa.atoms import CORE_ROWS
-from warpsim.isa.intrinsics import as_matrix, read_unsigned, trailing_zeros
 from warpsim.isa.scalar import BITS, decode
 from warpsim.isa.sums import accumulate
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.intrinsics import as_matrix, read_unsigned, trailing_zeros
 from warpsim.layout.units import LINE_BYTES
 from warpsim.program.boxes import swizzled
 from warpsim.program.opcodes import Queue

@@ -1,0 +1,45 @@
+"""The time that fast timing's skipped trips and waves would have taken."""
+
+import numpy as np
+
+from warpsim.engine.machine import Machine
+
+LEAST_STEADY_TRIPS = 4
+
+
+class SkippedTime:
+    """Summed as simulated blocks retire. In detailed timing it stays 0."""
+
+    def __init__(self, machine: Machine) -> None:
+        self.machine = machine
+        self.in_loops = np.zeros(len(machine.sms))
+        self.in_waves = 0.0
+        self.paces_at_start: dict[tuple[int, int], np.ndarray] = {}
+
+    @property
+    def cycles(self) -> np.ndarray:
+        """Of each simulated SM."""
+        return (self._in_common() if self.machine.program.persistent_tiles else self.in_loops) + self.in_waves
+
+    def start(self, sm: int, slot: int) -> None:
+        self.paces_at_start[sm, slot] = self.machine.sms["paces"][sm].copy()
+
+    def retire(self, sm: int, slot: int, cycles: int, skipped_waves: float) -> None:
+        """The block held its slot for `cycles`, and stands for that share of a skipped wave's blocks."""
+        skipped = self._in_loop(sm, slot) if self.machine.sampling.window_trips else 0.0
+        self.in_loops[sm] += skipped
+        self.in_waves += (cycles + skipped * self.machine.launch.blocks_per_sm) * skipped_waves
+
+    def _in_loop(self, sm: int, slot: int) -> float:
+        """What a block's skipped trips cost its SM. The pace is from when no block was starting or ending, if any."""
+        steady, mixed = self.machine.sms["paces"][sm] - self.paces_at_start[sm, slot]
+        cycles, trips = steady if steady[1] >= LEAST_STEADY_TRIPS else steady + mixed
+        block = self.machine.sms["blocks"][sm, slot]
+        return block["skipped_trips"] * cycles / max(trips, 1) + block["skipped_cycles"]
+
+    def _in_common(self) -> np.ndarray:
+        """Persistent blocks drift apart and catch up again, so over the long run all keep the average pace."""
+        sms, groups = self.machine.sms, self.machine.sampling.groups
+        cycles, trips = groups @ sms["paces"].sum(axis=1)
+        blocks = sms["blocks"][:, 0]
+        return blocks["skipped_trips"] * cycles / max(trips, 1) + np.average(blocks["skipped_cycles"], weights=groups)
