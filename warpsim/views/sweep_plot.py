@@ -4,7 +4,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -69,7 +68,8 @@ def _lines(figure: Figure, frame: pd.DataFrame, x: str, others: list[str], label
     axes.set(xlabel=_text(x), ylabel=label, ylim=(min(0, frame["value"].min()), None))
     axes.grid(alpha=0.3)
     if not numeric:
-        setp(axes.get_xticklabels(), rotation=30, horizontalalignment="right")
+        for tick in axes.get_xticklabels():
+            tick.set(rotation=30, horizontalalignment="right")
     if others and len(groups) <= MAX_LEGEND_LINES:
         figure.legend(title=_text(", ".join(others)), loc="outside right upper", frameon=False)
 
