@@ -67,9 +67,9 @@ def setting(value: object) -> str:
 
 
 def settings(changes: Mapping[str, object]) -> str:
-    """Keys that merely fall away with a change of others are left out."""
-    given = {key: value for key, value in changes.items() if value is not None} or changes
-    return " ".join(f"{key}={setting(value)}" for key, value in given.items())
+    """Keys that fall away with a change of others come last."""
+    ordered = sorted(changes.items(), key=lambda item: item[1] is None)
+    return " ".join(f"{key}={setting(value)}" for key, value in ordered)
 
 
 def ranges(numbers: Iterable[int]) -> str:
