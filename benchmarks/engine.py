@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import simpy
@@ -40,13 +41,16 @@ def gemm(kernel: dict[str, Any], timing: Any, side: int, k: int) -> Callable[[],
     return lambda: warpsim.run(scenario, values=None, timing=timing)
 
 
-def best(work: Callable[[], Any], repeats: int) -> tuple[float, Any]:
-    times = []
-    for _ in range(repeats):
-        start = time.process_time()
-        result = work()
-        times.append(time.process_time() - start)
-    return min(times), result
+def seconds(work: Callable[[], object]) -> float:
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
+def beside_peer(work: Callable[[], object], repeats: int) -> tuple[float, float]:
+    """Its median seconds, and those as a multiple of the bare events'. They alternate, as a host's speed drifts."""
+    times = [(seconds(bare_events), seconds(work)) for _ in range(repeats)]
+    return median(ours for _, ours in times), median(ours / bare for bare, ours in times)
 
 
 def peak_megabytes(*arguments: Any) -> float:
@@ -64,26 +68,26 @@ def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     headline = KERNELS["multistage"]
     gemm(headline, "fast", 256, 256)()
-    bare, _ = best(bare_events, 5)
-    print(f"{EVENTS} bare SimPy events: {bare:.3f} s\n\nAt 4096 cubed:")
+    print(f"At 4096 cubed, beside {EVENTS} bare SimPy events:")
     holds = True
     for name, kernel in KERNELS.items():
-        detailed, result = best(gemm(kernel, "detailed", 4096, 4096), 1)
-        fast, _ = best(gemm(kernel, "fast", 4096, 4096), 5)
-        rate = result.metrics["smsp__inst_executed.sum"] / detailed
+        instructions = gemm(kernel, "detailed", 4096, 4096)().metrics["smsp__inst_executed.sum"]
+        detailed, detailed_ratio = beside_peer(gemm(kernel, "detailed", 4096, 4096), 3)
+        fast, fast_ratio = beside_peer(gemm(kernel, "fast", 4096, 4096), 15)
+        per_event = instructions / detailed_ratio / EVENTS
         print(
-            f"  {name:12} detailed {detailed:5.1f} s, {rate / 1e6:4.1f} M instructions/s, "
-            f"{rate * bare / EVENTS:4.1f} an event; fast {fast:.2f} s, {fast / bare:.2f} of the bare events"
+            f"  {name:12} detailed {detailed:5.1f} s, {instructions / detailed / 1e6:4.1f} M instructions/s, "
+            f"{per_event:4.1f} an event; fast {fast:.2f} s, {fast_ratio:.2f} of the bare events"
         )
-        holds &= kernel is not headline or (rate * bare / EVENTS >= LEAST_INSTRUCTIONS_PER_EVENT and fast <= bare)
+        holds &= kernel is not headline or (per_event >= LEAST_INSTRUCTIONS_PER_EVENT and fast_ratio <= 1)
     print("\nWith ten times the work:")
     for timing in "detailed", "fast":
         runs = [(headline, timing, 4096, k) for k in (1024, 10240)]
-        (short, _), (long, _) = (best(gemm(*run), 1) for run in runs)
+        short, long = (seconds(gemm(*run)) for run in runs)
         memory = " to ".join(f"{peak_megabytes(*run):.0f}" for run in runs)
         print(f"  {timing:12} {long / short:4.1f} times the time; {memory} MB")
         holds &= long / short <= MOST_TIME_FOR_TEN_TIMES_THE_WORK
-    print(f"\nFast at 65536 cubed: {best(gemm(headline, 'fast', 65536, 65536), 3)[0]:.2f} s")
+    print(f"\nFast at 65536 cubed: {seconds(gemm(headline, 'fast', 65536, 65536)):.2f} s")
     sys.exit(not holds)
 
 
