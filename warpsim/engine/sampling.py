@@ -13,7 +13,7 @@ from warpsim.program.instructions import Program
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import GLOBAL
 
-INSTRUCTION_BUDGET = 1_200_000
+INSTRUCTION_BUDGET = 700_000
 LINE_BUDGET = 3_000_000
 LEAST_WINDOW, LONGEST_WINDOW = 10, 64
 SCALED_LINE_BUDGET, LARGEST_SCALE = 700_000, 8
