@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from statistics import median
 
 import psutil
 import simpy
@@ -16,6 +17,7 @@ TILES = ["128x128x32", "128x256x32", "256x128x32", "128x128x64"]
 SMALL_KERNEL = {"op": "mma", "threadblock": "32x32x32", "stages": 2}
 PEER_EVENTS = 200_000
 SAMPLE_SECONDS = 0.5
+ROUNDS = 5  # of one core and then two, as a host's speed drifts
 
 
 def simpy_seconds() -> float:
@@ -66,7 +68,8 @@ def main() -> None:
     arguments = parser.parse_args()
     peer = simpy_seconds()
     for op in "mma", "wgmma":
-        one, two = (points_per_minute(arguments.points, jobs, op) for jobs in (1, 2))
+        rounds = [[points_per_minute(arguments.points, jobs, op) for jobs in (1, 2)] for _ in range(ROUNDS)]
+        one, two = map(median, zip(*rounds, strict=True))
         print(f"{op}: {one:.0f} points a minute on one core, and {two:.0f} on two ({two / one:.2f} times).", end=" ")
         print(f"A point takes as long as {60 / one / peer * PEER_EVENTS:,.0f} bare SimPy events.")
     peaks = ", ".join(f"{peak:.0f}" for peak in memory_by_quarter(arguments.memory_points))

@@ -79,5 +79,5 @@ def _held_out_kernels():
 
 
 def held_out(case):
-    """Every fourth kernel of timings.jsonl. No timing of these is used to fit a parameter or a schedule."""
+    """Every fourth kernel of timings.jsonl. No parameter or schedule is fitted to these."""
     return _kernel(case) in _held_out_kernels()

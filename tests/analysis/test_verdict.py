@@ -3,6 +3,7 @@ import pytest
 import warpsim
 from tests.gemms import built, timed
 from warpsim.analysis.roofline import roofline
+from warpsim.analysis.suggestions import Suggestion
 from warpsim.scenario.loading import load_scenario
 
 TILE = {"op": "mma", "threadblock": "128x128x32"}
@@ -79,6 +80,11 @@ def test_the_roofline_has_the_datasheets_peaks(gpu, types, macs_per_sm):
 def test_idle_time_agrees_with_the_count_of_tiles():
     verdict = timed("a100", 64, 64, 512).verdict
     assert "1 tile cannot fill 108 SMs, so the average SM is idle for 99%" in verdict.headline
+
+
+def test_a_printed_suggestion_names_the_keys_that_must_go():
+    changes = {"kernel.warp": None, "kernel.op": "wgmma"}
+    assert str(Suggestion(changes, 2.0, True)) == "2.00x as fast with kernel.op=wgmma kernel.warp=null"
 
 
 def test_no_suggestion_gives_up_promotion():
