@@ -69,9 +69,13 @@ def use(partition: Record, copy: Record, weight: int, wave: int) -> float:
 
 
 @inline
-def make_dirty(partition: Record, copy: Record, sectors: int) -> None:
-    _add_dirty(partition, copy, SECTOR_COUNTS[sectors & ~copy.dirty] * copy.weight)
+def make_dirty(partition: Record, copy: Record, sectors: int, waves: float) -> None:
+    """The write stands for one in each of so many waves. The skipped ones use up room until write-backs begin."""
+    fresh = SECTOR_COUNTS[sectors & ~copy.dirty] * copy.weight
+    _add_dirty(partition, copy, fresh)
     copy.sectors, copy.dirty = copy.sectors | sectors, copy.dirty | sectors
+    if partition.oldest_dirty == partition.oldest and partition.dirty < partition.dirty_limit:
+        partition.dirty_limit = max(partition.dirty, partition.dirty_limit - fresh * (waves - 1))
 
 
 @inline
