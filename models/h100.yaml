@@ -130,7 +130,10 @@ dram:
 
 dispatch:
   kernel_ns: {value: 2100, source: recorded GEMMs}
-  cold_start_ns: {value: 550, source: fitted}
+  start_ns: {value: 145, source: recorded short kernels}
+  parameter_cycles: {value: 82, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
+  fetch_cycles: {value: 2.368, source: microbenchmark fetch.code_16kb.cold.cycles_per_line}
+  straggler_ns: {value: 530, source: recorded short kernels and GEMMs}
   interval_ns: {value: 0.5879, source: microbenchmark launch.block_interval.ns}
   block_cycles: {value: 369, source: microbenchmark launch.turnaround.after_0kb.cycles}
 
@@ -143,15 +146,12 @@ hopper:
   cluster_cycles: {value: 54, source: microbenchmark mbarrier.remote.one_way_cycles}
   fence_cycles: {value: 52, source: microbenchmark fence.after_stmatrix.cycles}
   cluster_start_cycles: {value: 250, source: fitted}
-  parameter_cycles: {value: 82, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
-  parameter_turn_cycles: {value: 6, source: "recorded GEMMs: imc_miss by the number of blocks"}
   tma_start_cycles: {value: 3, source: microbenchmark tma.load.rows_1.bytes_128.latency_cycles}
   tma_copy_cycles: {value: 16, source: fitted}
   tma_read_cycles: {value: 69, source: microbenchmark tma.store.rows_128.bytes_128.read_cycles}
   tma_load_bytes_per_cycle: {value: 107, source: microbenchmark tma.load.rows_128.bytes_128.one_sm.cycles}
   tma_store_bytes_per_cycle: {value: 32, source: microbenchmark tma.store.rows_128.bytes_128.one_sm.cycles}
   lone_sms: {value: 8, source: microbenchmark topology.gpc_of_sm}
-  fetch_cycles: {value: 1.368, source: microbenchmark fetch.code_16kb.cold.cycles_per_line}
   multicast_cost: {value: 1.128, source: microbenchmark tma.multicast.all_sms.cycles}
   tma_late_share: {value: 0.35, source: fitted}
   tma_fill_rows_per_ns: {value: 35, source: fitted}

@@ -30,13 +30,13 @@ dram:
   refresh_period_ns: {value: 3857, source: microbenchmark refresh.period.cycles}
 
 dispatch:
+  parameter_cycles: {value: 86, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
+  fetch_cycles: {value: 2.533, source: microbenchmark fetch.code_16kb.cold.cycles_per_line}
   interval_ns: {value: 0.5869, source: microbenchmark launch.block_interval.ns}
   block_cycles: {value: 370, source: microbenchmark launch.turnaround.after_0kb.cycles}
 
 hopper:
   cluster_cycles: {value: 59, source: microbenchmark mbarrier.remote.one_way_cycles}
-  parameter_cycles: {value: 86, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
   tma_start_cycles: {value: 1, source: microbenchmark tma.load.rows_1.bytes_128.latency_cycles}
   tma_load_bytes_per_cycle: {value: 108, source: microbenchmark tma.load.rows_128.bytes_128.one_sm.cycles}
-  fetch_cycles: {value: 1.533, source: microbenchmark fetch.code_16kb.cold.cycles_per_line}
   multicast_cost: {value: 1.175, source: microbenchmark tma.multicast.all_sms.cycles}

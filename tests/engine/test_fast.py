@@ -21,6 +21,15 @@ def test_fast_timing_follows_detailed_timing(timed, sizes):
         assert fast.metrics[name] == pytest.approx(detailed.metrics[name], rel=0.1)
 
 
+def test_skipped_waves_still_push_dirty_lines_out_of_l2():
+    """Its D is 42 MB, of which fast timing writes under half."""
+    sizes = {"m": 5120, "n": 4096, "k": 128, "batch": 1}
+    case = next(c for c in cases("timings") if c["scenario"]["problem"] == sizes and c["family"] == "mma_multistage")
+    written = warpsim.run(case["scenario"], values=None, timing="fast").metrics["dram__bytes_write.sum"]
+
+    assert written == pytest.approx(case["counters"]["dram__bytes_write.sum"], rel=0.35)
+
+
 def test_a_huge_problem_keeps_its_counts_and_a_small_trace(timed):
     result = timed(65536, 65536, 65536, timing="fast")
     listing = result.trace.listing

@@ -1,6 +1,7 @@
 """What must hold of every run, whatever the model's numbers."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import warpsim
@@ -55,7 +56,7 @@ def test_an_sm_does_the_same_whether_or_not_it_is_traced(scenario, kernel):
     run = built(scenario(776, 648, 520, gpu=FEW_SMS, kernel=kernel))
     in_order, ahead = (simulate(*run, Settings(traced_sms=sms)) for sms in (tuple(range(6)), ()))
 
-    assert ahead.listing.equals(in_order.listing)
+    pd.testing.assert_frame_equal(ahead.listing, in_order.listing, rtol=1e-12)  # fractions add up in another order
     assert ahead.blocks.equals(in_order.blocks)
 
 

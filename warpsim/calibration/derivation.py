@@ -145,6 +145,8 @@ def _dram() -> Iterator[Rule]:
 
 
 def _dispatch() -> Iterator[Rule]:
+    yield Rule("dispatch.parameter_cycles", lambda row: round(fmean(row[1:])), "fetch.parameters.each_64_bytes.cycles")
+    yield Rule("dispatch.fetch_cycles", lambda line: line / 8, "fetch.code_16kb.cold.cycles_per_line")
     yield Rule("dispatch.interval_ns", float, "launch.block_interval.ns")
     yield Rule("dispatch.block_cycles", round, "launch.turnaround.after_0kb.cycles")
 
@@ -166,7 +168,6 @@ def _hopper() -> Iterator[Rule]:
     yield Rule("hopper.wgmma_latency_cycles", wgmma_latency, f"{wgmma}.latency_cycles", interval, *BRANCH)
     yield Rule("hopper.wgmma_queue", wgmma_queue, f"{wgmma}.issued_at.cycles", interval)
     yield Rule("hopper.lone_sms", lambda gpcs: gpcs.count(-1), "topology.gpc_of_sm")
-    yield Rule("hopper.fetch_cycles", lambda line: line / 8 - 1, "fetch.code_16kb.cold.cycles_per_line")
     alone = "tma.load.rows_64.bytes_128.all_sms.cycles"
     yield Rule("hopper.multicast_cost", lambda shared, own: shared / own, "tma.multicast.all_sms.cycles", alone)
     yield Rule("hopper.wake_cycles", _difference, *WAKE)
@@ -174,7 +175,6 @@ def _hopper() -> Iterator[Rule]:
     yield Rule(
         "hopper.fence_cycles", lambda trip, *b: round(trip) - _branch(*b), "fence.after_stmatrix.cycles", *BRANCH
     )
-    yield Rule("hopper.parameter_cycles", lambda each: round(fmean(each[1:])), "fetch.parameters.each_64_bytes.cycles")
     yield Rule("hopper.tma_start_cycles", tma_start, "tma.load.rows_1.bytes_128.latency_cycles", *WAKE, *HIT)
     yield Rule("hopper.tma_read_cycles", _difference, f"{store}.read_cycles", f"{store}.one_sm.cycles")
     for way, name in (("load", load), ("store", store)):

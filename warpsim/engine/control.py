@@ -4,6 +4,7 @@ import numpy as np
 
 from warpsim.engine.hopper.mbarriers import check_cluster_barrier, start_member
 from warpsim.engine.scheduler import wake
+from warpsim.engine.start import start_fetching
 from warpsim.engine.state import NEVER, Notice, Tables
 from warpsim.engine.steady import OUTSIDE, end_trip
 from warpsim.engine.stream import next_pc
@@ -40,7 +41,8 @@ def start_block(
         warp.weight, warp.stretch, warp.waves, warp.followers = weight, 1.0, 1.0, block.followers
         warp.cursor = tape + index * chip.tape_words
         warp.stalled_since = warp.counted_until = warp.wait_until = cycle
-        warp.held_until, warp.held_by, warp.barrier = chip.cold_start_cycles, Stall.NO_INSTRUCTION.value, -1
+        warp.held_until, warp.barrier = 0, -1
+        start_fetching(chip, warp, block.wave == 1, cycle)
         for queue in range(len(warp.committed)):
             warp.committed[queue] = warp.awaited[queue] = 0
         start_uniforms(warp.uniforms, tables.uniforms, chip.grid, block.number, index)

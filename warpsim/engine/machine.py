@@ -14,6 +14,7 @@ from warpsim.engine.placement import gpcs_of
 from warpsim.engine.queues import least_l2_latency, new_memory, set_clock
 from warpsim.engine.sampling import Sampling, lines_touched, within_budget
 from warpsim.engine.scheduler import CYCLE_SHIFT
+from warpsim.engine.start import fetch_cycles, start_cycles
 from warpsim.engine.state import CHIP, EVENT, MAX_QUANTUM, MAX_REQUESTS, NEVER, NOTICE, SM, WARPS_PER_SCHEDULER, Tables
 from warpsim.engine.steps import make_steps
 from warpsim.engine.stream import TapeSource
@@ -99,7 +100,7 @@ class Machine:
         self.memories["partitions"] = earlier.memories["partitions"]
 
     def _chip(self) -> np.ndarray:
-        gpu, launch, chips = self.gpu, self.launch, np.zeros(1, CHIP)
+        gpu, launch, cold, chips = self.gpu, self.launch, not self.settings.warm_l2, np.zeros(1, CHIP)
         _fill(
             chips[0],
             grid=launch.grid,
@@ -113,7 +114,8 @@ class Machine:
             l1_latency=gpu.lsu.l1_latency_cycles,
             l2_latency=self.l2_latency,
             address_cycles=gpu.lsu.address_cycles,
-            cold_start_cycles=self._cold_start_cycles(),
+            start_cycles=start_cycles(self.program, gpu, launch.blocks, self.clock.light_mhz, cold),
+            fetch_cycles=fetch_cycles(self.program, gpu, cold),
             buffer_cycles=gpu.lsu.buffer_cycles,
             wavefront_cycles=gpu.lsu.wavefront_cycles,
             fence_cycles=self.fence_cycles,
@@ -128,14 +130,6 @@ class Machine:
             window=self.settings.window or (0, NEVER),
         )
         return chips
-
-    def _cold_start_cycles(self) -> int:
-        gpu, cycles = self.gpu, 0.0 if self.settings.warm_l2 else self.cycles(self.gpu.dispatch.cold_start_ns)
-        if hopper := gpu.hopper:
-            neighbours = (min(self.launch.blocks, gpu.sm.count) - 1) / gpu.gpc.count
-            each = hopper.parameter_cycles + neighbours * hopper.parameter_turn_cycles
-            cycles += self.program.extra_parameter_lines * each + hopper.cluster_start_cycles * (self.cluster_size > 1)
-        return round(cycles)
 
     def _sms(self, count: int) -> np.ndarray:
         if missing := [sm for sm in self.settings.traced_sms if sm >= self.gpu.sm.count]:

@@ -123,7 +123,7 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
     else:
         slot = congestion_slot(request.cycle + MAX_QUANTUM + CONGESTION_STEP)
         sm.congested_until[slot] = max(sm.congested_until[slot], i64(latest - memory.l2_latency))
-        memory.last_write = max(memory.last_write, latest + memory.l2_latency)
+        memory.last_write = max(memory.last_write, request.sent, latest - memory.l2_latency)
     return i64(latest + memory.l2_latency)
 
 

@@ -15,7 +15,7 @@ from warpsim.engine.state import (
 )
 from warpsim.engine.vocabulary import Pipe, Stall
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.jit import Record, inline, routine
+from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.opcodes import Op, Queue
 
@@ -53,6 +53,8 @@ def prepare(scheduler: Record, place: int, warp: Record, tables: Tables) -> None
     step = tables.steps[warp.pc]
     passes = step.passes_barrier & (warp.held_by == Stall.BARRIER)
     warp.ready_at, warp.reason = max(warp.wait_until, warp.held_until * (not passes)), warp.held_by
+    if warp.fetched_at > warp.ready_at:
+        warp.ready_at, warp.reason = i64(warp.fetched_at), Stall.NO_INSTRUCTION.value
     waits = step.waits
     while waits:
         scoreboard = trailing_zeros(waits)

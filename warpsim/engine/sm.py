@@ -8,6 +8,7 @@ from warpsim.engine.hopper.operations import issue_hopper
 from warpsim.engine.hopper.tma import run_tma
 from warpsim.engine.lsu import issue_global, issue_shared, issue_shuffle
 from warpsim.engine.scheduler import choose, count_stalls, decode_choice, give_way, occupy, prepare
+from warpsim.engine.start import fetch_next
 from warpsim.engine.state import NEVER, REGISTER_SCOREBOARDS, Kind, Tables
 from warpsim.engine.stream import first_address
 from warpsim.engine.vocabulary import Stall
@@ -73,6 +74,7 @@ def _run_warp(chip: Record, sm: Record, number: int, place: int, tables: Tables,
     while True:
         give_way(scheduler, place, warp, tables.steps[warp.pc])
         _issue(chip, sm, scheduler, warp, tables, now)
+        fetch_next(warp, now)
         scheduler.free_at = now + 1
         prepare(scheduler, place, warp, tables)
         now, _, chosen = decode_choice(choose(sm, scheduler))

@@ -102,6 +102,7 @@ SPAN = record(row=np.int32, column=np.int32, columns=np.int32)
 
 WARP = record(
     pc=np.uint32,
+    fetched=np.uint32,  # the furthest that it has been
     cursor=np.int64,  # on its tape
     slot=np.int64,  # on the SM
     number=np.int64,  # in its block
@@ -115,6 +116,8 @@ WARP = record(
     stalled_since=np.int64,
     counted_until=np.int64,
     wait_until=np.int64,  # the end of its fixed stall
+    fetched_at=np.float64,  # when the instruction at `fetched` arrives
+    fetch_cycles=np.float64,  # for each one beyond
     ready_at=np.int64,  # when nothing but a busy pipe or another warp can hold it up
     reason=np.uint8,  # why not before
     held_by=np.uint8,
@@ -237,7 +240,8 @@ CHIP = record(
     buffer_cycles=np.int64,
     wavefront_cycles=np.int64,
     fence_cycles=np.int64,
-    cold_start_cycles=np.int64,
+    start_cycles=np.int64,
+    fetch_cycles=(np.float64, 2),  # of an SM's first blocks, and of its later ones
     l1_lines=np.int64,
     most_sectors_in_flight=np.int64,
     write_cycles_per_sector=np.float64,

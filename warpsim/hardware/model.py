@@ -216,8 +216,14 @@ class Dram(Section):
 class Dispatch(Section):
     kernel_ns: Nanoseconds
     """What a profiler counts before the first instruction and after the last."""
-    cold_start_ns: Nanoseconds
-    """What an SM's first blocks wait for instructions and constants, when the caches are cold."""
+    start_ns: Nanoseconds
+    """The life of an empty block."""
+    parameter_cycles: Size
+    """For an SM's first read of 64 bytes of parameters."""
+    fetch_cycles: float = Field(ge=0, le=100)
+    """For each instruction that is not in the SM's cache."""
+    straggler_ns: Nanoseconds
+    """How much later than a lone SM the slowest of all gets through 1,000 cold instructions."""
     interval_ns: Nanoseconds
     """Between the starts of two blocks, anywhere on the chip."""
     block_cycles: Cycles
@@ -242,10 +248,6 @@ class Hopper(Section):
     """Of fence.proxy.async."""
     cluster_start_cycles: Size
     """What the blocks of a cluster wait for each other at the start."""
-    parameter_cycles: Size
-    """For an SM's first read of 64 bytes of parameters."""
-    parameter_turn_cycles: Size
-    """Added to that by each other SM of its GPC that starts with it."""
     tma_start_cycles: Cycles
     tma_copy_cycles: int = Field(ge=8, le=10_000)
     """The least between two copies."""
@@ -255,8 +257,6 @@ class Hopper(Section):
     tma_store_bytes_per_cycle: Rate
     lone_sms: Size
     """That only clusters of one or two blocks can use."""
-    fetch_cycles: float = Field(ge=0, le=100)
-    """Added to each instruction of an epilogue, the first time that an SM runs it."""
     multicast_cost: Rate
     """Of a multicast line to L2 and to the GPC's port, in plain reads."""
     tma_late_share: float = Field(ge=0, le=1)

@@ -105,7 +105,7 @@ class Builder:
             instruction.phase = self.phase
             self.instructions.append(instruction)
 
-    def finish(self, shared_bytes: int) -> Program:
+    def finish(self, shared_bytes: int, parameter_lines: int = 1) -> Program:
         if len(self.uniforms) > MAX_UNIFORMS:
             raise ValueError(f"{len(self.uniforms)} uniform registers, and the limit is {MAX_UNIFORMS}")
         self.emit(Instruction(Op.EXIT))
@@ -120,6 +120,7 @@ class Builder:
             self._patterns,
             self.buffers,
             blocks_alike=not any(i.op == Op.ACQUIRE for i in self.instructions),
+            parameter_lines=parameter_lines,
         )
 
     def registers(self, count: int) -> list[Register]:

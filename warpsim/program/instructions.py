@@ -151,8 +151,8 @@ class Program:
     """Whether all blocks that don't exit at once take the same path, so that one can stand for others."""
     persistent_tiles: int = 0
     """What all clusters together take through a persistent loop, one each in a wave."""
-    extra_parameter_lines: int = 0
-    """The 64-byte lines of parameters that it reads before it gets going, beyond an ordinary kernel's few."""
+    parameter_lines: int = 1
+    """The 64-byte lines of parameters that it reads before it gets going."""
     cluster: tuple[int, int, int] = (1, 1, 1)
     tensor_maps: dict[int, TensorMap] = field(default_factory=dict)
     """By their handles: the addresses at which a kernel finds them."""

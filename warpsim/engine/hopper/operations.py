@@ -8,7 +8,7 @@ from warpsim.engine.lsu import take_turn
 from warpsim.engine.state import Tables
 from warpsim.engine.stream import lane_groups, read_scalars
 from warpsim.engine.vocabulary import Stall
-from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit import Record, inline, routine
 from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import ARRIVALS, EXPECTED_BYTES, MBARRIER, PARITY
@@ -25,7 +25,6 @@ def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     elif op == Op.PROXY_FENCE:
         warp.held_until = max(now, warp.dequeued_at) + sm.hopper.timing.fence_cycles
         warp.held_by = Stall.LONG_SCOREBOARD.value
-        _fetch(sm, warp)
     elif op == Op.CLUSTER_ARRIVE:
         sm.hopper.warps[warp.slot].cluster_arrivals += 1
         sm.hopper.members[warp.block].at_cluster_barrier += 1
@@ -41,18 +40,6 @@ def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
                     issue_copy(sm, warp, op, tables, now)
             else:
                 _use_mbarrier(sm, warp, op, lanes, tables, now)
-    sm.hopper.warps[warp.slot].passed = warp.pc
-
-
-@inline
-def _fetch(sm: Record, warp: Record) -> None:
-    """An SM's first pass through an epilogue misses the instruction cache. Each piece pays for that at its fence."""
-    units = sm.hopper
-    if warp.pc > units.fetched:
-        fresh = warp.pc - max(units.fetched, units.warps[warp.slot].passed)
-        units.fetched, units.fetched_at = warp.pc, warp.held_until + i64(fresh * units.timing.fetch_cycles)
-    if warp.pc == units.fetched and units.fetched_at > warp.held_until:
-        warp.held_until, warp.held_by = units.fetched_at, Stall.NO_INSTRUCTION.value
 
 
 @inline

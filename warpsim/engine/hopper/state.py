@@ -52,7 +52,6 @@ LANE = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, 
 TENSOR_CORE = record(free_at=np.int64, shared_cycles=np.int64)  # the second is the SM's count, at the last wgmma
 WARP = record(
     cluster_arrivals=np.int64,
-    passed=np.int64,  # the latest of Hopper's instructions
     queued=np.int64,
     ends=(np.int64, MAX_QUEUE),  # of its latest wgmma
 )
@@ -61,8 +60,6 @@ TIMING = record(
 )
 UNITS = record(
     timing=TIMING,
-    fetched=np.int64,  # the furthest fence that a warp has reached
-    fetched_at=np.int64,
     busy=np.bool_,  # whether TMA has requests left to send
     scalars=(np.int64, MAX_SCALARS),  # of the instruction at hand
     others=(np.int64, MAX_SCALARS),  # a follower's

@@ -20,7 +20,7 @@ OPERAND_WARP, SOURCE_WARP = 0, 2
 HEAVY_ACCUMULATORS = 208
 BUDGETS = {False: (40, 232), True: (24, 240)}
 """The registers of a producer's thread and of a consumer's, by whether the accumulators are that many."""
-EXTRA_PARAMETER_LINES = 5  # the epilogue's, the tile scheduler's and the pipelines'
+PARAMETER_LINES = 12  # that it reads at its start (fitted)
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
 SLOW_READS = 8
 BEFORE_BARRIERS = 37
@@ -69,11 +69,10 @@ class Roles:
         else:
             self._cooperate()
         return replace(
-            builder.finish(self.storage.bytes),
+            builder.finish(self.storage.bytes, PARAMETER_LINES),
             cluster=(*config.cluster, 1),
             tensor_maps=self.tensor_maps,
             persistent_tiles=self.scheduler.total,
-            extra_parameter_lines=EXTRA_PARAMETER_LINES,
         )
 
     def _start(self) -> None:

@@ -8,7 +8,7 @@ from warpsim.hardware.occupancy import Launch
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.split.stream_k_plan import StreamKPlan
 from warpsim.kernels.split.stream_k_program import BlockProgram
-from warpsim.kernels.universal.kernel import UniversalKernel
+from warpsim.kernels.universal.kernel import PARAMETER_LINES, UniversalKernel
 from warpsim.program.builder import Builder
 from warpsim.program.instructions import Program
 from warpsim.program.recipe import Recipe, SharedRegion, SplitSums
@@ -49,4 +49,5 @@ class StreamKKernel(UniversalKernel):
         builder = Builder(self.config.threads)
         self.emit_buffers(builder)
         BlockProgram(self, self.plan, builder).emit()
-        return replace(builder.finish(self.launch.shared_bytes), blocks_alike=not self.plan.shared_tiles)
+        program = builder.finish(self.launch.shared_bytes, PARAMETER_LINES)
+        return replace(program, blocks_alike=not self.plan.shared_tiles)

@@ -25,6 +25,7 @@ from warpsim.program.instructions import Address, Program, Register
 from warpsim.program.recipe import LinearCombination, Pass, Recipe, SplitSums, Tf32Rounding
 from warpsim.scenario.schema import Scenario
 
+PARAMETER_LINES = 4  # that it reads at its start (fitted)
 STARTING_READS = 8  # that a new block waits for, one after another (H100 profiles)
 EPILOGUE_SETUP_INSTRUCTIONS = 130  # as nvcc 13.0 compiles it
 FIRST_CVT_TO_TF32 = HOPPER  # from which CUTLASS rounds to tf32 with an instruction
@@ -99,7 +100,7 @@ class UniversalKernel:
         work = self.tiling.emit(builder)
         builder.extend(slow_reads(STARTING_READS, "block index and parameters"))
         self.emit_epilogue(builder, work, self.emit_main_loop(builder, work))
-        return builder.finish(self.launch.shared_bytes)
+        return builder.finish(self.launch.shared_bytes, PARAMETER_LINES)
 
     def emit_buffers(self, builder: Builder) -> None:
         self.gemm.emit_buffers(builder)
