@@ -22,7 +22,7 @@ def test_fast_timing_follows_detailed_timing(timed, sizes):
 
 
 def test_skipped_waves_still_push_dirty_lines_out_of_l2():
-    """Its D is 42 MB, of which fast timing writes under half."""
+    """Its D is 42 MB, and the simulated waves store under half of it."""
     sizes = {"m": 5120, "n": 4096, "k": 128, "batch": 1}
     case = next(c for c in cases("timings") if c["scenario"]["problem"] == sizes and c["family"] == "mma_multistage")
     written = warpsim.run(case["scenario"], values=None, timing="fast").metrics["dram__bytes_write.sum"]

@@ -56,7 +56,8 @@ def test_an_sm_does_the_same_whether_or_not_it_is_traced(scenario, kernel):
     run = built(scenario(776, 648, 520, gpu=FEW_SMS, kernel=kernel))
     in_order, ahead = (simulate(*run, Settings(traced_sms=sms)) for sms in (tuple(range(6)), ()))
 
-    pd.testing.assert_frame_equal(ahead.listing, in_order.listing, rtol=1e-12)  # fractions add up in another order
+    # Fractions of a cycle add up in another order.
+    pd.testing.assert_frame_equal(ahead.listing, in_order.listing, rtol=1e-12, atol=0)
     assert ahead.blocks.equals(in_order.blocks)
 
 
