@@ -5,6 +5,7 @@ from functools import cached_property
 from itertools import count
 
 from warpsim.engine.steps import costs_of, pipe_of
+from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import MAX_REGISTERS
 from warpsim.hardware.tensor_cores import TURING
 from warpsim.program.instructions import Instruction, Register
@@ -12,12 +13,16 @@ from warpsim.program.opcodes import Flag, Op
 from warpsim.ptx.flow import Block, copied, instructions_of, keep, needed_by, reads
 from warpsim.ptx.kernel import Kernel, has_effect
 from warpsim.ptx.ptxas.expansion import expand
-from warpsim.ptx.ptxas.folding import combine, mark_uniform, remove_copies, share_and_hoist
+from warpsim.ptx.ptxas.folding import combine, remove_copies
+from warpsim.ptx.ptxas.hoisting import mark_uniform, share_and_hoist
 from warpsim.ptx.ptxas.merging import merge_shared_accesses
 from warpsim.ptx.ptxas.predication import predicate
-from warpsim.ptx.ptxas.registers import RESERVED, Pressure
+from warpsim.ptx.ptxas.pressure import Pressure
 from warpsim.ptx.ptxas.scheduling import Cost, schedule
 
+RESERVED_REGISTERS = 4
+"""The stack pointer, two that the hardware keeps, and one for scratch."""
+MOST_SPARE_REGISTERS = 16
 _UNTIMED = (Op.TRAP, Op.YIELD, Op.WARP_SYNC)
 
 
@@ -28,18 +33,11 @@ class MachineCode:
         self.kernel, literals = kernel, kernel.literals
         self.executed = predicate(copied(kernel.blocks))
         merge_shared_accesses(self.executed, literals)
-        self.timed, self.twins = copied(self.executed), dict[Instruction, Instruction]()
-        for block in self.timed:
-            pairs = {i: replace(i) for i in block.instructions if i.op not in _UNTIMED}
-            block.code, block.branch = (
-                [pairs[i] for i in block.code if i in pairs],
-                block.branch and pairs[block.branch],
-            )
-            self.twins |= pairs
+        self.timed, self.twins = _timed_twins(self.executed)
         self._numbers = count(kernel.outline.registers)
         remove_copies(self.timed, literals)
         combine(self.timed, literals)
-        self._remove_dead_code()
+        keep(self.timed, needed_by(self.timed, has_effect))
         expand(self.timed, literals, self._new_register)
         share_and_hoist(self.timed)
         self._load_constants()
@@ -48,9 +46,6 @@ class MachineCode:
 
     def _new_register(self) -> Register:
         return Register(next(self._numbers))
-
-    def _remove_dead_code(self) -> None:
-        keep(self.timed, needed_by(self.timed, has_effect))
 
     def _load_constants(self) -> None:
         """One instruction for the stack pointer, and one for each parameter or size that the kernel reads."""
@@ -66,27 +61,41 @@ class MachineCode:
 
     @property
     def estimated_registers(self) -> int:
-        """The most values that are live at once, and half as many again, up to 16, to start loads early."""
+        """The most values that are live at once, and up to half as many again, to start loads early."""
         live = max(max(self._pressure.through(block)) for block in self.timed)
-        return min(MAX_REGISTERS, RESERVED + live + min(live // 2, 16))
+        return min(MAX_REGISTERS, RESERVED_REGISTERS + live + min(live // 2, MOST_SPARE_REGISTERS))
 
     def scheduled(self, registers: int) -> list[Block]:
         """A warp that takes registers from others has them to use."""
         most = max([registers, *(i.count for i in instructions_of(self.timed) if i.op == Op.SETMAXNREG)])
         blocks = copied(self.timed)
         for block, original in zip(blocks, self.timed, strict=True):
-            block.code = schedule(original, self._costs(block.code), self._pressure, most - RESERVED)
+            block.code = schedule(original, self._costs(block.code), self._pressure, most - RESERVED_REGISTERS)
         return blocks
 
     def _costs(self, code: list[Instruction]) -> list[Cost]:
         gpu, pipes = self.kernel.gpu, [pipe_of(i, pc) for pc, i in enumerate(code)]
         costs = costs_of(replace(self.kernel.outline, instructions=code), gpu, pipes)
-        l2_cycles = round(gpu.l2.latency_ns * gpu.clock.boost_mhz / 1e3)
-        waits = [
-            l2_cycles if i.global_ else gpu.lsu.shared_latency_cycles if i.shared or i.op == Op.SHUFFLE else 0
-            for i in code
-        ]
         return [
-            Cost(pipe, latency + wait * bool(i.dst), interval)
-            for i, pipe, (latency, interval), wait in zip(code, pipes, costs, waits, strict=True)
+            Cost(pipe, latency + _memory_latency(i, gpu), interval)
+            for i, pipe, (latency, interval) in zip(code, pipes, costs, strict=True)
         ]
+
+
+def _timed_twins(executed: list[Block]) -> tuple[list[Block], dict[Instruction, Instruction]]:
+    """New blocks with a copy of each instruction that takes time, and the copies by their originals."""
+    twins = {i: replace(i) for i in instructions_of(executed) if i.op not in _UNTIMED}
+    timed = copied(executed)
+    for block in timed:
+        block.code = [twins[i] for i in block.code if i in twins]
+        block.branch = block.branch and twins[block.branch]
+    return timed, twins
+
+
+def _memory_latency(i: Instruction, gpu: Gpu) -> int:
+    """The cycles that the schedule allows for a result to come back. A global load is taken to hit in L2."""
+    if not i.dst:
+        return 0
+    if i.global_:
+        return round(gpu.l2.latency_ns * gpu.clock.boost_mhz / 1e3)
+    return gpu.lsu.shared_latency_cycles if i.shared or i.op == Op.SHUFFLE else 0

@@ -13,29 +13,47 @@ _USUALLY_FOLDED = (Op.MOV, Op.CVT, Op.SHL, Op.MUL)
 
 def predicate(blocks: list[Block]) -> list[Block]:
     """Also joins each block to the next, where nothing else leads there."""
-    live, before, gone = live_out(blocks), predecessors(blocks), set[Block]()
+    graph = _Graph(blocks)
     for block in reversed(blocks):
-        if block.branch and block.taken and block.following:
-            sides = [b for b in block.successors if before[b] == [block] and _is_short(b, block.branch)]
-            ends = [b.following if b in sides else b for b in block.successors]
-            if sides and ends[0] is ends[1] and ends[0]:
-                for place, side in enumerate(sides):
-                    read_next = mask_of({r for later in sides[place + 1 :] for i in later.code for r in reads(i)})
-                    needed = live[side] | read_next & live[block]
-                    block.code += _guarded(side, block.branch, side is block.taken, needed)
-                block.branch, block.taken, block.following = None, None, ends[0]
-                before[ends[0]] = [block, *(b for b in before[ends[0]] if b is not block and b not in sides)]
-                live[block] = live[sides[0]]
-                gone.update(sides)
+        graph.take_in_sides(block)
+        graph.take_in_next(block)
+    return [block for block in blocks if block not in graph.gone]
+
+
+class _Graph:
+    """Keeps the predecessors and the live registers up to date as blocks take in others."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        self.live, self.before, self.exit = live_out(blocks), predecessors(blocks), blocks[-1]
+        self.gone: set[Block] = set()
+
+    def take_in_sides(self, block: Block) -> None:
+        """The one or two short blocks between its branch and where the paths meet again."""
+        if not (block.branch and block.taken and block.following):
+            return
+        sides = [b for b in block.successors if self.before[b] == [block] and _is_short(b, block.branch)]
+        end, other_end = (b.following if b in sides else b for b in block.successors)
+        if not (sides and end and end is other_end):
+            return
+        for place, side in enumerate(sides):
+            read_next = mask_of({r for later in sides[place + 1 :] for i in later.code for r in reads(i)})
+            needed = self.live[side] | (read_next & self.live[block])
+            block.code += _guarded(side, block.branch, side is block.taken, needed)
+        block.branch, block.taken, block.following = None, None, end
+        self.before[end] = [block, *(b for b in self.before[end] if b is not block and b not in sides)]
+        self.live[block] = self.live[sides[0]]
+        self.gone.update(sides)
+
+    def take_in_next(self, block: Block) -> None:
         after = block.following
-        if after and not block.branch and before[after] == [block] and after not in (block, blocks[-1]):
-            block.code = block.code + after.code
-            block.branch, block.taken, block.following = after.branch, after.taken, after.following
-            for successor in after.successors:
-                before[successor] = [block if b is after else b for b in before[successor]]
-            live[block] = live[after]
-            gone.add(after)
-    return [block for block in blocks if block not in gone]
+        if not after or block.branch or self.before[after] != [block] or after in (block, self.exit):
+            return
+        block.code = block.code + after.code
+        block.branch, block.taken, block.following = after.branch, after.taken, after.following
+        for successor in after.successors:
+            self.before[successor] = [block if b is after else b for b in self.before[successor]]
+        self.live[block] = self.live[after]
+        self.gone.add(after)
 
 
 def _is_short(side: Block, branch: Instruction) -> bool:

@@ -5,13 +5,10 @@ from collections import Counter, defaultdict
 from typing import NamedTuple
 
 from warpsim.engine.vocabulary import Pipe
-from warpsim.program.instructions import Instruction, Register
-from warpsim.program.opcodes import Flag, Group, Op, Queue
-from warpsim.ptx.flow import Block, reads
-from warpsim.ptx.ptxas.registers import Pressure
-
-MAX_UNORDERED = 64
-"""Accesses that are compared with a new one. An older one is taken to overlap it."""
+from warpsim.program.instructions import Instruction
+from warpsim.ptx.flow import Block
+from warpsim.ptx.ptxas.dependences import Dependences
+from warpsim.ptx.ptxas.pressure import LiveRegisters, Pressure
 
 
 class Cost(NamedTuple):
@@ -20,118 +17,57 @@ class Cost(NamedTuple):
     interval: int
 
 
-class _Graph:
-    """What must come before what, and by how many cycles."""
-
-    def __init__(self, code: list[Instruction], costs: list[Cost]) -> None:
-        self.after: list[dict[int, int]] = [{} for _ in code]
-        self._order_registers(code, costs)
-        self._order_memory(code)
-        self.heights = [0] * len(code)
-        for n in reversed(range(len(code))):
-            self.heights[n] = max(
-                (self.heights[m] + delay for m, delay in self.after[n].items()), default=costs[n].latency
-            )
-        self.waits = Counter(m for after in self.after for m in after)
-
-    def _link(self, first: int, second: int, delay: int = 1) -> None:
-        if first != second:
-            self.after[first][second] = max(delay, self.after[first].get(second, 0))
-
-    def _order_registers(self, code: list[Instruction], costs: list[Cost]) -> None:
-        """What wgmma has written is there only after a wait."""
-        writer: dict[Register, int] = {}
-        readers: dict[Register, list[int]] = defaultdict(list)
-        fence = -1
-        for n, i in enumerate(code):
-            for register in reads(i):
-                if register in writer:
-                    self._link(writer[register], n, costs[writer[register]].latency)
-                readers[register].append(n)
-            for register in i.dst:
-                for earlier in [*readers.pop(register, ()), writer.get(register, n)]:
-                    self._link(earlier, n)
-                writer[register] = n
-            if fence >= 0:
-                self._link(fence, n)
-            fence = n if i.op == Op.WAIT and i.index == Queue.WGMMA else fence
-
-    def _order_memory(self, code: list[Instruction]) -> None:
-        fence, since = -1, list[int]()
-        for n, i in enumerate(code):
-            is_fence = (
-                i.group in (Group.CONTROL, Group.HOPPER) or Flag.VOLATILE in i.flags or len(since) >= MAX_UNORDERED
-            )
-            if i.group not in (Group.CONTROL, Group.HOPPER, Group.MEMORY):
-                continue
-            for earlier in [fence] * (fence >= 0) + [m for m in since if is_fence or _may_conflict(code[m], i)]:
-                self._link(earlier, n)
-            fence, since = (n, []) if is_fence else (fence, [*since, n])
-
-
-def _may_conflict(one: Instruction, other: Instruction) -> bool:
-    if (one.dst and other.dst) or Flag.CONSTANT in one.flags | other.flags:
-        return False
-    for a, b in (one.shared, other.shared), (one.global_, other.global_):
-        if a and b:
-            apart = a.lanes == b.lanes and (a.offset + one.width <= b.offset or b.offset + other.width <= a.offset)
-            if not apart:
-                return True
-    return False
-
-
 def schedule(block: Block, costs: list[Cost], pressure: Pressure, budget: int) -> list[Instruction]:
     """While the live values fill `budget` registers, the instructions go in the order in which they were written."""
-    code, graph = block.code, _Graph(block.code, costs)
-    live = _Live(block, pressure)
-    ready_at, pipe_free_at, done = [0] * len(code), dict.fromkeys(Pipe, 0), [False] * len(code)
-    pending = [(0, n) for n in range(len(code)) if not graph.waits[n]]
-    ready: dict[Pipe, list[tuple[int, int]]] = defaultdict(list)
-    order, now, oldest = list[Instruction](), 0, 0
+    code, live, order = block.code, LiveRegisters(block, pressure), list[Instruction]()
+    timetable, oldest = _Timetable(code, costs), 0
     while len(order) < len(code):
-        while pending and pending[0][0] <= now:
-            n = heapq.heappop(pending)[1]
-            heapq.heappush(ready[costs[n].pipe], (-graph.heights[n], n))
-        for heap in ready.values():
-            while heap and done[heap[0][1]]:
-                heapq.heappop(heap)
-        while done[oldest]:
+        while timetable.issued[oldest]:
             oldest += 1
-        free = sorted(heap[0] for pipe, heap in ready.items() if heap and pipe_free_at[pipe] <= now)
-        fitting = [n for _, n in free if live.count + live.growth(code[n]) <= budget or live.growth(code[n]) <= 0]
-        if not fitting and not free:
-            now = min([pipe_free_at[pipe] for pipe, heap in ready.items() if heap] + [time for time, _ in pending[:1]])
-            continue
-        n = fitting[0] if fitting else oldest
-        now = max(now, ready_at[n], pipe_free_at[costs[n].pipe])
-        order.append(code[n])
-        live.issue(code[n])
-        done[n], pipe_free_at[costs[n].pipe] = True, now + costs[n].interval
-        for m, delay in graph.after[n].items():
-            ready_at[m], graph.waits[m] = max(ready_at[m], now + delay), graph.waits[m] - 1
-            if not graph.waits[m]:
-                heapq.heappush(pending, (ready_at[m], m))
-        now += 1
+        room = max(0, budget - live.count)
+        chosen = next((n for n in timetable.candidates() if live.growth(code[n]) <= room), oldest)
+        timetable.issue(chosen)
+        live.issue(code[chosen])
+        order.append(code[chosen])
     return order
 
 
-class _Live:
-    """The registers in use as a block's instructions issue."""
+class _Timetable:
+    """One warp, which issues an instruction a cycle. Instructions go by their places in `code`."""
 
-    def __init__(self, block: Block, pressure: Pressure) -> None:
-        self.pressure, self.kept, self.count = pressure, pressure.live_out[block], pressure.through(block)[0]
-        self.uses = Counter(register for i in block.code for register in set(reads(i)))
-        self.unborn: set[Register] = set()
-        seen: set[Register] = set()
-        for i in block.code:
-            seen.update(reads(i))
-            self.unborn.update(register for register in i.dst if register not in seen)
+    def __init__(self, code: list[Instruction], costs: list[Cost]) -> None:
+        self.costs, self.graph = costs, Dependences(code, [cost.latency for cost in costs])
+        self.now, self.pipe_free_at = 0, dict.fromkeys(Pipe, 0)
+        self.issued, self.ready_at = [False] * len(code), [0] * len(code)
+        self.blockers = Counter(later for after in self.graph.after for later in after)
+        self.pending = [(0, n) for n in range(len(code)) if not self.blockers[n]]
+        """A heap of those that wait only for time to pass, the earliest first."""
+        self.ready: dict[Pipe, list[tuple[int, int]]] = defaultdict(list)
+        """For each pipe, a heap of those that wait only for it, the highest first."""
 
-    def growth(self, i: Instruction) -> int:
-        dying = [r for r in set(reads(i)) if self.uses[r] == 1 and not self.kept >> r & 1]
-        return sum(self.pressure.size(r) for r in i.dst if r in self.unborn) - sum(map(self.pressure.size, dying))
+    def candidates(self) -> list[int]:
+        """Waits until any can issue. Returns the highest of each free pipe, the highest first."""
+        while True:
+            self._update_ready()
+            heads = {pipe: heap[0] for pipe, heap in self.ready.items() if heap}
+            if free := sorted(head for pipe, head in heads.items() if self.pipe_free_at[pipe] <= self.now):
+                return [n for _, n in free]
+            self.now = min([self.pipe_free_at[pipe] for pipe in heads] + [time for time, _ in self.pending[:1]])
 
-    def issue(self, i: Instruction) -> None:
-        self.count += self.growth(i)
-        self.unborn.difference_update(i.dst)
-        self.uses.subtract(set(reads(i)))
+    def _update_ready(self) -> None:
+        while self.pending and self.pending[0][0] <= self.now:
+            _, n = heapq.heappop(self.pending)
+            heapq.heappush(self.ready[self.costs[n].pipe], (-self.graph.heights[n], n))
+        for heap in self.ready.values():
+            while heap and self.issued[heap[0][1]]:
+                heapq.heappop(heap)
+
+    def issue(self, n: int) -> None:
+        cost = self.costs[n]
+        start = max(self.now, self.ready_at[n], self.pipe_free_at[cost.pipe])
+        self.issued[n], self.pipe_free_at[cost.pipe], self.now = True, start + cost.interval, start + 1
+        for later, delay in self.graph.after[n].items():
+            self.ready_at[later] = max(self.ready_at[later], start + delay)
+            self.blockers[later] -= 1
+            if not self.blockers[later]:
+                heapq.heappush(self.pending, (self.ready_at[later], later))
