@@ -4,11 +4,14 @@ import functools
 import struct
 from typing import Any, NamedTuple
 
-from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_args
 
 from warpsim.errors import WarpsimError
 
 MAX_CHARACTERS = 1 << 23
+_MAX_QUOTED = 200  # characters of a line with a mistake
+_MAX_LOCATION_DIGITS = 9
+_CONSTANT_LIMIT = 1 << 65  # keeps a chain of products from growing without end
 
 _GRAMMAR = r"""
 start: (target | file | variables | function | ".version" NUMBER | ".address_size" NUMBER | _PRAGMA)*
@@ -129,6 +132,19 @@ class Module(NamedTuple):
     lines: list[str]
 
 
+class _Target(NamedTuple):
+    name: str
+
+
+class _File(NamedTuple):
+    number: int
+    path: str
+
+
+_EXPRESSION = Term("an expression")
+"""Stands for any expression but a name plus a number. Nothing can be declared with its name."""
+
+
 @functools.lru_cache(maxsize=4)
 def parse(text: str) -> Module:
     if len(text) > MAX_CHARACTERS:
@@ -137,15 +153,21 @@ def parse(text: str) -> Module:
     try:
         items = _parser().parse(text)
     except UnexpectedInput as error:
-        ended = getattr(error, "token", None) is not None and error.token.type == "$END"  # type: ignore[attr-defined]
+        ended = isinstance(error, UnexpectedToken) and error.token.type == "$END"
         cause = "it ends too soon" if ended else f"there is a syntax error at column {error.column}"
-        raise PtxError(f"PTX line {error.line}: {cause}\n  {lines[error.line - 1].strip()[:200]}") from None
+        raise PtxError(f"PTX line {error.line}: {cause}\n  {lines[error.line - 1].strip()[:_MAX_QUOTED]}") from None
+    return _module(items, lines)
+
+
+def _module(items: list, lines: list[str]) -> Module:
+    """A function's definition takes the place of its declarations."""
+    functions = sorted((item for item in items if isinstance(item, Function)), key=lambda f: f.body is not None)
     return Module(
-        next((item for item in items if type(item) is str), ""),
-        dict(item for item in items if type(item) is tuple),
-        [item for item in items if isinstance(item, Variable)],
-        {f.name: f for f in sorted((i for i in items if isinstance(i, Function)), key=lambda f: f.body is not None)},
-        lines,
+        target=next((item.name for item in items if isinstance(item, _Target)), ""),
+        files={item.number: item.path for item in items if isinstance(item, _File)},
+        variables=[item for item in items if isinstance(item, Variable)],
+        functions={function.name: function for function in functions},
+        lines=lines,
     )
 
 
@@ -155,15 +177,17 @@ def _parser() -> Any:
 
 
 def _number(text: str) -> int | float:
-    kind = text[1:2].lower() if text[0] == "0" else ""
-    if kind == "f":
+    prefix, digits = text[:2].lower(), text.removesuffix("U")
+    if prefix == "0f":
         return Single(text[2:], 16)
-    if kind == "d":
+    if prefix == "0d":
         return struct.unpack(">d", bytes.fromhex(text[2:]))[0]
-    digits = text.removesuffix("U")
-    if kind in ("x", "b"):
+    if prefix in ("0x", "0b"):
         return int(digits, 0)
-    return int(digits, 8 if kind and max(digits) < "8" else 10) if digits.isdigit() else float(digits)
+    if not digits.isdigit():
+        return float(digits)
+    is_octal = digits.startswith("0") and max(digits) < "8"
+    return int(digits, 8 if is_octal else 10)
 
 
 def _integer(token: Token) -> int:
@@ -173,14 +197,17 @@ def _integer(token: Token) -> int:
     return number
 
 
+def _place(text: str) -> tuple[int, ...]:
+    return tuple(int(word[:_MAX_LOCATION_DIGITS]) for word in text.replace(",", " ").split() if word.isdecimal())
+
+
 def _flat(items: tuple) -> list:
     return [part for item in items for part in (item if type(item) is list else [item])]
 
 
 def _combined(left: Term, right: Term, number: int | float, allowed: bool) -> Term:
-    """An expression that is no name plus a number gets a name that nothing can have."""
-    exact = type(left.number) is type(right.number) is int and abs(number) < 1 << 65
-    return Term(left.name or right.name, number) if allowed and exact else Term("an expression")
+    exact = type(left.number) is type(right.number) is int and abs(number) < _CONSTANT_LIMIT
+    return Term(left.name or right.name, number) if allowed and exact else _EXPRESSION
 
 
 @v_args(inline=True)
@@ -190,14 +217,15 @@ class _Builder(Transformer):
     def start(self, *items: Any) -> list:
         return _flat(items)
 
-    def target(self, name: Token, *options: Token) -> str:
-        return str(name)
+    def target(self, name: Token, *options: Token) -> _Target:
+        return _Target(str(name))
 
-    def file(self, number: Token, path: Token, *stamps: Token) -> tuple[int, str]:
-        return _integer(number), path[1:-1]
+    def file(self, number: Token, path: Token, *stamps: Token) -> _File:
+        return _File(_integer(number), path[1:-1])
 
-    def function(self, _: Any, kind: Token, results: Any, name: Token, parameters: Any, *rest: Any) -> Function:
-        directives, body = (*rest, None)[:2]
+    def function(
+        self, _: Any, kind: Token, results: Any, name: Token, parameters: Any, directives: Any, body: Any = None
+    ) -> Function:
         return Function(str(name), kind == ".entry", results or [], parameters or [], directives or {}, body)
 
     def parameters(self, *variables: Variable) -> list[Variable]:
@@ -226,10 +254,7 @@ class _Builder(Transformer):
 
     def location(self, text: Token) -> Location:
         place, _, caller = text.partition("inlined_at")
-        numbers = [
-            [int(word[:9]) for word in part.replace(",", " ").split() if word.isdecimal()] for part in (place, caller)
-        ]
-        return Location(tuple(numbers[0]), tuple(numbers[1]))
+        return Location(_place(place), _place(caller))
 
     def label(self, name: Token) -> Mark:
         return Mark(name.line or 0, str(name))
@@ -270,4 +295,4 @@ class _Builder(Transformer):
     def negative(self, term: Term) -> Term:
         if isinstance(term.number, Single):
             return Term("", Single(term.number ^ 1 << 31))
-        return Term("an expression") if term.name else Term("", -term.number)
+        return _EXPRESSION if term.name else Term("", -term.number)
