@@ -10,7 +10,7 @@ import numpy as np
 
 from warpsim.hardware.occupancy import Launch, fit
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.formats import FORMATS
+from warpsim.isa.formats import FORMATS, Format
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm
 from warpsim.kernels.linear_combination import convert, emit_linear_combination
@@ -95,19 +95,25 @@ class ParallelSplitKernel:
             )
         )
         builder.extend(index_arithmetic(SETUP_INSTRUCTIONS, "offsets and scalars", chain_every=4))
+        totals = self._sum_slices(builder, partials, slice_bytes)
+        source = self._source(builder, c) if self.op.reads_source else []
+        result = emit_linear_combination(builder, self.op, totals, source, self.vector)
+        builder.emit(Instruction(Op.STORE, src=tuple(result), width=self.vector * d.unit, global_=d, note="D"))
+        return builder.finish(0)
+
+    def _sum_slices(self, builder: Builder, partials: Address, slice_bytes: int) -> list[Register]:
+        """In order, from zero. Each round has all of its loads in flight at once."""
+        gemm, count = self.gemm, self.slices.tiling.tiles.k
         totals = builder.registers(ceil_div(self.vector, gemm.accumulator.per_register))
         builder.extend(Instruction(Op.MOV, (total,), (builder.constant(0),)) for total in totals)
         for first in range(0, count, SLICES_IN_FLIGHT):
             builder.extend(index_arithmetic(INSTRUCTIONS_PER_ROUND, "pointers and predicates", chain_every=4))
             numbers = range(first, min(first + SLICES_IN_FLIGHT, count))
             places = (partials._replace(offset=partials.offset + number * slice_bytes) for number in numbers)
-            for part in [self._load(builder, place, "partial sums") for place in places]:
+            for part in [self._load(builder, place, self.workspace, "partial sums") for place in places]:
                 addends = convert(builder, part, self.vector, self.workspace.type, gemm.accumulator.type)
                 builder.extend(add(gemm.accumulator, totals, addends))
-        source = self._source(builder, c) if self.op.reads_source else []
-        result = emit_linear_combination(builder, self.op, totals, source, self.vector)
-        builder.emit(Instruction(Op.STORE, src=tuple(result), width=self.vector * d.unit, global_=d, note="D"))
-        return builder.finish(0)
+        return totals
 
     def _vectors(self, builder: Builder, address: int, size: int) -> Address:
         """Where the block's threads point in a matrix of D's shape, whose elements are `size` bytes."""
@@ -121,12 +127,12 @@ class ParallelSplitKernel:
 
     def _source(self, builder: Builder, c: Address) -> list[Register]:
         if not self.gemm.has_bias:
-            return self._load(builder, c, "C")
+            return self._load(builder, c, self.gemm.c, "C")
         (x, y, _), (warp, lane) = builder.block, np.divmod(np.arange(builder.threads), WARP_SIZE)
         bias = Bias(builder, self.gemm, x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector))
         return bias.load(warp, lane * self.vector, self.vector)
 
-    def _load(self, builder: Builder, place: Address, note: str) -> list[Register]:
-        registers = builder.registers(ceil_div(self.vector * place.unit, max(4, place.unit)))
+    def _load(self, builder: Builder, place: Address, element: Format, note: str) -> list[Register]:
+        registers = builder.registers(ceil_div(self.vector, element.per_register))
         builder.emit(Instruction(Op.LOAD, tuple(registers), width=self.vector * place.unit, global_=place, note=note))
         return registers

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,9 +19,22 @@ LEAST_ITERATIONS = 2  # of a streaming block
 COST_PER_WAVE = COST_PER_PEER = 2  # in iterations
 SKEW_COST = np.float32(0.02)  # for each peer and iteration, when blocks straddle tiles
 COHORT = GemmShape(8, 4, 1)
-LEAST_COHORT_USE = np.float32(0.85)
+LEAST_COHORT_USE = np.float32(0.85)  # the share of the cohorts' places that hold a data-parallel tile
+PADDED_WAVES = 4
 
 Number = TypeVar("Number", int, Value)
+
+
+class Streaming(NamedTuple):
+    tiles: int
+    blocks: int
+
+
+class Share(NamedTuple):
+    each: int
+    """The iterations of a block."""
+    longer: int
+    """How many of a region's first blocks take one more."""
 
 
 @dataclass(frozen=True)
@@ -37,43 +50,42 @@ class StreamKPlan:
 
     @property
     def shared_tiles(self) -> int:
-        return self._decision[0]
+        return self._streaming.tiles
 
     @property
     def streaming_blocks(self) -> int:
-        return min(self._decision[1], self.shared_tiles * self.tiles.k)
+        return min(self._streaming.blocks, self.shared_tiles * self.tiles.k)
 
     @cached_property
-    def _decision(self) -> tuple[int, int]:
-        """The shared tiles and their blocks: the partial wave, or else that and the last full one, or else none."""
+    def _streaming(self) -> Streaming:
+        """The partial wave is shared, or else that and the last full one, or else nothing."""
         if self.split_k > 1:
-            return self.tiles.mn, self.tiles.mn * self.split_k
+            return Streaming(self.tiles.mn, self.tiles.mn * self.split_k)
         (waves, rest), slots = divmod(self.tiles.mn, self.sms), self.blocks_per_sm
         if not rest or self.sms == 1:
-            return 0, 0
-        partial_wave = min(self.sms, rest + 1)
+            return Streaming(0, 0)
+        fewest, found = min(self.sms, rest + 1), None
         if waves < slots:
-            options = [(rest, partial_wave, slots - waves)]
+            found = self._best(rest, fewest, free_slots=slots - waves)
         else:
-            options = [(rest, partial_wave, 1)] * (slots > 1 and waves % slots == slots - 1)
-            options.append((rest + self.sms, self.sms, slots - (waves - 1) % slots))
-        for tiles, fewest, free_slots in options:
-            most = min(self.sms * free_slots, tiles * self.tiles.k // LEAST_ITERATIONS)
-            saving, blocks = max(((self._saving(tiles, n), n) for n in range(fewest, most + 1)), default=(-1, 0))
-            if saving >= 0:
-                return tiles, blocks
-        return 0, 0
+            if slots > 1 and waves % slots == slots - 1:
+                found = self._best(rest, fewest, free_slots=1)
+            found = found or self._best(rest + self.sms, self.sms, free_slots=slots - (waves - 1) % slots)
+        return found or Streaming(0, 0)
+
+    def _best(self, tiles: int, fewest_blocks: int, free_slots: int) -> Streaming | None:
+        """The number of blocks that saves most, and of equals the largest. None if all cost more than they save."""
+        most = min(self.sms * free_slots, tiles * self.tiles.k // LEAST_ITERATIONS)
+        saving, blocks = max(((self._saving(tiles, n), n) for n in range(fewest_blocks, most + 1)), default=(-1, 0))
+        return Streaming(tiles, blocks) if saving >= 0 else None
 
     def _saving(self, tiles: int, blocks: int) -> int:
         """The iterations by which streaming would shorten the busiest SM's work. CUTLASS estimates it in f32."""
         waves, straddles = ceil_div(blocks, self.sms), blocks % tiles != 0
         streamed, peers = waves * ceil_div(tiles * self.tiles.k, blocks), ceil_div(blocks, tiles) + straddles
         skew = SKEW_COST * peers * streamed * straddles
-        return (
-            self.tiles.k * ceil_div(tiles, self.sms)
-            - streamed
-            - int(COST_PER_WAVE * waves + skew + COST_PER_PEER * peers)
-        )
+        overhead = int(COST_PER_WAVE * waves + skew + COST_PER_PEER * peers)
+        return self.tiles.k * ceil_div(tiles, self.sms) - streamed - overhead
 
     @property
     def regions(self) -> int:
@@ -90,9 +102,8 @@ class StreamKPlan:
         return self.shared_tiles * self.tiles.k // self.regions
 
     @property
-    def share(self) -> tuple[int, int]:
-        """The iterations of each block, and how many of a region's first blocks take one more."""
-        return divmod(self.region_iterations, self.region_blocks)
+    def share(self) -> Share:
+        return Share(*divmod(self.region_iterations, self.region_blocks))
 
     def cuts(self) -> Iterator[list[int]]:
         """For each shared tile, the iterations at which its parts begin, and its end."""
@@ -106,13 +117,14 @@ class StreamKPlan:
     @property
     def first_parallel_block(self) -> int:
         """The streaming blocks are padded to whole waves."""
-        return round_up(self._decision[1], self.sms)
+        return round_up(self._streaming.blocks, self.sms)
 
     @property
     def reducing_blocks(self) -> int:
         """With many parts to a tile and slots to spare, blocks of their own add the parts up."""
         spare_slots = self.first_parallel_block < self.sms * self.blocks_per_sm
-        return self.shared_tiles * self.fragments * (spare_slots and self.streaming_blocks > 2 * self.shared_tiles)
+        many_parts = self.streaming_blocks > 2 * self.shared_tiles
+        return self.shared_tiles * self.fragments if spare_slots and many_parts else 0
 
     @cached_property
     def in_cohorts(self) -> bool:
@@ -140,10 +152,15 @@ class StreamKPlan:
         return self.tiles.mn - self.shared_tiles - self.extra_tiles * self.sms
 
     @property
+    def first_reducing_block(self) -> int:
+        return self.first_parallel_block + self.parallel_blocks
+
+    @property
     def blocks(self) -> int:
         """CUTLASS pads some grids to four waves, to steer where the hardware places their first two."""
         padded = self.blocks_per_sm > 1 and self.first_parallel_block + self.reducing_blocks > 2 * self.sms
-        return max(self.first_parallel_block + self.parallel_blocks + self.reducing_blocks, 4 * self.sms * padded)
+        working = self.first_reducing_block + self.reducing_blocks
+        return max(working, PADDED_WAVES * self.sms) if padded else working
 
     def place(self, tile: Number) -> tuple[Number, Number]:
         """A tile's row and column, for a number or for a register that holds one."""

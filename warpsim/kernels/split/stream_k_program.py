@@ -19,7 +19,9 @@ class BlockProgram:
 
     def __init__(self, kernel: UniversalKernel, plan: StreamKPlan, builder: Builder) -> None:
         self.kernel, self.plan, self.builder = kernel, plan, builder
-        self.block, self.length = builder.block[0], plan.tiles.k
+        self.block = builder.block[0]
+        self.length = plan.tiles.k
+        """The iterations of a tile."""
         self.begin, self.end = builder.variable("first_iteration"), builder.variable("end_iteration")
         self.extra_tiles = builder.variable("extra_tiles")
         self.rank = builder.variable("rank")
@@ -29,7 +31,7 @@ class BlockProgram:
         builder, plan, reduce = self.builder, self.plan, Label()
         builder.extend(index_arithmetic(SCHEDULING_INSTRUCTIONS, "parameters and divisions", chain_every=2))
         if plan.reducing_blocks:
-            builder.emit(builder.branch(self.block > plan.first_parallel_block + plan.parallel_blocks - 1, reduce))
+            builder.emit(builder.branch(self.block > plan.first_reducing_block - 1, reduce))
         self._find_iterations()
         top = builder.place(Label())
         tile = ((self.end - 1) // self.length).named("tile")
@@ -56,11 +58,8 @@ class BlockProgram:
     def _main_loop(self, work: BlockWork) -> list[Register]:
         """Afterwards, the counters that the loop moved on from their first values are set back for the next tile."""
         builder, first = self.builder, len(self.builder.instructions)
-        accumulators, unset = self.kernel.emit_main_loop(builder, work), dict[Uniform, bool]()
-        for instruction in builder.instructions[first:]:
-            if instruction.uniform_dst is not None:
-                unset.setdefault(instruction.uniform_dst, instruction.uniform_dst in instruction.uniform_src)
-        for counter in filter(unset.get, unset):
+        accumulators = self.kernel.emit_main_loop(builder, work)
+        for counter in _counters(builder.instructions[first:]):
             builder.emit(Value(builder, counter).assign(Op.UMAD, 0, 0, builder.uniforms[counter]))
         return accumulators
 
@@ -69,16 +68,28 @@ class BlockProgram:
             self.builder.emit(Instruction(Op.EXIT))
 
     def _find_iterations(self) -> None:
-        builder, plan, block, found = self.builder, self.plan, self.block, Label()
-        if plan.shared_tiles:
-            with builder.unless(block > plan.first_parallel_block - 1):
-                self._exit_unless(block < plan.streaming_blocks)
-                (each, longer), region, within = plan.share, block % plan.regions, block // plan.regions
-                first = builder.dot(builder.compute(Op.UMIN, within, longer), (region, plan.region_iterations))
-                builder.emit(self.begin.assign(Op.UMAD, within, each, first))
-                builder.emit(self.end.assign(Op.UMAD, self.begin + each, 1, within < longer))
-                builder.emit(self.rank.assign(Op.UMAD, region, plan.region_blocks, within), builder.branch(1, found))
-        number = block - plan.first_parallel_block
+        builder, found = self.builder, Label()
+        if self.plan.shared_tiles:
+            with builder.unless(self.block > self.plan.first_parallel_block - 1):
+                self._find_share()
+                builder.emit(builder.branch(1, found))
+        self._find_whole_tile()
+        builder.place(found)
+
+    def _find_share(self) -> None:
+        """For a streaming block. Neighbouring blocks are in different regions."""
+        builder, plan, block = self.builder, self.plan, self.block
+        self._exit_unless(block < plan.streaming_blocks)
+        (each, longer), region, within = plan.share, block % plan.regions, block // plan.regions
+        first = builder.dot(builder.compute(Op.UMIN, within, longer), (region, plan.region_iterations))
+        builder.emit(self.begin.assign(Op.UMAD, within, each, first))
+        builder.emit(self.end.assign(Op.UMAD, self.begin + each, 1, within < longer))
+        builder.emit(self.rank.assign(Op.UMAD, region, plan.region_blocks, within))
+
+    def _find_whole_tile(self) -> None:
+        """For a data-parallel block."""
+        builder, plan = self.builder, self.plan
+        number = self.block - plan.first_parallel_block
         self._exit_unless(number < plan.parallel_blocks)
         if plan.in_cohorts:
             self._exit_unless(number > plan.shared_tiles - 1)
@@ -86,10 +97,8 @@ class BlockProgram:
         if plan.extra_tiles:
             builder.emit(self.extra_tiles.assign(Op.UMAD, number < plan.sms, plan.extra_tiles, 0))
             tile = builder.dot(tile, (plan.extra_tiles - self.extra_tiles, plan.sms))
-        builder.emit(
-            self.begin.assign(Op.UMAD, tile, self.length, 0), self.end.assign(Op.UMAD, self.begin, 1, self.length)
-        )
-        builder.place(found)
+        builder.emit(self.begin.assign(Op.UMAD, tile, self.length, 0))
+        builder.emit(self.end.assign(Op.UMAD, self.begin, 1, self.length))
 
     def _corner(self, tile: Value) -> tuple[Value, Value]:
         """A tile in a cohort's overhang has no work."""
@@ -102,9 +111,12 @@ class BlockProgram:
         builder, depth = self.builder, self.kernel.config.threadblock.k
         first_k = ((self.begin - builder.compute(Op.UMIN, self.begin, start)) * depth).named("first_k")
         last_k = builder.compute(Op.UMIN, (self.end - start) * depth, self.kernel.gemm.shape.k)
-        return BlockWork(*self._corner(tile), 0, 0, first_k, (last_k - first_k).named("depth"))
+        return BlockWork(
+            *self._corner(tile), batch=0, slice=0, first_k=first_k, depth=(last_k - first_k).named("depth")
+        )
 
     def _next_tile(self, start: Value, top: Label) -> None:
+        """That is the tile before this one, or else an extra tile a wave further on."""
         builder = self.builder
         builder.emit(self.end.assign(Op.UMAD, start, 1, 0))
         with builder.unless(self.begin < start):
@@ -165,7 +177,7 @@ class BlockProgram:
     def _reduce(self, workspace: Workspace, accumulators: list[Register], fragments: list[list[Register]]) -> None:
         """Adds up one fragment of all of a tile's parts, and runs that iteration of the epilogue."""
         builder, plan = self.builder, self.plan
-        number = self.block - (plan.first_parallel_block + plan.parallel_blocks)
+        number = self.block - plan.first_reducing_block
         self._exit_unless(number < plan.reducing_blocks)
         tile, fragment = number // plan.fragments, (number % plan.fragments).named("fragment")
         first = self._owner(tile * self.length)
@@ -175,5 +187,14 @@ class BlockProgram:
         totals = builder.registers(len(fragments[0]))
         workspace.sum_slots(start, parts, totals)
         stand_ins = {register: total for part in fragments for register, total in zip(part, totals, strict=True)}
-        work = BlockWork(*self._corner(tile), 0, 0, 0, parts)
+        work = BlockWork(*self._corner(tile), batch=0, slice=0, first_k=0, depth=parts)
         self.kernel.emit_output(builder, work, [stand_ins[register] for register in accumulators], only=fragment)
+
+
+def _counters(code: list[Instruction]) -> list[Uniform]:
+    """The uniform registers whose first write reads them too."""
+    first_writes: dict[Uniform, Instruction] = {}
+    for instruction in code:
+        if instruction.uniform_dst is not None:
+            first_writes.setdefault(instruction.uniform_dst, instruction)
+    return [register for register, write in first_writes.items() if register in write.uniform_src]

@@ -16,9 +16,12 @@ from warpsim.program.opcodes import Flag, Op
 LOADS_IN_FLIGHT = 64  # registers: about as many as the main loop's fragments leave free
 
 
+def _packing(element: Format) -> Flag:
+    return Flag.PACKED if element.per_register > 1 else Flag.NONE
+
+
 def add(element: Format, totals: Sequence[Register], addends: Sequence[Register]) -> list[Instruction]:
-    flags = Flag.PACKED if element.per_register > 1 else Flag.NONE
-    pairs = zip(totals, addends, strict=True)
+    flags, pairs = _packing(element), zip(totals, addends, strict=True)
     return [Instruction(Op.ADD, (total,), (total, addend), element.type, flags=flags) for total, addend in pairs]
 
 
@@ -49,7 +52,7 @@ class Workspace:
             self.builder.emit(Instruction(Op.STORE, src=vector, width=place.unit, global_=place, note="partial sums"))
 
     def add_atomically(self, start: Value, registers: Sequence[Register]) -> None:
-        flags = Flag.PACKED if self.element.per_register > 1 else Flag.NONE
+        flags = _packing(self.element)
         for vector, place in self._stripes(start, registers):
             atomic = Instruction(Op.ATOMIC, (), vector, self.element.type, flags=flags, mode=Reduction.ADD)
             self.builder.emit(replace(atomic, width=place.unit, global_=place, note="partial sums"))
@@ -84,6 +87,7 @@ class Workspace:
     def _stripes(
         self, start: Value, registers: Sequence[Register], skipped: int = 0
     ) -> Iterator[tuple[tuple[Register, ...], Address]]:
+        """Each vector of the registers and its place, in a slot in which `skipped` registers come before them."""
         threads = np.arange(self.builder.threads)
         for first in range(0, len(registers), self.vector):
             stripe = Address(start.register, self.bytes_of(skipped + first), unit=self.vector * self.register_bytes)
