@@ -59,6 +59,7 @@ def arrive(sm: Record, slot: int, address: int, arrivals: int, expected: int, wh
 
 @inline
 def wait(sm: Record, warp: Record, address: int, parity: int, reason: Stall) -> None:
+    """Holds the warp until the phase of that parity has ended."""
     mbarrier = find(sm.hopper.members[warp.block], address)
     warp.held_until, warp.held_by = _answered(sm, warp, mbarrier), reason.value
     if mbarrier.parity == parity & 1:
@@ -68,23 +69,20 @@ def wait(sm: Record, warp: Record, address: int, parity: int, reason: Stall) -> 
 
 @inline
 def _answered(sm: Record, warp: Record, mbarrier: Record) -> int:
+    """When a warp learns that the last phase has ended."""
     return max(warp.dequeued_at + sm.hopper.timing.poll_cycles, mbarrier.ended_at + sm.hopper.timing.wake_cycles)
 
 
 @inline
-def signal(sm: Record, warp: Record, targets: int, address: int, arrivals: int, now: int) -> Record:
+def signal(sm: Record, warp: Record, targets: int, address: int, arrivals: int, expected: int, now: int) -> None:
     """Sends arrivals to the blocks whose ranks are in a mask. They travel as a request for no lines."""
     request = sm.requests[sm.request_count]
-    request.cycle, request.sent, request.traffic = (
-        now,
-        max(now, warp.dequeued_at) + sm.hopper.timing.cluster_cycles,
-        Traffic.READ.value,
-    )
+    request.cycle, request.traffic = now, Traffic.READ.value
+    request.sent = max(now, warp.dequeued_at) + sm.hopper.timing.cluster_cycles
     request.first_line = request.last_line = sm.line_count
     request.warp, request.targets, request.mbarrier = warp.slot, targets, address
-    request.arrivals, request.expected = arrivals, 0
+    request.arrivals, request.expected = arrivals, expected
     sm.request_count += 1
-    return request
 
 
 @inline
@@ -93,7 +91,7 @@ def check_cluster_barrier(chip: Record, sm: Record, warp: Record, now: int) -> N
     member = sm.hopper.members[warp.block]
     if member.at_cluster_barrier == sm.blocks[warp.block].live_warps > 0:
         member.at_cluster_barrier = 0
-        signal(sm, warp, (1 << chip.cluster_size) - 1, CLUSTER_BARRIER, 1, now)
+        signal(sm, warp, (1 << chip.cluster_size) - 1, CLUSTER_BARRIER, 1, 0, now)
 
 
 @routine

@@ -16,7 +16,6 @@ from warpsim.program.scalars import ARRIVALS, EXPECTED_BYTES, MBARRIER, PARITY
 
 @routine
 def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
-    """Whatever takes scalars, but for wgmma, goes through the LSU's queue."""
     op = tables.instructions[warp.pc].op
     if op == Op.WGMMA:
         issue_wgmma(sm, scheduler, warp, tables.steps[warp.pc], now)
@@ -31,15 +30,21 @@ def issue_hopper(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
         check_cluster_barrier(chip, sm, warp, now)
     elif op == Op.CLUSTER_WAIT:
         wait(sm, warp, CLUSTER_BARRIER, sm.hopper.warps[warp.slot].cluster_arrivals - 1, Stall.BARRIER)
-    elif op < Op.WGMMA:
-        for group in range(lane_groups(warp, tables)):
-            lanes = read_scalars(warp, tables, group, sm.hopper.scalars)
-            take_turn(chip, sm, scheduler, warp, 1, now)
-            if op >= Op.TENSOR_LOAD:
-                for _ in range(lanes):
-                    issue_copy(sm, warp, op, tables, now)
-            else:
-                _use_mbarrier(sm, warp, op, lanes, tables, now)
+    elif op <= Op.BULK_STORE:
+        _through_lsu(chip, sm, scheduler, warp, op, tables, now)
+
+
+@inline
+def _through_lsu(chip: Record, sm: Record, scheduler: Record, warp: Record, op: int, tables: Tables, now: int) -> None:
+    """mbarrier instructions and copies wait in the LSU's queue, for one turn for each group of lanes."""
+    for group in range(lane_groups(warp, tables)):
+        lanes = read_scalars(warp, tables, group, sm.hopper.scalars)
+        take_turn(chip, sm, scheduler, warp, 1, now)
+        if op <= Op.MBARRIER_WAIT:
+            _use_mbarrier(sm, warp, op, lanes, tables, now)
+        else:
+            for _ in range(lanes):
+                issue_copy(sm, warp, op, tables, now)
 
 
 @inline
@@ -54,4 +59,4 @@ def _use_mbarrier(sm: Record, warp: Record, op: int, lanes: int, tables: Tables,
     elif rank == sm.rank and (arrivals or expected):
         arrive(sm, warp.block, address, arrivals, expected, warp.dequeued_at, tables)
     elif arrivals or expected:
-        signal(sm, warp, 1 << rank, address, arrivals, now).expected = expected
+        signal(sm, warp, 1 << rank, address, arrivals, expected, now)

@@ -3,18 +3,18 @@
 import numpy as np
 
 from warpsim.engine.accesses import touch
+from warpsim.engine.hopper.state import BULK
 from warpsim.engine.state import UNALIGNED
 from warpsim.jit import Record, inline
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.boxes import box_row
 
-BULK = -1
-FILL_LINES = 8
+FILL_LINES = 8  # that are read in place of rows outside a tensor
 
 
 @inline
 def list_lines(sm: Record, request: Record, copy: Record, tensors: np.ndarray, first_row: int, is_load: bool) -> None:
-    """Up to the copy's `next_row`."""
+    """Gives the request the lines of the rows from `first_row` up to the copy's `next_row`."""
     request.first_line, request.filled, request.unwritten, request.outside = sm.line_count, 0, 0.0, copy.outside
     if copy.tensor_map == BULK:
         first, last = first_row * LINE_BYTES, min(copy.bytes, copy.next_row * LINE_BYTES)
@@ -40,8 +40,9 @@ def _touch_rows(sm: Record, copy: Record, tensor: Record, first_row: int, is_loa
         if first < last:
             before = sm.line_count
             touch(sm, first_line, address + first, last - first)
-            for index in range(before, sm.line_count if address % SECTOR_BYTES else 0):
-                sm.lines[index].sectors |= UNALIGNED
+            if address % SECTOR_BYTES:
+                for index in range(before, sm.line_count):
+                    sm.lines[index].sectors |= UNALIGNED
         elif is_load:
             _touch_fill(sm, first_line, start, row, copy.width)
             filled += 1

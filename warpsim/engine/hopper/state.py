@@ -10,12 +10,13 @@ from warpsim.program.tensor_map import MAX_RANK
 CLUSTER_BARRIER = -8
 """The address of the mbarrier that stands for barrier.cluster. It is each block's first."""
 MAX_COPIES = 256  # in each direction: the queue, one more from every warp, and those that end within a quantum
+BULK = -1  # the tensor map of a copy that has none
 
 MBARRIER = record(
     address=np.int64,
     arrivals=np.int64,  # that end a phase
-    pending=np.int64,
-    bytes=np.int64,
+    pending=np.int64,  # arrivals
+    bytes=np.int64,  # expected, and not yet landed
     parity=np.int64,  # of the open phase
     latest=np.int64,  # of its arrivals so far
     ended_at=np.int64,  # the phase before it
@@ -27,13 +28,13 @@ MEMBER = record(
     at_fence=(np.int64, MAX_WARPS // WARPGROUP),  # warps of each warpgroup
     mbarriers=(MBARRIER, 1 + MAX_MBARRIERS),
 )
-"""A block."""
+"""A block, as a member of its cluster."""
 COPY = record(
     start=np.float64,
     cycles_per_row=np.float64,
     rows=np.int64,
     next_row=np.int64,
-    tensor_map=np.int64,  # its place in the table, or -1 for a bulk copy
+    tensor_map=np.int64,  # its place in the table, or BULK
     coordinates=(np.int64, MAX_RANK),  # for a bulk copy, the address
     bytes=np.int64,
     targets=np.int64,  # a mask of ranks
@@ -47,13 +48,16 @@ COPY = record(
     outside=np.bool_,  # whether the box misses its tensor altogether
     any_outside=np.bool_,  # or a follower's does
 )
-LANE = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, MAX_COPIES))
+RING = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, MAX_COPIES))
 """TMA's loads, or its stores: a ring of copies."""
-TENSOR_CORE = record(free_at=np.int64, shared_cycles=np.int64)  # the second is the SM's count, at the last wgmma
+TENSOR_CORE = record(
+    free_at=np.int64,
+    shared_cycles=np.int64,  # the SM's count, as it was at the last wgmma
+)
 WARP = record(
     cluster_arrivals=np.int64,
-    queued=np.int64,
-    ends=(np.int64, MAX_QUEUE),  # of its latest wgmma
+    queued=np.int64,  # wgmmas so far
+    ends=(np.int64, MAX_QUEUE),  # a ring: when the latest of them end
 )
 TIMING = record(
     **{name: np.int64 if field.annotation is int else np.float64 for name, field in Hopper.model_fields.items()}
@@ -62,10 +66,10 @@ UNITS = record(
     timing=TIMING,
     busy=np.bool_,  # whether TMA has requests left to send
     scalars=(np.int64, MAX_SCALARS),  # of the instruction at hand
-    others=(np.int64, MAX_SCALARS),  # a follower's
+    follower_scalars=(np.int64, MAX_SCALARS),
     tensor_cores=(TENSOR_CORE, SCHEDULERS),
     warps=(WARP, MAX_WARPS),
-    lanes=(LANE, 2),  # by Traffic
+    rings=(RING, 2),  # by Traffic
     members=(MEMBER, MAX_BLOCKS),
 )
 """An SM's."""

@@ -16,7 +16,8 @@ from warpsim.program.scalars import WARPGROUP
 @inline
 def issue_wgmma(sm: Record, scheduler: Record, warp: Record, step: Record, now: int) -> None:
     core, own, timing = sm.hopper.tensor_cores[scheduler.number], sm.hopper.warps[warp.slot], sm.hopper.timing
-    wavefronts, contended = i64(step.operand_wavefronts), (sm.shared_cycles - core.shared_cycles) * (core.free_at > now)
+    wavefronts = i64(step.operand_wavefronts)
+    contended = sm.shared_cycles - core.shared_cycles if core.free_at > now else 0
     core.free_at = max(core.free_at, now) + max(step.interval, wavefronts + contended)
     core.shared_cycles, scheduler.pipe_free_at[Pipe.TENSOR.value] = sm.shared_cycles, now + timing.wgmma_issue_cycles
     own.ends[own.queued % MAX_QUEUE] = core.free_at
@@ -24,7 +25,11 @@ def issue_wgmma(sm: Record, scheduler: Record, warp: Record, step: Record, now: 
     own.queued += 1
     group = group_scoreboard(Queue.WGMMA.value, warp.committed[Queue.WGMMA.value])
     warp.done[group] = core.free_at + timing.wgmma_latency_cycles
-    share = wavefronts * warp.weight / WARPGROUP
+    _count_wavefronts(sm, step, wavefronts * warp.weight / WARPGROUP)
+
+
+@inline
+def _count_wavefronts(sm: Record, step: Record, share: float) -> None:
     step.wavefronts += share
     step.ideal_wavefronts += share
     step.pipe_wavefronts += share
