@@ -1,5 +1,6 @@
 """Compiles scenarios' CUTLASS types for the H100 into a folder that holds all that record.py needs. Needs no GPU."""
 
+import argparse
 import hashlib
 import json
 import os
@@ -16,6 +17,14 @@ FLAGS = "-std=c++17 -O3 -DNDEBUG --expt-relaxed-constexpr -gencode=arch=compute_
 SEPARATE_STATICS = "-Xcompiler=-fPIC,-fno-gnu-unique"
 
 
+def command_line(description: str | None) -> argparse.ArgumentParser:
+    """With the `cutlass` and the `folder` that `build` takes."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("cutlass", type=Path, help="CUTLASS 4.2: the folder above include/ and tools/")
+    parser.add_argument("folder", type=Path)
+    return parser
+
+
 def build(cases: list[dict[str, Any]], cutlass: Path, folder: Path, *flags: str) -> None:
     """Each case has a `scenario` with all of its kernel's keys. `cutlass` is the folder above include/ and tools/.
 
@@ -26,12 +35,12 @@ def build(cases: list[dict[str, Any]], cutlass: Path, folder: Path, *flags: str)
     command = ["nvcc", *FLAGS.split(), SEPARATE_STATICS, *includes, *flags]
     libraries = [_write_source(case["scenario"], folder).with_suffix(".so") for case in cases]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for library in {library for library in libraries if not library.exists()}:
-            pool.submit(subprocess.run, [*command, library.with_suffix(".cu"), "-o", library])
+        missing = {library for library in libraries if not library.exists()}
+        list(pool.map(subprocess.run, ([*command, path.with_suffix(".cu"), "-o", path] for path in missing)))
     listed = [case | {"library": path.name} for case, path in zip(cases, libraries, strict=True) if path.exists()]
     print(f"Built the kernels of {len(listed)} cases out of {len(cases)}")
     (folder / "cases.json").write_text(json.dumps(listed))
-    for script in HERE / "record.py", HERE.parents[1] / "tests/recorded.py":
+    for script in HERE / "record.py", HERE / "nsight.py", HERE.parents[1] / "tests/recorded.py":
         shutil.copy(script, folder)
 
 

@@ -4,41 +4,40 @@ A case with a `seed` gets the digest of its D. One without is timed by Nsight Co
 as the median of three launches; with `cublas`, torch.matmul is timed beside it. Needs NumPy and ml_dtypes.
 """
 
-import csv
 import ctypes
 import functools
 import itertools
 import json
-import statistics
-import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import nsight
 import numpy as np
 from recorded import DTYPES, digest, matrix, operands
 
 FOLDER = Path(__file__).resolve().parent
 LAUNCHES = 3
+NOISE_LENGTH = 1_000_003  # a prime, so that rows don't repeat
 METRICS = {
-    "cycles": "sm__cycles_active.max",
+    "cycles": nsight.CYCLES,
     "nanoseconds": "gpu__time_duration.sum",
     "instructions": "smsp__inst_executed.sum",
     "registers": "launch__registers_per_thread",
-    "blocks": "launch__grid_size",
+    "blocks": nsight.BLOCKS,
     "l2_sectors": "lts__t_sectors_srcunit_tex_op_read.sum",
     "dram_read_bytes": "dram__bytes_read.sum",
     "dram_write_bytes": "dram__bytes_write.sum",
     "lsu_wavefronts": "l1tex__data_pipe_lsu_wavefronts.sum",
 }
-NCU = "ncu --csv --page raw --print-units base --cache-control all --clock-control none"
 
 Case = dict[str, Any]
-Launch = dict[str, float]
 
 
 class Call(ctypes.Structure):
+    """As in harness.cuh."""
+
     _fields_ = (
         *((name, ctypes.c_int) for name in ("m", "n", "k", "batch", "slices", "launches")),
         *((name, ctypes.c_double) for name in ("alpha", "beta")),
@@ -73,7 +72,7 @@ def output(case: Case) -> Case:
 
 @functools.cache
 def _noise(type_name: str) -> np.ndarray:
-    return matrix(0, (1_000_003,), type_name)
+    return matrix(0, (NOISE_LENGTH,), type_name)
 
 
 def launch_all(cases: list[Case]) -> None:
@@ -99,26 +98,22 @@ def _torch_matmul(a: np.ndarray, b: np.ndarray) -> None:
 
 
 def timings(cases: list[Case]) -> Iterator[Case]:
-    command = [*NCU.split(), "--metrics", ",".join(METRICS.values()), sys.executable, __file__, "--launch"]
-    text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    rows = [row for row in csv.DictReader(line for line in text.splitlines() if line.startswith('"')) if row["ID"]]
+    """The launches come in the order of `launch_all`. cuBLAS's last until the next of CUTLASS's."""
+    launches = nsight.profile([sys.executable, __file__, "--launch"], list(METRICS.values()))
     for case in cases:
         count = LAUNCHES * (2 if case["scenario"]["kernel"].get("split_k_mode") == "parallel" else 1)
-        timed, rows = case | _summary(rows[:count]), rows[count:]
+        timed, launches = case | _summary(launches[:count]), launches[count:]
         if case.get("cublas"):
-            theirs = list(itertools.takewhile(lambda row: "GemmUniversal" not in row["Kernel Name"], rows))
-            timed["cublas"], rows = _summary(theirs) | {"name": theirs[0]["Kernel Name"]}, rows[len(theirs) :]
+            theirs = list(itertools.takewhile(lambda launch: "GemmUniversal" not in launch.kernel, launches))
+            timed["cublas"], launches = _summary(theirs) | {"name": theirs[0].kernel}, launches[len(theirs) :]
         yield timed
 
 
-def _summary(rows: list[dict[str, str]]) -> Case:
+def _summary(launches: list[nsight.Launch]) -> Case:
     """The medians of each kernel of a call, and their sums."""
-    per_call = len(rows) // LAUNCHES
+    per_call = len(launches) // LAUNCHES
     kernels = [
-        {
-            name: round(statistics.median(float(row[metric].replace(",", "")) for row in rows[first::per_call]))
-            for name, metric in METRICS.items()
-        }
+        {name: nsight.median(launches[first::per_call], metric) for name, metric in METRICS.items()}
         for first in range(per_call)
     ]
     seconds = sum(kernel["nanoseconds"] for kernel in kernels) / 1e9
@@ -129,10 +124,10 @@ def main() -> None:
     cases = json.loads((FOLDER / "cases.json").read_text())
     timed = [case for case in cases if "seed" not in case]
     if "--launch" in sys.argv:
-        return launch_all(timed)
+        launch_all(timed)
+        return
     for case in itertools.chain((output(case) for case in cases if "seed" in case), timings(timed)):
         print(json.dumps({key: value for key, value in case.items() if key != "library"}), flush=True)
-    return None
 
 
 if __name__ == "__main__":

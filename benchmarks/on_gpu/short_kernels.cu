@@ -1,10 +1,12 @@
-// Kernels so short that their start and end are most of their time. Each block has 128 threads.
+// Kernels so short that their start and end are most of their time.
 // short_kernels.py compiles and records them.
-#define KERNEL(name) extern "C" __global__ void __launch_bounds__(128, 1) name(float4* data)
+constexpr int THREADS = 128;
+
+#define KERNEL(name) extern "C" __global__ void __launch_bounds__(THREADS, 1) name(float4* data)
 
 template <int COUNT>
 __device__ float4& own(float4* data, int i) {
-  return data[(blockIdx.x * COUNT + i) * 128 + threadIdx.x];
+  return data[(blockIdx.x * COUNT + i) * THREADS + threadIdx.x];
 }
 
 // It keeps a result alive, and never stores.
@@ -54,6 +56,6 @@ int main() {
   cudaMemset(data, 0, BYTES);
   for (auto kernel : {empty, store_2kb, store_32kb, store_64kb, load_2kb, load_32kb, code_4kb, code_16kb, code_32kb})
     for (int blocks : {1, 33, 132})
-      for (int i = 0; i < LAUNCHES; i++) kernel<<<blocks, 128>>>(data);
+      for (int i = 0; i < LAUNCHES; i++) kernel<<<blocks, THREADS>>>(data);
   return cudaDeviceSynchronize();
 }

@@ -4,25 +4,37 @@ python benchmarks/on_gpu/split_k_cases.py CUTLASS FOLDER
 python FOLDER/record.py > tests/data/split_k/h100.jsonl
 """
 
-import argparse
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from build import build
+from build import build, command_line
 
-# Types of A, D and the accumulators; B's layout; threadblock; warp; stages; alignment; mode; workspace.
+
+class Kernel(NamedTuple):
+    a: str
+    c: str
+    accumulator: str
+    b_layout: str
+    threadblock: tuple[int, int, int]
+    warp: tuple[int, int]
+    stages: int
+    alignment: int
+    mode: str
+    workspace: str | None
+
+
 KERNELS = [
-    ("f16", "f16", "f32", "col", (128, 128, 32), (64, 64), 4, 8, "stream_k", None),
-    ("f16", "f16", "f16", "row", (128, 128, 32), (64, 64), 4, 8, "stream_k", None),
-    ("bf16", "f32", "f32", "col", (64, 64, 64), (32, 32), 3, 8, "stream_k", None),
-    ("f16", "f16", "f32", "col", (128, 256, 64), (64, 64), 3, 8, "stream_k", None),
-    ("f32", "f32", "f32", "row", (128, 128, 8), (32, 64), 2, 1, "stream_k", None),
-    ("f16", "f16", "f32", "col", (128, 128, 32), (64, 64), 4, 8, "parallel", "f32"),
-    ("f16", "f16", "f32", "row", (64, 128, 64), (32, 64), 3, 8, "parallel", "f16"),
-    ("f16", "f16", "f16", "col", (64, 64, 32), (32, 32), 4, 8, "parallel", "f16"),
-    ("f32", "f32", "f32", "row", (64, 64, 8), (32, 64), 2, 1, "parallel", "f32"),
+    Kernel("f16", "f16", "f32", "col", (128, 128, 32), (64, 64), 4, 8, "stream_k", None),
+    Kernel("f16", "f16", "f16", "row", (128, 128, 32), (64, 64), 4, 8, "stream_k", None),
+    Kernel("bf16", "f32", "f32", "col", (64, 64, 64), (32, 32), 3, 8, "stream_k", None),
+    Kernel("f16", "f16", "f32", "col", (128, 256, 64), (64, 64), 3, 8, "stream_k", None),
+    Kernel("f32", "f32", "f32", "row", (128, 128, 8), (32, 64), 2, 1, "stream_k", None),
+    Kernel("f16", "f16", "f32", "col", (128, 128, 32), (64, 64), 4, 8, "parallel", "f32"),
+    Kernel("f16", "f16", "f32", "row", (64, 128, 64), (32, 64), 3, 8, "parallel", "f16"),
+    Kernel("f16", "f16", "f16", "col", (64, 64, 32), (32, 32), 4, 8, "parallel", "f16"),
+    Kernel("f32", "f32", "f32", "row", (64, 64, 8), (32, 64), 2, 1, "parallel", "f32"),
 ]
+SIMT = {kernel.mode: kernel for kernel in KERNELS if kernel.a == "f32"}
 # m, n, k and split_k
 CHECKED = {
     "stream_k": [
@@ -41,10 +53,11 @@ TIMED = {
         (128, 128, 8192, 32), (512, 512, 4096, 8), (64, 4096, 4096, 4), (1024, 1024, 4096, 2), (2048, 2048, 2048, 2),
     ],
 }  # fmt: skip
+ALPHA_AND_BETA = 1.7, -0.6
 SUBNORMAL_SCALE = 2.0**-65  # of A and of B, which puts partial sums on both sides of f32's least normal number
 
 
-def scenario(kernel: tuple, m: int, n: int, k: int, split_k: int, alpha: float = 1, beta: float = 0) -> dict[str, Any]:
+def scenario(kernel: Kernel, m: int, n: int, k: int, split_k: int, alpha: float = 1, beta: float = 0) -> dict[str, Any]:
     a, c, accumulator, layout, threadblock, warp, stages, alignment, mode, workspace = kernel
     keys = {"op": "simt", "instruction": [1, 1, 1]} if a == "f32" else {"op": "mma", "instruction": [16, 8, 16]}
     keys |= {"threadblock": threadblock, "warp": [*warp, threadblock[2]], "stages": stages, "alignment": alignment}
@@ -61,19 +74,16 @@ def scenario(kernel: tuple, m: int, n: int, k: int, split_k: int, alpha: float =
 
 def cases() -> Iterator[dict[str, Any]]:
     for kernel in KERNELS:
-        mode = kernel[-2]
-        for seed, sizes in enumerate(CHECKED[mode]):
-            yield {"scenario": scenario(kernel, *sizes, *((1, 0) if seed % 2 else (1.7, -0.6))), "seed": seed}
-        for sizes in TIMED[mode]:
+        for seed, sizes in enumerate(CHECKED[kernel.mode]):
+            scalars = () if seed % 2 else ALPHA_AND_BETA
+            yield {"scenario": scenario(kernel, *sizes, *scalars), "seed": seed}
+        for sizes in TIMED[kernel.mode]:
             yield {"scenario": scenario(kernel, *sizes)}
-    yield {"scenario": scenario(KERNELS[-1], 33, 67, 301, 3, 1.7, -0.6), "seed": 0}
+    yield {"scenario": scenario(SIMT["parallel"], 33, 67, 301, 3, *ALPHA_AND_BETA), "seed": 0}
     for sizes in (896, 1024, 1096, 1), (1280, 1152, 1000, 1), (1024, 1024, 512, 4):
-        yield {"scenario": scenario(KERNELS[4], *sizes), "seed": 1, "scale": SUBNORMAL_SCALE}
+        yield {"scenario": scenario(SIMT["stream_k"], *sizes), "seed": 1, "scale": SUBNORMAL_SCALE}
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cutlass", type=Path, help="CUTLASS 4.2: the folder above include/ and tools/")
-    parser.add_argument("folder", type=Path)
-    arguments = parser.parse_args()
+    arguments = command_line(__doc__).parse_args()
     build(list(cases()), arguments.cutlass, arguments.folder)

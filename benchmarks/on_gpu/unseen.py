@@ -5,16 +5,14 @@ python benchmarks/on_gpu/unseen.py CUTLASS FOLDER --gpu h200 --seed 3 && python 
 Only CUTLASS decides which kernels are legal. Those that don't compile, or that spill, are left out.
 """
 
-import argparse
 import itertools
 import json
 import math
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from random import Random
 from typing import Any
 
-from build import HERE, build
+from build import HERE, build, command_line
 
 from warpsim.isa.formats import FORMATS
 
@@ -25,6 +23,8 @@ MOST_DRAWS = 2000  # for one family, which may have few kernels left
 NO_SPILLS = "-Xptxas=-warn-spills,-Werror"
 PIPELINE_BYTES = 192 << 10
 MOST_MACS = 1 << 36  # of 16 bits on tensor cores: about 500,000 cycles
+MAC_COSTS = {"simt": 8, "dp4a": 4, "f64": 8, "tf32": 2}  # in those, by the op or else by A's type
+K_STEP_BYTES = 32  # of a row of A, in one mma or wgmma
 ORDERS = ("row", "col")
 # A block's m and n, and a warp's.
 TILES = [
@@ -52,7 +52,7 @@ def multistage(random: Random) -> Keys:
     halves = ["f16 f16 f32", "f16 f32 f32", "bf16 bf16 f32", "bf16 f32 f32"]
     types = random.choice([*halves, *halves, "f16 f16 f16", "tf32 f32 f32", "s8 s32 s32", "f64 f64 f64"])
     size, tile, row_bytes = FORMATS[types.split()[0]].bytes, random.choice(TILES), random.choice([64, 128])
-    instruction, alignment = (16, 8, 32 // size), random.choice([16] * 6 + [8, 4]) // size
+    instruction, alignment = (16, 8, K_STEP_BYTES // size), random.choice([16] * 6 + [8, 4]) // size
     if size == 8:
         instruction, alignment, tile, row_bytes = (8, 8, 4), 1, random.choice(TILES[5:]), 128
     stages = random.randint(3, min(6, PIPELINE_BYTES // (sum(tile[:2]) * row_bytes)))
@@ -85,7 +85,7 @@ def wgmma(random: Random) -> Keys:
     size = FORMATS[a].bytes
     kernel = {
         "op": "wgmma",
-        "instruction": [64, n, 32 // size],
+        "instruction": [64, n, K_STEP_BYTES // size],
         "threadblock": [m, n, 128 // size],
         "stages": random.randint(3, min(7, PIPELINE_BYTES // ((m + n) * 128))),
         "alignment": 16 // size,
@@ -108,6 +108,7 @@ FAMILIES: dict[str, tuple[Callable[[Random], Keys], int]] = {
     "simt": (simt, 3),
     "wgmma": (wgmma, 9),
 }
+"""How each family's kernels are drawn, and how many."""
 
 
 def identity(keys: Keys) -> str:
@@ -146,15 +147,15 @@ def sizes(random: Random, tile: list[int]) -> dict[str, tuple[int, ...]]:
 
 def scenarios(random: Random, keys: Keys) -> Iterator[tuple[str, Keys]]:
     kernel = keys["kernel"]
-    cost = {"simt": 8, "dp4a": 4}.get(kernel["op"]) or {"f64": 8, "tf32": 2}.get(keys["types"]["a"], 1)
+    cost = MAC_COSTS.get(kernel["op"]) or MAC_COSTS.get(keys["types"]["a"], 1)
     for kind in sizes(random, kernel["threadblock"]):
         draws = (sizes(random, kernel["threadblock"])[kind] for _ in itertools.count())
-        m, n, k, batch, *_ = *next(draw for draw in draws if math.prod(draw) * cost <= MOST_MACS), 1
+        m, n, k, *batch = next(draw for draw in draws if math.prod(draw) * cost <= MOST_MACS)
         if kind == "split_k" and kernel["op"] == "wgmma":
             continue
         split = {"split_k": random.choice([2, 4, 8])} if kind == "split_k" else {}
         epilogue = {"alpha": 1, "beta": random.choice([0, 0, 1]) if kind == "shallow" else 0}
-        problem = {"m": m, "n": n, "k": k, "batch": batch}
+        problem = {"m": m, "n": n, "k": k, "batch": math.prod(batch)}
         yield kind, {"problem": problem, **keys, "kernel": kernel | split, "epilogue": epilogue}
 
 
@@ -169,9 +170,7 @@ def cases(gpu: str, random: Random) -> Iterator[Keys]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cutlass", type=Path, help="CUTLASS 4.2: the folder above include/ and tools/")
-    parser.add_argument("folder", type=Path)
+    parser = command_line(__doc__)
     parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
     parser.add_argument("--seed", type=int, required=True)
     arguments = parser.parse_args()

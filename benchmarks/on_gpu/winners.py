@@ -4,11 +4,9 @@ python benchmarks/on_gpu/winners.py CUTLASS FOLDER
 python FOLDER/record.py > benchmarks/on_gpu/winners.jsonl
 """
 
-import argparse
-from pathlib import Path
 from typing import Any
 
-from build import build
+from build import build, command_line
 
 import warpsim
 
@@ -28,8 +26,5 @@ def winner(element: str, m: int, n: int, k: int) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cutlass", type=Path, help="CUTLASS 4.2: the folder above include/ and tools/")
-    parser.add_argument("folder", type=Path)
-    arguments = parser.parse_args()
+    arguments = command_line(__doc__).parse_args()
     build([winner(*problem) for problem in PROBLEMS], arguments.cutlass, arguments.folder)
