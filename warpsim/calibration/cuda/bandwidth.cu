@@ -38,7 +38,7 @@ void measure_misalignment(int segment, int padding) {
   report("l2.all_sms" + name + "gb_per_s", run<Access::READ>(walk, own_panels()).gb_per_s);
 }
 
-// One pass over a third of L2 or less, as an epilogue writes D.
+// One pass over half of L2 or less, as an epilogue writes D.
 void measure_first_writes(int segment) {
   Walk walk = walk_in_l2(segment);
   walk.passes = 1;
@@ -50,8 +50,8 @@ void measure_first_writes(int segment) {
 // As a thin GEMM reads B: 64 rows an SM, a line of each in a step, and every step waits for its slowest line.
 template <int DEPTH>
 void measure_thin(int pitch) {
-  constexpr int ROWS = 64;
-  Walk walk{ROWS * 4 * KB, LINE, 1, ROWS * LINE / 16, pitch - 4096};
+  constexpr int ROWS = 64, ROW_BYTES = 4 * KB;
+  Walk walk{ROWS * ROW_BYTES, LINE, 1, ROWS * LINE / VECTOR, pitch - ROW_BYTES};
   report(format("dram.thin.pitch_%d.stages_%d.gb_per_s", pitch, DEPTH),
          cold_gb_per_s<Access::READ_IN_STEP, DEPTH>(walk, own_panels()));
 }
@@ -59,7 +59,7 @@ void measure_thin(int pitch) {
 // Bytes in flight over bandwidth is the latency under that load.
 template <int DEPTH>
 void measure_in_flight(int threads) {
-  std::string name = format(".in_flight_%dkb.gb_per_s", DEPTH * threads * 16 / 1024);
+  std::string name = format(".in_flight_%dkb.gb_per_s", DEPTH * threads * VECTOR / int(KB));
   Walk near = walk_in_l2(LINE), far{DRAM_PANEL, 1024, 1, threads};
   near.threads = std::min(near.threads, threads);
   if (near.threads == threads) {

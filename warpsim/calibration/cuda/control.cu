@@ -26,7 +26,7 @@ __global__ void loop(Probe probe) {
 template <int LENGTH>
 void measure_fetch() {
   constexpr int BYTES = LENGTH * INSTRUCTION_BYTES, LINES = BYTES / LINE;
-  std::string name = format("fetch.code_%dkb", BYTES / 1024);
+  std::string name = format("fetch.code_%dkb", int(BYTES / KB));
   std::vector<double> cold, again;
   for (int i = 0; i < 5; i++) {
     time_first_block(loop<EVICTING_LENGTH>, every_sm(WARP), 2);
@@ -41,7 +41,7 @@ void measure_fetch() {
 constexpr int PARAMETER_LINES = 8;
 
 struct Parameters {
-  uint32_t words[PARAMETER_LINES][16];
+  uint32_t words[PARAMETER_LINES][16];  // lines of 64 bytes
 };
 
 __global__ void read_parameters(int* cycles, const Parameters parameters) {
@@ -49,7 +49,7 @@ __global__ void read_parameters(int* cycles, const Parameters parameters) {
   times[0] = clock();
 #pragma unroll
   for (int i = 0; i < PARAMETER_LINES; i++) {
-    *(volatile uint32_t*)shared_words = parameters.words[i][0] + times[i];
+    wait_for(parameters.words[i][0] + times[i]);
     times[i + 1] = clock();
   }
   for (int i = 0; i < PARAMETER_LINES; i++) cycles[i] = times[i + 1] - times[i];

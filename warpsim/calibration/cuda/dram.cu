@@ -35,7 +35,7 @@ double commonest(const std::vector<double>& values) {
 
 // Reads that were held up all end as a refresh does, and the longest waited for all of it.
 void measure_refresh(char* line) {
-  constexpr int LEAST_DELAY = 100, ENOUGH = 50;
+  constexpr int LEAST_DELAY = 100, ENOUGH = 50;  // cycles, and delayed reads
   Buffer<Read> on_device(SAMPLES);
   launch(read_one_line, {1, 1, KB}, line, on_device.data);
   std::vector<Read> reads = on_device.read();
@@ -57,11 +57,11 @@ void measure_refresh(char* line) {
 template <Cache CACHE>
 __global__ void read_in_bursts(Probe probe, const char* data, int rows, int segment) {
   constexpr size_t PITCH = 8 * KB;
-  int lanes = segment / 16, column = threadIdx.x % lanes * 16;
+  int lanes = segment / VECTOR, column = threadIdx.x % lanes * VECTOR;
   probe.time([&](int burst) {
 #pragma unroll 4
     for (int row = threadIdx.x / lanes; row < rows; row += THREADS / lanes)
-      cp_async<16, CACHE>(shared_base() + row * segment + column, data + row * PITCH + burst * segment + column);
+      cp_async<VECTOR, CACHE>(shared_base() + row * segment + column, data + row * PITCH + burst * segment + column);
     cp_async_wait<0>();
     __syncthreads();
   });

@@ -1,116 +1,16 @@
-// What all the microbenchmarks share. Each is a program that prints one `name value` line for each measurement, the
-// value in JSON. The macro SM is the compute capability that it is built for: 90 for sm_90.
+// What all the microbenchmarks share: the timing of a loop on the GPU. Each is a program that reports measurements.
+// The macro SM is the compute capability that it is built for: 90 for sm_90.
 #pragma once
 
-#include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstdio>
-#include <cstdlib>
-#include <numeric>
-#include <string>
-#include <vector>
 
-#define CHECK(call)                                                                    \
-  if (cudaError_t error = (call)) {                                                    \
-    std::fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, cudaGetErrorString(error)); \
-    std::exit(1);                                                                      \
-  }
+#include "report.cuh"
+#include "runtime.cuh"
 
-constexpr int WARP = 32, SCHEDULERS = 4, LINE = 128;
+constexpr int WARP = 32, SCHEDULERS = 4, MAX_THREADS = 1024;
+constexpr int VECTOR = 16, LINE = 128;  // in bytes: the widest access of a lane, and a line of either cache
 constexpr size_t KB = 1 << 10, MB = 1 << 20;
-
-template <class... Args>
-std::string format(const char* pattern, Args... args) {
-  char text[256];
-  std::snprintf(text, sizeof text, pattern, args...);
-  return text;
-}
-
-// Whole numbers in full, and others to five digits.
-inline std::string number(double value) { return format(value == (long long)value ? "%.0f" : "%.5g", value); }
-
-inline void report(const std::string& name, double value) {
-  std::printf("%s %s\n", name.c_str(), number(value).c_str());
-}
-
-template <class T>
-void report(const std::string& name, const std::vector<T>& values) {
-  std::printf("%s [", name.c_str());
-  for (size_t i = 0; i < values.size(); i++) std::printf(i ? ", %s" : "%s", number(values[i]).c_str());
-  std::printf("]\n");
-}
-
-template <class T>
-T quantile(std::vector<T> values, double share) {
-  std::sort(values.begin(), values.end());
-  return values[size_t(share * (values.size() - 1) + 0.5)];
-}
-
-template <class T>
-double median(const std::vector<T>& values) { return quantile(values, 0.5); }
-
-template <class T>
-double mean(const std::vector<T>& values) { return std::accumulate(values.begin(), values.end(), 0.0) / values.size(); }
-
-inline const cudaDeviceProp& device() {
-  static cudaDeviceProp properties;
-  if (!properties.multiProcessorCount) CHECK(cudaGetDeviceProperties(&properties, 0));
-  return properties;
-}
-
-inline int sm_count() { return device().multiProcessorCount; }
-
-// A block that asks for this much shared memory has its SM to itself.
-inline size_t whole_sm() { return device().sharedMemPerBlockOptin; }
-
-// An array in device memory, zeroed at first.
-template <class T>
-struct Buffer {
-  T* data;
-  size_t size;
-
-  explicit Buffer(size_t size) : size(size) {
-    CHECK(cudaMalloc(&data, size * sizeof(T)));
-    clear();
-  }
-  explicit Buffer(const std::vector<T>& values) : Buffer(values.size()) { write(values); }
-  Buffer(const Buffer&) = delete;
-  ~Buffer() { cudaFree(data); }
-
-  void clear() { CHECK(cudaMemset(data, 0, size * sizeof(T))); }
-  void write(const std::vector<T>& values) {
-    CHECK(cudaMemcpy(data, values.data(), size * sizeof(T), cudaMemcpyHostToDevice));
-  }
-  std::vector<T> read() const {
-    std::vector<T> values(size);
-    CHECK(cudaMemcpy(values.data(), data, size * sizeof(T), cudaMemcpyDeviceToHost));
-    return values;
-  }
-};
-
-struct Grid {
-  int blocks, threads;
-  size_t shared_bytes = 0;
-  unsigned cluster = 1;
-};
-
-template <class... Params, class... Args>
-void launch(void (*kernel)(Params...), Grid grid, Args... args) {
-  CHECK(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, grid.shared_bytes));
-  cudaLaunchAttribute cluster{cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {grid.cluster, 1, 1};
-  cudaLaunchConfig_t config{dim3(grid.blocks), dim3(grid.threads), grid.shared_bytes, 0, &cluster, grid.cluster > 1};
-  CHECK(cudaLaunchKernelEx(&config, kernel, args...));
-  CHECK(cudaDeviceSynchronize());
-}
-
-template <class Kernel>
-bool fits(Kernel kernel, int threads) {
-  cudaFuncAttributes attributes;
-  CHECK(cudaFuncGetAttributes(&attributes, kernel));
-  return threads <= attributes.maxThreadsPerBlock;
-}
 
 __device__ inline long long nanoseconds() {
   long long time;
@@ -137,6 +37,9 @@ extern __shared__ __align__(1024) uint32_t shared_words[];
 
 __device__ inline uint32_t shared_base() { return __cvta_generic_to_shared(shared_words); }
 
+// Whatever follows, such as a read of the clock, waits until the value has arrived.
+__device__ inline void wait_for(uint32_t value) { *(volatile uint32_t*)shared_words = value; }
+
 struct Elapsed {
   long long cycles, nanoseconds;
 };
@@ -157,13 +60,14 @@ struct Probe {
     if (threadIdx.x == 0) elapsed[blockIdx.x] = {clock64() - start.cycles, nanoseconds() - start.nanoseconds};
   }
   __device__ uint32_t zero() const { return words[threadIdx.x]; }
-  __device__ void keep(uint32_t result) const { words[1024 + threadIdx.x] = result; }
+  __device__ void keep(uint32_t result) const { words[MAX_THREADS + threadIdx.x] = result; }
 };
 
 template <class Kernel, class... Args>
 Elapsed time_first_block(Kernel kernel, Grid grid, int iterations, Args... args) {
-  static Buffer<Elapsed> elapsed(4096);
-  static Buffer<uint32_t> words(2048);
+  constexpr int MAX_BLOCKS = 4096;
+  static Buffer<Elapsed> elapsed(MAX_BLOCKS);
+  static Buffer<uint32_t> words(2 * MAX_THREADS);
   launch(kernel, grid, Probe{iterations, elapsed.data, words.data}, args...);
   return elapsed.read()[0];
 }
@@ -172,21 +76,29 @@ Elapsed time_first_block(Kernel kernel, Grid grid, int iterations, Args... args)
 template <class Kernel, class... Args>
 double cycles_per_iteration(Kernel kernel, Grid grid, Args... args) {
   constexpr int ITERATIONS = 256;
-  std::vector<double> tries;
-  for (int i = 0; i < 3; i++) {
+  return median_of(3, [&] {
     double once = time_first_block(kernel, grid, ITERATIONS, args...).cycles;
-    tries.push_back((time_first_block(kernel, grid, 2 * ITERATIONS, args...).cycles - once) / ITERATIONS);
-  }
-  return median(tries);
+    return (time_first_block(kernel, grid, 2 * ITERATIONS, args...).cycles - once) / ITERATIONS;
+  });
 }
 
 // The SM clock in the second half of a run of about `seconds`.
 template <class Kernel, class... Args>
 double sustained_mhz(Kernel kernel, Grid grid, double seconds, Args... args) {
-  int iterations = 1000 * seconds / 2 * 1e9 / time_first_block(kernel, grid, 1000, args...).nanoseconds;
+  constexpr int TRIAL = 1000;
+  int iterations = TRIAL * seconds / 2 * 1e9 / time_first_block(kernel, grid, TRIAL, args...).nanoseconds;
   time_first_block(kernel, grid, iterations, args...);
   Elapsed elapsed = time_first_block(kernel, grid, iterations, args...);
   return 1e3 * elapsed.cycles / elapsed.nanoseconds;
+}
+
+// The clock under a kernel's load: on one SM, and on all of them before and after the power limit sets in.
+inline void report_clocks(const std::string& name, void (*kernel)(Probe), Grid one_block) {
+  constexpr double BURST_SECONDS = 0.002, SUSTAINED_SECONDS = 1;
+  Grid all = every_sm(one_block.threads);
+  report("clock." + name + ".one_sm.mhz", sustained_mhz(kernel, one_block, BURST_SECONDS));
+  report("clock." + name + ".all_sms.burst.mhz", sustained_mhz(kernel, all, BURST_SECONDS));
+  report("clock." + name + ".all_sms.sustained.mhz", sustained_mhz(kernel, all, SUSTAINED_SECONDS));
 }
 
 static __global__ void read_all(const uint4* data, size_t count, uint4* never) {
@@ -197,13 +109,14 @@ static __global__ void read_all(const uint4* data, size_t count, uint4* never) {
 // Fills L2 with clean lines of no interest.
 inline void flush_l2() {
   static Buffer<uint4> other(4 * size_t(device().l2CacheSize) / sizeof(uint4));
-  launch(read_all, {2 * sm_count(), 1024}, other.data, other.size, other.data);
+  launch(read_all, {2 * sm_count(), MAX_THREADS}, other.data, other.size, other.data);
 }
 
 // The cycles of a single iteration that finds nothing in L2.
 template <class Kernel, class... Args>
 double cold_cycles(Kernel kernel, Grid grid, Args... args) {
-  std::vector<double> tries;
-  for (int i = 0; i < 9; i++) flush_l2(), tries.push_back(time_first_block(kernel, grid, 1, args...).cycles);
-  return median(tries);
+  return median_of(9, [&] {
+    flush_l2();
+    return time_first_block(kernel, grid, 1, args...).cycles;
+  });
 }

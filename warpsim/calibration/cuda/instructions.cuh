@@ -41,11 +41,10 @@ __device__ inline void store_shared(uint32_t address, const uint32_t* from) {
 
 enum class Cache { L1, L2, L2_WHOLE_LINE };
 
-// The store waits for the value, and the clock for the store.
 template <Cache CACHE>
 __device__ inline int time_load(const char* address) {
   uint32_t start = clock();
-  *(volatile uint32_t*)shared_words = CACHE == Cache::L1 ? __ldca((uint32_t*)address) : __ldcg((uint32_t*)address);
+  wait_for(CACHE == Cache::L1 ? __ldca((uint32_t*)address) : __ldcg((uint32_t*)address));
   return uint32_t(clock()) - start;
 }
 

@@ -2,7 +2,7 @@
 #include "instructions.cuh"
 #include "topology.cuh"
 
-constexpr int SAMPLES = 1024, CHASE = 64;
+constexpr int SAMPLES = 1024, CHASE = 64, SM_STEP = 7;  // every seventh SM is sampled
 constexpr size_t STRIDE = 33 * LINE;
 
 // Every pointer points to itself, so each load waits for the last and hits in L1.
@@ -49,7 +49,7 @@ void append(std::vector<int>& all, const std::vector<int>& more) { all.insert(al
 
 void measure_near_and_dram(const char* data) {
   std::vector<int> dram, near;
-  for (int sm = 0; sm < sm_count(); sm += 7) {
+  for (int sm = 0; sm < sm_count(); sm += SM_STEP) {
     flush_l2();
     append(dram, latencies(data, STRIDE, SAMPLES, sm));
     append(near, latencies(data, STRIDE, SAMPLES, sm));
@@ -63,7 +63,7 @@ void measure_near_and_dram(const char* data) {
 void measure_far(char* data, const Groups& partitions) {
   std::vector<int> cycles;
   for (int side : {0, 1})
-    for (size_t i = 0; i < partitions[side].size(); i += 7) {
+    for (size_t i = 0; i < partitions[side].size(); i += SM_STEP) {
       flush_l2();
       launch(write_lines, every_sm(WARP), data, partitions[!side][0]);
       append(cycles, latencies(data, STRIDE, SAMPLES, partitions[side][i]));

@@ -5,10 +5,12 @@
 
 constexpr int THREADS = 128;
 
-// Each thread writes `count` vectors of 16 bytes.
+// Each thread writes `count` vectors.
 __device__ inline void store_burst(uint4* data, int count) {
   for (int i = 0; i < count; i++) data[(blockIdx.x * count + i) * blockDim.x + threadIdx.x] = {threadIdx.x, 1, 2, 3};
 }
+
+int burst_kb(int count) { return count * THREADS * VECTOR / KB; }
 
 uint4* burst_target() {
   static Buffer<uint4> data(sm_count() * MB / sizeof(uint4));
@@ -60,7 +62,7 @@ void measure_turnaround(int stores) {
   for (auto& [sm, spans] : ends)
     for (auto next = std::next(spans.begin()); next != spans.end(); ++next)
       gaps.push_back(next->first - std::prev(next)->second);
-  report(format("launch.turnaround.after_%dkb.cycles", stores * THREADS * 16 / 1024), median(gaps));
+  report(format("launch.turnaround.after_%dkb.cycles", burst_kb(stores)), median(gaps));
 }
 
 template <bool FENCE>
@@ -74,7 +76,7 @@ __global__ void store_and_fence(Probe probe, uint4* data, int count) {
 // What __threadfence adds to a burst of stores.
 void measure_fence(int sms, int stores) {
   auto cycles = [&](auto kernel) { return cold_cycles(kernel, {sms, THREADS}, burst_target(), stores); };
-  report(format("fence.%s.after_%dkb.cycles", sms == 1 ? "one_sm" : "all_sms", stores * THREADS * 16 / 1024),
+  report(format("fence.%s.after_%dkb.cycles", sms == 1 ? "one_sm" : "all_sms", burst_kb(stores)),
          cycles(store_and_fence<true>) - cycles(store_and_fence<false>));
 }
 

@@ -76,7 +76,7 @@ void measure_rate(const std::string& name, Lanes lanes, std::vector<int> warp_co
 template <class Load, int LAST>
 void measure_load(const std::string& name, Lanes lanes, std::vector<int> warp_counts = {16}) {
   report("shared." + name + ".round_trip_cycles",
-         cycles_per_iteration(dependent<Load, LAST>, {1, WARP, SHARED_BYTES}, lanes) / (UNROLL));
+         cycles_per_iteration(dependent<Load, LAST>, {1, WARP, SHARED_BYTES}, lanes) / UNROLL);
   measure_rate<Load>(name, lanes, warp_counts);
 }
 
@@ -111,7 +111,7 @@ __device__ inline uint32_t access_global(char* address, uint32_t to) {
   return words[0] ^ words[1] ^ words[2] ^ words[3];
 }
 
-constexpr int WARPS = 8, ACCESSES = 8, PITCH = (2 * ACCESSES + 1) * LINE, ACCESS_BYTES = 16 * WARP;
+constexpr int WARPS = 8, ACCESSES = 8, PITCH = (2 * ACCESSES + 1) * LINE, ACCESS_BYTES = VECTOR * WARP;
 constexpr size_t LOADED_BYTES = 4 * KB, COPIED_BYTES = 2 * ACCESSES * WARPS * ACCESS_BYTES;
 
 // A warp's access covers one `segment` of each of several rows. SHARED_LOADS of four wavefronts each go with it.
@@ -127,7 +127,8 @@ __global__ void __launch_bounds__(WARPS * WARP) global_accesses(Probe probe, cha
       int turn = iteration % 2 * ACCESSES + i;
       uint32_t to = shared_base() + LOADED_BYTES + (turn * WARPS + warp) * ACCESS_BYTES + offset;
       loaded[i] = access_global<KIND, BYTES>(address + (HITS ? iteration % 2 + i : turn) * LINE, to);
-      for (int load = 0; load < SHARED_LOADS; load++) load_shared<16>(words, shared_base() + load * 512 + lane * 16);
+      for (int load = 0; load < SHARED_LOADS; load++)
+        load_shared<VECTOR>(words, shared_base() + load * ACCESS_BYTES + lane * VECTOR);
     }
     for (uint32_t value : loaded) all ^= value;
     if constexpr (KIND == Global::COPY || KIND == Global::COPY_PAST_L1) cp_async_wait<1>();
@@ -137,7 +138,7 @@ __global__ void __launch_bounds__(WARPS * WARP) global_accesses(Probe probe, cha
 
 template <Global KIND, int BYTES>
 void measure_global(const char* name) {
-  constexpr int SHARED_LOADS = 8;
+  constexpr int SHARED_LOADS = 8, WAVEFRONTS = SHARED_LOADS * ACCESS_BYTES / LINE;
   constexpr bool COPIES = KIND == Global::COPY || KIND == Global::COPY_PAST_L1;
   static Buffer<char> data(MB);
   Grid grid{1, WARPS * WARP, LOADED_BYTES + (COPIES ? COPIED_BYTES : 0)};
@@ -146,7 +147,7 @@ void measure_global(const char* name) {
     double alone = cycles_per_iteration(global_accesses<KIND, BYTES, 0>, grid, data.data, segment);
     double mixed = cycles_per_iteration(global_accesses<KIND, BYTES, SHARED_LOADS>, grid, data.data, segment);
     report(prefix + ".cycles", alone / (ACCESSES * WARPS));
-    report(prefix + ".added_cycles", mixed / (ACCESSES * WARPS) - 4 * SHARED_LOADS);
+    report(prefix + ".added_cycles", mixed / (ACCESSES * WARPS) - WAVEFRONTS);
   }
 }
 

@@ -40,6 +40,8 @@ SHAPE(F64M8, uint64_t, "l", 2, "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64"
 SHAPE(F64M16, uint64_t, "l", 4, "mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64", A2, B1, C4);
 SHAPE(Wmma, uint32_t, "r", 8, "wmma.mma.sync.aligned.row.col.m16n16k16.f32.f32", A8, B8, C8);
 
+constexpr size_t FRAGMENT_BYTES = 32 * KB;
+
 // A warp's M x N instructions, with two sets of fragments that take turns, as in a GEMM's main loop.
 template <class Mma, int M, int N>
 struct WarpTile {
@@ -47,7 +49,7 @@ struct WarpTile {
 
   __device__ explicit WarpTile(const Probe& probe) {
     const volatile uint32_t* fragments = shared_words + threadIdx.x % WARP;
-    for (int i = threadIdx.x; i < 8 * KB; i += blockDim.x) shared_words[i] = random_halves(i);
+    for (int i = threadIdx.x; i < FRAGMENT_BYTES / 4; i += blockDim.x) shared_words[i] = random_halves(i);
     __syncthreads();
     for (int set = 0; set < 2; set++)
       for (int word = 0; word < 8; word++) {
@@ -76,7 +78,6 @@ struct WarpTile {
 };
 
 constexpr int CHAIN = 64;
-constexpr size_t FRAGMENT_BYTES = 32 * KB;
 
 template <class Mma>
 __global__ void dependent(Probe probe) {
@@ -170,12 +171,10 @@ void measure_more_mixes(const std::string& type) {
 
 template <class Mma>
 void measure_clocks() {
-  auto kernel = stream<Mma, 4, 4>;
-  Grid one{1, 256, FRAGMENT_BYTES}, all{sm_count(), 256, whole_sm()};
-  report("clock.mma.one_sm.mhz", sustained_mhz(kernel, one, 0.002));
-  report("clock.mma.all_sms.burst.mhz", sustained_mhz(kernel, all, 0.002));
-  report("clock.mma.all_sms.sustained.mhz", sustained_mhz(kernel, all, 1.0));
-  report("mma.all_sms.cycles", cycles_per_iteration(kernel, all) / (2 * 16 * 2));
+  constexpr int SIDE = 4, WARPS_EACH = 2, THREADS = WARPS_EACH * SCHEDULERS * WARP;
+  auto kernel = stream<Mma, SIDE, SIDE>;
+  report_clocks("mma", kernel, {1, THREADS, FRAGMENT_BYTES});
+  report("mma.all_sms.cycles", cycles_per_iteration(kernel, every_sm(THREADS)) / (2 * SIDE * SIDE * WARPS_EACH));
 }
 
 int main() {

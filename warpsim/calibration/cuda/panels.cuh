@@ -4,7 +4,8 @@
 #include "instructions.cuh"
 #include "topology.cuh"
 
-constexpr int THREADS = 1024, STEP_BYTES = THREADS * 16, IDLE = -1;
+constexpr int THREADS = MAX_THREADS, STEP_BYTES = THREADS * VECTOR, IDLE = -1;
+constexpr int USUAL_DEPTH = 5;  // copies that a thread has in flight
 constexpr size_t DRAM_PANEL = 8 * MB;
 
 enum class Access { READ, READ_WHOLE_LINES, READ_IN_STEP, WRITE, COPY };
@@ -14,14 +15,15 @@ struct Walk {
   int segment = LINE, passes = 1, threads = THREADS;
   int padding = 0;  // of each row, in bytes
 
-  __host__ __device__ int steps() const { return panel_bytes / (threads * 16); }
+  __host__ __device__ int steps() const { return panel_bytes / (threads * VECTOR); }
 };
 
 // Eight steps over a panel so small that all SMs' panels stay in L2. No line is asked for twice at once.
 inline Walk walk_in_l2(int segment) {
-  size_t panel = 8 * STEP_BYTES;
+  constexpr int STEPS = 8, PASSES = 64;
+  size_t panel = STEPS * STEP_BYTES;
   while (2 * panel * sm_count() > device().l2CacheSize) panel /= 2;
-  return {panel, segment, 64, int(panel / 8 / 16)};
+  return {panel, segment, PASSES, int(panel / STEPS / VECTOR)};
 }
 
 struct Task {
@@ -35,10 +37,10 @@ __global__ void __launch_bounds__(THREADS)
   constexpr Cache CACHE = ACCESS == Access::READ_WHOLE_LINES ? Cache::L2_WHOLE_LINE : Cache::L2;
   constexpr int UNROLL = SM >= 80 ? DEPTH : 8;
   Task task = tasks[sm_id()];
-  int lanes = walk.segment / 16, width = walk.steps() * walk.segment, column = task.first_step * walk.segment;
+  int lanes = walk.segment / VECTOR, width = walk.steps() * walk.segment, column = task.first_step * walk.segment;
   int steps = walk.passes * walk.steps();
   size_t row = (task.panel * blockDim.x + threadIdx.x) / lanes;
-  char* from = matrix + row * (width + walk.padding) + threadIdx.x % lanes * 16;
+  char* from = matrix + row * (width + walk.padding) + threadIdx.x % lanes * VECTOR;
   char* to = ACCESS == Access::COPY ? from + gridDim.x * walk.panel_bytes : from;
   uint4 value{hash(threadIdx.x), hash(threadIdx.x + THREADS), hash(~threadIdx.x), blockIdx.x};
   uint32_t sum = 0;
@@ -48,7 +50,7 @@ __global__ void __launch_bounds__(THREADS)
   for (int step = 0; step < steps; step++) {
     if constexpr (ACCESS == Access::WRITE || ACCESS == Access::COPY) __stcg((uint4*)(to + column), value);
     if constexpr (ACCESS != Access::WRITE && SM >= 80) {
-      cp_async<16, CACHE>(shared_base() + step % DEPTH * STEP_BYTES + threadIdx.x * 16, from + column);
+      cp_async<VECTOR, CACHE>(shared_base() + step % DEPTH * STEP_BYTES + threadIdx.x * VECTOR, from + column);
       cp_async_wait<DEPTH - 1>();
     } else if constexpr (ACCESS != Access::WRITE) {
       uint4 loaded = __ldcg((uint4*)(from + column));
@@ -75,7 +77,7 @@ inline char* matrix() {
   return source_and_copy.data;
 }
 
-template <Access ACCESS, int DEPTH = 5>
+template <Access ACCESS, int DEPTH = USUAL_DEPTH>
 Rate run_once(Walk walk, const Tasks& tasks) {
   static Buffer<Task> on_device(sm_count());
   static Buffer<Rendezvous> all(1);
@@ -92,7 +94,7 @@ Rate run_once(Walk walk, const Tasks& tasks) {
 }
 
 // The median of three runs, each of which finds L2 as the last left it.
-template <Access ACCESS, int DEPTH = 5>
+template <Access ACCESS, int DEPTH = USUAL_DEPTH>
 Rate run(Walk walk, const Tasks& tasks) {
   std::vector<Rate> tries(3);
   for (Rate& rate : tries) rate = run_once<ACCESS, DEPTH>(walk, tasks);
@@ -101,11 +103,12 @@ Rate run(Walk walk, const Tasks& tasks) {
 }
 
 // The median of several runs, each of which finds nothing in L2.
-template <Access ACCESS, int DEPTH = 5>
+template <Access ACCESS, int DEPTH = USUAL_DEPTH>
 double cold_gb_per_s(Walk walk, const Tasks& tasks) {
-  std::vector<double> tries;
-  for (int i = 0; i < 7; i++) flush_l2(), tries.push_back(run_once<ACCESS, DEPTH>(walk, tasks).gb_per_s);
-  return median(tries);
+  return median_of(7, [&] {
+    flush_l2();
+    return run_once<ACCESS, DEPTH>(walk, tasks).gb_per_s;
+  });
 }
 
 // The SMs of a group share a panel, each `lead` steps ahead of the one before it.
@@ -116,6 +119,7 @@ inline Tasks shared_panels(const Groups& groups, int lead = 0) {
   return tasks;
 }
 
+// Cuts each group into parts of `size`.
 inline Groups split(const Groups& groups, size_t size) {
   Groups parts;
   for (const Sms& sms : groups)

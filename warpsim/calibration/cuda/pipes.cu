@@ -125,5 +125,5 @@ int main() {
   measure_outer_products<Floats, 4>("ffma");
   measure_outer_products<Bytes, 0>("dp4a");
   measure_outer_products<Bytes, 4>("dp4a");
-  report("clock.ffma.all_sms.mhz", sustained_mhz(chains<Ffma, 8>, {sm_count(), 512, whole_sm()}, 0.2));
+  report("clock.ffma.all_sms.mhz", sustained_mhz(chains<Ffma, 8>, every_sm(512), 0.2));
 }

@@ -1,19 +1,20 @@
 // Queues on the way to memory: how many reads an SM may have in flight, and how latency grows with the chip's traffic.
 #include "instructions.cuh"
 
-constexpr int THREADS = 256, TRIPS = 256;
+constexpr int THREADS = 256, TRIPS = 256, TRIP_BYTES = THREADS * VECTOR;
 constexpr size_t PITCH = 8 * KB;
 
 // Asks for `segment` bytes of one cold row after another, and never waits.
 template <Cache CACHE>
 __global__ void ask_without_waiting(Probe probe, const char* data, int segment, int slots) {
-  int lanes = segment / 16, rows = THREADS / lanes;
-  const char* from = data + threadIdx.x / lanes * PITCH + threadIdx.x % lanes * 16;
+  constexpr int TRIPS_PER_ROW = PITCH / LINE;
+  int lanes = segment / VECTOR, rows = THREADS / lanes;
+  const char* from = data + threadIdx.x / lanes * PITCH + threadIdx.x % lanes * VECTOR;
   probe.time([&](int) {
 #pragma unroll 4
     for (int trip = 0; trip < TRIPS; trip++)
-      cp_async<16, CACHE>(shared_base() + trip % slots * THREADS * 16 + threadIdx.x * 16,
-                          from + trip / 64 * rows * PITCH + trip % 64 * LINE);
+      cp_async<VECTOR, CACHE>(shared_base() + trip % slots * TRIP_BYTES + threadIdx.x * VECTOR,
+                              from + trip / TRIPS_PER_ROW * rows * PITCH + trip % TRIPS_PER_ROW * LINE);
     cp_async_wait<0>();
   });
 }
@@ -25,8 +26,8 @@ void measure_in_flight(const char* data, const char* name, const std::vector<int
     for (int kb : shared_kb) {
       Grid grid{1, THREADS, kb * KB};
       CHECK(cudaFuncSetAttribute(ask_without_waiting<CACHE>, cudaFuncAttributePreferredSharedMemoryCarveout, 0));
-      int slots = kb * KB / (THREADS * 16);
-      cycles.push_back(cold_cycles(ask_without_waiting<CACHE>, grid, data, segment, slots) / (TRIPS * THREADS * 16 / segment));
+      int slots = kb * KB / TRIP_BYTES, lines = TRIPS * TRIP_BYTES / segment;
+      cycles.push_back(cold_cycles(ask_without_waiting<CACHE>, grid, data, segment, slots) / lines);
     }
     report(format("in_flight.%s.segment_%d.cycles_per_line", name, segment), cycles);
   }
@@ -45,12 +46,13 @@ __global__ void read_and_write(Probe probe, const uint4* from, uint32_t from_mas
 const std::vector<int> WARPS{1, 2, 4, 8, 16, 32};
 
 void measure_loaded(const char* name, uint4* data, size_t read_bytes, size_t written_bytes, size_t half) {
+  uint4* written = data + half / VECTOR;
   std::vector<double> cycles;
   for (int warps : WARPS) {
-    Grid grid{sm_count(), warps * WARP, whole_sm()};
-    int trips = half / (sm_count() * grid.threads * 16);
-    uint32_t from_mask = read_bytes / 16 - 1, to_mask = written_bytes ? written_bytes / 16 - 1 : 0;
-    auto run = [&] { return time_first_block(read_and_write, grid, trips, data, from_mask, data + half / 16, to_mask); };
+    Grid grid = every_sm(warps * WARP);
+    int trips = half / (sm_count() * grid.threads * VECTOR);
+    uint32_t from_mask = read_bytes / VECTOR - 1, to_mask = written_bytes ? written_bytes / VECTOR - 1 : 0;
+    auto run = [&] { return time_first_block(read_and_write, grid, trips, data, from_mask, written, to_mask); };
     run();
     cycles.push_back(std::round(double(run().cycles) / trips));
   }

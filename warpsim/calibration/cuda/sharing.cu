@@ -77,7 +77,7 @@ void measure_capacity(const std::string& name, const Groups& groups) {
   std::vector<double> rates;
   for (int sixteenths : SIXTEENTHS) {
     constexpr int STEP = 4 * KB;
-    Walk walk{size_t(device().l2CacheSize) * sixteenths / 16 / groups.size() / STEP * STEP, STEP, 32, STEP / 16};
+    Walk walk{size_t(device().l2CacheSize) * sixteenths / 16 / groups.size() / STEP * STEP, STEP, 32, STEP / VECTOR};
     rates.push_back(run<Access::READ>(walk, shared_panels(groups, walk.steps() / 2)).gb_per_s);
   }
   report("capacity." + name + ".gb_per_s", rates);

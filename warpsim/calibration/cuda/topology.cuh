@@ -12,10 +12,9 @@ inline Sms first_sms(int count = sm_count()) {
   return sms;
 }
 
-inline Grid every_sm(int threads) { return {sm_count(), threads, whole_sm()}; }
-
 static __global__ void note_sm(int* sm_of_block) {
-  for (long long start = clock64(); clock64() < start + 20000 + hash(blockIdx.x) % 20000;) {}
+  constexpr int STAY = 20000;  // cycles, and up to as many again, so that later clusters get other sets of SMs
+  for (long long start = clock64(); clock64() < start + STAY + hash(blockIdx.x) % STAY;) {}
   sm_of_block[blockIdx.x] = sm_id();
 }
 
@@ -42,13 +41,13 @@ static __global__ void time_atomics(unsigned* word, int sm, int* cycles) {
   if (sm_id() != sm) return;
   unsigned value = atomicMax(word, 0), start = clock() + value;
   for (int i = 0; i < COUNT; i++) value = atomicMax(word + value, 0);
-  *(volatile uint32_t*)shared_words = value;
+  wait_for(value);
   cycles[sm] = (unsigned(clock()) - start) / COUNT;
 }
 
 // The SMs of each partition of L2. An atomic is carried out at its line's home, which is far from those of the other.
 inline Groups find_partitions() {
-  constexpr int LEAST_DETOUR = 60;
+  constexpr int LEAST_DETOUR = 60;  // cycles
   Buffer<unsigned> word(1);
   Buffer<int> on_device(sm_count());
   for (int sm : first_sms()) launch(time_atomics, every_sm(1), word.data, sm, on_device.data);
@@ -68,8 +67,9 @@ struct Rendezvous {
 
   // Returns in all blocks at one tick of the global timer, and gives its time.
   __device__ long long meet() {
+    constexpr int NOTICE_NS = 8192, TICK_NS = 1024;
     if (threadIdx.x == 0) {
-      if (atomicAdd(&arrived, 1) == gridDim.x - 1) start = (nanoseconds() + 8192) / 1024 * 1024;
+      if (atomicAdd(&arrived, 1) == gridDim.x - 1) start = (nanoseconds() + NOTICE_NS) / TICK_NS * TICK_NS;
       while (!start) {}
     }
     __syncthreads();

@@ -139,9 +139,5 @@ int main() {
   measure<Bf16>("bf16.n256.ss"), measure<Tf32>("tf32.n256.ss"), measure<Fp8>("fp8.n256.ss"), measure<S8>("s8.n256.ss");
   measure_contention<Shared128>("f16.n128.ss"), measure_contention<Registers128>("f16.n128.rs");
   measure_contention<Shared256>("f16.n256.ss");
-  auto kernel = batches<Shared256, BATCH, 1>;
-  Grid one{1, 2 * WARPGROUP, TILE_BYTES}, all{sm_count(), 2 * WARPGROUP, whole_sm()};
-  report("clock.wgmma.one_sm.mhz", sustained_mhz(kernel, one, 0.002));
-  report("clock.wgmma.all_sms.burst.mhz", sustained_mhz(kernel, all, 0.002));
-  report("clock.wgmma.all_sms.sustained.mhz", sustained_mhz(kernel, all, 1.0));
+  report_clocks("wgmma", batches<Shared256, BATCH, 1>, {1, 2 * WARPGROUP, TILE_BYTES});
 }
