@@ -117,8 +117,8 @@ class Document:
     """Those found in reading it. `validate` reports them with the rest."""
     prefix: Key = ()
     """The key that it stands under, if it is part of a larger document."""
-    overridden: frozenset[str] = frozenset()
-    """The dotted keys that were set after it was read."""
+    overridden: Mapping[str, Any] = field(default_factory=dict)
+    """What was set after it was read, by dotted key."""
 
     @classmethod
     def read(cls, path: Path) -> "Document":

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -71,3 +72,31 @@ def test_mistakes_exit_with_2(command, arguments, message):
     outcome = command(*arguments.split())
     assert outcome.code == 2
     assert message in outcome.err
+
+
+def swept(command, *arguments):
+    """Each point's blocks, and the waves that they make."""
+    metrics = "--metric", "launch__grid_size", "--metric", "launch__waves_per_multiprocessor"
+    outcome = command("sweep", *arguments, *metrics, "--timing", "none", "--jobs", 1, "--json")
+    return [
+        (row["launch__grid_size"], row["launch__waves_per_multiprocessor"]) for row in json.loads(outcome.out)["rows"]
+    ]
+
+
+ONE_BLOCK_AN_SM = "gpu: a100\nproblem: 256x256x64\nkernel: {op: mma, threadblock: 128x256x64, stages: 3}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "block", "expected"),
+    [
+        ("--over gpu.sm.count=1,2 --over gpu=h100", "", [(2, 2), (2, 1)]),
+        ("--set gpu.sm.count=4 --over gpu=a100,h100", "", [(2, 0.5), (2, 0.5)]),
+        ("--set gpu.sm.count=1 --batch 3 --over problem=128x256x64", "", [(3, 3)]),
+        ("--set gpu.sm.count=1 --over m=128,512 --over problem=256x256x64", "", [(1, 1), (4, 4)]),
+        ("--set gpu.sm.count=1 --m 512", "sweep: {problem: [128x256x64, 128x512x64]}", [(4, 4), (8, 8)]),
+        ("--set gpu.sm.count=1 --set problem=512x256x64", "sweep: {m: [128, 256], batch: [2]}", [(8, 8)]),
+    ],
+)
+def test_no_axis_or_flag_is_undone_by_another(command, flags, block, expected):
+    Path("s.yaml").write_text(ONE_BLOCK_AN_SM + block)
+    assert swept(command, "s.yaml", *flags.split()) == expected

@@ -116,8 +116,8 @@ class Planner:
 
 
 def changes_of(point: Point, folder: Path | None = Path()) -> Point:
-    """With paths that start from `folder`. None leaves them to start from the scenario's."""
-    changes = {key: value for key, value in point.items() if key != LABEL}
+    """Sections go before their keys. Paths start from `folder`, or with None from the scenario's."""
+    changes = {key: point[key] for key in sorted(point, key=lambda key: key.count(".")) if key != LABEL}
     return anchored(changes, folder) if folder else changes
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 
 from warpsim.documents import unquoted
 from warpsim.errors import WarpsimError
+from warpsim.scenario.changes import keys_set
 
 MAX_POINTS = 1_000_000
 WHOLE_POINTS = "points"
@@ -75,8 +76,15 @@ def _axes(over: Over) -> list[list[Point]]:
 
 def _without(axis: list[Point], pinned: Collection[str]) -> list[Point]:
     """Nothing, if it sets no other key."""
-    rest = [{key: value for key, value in choice.items() if key not in pinned} for choice in axis]
+    rest = [_joined(_unpinned(key, value, pinned) for key, value in choice.items()) for choice in axis]
     return rest if any(rest) else []
+
+
+def _unpinned(key: str, value: Any, pinned: Collection[str]) -> Point:
+    """A short form, such as a whole `problem`, is written out if a part of it is pinned."""
+    parts = keys_set(key, value)
+    free = {part: item for part, item in parts.items() if part not in pinned}
+    return {key: value} if len(free) == len(parts) else {part: unquoted(item) for part, item in free.items()}
 
 
 def _joined(choices: Iterable[Point]) -> Point:

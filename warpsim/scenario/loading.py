@@ -7,12 +7,13 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from warpsim.documents import Document, lower_keys, merged
+from warpsim.documents import Document, lower_keys
 from warpsim.errors import WarpsimError
 from warpsim.files import as_path, bundled
 from warpsim.hardware.catalogue import load_gpu
 from warpsim.hardware.model import Gpu
-from warpsim.scenario.schema import Scenario, written_out
+from warpsim.scenario.changes import changed
+from warpsim.scenario.schema import Scenario
 
 NEARLY_THE_NAME = 0.8  # by difflib's ratio
 
@@ -58,7 +59,7 @@ def scenario_document(source: ScenarioLike, changes: Mapping[str, Any] | None = 
     """The keys before they are validated. A sweep may yet supply some of them."""
     document = _document(source)
     for key, value in (changes or {}).items():
-        document = _changed(document, tuple(key.strip().lower().split(".")), value)
+        document = changed(document, key, value)
     return document
 
 
@@ -68,11 +69,15 @@ def _document(source: ScenarioLike) -> Document:
     if isinstance(source, Scenario):
         return replace(source._origin, data=source.model_dump(exclude_unset=True) | {"gpu": source.gpu})
     if isinstance(source, Mapping):
-        document = Document(lower_keys(source))
-    elif isinstance(source, str | os.PathLike):
-        document = _read(as_path(source))
-    else:
-        raise WarpsimError(f"a scenario is a mapping, a path or a warpsim.Scenario, not {type(source).__name__}")
+        keys = lower_keys(source)
+        dotted = {key: keys.pop(key) for key in list(keys) if "." in key}
+        return scenario_document(_with_empty_sections(Document(keys)), dotted)
+    if isinstance(source, str | os.PathLike):
+        return _with_empty_sections(_read(as_path(source)))
+    raise WarpsimError(f"a scenario is a mapping, a path or a warpsim.Scenario, not {type(source).__name__}")
+
+
+def _with_empty_sections(document: Document) -> Document:
     return replace(
         document,
         data={key: {} if value is None and key in _SECTIONS else value for key, value in document.data.items()},
@@ -101,16 +106,3 @@ def _examples() -> dict[str, Path]:
 
 _SECTIONS = {name for name in Scenario.sections() if Scenario.model_fields[name].default is not None}
 """The keys under which everything may be commented out."""
-
-
-def _changed(document: Document, key: tuple[str, ...], value: Any) -> Document:
-    data = written_out(document.data)
-    if key[0] == "gpu" and len(key) > 1 and not isinstance(data.get("gpu"), Mapping):
-        data = data | {"gpu": {"base": data.get("gpu")}}
-    if key == ("kernel",) and isinstance(value, str):
-        key = ("kernel", "name")
-    overridden = document.overridden | {".".join(key)}
-    for part in reversed(key):
-        value = {part: value}
-    lines = {written: line for written, line in document.lines.items() if written != key[: len(written)]}
-    return replace(document, data=merged(data, lower_keys(value)), lines=lines, overridden=overridden)
