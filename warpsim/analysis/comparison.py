@@ -1,13 +1,13 @@
 """Two runs side by side."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from warpsim.analysis.output_difference import OutputDifference, Parting
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.time_difference import SAME
+from warpsim.documents import flattened
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,7 +31,7 @@ class Differences:
 
 
 def changed_keys(one: RunData, other: RunData) -> dict[str, tuple[Any, Any]]:
-    ours, theirs = (_dotted(run.scenario.to_dict()) for run in (one, other))
+    ours, theirs = (flattened(run.scenario.to_dict()) for run in (one, other))
     pairs = {key: (ours.get(key), theirs.get(key)) for key in ours | theirs}
     return {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}
 
@@ -40,10 +40,3 @@ def moved_metrics(one: RunData, other: RunData) -> dict[str, tuple[float, float]
     pairs = {name: (value, other.metrics[name]) for name, value in one.metrics.items() if name in other.metrics}
     moved = [(name, pair) for name, pair in pairs.items() if not math.isclose(*pair, rel_tol=SAME)]
     return dict(sorted(moved, key=lambda item: min(map(abs, item[1])) / max(map(abs, item[1]))))
-
-
-def _dotted(keys: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in keys.items():
-        flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat

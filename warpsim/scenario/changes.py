@@ -4,22 +4,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from warpsim.documents import Document, lower_keys, merged
+from warpsim.documents import Document, flattened, lower_keys, merged
 from warpsim.scenario.schema import written_out
 
 
 def changed(document: Document, dotted: str, value: Any) -> Document:
     """A short form, such as problem=512x512x512, sets only the keys that it stands for."""
-    key = tuple(dotted.strip().lower().split("."))
-    data = merged(_making_way(written_out(document.data), key, value), _nested(key, value))
+    key = _key(dotted)
+    change = _nested(key, value)
+    data = merged(_making_way(written_out(document.data), key, value), change)
     lines = {written: line for written, line in document.lines.items() if written != key[: len(written)]}
-    result = replace(document, data=data, lines=lines, overridden={**document.overridden, **keys_set(dotted, value)})
+    result = replace(document, data=data, lines=lines, overridden={**document.overridden, **flattened(change)})
     return _with_figures_again(result) if key == ("gpu",) and not isinstance(value, Mapping) else result
 
 
 def keys_set(dotted: str, value: Any) -> dict[str, Any]:
     """The change as the innermost dotted keys that it sets."""
-    return _flat(_nested(tuple(dotted.strip().lower().split(".")), value))
+    return flattened(_nested(_key(dotted), value))
 
 
 def _with_figures_again(document: Document) -> Document:
@@ -30,17 +31,14 @@ def _with_figures_again(document: Document) -> Document:
     return document
 
 
+def _key(dotted: str) -> tuple[str, ...]:
+    return tuple(dotted.strip().lower().split("."))
+
+
 def _nested(key: tuple[str, ...], value: Any) -> dict[str, Any]:
     for part in reversed(key):
         value = {part: value}
     return written_out(lower_keys(value))
-
-
-def _flat(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in nested.items():
-        flat |= _flat(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
-    return flat
 
 
 def _making_way(data: dict[str, Any], key: tuple[str, ...], value: Any) -> dict[str, Any]:

@@ -1,11 +1,9 @@
 """GPU models, as tables for the terminal."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
-
 from rich.console import Group
 from rich.table import Column, Table
 
+from warpsim.documents import flattened
 from warpsim.hardware.model import Gpu
 
 
@@ -22,15 +20,8 @@ def gpu_list(gpus: list[Gpu]) -> Group:
 
 def gpu_numbers(gpu: Gpu) -> Group:
     table = Table(Column("Key", no_wrap=True), Column("Value", justify="right"), "Origin", box=None, pad_edge=False)
-    for key, value in _leaves(gpu.model_dump(exclude={"name", "title", "timing_basis", "sources"})):
+    numbers = gpu.model_dump(exclude={"name", "title", "timing_basis", "sources"}, exclude_none=True)
+    for key, value in flattened(numbers).items():
         text = f"{value:.10g}" if isinstance(value, float) else str(value)
         table.add_row(key, text, gpu.sources.get(key, "the default"))
     return Group(f"{gpu.name}: {gpu.title}", gpu.timing_basis, "", table)
-
-
-def _leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in data.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{key}.")
-        elif value is not None:
-            yield prefix + key, value
