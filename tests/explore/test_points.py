@@ -62,3 +62,15 @@ def test_whole_points_are_one_axis():
 def test_mistakes(over, message):
     with pytest.raises(WarpsimError, match=message):
         Points.of(over)
+
+
+@pytest.mark.parametrize("pinned", [(), {"problem.batch"}])
+def test_too_many_points_are_refused_before_the_later_axes_are_listed(pinned):
+    later = iter([1, 2])
+    with pytest.raises(WarpsimError, match="limit of 1000000 points"):
+        Points.of({"m": range(1001), "n": range(1000), "k": later}, pinned=pinned)
+    assert list(later) == [1, 2]
+
+
+def test_a_pinned_axis_does_not_count_towards_the_limit():
+    assert len(Points.of({"m": range(1001), "n": range(1000)}, pinned={"problem.m"})) == 1000

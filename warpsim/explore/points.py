@@ -39,15 +39,13 @@ class Points:
     @classmethod
     def of(cls, over: Over, *more: Over, pinned: Collection[str] = ()) -> "Points":
         """`over` leaves the `pinned` keys alone."""
-        axes = [_without(axis, pinned) if pinned else axis for axis in _axes(over)]
-        axes += [axis for part in more for axis in _axes(part)]
-        points = cls([axis for axis in axes if axis])
+        axes = _within_limit(itertools.chain(_axes(over, pinned), *map(_axes, more)))
+        points = cls([list(axis.choices()) for axis in axes])
         if not points.axes:
             raise WarpsimError(
                 "there is nothing to sweep: give a key and its values, such as --over m=1024,2048, "
                 "or in a scenario, sweep: {kernel.stages: [3, 4, 5]}"
             )
-        _check_count(math.prod(map(len, points.axes)))
         keys = points.keys
         if repeated := next((key for key in keys if keys.count(key) > 1), None):
             raise WarpsimError(f"{repeated} is swept twice")
@@ -69,15 +67,37 @@ class Points:
         return [next(iter(self))] + [_joined(map(draw, self.axes)) for _ in range(count - 1)]
 
 
-def _axes(over: Over) -> list[list[Point]]:
+@dataclass(frozen=True)
+class _Axis:
+    """A key and its values, which can be counted before their choices are made."""
+
+    key: str
+    values: list[Any]
+    pinned: Collection[str]
+
+    def choices(self) -> Iterator[Point]:
+        choices = (_choice(self.key, value) for value in self.values)
+        return map(self._without_pinned, choices) if self.pinned else choices
+
+    def _without_pinned(self, choice: Point) -> Point:
+        return _joined(_unpinned(key, value, self.pinned) for key, value in choice.items())
+
+
+def _axes(over: Over, pinned: Collection[str] = ()) -> Iterator[_Axis]:
+    """An axis that sets only pinned keys is left out."""
     named = _dotted(over) if isinstance(over, Mapping) else {WHOLE_POINTS: over}
-    return [[_choice(key, value) for value in _values(key, values)] for key, values in named.items()]
+    axes = (_Axis(key, _values(key, values), pinned) for key, values in named.items())
+    return (axis for axis in axes if not pinned or any(axis.choices()))
 
 
-def _without(axis: list[Point], pinned: Collection[str]) -> list[Point]:
-    """Nothing, if it sets no other key."""
-    rest = [_joined(_unpinned(key, value, pinned) for key, value in choice.items()) for choice in axis]
-    return rest if any(rest) else []
+def _within_limit(axes: Iterable[_Axis]) -> list[_Axis]:
+    """Refuses at the first axis that passes the limit, without listing the rest."""
+    listed, count = [], 1
+    for axis in axes:
+        count *= len(axis.values)
+        _check_count(count)
+        listed.append(axis)
+    return listed
 
 
 def _unpinned(key: str, value: Any, pinned: Collection[str]) -> Point:
