@@ -15,7 +15,7 @@ def built(scenario):
 
 def simulate(program, launch, gpu, **settings):
     device = Device(gpu, Settings(**settings))
-    return device.run(with_own_arrays([(program, launch)], gpu, device.memory)[0], values=False)
+    return device.run(with_own_arrays([(program, launch)], gpu, device.memory)[0], values=False).trace
 
 
 def execute(program, launch, gpu, **options):
@@ -23,4 +23,6 @@ def execute(program, launch, gpu, **options):
     device = Device(gpu)
     (call,), _ = with_own_arrays([(program, launch)], gpu, device.memory)
     with device.invoke(call) as invocation:
-        return Execution(call.kernel.executable, invocation, device.filled(invocation), **options).run()
+        return Execution(
+            call.kernel.executable, invocation, device.memory.contents(invocation.buffers), **options
+        ).run()

@@ -197,7 +197,7 @@ def test_an_allocation_is_unwritten_until_the_host_or_a_kernel_writes_it():
 
     def run(body):
         compiled = load_module(kernel(OWN + body), gpu).kernel(None, Geometry((32, 1, 1)), (1, 1, 1), 32)
-        device.launch(Call(compiled, compiled.fit((1, 1, 1)), buffer.address.to_bytes(8, "little") * 2))
+        device.execute(Call(compiled, compiled.fit((1, 1, 1)), buffer.address.to_bytes(8, "little") * 2))
 
     run("st.global.u32 [%rd2], 1;")
     device.memory.mark_written(buffer.address + 128, 120)

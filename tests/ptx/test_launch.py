@@ -104,6 +104,7 @@ def test_a_file_saved_on_windows_gives_the_same(tmp_path):
 
 def test_without_the_cuda_toolkit_registers_are_estimated_and_cu_is_refused(monkeypatch):
     monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr("warpsim.ptx.resources.installed_ptxas", lambda for_triton: [])
     result = multiply(entry="padded", registers=None, timing=None)
     assert 32 <= result.launch.registers <= 96
     assert "estimate" in result.notes[0]

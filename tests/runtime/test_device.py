@@ -15,6 +15,7 @@ from warpsim.runtime import module
 from warpsim.runtime.device import Device
 from warpsim.runtime.kernel import Call
 from warpsim.runtime.memory import GlobalMemory
+from warpsim.runtime.timer import Timer
 
 ADD = """
 .version 8.0
@@ -48,22 +49,24 @@ def test_memory_variables_and_the_clock_last_across_launches():
     device = Device(load_gpu("h100"), Settings())
     x = device.memory.allocate("x", 4 * 128)
     calls = [call_of(device, x.address, 5, blocks=2), call_of(device, x.address + 4 * 64, 7, blocks=1)]
-    traces = [device.launch(call) for call in calls]
+    timer = Timer(device.gpu, device.timing)
+    traces = [timer.time(device.record(call)) for call in calls]
     (name,) = calls[0].kernel.program.variables
 
     assert calls[0].kernel is calls[1].kernel
     assert device.memory.view(x).view(np.uint32).tolist() == [5] * 64 + [12] * 64
     assert device.memory.view(device.variable(calls[0].kernel, name)).view(np.uint32) == 3 * 64
-    assert device.cycle == traces[0].cycles + traces[1].cycles
+    assert timer.cycle == traces[0].cycles + traces[1].cycles
 
 
 @pytest.mark.parametrize(("warm", "missed"), [(False, 4 * 6400), (True, 0)])
 def test_a_warm_l2_keeps_what_the_last_launch_read_even_as_memory_grows(warm, missed):
     device = Device(load_gpu("h100"), Settings(warm_l2=warm))
     x = device.memory.allocate("x", 4 * 6400)
-    device.launch(call := call_of(device, x.address, 1, blocks=100))
+    timer = Timer(device.gpu, device.timing)
+    timer.time(device.record(call := call_of(device, x.address, 1, blocks=100)))
     device.memory.allocate("more", 1 << 24)
-    assert device.launch(call).samples[-1]["dram_read_bytes"] == missed
+    assert timer.time(device.record(call)).samples[-1]["dram_read_bytes"] == missed
 
 
 def test_a_module_is_lowered_once_for_any_arguments_and_grid(monkeypatch):

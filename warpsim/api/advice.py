@@ -84,8 +84,8 @@ def _fast_seconds(kernel: GemmKernel) -> float:
     device = Device(gpu, settings)
     try:
         with quiet():
-            trace = device.run(with_own_arrays(launches_of(kernel), gpu, device.memory)[0], values=False)
-        return kernel_seconds(trace, gpu) if trace else math.nan
+            replay = device.run(with_own_arrays(launches_of(kernel), gpu, device.memory)[0], values=False)
+        return kernel_seconds(replay.trace, gpu) if replay else math.nan
     except WarpsimError:
         return math.nan
 

@@ -88,16 +88,16 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:
     return Operands(arrays[0], arrays[1], arrays[2], epilogue.alpha, epilogue.beta, epilogue.relu)
 
 
-def _launch(kernel: GemmKernel, device: Device, operands: Operands | None) -> tuple[Replay, np.ndarray | None]:
+def _launch(kernel: GemmKernel, device: Device, operands: Operands | None) -> tuple[Replay | None, np.ndarray | None]:
     """Given operands, the kernel is executed too, and gives D."""
     gemm, memory = kernel.gemm, device.memory
     calls, buffers = with_own_arrays(launches_of(kernel), gemm.gpu, memory)
     if not operands:
-        return Replay(device, calls, values=False), None
+        return device.run(calls, values=False), None
     a, b, c = gemm.kernels_view(*operands[:3])
     for name, array in gemm.in_memory(a, b, c).items():
         memory.view(buffers[name]).view(array.dtype).reshape(array.shape)[...] = array
-    replay = Replay(device, calls, values=True)
+    replay = device.run(calls)
     return replay, _users_view(gemm, memory.view(buffers["d"]).view(c.dtype).reshape(c.shape).copy())
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -17,7 +18,7 @@ from warpsim.ptx.lowering.emitter import Geometry
 from warpsim.ptx.sources import as_text, path_in, read_ptx
 from warpsim.runtime.arguments import HostArguments, TensorMap
 from warpsim.runtime.kernel import Call
-from warpsim.runtime.module import load_module
+from warpsim.runtime.module import PtxKernel, load_module
 from warpsim.runtime.replay import Replay
 from warpsim.runtime.survey import MAX_GRID_WARPS, MAX_TALLIED_WARPS
 from warpsim.scenario.loading import gpu_of, load_scenario
@@ -96,27 +97,34 @@ def _run(
     _check_size(launch, values, timing)
     limit, accepted = scenario.max_instructions or MAX_INSTRUCTIONS, scenario.accept_races or False
     call = Call(kernel, launch, arguments.parameters, limit, accepted)
-    replay = Replay(device, [call], bool(values))
+    replay = device.run([call], bool(values))
     outputs = arguments.arrays.copy_out() if values else {}
+    result = result_of(scenario, kernel, launch, values, timing, replay)
+    return replace(result, notes=(*result.notes, *arguments.overruns(outputs)), outputs=outputs)
+
+
+def result_of(
+    scenario: Scenario,
+    kernel: PtxKernel,
+    launch: Launch,
+    values: Values | None,
+    timing: Timing | None,
+    replay: Replay | None,
+    name: str | None = None,
+) -> Result:
+    trace = replay.trace if replay else None
     return Result(
-        scenario.model_copy(update={"entry": kernel.name, "registers": launch.registers}),
-        gpu,
+        scenario.model_copy(update={"entry": name or kernel.name, "registers": launch.registers}),
+        kernel.gpu,
         "ptx",
         launch,
         values and "lanes",
         timing,
         None,
-        replay.trace,
-        (
-            *scenario.notes,
-            *kernel.notes,
-            *(kernel.open_bits if values else ()),
-            *arguments.overruns(outputs),
-            *_caveats(launch, replay.trace),
-        ),
+        trace,
+        (*scenario.notes, *kernel.notes, *(kernel.open_bits if values else ()), *_caveats(launch, trace)),
         None,
         partial(listing, kernel.program),
-        outputs=outputs,
         _replay=replay,
     )
 

@@ -6,6 +6,7 @@ from warpsim.engine.machine import Settings
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
 from warpsim.runtime.device import Device
+from warpsim.runtime.memory import BEYOND_THE_HOST, GlobalMemory
 from warpsim.scenario.schema import Scenario
 
 Values = Literal["matrix", "lanes"]
@@ -26,4 +27,4 @@ def device_for(scenario: Scenario, gpu: Gpu, timing: str | None) -> Device:
         window=scenario.trace.window,
         max_events=scenario.trace.max_instructions,
     )
-    return Device(gpu, settings if timing else None)
+    return Device(gpu, settings if timing else None, GlobalMemory(BEYOND_THE_HOST if scenario.ptx else 0))

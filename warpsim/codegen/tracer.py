@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from warpsim.codegen.compiler import Compilation
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
-from warpsim.program.address_trace import DRAFT_HEADER, PAIRS
+from warpsim.program.address_trace import DRAFT_HEADER, PAIRS, POINTS_AT_A_MAP, POINTS_AT_DATA
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, FlowGraph, conditional, copied, instructions_of, jumps, keep, needed_by
 from warpsim.program.instructions import Instruction, Label, Phase, Register
 from warpsim.program.modes import UNALIGNED, Trap
-from warpsim.program.opcodes import CLUSTER_ACCESSES, COLLECTIVES, OPTIONAL_UNITS, TENSOR_COPIES, Op, Unit
+from warpsim.program.opcodes import BULK_COPIES, CLUSTER_ACCESSES, COLLECTIVES, OPTIONAL_UNITS, TENSOR_COPIES, Op, Unit
 from warpsim.program.pointers import Pointers
 from warpsim.program.program import Program
 from warpsim.program.scalars import GLOBAL
@@ -133,7 +133,7 @@ def _notes(i: Instruction, place: int, pc: int, zero: Register) -> Iterator[Inst
             src=registers,
             index=place,
             scalars=(),
-            mode=i.op in TENSOR_COPIES,
+            mode=POINTS_AT_A_MAP if i.op in TENSOR_COPIES else POINTS_AT_DATA if i.op in BULK_COPIES else 0,
             count=i.op == Op.MBARRIER_WAIT,
         )
 

@@ -197,7 +197,7 @@ class Machine:
         return int(min(delays))
 
     def _l2_entries(self) -> np.ndarray:
-        end = max((buffer.end for buffer in self.invocation.buffers), default=0)
+        end = max((buffer.place + buffer.bytes for buffer in self.invocation.buffers), default=0)
         lines = min(end, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES // self.sampling.memory_scale
         return _aligned_zeros(1 << lines.bit_length(), ENTRY)
 

@@ -13,12 +13,18 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.encoding import encode, encode_scalars
 from warpsim.program.flow import Block, needed_by
+from warpsim.program.instructions import Register, reads
 from warpsim.program.invocation import Invocation
-from warpsim.program.opcodes import CLUSTER_ACCESSES, OPTIONAL_UNITS, Op, Queue, Unit
+from warpsim.program.opcodes import CLUSTER_ACCESSES, OPTIONAL_UNITS, TENSOR_COPIES, Op, Queue, Unit
+from warpsim.program.pointers import Pointers
 from warpsim.program.polls import loops_of
-from warpsim.program.program import Program
+from warpsim.program.program import Given, Program
+from warpsim.program.scalars import GLOBAL
+from warpsim.program.tensor_map import OF_A_MAP
 
 _WITHOUT_EFFECT = (Unit.ARITHMETIC, Unit.MATRIX)
+_READING_SHARED = (Op.WGMMA, *CLUSTER_ACCESSES)
+_ANYWHERE = frozenset[Register]()
 
 
 class Executable:
@@ -34,8 +40,9 @@ class Executable:
         self.draft_words = max((i.mode + i.count for i in code if i.op == Op.TRACE_OPEN), default=0)
         self.traced_pcs = 1 + max((i.target.pc for i in code if i.op == Op.TRACE_ACCESS and i.target), default=-1)
         self.takes_locks = any(i.op in (Op.ACQUIRE, Op.RELEASE) for i in code)
-        self.reads_memory = any(i.unit == Unit.TMA or (i.unit == Unit.MEMORY and i.global_) for i in code)
-        self.reads_memory |= any(i.op == Op.TRAP and bool(i.src) for i in code)
+        self.hides_pointers = any(i.unit == Unit.TMA or (i.op == Op.TRAP and i.src) for i in code)
+        """Whether it follows pointers that its rules know nothing of: in a tensor map, or among what it prints."""
+        self.touches_memory = self.hides_pointers or any(i.unit == Unit.MEMORY and i.global_ for i in code)
 
     def registers(self, invocation: Invocation) -> np.ndarray:
         """[rank, warp, register, lane], as each cluster finds them."""
@@ -53,6 +60,27 @@ class Executable:
             np.zeros((ranks, cells), WRITE),
             np.zeros((ranks, readers, cells), np.int32),
         )
+
+    @cached_property
+    def used_givens(self) -> list[Given]:
+        used = {register for i in self.program.instructions for register in reads(i)}
+        return [given for register, given in self.program.givens.items() if register in used]
+
+    @cached_property
+    def read_pointers(self) -> set[frozenset[Register]]:
+        """For each read of global memory that has an effect, the given registers that its pointer is derived from."""
+        code = self.program.instructions
+        pointers, read = Pointers(code, self.program), set[Register]()
+        sharing = [i for i in code if (i.shared and i.dst and i.unit == Unit.MEMORY) or i.op in _READING_SHARED]
+        uses_copies = any(i.op in _READING_SHARED or i.index != OF_A_MAP for i in sharing)
+        for i in code:
+            if i.unit == Unit.MEMORY and i.global_ and i.op != Op.STORE:
+                read.add(i.global_.lanes)
+            elif i.op in TENSOR_COPIES or (i.op == Op.BULK_LOAD and uses_copies):
+                read.add(i.scalars[GLOBAL].lanes)
+        texts = {pointers.bases(register) for i in code if i.op == Op.TRAP for register in i.src} - {_ANYWHERE}
+        tensors = {_ANYWHERE} if uses_copies and any(i.op == Op.TENSOR_LOAD for i in code) else set()
+        return {*map(pointers.bases, read), *texts, *tensors}
 
     @cached_property
     def deciding_registers(self) -> list[int]:

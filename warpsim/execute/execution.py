@@ -2,9 +2,11 @@
 
 import math
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
+from warpsim.execute.address_space import AddressSpace, Contents
 from warpsim.execute.control import FREE
 from warpsim.execute.executable import Executable
 from warpsim.execute.resident import Resident
@@ -12,42 +14,46 @@ from warpsim.execute.sanitizer.checks import Accepted, Checks
 from warpsim.execute.scheduler import Scheduler
 from warpsim.execute.state import LOG_ENTRY, Code, Memory
 from warpsim.program.address_trace import COLLISION
-from warpsim.program.invocation import Invocation, Unwritten
+from warpsim.program.invocation import Buffer, Invocation
+from warpsim.program.program import LOCAL_MEMORY
 from warpsim.progress import progress
 
 _NO_TRACE = np.zeros(0, np.int64)
-_ALL_WRITTEN = Unwritten()
 
 
 class Execution:
-    """One run of a program over a grid, on the bytes of global memory.
+    """One run of a program over a grid, in place on the `contents` of its buffers.
 
     The first `logged_accesses` memory accesses are kept in `log`, with each lane's address. A block that runs more than
     `max_instructions` is taken to be in an endless loop. `address_trace` is for a program that writes one.
+    `written` has the flags of the buffers that have unwritten bytes.
     """
 
     def __init__(
         self,
         executable: Executable,
         invocation: Invocation,
-        global_: np.ndarray,
+        contents: Contents,
         logged_accesses: int = 0,
         max_instructions: int = 1 << 60,
         address_trace: np.ndarray = _NO_TRACE,
         accepted: Accepted = False,
-        unwritten: Unwritten = _ALL_WRITTEN,
+        written: Contents | None = None,
     ) -> None:
         program, launch = executable.program, invocation.launch
-        checks = Checks(executable.rules, invocation, accepted, unwritten)
+        self.buffers, written = invocation.buffers, written or {}
+        if executable.rules.stores_by_tma:  # what it writes is not followed
+            written = {b.address: written[b.address] for b in self.buffers if b.name == LOCAL_MEMORY}
+        space = AddressSpace(invocation.buffers, contents, written)
+        checks = Checks(executable.rules, invocation, accepted, space.table)
         code = Code(*executable.tables, invocation.uniforms(program), checks.table)
-        ranges = np.array([(buffer.address, buffer.end) for buffer in invocation.buffers], np.int64).reshape(-1, 2)
         locks = np.tile(np.array([FREE, 0], np.int64), (2 * launch.blocks * executable.takes_locks + 1, 1))
         log, collisions = np.zeros(logged_accesses, LOG_ENTRY), np.zeros(executable.traced_pcs, COLLISION)
-        self.memory = Memory(global_, ranges, locks, log, address_trace, collisions, *checks.shadows)
+        self.memory = Memory(space.origin, space.table, locks, log, address_trace, collisions, *checks.shadows)
         size = math.prod(program.cluster)
         room = executable.gpu.sm.count // size * launch.blocks_per_sm if program.waits_for_blocks else 1
-        new_resident = partial(Resident, executable, checks, code, self.memory, max_instructions)
-        self.scheduler = Scheduler(new_resident, launch.blocks // size, max(room, 1), global_)
+        new_resident = partial(Resident, executable, checks, code, self.memory, space, max_instructions)
+        self.scheduler = Scheduler(new_resident, launch.blocks // size, max(room, 1), space.digest)
 
     @property
     def log(self) -> np.ndarray:
@@ -57,6 +63,10 @@ class Execution:
     def instructions(self) -> int:
         """How many warp instructions have run."""
         return sum(resident.instructions for resident in self.scheduler.residents)
+
+    @property
+    def touched(self) -> list[Buffer]:
+        return list(compress(self.buffers, self.memory.buffers["touched"]))
 
     def run(self) -> "Execution":
         with progress("Executing") as self.scheduler.report:

@@ -18,6 +18,7 @@ from warpsim.execute.warp import run_across_lanes
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline, routine
+from warpsim.jit.intrinsics import write_unsigned
 from warpsim.jit.vectors import lanes_less, load
 from warpsim.program.clusters import block_of
 from warpsim.program.flags import NEGATE_GUARD
@@ -84,9 +85,9 @@ def _start(block: Record, uniforms: np.ndarray, memory: Memory) -> None:
     start_epochs(block)
     start_ordering(block)
     start_polls(block)
-    frames = block.local_memory + block.rank * block.watched_frames
-    for address in range(np.uint64(frames), np.uint64(frames + block.watched_frames)):
-        memory.unwritten[address] = 1
+    origin, flags = memory.origin, block.frame_flags + block.rank * block.watched_frames
+    for flag in range(flags, flags + block.watched_frames):
+        write_unsigned(origin, flag, np.uint8(0))
 
 
 @inline

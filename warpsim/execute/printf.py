@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from fractions import Fraction
 
-from warpsim.execute.state import Memory
+from warpsim.execute.address_space import AddressSpace
 
 MAX_STRING_BYTES = 1 << 16
 MAX_WIDTH = 1 << 12
@@ -24,15 +24,13 @@ class UnreadableError(Exception):
 class View:
     """Global memory, within its buffers."""
 
-    def __init__(self, memory: Memory) -> None:
-        self.memory = memory
+    def __init__(self, space: AddressSpace) -> None:
+        self.space = space
 
     def read(self, address: int, least: int, most: int) -> bytes:
-        starts, ends = self.memory.buffers.T
-        place = int(starts.searchsorted(address, "right")) - 1
-        if place < 0 or address + least > ends[place]:
+        if len(found := self.space.bytes_from(address)) < least:
             raise UnreadableError(f"printf reads global address {address:#x}, which is outside every buffer")
-        return self.memory.global_[address : min(address + most, ends[place])].tobytes()
+        return found[:most].tobytes()
 
     def string(self, address: int) -> str:
         return self.read(address, 1, MAX_STRING_BYTES).partition(b"\0")[0].decode(errors="replace")

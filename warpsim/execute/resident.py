@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from warpsim.execute.address_space import AddressSpace
 from warpsim.execute.executable import Executable
 from warpsim.execute.interpreter import advance
 from warpsim.execute.sanitizer.checks import Checks
@@ -23,11 +24,17 @@ INSTRUCTIONS_PER_CALL = 50_000  # short enough for Ctrl-C
 
 class Resident:
     def __init__(
-        self, executable: Executable, checks: Checks, code: Code, memory: Memory, max_instructions: int
+        self,
+        executable: Executable,
+        checks: Checks,
+        code: Code,
+        memory: Memory,
+        space: AddressSpace,
+        max_instructions: int,
     ) -> None:
         self.executable, self.program, self.checks = executable, executable.program, checks
-        self.memory, self.max_instructions, invocation = memory, max_instructions, checks.invocation
-        self.blocks, self.registers = self._blocks(memory), executable.registers(invocation)
+        self.space, self.max_instructions, invocation = space, max_instructions, checks.invocation
+        self.blocks, self.registers = self._blocks(), executable.registers(invocation)
         self.shared = executable.shared_memory(invocation.launch.shared_bytes)
         self.cluster = (
             make_cluster(self.blocks, self.shared, executable.scalars, invocation, executable.gpu)
@@ -40,18 +47,20 @@ class Resident:
         self._counts, self._earlier = self.blocks["instructions"], self.blocks["earlier_instructions"]
         self._faults, self._numbers = self.blocks["fault"]["kind"], self.blocks["cluster"]
         self._trace_starts, self._trace_words = self.blocks["trace_start"], self.blocks["trace_words"]
-        frames = next((slice(b.address, b.end) for b in invocation.buffers if b.name == LOCAL_MEMORY), None)
-        self._frames = [memory.global_[frames], memory.unwritten[frames]] if frames else []
+        frames = invocation.symbols.get(LOCAL_MEMORY, 0)
+        self._frames = [arrays[frames] for arrays in (space.contents, space.written) if frames in arrays]
         self._kept_frames: list[np.ndarray] = []
 
-    def _blocks(self, memory: Memory) -> np.ndarray:
+    def _blocks(self) -> np.ndarray:
         program, invocation, ranks = self.program, self.checks.invocation, math.prod(self.program.cluster)
         blocks = np.zeros(ranks, BLOCK)
         blocks["rank"], blocks["cluster_shape"], blocks["grid"] = range(ranks), program.cluster, invocation.launch.grid
         blocks["threads"], blocks["warp_count"] = program.threads, program.warps
         blocks["cell_shift"] = self.executable.cell_bytes.bit_length() - 1
-        blocks["local_memory"] = invocation.symbols.get(LOCAL_MEMORY, 0)
-        blocks["watched_frames"] = program.local_bytes * program.threads if len(memory.unwritten) else 0
+        blocks["local_memory"] = frames = invocation.symbols.get(LOCAL_MEMORY, 0)
+        if frames in self.space.written:
+            blocks["watched_frames"] = program.local_bytes * program.threads
+            blocks["frame_flags"] = self.space.distance(self.space.written[frames])
         blocks["checks_races"], blocks["draft_words"] = self.executable.rules.finds_races, self.executable.draft_words
         return blocks
 
@@ -87,7 +96,7 @@ class Resident:
         )
         for rank, fault in enumerate(self._faults.tolist()):
             if fault == Fault.TRAP:
-                serve_trap(self.program, self.blocks[rank], self.registers[rank], self.memory)
+                serve_trap(self.program, self.blocks[rank], self.registers[rank], self.space)
             elif fault != Fault.NONE:
                 raise fault_error(self.checks, self.blocks, rank, self.cluster)
             if counts[rank] - self._earlier[rank] > self.max_instructions:

@@ -4,10 +4,7 @@ They run one at a time, in launch order. One that waits for another is set aside
 room for it. Those that are set aside take turns.
 """
 
-import zlib
 from collections.abc import Callable
-
-import numpy as np
 
 from warpsim.execute.resident import Resident
 from warpsim.execute.sanitizer.faults import endless_error, hang_error
@@ -26,9 +23,11 @@ Prepare = Callable[[int, Resident], None]
 
 
 class Scheduler:
-    def __init__(self, new_resident: Callable[[], Resident], clusters: int, room: int, memory: np.ndarray) -> None:
-        """`room` is how many may have started and not ended."""
-        self.new_resident, self.clusters, self.room, self.memory = new_resident, clusters, room, memory
+    def __init__(
+        self, new_resident: Callable[[], Resident], clusters: int, room: int, digest: Callable[[], int]
+    ) -> None:
+        """`room` is how many may have started and not ended. `digest` gives one of global memory."""
+        self.new_resident, self.clusters, self.room, self.digest = new_resident, clusters, room, digest
         self.residents = [new_resident()]
         self.waiting: dict[int, Resident] = {}
         """By their numbers, in order."""
@@ -110,7 +109,7 @@ class Scheduler:
             raise endless_error(first.program, first.blocks[0], first.max_instructions)
         state = tuple(resident.digest() for resident in residents)
         if state in self._seen:
-            state += (zlib.crc32(self.memory.data),)
+            state += (self.digest(),)
             if state in self._seen:
                 unstarted = self.clusters - self.started if first.program.waits_for_blocks else 0
                 raise hang_error(first.program, first.blocks, first.cluster, len(residents), unstarted)

@@ -180,6 +180,7 @@ BLOCK = record(
     trace_words=np.int64,  # for each warp
     local_memory=np.int64,  # where the frames of a cluster's threads start
     watched_frames=np.int64,  # the bytes of a block's, if reads of them are checked
+    frame_flags=np.int64,  # where the flags of those bytes are, as in BUFFER
     draft_words=np.int64,
     polls=POLLS,
     logged=np.int64,
@@ -197,6 +198,7 @@ BLOCK = record(
     # Scratch space for the instruction at hand.
     shared_addresses=(np.int64, WARP_SIZE),
     global_addresses=(np.int64, WARP_SIZE),
+    translated=(np.int64, WARP_SIZE),
     results=(np.int64, WARP_SIZE),
     sources=(np.int64, (4, WARP_SIZE)),
     a=(np.float64, MAX_FRAGMENT),
@@ -237,8 +239,18 @@ RULE = record(
 """How an instruction is checked."""
 BUFFER_BITS = 63
 NO_STAMPS = -1
-SHADOW = record(writes=np.int64, reads=np.int64, cell_shift=np.int64, has_unwritten=np.bool_)
-"""Where a buffer's last writes and reads are among the stamps, one for each cell."""
+BUFFER = record(
+    start=np.int64,
+    end=np.int64,
+    to_bytes=np.int64,  # from an address to where its byte is on the host, counted from Memory.origin
+    to_place=np.int64,  # and to its place in DRAM
+    to_written=np.int64,  # and to the flag that says whether anything has written it
+    has_unwritten=np.bool_,
+    touched=np.bool_,
+    writes=np.int64,  # where its last writes are among the stamps, one for each cell
+    reads=np.int64,
+    cell_shift=np.int64,
+)
 PUBLISHED = record(epoch=np.int32, time=np.int32, earlier_epoch=np.int32, first_time=np.int32)
 """A warp's last epoch that other blocks can know of and since when, with what is left of the releases before."""
 LOG_ENTRY = record(
@@ -261,20 +273,17 @@ class Code(NamedTuple):
 
 @by_reference
 class Memory(NamedTuple):
-    global_: np.ndarray
+    origin: np.ndarray
+    """Any byte of the host's. Each buffer's bytes stay where the host has them, at some distance from this one."""
     buffers: np.ndarray
-    """[buffer] -> (start, end), in order."""
+    """In the order of their addresses."""
     locks: np.ndarray
     """[place] -> (lock, value): a hash table."""
     log: np.ndarray
     address_trace: np.ndarray
     collisions: np.ndarray
     """[timed pc] -> its worst bank conflict."""
-    shadows: np.ndarray
-    """[buffer]."""
     stamps: np.ndarray
-    unwritten: np.ndarray
-    """[address] -> 1 if nothing has written that byte."""
     published: np.ndarray
     """[warp of the grid]."""
     releases: np.ndarray

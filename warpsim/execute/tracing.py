@@ -7,21 +7,29 @@ patterns are remembered, so that most accesses cost one word and no analysis.
 
 import numpy as np
 
-from warpsim.execute.lsu.addressing import buffer_around, bytes_copied, check_global, check_shared, from_register
+from warpsim.execute.lsu.addressing import (
+    buffer_end,
+    bytes_copied,
+    check_global,
+    check_shared,
+    from_register,
+    in_dram,
+    on_host,
+)
 from warpsim.execute.state import REMEMBERED_PATTERNS, Code, Fault, Memory, has_lane, raise_fault
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, trailing_zeros
 from warpsim.jit.vectors import lanes_less, load, store, total, where_lanes
 from warpsim.layout.units import BANK_BYTES
-from warpsim.program.address_trace import DRAFT_HEADER, PAIRS, global_word, shared_word, split_shared
+from warpsim.program.address_trace import DRAFT_HEADER, PAIRS, POINTS_AT_A_MAP, global_word, shared_word, split_shared
 from warpsim.program.banks import count_wavefronts
 from warpsim.program.flags import LOCAL
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import GLOBAL, MAX_SCALARS
 from warpsim.program.tensor_map import TENSOR_MAP_BYTES
 
-MAP_WORDS = TENSOR_MAP_BYTES // 8
+MAP_WORDS, ADDRESS_WORD = TENSOR_MAP_BYTES // 8, 0
 LONGEST_ENTRY = 1 + (1 + MAX_SCALARS + MAP_WORDS) * WARP_SIZE
 ANY_BLOCK = -1
 HASH_MULTIPLIER = 0x2545F4914F6CDD1D
@@ -70,13 +78,17 @@ def run_tracing(
         earlier, src = trace[place], operands[i.src : i.end]
         if _has_room(block, warp, LONGEST_ENTRY + trace[earlier] * (1 + MAX_SCALARS)):
             warp.patterns = trace[place] = _note_scalars(trace, warp.patterns, earlier, lanes, registers, src)
-            if i.mode:
-                _note_tensor_maps(block, warp, memory, trace[place], trace[trace[place]] - trace[earlier])
+            for group in range(trace[trace[place]] - trace[earlier] if i.mode else 0):
+                scalar = trace[place] + 1 + group * (1 + MAX_SCALARS) + 1 + GLOBAL
+                if i.mode == POINTS_AT_A_MAP:
+                    _note_tensor_map(block, warp, memory, scalar)
+                else:
+                    trace[scalar] = in_dram(memory.buffers, trace[scalar])
     elif lanes:
         if i.has_global:
             from_register(i.global_, registers, block.global_addresses, False)
             reading = bytes_copied(i, lanes, registers, operands, block.results)
-            check_global(i, block, warp, reading, memory.buffers, code.rules[warp.pc].buffers)
+            check_global(i, block, warp, reading, memory.buffers, code.rules[warp.pc].buffers, True)
             if reading and block.fault.kind == Fault.NONE:
                 trace[place] = _note_global(i, reading, block, warp, trace)
         if i.has_shared:
@@ -156,23 +168,20 @@ def _note_scalars(trace: np.ndarray, end: int, earlier: int, lanes: int, registe
 
 
 @routine
-def _note_tensor_maps(block: Record, warp: Record, memory: Memory, groups: int, count: int) -> None:
-    """They are remembered as lane patterns are. The copy that follows refuses an address at which there is none."""
+def _note_tensor_map(block: Record, warp: Record, memory: Memory, scalar: int) -> None:
+    """It is remembered as lane patterns are. The copy that follows refuses an address at which there is none."""
     trace, words = memory.address_trace, block.global_addresses
-    for group in range(count):
-        scalar = groups + 1 + group * (1 + MAX_SCALARS) + 1 + GLOBAL
-        address = trace[scalar]
-        if 0 < address <= buffer_around(memory.buffers, address)[1] - TENSOR_MAP_BYTES:
+    if 0 < trace[scalar] <= buffer_end(memory.buffers, trace[scalar]) - TENSOR_MAP_BYTES:
+        start = on_host(memory.buffers, trace[scalar])
+        for index in range(MAP_WORDS):
+            words[index] = read_unsigned(memory.origin, start + 8 * index, np.uint64)
+        words[ADDRESS_WORD] = in_dram(memory.buffers, words[ADDRESS_WORD])
+        number, found = _remembered(block, words, i64((1 << MAP_WORDS) - 1), i64(0), i64(0), block.earlier_instructions)
+        if not found:
+            warp.patterns = block.patterns[number].word = warp.patterns - MAP_WORDS
             for index in range(MAP_WORDS):
-                words[index] = read_unsigned(memory.global_, address + 8 * index, np.uint64)
-            number, found = _remembered(
-                block, words, i64((1 << MAP_WORDS) - 1), i64(0), i64(0), block.earlier_instructions
-            )
-            if not found:
-                warp.patterns = block.patterns[number].word = warp.patterns - MAP_WORDS
-                for index in range(MAP_WORDS):
-                    trace[warp.patterns + index] = words[index]
-            trace[scalar] = 8 * block.patterns[number].word
+                trace[warp.patterns + index] = words[index]
+        trace[scalar] = 8 * block.patterns[number].word
 
 
 @routine
@@ -213,11 +222,13 @@ def _note_shared(i: Record, lanes: int, block: Record, warp: Record, collisions:
 @inline
 def _note_global(i: Record, lanes: int, block: Record, warp: Record, trace: np.ndarray) -> int:
     """A pattern lies on the trace of the first warp that had it, and lasts as long as the block."""
-    addresses, width = block.global_addresses, i64(i.width)
+    addresses, width, first = block.translated, i64(i.width), trailing_zeros(lanes)
     if i.flags & LOCAL:
-        thread = block.rank * block.threads + warp.number * WARP_SIZE
-        _interleave(addresses, block.local_memory + thread * i.count, i.count, width)
-    start = addresses[trailing_zeros(lanes)]
+        frames = block.local_memory + addresses[first] - block.global_addresses[first]
+        _interleave(
+            addresses, frames + (block.rank * block.threads + warp.number * WARP_SIZE) * i.count, i.count, width
+        )
+    start = addresses[first]
     number, found = _remembered(block, addresses, lanes, start, 2 * width + i.mode, block.earlier_instructions)
     entry = block.patterns[number]
     if not found:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from warpsim.execute.address_space import AddressSpace
 from warpsim.execute.printf import UnreadableError, View, formatted
 from warpsim.execute.sanitizer.faults import error_at_fault
-from warpsim.execute.state import Fault, Memory
+from warpsim.execute.state import Fault
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record
 from warpsim.program.modes import HEAP_BYTES, STACK_BYTES, Trap
@@ -20,10 +21,10 @@ _CAUSES = {
 }
 
 
-def serve_trap(program: Program, block: Record, registers: np.ndarray, memory: Memory) -> None:
+def serve_trap(program: Program, block: Record, registers: np.ndarray, space: AddressSpace) -> None:
     """After a printf the warp goes on. A tracer prints nothing, since the run for values does."""
     fault = block["fault"]
-    trap, warp, view = program.instructions[fault["pc"]], block["warps"][fault["warp"]], View(memory)
+    trap, warp, view = program.instructions[fault["pc"]], block["warps"][fault["warp"]], View(space)
     sources = registers[fault["warp"], list(trap.src)].T.tolist()
     try:
         if trap.index != Trap.PRINTF:

@@ -10,8 +10,8 @@ and each such instruction takes its own:
 | An access to shared memory | Its wavefronts, and the fewest that it could take. Of a copy, this word comes second |
 | An mbarrier's or TMA's, with scalars | Where on the trace its groups of lanes lie |
 
-An access with no lanes is 0. A lane pattern is a count of runs, its passes through the banks of L1, and then the
-offset and the bytes of each run.
+Global addresses are places in DRAM. An access with no lanes is 0.
+A lane pattern is a count of runs, its passes through the banks of L1, and then the offset and the bytes of each run.
 Lanes with equal scalars form a group. The groups are a count, and then for each its lanes and its MAX_SCALARS scalars.
 In place of a tensor map's address they have the byte of the trace at which a copy of that map lies.
 """
@@ -26,6 +26,8 @@ MAX_WORDS = 1 << PLACE_BITS
 WAVEFRONT_BITS = 16
 PAIRS = 1
 """The `mode` of a load, whose lanes may share a pass."""
+POINTS_AT_A_MAP, POINTS_AT_DATA = 1, 2
+"""The `mode` of a copy by TMA, which says what its global scalar is."""
 DRAFT_HEADER = 4
 """The words in which the tracer keeps track of a record that it has not finished."""
 COLLISION = record(

@@ -1,11 +1,14 @@
 """All that comes with one launch of a program: its sizes, its parameters, and what lies where in memory."""
 
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from warpsim.hardware.occupancy import Launch
+from warpsim.program.instructions import Register
 from warpsim.program.program import Given, Parameter, Program, Symbol
 
 
@@ -13,21 +16,21 @@ class Buffer(NamedTuple):
     """An allocation in global memory."""
 
     address: int
+    """As kernels see it."""
     bytes: int
     name: str
+    place: int
+    """Where it lies in DRAM, which is all that the caches know of it."""
 
     @property
     def end(self) -> int:
         return self.address + self.bytes
 
 
-class Unwritten(NamedTuple):
-    """The bytes of global memory that nothing has written."""
-
-    buffers: tuple[Buffer, ...] = ()
-    """Those that have any."""
-    marks: np.ndarray = np.zeros(0, np.uint8)
-    """[address] -> 1 for such a byte."""
+def number_at(buffers: Sequence[Buffer], address: int) -> int | None:
+    """Of the buffer that a pointer belongs to, among some in order. It may point just past the end."""
+    number = bisect_right(buffers, (address + 1,)) - 1
+    return number if number >= 0 and address <= buffers[number].end else None
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Invocation:
     parameters: bytes
     symbols: dict[str, int]
     buffers: list[Buffer]
-    """In the order of their addresses."""
+    """Those that it may reach, in the order of their addresses."""
 
     def value(self, given: Given) -> int:
         """As the unsigned bits of a register."""
@@ -46,6 +49,16 @@ class Invocation:
             case Symbol(name, offset):
                 return (self.symbols[name] + offset) % (1 << 64)
         return given
+
+    def pointed_at(self, registers: Iterable[Register], program: Program) -> list[int]:
+        """The numbers of the buffers that these given registers point into."""
+        numbers = {number_at(self.buffers, self.value(program.givens[register])) for register in registers}
+        return sorted(number for number in numbers if number is not None)
+
+    def reached_from(self, pointers: Iterable[Collection[Register]], program: Program) -> list[Buffer]:
+        """Each pointer is derived from some given registers. If none is in a buffer, it may point anywhere."""
+        numbers = [self.pointed_at(bases, program) for bases in pointers]
+        return [self.buffers[number] for number in set[int]().union(*numbers)] if all(numbers) else self.buffers
 
     def uniforms(self, program: Program) -> np.ndarray:
         """The first value of each uniform register."""

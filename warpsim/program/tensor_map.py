@@ -90,8 +90,9 @@ class TensorMap:
         steps = self.element_strides or (1,) * rank
         rules = (self._im2col_rules() if self.corners else self._tiled_rules()) | {
             "sizes from 1 to 2**32": all(1 <= size <= 1 << 32 for size in self.sizes),
-            f"an address and strides that are multiples of {GRANULE} bytes, below 2**40": all(
-                place % GRANULE == 0 and 0 <= place < 1 << 40 for place in (self.address, *self.strides)
+            f"an address and strides that are multiples of {GRANULE} bytes, and strides below 2**40": (
+                self.address % GRANULE == 0
+                and all(step % GRANULE == 0 and 0 <= step < 1 << 40 for step in self.strides)
             ),
             f"a box whose rows are a multiple of {GRANULE} bytes": row % GRANULE == 0,
             "a swizzle of 0, or of 32, 64 or 128 bytes and at least as wide as the box's rows": (

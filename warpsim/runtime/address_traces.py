@@ -6,12 +6,11 @@ import mmap
 import numpy as np
 
 from warpsim.errors import LaunchError
-from warpsim.execute.executable import Executable
 from warpsim.execute.execution import Execution
 from warpsim.execute.resident import Resident
 from warpsim.program.address_trace import MAX_WORDS
 from warpsim.program.clusters import blocks_of
-from warpsim.program.invocation import Invocation
+from warpsim.runtime.recording import Recording
 
 UNUSED_WORDS = 8
 """At the start, so that an access with no lanes points at a pattern with no runs."""
@@ -22,11 +21,13 @@ WAVES_AHEAD = 4
 class Tracing:
     """The engine's `AddressTraces`. The memory is reserved at once, and takes room only where it is written."""
 
-    def __init__(self, tracer: Executable, invocation: Invocation, memory: np.ndarray, max_instructions: int) -> None:
+    def __init__(self, recording: Recording) -> None:
+        tracer, invocation, limit = recording.tracer, recording.invocation, recording.call.max_instructions
+        assert tracer
         launch, self.cluster = invocation.launch, tracer.program.cluster
         self.grid, self.words = launch.grid, np.frombuffer(mmap.mmap(-1, 8 * MAX_WORDS), np.int64)
         self.execution = Execution(
-            tracer, invocation, memory, max_instructions=max_instructions, address_trace=self.words
+            tracer, invocation, recording.memory(), max_instructions=limit, address_trace=self.words
         )
         waves = WAVES_AHEAD if tracer.program.waits_for_blocks else 1
         slots = min(launch.blocks, waves * tracer.gpu.sm.count * launch.blocks_per_sm) + math.prod(self.cluster)

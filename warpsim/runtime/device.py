@@ -1,20 +1,17 @@
 """A GPU, on which every kernel is launched."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from warpsim.engine.machine import Settings
-from warpsim.engine.memory.l2 import L2Contents
-from warpsim.engine.timing import Timing, Traced
-from warpsim.engine.trace import Trace
 from warpsim.execute.execution import Execution
 from warpsim.hardware.model import Gpu
 from warpsim.jit.subnormals import keeping_subnormals
-from warpsim.program.invocation import Buffer, Invocation
+from warpsim.program.invocation import Buffer, Invocation, number_at
 from warpsim.program.program import (
     CLUSTERS,
     DYNAMIC_SHARED_BYTES,
@@ -22,58 +19,69 @@ from warpsim.program.program import (
     LAUNCH_NUMBER,
     LOCAL_MEMORY,
     PARAMETERS,
+    POINTER_BYTES,
     SHARED_BYTES,
 )
-from warpsim.runtime.address_traces import Tracing
 from warpsim.runtime.kernel import Call, Kernel
 from warpsim.runtime.memory import GlobalMemory
-from warpsim.runtime.survey import like_instructions
-from warpsim.runtime.timeline import one_after_another
+from warpsim.runtime.recording import Recording
+from warpsim.runtime.replay import Replay
+from warpsim.runtime.timer import Timer
 
 
 class Device:
-    """It holds memory, L2's contents and the clock from one launch to the next. Without `timing`, none is timed."""
+    """It holds memory and the modules' variables from one launch to the next. Without `timing`, none is timed."""
 
-    def __init__(self, gpu: Gpu, timing: Settings | None = None) -> None:
-        self.gpu, self.timing, self.memory = gpu, timing, GlobalMemory()
-        self.l2: L2Contents | None = None
-        """Kept only where the settings call for a warm L2. Nsight Compute, too, empties it before each launch."""
-        self.cycle = 0
-        self._events = self._launches = 0
+    def __init__(self, gpu: Gpu, timing: Settings | None = None, memory: GlobalMemory | None = None) -> None:
+        self.gpu, self.timing, self.memory = gpu, timing, memory or GlobalMemory()
+        self._launches = 0
         self._variables: dict[tuple[Hashable, str], Buffer] = {}
 
-    def copy(self, gpu: Gpu, timing: Settings | None, contents: bool) -> "Device":
-        """Another, with the same buffers. Without `contents` they hold zeros."""
-        other = Device(gpu, timing)
-        other.memory, other._variables = self.memory.copy(contents), dict(self._variables)
-        return other
+    def run(self, calls: Sequence[Call], values: bool = True) -> Replay | None:
+        """Launches them in order. With `values`, they change memory."""
+        if not self.timing:
+            for call in calls if values else ():
+                self.execute(call)
+            return None
+        recordings = [self.record(call, values) for call in calls]
+        return Replay(recordings, self.gpu, self.timing, Timer(self.gpu, self.timing).run(recordings))
 
-    def run(self, calls: Sequence[Call], values: bool = True) -> Trace | None:
-        """Launches them in order, and gives one trace. For a warm L2, they are all timed once beforehand."""
-        if self.timing and self.timing.warm_l2 and not self.l2:
-            for call in calls:
-                self.launch(call, values=False)
-            self.cycle = self._events = self._launches = 0
-        traces = [(self.launch(call, values), call.launch.blocks) for call in calls]
-        return one_after_another([(trace, blocks) for trace, blocks in traces if trace]) if self.timing else None
+    def execute(self, call: Call) -> None:
+        with self.invoke(call) as invocation:
+            self._execute(call, invocation)
+
+    def record(self, call: Call, values: bool = True) -> Recording:
+        """Values come before timing, since the kernel's own run tells better what is wrong with it than its tracer."""
+        with self.invoke(call) as invocation:
+            if not (tracer := call.kernel.tracer(invocation)):
+                if values:
+                    self._execute(call, invocation)
+                return Recording(call, invocation, None, {})
+            read = invocation.reached_from(tracer.read_pointers, tracer.program)
+            before = {buffer.address: self.memory.view(buffer).copy() for buffer in read}
+            touched = self._execute(call, invocation) if values else invocation.buffers
+            recording = Recording(call, invocation, tracer, before)
+            if self.timing and self.timing.warm_l2:
+                return recording
+            touched = sorted(touched, key=lambda buffer: self.memory.ages[buffer.address])
+            return recording.alone_in_dram([*self._named(call, invocation.symbols), *touched])
 
     @keeping_subnormals()
-    def launch(self, call: Call, values: bool = True) -> Trace | None:
-        """With `values`, the kernel changes memory. Its timing starts from memory as it was before."""
-        self._launches += 1
-        with self.invoke(call) as invocation:
-            traced = self._traced(call, invocation) if self.timing else None
-            if values:
-                memory = self.filled(invocation)
-                Execution(
-                    call.kernel.executable,
-                    invocation,
-                    memory,
-                    max_instructions=call.max_instructions,
-                    accepted=call.accepted_races,
-                    unwritten=self.memory.unwritten(),
-                ).run()
-            return self._time(call.kernel, invocation, traced() if traced else None) if self.timing else None
+    def _execute(self, call: Call, invocation: Invocation) -> list[Buffer]:
+        """Returns the buffers that it has touched. What TMA writes is not followed, so they then count as written."""
+        executable, memory = call.kernel.executable, self.memory
+        execution = Execution(
+            executable,
+            invocation,
+            memory.contents(invocation.buffers),
+            max_instructions=call.max_instructions,
+            accepted=call.accepted_races,
+            written=memory.written(invocation.buffers),
+        )
+        touched = execution.run().touched
+        for buffer in touched if executable.rules.stores_by_tma else ():
+            memory.mark_written(buffer.address, buffer.bytes)
+        return touched
 
     def variable(self, kernel: Kernel, name: str) -> Buffer:
         """A variable of the kernel's module. The kernel's get their places and first values when one is needed."""
@@ -96,6 +104,7 @@ class Device:
         program, launch, memory = call.kernel.program, call.launch, self.memory
         symbols = {name: self.variable(call.kernel, name).address for name in program.variables}
         own = [memory.allocate(PARAMETERS, len(call.parameters))]
+        memory.view(own[0])[:] = np.frombuffer(call.parameters, np.uint8)
         if program.local_bytes:
             frames = program.local_bytes * program.threads * math.prod(program.cluster)
             own.append(memory.allocate(LOCAL_MEMORY, frames, written=False))
@@ -103,41 +112,19 @@ class Device:
         symbols |= zip((*GRID, *CLUSTERS), (*launch.grid, *clusters), strict=True)
         symbols |= {buffer.name: buffer.address for buffer in own}
         symbols[DYNAMIC_SHARED_BYTES] = launch.shared_bytes - launch.static_shared_bytes
+        self._launches += 1
         symbols |= {SHARED_BYTES: launch.shared_bytes, LAUNCH_NUMBER: self._launches}
+        invocation = Invocation(launch, call.parameters, symbols, sorted(set(self._named(call, symbols))))
         try:
-            yield Invocation(launch, call.parameters, symbols, list(memory.buffers))
+            yield invocation if call.kernel.stays_within(invocation) else replace(invocation, buffers=[*memory.buffers])
         finally:
             for buffer in own:
                 memory.free(buffer)
 
-    def filled(self, invocation: Invocation, copy: bool = False) -> np.ndarray:
-        """The bytes of memory, with the parameters in their place."""
-        memory = self.memory.copy(contents=True) if copy else self.memory
-        parameters = np.frombuffer(invocation.parameters, np.uint8)
-        memory.bytes[invocation.symbols[PARAMETERS] :][: len(parameters)] = parameters
-        return memory.bytes
-
-    def _traced(self, call: Call, invocation: Invocation) -> Callable[[], Traced] | None:
-        """It keeps memory as it is now, and traces later: the kernel's own run tells better what is wrong with it."""
-        if not (tracer := call.kernel.tracer(invocation)):
-            return None
-        before = self.filled(invocation, copy=True) if tracer.reads_memory else np.zeros(0, np.uint8)
-
-        def traced() -> Traced:
-            may_skip = self.timing and self.timing.fast and not self.timing.only
-            alike = like_instructions(call, invocation, self.gpu, before) if may_skip else None
-            return Traced(Tracing(tracer, invocation, before, call.max_instructions), alike)
-
-        return traced
-
-    def _time(self, kernel: Kernel, invocation: Invocation, traced: Traced | None) -> Trace:
-        """The window and the limit of the instruction trace are for all launches together."""
-        assert self.timing
-        settings = replace(self.timing, max_events=self.timing.max_events - self._events)
-        if window := settings.window:
-            settings = replace(settings, window=(max(0, window[0] - self.cycle), max(0, window[1] - self.cycle)))
-        timing = Timing(kernel.machine_code(self.gpu), invocation, self.gpu, settings, traced, self.l2)
-        trace = timing.run()
-        self.l2 = timing.l2 if settings.warm_l2 else None
-        self.cycle, self._events = self.cycle + trace.cycles, self._events + len(trace.events)
-        return replace(trace, collisions=traced.traces.collisions) if traced else trace
+    def _named(self, call: Call, symbols: dict[str, int]) -> Iterator[Buffer]:
+        """What the parameters point into, in their order, and then the variables and the launch's own buffers."""
+        words = np.frombuffer(call.parameters, np.uint64, len(call.parameters) // POINTER_BYTES).tolist()
+        names = (*call.kernel.program.variables, PARAMETERS, LOCAL_MEMORY)
+        for address in *words, *(symbols[name] for name in names if name in symbols):
+            if (number := number_at(self.memory.buffers, address)) is not None:
+                yield self.memory.buffers[number]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from warpsim.errors import LaunchError
+from warpsim.program.invocation import Buffer
 from warpsim.runtime.memory import ALIGNMENT, GlobalMemory
 from warpsim.scenario.ptx_arguments import MAX_ARRAY_BYTES
 
@@ -52,6 +53,7 @@ class HostArrays:
 
     def __init__(self, arrays: Mapping[str, HostArray], memory: GlobalMemory) -> None:
         self.arrays, self.memory = arrays, memory
+        self._buffers: dict[str, Buffer] = {}
         self._starts: dict[str, int] = {}
         for name, (array, _) in arrays.items():
             if not array.dtype.isnative and any(stride % array.itemsize for stride in array.strides):
@@ -65,6 +67,7 @@ class HostArrays:
             buffer = memory.allocate(f"argument {min(group, key=order.__getitem__)}", end - start, offset)
             if sum(buffer.bytes for buffer in memory.buffers) > MAX_ARRAY_BYTES:
                 raise LaunchError(f"the arrays take more than the limit of {MAX_ARRAY_BYTES} bytes")
+            self._buffers |= dict.fromkeys(group, buffer)
             self._starts |= {name: buffer.address + bounds[name][0] - start for name in group}
 
     def address(self, name: str) -> int:
@@ -90,12 +93,18 @@ class HostArrays:
         return {name: self._elements(name).copy() for name in outputs}
 
     def _spans(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        span = self.arrays[name].span
-        return span, self.memory.bytes[self._starts[name] :][: span.nbytes].view(_native(span))
+        span, buffer = self.arrays[name].span, self._buffers[name]
+        return span, self.memory.view(buffer)[self._starts[name] - buffer.address :][: span.nbytes].view(_native(span))
 
     def _elements(self, name: str) -> np.ndarray:
-        array = self.arrays[name].array
-        return np.ndarray(array.shape, _native(array), self.memory.bytes.data, self.address(name), array.strides)
+        array, buffer = self.arrays[name].array, self._buffers[name]
+        return np.ndarray(
+            array.shape,
+            _native(array),
+            self.memory.view(buffer).data,
+            self.address(name) - buffer.address,
+            array.strides,
+        )
 
 
 def _native(array: np.ndarray) -> np.dtype:

@@ -52,6 +52,15 @@ class Kernel:
         """What writes the address trace, if the timed program reads one; or what only tallies each block's work."""
         return None
 
+    def stays_within(self, invocation: Invocation) -> bool:
+        """Whether it is sure to need no other buffers. A launch then costs nothing for the rest of memory."""
+        return False
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for kernels that were compiled from the same source in the same way."""
+        return self
+
 
 class Call(NamedTuple):
     kernel: Kernel

@@ -1,84 +1,130 @@
 """A device's global memory."""
 
 import bisect
+from collections.abc import Iterable
 
 import numpy as np
 
+from warpsim.errors import LaunchError
 from warpsim.layout.gemm import round_up
-from warpsim.program.invocation import Buffer, Unwritten
+from warpsim.program.invocation import Buffer, number_at
 
 ALIGNMENT = 1 << 12
 """Also the least gap between buffers, so that an access just past one lands in none."""
-SPARE_BYTES = 1 << 20
+BEYOND_THE_HOST = 1 << 48
+"""No program's own pointer is this large, and hardly any other argument."""
+
+
+class Dram:
+    """Hands out places, each the lowest that has room."""
+
+    def __init__(self) -> None:
+        self._gaps = [range(ALIGNMENT, BEYOND_THE_HOST)]
+
+    def take(self, size: int, offset: int = 0) -> int:
+        """`offset` bytes past an aligned one."""
+        room = _room(offset + size)
+        for number, gap in enumerate(self._gaps):
+            if len(gap) >= room:
+                self._gaps[number : number + 1] = filter(None, [gap[room:]])
+                return gap.start + offset
+        raise LaunchError(f"{size} bytes are more than a GPU can address")
+
+    def give_back(self, buffer: Buffer) -> None:
+        start = buffer.place - buffer.place % ALIGNMENT
+        stop = start + _room(buffer.place - start + buffer.bytes)
+        first = last = bisect.bisect(self._gaps, start, key=lambda gap: gap.start)
+        if first and self._gaps[first - 1].stop == start:
+            first, start = first - 1, self._gaps[first - 1].start
+        if last < len(self._gaps) and self._gaps[last].start == stop:
+            last, stop = last + 1, self._gaps[last].stop
+        self._gaps[first:last] = [range(start, stop)]
+
+
+def _room(size: int) -> int:
+    return round_up(size, ALIGNMENT) + ALIGNMENT
 
 
 class GlobalMemory:
-    """A buffer is only a range of addresses until `bytes` is asked for, so timing alone can use any amount."""
+    """A buffer is only a range of addresses until its bytes are asked for, so timing alone can use any amount."""
 
-    def __init__(self) -> None:
+    def __init__(self, origin: int = 0) -> None:
+        """`origin` is added to the addresses that it chooses itself. A built kernel's must be its places in DRAM."""
+        self.origin, self._dram = origin, Dram()
         self.buffers: list[Buffer] = []
         """In the order of their addresses."""
-        self._bytes = np.zeros(0, np.uint8)
-        self._blank: list[Buffer] = []
-        """Those in which some bytes may be unwritten."""
-        self._marks = np.zeros(0, np.uint8)
+        self.ages: dict[int, int] = {}
+        """Each buffer's address -> how many were made before it."""
+        self._made = 0
+        self._contents: dict[int, np.ndarray] = {}
+        self._written: dict[int, np.ndarray] = {}
+        """A flag for each byte, of the buffers that may have unwritten ones."""
 
     def allocate(self, name: str, size: int, offset: int = 0, written: bool = True) -> Buffer:
-        """At the lowest address where it fits, `offset` bytes past an aligned one.
+        """It starts `offset` bytes past an aligned address.
 
         It holds zeros, which a kernel may read only if they count as `written`.
         """
-        address = ALIGNMENT
-        for other in self.buffers:
-            if address + offset + size + ALIGNMENT <= other.address:
-                break
-            address = round_up(other.end, ALIGNMENT) + ALIGNMENT
-        buffer = Buffer(address + offset, size, name)
+        place = self._dram.take(size, offset)
+        return self._add(Buffer(self.origin + place, size, name, place), written)
+
+    def attach(self, name: str, address: int, contents: np.ndarray, written: bool = True) -> Buffer:
+        """Kernels see these bytes at `address`, and write them in place. Its place in DRAM is aligned all the same."""
+        number = bisect.bisect(self.buffers, (address,))
+        for other in self.buffers[max(number - 1, 0) : number + 1]:
+            if other.address == address or (other.address < address + len(contents) and address < other.end):
+                raise LaunchError(f"{name} overlaps {other.name}")
+        self._contents[address] = contents
+        return self._add(Buffer(address, len(contents), name, self._dram.take(len(contents))), written)
+
+    def _add(self, buffer: Buffer, written: bool) -> Buffer:
         bisect.insort(self.buffers, buffer)
+        self.ages[buffer.address], self._made = self._made, self._made + 1
         if not written:
-            self._add_blank(buffer)
+            self._written[buffer.address] = np.zeros(buffer.bytes, np.bool_)
         return buffer
 
-    def _add_blank(self, buffer: Buffer) -> None:
-        if buffer.end > len(self._marks):
-            held, self._marks = self._marks, np.zeros(2 * buffer.end, np.uint8)
-            for other in self._blank:
-                self._marks[other.address : other.end] = held[other.address : other.end]
-        self._marks[buffer.address : buffer.end] = 1
-        self._blank.append(buffer)
-
-    def mark_written(self, address: int, size: int) -> None:
-        """For whoever writes `bytes` from outside a kernel."""
-        self._marks[address : address + size] = 0
-
-    def unwritten(self) -> Unwritten:
-        """The executor keeps the marks up to date. They last until the next allocation."""
-        self._blank = [buffer for buffer in self._blank if self._marks[buffer.address : buffer.end].any()]
-        return Unwritten(tuple(self._blank), self._marks)
-
     def free(self, buffer: Buffer) -> None:
-        self.buffers.remove(buffer)
-        self._bytes[buffer.address : buffer.end] = 0
-        if buffer in self._blank:
-            self._blank.remove(buffer)
-            self.mark_written(buffer.address, buffer.bytes)
+        del self.ages[buffer.address], self.buffers[bisect.bisect(self.buffers, (buffer.address,))]
+        self._dram.give_back(buffer)
+        self._contents.pop(buffer.address, None)
+        self._written.pop(buffer.address, None)
 
-    @property
-    def bytes(self) -> np.ndarray:
-        """By address. A view of it lasts until the next allocation."""
-        end = self.buffers[-1].end if self.buffers else 0
-        if end > len(self._bytes):
-            held, self._bytes = self._bytes, np.zeros(end + end // 4 + SPARE_BYTES, np.uint8)
-            self._bytes[: len(held)] = held
-        return self._bytes
+    def find(self, address: int) -> Buffer | None:
+        """The buffer that holds this byte."""
+        number = number_at(self.buffers, address)
+        return self.buffers[number] if number is not None and address < self.buffers[number].end else None
 
     def view(self, buffer: Buffer) -> np.ndarray:
-        return self.bytes[buffer.address : buffer.end]
+        if buffer.address not in self._contents:
+            self._contents[buffer.address] = np.zeros(buffer.bytes, np.uint8)
+        return self._contents[buffer.address]
 
-    def copy(self, contents: bool) -> "GlobalMemory":
-        """With the same buffers, which without `contents` hold zeros."""
-        other = GlobalMemory()
-        other.buffers = list(self.buffers)
-        if contents and self.buffers:
-            other.bytes[: self.buffers[-1].end] = self.bytes[: self.buffers[-1].end]
-        return other
+    def contents(self, buffers: Iterable[Buffer]) -> dict[int, np.ndarray]:
+        return {buffer.address: self.view(buffer) for buffer in buffers}
+
+    def written(self, buffers: Iterable[Buffer]) -> dict[int, np.ndarray]:
+        """The flags of those that have unwritten bytes, by address. The executor keeps them up to date."""
+        flags = {b.address: self._written[b.address] for b in buffers if b.address in self._written}
+        for address in [address for address, written in flags.items() if written.all()]:
+            del flags[address], self._written[address]
+        return flags
+
+    def mark_written(self, address: int, size: int) -> None:
+        """For whoever writes to a buffer from outside a kernel."""
+        if (buffer := self.find(address)) and size >= buffer.bytes:
+            self._written.pop(buffer.address, None)
+        elif (flags := self._flags(address, size)) is not None:
+            flags[:] = True
+
+    def copy_marks(self, to: int, source: int, size: int) -> None:
+        """A copy of what nothing has written is unwritten too."""
+        if (flags := self._flags(source, size)) is None:
+            self.mark_written(to, size)
+        elif (target := self._flags(to, size)) is not None:
+            target[:] = flags
+
+    def _flags(self, address: int, size: int) -> np.ndarray | None:
+        if (buffer := self.find(address)) and buffer.address in self._written:
+            return self._written[buffer.address][address - buffer.address :][:size]
+        return None

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from bisect import bisect_right
+from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from warpsim.hardware.model import SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import MAX_REGISTERS, REGISTER_STEP, Grid, Launch, fit
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.gemm import round_up
-from warpsim.program.invocation import Invocation
+from warpsim.program.invocation import Invocation, number_at
 from warpsim.program.program import Program
 from warpsim.ptx.entry import check_target, checked_geometry, find_entry, in_blocks
 from warpsim.ptx.kernel import LoweredKernel, lower
@@ -48,15 +48,14 @@ class Module:
         return self._compiled(function.name, checked_geometry(geometry, grid, function, self.gpu), registers)
 
     def _compile(self, name: str, geometry: Geometry, registers: int | None) -> "PtxKernel":
-        return PtxKernel(
-            lower(self.syntax, self.syntax.functions[name], self.gpu, geometry, self.folder), self, registers
-        )
+        lowered = lower(self.syntax, self.syntax.functions[name], self.gpu, geometry, self.folder)
+        return PtxKernel(lowered, self, geometry, registers)
 
 
 class PtxKernel(Kernel):
     """It is executed as it was written, and timed as ptxas would compile it."""
 
-    def __init__(self, lowered: LoweredKernel, module: Module, registers: int | None) -> None:
+    def __init__(self, lowered: LoweredKernel, module: Module, geometry: Geometry, registers: int | None) -> None:
         program = lowered.graph.program
         super().__init__(program, module.gpu, module)
         if (
@@ -65,6 +64,7 @@ class PtxKernel(Kernel):
         ):
             raise LaunchError(f"the kernel's {program.registers} virtual registers are too many for a block this large")
         self.lowered, self.name, self.notes = lowered, lowered.function.name, list(lowered.notes)
+        self.text, self.geometry = module.text, geometry
         self.barriers, self.open_bits = lowered.barriers, lowered.open_bits
         self.resources = self._resources(module.text, registers)
         self._tracer = functools.lru_cache(KEPT_TRACERS)(self._make_tracer)
@@ -84,12 +84,21 @@ class PtxKernel(Kernel):
 
     def tracer(self, invocation: Invocation, tally: bool = False) -> Executable:
         """It keeps the stores that its loads may meet, so it depends on which arguments point into one buffer."""
-        starts, numbers, pointers = [buffer.address for buffer in invocation.buffers], dict[int, int](), []
+        numbers, pointers = dict[int, int](), []
         for register, given in self.program.givens.items():
-            place = bisect_right(starts, address := invocation.value(given)) - 1
-            if place >= 0 and address < invocation.buffers[place].end:
-                pointers.append((register, numbers.setdefault(place, len(numbers))))
+            if (number := number_at(invocation.buffers, invocation.value(given))) is not None:
+                pointers.append((register, numbers.setdefault(number, len(numbers))))
         return self._tracer(tuple(pointers), tally)
+
+    def stays_within(self, invocation: Invocation) -> bool:
+        executable = self.executable
+        return not executable.hides_pointers and all(
+            invocation.pointed_at(bases, self.program) for bases in executable.rules.uses
+        )
+
+    @property
+    def identity(self) -> Hashable:
+        return self.text, self.name, self.geometry, self.resources
 
     def _make_tracer(self, pointers: tuple, tally: bool) -> Executable:
         return Executable((self._layout.tally if tally else self._layout.tracer)(dict(pointers)), self.gpu)

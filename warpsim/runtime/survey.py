@@ -9,11 +9,10 @@ from warpsim.engine.sm.decode import decode
 from warpsim.errors import LaunchError
 from warpsim.execute.execution import Execution
 from warpsim.hardware.model import Gpu
-from warpsim.program.invocation import Invocation
 from warpsim.program.opcodes import Op
 from warpsim.program.program import Program
 from warpsim.runtime.address_traces import Tracing
-from warpsim.runtime.kernel import Call
+from warpsim.runtime.recording import Recording
 
 MAX_GRID_WARPS = 1 << 26
 """That are all executed or timed."""
@@ -21,21 +20,21 @@ MAX_TALLIED_WARPS = 1 << 23
 """Of a larger grid, only a sample of the blocks is looked at."""
 
 
-def like_instructions(call: Call, invocation: Invocation, gpu: Gpu, memory: np.ndarray) -> float | None:
-    """What each block issues, if some may stand for others. `memory` stays as it is."""
-    launch, kernel = call.launch, call.kernel
+def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
+    """What each block issues, if some may stand for others."""
+    launch, kernel = recording.call.launch, recording.call.kernel
     wave, warps = gpu.sm.count * launch.blocks_per_sm, launch.blocks * launch.warps
-    tracer, found = kernel.tracer(invocation), None
+    tracer, found = recording.tracer, None
     assert tracer
     if (
         launch.blocks >= LEAST_SKIPPING_WAVES * wave
         and math.prod(kernel.program.cluster) == 1
         and not cooperate(tracer.program)
     ):
-        traces = Tracing(tracer, invocation, memory.copy(), call.max_instructions)
+        traces = Tracing(recording)
         code = decode(kernel.machine_code(gpu)).instructions
         found = instructions_if_alike(traces, code, launch.blocks, wave, launch.warps)
-    if found and warps <= MAX_TALLIED_WARPS and not _tally(call, invocation, memory).are_alike(wave):
+    if found and warps <= MAX_TALLIED_WARPS and not _tally(recording).are_alike(wave):
         return None
     if not found and warps > MAX_GRID_WARPS:
         raise LaunchError(f"the grid has {warps} warps, and the limit is {MAX_GRID_WARPS} unless its blocks are alike")
@@ -47,8 +46,11 @@ def cooperate(tracer: Program) -> bool:
     return any(i.op == Op.RETRY or (i.op == Op.ATOMIC and i.global_ and i.dst) for i in tracer.instructions)
 
 
-def _tally(call: Call, invocation: Invocation, memory: np.ndarray) -> Tally:
+def _tally(recording: Recording) -> Tally:
+    call, invocation = recording.call, recording.invocation
     counter, words = call.kernel.tracer(invocation, tally=True), np.zeros(2 * call.launch.blocks, np.int64)
     assert counter
-    Execution(counter, invocation, memory.copy(), max_instructions=call.max_instructions, address_trace=words).run()
+    Execution(
+        counter, invocation, recording.memory(), max_instructions=call.max_instructions, address_trace=words
+    ).run()
     return Tally(words[::2], words[1::2])

@@ -7,7 +7,7 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.bits import LOW_WORD
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import trailing_zeros
-from warpsim.jit.vectors import Vector, lanes_less, load, minimum, store
+from warpsim.jit.vectors import Vector, lanes_less, load, minimum, store, where_lanes
 from warpsim.program.flags import LOCAL
 from warpsim.program.uniform import corner
 
@@ -65,24 +65,32 @@ def check_shared(block: Record, warp: Record, lanes: int, width: int, size: int)
 
 
 @routine
-def check_global(i: Record, block: Record, warp: Record, lanes: int, buffers: np.ndarray, allowed: int) -> None:
+def check_global(
+    i: Record, block: Record, warp: Record, lanes: int, buffers: np.ndarray, allowed: int, timed: bool
+) -> None:
     """`block.results` has each lane's bytes, and `allowed` the buffers that its pointer may be derived from.
 
-    A local access stays in its thread's frame, which has `count` bytes.
+    A local access stays in its thread's frame, which has `count` bytes. Each lane's address is translated: to where
+    its bytes are on the host, or if it is to be `timed`, to its place in DRAM.
     """
     frame, width = i.count if i.flags & LOCAL else 0, i64(i.width)
     while lanes:
         first = trailing_zeros(lanes)
         address, own_frame = block.global_addresses[first], block.rank * block.threads + warp.number * WARP_SIZE + first
-        start, end = _allowed_range(buffers, address, allowed)
+        number, start, end = find_buffer(buffers, address), i64(0), i64(0)
         if frame:
             start = block.local_memory + own_frame * frame
             end = start + frame
+        elif number >= 0 and allowed >> number % BUFFER_BITS & 1:
+            start, end = buffers[number].start, buffers[number].end
         strays = _strays(load(block.global_addresses), start, load(block.results) * -1 + end, width)
         if has_lane(strays, first):
             inside = start <= address <= end - block.results[first]
             raise_fault(block, warp, Fault.MISALIGNED if inside else Fault.OUT_OF_RANGE, first, address, False)
             return
+        buffer = buffers[number]
+        buffer.touched, moved = True, load(block.global_addresses) + (buffer.to_place if timed else buffer.to_bytes)
+        store(block.translated, where_lanes(lanes, moved, load(block.translated)))
         lanes &= ~(1 << first) if frame else strays
 
 
@@ -93,17 +101,25 @@ def _strays(addresses: Vector, lowest: int, highest: Vector, width: int) -> int:
 
 
 @inline
-def buffer_around(buffers: np.ndarray, address: int) -> tuple[int, int]:
-    """Its start and its end, or zeros."""
-    return _allowed_range(buffers, address, i64(-1))
+def buffer_end(buffers: np.ndarray, address: int) -> int:
+    """Of the one that holds the address, or 0."""
+    number = find_buffer(buffers, address)
+    return buffers[number].end if number >= 0 else 0
 
 
 @inline
-def _allowed_range(buffers: np.ndarray, address: int, allowed: int) -> tuple[int, int]:
+def on_host(buffers: np.ndarray, address: int) -> int:
+    """Where a buffer's byte is, counted from `Memory.origin`."""
+    buffer = buffers[find_buffer(buffers, address)]
+    buffer.touched = True
+    return address + buffer.to_bytes
+
+
+@inline
+def in_dram(buffers: np.ndarray, address: int) -> int:
+    """Its place, or 0 if it is in no buffer."""
     number = find_buffer(buffers, address)
-    if number >= 0 and allowed >> number % BUFFER_BITS & 1:
-        return buffers[number, 0], buffers[number, 1]
-    return 0, 0
+    return address + buffers[number].to_place if number >= 0 else 0
 
 
 @inline
@@ -112,9 +128,9 @@ def find_buffer(buffers: np.ndarray, address: int) -> int:
     low, high = 0, len(buffers)
     while low < high:
         middle = (low + high) // 2
-        if address < buffers[middle, 0]:
+        if address < buffers[middle].start:
             high = middle
-        elif address < buffers[middle, 1]:
+        elif address < buffers[middle].end:
             return middle
         else:
             low = middle + 1

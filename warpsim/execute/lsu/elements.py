@@ -16,7 +16,7 @@ def read_element(space: np.ndarray, address: int, size: int) -> int:
         return read_unsigned(space, address, np.uint32)
     if size == 8:
         return read_unsigned(space, address, np.uint64)
-    return read_unsigned(space, address, np.uint16) if size == 2 else i64(space[address])
+    return read_unsigned(space, address, np.uint16) if size == 2 else read_unsigned(space, address, np.uint8)
 
 
 @inline
@@ -28,7 +28,7 @@ def write_element(space: np.ndarray, address: int, size: int, value: int) -> Non
     elif size == 2:
         write_unsigned(space, address, np.uint16(value))
     else:
-        space[address] = value
+        write_unsigned(space, address, np.uint8(value))
 
 
 @inline

@@ -36,8 +36,8 @@ def run_memory(
     if block.fault.kind != Fault.NONE or not lanes:
         return
     dst, src = code.operands[i.dst : i.src], code.operands[i.src : i.end]
-    space = shared.bytes if i.has_shared else memory.global_
-    addresses = block.shared_addresses if i.has_shared else block.global_addresses
+    space = shared.bytes if i.has_shared else memory.origin
+    addresses = block.shared_addresses if i.has_shared else block.translated
     inside, changing, rule = shared_lanes | global_lanes, ALL_LANES, code.rules[warp.pc]
     block.accepts = rule.accepted
     if i.op == Op.LOAD:
@@ -53,7 +53,7 @@ def run_memory(
     elif i.op == Op.ATOMIC:
         changing = _atomic(i, space, addresses, inside, registers, dst, src)
     else:
-        _copy(block, space, memory.global_, shared_lanes, global_lanes, i.width)
+        _copy(block, space, memory.origin, shared_lanes, global_lanes, i.width)
     if i.flags & VOLATILE and i.op != Op.LOAD and changing:
         _announce(i, warp)
     if block.checks_races and inside:
@@ -84,7 +84,7 @@ def _locate_global(
     """Returns the lanes that are in bounds and have bytes to move."""
     found = locate(i.global_, lanes, warp, registers, code.patterns, block.global_addresses, False)
     found = bytes_copied(i, found, registers, code.operands, block.results)
-    check_global(i, block, warp, found, memory.buffers, code.rules[warp.pc].buffers)
+    check_global(i, block, warp, found, memory.buffers, code.rules[warp.pc].buffers, False)
     _log(block, warp, memory.log, found, False)
     return found
 
@@ -205,7 +205,8 @@ def _check_collisions(
     while lanes:
         lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
         if read_element(space, addresses[lane], size) != low_bits(values[lane], 8 * size):
-            raise_fault(block, warp, Fault.LANES_COLLIDE, lane, addresses[lane], i.has_shared)
+            address = addresses[lane] if i.has_shared else block.global_addresses[lane]
+            raise_fault(block, warp, Fault.LANES_COLLIDE, lane, address, i.has_shared)
 
 
 @routine
@@ -258,14 +259,14 @@ def _stmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
 
 
 @routine
-def _copy(block: Record, shared: np.ndarray, global_: np.ndarray, lanes: int, inside: int, width: int) -> None:
+def _copy(block: Record, shared: np.ndarray, origin: np.ndarray, lanes: int, inside: int, width: int) -> None:
     """The data moves at once. The hazard checks make sure that nobody can tell."""
     for lane in range(WARP_SIZE):
         if has_lane(lanes, lane):
-            to, source = block.shared_addresses[lane], block.global_addresses[lane]
+            to, source = block.shared_addresses[lane], block.translated[lane]
             size = block.results[lane] if has_lane(inside, lane) else 0
             for offset in range(0, width, 4):
-                word = read_unsigned(global_, source + offset, np.uint32) if offset + 4 <= size else 0
+                word = read_unsigned(origin, source + offset, np.uint32) if offset + 4 <= size else 0
                 write_unsigned(shared, to + offset, np.uint32(word))
             for offset in range(size & ~3, size):
-                shared[to + offset] = global_[source + offset]
+                shared[to + offset] = read_unsigned(origin, source + offset, np.uint8)

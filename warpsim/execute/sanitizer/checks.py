@@ -1,7 +1,6 @@
 """How each instruction of a program is checked, and the shadows that a launch of it needs."""
 
 import math
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Collection
 from functools import cached_property
@@ -12,12 +11,12 @@ import numpy as np
 from warpsim.errors import LaunchError
 from warpsim.execute.sanitizer.ordering import FLAG_SLOTS
 from warpsim.execute.sanitizer.shadow import MOST_GRID_WARPS, SMALLEST_CELL
-from warpsim.execute.state import BUFFER_BITS, NO_STAMPS, PUBLISHED, RULE, SHADOW, Access
+from warpsim.execute.state import BUFFER_BITS, NO_STAMPS, PUBLISHED, RULE, Access
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, needed_by
 from warpsim.program.idle_threads import idle_lanes
 from warpsim.program.instructions import Instruction, Register
-from warpsim.program.invocation import Buffer, Invocation, Unwritten
+from warpsim.program.invocation import Buffer, Invocation
 from warpsim.program.modes import Order, Reduction
 from warpsim.program.opcodes import CLUSTER_ACCESSES, Op, Queue, Unit
 from warpsim.program.pointers import Pointers
@@ -44,9 +43,7 @@ class Uses(NamedTuple):
 class Shadows(NamedTuple):
     """The end of the executor's `Memory`."""
 
-    shadows: np.ndarray
     stamps: np.ndarray
-    unwritten: np.ndarray
     published: np.ndarray
     releases: np.ndarray
 
@@ -62,6 +59,7 @@ class Rules:
         self.uses = _uses(program)
         if self.finds_races:
             self._note_orders()
+        self.stores_by_tma = any(i.unit == Unit.TMA and i.op not in _ONLY_READING for i in code)
         self.releases = bool(self.table["releases"].any()) or any(i.op == Op.FENCE for i in code)
 
     @cached_property
@@ -84,20 +82,16 @@ class Rules:
 
 
 class Checks:
-    """The rules and the shadows of one launch."""
+    """The rules and the shadows of one launch. It notes in the executor's table of `buffers` where the shadows are."""
 
-    def __init__(self, rules: Rules, invocation: Invocation, accepted: Accepted, unwritten: Unwritten) -> None:
+    def __init__(self, rules: Rules, invocation: Invocation, accepted: Accepted, buffers: np.ndarray) -> None:
         self.program, self.invocation, self.table = rules.program, invocation, rules.table.copy()
         self.table["accepted"] |= _accepted(self.program, accepted)
-        self._starts = [buffer.address for buffer in invocation.buffers]
-        self._targets = [(uses, self._buffers_of(bases)) for bases, uses in rules.uses.items()]
-        shadows = np.zeros(len(invocation.buffers), SHADOW)
-        shadows["writes"] = shadows["reads"] = NO_STAMPS
-        warps, stamps = invocation.launch.blocks * self.program.warps, 0
-        if rules.finds_races:
-            self._mark_unwritten(shadows, unwritten)
-            stamps = self._lay_out_stamps(shadows) if warps <= MOST_GRID_WARPS else 0
-        watched = shadows["has_unwritten"] | (shadows["writes"] != NO_STAMPS)
+        self._targets = [(uses, invocation.pointed_at(bases, self.program)) for bases, uses in rules.uses.items()]
+        buffers["writes"] = buffers["reads"] = NO_STAMPS
+        warps = invocation.launch.blocks * self.program.warps
+        stamps = self._lay_out_stamps(buffers) if rules.finds_races and warps <= MOST_GRID_WARPS else 0
+        watched = buffers["has_unwritten"] | (buffers["writes"] != NO_STAMPS)
         for uses, numbers in self._targets:
             self.table["buffers"][uses.pcs] = sum({1 << n % BUFFER_BITS for n in numbers}) or -1
             self.table["watched"][uses.pcs] = watched[numbers or slice(None)].any()
@@ -105,9 +99,7 @@ class Checks:
             for pc, masks in rules.idle_lanes.items():
                 self.table["idle"][pc, : len(masks)] = masks
         self.shadows = Shadows(
-            shadows,
             np.zeros(stamps, np.int64),
-            unwritten.marks,
             np.zeros(warps if stamps and rules.releases else 0, PUBLISHED),
             np.zeros(FLAG_SLOTS * rules.releases + 1, np.int64),
         )
@@ -115,21 +107,6 @@ class Checks:
     def meant_for(self, pc: int) -> list[Buffer]:
         """The buffers that an access may touch, if they are known."""
         return [self.invocation.buffers[n] for uses, numbers in self._targets if pc in uses.pcs for n in numbers]
-
-    def _buffers_of(self, bases: frozenset[Register]) -> list[int]:
-        """By their numbers. A pointer may point just past the end of one."""
-        addresses = [self.invocation.value(self.program.givens[base]) for base in bases]
-        places = [(address, bisect_right(self._starts, address) - 1) for address in addresses]
-        return sorted({n for address, n in places if n >= 0 and address <= self.invocation.buffers[n].end})
-
-    def _mark_unwritten(self, shadows: np.ndarray, unwritten: Unwritten) -> None:
-        """What TMA writes is not followed, so after a kernel that may do so, all counts as written."""
-        stores = any(i.unit == Unit.TMA and i.op not in _ONLY_READING for i in self.program.instructions)
-        for buffer in unwritten.buffers:
-            if stores and buffer.name != LOCAL_MEMORY:
-                unwritten.marks[buffer.address : buffer.end] = 0
-            else:
-                shadows["has_unwritten"][bisect_right(self._starts, buffer.address) - 1] = True
 
     def _lay_out_stamps(self, shadows: np.ndarray) -> int:
         """A buffer's cells are as wide as the writes to it. Returns the count of stamps."""
@@ -197,10 +174,15 @@ def _is_aligned(i: Instruction) -> bool:
     return i.op in _ALIGNED or i.unit == Unit.WGMMA or (i.op in (Op.COMMIT, Op.WAIT) and i.index == Queue.WGMMA)
 
 
+def lines_of(program: Program) -> list[set]:
+    """The names by which `Accepted` knows each instruction."""
+    return [{i.origin.line, i.origin.source} if i.origin else set() for i in program.instructions]
+
+
 def _accepted(program: Program, accepted: Accepted) -> np.ndarray | bool:
     if isinstance(accepted, bool):
         return accepted
-    lines = [{i.origin.line, i.origin.source} if i.origin else set() for i in program.instructions]
+    lines = lines_of(program)
     if unknown := [line for line in accepted if not any(line in known for known in lines)]:
         raise LaunchError(
             f"accept_races names {unknown[0]!r}, where the kernel has no instruction: "

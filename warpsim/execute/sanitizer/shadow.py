@@ -13,7 +13,7 @@ from warpsim.execute.sanitizer.ordering import LAST_EPOCH, is_published, own_epo
 from warpsim.execute.state import ACQUIRED, NO_STAMPS, OBSERVED, Access, Fault, Memory, has_lane, raise_fault
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.jit.intrinsics import trailing_zeros
+from warpsim.jit.intrinsics import read_unsigned, trailing_zeros, write_unsigned
 from warpsim.jit.vectors import Vector, lanes_less, load, store
 from warpsim.program.flags import BYPASS_L1
 
@@ -37,12 +37,11 @@ def watch(
     """
     lanes = reading | writing
     while lanes:
-        number = find_buffer(memory.buffers, block.global_addresses[trailing_zeros(lanes)])
-        start, addresses, shadow = memory.buffers[number, 0], load(block.global_addresses), memory.shadows[number]
-        inside = lanes & lanes_less(addresses, memory.buffers[number, 1]) & ~lanes_less(addresses, start)
-        start &= -1 << shadow.cell_shift
+        shadow = memory.buffers[find_buffer(memory.buffers, block.global_addresses[trailing_zeros(lanes)])]
+        start, addresses = shadow.start & -1 << shadow.cell_shift, load(block.global_addresses)
+        inside = lanes & lanes_less(addresses, shadow.end) & ~lanes_less(addresses, shadow.start)
         if shadow.has_unwritten:
-            _check_written(block, warp, memory.unwritten, reading & inside, writing & inside)
+            _check_written(block, warp, memory.origin, shadow.to_written, reading & inside, writing & inside)
         if inside == ALL_LANES and _stamp_fresh_row(access, block, warp, memory, shadow, start, reading, writing):
             return
         if shadow.writes != NO_STAMPS and writing & inside:
@@ -83,16 +82,16 @@ def _all_zero(words: Vector) -> bool:
 
 
 @routine
-def _check_written(block: Record, warp: Record, unwritten: np.ndarray, reading: int, writing: int) -> None:
+def _check_written(block: Record, warp: Record, origin: np.ndarray, to_flags: int, reading: int, writing: int) -> None:
     """A read may take in padding, so it is a fault only if none of its bytes was written."""
     for lane in range(WARP_SIZE):
-        address, untouched = block.global_addresses[lane], has_lane(reading, lane)
-        for byte in range(block.results[lane] if untouched and unwritten[address] else 0):
-            untouched = untouched and unwritten[address + byte] != 0
-        if untouched and unwritten[address]:
-            raise_fault(block, warp, Fault.UNINITIALISED, lane, address, False)
+        flags, untouched = block.global_addresses[lane] + to_flags, has_lane(reading, lane)
+        for byte in range(block.results[lane] if untouched and not read_unsigned(origin, flags, np.uint8) else 0):
+            untouched = untouched and not read_unsigned(origin, flags + byte, np.uint8)
+        if untouched and not read_unsigned(origin, flags, np.uint8):
+            raise_fault(block, warp, Fault.UNINITIALISED, lane, block.global_addresses[lane], False)
         for byte in range(block.results[lane] if has_lane(writing, lane) else 0):
-            unwritten[address + byte] = 0
+            write_unsigned(origin, flags + byte, np.uint8(1))
 
 
 @routine

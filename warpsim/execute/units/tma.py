@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpsim.execute.lsu.addressing import buffer_around
+from warpsim.execute.lsu.addressing import buffer_end, on_host
 from warpsim.execute.lsu.elements import combine, read_element, write_element
 from warpsim.execute.state import Fault, Memory, raise_fault
 from warpsim.execute.units.distributed import is_present
@@ -55,7 +55,7 @@ def _read_map(i: Record, given: np.ndarray, block: Record, warp: Record, memory:
     address = given[GLOBAL]
     if not _in_a_buffer(block, warp, memory, address, address + TENSOR_MAP_BYTES):
         return
-    read_tensor_map(memory.global_, address, tensor)
+    read_tensor_map(memory.origin, on_host(memory.buffers, address), tensor)
     rule, value = (Rule.MAP_ALIGNMENT.value, address) if address % MAP_ALIGNMENT else check_map(tensor, address)
     if rule == Rule.NONE:
         rule, value = check_box(i, tensor, given[COORDINATES:], split_address(given[SHARED], block.rank)[1])
@@ -88,7 +88,7 @@ def _in_shared(given: np.ndarray, tensor: Record, row: int, offset: int) -> int:
 @routine
 def _in_a_buffer(block: Record, warp: Record, memory: Memory, start: int, end: int) -> bool:
     """Bytes that aren't are a fault."""
-    limit = buffer_around(memory.buffers, start)[1]
+    limit = buffer_end(memory.buffers, start)
     if not 0 < end <= limit:
         raise_fault(block, warp, Fault.OUT_OF_RANGE, 0, limit or start, False)
     return 0 < end <= limit
@@ -127,18 +127,19 @@ def _load(
     rank: int,
     mbarrier: int,
 ) -> None:
-    shared, fill = cluster.shared.bytes[rank], NAN_FILL if tensor.nan_fill else 0
+    shared, origin, fill = cluster.shared.bytes[rank], memory.origin, NAN_FILL if tensor.nan_fill else 0
     for row in range(tensor.rows):
         source, first, last = _row(i, given, tensor, row)
         if first < last and not _in_a_buffer(block, warp, memory, source + first, source + last):
             return
+        source = on_host(memory.buffers, source + first) - first if first < last else 0
         for offset in range(0, tensor.width, GRANULE):
             address, inside = _in_shared(given, tensor, row, offset), min(last - offset, GRANULE) * (offset >= first)
             if not check_async_write(cluster, block, warp, rank, mbarrier, address, False):
                 return
             for byte in range(GRANULE):
                 shared[address + byte] = (
-                    memory.global_[source + offset + byte] if byte < inside else fill >> byte % 2 * 8
+                    read_unsigned(origin, source + offset + byte, np.uint8) if byte < inside else fill >> byte % 2 * 8
                 )
             if tensor.data_type >= DataType.TF32:
                 _round_to_tf32(shared, address, inside)
@@ -156,16 +157,17 @@ def _store(
         target, _, last = _row(i, given, tensor, row)
         if last > 0 and not _in_a_buffer(block, warp, memory, target, target + last):
             return
-        overrun = target + last + -last % GRANULE - buffer_around(memory.buffers, target)[1]
+        overrun = target + last + -last % GRANULE - buffer_end(memory.buffers, target)
         if last > 0 and overrun > 0:
             break_rule(block, warp, Rule.STORE_OVERRUN.value, 0, overrun)
             return
+        target = on_host(memory.buffers, target) if last > 0 else 0
         for offset in range(0, last, GRANULE):
             address = _in_shared(given, tensor, row, offset)
             if not check_async_read(cluster, block, warp, Queue.BULK.value, address):
                 return
             mode = i64(i.mode) if reduces else Reduction.EXCH.value
-            _put(memory.global_, target + offset, shared, address, mode, kind, as_atomics)
+            _put(memory.origin, target + offset, shared, address, mode, kind, as_atomics)
 
 
 @inline

@@ -21,7 +21,7 @@ from warpsim.ptx.lowering.words import LONG, PREDICATE, WORD, Kind, RefusalError
 from warpsim.ptx.syntax import Operand, Pointer, Qualifiers, Term, Variable, Vector
 
 MAX_INSTRUCTIONS = 100_000
-SHARED_WINDOW = 1 << 44
+SHARED_WINDOW = 1 << 56
 """The generic address of shared memory. Its low 32 bits are zeros."""
 GLOBAL_END = SHARED_WINDOW // 2
 """Every generic address below it is global."""

@@ -1,0 +1,67 @@
+"""All that decides the time of one launch, kept apart from the memory that the launch has since changed."""
+
+import hashlib
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from warpsim.execute.executable import Executable
+from warpsim.program.invocation import Buffer, Invocation
+from warpsim.program.program import POINTER_BYTES
+from warpsim.runtime.kernel import Call
+from warpsim.runtime.memory import ALIGNMENT, Dram
+
+TESTED_ALIGNMENT = 64
+"""A kernel may choose its path by a pointer's low bits, as for vector loads. No path is taken to turn on more."""
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    call: Call
+    invocation: Invocation
+    tracer: Executable | None
+    before: dict[int, np.ndarray]
+    """The bytes of each buffer on which a path or an address may depend, by its address."""
+
+    @property
+    def bytes(self) -> int:
+        return sum(contents.nbytes for contents in self.before.values())
+
+    def memory(self) -> dict[int, np.ndarray]:
+        """For one run of a tracer, which may write to it."""
+        buffers = self.invocation.buffers if self.tracer and self.tracer.touches_memory else []
+        return {
+            b.address: self.before[b.address].copy() if b.address in self.before else np.zeros(b.bytes, np.uint8)
+            for b in buffers
+        }
+
+    def alone_in_dram(self, order: Iterable[Buffer]) -> "Recording":
+        """With only these buffers, placed one after another. Its time then owes nothing to other allocations."""
+        dram = Dram()
+        buffers = sorted(b._replace(place=dram.take(b.bytes, b.place % ALIGNMENT)) for b in dict.fromkeys(order))
+        before = {b.address: self.before[b.address] for b in buffers if b.address in self.before}
+        return replace(self, invocation=replace(self.invocation, buffers=buffers), before=before)
+
+    def fingerprint(self) -> Hashable:
+        """It is equal for launches with the same paths and the same places in DRAM."""
+        assert self.tracer
+        invocation, digest = self.invocation, hashlib.sha256()
+        for buffer in sorted(invocation.buffers, key=lambda buffer: buffer.place):
+            digest.update(np.array([buffer.place, buffer.bytes, buffer.address % TESTED_ALIGNMENT]).data)
+            if (contents := self.before.get(buffer.address)) is not None:
+                whole = len(contents) - len(contents) % POINTER_BYTES
+                digest.update(self._with_places(contents[:whole].view(np.uint64)).data)
+                digest.update(contents[whole:].data)
+        digest.update(self._with_places(np.array([*map(invocation.value, self.tracer.used_givens)], np.uint64)).data)
+        return self.call.kernel.identity, self.call.launch, digest.digest()
+
+    def _with_places(self, words: np.ndarray) -> np.ndarray:
+        """Each pointer becomes the place that it stands for, with its top bit set. Other numbers stay as they are."""
+        starts, ends, places = np.array([(b.address, b.end, b.place) for b in self.invocation.buffers], np.uint64).T
+        if not len(near := np.flatnonzero((words >= starts[0]) & (words <= ends[-1]))):
+            return words
+        numbers, words = starts.searchsorted(words[near], "right") - 1, words.copy()
+        placed = places[numbers] + words[near] - starts[numbers] | np.uint64(1 << 63)
+        words[near] = np.where(words[near] <= ends[numbers], placed, words[near])
+        return words
