@@ -20,7 +20,9 @@ from warpsim.analysis.resources import Usage
 from warpsim.analysis.time_difference import causes
 from warpsim.api.answers import Sum
 from warpsim.api.display import Displayable
-from warpsim.api.loading import holds_array, holds_result, load_result
+from warpsim.api.loading import holds_array, holds_result, load_stored
+from warpsim.api.profile import Profile
+from warpsim.api.profile_comparison import ProfileComparison
 from warpsim.api.result import Result
 from warpsim.api.running import run
 from warpsim.errors import WarpsimError
@@ -32,7 +34,7 @@ from warpsim.scenario.schema import Scenario
 from warpsim.views.comparison import comparison_page
 from warpsim.views.page import Page
 
-Side = Result | ScenarioLike | np.ndarray
+Side = Result | Profile | ScenarioLike | np.ndarray
 
 
 class Comparison(Displayable, Differences):
@@ -55,16 +57,29 @@ class Comparison(Displayable, Differences):
         return comparison_page(self, every_metric=True)
 
 
-def compare(one: Side, other: Side, *, element: tuple[int, ...] | None = None) -> Comparison:
-    """Each is a result, a path to a stored one, a scenario to run, or an output as an array or a .npy file.
+def compare(one: Side, other: Side, *, element: tuple[int, ...] | None = None) -> Comparison | ProfileComparison:
+    """Each is a result, a path to a stored one, a scenario to run, or an output as an array or a .npy file. Or both
+    are profiles.
 
     `element` is the index into D whose two sums are followed. By default it is the one that differs most.
     """
+    one, other = map(_loaded, (one, other))
+    if isinstance(one, Profile) or isinstance(other, Profile):
+        if not (isinstance(one, Profile) and isinstance(other, Profile)) or element:
+            raise WarpsimError(
+                "a profile compares only with another: take one kernel's result from it, or its .npz file"
+            )
+        return ProfileComparison(one, other)
     if is_array(one) or is_array(other):
         if element:
             raise WarpsimError("an array has no sums to follow: leave out the element, or compare two runs")
         return _compare_outputs(one, other)
     return _compare_runs(as_result(one), as_result(other), element)
+
+
+def _loaded(side: Side) -> Side:
+    is_stored = isinstance(side, str | os.PathLike) and not is_array(side) and holds_result(as_path(side))
+    return load_stored(as_path(side)) if is_stored else side  # type: ignore[arg-type]
 
 
 def is_array(side: Side) -> bool:
@@ -119,8 +134,6 @@ def as_result(source: Any, **options: Any) -> Result:
     """`options` are for `run`, if it comes to that."""
     if isinstance(source, Result):
         return source
-    if isinstance(source, str | os.PathLike) and holds_result(as_path(source)):
-        return load_result(as_path(source))
     return run_with_notes(load_scenario(source), **options)
 
 

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,6 +15,7 @@ import numpy as np
 from warpsim.analysis.reference import Operands, OutputError
 from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
+from warpsim.api.profile import Profile, from_dict
 from warpsim.api.result import GemmResult, Result
 from warpsim.api.result_folder import FORMAT_VERSION, MAX_SUMMARY_BYTES, SUMMARY, located
 from warpsim.api.storage import OPERANDS, OUTPUT, OUTPUTS, TRACE
@@ -38,11 +39,11 @@ _NOT_STORED = {".npy": "an array, which np.load reads"} | dict.fromkeys(SUFFIXES
 Record = TypeVar("Record", Launch, Verdict, Suggestion)
 
 
-def load(path: str | os.PathLike[str]) -> "Result | pd.DataFrame":
-    """A `Result` from the folder that `save` wrote or from its trace.npz alone, or a sweep from its CSV file."""
+def load(path: str | os.PathLike[str]) -> "Result | Profile | pd.DataFrame":
+    """A result or a profile from the folder that `save` wrote, a trace.npz alone, or a sweep from its CSV file."""
     path = as_path(path)
     if path.is_dir() or path.suffix.lower() in (".json", ".npz"):
-        return load_result(path)
+        return load_stored(path)
     if other := _NOT_STORED.get(path.suffix.lower()):
         raise WarpsimError(f"{path} is {other}, and load takes a result's folder, a trace's .npz or a sweep's .csv")
     return read_sweep(path)
@@ -65,6 +66,12 @@ def holds_array(path: Path) -> bool:
 
 
 def load_result(path: Path) -> Result:
+    if isinstance(stored := load_stored(path), Profile):
+        raise WarpsimError(f"{path} is a whole program's profile: give one kernel's .npz file, from its folder")
+    return stored
+
+
+def load_stored(path: Path) -> Result | Profile:
     if path.is_dir() and not located(path, SUMMARY).exists():
         raise WarpsimError(f"{path} is a folder with no stored result: it has no {SUMMARY}")
     if holds_array(path):
@@ -86,14 +93,17 @@ def _from_trace(path: Path) -> Result:
     return _result(_parsed(arrays["summary"].tobytes()), trace=from_arrays(arrays))
 
 
-def _from_folder(path: Path) -> Result:
+def _from_folder(path: Path) -> Result | Profile:
     place = partial(located, path.parent)
     with place(path.name).open("rb") as file:
         summary = _parsed(file.read(MAX_SUMMARY_BYTES))
-    files, scenario, parts = summary["files"], summary["scenario"], dict[str, Any]()
-    for name in OUTPUT, OUTPUTS, OPERANDS, TRACE:
-        if name in files and digest(place(name)) != files[name]:
+    results = {int(run): Path(name).name for run, name in summary.get("results", {}).items()}
+    for name in OUTPUT, OUTPUTS, OPERANDS, TRACE, *results.values():
+        if name in summary.get("files", ()) and digest(place(name)) != summary["files"][name]:
             raise WarpsimError(f"{place(name)} is not the file that was saved with {path}: run again")
+    if "launches" in summary:
+        return replace(from_dict(summary), _results={run: load_result(place(name)) for run, name in results.items()})
+    files, scenario, parts = summary["files"], summary["scenario"], dict[str, Any]()
     if TRACE in files:
         parts["trace"] = from_arrays(_archive(place(TRACE), TRACE))
     if OUTPUT in files:

@@ -1,6 +1,5 @@
 """What `warpsim.run` returns."""
 
-import gzip
 import json
 import os
 from dataclasses import asdict, dataclass, field
@@ -28,7 +27,7 @@ from warpsim.views import gallery
 from warpsim.views.html import as_document
 from warpsim.views.listing import listing_page
 from warpsim.views.page import Heading, Page, Picture
-from warpsim.views.perfetto import perfetto_json
+from warpsim.views.perfetto import run_events, write_events
 from warpsim.views.report import details, report, title
 from warpsim.views.terminal import as_text
 
@@ -52,7 +51,7 @@ class Result(storage.Storable, Displayable):
     @cached_property
     def verdict(self) -> Verdict | None:
         """What bounds the kernel, and the evidence. Its experiments are simulated on first use."""
-        return diagnose(self._experiments) if self.trace else None
+        return diagnose(self._experiments) if self._replay else None
 
     @cached_property
     def _experiments(self) -> Experiments:
@@ -179,8 +178,7 @@ class Result(storage.Storable, Displayable):
         if suffix == ".npz":
             storage.write_trace(self, path)
         elif suffix in (".json", ".gz"):
-            with gzip.open(path, "wb", compresslevel=3) if suffix == ".gz" else path.open("wb") as file:
-                file.writelines(perfetto_json(self))
+            write_events(run_events(self), path, suffix)
         else:
             super()._write(path, suffix)
 

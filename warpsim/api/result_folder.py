@@ -54,7 +54,7 @@ def replacing(folder: Path, inputs: Iterable[Path]) -> Iterator[Path]:
 def write_summary(folder: Path, summary: dict[str, Any]) -> None:
     """Adds the digests of the folder's other files, and one of the summary itself."""
     summary = summary | {"files": {name: digest(folder / name) for name in _names_in(folder)}}
-    text = json.dumps(summary | {_OWN_DIGEST: _digest_of(summary)}, indent=1)
+    text = json.dumps(summary | {_OWN_DIGEST: _digest_of(summary)}, indent=None if "launches" in summary else 1)
     (folder / SUMMARY).write_text(text, encoding="utf-8")
 
 
@@ -128,7 +128,7 @@ def _summary_in(folder: Path) -> dict[str, Any]:
     if (folder / SUMMARY).is_file():
         with (folder / SUMMARY).open("rb") as file, suppress(ValueError, RecursionError):
             match summary := json.loads(file.read(MAX_SUMMARY_BYTES)):
-                case {"format_version": version, "scenario": {}, "launch": {}, "files": {}}:
+                case {"format_version": version, "files": {}} if summary.keys() & {"launch", "launches"}:
                     return summary if version == FORMAT_VERSION else {}
     return {}
 

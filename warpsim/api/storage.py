@@ -1,7 +1,7 @@
 """Writing a result to disk. docs/results.md describes the format."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -30,7 +30,6 @@ class Storable(RunData):
 
 
 def save(result: Storable, folder: Path, views: Mapping[str, Writer] | None = None) -> list[Path]:
-    """`views` are the files for people. Each is sealed as an export is, so that an export may take its place."""
     parts = (
         (OUTPUT, _write_output, result.output is not None),
         (OPERANDS, _write_operands, result._operands),
@@ -38,25 +37,35 @@ def save(result: Storable, folder: Path, views: Mapping[str, Writer] | None = No
         (TRACE, write_trace, result.trace),
     )
     writers: dict[str, Writer] = {name: partial(write, result) for name, write, present in parts if present}
-    writers |= views or {}
-    with replacing(folder, _inputs(result.scenario)) as draft:
-        for name, write in writers.items():
+    return save_files(folder, json.loads(result._summary()), writers, views or {}, _inputs(result.scenario))
+
+
+def save_files(
+    folder: Path, summary: dict, data: Mapping[str, Writer], views: Mapping[str, Writer], inputs: Iterable[Path] = ()
+) -> list[Path]:
+    """`views` are the files for people. Each is sealed as an export is, so that an export may take its place."""
+    with replacing(folder, inputs) as draft:
+        for name, write in (*data.items(), *views.items()):
             with writing(folder / name):
                 write(draft / name)
-                if name in (views or ()):
+                if name in views:
                     seal(draft / name)
-        write_summary(draft, json.loads(result._summary()))
-    return [folder / name for name in (SUMMARY, *writers)]
+        write_summary(draft, summary)
+    return [folder / name for name in (SUMMARY, *data, *views)]
 
 
 def check_savable(folder: Path, scenario: Scenario, values: str | None, timing: str | None) -> None:
-    """Refuses before a long run what `save` is sure to refuse after it."""
-    names = [SUMMARY, REPORT, LISTING]
+    names = [REPORT, LISTING]
     names += [OUTPUT, OPERANDS] if values and not scenario.ptx else []
     names += [TRACE, PERFETTO] if timing else []
+    check_room(folder, names, _inputs(scenario))
+
+
+def check_room(folder: Path, names: Iterable[str], inputs: Iterable[Path] = ()) -> None:
+    """Refuses before a long run what saving these files is sure to refuse after it."""
     check_writable(folder)
     with writing(folder):
-        EarlierResult(folder).check_makes_way(names, _inputs(scenario))
+        EarlierResult(folder).check_makes_way([SUMMARY, *names], inputs)
 
 
 def _inputs(scenario: Scenario) -> list[Path]:
@@ -68,6 +77,18 @@ def write_trace(result: Storable, path: Path) -> None:
     summary = np.frombuffer(result._summary().encode(), np.uint8)
     with path.open("wb") as file:
         np.savez_compressed(file, summary=summary, **as_arrays(result.timed))  # type: ignore[arg-type]
+
+
+def suffix_alone(result: Storable) -> str:
+    return ".npz" if result.trace else ".json"
+
+
+def write_alone(result: Storable, path: Path) -> None:
+    """As one file, without its arrays."""
+    if result.trace:
+        write_trace(result, path)
+    else:
+        path.write_text(json.dumps(json.loads(result._summary()) | {"files": {}}), encoding="utf-8")
 
 
 def _write_output(result: Storable, path: Path) -> None:

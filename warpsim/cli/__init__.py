@@ -14,6 +14,7 @@ from warpsim.cli.compare import compare
 from warpsim.cli.examples import examples
 from warpsim.cli.gpus import gpus
 from warpsim.cli.interrupt import prompt_interrupts
+from warpsim.cli.profile import profile
 from warpsim.cli.run import run
 from warpsim.cli.show import show
 from warpsim.cli.sweep import sweep
@@ -22,6 +23,7 @@ from warpsim.errors import USER_ERROR, WarpsimError, printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(run)
+app.command()(profile)
 app.command()(check)
 app.command()(sweep)
 app.command()(tune)

@@ -9,7 +9,7 @@ import typer
 import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import TimingChoice, ValuesChoice, chosen
-from warpsim.cli.show import Out, parse_numbers, present, result_of
+from warpsim.cli.show import Out, parse_numbers, present, run_or_profile
 from warpsim.errors import WarpsimError
 
 
@@ -28,7 +28,7 @@ def compare(
     out: Out = None,
     as_json: options.Json = False,
 ) -> None:
-    """Compare two runs, or a run and an array: which metrics moved and why, and how the outputs differ."""
+    """Compare two runs, two profiles, or a run and an array: what moved and why, and how the outputs differ."""
     from warpsim.api.comparison import is_array
     from warpsim.api.exports import check_exportable
 
@@ -42,8 +42,8 @@ def compare(
     other = other or one
     how = {"values": chosen(values), "timing": None if is_array(one) or is_array(other) else chosen(timing)}
     with options.printing_aside(as_json):
-        first = one if is_array(one) else result_of(one, None, **how)
-        second = other if is_array(other) else result_of(other, changes, **how)
+        first = one if is_array(one) else run_or_profile(one, None, **how)
+        second = other if is_array(other) else run_or_profile(other, changes, **how)
     comparison = warpsim.compare(first, second, element=index)
     if as_json:
         print(json.dumps(comparison.to_dict()))

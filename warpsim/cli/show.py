@@ -15,6 +15,7 @@ from warpsim.files import as_path, checked_suffix
 
 if TYPE_CHECKING:
     from warpsim.api.display import Displayable
+    from warpsim.api.profile import Profile
     from warpsim.api.result import Result
     from warpsim.scenario.schema import Scenario
 
@@ -116,12 +117,12 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="Also write it as .html, or .json.gz for Perfetto.")
     ] = None,
 ) -> None:
-    """A run's report, without computing values."""
+    """A run's report, without computing values, or a stored profile's."""
     from warpsim.api.exports import check_exportable
 
     if out:
         check_exportable(out, inputs=[source])
-    present(result_of(source, changes, values=None, timing=chosen(timing)), out)
+    present(run_or_profile(source, changes, values=None, timing=chosen(timing)), out)
 
 
 @show.command()
@@ -155,16 +156,27 @@ def plot(
 
 
 def result_of(source: Path, changes: list[str] | None, **how: Any) -> "Result":
-    """A stored run as it is, or else a new one. Changes to a stored run make a new one."""
+    from warpsim.api.profile import Profile
+
+    if isinstance(found := run_or_profile(source, changes, **how), Profile):
+        raise WarpsimError(f"{source} is a whole program's profile: give one kernel's .npz file, from its folder")
+    return found
+
+
+def run_or_profile(source: Path, changes: list[str] | None, **how: Any) -> "Result | Profile":
+    """A stored one as it is, or else a new run. Changes to a stored run make a new one."""
     from warpsim.api.comparison import run_with_notes
-    from warpsim.api.loading import holds_result, load_result
+    from warpsim.api.loading import holds_result, load_stored
+    from warpsim.api.profile import Profile
     from warpsim.scenario.loading import load_scenario
 
     if not holds_result(source := as_path(source)):
         return run_with_notes(load_scenario(source, options.parse_changes(changes)), **how)
-    stored = load_result(source)
+    stored = load_stored(source)
     if not changes:
         return stored
+    if isinstance(stored, Profile):
+        raise WarpsimError("a stored profile cannot be run again: give --set to warpsim profile, and compare the two")
     changed = load_scenario(stored.scenario, options.parse_changes(changes))
     return warpsim.run(changed, *_kept_operands(stored, changed), **how)
 

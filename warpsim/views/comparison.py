@@ -37,13 +37,15 @@ def _matters(name: str, pair: tuple[float, float]) -> bool:
     return max(pair) >= (LEAST_STALL_RATIO if name.endswith(".ratio") else LEAST_PERCENT if "pct" in name else 0)
 
 
+def speed_sentence(speedup: float) -> str:
+    if abs(speedup - 1) < UNPRINTED_SPEEDUP:
+        return "The two take the same time."
+    slower, faster = ("first", "second") if speedup > 1 else ("second", "first")
+    return f"The {slower} takes {max(speedup, 1 / speedup):.2f}x as long as the {faster}."
+
+
 def _headline(found: Differences) -> str:
-    sentences = []
-    if found.speedup and not found.causes and abs(found.speedup - 1) < UNPRINTED_SPEEDUP:
-        sentences.append("The two take the same time.")
-    elif found.speedup:
-        slower, faster = ("first", "second") if found.speedup > 1 else ("second", "first")
-        sentences.append(f"The {slower} takes {max(found.speedup, 1 / found.speedup):.2f}x as long as the {faster}.")
+    sentences = [speed_sentence(found.speedup)] if found.speedup else []
     if outputs := found.outputs:
         differ = f"{outputs.differing:,} of {outputs.total:,} outputs differ."
         sentences.append(differ if outputs.differing else "The outputs are identical.")

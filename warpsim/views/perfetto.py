@@ -5,13 +5,16 @@ for each warp. Times are real, rounded to the nanoseconds that Perfetto keeps, a
 An issue that follows another within a nanosecond has no length, and shows as an instant.
 """
 
+import gzip
 import json
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from warpsim.analysis.launches import ProfileData
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.spans import SmEvents
 from warpsim.analysis.wording import mnemonic
@@ -25,16 +28,33 @@ EVENTS_AT_ONCE = 10_000
 Event = dict[str, Any]
 
 
-def perfetto_json(run: RunData) -> Iterator[bytes]:
-    """The file in pieces, since a long trace would not fit in memory as one."""
-    events = _events(run)
-    yield f'{{"displayTimeUnit":"ns","traceEvents":[{json.dumps(next(events))}'.encode()
-    while piece := list(islice(events, EVENTS_AT_ONCE)):
-        yield f",\n{json.dumps(piece, separators=(',', ':'))[1:-1]}".encode()
-    yield b"]}"
+def write_events(events: Iterator[Event], path: Path, suffix: str) -> None:
+    """In pieces, since a long trace would not fit in memory as one."""
+    with gzip.open(path, "wb", compresslevel=3) if suffix == ".gz" else path.open("wb") as file:
+        file.write(f'{{"displayTimeUnit":"ns","traceEvents":[{json.dumps(next(events))}'.encode())
+        while piece := list(islice(events, EVENTS_AT_ONCE)):
+            file.write(f",\n{json.dumps(piece, separators=(',', ':'))[1:-1]}".encode())
+        file.write(b"]}")
 
 
-def _events(run: RunData) -> Iterator[Event]:
+def launch_events(profile: ProfileData) -> Iterator[Event]:
+    """A whole program has one track, with a span for each launch."""
+    yield _name("process_name", GPU_PID, 0, profile.gpu)
+    yield _name("thread_name", GPU_PID, 0, "launches")
+    names, edges = profile.names, np.round(1e9 * np.cumsum([0, *(row.seconds or 0 for row in profile.rows)])).tolist()
+    for row, (start, end) in zip(profile.rows, pairwise(edges), strict=True):
+        place = {"pid": GPU_PID, "tid": GPU_PID, "ts": start / 1e3}
+        yield place | {
+            "ph": "X",
+            "dur": (end - start) / 1e3,
+            "name": names[row.kernel, row.code],
+            "args": row._asdict(),
+        }
+        for name, share in ("pipe_tensor", row.tensor_pct), ("dram", row.dram_pct):
+            yield place | {"ph": "C", "name": name, "args": {"%": share or 0}}
+
+
+def run_events(run: RunData) -> Iterator[Event]:
     trace = run.timed
     yield _name("process_name", GPU_PID, 0, run.gpu.title)
     yield from _counters(trace)

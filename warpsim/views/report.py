@@ -23,11 +23,12 @@ def title(run: RunData) -> str:
 
 def report(run: RunData, verdict: Verdict | None, suggestions: Sequence[Suggestion]) -> Page:
     facts = Facts([*_kernel_rows(run), *_output_rows(run), *_basis_rows(run), *listed("Note", run.notes)])
-    if not verdict:
+    if not run.trace:
         return [facts]
+    advice = [*_verdict_rows(verdict), *_advice_rows(run, suggestions)] if verdict else []
     return [
-        Paragraph(verdict.headline, "strong"),
-        Facts([*_time_rows(run, verdict), *listed("Evidence", verdict.evidence), *_advice_rows(run, suggestions)]),
+        *([Paragraph(verdict.headline, "strong")] if verdict else []),
+        Facts([_time_row(run), *advice]),
         facts,
         *_stalls(run.timed),
         *_slowest_lines(run.timed),
@@ -73,14 +74,18 @@ def _metrics(run: RunData) -> Table:
     return Table(("Metric", "Value"), "<>", rows, title=f"All {len(rows)} metrics")
 
 
-def _time_rows(run: RunData, verdict: Verdict) -> Rows:
+def _time_row(run: RunData) -> tuple[str, str]:
     rate = f", {run.tflops:.4g} TFLOP/s" if run.tflops else ""
-    yield "Time", f"{run.cycles:,} cycles, {microseconds(run.seconds or 0)} at {run.timed.clock_mhz:.0f} MHz{rate}"
+    return "Time", f"{run.cycles:,} cycles, {microseconds(run.seconds or 0)} at {run.timed.clock_mhz:.0f} MHz{rate}"
+
+
+def _verdict_rows(verdict: Verdict) -> Rows:
     if verdict.phases:
         yield "Phases", ", ".join(f"{name} {share:.0%}" for name, share in verdict.phases.items())
     yield "Busy", ", ".join(f"{name} {busy:.0%}" for name, busy in verdict.busy.items())
     if verdict.gains:
         yield "If 2x faster", ", ".join(f"{name} {gain:.2f}x" for name, gain in verdict.gains.items())
+    yield from listed("Evidence", verdict.evidence)
 
 
 def _advice_rows(run: RunData, suggestions: Sequence[Suggestion]) -> Rows:

@@ -1,0 +1,1 @@
+"""What lets unchanged programs reach the runtime."""

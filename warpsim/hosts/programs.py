@@ -1,0 +1,105 @@
+"""Runs a program as a child process, and gathers its profile."""
+
+import os
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from warpsim.api.profile import Profile
+from warpsim.errors import INTERRUPTED, USER_ERROR, WarpsimError
+from warpsim.hosts import journal
+from warpsim.hosts.options import Options
+from warpsim.hosts.profiler import empty_profile
+
+GRACE_SECONDS = 2.0
+"""For a program that has been asked to stop."""
+_BY_A_SIGNAL = 128
+
+
+class Outcome(NamedTuple):
+    profile: Profile
+    status: int
+    """As a shell would have it."""
+
+
+def profile_program(
+    command: Sequence[str], options: Options, wanted: journal.Wanted = None, nvcc_flags: Sequence[str] = ()
+) -> Outcome:
+    """The program shares our terminal. If it is interrupted or crashes, the profile has the launches so far."""
+    profile = empty_profile(options)
+    with tempfile.TemporaryDirectory(prefix="warpsim-", ignore_cleanup_errors=True) as scratch, _stopping_in_order():
+        journal.start(folder := Path(scratch), options, wanted)
+        try:
+            status = _run(command, folder, nvcc_flags)
+        except KeyboardInterrupt:
+            status = None
+        if status is None or status < 0 or status > _BY_A_SIGNAL:
+            _end_all(scratch)
+        journal.read_into(profile, folder)
+    if status is None or status < 0:
+        ending = "interrupted" if status is None else f"ended by {signal.strsignal(-status)} (signal {-status})"
+        profile.notes.insert(0, f"The program was {ending}, so these are its launches until then.")
+        status = INTERRUPTED if status is None else _BY_A_SIGNAL - status
+    return Outcome(profile, USER_ERROR if profile.faults and status != INTERRUPTED else status)
+
+
+def _run(command: Sequence[str], folder: Path, nvcc_flags: Sequence[str]) -> int:
+    environment = os.environ | {journal.VARIABLE: str(folder)}
+    with _started(command, environment) as process:
+        return process.wait()
+
+
+@contextmanager
+def _started(command: Sequence[str], environment: dict[str, str]) -> Iterator[subprocess.Popen]:
+    try:
+        process = subprocess.Popen(command, env=environment, close_fds=False)
+    except OSError as error:
+        cure = f": for the one in this folder, write ./{command[0]}" * (
+            os.sep not in command[0] and Path(command[0]).is_file()
+        )
+        raise WarpsimError(f"cannot run {command[0]}: {error.strerror}{cure}") from None
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            _end([psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)])
+
+
+@contextmanager
+def _stopping_in_order() -> Iterator[None]:
+    """The first signal to stop is a KeyboardInterrupt, even while compiling. Later ones wait for the clearing up."""
+    stops = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    stops = [stop for stop in stops if signal.getsignal(stop) != signal.SIG_IGN]
+
+    def interrupt(*_: object) -> None:
+        for stop in stops:
+            signal.signal(stop, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    wakeup, handlers = signal.set_wakeup_fd(-1), {stop: signal.signal(stop, interrupt) for stop in stops}
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(wakeup)
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
+
+
+def _end_all(folder: str) -> None:
+    """The program's processes are known by their environment, since orphans are no longer its children."""
+    _end([p for p in psutil.process_iter(["environ"]) if (p.info["environ"] or {}).get(journal.VARIABLE) == folder])
+
+
+def _end(processes: list[psutil.Process]) -> None:
+    """Ctrl-C has reached them too if it came from the terminal, so they first get a moment to end by themselves."""
+    for stop, seconds in (psutil.Process.terminate, GRACE_SECONDS / 4), (psutil.Process.kill, GRACE_SECONDS):
+        for process in (processes := psutil.wait_procs(processes, seconds)[1]):
+            with suppress(psutil.NoSuchProcess):
+                stop(process)
+    psutil.wait_procs(processes, GRACE_SECONDS)
