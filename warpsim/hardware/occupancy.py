@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import SCHEDULERS, Gpu
@@ -37,7 +37,7 @@ class Launch:
     """Resident warps as a fraction of the most that an SM holds."""
     limited_by: str
     """`registers`, `shared_mem`, `warps`, `blocks` or `barriers`."""
-    limits: dict[str, int]
+    limits: dict[str, int] = field(hash=False)
     """The blocks per SM that each of those allows."""
     static_shared_bytes: int = 0
     """The part of `shared_bytes` that the kernel declares. The rest is dynamic."""

@@ -167,8 +167,7 @@ class Profiler:
         except WarpsimError as error:
             self.note(f"{name} could not be timed: {str(error).splitlines()[0]}")
         assert isinstance(call.kernel, PtxKernel)
-        shape = {"grid": call.launch.grid, "block": call.kernel.geometry.block}
-        scenario = self.scenario.model_copy(update={key: list(sides) for key, sides in shape.items()})
+        scenario = self.scenario.model_copy(update={"grid": call.launch.grid, "block": call.kernel.geometry.block})
         timing = (self.options.timing or "fast") if replay else None
         return result_of(scenario, call.kernel, call.launch, "lanes", timing, replay, name=name)
 
