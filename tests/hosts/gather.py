@@ -12,22 +12,23 @@ PTX = """
 .target sm_80
 .address_size 64
 .visible .entry gather(.param .u64 table, .param .u64 index, .param .u64 y, .param .u32 step) {
-    .reg .b32 %t, %b, %v, %step;  .reg .b64 %x, %at;
+    .reg .b32 %t, %b, %v, %sum, %step;  .reg .b64 %table, %x, %y, %at;
     mov.u32 %t, %tid.x;
     mov.u32 %b, %ctaid.x;
     mad.lo.u32 %t, %b, 64, %t;
-    ld.param.u64 %x, [table];
-    ld.global.u64 %x, [%x];
+    ld.param.u64 %table, [table];
+    ld.global.u64 %x, [%table];
     ld.param.u64 %at, [index];
     mad.wide.u32 %at, %t, 4, %at;
     ld.global.u32 %v, [%at];
+    and.b32 %v, %v, 0xFFFF;
     mad.wide.u32 %x, %v, 4, %x;
-    ld.global.u32 %v, [%x];
+    ld.global.u32 %sum, [%x];
     ld.param.u32 %step, [step];
-    add.u32 %v, %v, %step;
-    ld.param.u64 %at, [y];
-    mad.wide.u32 %at, %t, 4, %at;
-    st.global.u32 [%at], %v;
+    add.u32 %sum, %sum, %step;
+    ld.param.u64 %y, [y];
+    mad.wide.u32 %y, %t, 4, %y;
+    st.global.u32 [%y], %sum;
     ret;
 }
 """
@@ -42,7 +43,7 @@ def placed(values, past_a_page=0):
 
 
 def gather(profiler, index, step=0, name="gather", past_a_page=0, size=4096):
-    """x[index] + step, where x counts up and is reached through a table of the host's own pointers."""
+    """x[index % 65536] + step, where x counts up and is reached through a table of the host's own pointers."""
     x = placed(np.arange(size, dtype=np.uint32), past_a_page)
     table, index = np.array([x.ctypes.data], np.uint64), np.asarray(index, np.uint32)
     table, index, y = (placed(array, past_a_page) for array in (table, index, np.zeros_like(index)))

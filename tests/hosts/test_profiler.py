@@ -45,6 +45,15 @@ def test_a_launch_is_timed_again_only_if_its_addresses_differ(timings):
     assert profiler.read_clock() == pytest.approx(profiler.profile.seconds)
 
 
+def test_other_data_that_leads_to_the_same_addresses_is_soon_not_timed_either(timings):
+    profiler = profiler_with()
+    for unused in range(6):
+        gather(profiler, FAR + (unused << 16))
+    gather(profiler, np.append(FAR[:-1], FAR[-2]))
+    sectors = [result.metrics["l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"] for result in profiler.profile]
+    assert (len(timings), sectors) == (3, [148] * 6 + [147])
+
+
 def test_a_warm_l2_carries_over_so_each_launch_is_timed(timings):
     profiler = profiler_with(l2="warm")
     for _ in range(2):

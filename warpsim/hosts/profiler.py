@@ -3,8 +3,7 @@
 import functools
 import hashlib
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -23,6 +22,7 @@ from warpsim.execute.sanitizer.checks import lines_of
 from warpsim.hardware.occupancy import Launch
 from warpsim.hosts.journal import Journal
 from warpsim.hosts.options import Options
+from warpsim.hosts.repeats import Repeats
 from warpsim.hosts.shelf import Shelf
 from warpsim.runtime.kernel import Call
 from warpsim.runtime.module import PtxKernel
@@ -34,7 +34,6 @@ from warpsim.scenario.loading import gpu_of
 
 MAX_LAUNCHES, MAX_FAULTS = 100_000, 20
 """That are listed."""
-REMEMBERED_LAUNCHES = 4096
 LONGEST_NAME = 160
 
 
@@ -54,7 +53,7 @@ class Profiler:
         self.memory, self._lock = self.device.memory, threading.RLock()
         assert self.device.timing
         self._settings, self._timer = self.device.timing, Timer(self.gpu, self.device.timing)
-        self._shelf, self._known = Shelf(self.profile._results), OrderedDict[Hashable, Row]()
+        self._shelf, self._repeats = Shelf(self.profile._results), Repeats()
         self._runs, self._matching, self._listed = count(), count(), set[int]()
         self._launches, self._seconds, self._missed_time, self._times_all = 0, 0.0, False, False
 
@@ -139,24 +138,18 @@ class Profiler:
         self._seconds += row.seconds or self.gpu.dispatch.kernel_ns * 1e-9
         self._missed_time |= not row.seconds
         if listed:
-            self._list(row, result, recording.bytes if recording else 0)
+            self._list(row, result, recording.nbytes if recording else 0)
 
-    def _measured(
-        self, call: Call, name: str, recording: Recording | None
-    ) -> tuple[Row, Result | Callable[[], Result]]:
+    def _measured(self, call: Call, name: str, recording: Recording | None) -> tuple[Row, Callable[[], Result]]:
         """A launch like an earlier one gets its row. From a warm L2, none is like another."""
-        key = name, recording.fingerprint() if recording else (call.kernel.identity, call.launch)
-        if key in self._known:
-            self._known.move_to_end(key)
-            return self._known[key], partial(self._result, call, name, recording)
-        result, kernel = self._result(call, name, recording), call.kernel
+        kernel, result = call.kernel, functools.cache(partial(self._result, call, name, recording))
         assert isinstance(kernel, PtxKernel)
-        row = Row.of(result, _digest(kernel.text, kernel.name), next(self._runs), kernel.geometry.block)
-        if not (recording and self._settings.warm_l2):
-            self._known[key] = row
-        if len(self._known) > REMEMBERED_LAUNCHES:
-            self._listed.discard(self._known.popitem(last=False)[1].run)
-        return row, result
+
+        def measure() -> Row:
+            return Row.of(result(), _digest(kernel.text, kernel.name), next(self._runs), kernel.geometry.block)
+
+        is_warm = recording and self._settings.warm_l2
+        return measure() if is_warm else self._repeats.row(name, call, recording, measure), result
 
     def _result(self, call: Call, name: str, recording: Recording | None) -> Result:
         """The program goes on past a launch that can't be timed, since its values are right."""
@@ -171,7 +164,7 @@ class Profiler:
         timing = (self.options.timing or "fast") if replay else None
         return result_of(scenario, call.kernel, call.launch, "lanes", timing, replay, name=name)
 
-    def _list(self, row: Row, result: Result | Callable[[], Result], size: int) -> None:
+    def _list(self, row: Row, result: Callable[[], Result], size: int) -> None:
         if row.run not in self._listed:
             self._listed.add(row.run)
             self._journal("row", row._asdict())

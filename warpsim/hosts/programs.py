@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ from warpsim.hosts import journal
 from warpsim.hosts.options import Options
 from warpsim.hosts.profiler import empty_profile
 
-GRACE_SECONDS = 2.0
+GRACE_SECONDS = 0.5
 """For a program that has been asked to stop."""
 _BY_A_SIGNAL = 128
 
@@ -98,8 +99,17 @@ def _end_all(folder: str) -> None:
 
 def _end(processes: list[psutil.Process]) -> None:
     """Ctrl-C has reached them too if it came from the terminal, so they first get a moment to end by themselves."""
-    for stop, seconds in (psutil.Process.terminate, GRACE_SECONDS / 4), (psutil.Process.kill, GRACE_SECONDS):
-        for process in (processes := psutil.wait_procs(processes, seconds)[1]):
+    for stop in psutil.Process.terminate, psutil.Process.kill:
+        deadline = time.monotonic() + GRACE_SECONDS
+        while (processes := list(filter(_is_running, processes))) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        for process in processes:
             with suppress(psutil.NoSuchProcess):
                 stop(process)
-    psutil.wait_procs(processes, GRACE_SECONDS)
+
+
+def _is_running(process: psutil.Process) -> bool:
+    """In a container, nothing may collect an orphan that has ended."""
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False

@@ -17,7 +17,7 @@ class Shelf:
         self._recent: dict[int, int] = {}
         """Each run's bytes, the latest last."""
 
-    def put(self, row: Row, result: Result | Callable[[], Result], size: int) -> None:
+    def put(self, row: Row, result: Callable[[], Result], size: int) -> None:
         self.results.setdefault(row.run, result)
         self._recent[row.run] = self._recent.pop(row.run, size)
         while len(self._recent) > 1 and (

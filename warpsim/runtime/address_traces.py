@@ -1,5 +1,6 @@
 """Runs the tracer on each block as the engine starts it. Only resident blocks have an address trace."""
 
+import hashlib
 import math
 import mmap
 
@@ -47,6 +48,21 @@ class Tracing:
         if block not in self._starts or cluster in scheduler.waiting:
             scheduler.finish(cluster, cluster + 1, self._give_room)
         return self._starts[block]
+
+    def digest(self) -> bytes:
+        """Of every block's paths and addresses. It is for a kernel whose blocks don't wait for one another."""
+        digest, scheduler = hashlib.sha256(), self.execution.scheduler
+        (resident,) = scheduler.residents
+        warps, room = resident.blocks["warps"][:, : resident.program.warps], list(self._free)
+        cursors, patterns, drafts = warps["cursor"], warps["patterns"], warps["drafts"]
+        for cluster in range(scheduler.clusters):
+            self._free, self._starts = list(room), {}
+            scheduler.finish(cluster, cluster + 1, self._give_room)
+            starts = np.add.outer([*self._starts.values()], self.warp_words * np.arange(warps.shape[1]))
+            for first, last in (starts, cursors), (patterns, drafts):
+                for start, stop in zip(first.ravel().tolist(), last.ravel().tolist(), strict=True):
+                    digest.update(self.words[start:stop].data)
+        return digest.digest()
 
     def _give_room(self, cluster: int, resident: Resident) -> None:
         if len(self._free) < len(resident.blocks):

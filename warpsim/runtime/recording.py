@@ -25,7 +25,7 @@ class Recording:
     """The bytes of each buffer on which a path or an address may depend, by its address."""
 
     @property
-    def bytes(self) -> int:
+    def nbytes(self) -> int:
         return sum(contents.nbytes for contents in self.before.values())
 
     def memory(self) -> dict[int, np.ndarray]:
@@ -43,18 +43,24 @@ class Recording:
         before = {b.address: self.before[b.address] for b in buffers if b.address in self.before}
         return replace(self, invocation=replace(self.invocation, buffers=buffers), before=before)
 
-    def fingerprint(self) -> Hashable:
-        """It is equal for launches with the same paths and the same places in DRAM."""
+    @property
+    def outline(self) -> Hashable:
+        """The kernel, its sizes, and where its buffers lie in DRAM."""
+        places = sorted((b.place, b.bytes, b.address % TESTED_ALIGNMENT) for b in self.invocation.buffers)
+        return self.call.kernel.identity, self.call.launch, hashlib.sha256(np.array(places).data).digest()
+
+    def digest_of_inputs(self) -> bytes:
+        """Of the arguments and the memory on which its paths and addresses may depend."""
         assert self.tracer
-        invocation, digest = self.invocation, hashlib.sha256()
-        for buffer in sorted(invocation.buffers, key=lambda buffer: buffer.place):
-            digest.update(np.array([buffer.place, buffer.bytes, buffer.address % TESTED_ALIGNMENT]).data)
+        givens = np.array([*map(self.invocation.value, self.tracer.used_givens)], np.uint64)
+        digest = hashlib.sha256(self._with_places(givens).data)
+        for buffer in sorted(self.invocation.buffers, key=lambda buffer: buffer.place):
             if (contents := self.before.get(buffer.address)) is not None:
                 whole = len(contents) - len(contents) % POINTER_BYTES
+                digest.update(b"%d," % buffer.place)
                 digest.update(self._with_places(contents[:whole].view(np.uint64)).data)
                 digest.update(contents[whole:].data)
-        digest.update(self._with_places(np.array([*map(invocation.value, self.tracer.used_givens)], np.uint64)).data)
-        return self.call.kernel.identity, self.call.launch, digest.digest()
+        return digest.digest()
 
     def _with_places(self, words: np.ndarray) -> np.ndarray:
         """Each pointer becomes the place that it stands for, with its top bit set. Other numbers stay as they are."""
