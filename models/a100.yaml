@@ -37,6 +37,7 @@ conversions:
 
 tensor:
   depth_cycles: {value: 8, source: "cost-rental: m16n8k16 takes 24 cycles"}
+  metadata_cycles: {value: 0, source: "A100 whitepaper: sparsity doubles the rate"}
   mma:
     f16: &half
       macs_per_cycle: {value: 1024, source: Luo et al. 2024}

@@ -74,6 +74,7 @@ conversions:
 tensor:
   depth_cycles: {value: 12, source: microbenchmark mma.f16_f16.m16n8k16.latency_cycles}
   least_interval_cycles: {value: 4, source: ptxas stall counts}
+  metadata_cycles: {value: 2, source: recorded instructions}
   mma:
     f16: &half
       macs_per_cycle: {value: 1365, source: microbenchmark mma.f16_f16.m16n8k16.warps_2.cycles}

@@ -58,5 +58,8 @@ def atom_holders(atom: Atom) -> dict[str, Holders]:
         "c": f"C{' and D' * same_result}, {m} x {n} (m by n), {atom.c}",
         "d": f"D, {m} x {n} (m by n), {atom.d}",
     }
+    if atom.sparsity:
+        titles["a"] = f"The kept half of A, {m} x {atom.depth}, {atom.a}"
+        titles["e"] = f"Metadata under selector 0, {m} x {k // atom.sparsity.chunk} (m by chunk), 4 bits"
     hidden = {"b": atom.op == "wgmma", "d": same_result}
     return {title: Holders.of(atom.coordinates(name), lanes) for name, title in titles.items() if not hidden.get(name)}

@@ -71,5 +71,5 @@ def _operand_cycles(atom: Atom) -> int:
     """An MMA needs the ports for nearly all of its interval. WMMA is several MMAs."""
     (m, n, k), parts = atom.shape, max(1, atom.shape.mn // MMA_TILE.mn)
     m, n = (MMA_TILE.m, MMA_TILE.n) if parts > 1 else (m, n)
-    registers = (m * k * atom.a.bits + n * k * atom.b.bits + m * n * atom.c.bits) // (32 * atom.threads)
+    registers = (m * atom.depth * atom.a.bits + n * k * atom.b.bits + m * n * atom.c.bits) // (32 * atom.threads)
     return parts * (registers // 2 + 1)

@@ -127,7 +127,8 @@ def _run_warp(
         elif unit == Unit.MEMORY:
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
         elif atoms is not None and unit == Unit.MATRIX and lanes:
-            run_mma(i, lanes, atoms[i.atom], block, registers, code.operands)
+            block.accepts = code.rules[warp.pc].accepted
+            run_mma(i, lanes, atoms[i.atom], block, warp, registers, code.operands)
         elif cluster is not None and unit >= FIRST_OPTIONAL_UNIT:
             rule = code.rules[warp.pc]
             block.accepts = rule.accepted

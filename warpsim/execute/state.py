@@ -8,6 +8,7 @@ import numpy as np
 from warpsim.hardware.model import BARRIERS
 from warpsim.hardware.occupancy import MAX_THREADS
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
+from warpsim.isa.sparsity import NIBBLES, NIBBLES_PER_REGISTER
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
 from warpsim.jit.references import by_reference
@@ -24,7 +25,9 @@ AGENTS = FIRST_MBARRIER_AGENT + MAX_MBARRIERS
 OBSERVED, ACQUIRED, CLOCK = range(AGENTS, AGENTS + 3)
 """A clock has two more places: the latest release in the grid that it has seen, and that it has fenced after."""
 MAX_FRAGMENT = 32 * 256
-"""The elements of the largest operand: B of an 8-bit wgmma."""
+"""The elements of the largest operand: B of an 8-bit wgmma. A sparse one selects as many from twice that."""
+MAX_KEPT = 16 * 64
+"""A warp's elements of a sparse A."""
 NO_PC = 1 << 30
 REMEMBERED_PATTERNS = 512
 
@@ -85,6 +88,7 @@ class Fault(IntEnum):
     MASKS_DIFFER = 20
     SOURCE_OUTSIDE_MASK = 21
     NOT_ACQUIRED = 22
+    BAD_METADATA = 23
 
 
 ACCEPTABLE = sum(
@@ -100,6 +104,7 @@ ACCEPTABLE = sum(
         Fault.LANES_COLLIDE,
         Fault.SOURCE_OUTSIDE_MASK,
         Fault.NOT_ACQUIRED,
+        Fault.BAD_METADATA,
     )
 )
 """A mask of the faults that leave a value in doubt, and no more. A run can go on past them."""
@@ -152,12 +157,14 @@ POLLS = record(
 )
 A, B, C, D = range(4)
 """The operands of a matrix instruction."""
-_PADDED = (2, MAX_FRAGMENT + WARP_SIZE)
+_PADDED = (2, 2 * MAX_FRAGMENT + WARP_SIZE)
 TILES = record(
     bits=(np.int32, _PADDED),  # of A and B, each as (k, m or n)
     values=(np.float32, _PADDED),
     exponents=(np.int16, _PADDED),
     sums=(np.int32, (MAX_FRAGMENT // WARP_SIZE, WARP_SIZE)),
+    kept=(np.int32, MAX_KEPT),  # the bits of a sparse A, as (k / 2, m)
+    columns=(np.int32, MAX_KEPT),  # and the k of each
 )
 PATTERN = record(lanes=np.int64, kind=np.int64, owner=np.int64, word=np.int64, offsets=(np.int64, WARP_SIZE))
 BLOCK = record(
@@ -215,10 +222,19 @@ FRAGMENT = record(
     places=(np.int32, MAX_FRAGMENT),  # [value * 32 + lane] -> row-major index, one copy after another
     tile_places=(np.uint32, MAX_FRAGMENT),  # the same, in TILES
 )
+SPARSITY = record(
+    kept=np.int64,  # elements of a chunk, or 0 if the instruction is dense
+    offsets=(np.int64, (NIBBLES, 4)),
+    defined=(np.uint8, NIBBLES),
+    selector_of=(np.int64, WARP_SIZE),  # under which each lane's metadata is read
+    places=(np.int64, (WARP_SIZE, NIBBLES_PER_REGISTER, 2)),  # [lane, nibble] -> (row, chunk)
+)
 ATOM = record(
     m=np.int64,
     n=np.int64,
     k=np.int64,
+    depth=np.int64,
+    sparsity=SPARSITY,
     copies=np.int64,
     quick=np.bool_,
     rule=SUMMATION,

@@ -182,6 +182,8 @@ class Tensor(Section):
     """An MMA's latency is the depth, plus this many issue intervals."""
     f32_slowdown: float = Field(default=1, ge=1, le=64)
     """GeForce boards issue MMAs that accumulate in f32 at half the rate."""
+    metadata_cycles: int = Field(default=0, ge=0, le=10_000)
+    """What mma.sp adds to the issue interval of the dense instruction with half its k."""
     mma: Datapaths | None
     """For mma.sync and WMMA."""
     wgmma: WgmmaDatapaths | None = None

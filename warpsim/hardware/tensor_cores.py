@@ -13,6 +13,8 @@ from warpsim.layout.gemm import GemmShape
 
 VOLTA, TURING, AMPERE, HOPPER, BLACKWELL = 70, 75, 80, 90, 100  # compute capabilities
 EMULATED_M8N8K4 = 84  # shuffles, conversions and FMAs that stand for it from Ampere on
+EMULATED_SPARSE = {(8, 64): 93, (4, 64): 236, (4, 128): 462}
+"""By operand bits and k, the cycles of ptxas's code that widens mma.sp's operands and deals them out again."""
 WMMA_TF32_DEPTH = 4  # its m16n16k8 is two chained m16n8k4
 
 _OF_ONE_GENERATION = ("wgmma",)
@@ -94,7 +96,7 @@ def summation(gpu: Gpu, atom: Atom) -> Summation:
         method = Method.FMA_THEN_ADD
     else:
         return _fused_sum(gpu, atom)
-    return Summation(method, atom.a.type, atom.b.type, atom.c.type, atom.d.type, atom.shape.k)
+    return Summation(method, atom.a.type, atom.b.type, atom.c.type, atom.d.type, atom.depth)
 
 
 def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
@@ -104,7 +106,7 @@ def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
         raise LaunchError(f"the model of {gpu.name} needs {place}")
     c, d = (F32, F32) if atom.op == "wmma" and atom.c != atom.d else (atom.c, atom.d)  # it converts before or after
     widened, half = atom.a.bits == 8 and key == "f16", d == F16
-    depth = WMMA_TF32_DEPTH if (atom.op, atom.a) == ("wmma", TF32) else atom.shape.k
+    depth = WMMA_TF32_DEPTH if (atom.op, atom.a) == ("wmma", TF32) else atom.depth
     products = depth // 2 if widened else min(fused.products, depth)
     if depth % products or products > fused.products:
         raise LaunchError(f"{place}.products is {fused.products}, and must divide the {depth} products of {atom.ptx}")
@@ -112,7 +114,7 @@ def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
     return Summation(
         Method.TWO_FUSED_THEN_ADD if widened else Method.FUSED,
         *(a.type, b.type, c.type, d.type),
-        products=atom.shape.k if widened else products,
+        products=atom.depth if widened else products,
         fraction_bits=fused.fraction_bits,
         min_exponent=fused.min_exponent_f16 if half else fused.min_exponent_f32,
         result_bits=min(d.fraction_bits, fused.fraction_bits),
@@ -127,8 +129,12 @@ def tensor_pipe(gpu: Gpu, atom: Atom) -> Pipe:
     if _is_emulated_m8n8k4(gpu, atom):
         return _pipe(EMULATED_M8N8K4 + gpu.lsu.shared_latency_cycles, EMULATED_M8N8K4)
     path, tensor = datapath(gpu, atom), gpu.tensor
-    cycles = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / path.macs_per_cycle
+    if atom.sparsity and datapath_key(gpu, atom) != _KEYS.get(atom.a.name, atom.a.name):
+        return _pipe(*[EMULATED_SPARSE[atom.a.bits, atom.shape.k]] * 2)
+    cycles = SCHEDULERS * atom.shape.mn * atom.depth * WARP_SIZE / atom.threads / path.macs_per_cycle
     interval = max(tensor.least_interval_cycles, round(cycles * (tensor.f32_slowdown if atom.d == F32 else 1)))
+    if atom.sparsity and atom.op == "mma":
+        interval += tensor.metadata_cycles
     passes = 1 if atom.op == "wgmma" or atom.d == F64 else tensor.latency_intervals
     halves = 2 if atom.op == "wmma" and atom.d != F64 else 1  # it becomes two independent instructions
     return _pipe(max(interval, tensor.depth_cycles + round(passes * cycles / halves)), interval)

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product, starmap
 from typing import NamedTuple
 
 from warpsim.errors import WarpsimError
@@ -30,13 +30,15 @@ from warpsim.isa.formats import (
 from warpsim.isa.fragments import (
     Step,
     core_matrices,
+    metadata,
     quad_pair_accumulator,
     quad_pair_operand,
     whole_tile,
     wmma_accumulator,
     wmma_operand,
 )
-from warpsim.isa.names import ORDERS, Spelling, as_ptx
+from warpsim.isa.names import ORDERED_SPARSE, ORDERS, SPARSE, Spelling, as_ptx
+from warpsim.isa.sparsity import Sparsity
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import GemmShape
 
@@ -68,6 +70,14 @@ MMA = (
     Row((S4, U4), (S32,), {(8, 8, 32): 75, (16, 8, 32): 80, (16, 8, 64): 80}),
     Row((B1,), (S32,), {(8, 8, 128): 75, (16, 8, 128): 80, (16, 8, 256): 80}),
 )
+SPARSE_MMA = (
+    Row((F16,), (F32, F16), {(16, 8, 16): 80, (16, 8, 32): 80}),
+    Row((BF16,), (F32,), {(16, 8, 16): 80, (16, 8, 32): 80}),
+    Row((TF32,), (F32,), {(16, 8, 8): 80, (16, 8, 16): 80}),
+    Row((E4M3, E5M2), (F32,), {(16, 8, 64): 89}),
+    Row((S8, U8), (S32,), {(16, 8, 32): 80, (16, 8, 64): 80}),
+    Row((S4, U4), (S32,), {(16, 8, 64): 80, (16, 8, 128): 80}),
+)
 _WMMA_SHAPES = ((16, 16, 16), (32, 8, 16), (8, 32, 16))
 WMMA = (
     Row((F16,), (F32, F16), dict.fromkeys(_WMMA_SHAPES, 70)),
@@ -84,6 +94,7 @@ WGMMA = (
     Row((E4M3, E5M2), (F32, F16), {(64, n, 32): 90 for n in WGMMA_WIDTHS}),
     Row((S8, U8), (S32,), {(64, n, 32): 90 for n in WGMMA_WIDTHS if n < 32 or n % 16 == 0}),
 )
+SPARSE_WGMMA = tuple(row._replace(shapes={(m, n, 2 * k): 90 for m, n, k in row.shapes}) for row in WGMMA)
 
 
 def _expand(table: Iterable[Row]) -> Iterator[tuple[GemmShape, Format, Format, Format, int]]:
@@ -125,9 +136,8 @@ def _m8n8k4() -> Iterator[Atom]:
         yield Atom(ptx, "mma", GemmShape(8, 8, 4), F16, F16, c, d, a_map, b_map, c_map, d_map, QUAD_PAIRS, 70)
 
 
-def _mma() -> Iterator[Atom]:
-    yield from _m8n8k4()
-    for shape, a, b, c, since in _expand(MMA):
+def _mma(table: Iterable[Row]) -> Iterator[Atom]:
+    for shape, a, b, c, since in _expand(table):
         m, n, k = shape
         a_map, b_map = core_matrices(m, k, a.per_register), core_matrices(n, k, b.per_register)
         c_map = core_matrices(m, n, 2)
@@ -150,9 +160,9 @@ def _wmma() -> Iterator[Atom]:
             yield Atom(ptx, "wmma", shape, a, b, c, d, a_map, b_map, c_map, c_map, WARP, since, "observing an H100")
 
 
-def _wgmma() -> Iterator[Atom]:
+def _wgmma(table: Iterable[Row]) -> Iterator[Atom]:
     """A's layout is for the form that takes it from registers. B is always in shared memory."""
-    for shape, a, b, c, since in _expand(WGMMA):
+    for shape, a, b, c, since in _expand(table):
         m, n, k = shape
         a_map, b_map = core_matrices(m, k, a.per_register, warps=4), whole_tile(n, k, WARPGROUP.size)
         c_map = core_matrices(m, n, 2, warps=4)
@@ -161,13 +171,28 @@ def _wgmma() -> Iterator[Atom]:
             yield Atom(ptx, "wgmma", shape, a, b, c, c, a_map, b_map, c_map, c_map, WARPGROUP, since)
 
 
+def _sparse(dense: Atom, qualifier: str) -> Atom:
+    """The instruction of the same shape with half of A, which is laid out as a dense A of that size would be."""
+    (m, _, k), warps = dense.shape, dense.threads // WARP_SIZE
+    sparsity = Sparsity.of(dense.a, ordered=qualifier == ORDERED_SPARSE)
+    return replace(
+        dense,
+        ptx=dense.ptx.replace(".sync", f".{qualifier}.sync"),
+        a_layout=core_matrices(m, k // 2, dense.a.per_register, warps),
+        sparsity=sparsity,
+        e_layout=metadata(k // sparsity.chunk, dense.a.bits, warps),
+    )
+
+
 FAMILIES: dict[str, Callable[[], Iterator[Atom]]] = {
     "simt": _simt,
     "dp4a": lambda: _dot_products("dp4a", 4, (S8, U8), ("",)),
     "dp2a": lambda: _dot_products("dp2a", 2, (S16, U16), (".lo", ".hi")),
     "wmma": _wmma,
-    "mma": _mma,
-    "wgmma": _wgmma,
+    "mma": lambda: chain(_m8n8k4(), _mma(MMA)),
+    "wgmma": lambda: _wgmma(WGMMA),
+    "mma.sp": lambda: starmap(_sparse, product(_mma(SPARSE_MMA), (SPARSE, ORDERED_SPARSE))),
+    "wgmma.sp": lambda: (_sparse(atom, SPARSE) for atom in _wgmma(SPARSE_WGMMA)),
 }
 
 
@@ -194,7 +219,7 @@ def find_atom(name: str) -> Atom:
     """By CuTe's name, or by PTX's with its qualifiers in any order. `.sync`, `.aligned` and `.row.col` are implied."""
     ptx = as_ptx(name[:MAX_NAME])
     wanted = Spelling.of(ptx)
-    known = _by_spelling("simt" if wanted.opcode == "fma" else wanted.opcode)
+    known = _by_spelling(wanted.family)
     if wanted in known:
         return known[wanted]
     if not known:

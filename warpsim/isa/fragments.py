@@ -46,6 +46,16 @@ def core_matrices(rows: int, columns: int, run: int, warps: int = 1) -> Layout:
     return fragment(rows, _quads(run) + [Step(warps, down=band)] * (warps > 1), values)
 
 
+def metadata(chunks: int, bits: int, warps: int = 1) -> Layout:
+    """Eight nibbles in each thread: four of each of two rows, or with operands of 8 bits or fewer, eight of one."""
+    holders = chunks // 4  # of each four threads
+    if bits >= 16:
+        threads, values = [Step(holders, across=4)], [Step(4, across=1), Step(2, down=8)]
+    else:
+        threads, values = [Step(2, down=8), Step(holders // 2, across=8)], [Step(8, across=1)]
+    return fragment(16 * warps, [*threads, Step(4 // holders), Step(8, down=1), Step(warps, down=16)], values)
+
+
 def wmma_operand(rows: int, depth: int, run: int, down_first: bool, values: int = 0) -> Layout:
     """WMMA's A or B since Turing: the fragments of the mma.sync instructions that it becomes, one after another.
 

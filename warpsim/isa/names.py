@@ -7,11 +7,13 @@ from typing import NamedTuple
 from warpsim.isa.formats import FORMATS
 
 ORDERS = ("row", "col")
+SPARSE, ORDERED_SPARSE = "sp", "sp::ordered_metadata"
 
 _IMPLIED = {"sync", "aligned", "mma", "mma_async", "rn"}
 _CUTE_TYPE = r"[bt]?f\d+|[su]\d+|e\dm\d"
 _CUTE_NAME = re.compile(
-    rf"sm\d+_(\d+)x(\d+)x(\d+)_((?:{_CUTE_TYPE})+)(_[rs]s)?(?:_([tn]{{2}}))?(_saturate)?(?:_(and|xor)popc)?"
+    r"(?:sm\d+_|((?:sm90::)?(?:gmma::)?(?:sparse::)?gmma_))"
+    rf"(\d+)x(\d+)x(\d+)_((?:{_CUTE_TYPE})+)(_[rs]s)?(?:_([tn]{{2}}))?(_saturate)?(?:_(and|xor)popc)?"
 )
 _CUTE_SCALARS = {"sm61_dp4a": "dp4a.s32.s32", "sm61_dp2a": "dp2a.lo.s32.s32"}
 
@@ -30,6 +32,13 @@ class Spelling(NamedTuple):
         types, orders = tuple(w for w in words if w in FORMATS), tuple(w for w in words if w in ORDERS)
         return cls(opcode, types, orders or ORDERS, frozenset(words) - {*types, *orders, *_IMPLIED})
 
+    @property
+    def family(self) -> str:
+        """Its key in the catalogue."""
+        if self.opcode in ("mma", "wgmma") and self.qualifiers & {SPARSE, ORDERED_SPARSE}:
+            return f"{self.opcode}.sp"
+        return "simt" if self.opcode == "fma" else self.opcode
+
     def distance(self, other: "Spelling") -> int:
         """How many words differ."""
         sequences = zip_longest(self.types + self.orders, other.types + other.orders)
@@ -41,8 +50,8 @@ def as_ptx(name: str) -> str:
     name = name.strip().rstrip(";").lower().removeprefix("cute::")
     if not (match := _CUTE_NAME.fullmatch(name)):
         return _CUTE_SCALARS.get(name, name)
-    m, n, k, types, wgmma_sources, transposes, saturate, count = match.groups()
-    words = ["wgmma" if wgmma_sources else "mma", f"m{m}n{n}k{k}"]
+    sparse, m, n, k, types, wgmma_sources, transposes, saturate, count = match.groups()
+    words = ["wgmma" if wgmma_sources else "mma", f"m{m}n{n}k{k}"] + [SPARSE] * bool(sparse)
     if transposes and not wgmma_sources:
         words += ["row" if letter == "t" else "col" for letter in transposes]
     words += ["b1" if kind == "u1" else kind for kind in re.findall(_CUTE_TYPE, types)]

@@ -87,7 +87,7 @@ def _operands(program: Program, i: Instruction) -> list[str]:
         vectors = (_vector(program, part) for part in (i.dst, i.src[: len(i.src) - len(i.dst)]) if part)
         return [*vectors, *(_scalar(program, scalar) for scalar in i.scalars)]
     if i.atom:
-        a, b = i.atom.registers("a"), i.atom.registers("b")
+        a, b = i.atom.registers("a") + bool(i.atom.sparsity), i.atom.registers("b")
         return [_vector(program, part) for part in (i.dst, i.src[:a], i.src[a : a + b], i.src[a + b :])]
     addresses = [_address(program, address) for address in (i.shared, i.global_) if address]
     sources = [i.src] if addresses else [(register,) for register in i.src]

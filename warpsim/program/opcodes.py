@@ -146,7 +146,8 @@ class Op(IntEnum):
     """The `Reduction` in `mode`, lane after lane. A destination gets the old value."""
 
     MMA = Unit.MATRIX, Pipe.TENSOR
-    """The sources are the registers of A, then B's, then C's."""
+    """The sources are the registers of A, then B's, then C's. A sparse A is followed by its metadata, and `index` is
+    the selector."""
 
     # Their operands are `scalars`, listed here in order. Each lane that passes the guard acts, or with Flag.ELECTED
     # only the first.
@@ -177,7 +178,8 @@ class Op(IntEnum):
     WGMMA = Unit.WGMMA, Pipe.TENSOR
     """(A's descriptor, B's descriptor, scale-d). It joins the open group of Queue.WGMMA.
 
-    The sources are A's registers, if it is in registers, and then the accumulators, which are also the destinations.
+    The sources are A's registers, if it is in registers, any metadata, and then the accumulators, which are also the
+    destinations. `index` is the selector.
     """
     WGMMA_FENCE = Unit.WGMMA, Pipe.CONTROL, "wgmma.fence"
     PROXY_FENCE = Unit.TMA, Pipe.CONTROL, "fence.proxy.async"

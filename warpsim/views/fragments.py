@@ -33,6 +33,10 @@ def atom_remarks(atom: Atom) -> Iterator[str]:
         yield f"This is one of {atom.copies} products: number q has these lanes plus {atom.lanes(0, 1)}q."
     if atom.op == "wgmma":
         yield "T counts the warpgroup's 128 threads. B is in shared memory, and A may be."
+    if atom.sparsity:
+        yield f"A is sparse, {atom.sparsity}: a nibble of metadata says where the kept half of each chunk lies along k."
+    if atom.selectors > 1:
+        yield f"Selector s, up to {atom.selectors - 1}, takes it from these lanes plus s x {4 // atom.selectors}."
     yield f"The layouts come from {atom.layout_source}."
 
 

@@ -70,5 +70,5 @@ def _by_pattern(address: Address | None) -> TypeGuard[Address]:
 def _operand_wavefronts(wgmma: Instruction) -> int:
     """Of B, and of A unless that is in registers. Every layout that a descriptor can name is free of conflicts."""
     assert wgmma.atom
-    (m, n, k), a_in_registers = wgmma.atom.shape, len(wgmma.src) > len(wgmma.dst)
-    return (n if a_in_registers else m + n) * k * wgmma.atom.b.bits // (8 * LINE_BYTES)
+    (m, n, k), a_in_registers = wgmma.atom.shape, len(wgmma.src) >= len(wgmma.dst) + wgmma.atom.registers("a")
+    return (n * k + (0 if a_in_registers else m * wgmma.atom.depth)) * wgmma.atom.b.bits // (8 * LINE_BYTES)

@@ -11,16 +11,22 @@ from warpsim.isa.sums import SUMMATION, WORKSPACE
 CHUNK_ELEMENTS = 1 << 20
 
 
-def execute(atom: Atom, rule: Summation, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """D, for operands in the atom's types that have the same leading axes, one at least."""
+def execute(
+    atom: Atom, rule: Summation, a: np.ndarray, b: np.ndarray, c: np.ndarray, e: np.ndarray | None = None
+) -> np.ndarray:
+    """D, for operands in the atom's types that have the same leading axes, one at least. `e` is A's metadata."""
     d = np.empty(c.shape, atom.d.dtype)
     stack, rules, work = d.reshape(-1, *c.shape[-2:]), np.array([rule], SUMMATION), np.empty(1, WORKSPACE)
-    step = CHUNK_ELEMENTS // (atom.shape.mn + atom.shape.k * (atom.shape.m + atom.shape.n))
+    (m, n, k), copies_of_b = atom.shape, atom.shape.m if atom.sparsity else 1
+    step = max(1, CHUNK_ELEMENTS // (m * n + k * (m + n * copies_of_b)))
     with np.errstate(invalid="ignore", over="ignore"):
         for start in range(0, len(stack), step):
             index = np.unravel_index(np.arange(start, min(start + step, len(stack))), c.shape[:-2])
-            sums = _widened(c[index], atom.c)
-            any_products(rules, _widened(a[index], atom.a), _widened(b[index], atom.b), sums, work)
+            left, right, sums = _widened(a[index], atom.a), _widened(b[index], atom.b), _widened(c[index], atom.c)
+            if atom.sparsity and e is not None:  # each row is a product of its own, with the rows of B that it selects
+                selected = right[np.arange(len(right))[:, None, None], atom.sparsity.columns(e[index])]
+                left, right = left.reshape(-1, 1, atom.depth), selected.reshape(-1, atom.depth, n)
+            any_products(rules, left, right, sums.reshape(len(left), -1, n), work)
             stack[start : start + step] = _narrowed(sums, atom.d)
     return d
 

@@ -44,6 +44,10 @@ _CAUSES = {
     Fault.MASKS_DIFFER: "wrong mask: this thread's mask {mask} names lane {lane}, which gives a different one",
     Fault.SOURCE_OUTSIDE_MASK: "wrong mask: it shuffles a value from lane {lane}, which is not in its mask {mask}",
     Fault.BARRIER_SKIPPED: "divergent barrier: this thread never reaches the barrier at which others of its block wait",
+    Fault.BAD_METADATA: (
+        "undefined sparsity metadata: this thread has the nibble 0b{value:04b} for values of A that are not zero. Its "
+        "two indices must differ, and with ::ordered_metadata the low one must be less; tf32 takes 0b0100 or 0b1110"
+    ),
     Fault.TRACE_FULL: "a warp has too many branches and accesses to time: use fast timing, or a smaller problem",
 }
 

@@ -31,9 +31,11 @@ by_row, by_column = spread(_LANES // 4), spread(_LANES % 4 * 2)
 def is_quick(atom: Atom, rule: Summation) -> bool:
     if atom.threads < WARP_SIZE or atom.c != atom.d or not {atom.a, atom.b} <= {F16, BF16, TF32, S8, U8}:
         return False
+    if atom.sparsity and rule.products % atom.sparsity.kept:
+        return False
     places = atom.coordinates("c")[:WARP_SIZE]
     in_squares = (places - places[0] == np.stack([_LANES // 4, _LANES % 4 * 2], axis=-1)[:, None]).all()
-    return bool(in_squares) and (suits(rule) if atom.a.is_float else rule.products == atom.shape.k)
+    return bool(in_squares) and (suits(rule) if atom.a.is_float else rule.products == atom.depth)
 
 
 @routine
@@ -107,20 +109,21 @@ def _beyond(bits: Vector, binades: int) -> int:
 
 @inline
 def _float_sum(atom: Record, tiles: Record, row: int, column: int, addend: Vector) -> Vector:
+    """A sparse A has been written out with its zeros, so each sum spans twice its products."""
     rule, m, n, total = atom.rule, atom.m, atom.n, view(addend, np.float32)
-    floor = max(rule.min_exponent, LOWEST_EXPONENT)
+    floor, span = max(rule.min_exponent, LOWEST_EXPONENT), rule.products * atom.k // atom.depth
     a, b, a_exponents, b_exponents = (
         tiles.values[A][row:],
         tiles.values[B][column:],
         tiles.exponents[A][row:],
         tiles.exponents[B][column:],
     )
-    for first in range(0, atom.k, rule.products):
+    for first in range(0, atom.k, span):
         exponent = astype(addend_exponent(total, max(1 - BIAS[rule.accumulator], floor), floor), np.int16)
-        for k in range(first, first + rule.products):
+        for k in range(first, first + span):
             exponent = maximum(exponent, by_row(a_exponents, k * m) + by_column(b_exponents, k * n))
         scale, units = scale_for(exponent, rule.fraction_bits), addend & 0
-        for k in range(first, first + rule.products):
+        for k in range(first, first + span):
             units = units + astype(by_row(a, k * m) * by_column(b, k * n) * scale, np.int32)
         total = rounded_sum(rule, units, total, scale)
     return view(total, np.int32)

@@ -4,8 +4,9 @@ import numpy as np
 
 from warpsim.execute.sanitizer.hazards import queue_agent
 from warpsim.execute.state import A, B, C, D
+from warpsim.execute.tensor.fragments import gather_sums, scatter
 from warpsim.execute.tensor.quick_mma import multiply_quickly, unpack
-from warpsim.execute.tensor.tensor_core import gather, scatter
+from warpsim.execute.tensor.sparse_mma import multiply_sparse
 from warpsim.execute.units.hazards import check_async_read
 from warpsim.execute.units.state import Cluster
 from warpsim.isa.atoms import CORE_ROWS
@@ -42,18 +43,22 @@ def run_wgmma(
     operands: np.ndarray,
     cluster: Cluster,
 ) -> None:
+    """The sources are A if it is in registers, the metadata if there is any, and C."""
     fragments, first_c, (a, b) = atom.fragments, i.end - (i.src - i.dst), (block.tiles.bits[A], block.tiles.bits[B])
-    if first_c > i.src:
+    sparse = atom.sparsity.kept > 0
+    if first_c - sparse > i.src:
         unpack(registers, operands[i.src :], fragments[A], a)
     else:
-        first_row, tile = warp.number % WARPGROUP * atom.m, as_matrix(a, atom.k, atom.m)
+        first_row, tile = warp.number % WARPGROUP * atom.m, as_matrix(a, atom.depth, atom.m)
         _read(cluster, block, warp, given[DESCRIPTOR_A], i.flags & TRANSPOSE != 0, fragments[A].type, first_row, tile)
     tile = as_matrix(b, atom.k, atom.n)
     _read(cluster, block, warp, given[DESCRIPTOR_B], i.flags & TRANSPOSE_B != 0, fragments[B].type, i64(0), tile)
-    for index in range(atom.m * atom.k if i.flags & NEGATE_PRODUCT else 0):
+    for index in range(atom.m * atom.depth if i.flags & NEGATE_PRODUCT else 0):
         a[index] ^= 1 << BITS[fragments[A].type] - 1
     c, d = operands[first_c : i.end if given[SCALE_D] else first_c], operands[i.dst : i.src]
-    if not (atom.quick and multiply_quickly(atom, block.tiles, registers, c, d)):
+    if sparse:
+        multiply_sparse(atom, i64(i.index), registers[operands[first_c - 1]], block, warp, registers, c, d)
+    elif not (atom.quick and multiply_quickly(atom, block.tiles, registers, c, d)):
         _multiply(atom, block, registers, c, d)
 
 
@@ -65,10 +70,7 @@ def _multiply(atom: Record, block: Record, registers: np.ndarray, c: np.ndarray,
         block.a[index] = decode(i64(block.tiles.bits[A, index % k * m + index // k]), fragments[A].type)
     for index in range(k * n):
         block.b[index] = decode(i64(block.tiles.bits[B, index]), fragments[B].type)
-    for index in range(m * n):
-        block.c[index] = 0
-    if len(c):
-        gather(registers, c, fragments[C], block.c)
+    gather_sums(registers, c, fragments[C], block.c)
     accumulate(atom.rule, as_matrix(block.a, m, k), as_matrix(block.b, k, n), as_matrix(block.c, m, n), block.workspace)
     scatter(registers, d, fragments[D], block.c)
 

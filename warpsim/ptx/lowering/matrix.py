@@ -1,5 +1,6 @@
 """Matrix instructions, and the loads and stores of their fragments."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from warpsim.program.instructions import Address, Register
 from warpsim.program.opcodes import Op
 from warpsim.ptx.lowering.emitter import Emitter, elements, lowers
 from warpsim.ptx.lowering.memory import access, take_space
-from warpsim.ptx.lowering.words import LONG, WORD, Kind, RefusalError, Words
+from warpsim.ptx.lowering.words import LONG, WORD, Kind, RefusalError, Words, require_operands
 from warpsim.ptx.syntax import Operand
 
 MAX_FRAGMENT_ACCESS = 8  # bytes
@@ -31,11 +32,23 @@ def fragment(e: Emitter, atom: Atom, name: OperandName, operand: Operand) -> lis
     return [e.target(part) if name == "d" else e.value(part, kind) for part in elements(operand, atom.registers(name))]
 
 
+def split_metadata(
+    e: Emitter, atom: Atom, operands: Sequence[Operand]
+) -> tuple[list[Register], int, Sequence[Operand]]:
+    """A sparse instruction's metadata and selector, and the operands after them."""
+    if not atom.sparsity:
+        return [], 0, operands
+    require_operands(len(operands) >= 2)
+    return [e.value(operands[0])], e.number(operands[1], range(atom.selectors)), operands[2:]
+
+
 @lowers("mma", "wmma.mma", "dp4a", "dp2a")
-def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand) -> None:
+def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand, *sparse: Operand) -> None:
     atom = require(e.gpu, find_atom(words.take_all()))
-    sources = fragment(e, atom, "a", a) + fragment(e, atom, "b", b) + fragment(e, atom, "c", c)
-    e.emit(Op.MMA, fragment(e, atom, "d", d), sources, atom=atom)
+    metadata, selector, others = split_metadata(e, atom, sparse)
+    require_operands(not others)
+    sources = fragment(e, atom, "a", a) + metadata + fragment(e, atom, "b", b) + fragment(e, atom, "c", c)
+    e.emit(Op.MMA, fragment(e, atom, "d", d), sources, atom=atom, index=selector)
 
 
 def _matrices(e: Emitter, words: Words, pointer: Operand, registers: Operand) -> tuple[tuple[Operand, ...], dict]:

@@ -6,7 +6,7 @@ from warpsim.program.flags import Flag
 from warpsim.program.instructions import Scalar
 from warpsim.program.opcodes import Op, Queue
 from warpsim.ptx.lowering.emitter import Emitter, lowers
-from warpsim.ptx.lowering.matrix import fragment
+from warpsim.ptx.lowering.matrix import fragment, split_metadata
 from warpsim.ptx.lowering.memory import commit_group, wait_group
 from warpsim.ptx.lowering.words import LONG, PREDICATE, RefusalError, Words, require_operands
 from warpsim.ptx.syntax import Operand, Vector
@@ -37,22 +37,24 @@ def wait(e: Emitter, words: Words, pending: Operand) -> None:
 
 
 @lowers("wgmma.mma_async")
-def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, scale_d: Operand, *options: Operand) -> None:
-    """The options are the signs of A and B, for floats, and then whether each 16-bit one in memory is transposed."""
+def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, *others: Operand) -> None:
+    """Then come any metadata and selector, scale-d, the signs of floats, and which 16-bit operands are transposed."""
     atom, in_registers = require(e.gpu, find_atom(words.take_all())), isinstance(a, Vector)
     if e.geometry.threads % atom.threads:
         raise RefusalError(f"it needs a block whose threads are a multiple of {atom.threads}")
     transposes = [Flag.TRANSPOSE, Flag.TRANSPOSE_B][in_registers:] if atom.a.bits == 16 else []
-    require_operands(len(options) == 2 * atom.a.is_float + len(transposes))
+    metadata, selector, rest = split_metadata(e, atom, others)
+    require_operands(len(rest) == 1 + 2 * atom.a.is_float + len(transposes))
+    scale_d, *options = rest
     negated = len({e.number(sign, range(-1, 2, 2)) for sign in options[:2]}) > 1
     flags = Flag.NEGATE_PRODUCT if negated else Flag.NONE
     for flag, option in zip(transposes, options[2:], strict=True):
         flags |= flag if e.number(option, range(2)) else Flag.NONE
     accumulators = fragment(e, atom, "d", d)
-    sources = (fragment(e, atom, "a", a) if in_registers else []) + accumulators
+    sources = (fragment(e, atom, "a", a) if in_registers else []) + metadata + accumulators
     scalars = Scalar() if in_registers else e.scalar(a, LONG), e.scalar(b, LONG), e.scalar(scale_d, PREDICATE)
     with e.branched_around():
-        e.emit(Op.WGMMA, accumulators, sources, atom=atom, scalars=scalars, flags=flags)
+        e.emit(Op.WGMMA, accumulators, sources, atom=atom, scalars=scalars, flags=flags, index=selector)
 
 
 @lowers("setmaxnreg")
