@@ -22,21 +22,22 @@ ROUNDS = 5  # of one core and then two, as a host's speed drifts
 
 def simpy_seconds() -> float:
     env = simpy.Environment()
-    start = time.perf_counter()
+    start = time.process_time()
     env.run(env.process(env.timeout(1) for _ in range(PEER_EVENTS)))
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def points_per_minute(count: int, jobs: int, op: str) -> float:
-    """The workers are started, and their code is loaded, before the clock is."""
+    """The workers are started, and their code is loaded, before the clock is. One core's time is CPU time."""
+    clock = time.process_time if jobs == 1 else time.perf_counter
     scenario = SCENARIO | {"kernel": {"op": op}}
     tiles = TILES if op == "mma" else [tile.replace("x32", "x64") for tile in TILES[:3]]
     warpsim.sweep(scenario, {"k": [64, 128, 192, 256]}, jobs=jobs)
-    start = time.perf_counter()
+    start = clock()
     sizes = range(3584, 3584 + 64 * (count // len(tiles)), 64)
     frame = warpsim.sweep(scenario, {"kernel.threadblock": tiles, "k": sizes}, jobs=jobs)
     assert frame["error"].isna().all()
-    return 60 * len(frame) / (time.perf_counter() - start)
+    return 60 * len(frame) / (clock() - start)
 
 
 def resident_megabytes() -> float:

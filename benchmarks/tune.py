@@ -54,9 +54,9 @@ def main() -> None:
     ours, theirs = ([loss for loss in column if loss is not None] for column in zip(*losses, strict=True))
     print(f"| Mean | | | {statistics.mean(ours):.1%} | {statistics.mean(theirs):.1%} |")
     print(f"| Worst | | | {max(ours):.1%} | {max(theirs):.1%} |")
-    start = time.perf_counter()
-    count = len(warpsim.tune(SEARCHED))
-    print(f"\nA search at 4096 cubed timed {count} kernels in {time.perf_counter() - start:.0f} s.")
+    start = time.process_time()
+    count = len(warpsim.tune(SEARCHED, jobs=1))
+    print(f"\nA search at 4096 cubed timed {count} kernels in {time.process_time() - start:.0f} s of CPU time.")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ from tests.gemms import built, timed
 from tests.recorded_ptx import launch, small_case
 from warpsim.analysis.roofline import roofline
 from warpsim.analysis.suggestions import Suggestion
+from warpsim.analysis.verdict import main_finding
+from warpsim.runtime.replay import Replay
 from warpsim.scenario.loading import load_scenario
 from warpsim.views.page import Paragraph
 from warpsim.views.terminal import as_text
@@ -108,6 +110,17 @@ def test_a_sweep_finds_the_bound_that_the_run_has():
     rows = warpsim.sweep(base, {"kernel.shared_layout": layouts}, jobs=1)
     runs = [warpsim.run(base | {"kernel.shared_layout": layout}, values=None, timing="fast") for layout in layouts]
     assert list(rows.bound) == [run.verdict.bound for run in runs]
+    quick = warpsim.sweep(base, {"kernel.shared_layout": layouts}, bound=False, jobs=1)
+    assert (list(quick.seconds), quick.bound.isna().all()) == (list(rows.seconds), True)
+
+
+def test_a_partial_wave_needs_only_the_memories_ruled_out(monkeypatch):
+    result = warpsim.run({"gpu": "a100", "problem": "256x256x2048", "kernel": TILE}, values=None, timing="fast")
+    runs, run = [], Replay.share_of_time
+    monkeypatch.setattr(Replay, "share_of_time", lambda *arguments: runs.append(arguments) or run(*arguments))
+    bound = main_finding(result._experiments).bound
+    assert len(runs) <= 1
+    assert result.verdict.bound == bound == "partial wave"
 
 
 def test_a_run_without_timing_has_no_verdict():

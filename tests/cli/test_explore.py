@@ -55,7 +55,7 @@ def test_tune_prints_a_scenario_that_runs(command):
 
 
 def test_tune_takes_a_sweep_block_and_writes_one_of_the_winners(command):
-    Path("s.yaml").write_text("gpu: a100\nproblem: 64x64x64\nsweep: {points: [{name: q, k: 32}, {name: up, k: 256}]}")
+    Path("s.yaml").write_text("gpu: a100\nproblem: 64x64x64\nsweep: {points: [{name: q, k: 32}, {name: up, m: 8192}]}")
     quick = "--effort=0.01", "--jobs=1"
     tuned = list(csv.DictReader(command("tune", "s.yaml", *quick, "--out=best.yaml").out.splitlines()))
     swept = list(csv.DictReader(command("sweep", "best.yaml", "--jobs=1").out.splitlines()))

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import warpsim
-from warpsim.explore.candidates import Candidates
+from warpsim.explore.candidates import Candidates, least_cycles
 from warpsim.explore.cutlass_type import cutlass_type
 from warpsim.explore.legality import settled
 from warpsim.scenario.loading import load_scenario
@@ -23,10 +23,22 @@ def tuned():
 
 
 def test_the_kernels_launch_and_come_fastest_first(tuned):
-    assert len(tuned) > 8
-    assert tuned["seconds"].is_monotonic_increasing
+    is_rough = tuned["timing"] == "rough"
+    assert is_rough.is_monotonic_increasing
+    assert 3 <= (~is_rough).sum() < len(tuned)
+    assert tuned["seconds"].groupby(is_rough).is_monotonic_increasing.all()
     assert tuned["error"].isna().all()
     assert len({json.dumps(scenario) for scenario in tuned["scenario"]}) == len(tuned)
+
+
+def test_only_the_best_are_explained(tuned):
+    assert list(tuned["reason"].notna()) == list(tuned["bound"].notna()) == [True] * 3 + [False] * (len(tuned) - 3)
+
+
+@pytest.mark.parametrize(("gpu", "element"), [("h100", "bf16"), ("a100", "f32"), ("gtx1080ti", "s8"), ("v100", "f16")])
+def test_no_kernel_beats_the_bound_by_which_the_tuner_prunes(gpu, element):
+    for kernel in starting_points({"gpu": gpu, "problem": "512x768x1024", "types": element})[:40:8]:
+        assert least_cycles(kernel) < warpsim.run(kernel.scenario, values=None, timing="fast").cycles
 
 
 def test_one_deep_tile_is_best_split(tuned):
@@ -77,6 +89,7 @@ def test_given_keys_stay_as_they_are():
         (DEEP | {"sweep": {"kernel.stagse": [3]}}, {}, "did you mean stages"),
         (DEEP, {"over": {"m": "1:20000"}}, "the limit is 10000"),
         ([], {}, "nothing to tune"),
+        (DEEP, {"top": 0}, "top is a number"),
         (DEEP, {"effort": 0}, "effort is a number"),
         (DEEP, {"among": [{"kernel.stages": 32}]}, "none of the kernels can run"),
     ],

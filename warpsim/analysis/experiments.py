@@ -1,6 +1,7 @@
 """What a kernel would gain from each resource being twice as fast, found by simulating it so."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple, Protocol
@@ -18,6 +19,8 @@ from warpsim.program.program import Program
 MEMORY_LATENCY, EPILOGUE = "memory latency", "epilogue"
 ALSO_BUSY = 0.5
 """A math pipe other than the busiest is tried if it is this busy."""
+LIKELY = 0.65
+"""A resource that is busier than this may well be the one that gains most."""
 LONG_EPILOGUE = 0.1  # of the warps' time
 MOST_SAVED = 0.6
 """Of a resource's busy time, by doubling it: a half, and a little for its queues."""
@@ -51,29 +54,40 @@ class Experiments:
     def gain(self, resource: str) -> float:
         """The run's time, over what it would be."""
         if resource not in self._gains:
-            overhead = self.usage.overhead
-            self._gains[resource] = float(1 / (overhead + (1 - overhead) * self._share_of_time(self.planned[resource])))
+            self._gains[resource] = self._gain_from([resource])
         return self._gains[resource]
 
     def all_gains(self) -> dict[str, float]:
         """The largest first."""
         return dict(sorted(((name, self.gain(name)) for name in self.planned), key=lambda pair: -pair[1]))
 
-    def best(self, least: float) -> str | None:
-        """What gains most, if any gains `least`. One that cannot gain as much as another has is not run."""
-        best = None
-        for experiment in sorted(self.planned.values(), key=lambda experiment: -experiment.most_saved):
-            could_win = experiment.resource in self._gains or 1 / (1 - experiment.most_saved) > least
-            if could_win and self.gain(experiment.resource) > least:
-                best, least = experiment.resource, self.gain(experiment.resource)
+    def best(self, least: float, among: Container[str] | None = None) -> str | None:
+        """What gains most, if any gains `least`. One that cannot gain as much as another has is not run.
+
+        The busy resources are tried one by one. The rest are first doubled all at once, since none gains more alone.
+        """
+        busy = {name: self.usage.busy.get(name, LIKELY) for name in self.planned if among is None or name in among}
+        ceilings = {name: self._gains.get(name, 1 / (1 - self.planned[name].most_saved)) for name in busy}
+        best, pooled = None, False
+        for name in sorted(busy, key=lambda name: -busy[name]):
+            if busy[name] <= LIKELY and not pooled:
+                rest = [other for other in busy if other not in (*self._gains, EPILOGUE) and ceilings[other] > least]
+                together, pooled = self._gain_from(rest) if rest[1:] else math.inf, True
+                ceilings |= {other: min(ceilings[other], together) for other in rest}
+            if ceilings[name] > least and self.gain(name) > least:
+                best, least = name, self.gain(name)
         return best
 
-    def _share_of_time(self, experiment: Experiment) -> float:
-        """An epilogue at twice the speed is halfway to none. A figure that is at its limit cannot be doubled."""
-        if experiment.resource == EPILOGUE:
+    def _gain_from(self, resources: list[str]) -> float:
+        overhead = self.usage.overhead
+        return float(1 / (overhead + (1 - overhead) * self._share_of_time(resources)))
+
+    def _share_of_time(self, resources: list[str]) -> float:
+        """An epilogue at twice the speed is halfway to none."""
+        if resources == [EPILOGUE]:
             return (1 + self.replay.share_of_time(self.gpu, _without_epilogue)) / 2
-        changed = _changed(self.gpu, experiment.changes)
-        return self.replay.share_of_time(changed) if changed else 1.0
+        changed = reduce(_changed, (self.planned[name].changes for name in resources), self.gpu)
+        return 1.0 if changed is self.gpu else self.replay.share_of_time(changed)
 
     def _planned(self) -> Iterator[Experiment]:
         usage, gpu = self.usage, self.gpu
@@ -105,14 +119,16 @@ class Experiments:
         return {path: 2 * reduce(getattr, path.split("."), gpu) for path in sorted(paths)}  # type: ignore[operator]
 
 
-def _changed(gpu: Gpu, changes: dict[str, Any]) -> Gpu | None:
-    """As `--set` would change it, or None if a model cannot have those figures."""
+def _changed(gpu: Gpu, changes: dict[str, Any]) -> Gpu:
+    """As `--set` would change it. A figure that is at its limit cannot be doubled, and the GPU then stays as it is."""
+    changed = gpu
     try:
         for dotted, value in changes.items():
-            gpu = load_gpu({"base": gpu} | reduce(lambda inner, key: {key: inner}, dotted.split(".")[:0:-1], value))
+            nested = reduce(lambda inner, key: {key: inner}, dotted.split(".")[:0:-1], value)
+            changed = load_gpu({"base": changed} | nested)
     except WarpsimError:
-        return None
-    return gpu
+        return gpu
+    return changed
 
 
 def _without_epilogue(program: Program) -> Program:

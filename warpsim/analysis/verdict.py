@@ -82,10 +82,14 @@ def main_finding(experiments: Experiments) -> Finding:
     usage = experiments.usage
     if (launch := _launch(usage)).loss >= LONG_LAUNCH:
         return launch
+    worst, _ = losses = _losses(usage)
+    is_large = worst.loss >= LARGE_LOSS and worst.bound != PADDING
+    if is_large and not experiments.best(1 / (1 - worst.loss / 2), among=(*MEMORIES, EPILOGUE)):
+        return worst
     best = experiments.best(LEAST_GAIN)
     waits = best in (*MEMORIES, MEMORY_LATENCY, EPILOGUE, None)
     rival = 2 * (1 - 1 / experiments.gain(best)) if best and best in (*MEMORIES, EPILOGUE) else 0
-    for loss in _losses(usage):
+    for loss in losses:
         if loss.loss >= max(LARGE_LOSS, rival) and not (loss.bound == PADDING and waits):
             return loss
     return _resource(usage, best, experiments.gain(best)) if best else _nothing_alone(usage)

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpsim.analysis.reference import Operands
 from warpsim.api.limits import check_limits
-from warpsim.api.modes import Timing, Values, device_for
+from warpsim.api.modes import AnyTiming, Values, device_for
 from warpsim.api.result import GemmResult, Result
 from warpsim.execute.matrix.split_sums import multiply_with_splits
 from warpsim.isa.formats import FORMATS
@@ -33,7 +33,7 @@ from warpsim.scenario.schema import Scenario
 
 
 @keeping_subnormals()
-def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, timing: Timing | None) -> Result:
+def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, timing: AnyTiming | None) -> Result:
     given = given_operands(loaded, **dict(zip(NAMES, matrices, strict=True)))
     kernel = kernel_for(asked := described_by(loaded, given))
     check_limits(kernel, values, timing)

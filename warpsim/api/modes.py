@@ -11,6 +11,8 @@ from warpsim.scenario.schema import Scenario
 
 Values = Literal["matrix", "lanes"]
 Timing = Literal["detailed", "fast"]
+AnyTiming = Timing | Literal["rough"]
+"""The tuner first ranks its kernels by the least sample that fast timing would take."""
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:
@@ -20,7 +22,8 @@ def check_choice(name: str, value: object, choices: Any) -> None:
 
 def device_for(scenario: Scenario, gpu: Gpu, timing: str | None) -> Device:
     settings = Settings(
-        fast=timing == "fast",
+        fast=timing in ("fast", "rough"),
+        rough=timing == "rough",
         clock_mhz=scenario.clock_mhz,
         warm_l2=scenario.l2 == "warm",
         traced_sms=tuple(scenario.trace.sms),

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from warpsim.documents import Document
 
 
-LISTED = 5
+LISTED = 3
 
 
 @options.takes_scenario
@@ -47,7 +47,7 @@ def tune(
     labels = list(dict.fromkeys(key for problem in problems for key in problem.labels))
     if labels and top:
         raise WarpsimError("--top is for one problem, and these are many: each gets one row, with its best kernel")
-    frame = Tuner(None, effort, jobs, scheduler).table(problems)
+    frame = Tuner(None, effort, top or LISTED, jobs, scheduler).table(problems)
     winners = _print_each(frame, labels, as_json) if labels else _print_ranking(frame.head(top or LISTED), as_json)
     if out:
         with exported(out) as draft:

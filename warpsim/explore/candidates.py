@@ -4,6 +4,7 @@ A key that the scenario gives is pinned: a proposal that would change it keeps t
 offered that is less accurate than the one that the scenario runs as it stands.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import product, zip_longest
 
@@ -166,16 +167,34 @@ def _splits(kernel: GemmKernel) -> Iterator[KernelKeys]:
 
 def rough_cycles(kernel: GemmKernel) -> float:
     """The busiest SM's multiplying and loading. It only decides which kernels are worth simulating."""
+    gemm, slices, busy = kernel.gemm, kernel.scenario.kernel.split_k or 1, _busy_cycles(kernel)
+    tile_bytes = min(slices, MOST_SERIAL_SLICES) * tile_of(kernel).mn * gemm.c.bytes
+    epilogues = math.ceil(_blocks_per_sm(kernel)) * tile_bytes / gemm.gpu.lsu.write_bytes_per_cycle
+    return sum(busy) - HIDDEN_SHARE * (sum(busy) - max(busy)) + epilogues
+
+
+def least_cycles(kernel: GemmKernel) -> float:
+    """For which the busiest SM's math pipe or shared memory is busy."""
+    multiplying, reading_fragments, _ = _busy_cycles(kernel)
+    return max(multiplying, reading_fragments if kernel.atom.threads > 1 else 0)  # a broadcast serves many threads
+
+
+def _blocks_per_sm(kernel: GemmKernel) -> float:
+    gemm, keys = kernel.gemm, kernel.scenario.kernel
+    blocks = gemm.shape.tiles(tile_of(kernel)).mn * gemm.batch * (keys.split_k or 1) / gemm.gpu.sm.count
+    return blocks if keys.split_k_mode == "stream_k" else math.ceil(blocks)
+
+
+def _busy_cycles(kernel: GemmKernel) -> list[float]:
+    """Of the busiest SM's math pipe, its shared memory and its port to L2."""
     gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, tile_of(kernel), kernel.atom
-    gpu, tiles, slices, size = gemm.gpu, gemm.shape.tiles(tile), keys.split_k or 1, gemm.a.format.bytes
+    gpu, size = gemm.gpu, gemm.a.format.bytes
     macs_per_cycle = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / tensor_pipe(gpu, atom).interval_cycles
     rows, columns, _ = keys.warp or atom.shape
-    fragments = tile.mnk * (1 / rows + 1 / columns) * size
     per_k_tile = (
         tile.mnk / macs_per_cycle,
-        fragments / LINE_BYTES,
+        tile.mnk * (1 / rows + 1 / columns) * size / LINE_BYTES,
         (tile.mk + tile.kn) * size / gpu.lsu.read_bytes_per_cycle,
     )
-    main_loop = ceil_div(tiles.k, slices) * (sum(per_k_tile) - HIDDEN_SHARE * (sum(per_k_tile) - max(per_k_tile)))
-    epilogue = min(slices, MOST_SERIAL_SLICES) * tile.mn * gemm.c.bytes / gpu.lsu.write_bytes_per_cycle
-    return ceil_div(tiles.mn * gemm.batch * slices, gpu.sm.count) * (main_loop + epilogue)
+    k_tiles = _blocks_per_sm(kernel) * ceil_div(gemm.shape.tiles(tile).k, keys.split_k or 1)
+    return [k_tiles * cycles for cycles in per_k_tile]

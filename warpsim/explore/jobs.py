@@ -10,7 +10,8 @@ import numpy as np
 
 from warpsim.analysis.metrics import TRAFFIC_COUNTS
 from warpsim.analysis.verdict import main_finding
-from warpsim.api.modes import Timing, Values
+from warpsim.api.gemm import run_gemm
+from warpsim.api.modes import AnyTiming, Values
 from warpsim.api.result import Result
 from warpsim.api.running import run
 from warpsim.api.sweep_file import ERROR, NOTES, Row
@@ -32,9 +33,16 @@ KEPT_MODELS = 256
 class Measurement:
     """How each point is run, and what its row holds."""
 
-    timing: Timing | None = "fast"
+    timing: AnyTiming | None = "fast"
     values: Values | None = None
     metrics: tuple[str, ...] = ()
+    explains: bool = True
+    """Whether the verdict's experiments are run. They take longer than the point itself."""
+
+    def result(self, scenario: Scenario) -> Result:
+        if self.timing == "rough":
+            return run_gemm(scenario, (None, None, None), self.values, self.timing)
+        return run(scenario, values=self.values, timing=self.timing)
 
     @property
     def columns(self) -> list[str]:
@@ -43,7 +51,7 @@ class Measurement:
         return list(dict.fromkeys([*figures, NOTES, ERROR]))
 
     def row(self, result: Result) -> Row:
-        verdict = main_finding(result._experiments) if self.timing else None
+        verdict = main_finding(result._experiments) if self.timing and self.explains else None
         error = result.output_error if "relative_error" in self.metrics else None
         left_out = [
             name for name in self.metrics if name not in result.metrics and name in TRAFFIC_COUNTS and result.trace
@@ -92,7 +100,7 @@ def run_job(job: Job, fingerprint: str) -> Row:
     _check_unchanged(job, fingerprint)
     try:
         with quiet(), _runnable(job) as scenario:
-            result = run(scenario, values=job.measurement.values, timing=job.measurement.timing)
+            result = job.measurement.result(scenario)
     except WarpsimError as error:
         return failed(error, job.scenario._origin)
     _check_unchanged(job, fingerprint)

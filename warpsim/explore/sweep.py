@@ -33,6 +33,7 @@ def sweep(
     timing: Timing | None = "fast",
     values: Values | None = None,
     metrics: Iterable[str] = (),
+    bound: bool = True,
     out: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
     client: Any = None,
@@ -43,15 +44,22 @@ def sweep(
     the scenario's `sweep` block does. `metrics` names more columns. `out` is a CSV file that gets each row as it
     finishes; with or without one, the same call resumes an interrupted sweep. Points run on `jobs` processes, one for
     each core by default, or through `client`: a Dask client, or the address of its scheduler.
+    `bound=False` leaves that column empty, which saves the simulations that find it.
     """
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
-    processes = worker_count(jobs)
     if out is not None:
         checked_suffix(out := as_path(out), (".csv",))
-    base, points, folder = plan(scenario, over)
-    measurement = Measurement(timing, values, (metrics,) if isinstance(metrics, str) else tuple(metrics))
-    table = Table(points, Planner(base, measurement, folder))
+    names = (metrics,) if isinstance(metrics, str) else tuple(metrics)
+    measurement = Measurement(timing, values, names, explains=bool(bound) or "verdict" in names)
+    return measure(plan(scenario, over), measurement, jobs, client, out)
+
+
+def measure(
+    planned: "Plan", measurement: Measurement, jobs: int | None, client: Any, out: Path | None = None
+) -> pd.DataFrame:
+    processes = worker_count(jobs)
+    table = Table(planned.points, Planner(planned.base, measurement, planned.folder))
     with journal(table, out) as file:
         missing = len(set(table.fingerprints) - table.figures.keys())
         with workers(min(processes, missing), client) as run_jobs, progress("Sweeping") as report:

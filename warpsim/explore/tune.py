@@ -1,4 +1,4 @@
-"""`warpsim.tune`: list the legal kernels, prune them, simulate the rest, and confirm the best in detail."""
+"""`warpsim.tune`: list the legal kernels, prune them, rank the rest by a small sample, and time the best well."""
 
 import itertools
 import logging
@@ -6,36 +6,41 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import pandas as pd
 
-from warpsim.api.modes import Timing
+from warpsim.api.modes import AnyTiming
 from warpsim.api.sweep_file import ERROR, NOTES, Row, as_cell, as_frame
 from warpsim.errors import LaunchError, WarpsimError
-from warpsim.explore.candidates import Candidates
+from warpsim.explore.candidates import Candidates, least_cycles
 from warpsim.explore.cutlass_type import cutlass_type
-from warpsim.explore.jobs import changes_of
+from warpsim.explore.jobs import Measurement, changes_of
 from warpsim.explore.legality import keys_of, settled
 from warpsim.explore.points import Over, Point, Points
 from warpsim.explore.problems import Problem, problems_of
-from warpsim.explore.sweep import sweep
+from warpsim.explore.sweep import measure, plan
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.scenario.loading import ScenarioLike, load_scenario
 from warpsim.scenario.schema import Kernel, Scenario
 
 # What an effort of 1 buys. These count work and not seconds, so the answer is the same on every machine.
-STARTING_POINTS = 28
-ROUNDS, VARIATIONS_PER_ROUND = 3, 16
-FINALISTS = 4
-DETAILED_WORK = 160_000_000
+STARTING_POINTS = 24
+ROUNDS, VARIATIONS_PER_ROUND = 3, 10
+FINALISTS, DETAILED_FINALISTS = 5, 3
+DETAILED_WORK = 40_000_000
 WORK_METRICS = ("smsp__inst_executed.sum", "memory_l1_wavefronts_shared")
 """What detailed timing spends its time on."""
 MAX_EFFORT = 100
 REACH = 1.15
 """A kernel that takes this many times as long as the fastest is not worth varying."""
+FIRST_HEAT = 6
+"""The kernels whose times decide which of the other starting points could still win."""
+LEAST_PROGRESS = 1.01
+"""Of a round of variations, for there to be another."""
+EXPLAINED = 3
 COLUMNS = ("cycles", "seconds", "tflops", "occupancy", "bound", "timing", "reason", "scenario", "cutlass", NOTES, ERROR)
 """After the kernel's keys."""
 
@@ -48,23 +53,29 @@ def tune(
     *,
     among: Iterable[Mapping[str, Any]] | None = None,
     effort: float = 1.0,
+    top: int = EXPLAINED,
     jobs: int | None = None,
     client: Any = None,
 ) -> pd.DataFrame:
-    """Searches for the fastest kernel for the scenario's GPU, sizes and types. Returns those it timed, fastest first.
+    """Searches for the fastest kernel for the scenario's GPU, sizes and types. Returns those it timed, the best first.
 
     Given many problems, by `over`, a `sweep` block or a list of scenarios, it returns the best kernel for each.
     The `kernel` keys that the scenario gives stay as they are. `among` replaces the search with a list of whole points,
     as a sweep takes them. `effort` scales the number of simulations. `jobs` and `client` are as for `sweep`.
-    Each row has its `reason`, a `scenario` that `warpsim.run` takes, and its `cutlass` type.
+    Each row has a `scenario` for `warpsim.run` and a `cutlass` type. The `top` best have a `bound` and a `reason`.
     """
-    return Tuner(among, effort, jobs, client).table(problems_of(scenario, over))
+    return Tuner(among, effort, top, jobs, client).table(problems_of(scenario, over))
 
 
 class Tuner:
-    def __init__(self, among: Iterable[Mapping[str, Any]] | None, effort: float, jobs: int | None, client: Any) -> None:
+    def __init__(
+        self, among: Iterable[Mapping[str, Any]] | None, effort: float, top: int, jobs: int | None, client: Any
+    ) -> None:
         if not isinstance(effort, Real) or not 0 < effort <= MAX_EFFORT:
             raise WarpsimError(f"effort is a number above 0 and up to {MAX_EFFORT}, not {effort!r}")
+        if not isinstance(top, Integral) or top < 1:
+            raise WarpsimError(f"top is a number of kernels, 1 or more, not {top!r}")
+        self.top: int = top
         self.among: list[Point] | None = None if among is None else list(Points.of({"points": among}))
         self.effort: float = effort
         self.workers: dict[str, Any] = {"jobs": jobs, "client": client}
@@ -78,7 +89,8 @@ class Tuner:
                 log.info(
                     "Problem %d of %d: %s", number, len(problems), ", ".join(f"{k} {v}" for k, v in labels.items())
                 )
-            ranking = self._ranking(scenario) if isinstance(scenario, Scenario) else scenario
+            top = 1 if labels else self.top
+            ranking = self._ranking(scenario, top) if isinstance(scenario, Scenario) else scenario
             if isinstance(ranking, WarpsimError):
                 errors.append(ranking)
                 rows.append(labels | {ERROR: "; ".join(str(ranking).splitlines())})
@@ -91,7 +103,7 @@ class Tuner:
         chosen = [key for name in Kernel.model_fields if any((key := f"kernel.{name}") in row for row in rows)]
         return as_frame([*dict.fromkeys([*given, *others, *chosen]), *COLUMNS], rows)
 
-    def _ranking(self, scenario: Scenario) -> list[Row] | LaunchError:
+    def _ranking(self, scenario: Scenario, top: int) -> list[Row] | LaunchError:
         """Equal problems, as a network's layers often are, share one search."""
         if (key := repr(scenario.to_dict())) not in self._rankings:
             race = Race(scenario, self.workers)
@@ -99,10 +111,10 @@ class Tuner:
                 if self.among is None:
                     _search(race, self.effort)
                 else:
-                    race.enter(self.among)
+                    race.enter(self.among, "fast")
             except LaunchError as error:
                 return error
-            race.confirm(math.ceil(self.effort * FINALISTS), self.effort * DETAILED_WORK)
+            race.confirm(self.effort, top)
             self._rankings[key] = race.rows()
         return self._rankings[key]
 
@@ -115,11 +127,20 @@ def _search(race: "Race", effort: float) -> None:
         log.info("Keeping the scenario's %s.", ", ".join(f"kernel.{key}" for key in pinned))
     chosen = legal[: math.ceil(effort * STARTING_POINTS)]
     log.info("Kernels that launch: %d. Timing %d of them, and then variations of the best.", len(legal), len(chosen))
-    for round_ in range(1 + ROUNDS):
-        if round_:
-            chosen = _variations(candidates, race.leaders(), math.ceil(effort * VARIATIONS_PER_ROUND), round_)
-        if chosen:
-            race.enter([_point(kernel.scenario) for kernel in chosen])
+    _enter(race, chosen[:FIRST_HEAT])
+    _enter(race, chosen[FIRST_HEAT:])
+    for round_ in range(1, 1 + ROUNDS):
+        before = race.best["seconds"]
+        _enter(race, _variations(candidates, race.leaders(), math.ceil(effort * VARIATIONS_PER_ROUND), round_))
+        if round_ > effort and before < LEAST_PROGRESS * race.best["seconds"]:
+            return
+
+
+def _enter(race: "Race", kernels: list[GemmKernel]) -> None:
+    """Leaves out those that cannot win. The least sample would move stream-K's blocks against one another."""
+    hopeful = [k.scenario for k in kernels if not race.entrants or least_cycles(k) < race.best["cycles"]]
+    race.enter([_point(scenario) for scenario in hopeful if scenario.kernel.split_k_mode != "stream_k"], "rough")
+    race.enter([_point(scenario) for scenario in hopeful if scenario.kernel.split_k_mode == "stream_k"], "fast")
 
 
 def _variations(candidates: Candidates, leaders: list[GemmKernel], count: int, round_: int) -> list[GemmKernel]:
@@ -138,7 +159,7 @@ class Entrant:
     point: Point
     kernel: GemmKernel
     row: Row
-    timing: Timing = "fast"
+    timing: AnyTiming
 
 
 class Race:
@@ -148,50 +169,63 @@ class Race:
         self.scenario, self.workers = scenario, workers
         self.entrants: list[Entrant] = []
 
-    def enter(self, points: list[Point]) -> None:
-        rows = self._time(points, "fast")
+    @property
+    def best(self) -> Row:
+        return self.entrants[0].row
+
+    def enter(self, points: list[Point], timing: AnyTiming) -> None:
+        rows = self._time(points, timing)
         for point, row in zip(points, rows, strict=True):
             if pd.isna(row[ERROR]):
                 kernel = kernel_for(settled(load_scenario(self.scenario, changes_of(point))))
-                self.entrants.append(Entrant(point, kernel, row))
+                self.entrants.append(Entrant(point, kernel, row, timing))
             else:
                 log.warning("Left out: %s", row[ERROR])
-        if not self.entrants:
+        if rows and not self.entrants:
             raise LaunchError(f"none of the kernels can run: {rows[0][ERROR]}")
-        self._rank()
+        self.entrants.sort(key=lambda entrant: entrant.row["seconds"])
 
     def leaders(self) -> list[GemmKernel]:
         """The best kernel of each tile and schedule that is within reach of the fastest."""
         best: dict[tuple, GemmKernel] = {}
-        reach = REACH * self.entrants[0].row["seconds"]
+        reach = REACH * self.best["seconds"]
         for kernel in (entrant.kernel for entrant in self.entrants if entrant.row["seconds"] <= reach):
             best.setdefault(
                 (kernel.family, kernel.scenario.kernel.threadblock, kernel.scenario.kernel.schedule), kernel
             )
         return list(best.values())
 
-    def confirm(self, count: int, work: float) -> None:
-        """Times the leaders in detail, as far as `work` allows. One alone would have nothing to be compared with."""
+    def confirm(self, effort: float, top: int) -> None:
+        """Times the leaders well, in detail as far as the budget allows, and finds what bounds the `top` best."""
+        leaders, work = self.entrants[: max(top, math.ceil(effort * FINALISTS))], effort * DETAILED_WORK
+        self._time_again([entrant for entrant in leaders if entrant.timing == "rough"], "fast")
         costs = itertools.accumulate(sum(map(entrant.row.__getitem__, WORK_METRICS)) for entrant in self.entrants)
-        finalists = self.entrants[: min(count, sum(cost <= work for cost in costs))]
-        if len(finalists) < 2:
-            return
-        for finalist, row in zip(finalists, self._time([f.point for f in finalists], "detailed"), strict=True):
-            if pd.isna(row[ERROR]):
-                finalist.row, finalist.timing = row, "detailed"
-        self._rank()
+        finalists = self.entrants[: min(math.ceil(effort * DETAILED_FINALISTS), sum(cost <= work for cost in costs))]
+        if finalists[1:]:  # one alone would have nothing to be compared with
+            self._time_again(finalists, "detailed", explains=len(finalists) <= top)
+        while unexplained := [entrant for entrant in self.entrants[:top] if pd.isna(entrant.row["bound"])]:
+            self._time_again([e for e in unexplained if e.timing != "detailed"], "fast", explains=True)
+            self._time_again([e for e in unexplained if e.timing == "detailed"], "detailed", explains=True)
 
     def rows(self) -> list[Row]:
         rows = [self._row(entrant) for entrant in self.entrants]
         rows[0]["reason"] += self._lead()
         return rows
 
-    def _time(self, points: list[Point], timing: Timing) -> list[Row]:
-        frame = sweep(self.scenario, points, timing=timing, metrics=["verdict", *WORK_METRICS], **self.workers)
-        return [{str(key): value for key, value in row.items()} for row in frame.to_dict("records")]
+    def _time_again(self, entrants: list[Entrant], timing: AnyTiming, explains: bool = False) -> None:
+        """A rough time may be too short, so from now on those that have no other come last."""
+        for entrant, row in zip(entrants, self._time([e.point for e in entrants], timing, explains), strict=True):
+            if not pd.isna(row[ERROR]):
+                raise WarpsimError(row[ERROR])
+            entrant.row, entrant.timing = row, timing
+        self.entrants.sort(key=lambda entrant: (entrant.timing == "rough", entrant.row["seconds"]))
 
-    def _rank(self) -> None:
-        self.entrants.sort(key=lambda entrant: entrant.row["seconds"])
+    def _time(self, points: list[Point], timing: AnyTiming, explains: bool = False) -> list[Row]:
+        if not points:
+            return []
+        measurement = Measurement(timing, metrics=("verdict", *WORK_METRICS), explains=explains)
+        frame = measure(plan(self.scenario, points), measurement, **self.workers)
+        return [{str(key): value for key, value in row.items()} for row in frame.to_dict("records")]
 
     def _row(self, entrant: Entrant) -> Row:
         completed = entrant.kernel.scenario
@@ -210,12 +244,11 @@ class Race:
         }  # fmt: skip
 
     def _lead(self) -> str:
-        """What holds back the best kernel with another tile."""
+        """How far behind the best kernel with another tile is."""
         winner, *others = self.entrants
         tile = winner.kernel.scenario.kernel.threadblock
-        for rival in others:
+        for rival in (entrant for entrant in others if entrant.row["seconds"] >= winner.row["seconds"]):
             if (other := rival.kernel.scenario.kernel.threadblock) != tile:
                 loss = rival.row["seconds"] / winner.row["seconds"] - 1
-                why = rival.row["verdict"].replace("Bound", "being bound", 1)
-                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer, {why}"
+                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer."
         return ""
