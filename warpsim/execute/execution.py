@@ -12,7 +12,7 @@ from warpsim.execute.executable import Executable
 from warpsim.execute.resident import Resident
 from warpsim.execute.sanitizer.checks import Accepted, Checks
 from warpsim.execute.scheduler import Scheduler
-from warpsim.execute.state import LOG_ENTRY, Code, Memory
+from warpsim.execute.state import LOG_ENTRY, NO_PC, Code, Memory
 from warpsim.program.address_trace import COLLISION
 from warpsim.program.invocation import Buffer, Invocation
 from warpsim.program.program import LOCAL_MEMORY
@@ -39,13 +39,14 @@ class Execution:
         address_trace: np.ndarray = _NO_TRACE,
         accepted: Accepted = False,
         written: Contents | None = None,
+        forgives_shared: bool = False,
     ) -> None:
         program, launch = executable.program, invocation.launch
         self.buffers, written = invocation.buffers, written or {}
         if executable.rules.stores_by_tma:  # what it writes is not followed
             written = {b.address: written[b.address] for b in self.buffers if b.name == LOCAL_MEMORY}
         space = AddressSpace(invocation.buffers, contents, written)
-        checks = Checks(executable.rules, invocation, accepted, space.table)
+        checks = Checks(executable.rules, invocation, accepted, space.table, forgives_shared)
         code = Code(*executable.tables, invocation.uniforms(program), checks.table)
         locks = np.tile(np.array([FREE, 0], np.int64), (2 * launch.blocks * executable.takes_locks + 1, 1))
         log, collisions = np.zeros(logged_accesses, LOG_ENTRY), np.zeros(executable.traced_pcs, COLLISION)
@@ -67,6 +68,12 @@ class Execution:
     @property
     def touched(self) -> list[Buffer]:
         return list(compress(self.buffers, self.memory.buffers["touched"]))
+
+    @property
+    def forgiven(self) -> list[int]:
+        """The pcs of some faults in shared memory that it went on past."""
+        pcs = {pc for resident in self.scheduler.residents for pc in resident.blocks["forgiven_pc"].tolist()}
+        return sorted(pcs - {NO_PC})
 
     def run(self) -> "Execution":
         with progress("Executing") as self.scheduler.report:

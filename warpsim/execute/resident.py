@@ -13,7 +13,7 @@ from warpsim.execute.executable import Executable
 from warpsim.execute.interpreter import advance
 from warpsim.execute.sanitizer.checks import Checks
 from warpsim.execute.sanitizer.faults import endless_error, fault_error
-from warpsim.execute.state import BLOCK, Code, Fault, Memory
+from warpsim.execute.state import BLOCK, NO_PC, Code, Fault, Memory
 from warpsim.execute.traps import serve_trap
 from warpsim.execute.units.state import make_cluster
 from warpsim.jit import specialise
@@ -62,6 +62,7 @@ class Resident:
             blocks["watched_frames"] = program.local_bytes * program.threads
             blocks["frame_flags"] = self.space.distance(self.space.written[frames])
         blocks["checks_races"], blocks["draft_words"] = self.executable.rules.finds_races, self.executable.draft_words
+        blocks["forgives_shared"], blocks["forgiven_pc"] = self.checks.forgives_shared, NO_PC
         return blocks
 
     @property

@@ -181,6 +181,8 @@ BLOCK = record(
     cell_shift=np.int64,  # hazards are tracked in cells of this many bytes, as a power of two
     checks_races=np.bool_,
     accepts=np.bool_,  # whether the instruction at hand goes on past an acceptable fault
+    forgives_shared=np.bool_,  # whether all go on past one in shared memory
+    forgiven_pc=np.int64,  # of the first such fault, or NO_PC
     instructions=np.int64,
     earlier_instructions=np.int64,  # those of the blocks before it
     trace_start=np.int64,
@@ -336,6 +338,12 @@ def write_lanes(register: np.ndarray, lanes: int, values: np.ndarray) -> None:
 def raise_fault(block: Record, warp: Record, kind: Fault, lane: int, address: int, shared: bool) -> None:
     """Notes the first fault. The executor stops after this instruction."""
     fault = block.fault
-    if fault.kind == Fault.NONE and not (block.accepts and ACCEPTABLE >> kind.value & 1):
+    acceptable = ACCEPTABLE >> kind.value & 1
+    if fault.kind != Fault.NONE or (acceptable and block.accepts):
+        return
+    if acceptable and shared and block.forgives_shared:
+        if block.forgiven_pc == NO_PC:
+            block.forgiven_pc = warp.pc
+    else:
         fault.kind, fault.warp, fault.lane, fault.pc = kind.value, warp.number, lane, warp.pc
         fault.address, fault.shared = address, shared

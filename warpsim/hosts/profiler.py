@@ -24,6 +24,7 @@ from warpsim.hosts.journal import Journal
 from warpsim.hosts.options import Options
 from warpsim.hosts.repeats import Repeats
 from warpsim.hosts.shelf import Shelf
+from warpsim.program.listing import place_of
 from warpsim.runtime.kernel import Call
 from warpsim.runtime.module import PtxKernel
 from warpsim.runtime.recording import Recording
@@ -62,13 +63,20 @@ class Profiler:
         """For a process that `warpsim profile` has started. One that is forked needs a new one."""
         return cls(journal.options, journal) if (journal := Journal.from_environment()) else None
 
-    def launch(self, kernel: PtxKernel, launch: Launch, parameters: bytes, name: str | None = None) -> None:
+    def launch(
+        self,
+        kernel: PtxKernel,
+        launch: Launch,
+        parameters: bytes,
+        name: str | None = None,
+        forgives_shared: bool = False,
+    ) -> None:
         """`name` is for people. What goes wrong is recorded, and then raised."""
         name = name or kernel.name
         with self._lock:
             self._launches += 1
             try:
-                self._launch(self._call(kernel, launch, parameters), name)
+                self._launch(self._call(kernel, launch, parameters)._replace(forgives_shared=forgives_shared), name)
             except WarpsimError as error:
                 self.fail(f"{_brief(name)}, launch {self._launches - 1} of the program: {error}")
                 raise
@@ -134,6 +142,11 @@ class Profiler:
         else:
             self.device.execute(call)
             recording = None
+        for pc in self.device.forgiven[:1]:
+            self.note(
+                f"The compiler left a race or an uninitialised read in the shared memory of {_brief(name)}, so a GPU's "
+                f"values may at times differ. It is at {place_of(call.kernel.program, pc)}"
+            )
         row, result = self._measured(call, _brief(name), recording)
         self._seconds += row.seconds or self.gpu.dispatch.kernel_ns * 1e-9
         self._missed_time |= not row.seconds

@@ -35,6 +35,8 @@ class Device:
     def __init__(self, gpu: Gpu, timing: Settings | None = None, memory: GlobalMemory | None = None) -> None:
         self.gpu, self.timing, self.memory = gpu, timing, memory or GlobalMemory()
         self._launches = 0
+        self.forgiven: list[int] = []
+        """The pcs at which the last launch with values went on past a race in shared memory."""
         self._variables: dict[tuple[Hashable, str], Buffer] = {}
 
     def run(self, calls: Sequence[Call], values: bool = True) -> Replay | None:
@@ -77,8 +79,9 @@ class Device:
             max_instructions=call.max_instructions,
             accepted=call.accepted_races,
             written=memory.written(invocation.buffers),
+            forgives_shared=call.forgives_shared,
         )
-        touched = execution.run().touched
+        touched, self.forgiven = execution.run().touched, execution.forgiven
         for buffer in touched if executable.rules.stores_by_tma else ():
             memory.mark_written(buffer.address, buffer.bytes)
         return touched
@@ -107,7 +110,7 @@ class Device:
         memory.view(own[0])[:] = np.frombuffer(call.parameters, np.uint8)
         if program.local_bytes:
             frames = program.local_bytes * program.threads * math.prod(program.cluster)
-            own.append(memory.allocate(LOCAL_MEMORY, frames, written=False))
+            own.append(memory.allocate_local(LOCAL_MEMORY, frames))
         clusters = (blocks // side for blocks, side in zip(launch.grid, program.cluster, strict=True))
         symbols |= zip((*GRID, *CLUSTERS), (*launch.grid, *clusters), strict=True)
         symbols |= {buffer.name: buffer.address for buffer in own}

@@ -69,6 +69,8 @@ class Call(NamedTuple):
     max_instructions: int = UNLIMITED
     """A block that runs more is taken to be in an endless loop."""
     accepted_races: Accepted = False
+    forgives_shared: bool = False
+    """Whether it goes on past races in shared memory, which a compiler and not the user has laid out."""
 
 
 def with_own_arrays(

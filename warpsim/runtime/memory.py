@@ -13,6 +13,8 @@ ALIGNMENT = 1 << 12
 """Also the least gap between buffers, so that an access just past one lands in none."""
 BEYOND_THE_HOST = 1 << 48
 """No program's own pointer is this large, and hardly any other argument."""
+LOW = 0x7654_0000
+"""Far from the round numbers that arguments often are, which would be taken for pointers."""
 
 
 class Dram:
@@ -68,6 +70,15 @@ class GlobalMemory:
         place = self._dram.take(size, offset)
         return self._add(Buffer(self.origin + place, size, name, place), written)
 
+    def allocate_local(self, name: str, size: int) -> Buffer:
+        """Unwritten, and at the first free address from `LOW`, since Triton keeps a local address in 32 bits."""
+        address = LOW
+        for other in self.buffers[max(bisect.bisect(self.buffers, (LOW,)) - 1, 0) :]:
+            if address + size + ALIGNMENT <= other.address:
+                break
+            address = max(address, _room(other.end))
+        return self._add(Buffer(address, size, name, self._dram.take(size)), written=False)
+
     def attach(self, name: str, address: int, contents: np.ndarray, written: bool = True) -> Buffer:
         """Kernels see these bytes at `address`, and write them in place. Its place in DRAM is aligned all the same."""
         number = bisect.bisect(self.buffers, (address,))
@@ -89,6 +100,10 @@ class GlobalMemory:
         self._dram.give_back(buffer)
         self._contents.pop(buffer.address, None)
         self._written.pop(buffer.address, None)
+
+    def rename(self, buffer: Buffer, name: str) -> Buffer:
+        self.buffers[bisect.bisect(self.buffers, (buffer.address,))] = renamed = buffer._replace(name=name)
+        return renamed
 
     def find(self, address: int) -> Buffer | None:
         """The buffer that holds this byte."""

@@ -29,6 +29,9 @@ from warpsim.runtime.kernel import Kernel
 KEPT_MODULES, KEPT_KERNELS, KEPT_TRACERS = 16, 32, 8
 MAX_REGISTER_BYTES = 1 << 31
 
+Registers = int | Resources | None
+"""A thread's; or all that ptxas would say, where that is known; or None to ask it."""
+
 
 @functools.lru_cache(maxsize=KEPT_MODULES)
 def load_module(text: str, gpu: Gpu, folder: Path | None = None) -> "Module":
@@ -41,13 +44,13 @@ class Module:
         self.text, self.gpu, self.folder, self.syntax = text, gpu, folder, parse(text)
         self._compiled = functools.lru_cache(KEPT_KERNELS)(self._compile)
 
-    def kernel(self, entry: str | None, geometry: Geometry, grid: Grid, registers: int | None = None) -> "PtxKernel":
+    def kernel(self, entry: str | None, geometry: Geometry, grid: Grid, registers: Registers = None) -> "PtxKernel":
         """It is checked against the grid, and serves any other as well."""
         function = find_entry(self.syntax, entry)
         check_target(self.syntax.target, self.gpu)
         return self._compiled(function.name, checked_geometry(geometry, grid, function, self.gpu), registers)
 
-    def _compile(self, name: str, geometry: Geometry, registers: int | None) -> "PtxKernel":
+    def _compile(self, name: str, geometry: Geometry, registers: Registers) -> "PtxKernel":
         lowered = lower(self.syntax, self.syntax.functions[name], self.gpu, geometry, self.folder)
         return PtxKernel(lowered, self, geometry, registers)
 
@@ -55,7 +58,7 @@ class Module:
 class PtxKernel(Kernel):
     """It is executed as it was written, and timed as ptxas would compile it."""
 
-    def __init__(self, lowered: LoweredKernel, module: Module, geometry: Geometry, registers: int | None) -> None:
+    def __init__(self, lowered: LoweredKernel, module: Module, geometry: Geometry, registers: Registers) -> None:
         program = lowered.graph.program
         super().__init__(program, module.gpu, module)
         if (
@@ -111,8 +114,10 @@ class PtxKernel(Kernel):
     def _layout(self) -> Layout:
         return Layout(self._compilation, self.resources.registers)
 
-    def _resources(self, text: str, registers: int | None) -> Resources:
+    def _resources(self, text: str, registers: Registers) -> Resources:
         """Given `registers`, ptxas is asked only whether so few would spill."""
+        if isinstance(registers, Resources):
+            return registers
         try:
             found = ask_ptxas(text, self.name, architecture(self.gpu), registers)
         except NoAnswerError as reason:

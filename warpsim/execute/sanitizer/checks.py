@@ -84,7 +84,15 @@ class Rules:
 class Checks:
     """The rules and the shadows of one launch. It notes in the executor's table of `buffers` where the shadows are."""
 
-    def __init__(self, rules: Rules, invocation: Invocation, accepted: Accepted, buffers: np.ndarray) -> None:
+    def __init__(
+        self,
+        rules: Rules,
+        invocation: Invocation,
+        accepted: Accepted,
+        buffers: np.ndarray,
+        forgives_shared: bool = False,
+    ) -> None:
+        self.forgives_shared = forgives_shared
         self.program, self.invocation, self.table = rules.program, invocation, rules.table.copy()
         self.table["accepted"] |= _accepted(self.program, accepted)
         self._targets = [(uses, invocation.pointed_at(bases, self.program)) for bases, uses in rules.uses.items()]
