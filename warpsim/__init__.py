@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from warpsim.explore.check import check
     from warpsim.explore.sweep import sweep
     from warpsim.explore.tune import tune
+    from warpsim.hosts.python.context import profile
     from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord, GemmShape, Operand
     from warpsim.runtime.arguments import TensorMap
     from warpsim.scenario.schema import Scenario
@@ -43,6 +44,7 @@ __all__ = [
     "matmul",
     "mma",
     "plot_sweep",
+    "profile",
     "run",
     "show",
     "sweep",
@@ -66,6 +68,7 @@ _HOMES = {
     "matmul": "api.running",
     "mma": "api.instructions",
     "plot_sweep": "views.sweep_plot",
+    "profile": "hosts.python.context",
     "run": "api.running",
     "show": "api.layouts",
     "sweep": "explore.sweep",

@@ -17,6 +17,7 @@ from warpsim.errors import INTERRUPTED, USER_ERROR, WarpsimError
 from warpsim.hosts import journal
 from warpsim.hosts.options import Options
 from warpsim.hosts.profiler import empty_profile
+from warpsim.hosts.python.startup import python_environment
 
 GRACE_SECONDS = 0.5
 """For a program that has been asked to stop."""
@@ -51,7 +52,7 @@ def profile_program(
 
 
 def _run(command: Sequence[str], folder: Path, nvcc_flags: Sequence[str]) -> int:
-    environment = os.environ | {journal.VARIABLE: str(folder)}
+    environment = python_environment(os.environ | {journal.VARIABLE: str(folder)})
     with _started(command, environment) as process:
         return process.wait()
 

@@ -1,0 +1,1 @@
+"""What lets Python programs reach the runtime unchanged: Triton, PyTorch and pytest."""

@@ -1,0 +1,1 @@
+"""`device="cuda"` with no GPU. Tensors stay in the host's memory, where PyTorch's own operations run."""

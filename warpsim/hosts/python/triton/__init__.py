@@ -1,0 +1,1 @@
+"""A driver for Triton. Its own compiler makes the PTX, and a profile launches that."""
