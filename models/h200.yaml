@@ -20,6 +20,8 @@ l2:
   link_gb_per_s: {value: 1300, source: microbenchmark link.first_read.ns}
 
 dram:
+  bytes: {value: 150109880320, source: cudaGetDeviceProperties on an H200}
+  bus_bits: {value: 6016, source: microbenchmark device.memory.bus_bits}
   latency_ns: {value: 127.8, source: microbenchmark latency.dram.deciles.cycles}
   peak_gb_per_s: {value: 4814, source: microbenchmark device.memory.mhz}
   sustained_gb_per_s: {value: 4417, source: microbenchmark dram.segment_1024.read.gb_per_s}

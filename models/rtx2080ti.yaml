@@ -23,5 +23,7 @@ l2:
   gb_per_s: {value: 2296, source: scaled from the V100 by SMs and clock}
 
 dram:
+  bytes: {value: 11811160064, source: NVIDIA's datasheet}
+  bus_bits: {value: 352, source: NVIDIA's datasheet}
   peak_gb_per_s: {value: 616, source: GPU database}
   sustained_gb_per_s: {value: 544, source: MT4G}

@@ -52,12 +52,15 @@ lsu:
   l1_latency_cycles: {value: 28, source: Jia et al. 2018}
 
 l2:
+  persisting_share: {value: 0, source: CUDA programming guide}
   bytes: {value: 6291456, source: GPU database}
   partitions: {value: 1, source: "RRZE gpu-benches: one level of latency"}
   latency_ns: {value: 139, source: "RRZE gpu-benches: 212 cycles"}
   gb_per_s: {value: 2389, source: "Jia et al. 2018, scaled from the PCIe board by clock"}
 
 dram:
+  bytes: {value: 17179869184, source: NVIDIA's datasheet}
+  bus_bits: {value: 4096, source: NVIDIA's datasheet}
   latency_ns: {value: 158, source: "RRZE gpu-benches: 430 cycles at 1380 MHz, less L2's"}
   peak_gb_per_s: {value: 898, source: GPU database}
   sustained_gb_per_s: {value: 867, source: RRZE gpu-benches}

@@ -137,6 +137,7 @@ def _l2() -> Iterator[Rule]:
 def _dram() -> Iterator[Rule]:
     reads = "dram.segment_1024.read.gb_per_s"
     yield _in_ns("dram.latency_ns", _miss, "latency.dram.deciles.cycles", "latency.l2.deciles.cycles", PARTITIONS)
+    yield Rule("dram.bus_bits", int, "device.memory.bus_bits")
     yield Rule("dram.peak_gb_per_s", _peak, "device.memory.mhz", "device.memory.bus_bits")
     yield Rule("dram.sustained_gb_per_s", float, reads)
     yield Rule("dram.half_line_efficiency", _share, "dram.segment_64.read.gb_per_s", reads)

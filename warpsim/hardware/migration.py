@@ -24,8 +24,8 @@ _LATER_KEYS = {
     "pipes.fma": ("wide_port_cycles",),
     "tensor": ("least_interval_cycles",),
     "lsu": ("throttle_cycles", "conflict_latency_cycles", "tag_banks", "fill_sectors"),
-    "l2": ("interleave_bytes", "fill_bytes"),
-    "dram": ("write_window_cycles", "row_bytes"),
+    "l2": ("interleave_bytes", "fill_bytes", "persisting_share"),
+    "dram": ("write_window_cycles", "row_bytes", "bytes", "bus_bits"),
     "dispatch": ("fetch_lead_cycles",),
     "tma": ("queue", "unaligned_lookups", "fill_lines"),
 }  # fmt: skip

@@ -235,6 +235,8 @@ class L2(Section):
     """Of `bytes`, what it holds before it begins to evict."""
     dirty_share: Share
     """Of `bytes`, what may wait to be written back."""
+    persisting_share: float = Field(ge=0, le=1)
+    """Of `bytes`, what a program is told that it may set aside. Doing so changes nothing."""
     latency_ns: Nanoseconds
     latency_spread_ns: Nanoseconds
     """Between the nearest slice and the farthest."""
@@ -257,6 +259,10 @@ class L2(Section):
 
 
 class Dram(Section):
+    bytes: Count
+    """What a program can allocate."""
+    bus_bits: Count
+    """Only for programs that ask."""
     latency_ns: Nanoseconds
     """Added by a miss in L2."""
     peak_gb_per_s: Rate

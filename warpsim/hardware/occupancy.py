@@ -85,6 +85,15 @@ def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid, b
     return Launch(threads, registers, shared_bytes, grid, blocks, blocks * warps / gpu.sm.max_warps, limited_by, limits)
 
 
+def sms_by_gpc(gpu: Gpu) -> tuple[int, list[int]]:
+    """The lone SMs, which are all in GPC 0, and each GPC's others."""
+    sms = [0] * gpu.gpc.count
+    for sm in range(gpu.sm.count):
+        sms[-1 - sm // gpu.gpc.sms_per_tpc % gpu.gpc.count] += 1
+    lone = min(gpu.cluster.lone_sms if gpu.cluster else 0, sms[0])
+    return lone, [sms[0] - lone, *sms[1:]]
+
+
 def l1_bytes(gpu: Gpu, launch: Launch) -> int:
     """What is left by the smallest carve-out that holds an SM's blocks."""
     needed = launch.blocks_per_sm * allocated_shared_bytes(gpu, launch.shared_bytes)

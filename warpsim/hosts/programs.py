@@ -15,9 +15,11 @@ import psutil
 from warpsim.api.profile import Profile
 from warpsim.errors import INTERRUPTED, USER_ERROR, WarpsimError
 from warpsim.hosts import journal
+from warpsim.hosts.cuda.server import CudaServer
 from warpsim.hosts.options import Options
-from warpsim.hosts.profiler import empty_profile
+from warpsim.hosts.profiler import Profiler, empty_profile
 from warpsim.hosts.python.startup import python_environment
+from warpsim.scenario.loading import gpu_of
 
 GRACE_SECONDS = 0.5
 """For a program that has been asked to stop."""
@@ -38,7 +40,7 @@ def profile_program(
     with tempfile.TemporaryDirectory(prefix="warpsim-", ignore_cleanup_errors=True) as scratch, _stopping_in_order():
         journal.start(folder := Path(scratch), options, wanted)
         try:
-            status = _run(command, folder, nvcc_flags)
+            status = _run(command, options, folder, nvcc_flags)
         except KeyboardInterrupt:
             status = None
         if status is None or status < 0 or status > _BY_A_SIGNAL:
@@ -51,10 +53,13 @@ def profile_program(
     return Outcome(profile, USER_ERROR if profile.faults and status != INTERRUPTED else status)
 
 
-def _run(command: Sequence[str], folder: Path, nvcc_flags: Sequence[str]) -> int:
-    environment = python_environment(os.environ | {journal.VARIABLE: str(folder)})
-    with _started(command, environment) as process:
-        return process.wait()
+def _run(command: Sequence[str], options: Options, folder: Path, nvcc_flags: Sequence[str]) -> int:
+    with CudaServer(lambda: Profiler(options, journal.Journal(folder)), gpu_of(options.scenario()), folder) as cuda:
+        command = cuda.prepare(command, nvcc_flags)
+        environment = python_environment(cuda.environment(os.environ | {journal.VARIABLE: str(folder)}))
+        with _started(command, environment) as process:
+            cuda.serve(process)
+            return process.wait()
 
 
 @contextmanager

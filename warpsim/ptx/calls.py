@@ -6,7 +6,7 @@ from warpsim.program.instructions import Label, Register
 from warpsim.program.modes import Relation, Trap
 from warpsim.program.opcodes import Op
 from warpsim.ptx.call_graph import Call, CallGraph
-from warpsim.ptx.library import LIBRARY
+from warpsim.ptx.library import CHILD_LAUNCHES, LIBRARY
 from warpsim.ptx.lowering.emitter import Emitter
 from warpsim.ptx.lowering.stack import restoring_the_stack
 from warpsim.ptx.lowering.symbols import CallParameter, Declared, Names, Place
@@ -99,6 +99,8 @@ class Calls:
 
     def _call_the_library(self, name: str, results: Actuals, arguments: Actuals) -> None:
         provided = LIBRARY.get(name)
+        if name in CHILD_LAUNCHES or name.startswith("__cudaCDP"):
+            raise RefusalError("warpsim has no dynamic parallelism, so launch each kernel from the host")
         if not (provided and provided[:2] == (len(results), len(arguments)) and all(results + arguments)):
             raise RefusalError(f"warpsim can call {', '.join(LIBRARY)} and what the PTX defines, and not {name}")
         provided.lower(self.e, *(words[0] for words in results + arguments))

@@ -16,7 +16,7 @@ from warpsim.program.flow import FlowGraph, has_effect, instructions_of, keep, n
 from warpsim.program.instructions import Instruction
 from warpsim.program.modes import STACK_BYTES, Reduction
 from warpsim.program.opcodes import Op
-from warpsim.program.program import LOCAL_MEMORY, PARAMETERS, Relocation, Symbol
+from warpsim.program.program import LOCAL_MEMORY, PARAMETERS, Program, Relocation, Symbol
 from warpsim.ptx.call_graph import CallGraph
 from warpsim.ptx.fusion import fuse
 from warpsim.ptx.lowering.emitter import Emitter, Geometry
@@ -117,6 +117,18 @@ class LoweredKernel:
                 more = f" and {len(origins) - 1} more" if origins[1:] else ""
                 found.append(f"{cause}: {origins[0].place}{more}")
         return found
+
+
+def lower_variables(module: Module, names: list[str], gpu: Gpu) -> tuple[Program, dict[str, str]]:
+    """A program that has these variables and those that they point at, and no code; and its symbol for each name."""
+    e = Emitter(gpu, Geometry((1, 1, 1)), Builder(1))
+    Reader(module, CallGraph(module), e, None)
+    try:
+        places = {name: e.names.find(name) for name in names}
+    except RefusalError as error:
+        raise PtxError(str(error)) from None
+    program = replace(e.builder.finish(), variables=e.storage.contents, relocations=_relocations(e, e.names))
+    return program, {name: place.symbol for name, place in places.items() if isinstance(place, Place)}
 
 
 def lower(module: Module, function: Function, gpu: Gpu, geometry: Geometry, folder: Path | None) -> LoweredKernel:

@@ -9,10 +9,11 @@ from warpsim.program.modes import HEAP_BYTES, A, B, Reduction, Relation, Trap
 from warpsim.program.opcodes import Op
 from warpsim.program.program import Symbol
 from warpsim.ptx.lowering.emitter import Emitter
-from warpsim.ptx.lowering.words import LONG
+from warpsim.ptx.lowering.words import LONG, WORD
 from warpsim.ptx.syntax import Variable
 
 HEAP_ALIGNMENT = 16
+CHILD_LAUNCHES = ("cudaGetParameterBuffer", "cudaGetParameterBufferV2", "cudaLaunchDevice", "cudaLaunchDeviceV2")
 
 
 def _print(e: Emitter, count: Register, template: Register, values: Register) -> None:
@@ -44,6 +45,20 @@ def _free(e: Emitter, pointer: Register) -> None:
     """Memory is never handed out again."""
 
 
+def _set_condition(e: Emitter, handle: Register, value: Register) -> None:
+    """The handle of a graph's condition is the address of its word. Any number of threads may set it."""
+    e.emit(
+        Op.ATOMIC,
+        [e.new()],
+        [value],
+        WORD,
+        global_=Address(lanes=handle),
+        width=4,
+        flags=Flag.VOLATILE | Flag.BYPASS_L1,
+        mode=Reduction.EXCH,
+    )
+
+
 class Provided(NamedTuple):
     results: int
     parameters: int
@@ -56,4 +71,5 @@ LIBRARY = {
     "__assertfail": Provided(0, 5, _fail_assertion),
     "malloc": Provided(1, 1, _allocate),
     "free": Provided(0, 1, _free),
+    "cudaGraphSetConditional": Provided(0, 2, _set_condition),
 }

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Resources(NamedTuple):
     registers: int
     spill_store_bytes: int = 0
     spill_load_bytes: int = 0
+    stack_bytes: int = 0
 
 
 class NoAnswerError(Exception):
@@ -35,8 +37,9 @@ def ask_ptxas(text: str, entry: str, architecture: str, most_registers: int | No
         output = _output(ptxas, options, source)
         if used := re.search(r"Used (\d+) registers", output):
             spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", output)
+            stack = max(map(int, re.findall(r"(\d+) bytes (?:stack frame|cumulative stack)", output)), default=0)
             return Resources(
-                int(used[1]), sum(int(stored) for stored, _ in spills), sum(int(read) for _, read in spills)
+                int(used[1]), sum(int(stored) for stored, _ in spills), sum(int(read) for _, read in spills), stack
             )
         if source is text and (newest := re.search(r"current version is '([\d.]+)'", output)):
             attempts.append((ptxas, _VERSION.sub(rf"\g<1>{newest[1]}", text, count=1)))
@@ -46,12 +49,12 @@ def ask_ptxas(text: str, entry: str, architecture: str, most_registers: int | No
 
 def installed_ptxas(for_triton: bool = False) -> list[str]:
     """Triton's PTX goes to Triton's own first, which is the one that would compile it."""
-    tritons = [os.environ.get("TRITON_PTXAS_PATH"), *_in_packages(_IN_TRITON)]
-    others = [shutil.which("ptxas"), *_in_packages(_IN_WHEELS)]
+    tritons = [os.environ.get("TRITON_PTXAS_PATH"), *in_packages(_IN_TRITON)]
+    others = [shutil.which("ptxas"), *in_packages(_IN_WHEELS)]
     return list(dict.fromkeys(filter(None, tritons + others if for_triton else others + tritons)))
 
 
-def _in_packages(patterns: tuple[str, ...]) -> list[str]:
+def in_packages(patterns: Sequence[str]) -> list[str]:
     """Only installed packages count: the script's own folder may hold anything."""
     folders = [Path(folder) for folder in sys.path if Path(folder).name in ("site-packages", "dist-packages")]
     return [str(path) for folder in folders for pattern in patterns for path in sorted(folder.glob(pattern))]

@@ -9,6 +9,7 @@ from pathlib import Path
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import HOPPER
+from warpsim.ptx.resources import in_packages
 from warpsim.ptx.syntax import MAX_CHARACTERS
 
 NVCC_SECONDS = 600
@@ -57,20 +58,26 @@ def source_text(path: Path) -> list[str]:
         return []
 
 
+def find_nvcc() -> str | None:
+    return shutil.which("nvcc") or next(iter(in_packages(["nvidia/cu*/bin/nvcc"])), None)
+
+
+def plain_copy(path: Path, text: bytes, copy: Path, shown_as: str) -> dict[str, str]:
+    """nvcc puts file names into shell commands, so it gets a copy. It finds headers by the environment returned."""
+    quoted = shown_as.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").encode(errors="replace")
+    copy.write_bytes(b'#line 1 "' + quoted + b'"\n' + text.removeprefix(b"\xef\xbb\xbf"))
+    return os.environ | {"CPATH": os.pathsep.join(filter(None, [str(path.absolute().parent), os.environ.get("CPATH")]))}
+
+
 def _compiled(path: Path, gpu: Gpu) -> bytes:
-    """nvcc puts file names into shell commands, so it gets a copy with a plain name, and finds headers by CPATH."""
     options = ["-O3", "-lineinfo", "-ptx", f"-arch={architecture(gpu)}"]
-    if not (nvcc := shutil.which("nvcc")):
+    if not (nvcc := find_nvcc()):
         raise WarpsimError(
             f"{path} needs nvcc, which is not on the PATH: elsewhere, run nvcc {' '.join(options)} on it"
         )
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "kernel.cu"), Path(folder, "kernel.ptx")
-        quoted = path.name.replace("\\", "\\\\").replace('"', '\\"').encode(errors="replace")
-        source.write_bytes(b'#line 1 "' + quoted + b'"\n' + path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-        environment = os.environ | {
-            "CPATH": os.pathsep.join(filter(None, [str(path.absolute().parent), os.environ.get("CPATH")]))
-        }
+        environment = plain_copy(path, path.read_bytes(), source, path.name)
         try:
             command = [nvcc, *options, source.name, "-o", output.name]
             done = subprocess.run(

@@ -1,7 +1,7 @@
 """A GPU, on which every kernel is launched."""
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -86,12 +86,13 @@ class Device:
             memory.mark_written(buffer.address, buffer.bytes)
         return touched
 
-    def variable(self, kernel: Kernel, name: str) -> Buffer:
+    def variable(self, kernel: Kernel, name: str, allocate: Callable[[str, int], Buffer] | None = None) -> Buffer:
         """A variable of the kernel's module. The kernel's get their places and first values when one is needed."""
         program, module = kernel.program, kernel.module
         if (module, name) not in self._variables:
             new = {key: value for key, value in program.variables.items() if (module, key) not in self._variables}
-            self._variables |= {(module, key): self.memory.allocate(key, len(value)) for key, value in new.items()}
+            allocate = allocate or self.memory.allocate
+            self._variables |= {(module, key): allocate(key, len(value)) for key, value in new.items()}
             for key, contents in new.items():
                 self.memory.view(self._variables[module, key])[:] = contents
             for holder, offset, size, target, first_byte in program.relocations:

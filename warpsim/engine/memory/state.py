@@ -5,6 +5,7 @@ import numpy as np
 from warpsim.engine.memory.l2 import MAX_PARTITIONS, PARTITION
 from warpsim.engine.state import GOLDEN_32, LINE, MAX_QUANTUM
 from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, MAX_SMS, Gpu
+from warpsim.hardware.occupancy import sms_by_gpc
 from warpsim.jit import Record, inline, record
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 
@@ -150,14 +151,11 @@ def least_l2_latency(gpu: Gpu, clock_mhz: float) -> int:
 def gpcs_of(gpu: Gpu, blocks: int, cluster_size: int) -> np.ndarray:
     """Clusters are dealt round the GPCs that still have room. Plain blocks are shared out alike, but in runs.
 
-    Lone SMs are served first, unless the clusters are too large for them. They are all in GPC 0.
+    Lone SMs are served first, unless the clusters are too large for them.
     """
-    count = gpu.gpc.count
-    room = np.bincount(-1 - np.arange(gpu.sm.count) // gpu.gpc.sms_per_tpc % count + count, minlength=count)
-    lone = min(gpu.cluster.lone_sms if gpu.cluster else 0, room[0])
-    room[0] -= lone
+    count, (lone, room) = gpu.gpc.count, sms_by_gpc(gpu)
     first = [0] * (lone // cluster_size if cluster_size <= gpu.gpc.sms_per_tpc else 0)
-    rounds = [gpc for turn in range(room.max()) for gpc in range(count) if turn < room[gpc] // cluster_size]
+    rounds = [gpc for turn in range(max(room)) for gpc in range(count) if turn < room[gpc] // cluster_size]
     dealt = np.resize(np.array(first + rounds, np.int64), blocks // cluster_size)
     if cluster_size == 1:
         dealt[len(first) :] = (np.sort((dealt[len(first) :] - 1) % count) + 1) % count

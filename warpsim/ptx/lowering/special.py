@@ -18,6 +18,7 @@ from warpsim.ptx.syntax import Variable
 
 POLLING_STEPS = 3
 """A loop that polls the clock reads it, subtracts and compares, each in turn."""
+GRID_WORKSPACE = "the grid's workspace"
 GROUP_SCRATCH_BYTES = 288
 
 _BY_THREAD: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -90,7 +91,7 @@ def _sm_number(e: Emitter) -> Register:
 
 def _grid_workspace(e: Emitter) -> Register:
     """Cooperative groups keep the grid's barrier there."""
-    variable = Variable(0, "the grid's workspace", None, [2], None, {"global": [], "u32": []})
+    variable = Variable(0, GRID_WORKSPACE, None, [2], None, {"global": [], "u32": []})
     return e.given(Symbol(e.storage.place(variable).symbol))
 
 

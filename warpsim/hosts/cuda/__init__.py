@@ -1,0 +1,1 @@
+"""Stands in for the CUDA runtime and driver: `client/` is loaded into the program, and the rest answers it."""

@@ -1,0 +1,74 @@
+"""Builds a .cu file as a program."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from warpsim.errors import WarpsimError
+from warpsim.hardware.model import Gpu
+from warpsim.hosts.cuda.executables import closed_library, library_in
+from warpsim.hosts.cuda.signatures import RUNTIMES
+from warpsim.ptx.sources import architecture, find_nvcc, plain_copy
+
+INSTALL = "pip install 'cuda-toolkit[nvcc,cccl]==13.0.*'"
+_TARGETS = re.compile(r"-arch|--gpu-architecture|-gencode|--generate-code")
+_OPTIMISES = re.compile(r"-O\d?|--optimize.*")
+_PLAIN = re.compile(r"[\w./+-]+", re.ASCII)
+_DEBUGS = ("-G", "--device-debug")
+_QUOTED_LINES = 40
+
+
+def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch: Path) -> Path:
+    """It is linked to the stand-ins in `libraries`, since NVIDIA's wheels have no libcuda.so or libcudart.so."""
+    try:
+        text = source.read_bytes()
+    except OSError as error:
+        raise WarpsimError(f"cannot read {source}: {error.strerror}") from None
+    if not (nvcc := find_nvcc()):
+        raise WarpsimError(f"{source} needs nvcc, which is not on the PATH. This installs it: {INSTALL}")
+    folder = Path(tempfile.mkdtemp(prefix="build-", dir=scratch))
+    version = re.search(r"release (\d+)", _run([nvcc, "--version"]).stdout)
+    if not version or int(version[1]) not in RUNTIMES:
+        raise WarpsimError(f"{nvcc} is not from CUDA {' or '.join(map(str, RUNTIMES))}. This installs one: {INSTALL}")
+    program, environment, named = folder / "program", None, source.absolute()
+    if source.suffix != ".cu" or not _PLAIN.fullmatch(str(named)):
+        environment, named = plain_copy(named, text, copy := folder / "program.cu", str(named)), copy
+    linking = ["-cudart=none", f"-L{libraries}", f"-l:libcudart.so.{version[1]}", "-lcuda"]
+    done = _run([nvcc, *_defaults(flags, gpu), str(named), "-o", str(program), *linking, *flags], environment)
+    if done.returncode:
+        raise _failure(source, done.stdout)
+    if not os.access(program, os.X_OK):
+        raise WarpsimError(f"nvcc made no program of {source}: leave flags such as -o and -c out of --nvcc")
+    sys.stderr.write(done.stdout)
+    return program.rename(folder / (source.stem.strip(".") or "program"))
+
+
+def _defaults(flags: Sequence[str], gpu: Gpu) -> list[str]:
+    """Those that the user's own flags leave open."""
+    return [
+        *["-O3"] * (not any(map(_OPTIMISES.fullmatch, flags))),
+        *["-lineinfo"] * (not any(flag in _DEBUGS for flag in flags)),
+        *[f"-arch={architecture(gpu)}"] * (not any(map(_TARGETS.match, flags))),
+    ]
+
+
+def _failure(source: Path, output: str) -> WarpsimError:
+    for name in re.findall(r"(\w+)\.h: No such file|undefined reference to .(\w+)|cannot find -l(\w+)", output):
+        if (library := library_in("".join(name))) and name[0] != "curand_kernel":
+            return closed_library(str(source), library)
+    lines = output.strip().splitlines()[:_QUOTED_LINES]
+    if "Unsupported gpu architecture" in output:
+        lines.append("CUDA 13 builds for sm_75 and later: for an older GPU, put CUDA 12's nvcc on the PATH.")
+    return WarpsimError("\n".join([f"nvcc could not build {source}:", *lines]))
+
+
+def _run(command: list[str], environment: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    try:
+        return subprocess.run(command, env=environment, text=True, errors="replace", check=False, **pipes)  # type: ignore[call-overload]
+    except OSError as error:
+        raise WarpsimError(f"cannot run {command[0]}: {error.strerror}") from None
