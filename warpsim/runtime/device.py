@@ -107,11 +107,11 @@ class Device:
         """Binds a call to addresses. Its parameters and its local memory have buffers for as long as it lasts."""
         program, launch, memory = call.kernel.program, call.launch, self.memory
         symbols = {name: self.variable(call.kernel, name).address for name in program.variables}
-        own = [memory.allocate(PARAMETERS, len(call.parameters))]
+        own = [memory.allocate_low(PARAMETERS, len(call.parameters))]
         memory.view(own[0])[:] = np.frombuffer(call.parameters, np.uint8)
         if program.local_bytes:
             frames = program.local_bytes * program.threads * math.prod(program.cluster)
-            own.append(memory.allocate_local(LOCAL_MEMORY, frames))
+            own.append(memory.allocate_low(LOCAL_MEMORY, frames, written=False))
         clusters = (blocks // side for blocks, side in zip(launch.grid, program.cluster, strict=True))
         symbols |= zip((*GRID, *CLUSTERS), (*launch.grid, *clusters), strict=True)
         symbols |= {buffer.name: buffer.address for buffer in own}

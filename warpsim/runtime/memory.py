@@ -70,14 +70,16 @@ class GlobalMemory:
         place = self._dram.take(size, offset)
         return self._add(Buffer(self.origin + place, size, name, place), written)
 
-    def allocate_local(self, name: str, size: int) -> Buffer:
-        """Unwritten, and at the first free address from `LOW`, since Triton keeps a local address in 32 bits."""
+    def allocate_low(self, name: str, size: int, written: bool = True) -> Buffer:
+        """At a low address, since Triton keeps that of a parameter or of local memory in 32 bits."""
+        if not self.origin:
+            return self.allocate(name, size, written=written)
         address = LOW
         for other in self.buffers[max(bisect.bisect(self.buffers, (LOW,)) - 1, 0) :]:
             if address + size + ALIGNMENT <= other.address:
                 break
             address = max(address, _room(other.end))
-        return self._add(Buffer(address, size, name, self._dram.take(size)), written=False)
+        return self._add(Buffer(address, size, name, self._dram.take(size)), written)
 
     def attach(self, name: str, address: int, contents: np.ndarray, written: bool = True) -> Buffer:
         """Kernels see these bytes at `address`, and write them in place. Its place in DRAM is aligned all the same."""
