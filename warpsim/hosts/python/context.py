@@ -58,8 +58,8 @@ def profile(
 @contextmanager
 def simulated_gpu(session: Session) -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(receiving(session))
         stack.enter_context(HOOKS.held([name for name in LIBRARIES if find_spec(name)]))
+        stack.enter_context(receiving(session))
         if "torch" in HOOKS.installed:
             from warpsim.hosts.python.torch.mode import in_this_thread
 

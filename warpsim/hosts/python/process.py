@@ -30,9 +30,9 @@ def connect(library: str) -> None:
         print(f"warpsim: {error}", file=sys.stderr)
         sys.exit(USER_ERROR)
     if library == "torch":
-        from warpsim.hosts.python.torch.mode import in_this_thread
+        from warpsim.hosts.python.torch.mode import SimulatedGpu
 
-        _for_good.enter_context(in_this_thread())
+        SimulatedGpu().__enter__()
 
 
 @functools.cache

@@ -1,16 +1,11 @@
 """What a program learns when it asks about its GPU."""
 
-import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from warpsim.errors import WarpsimError
 
 if TYPE_CHECKING:
     from warpsim.hardware.model import Gpu
-
-STATIC_SHARED_BYTES = 48 << 10
-NOMINAL_BUS_BITS = 4096
-"""A model has only DRAM's bandwidth. With this width, the memory clock is the one that gives that."""
 
 
 class Properties(NamedTuple):
@@ -38,27 +33,27 @@ class Properties(NamedTuple):
 
 
 def properties(gpu: "Gpu") -> Properties:
-    """Its memory is the host's, which is where tensors lie."""
     from warpsim.hardware.occupancy import MAX_THREADS
     from warpsim.isa.atoms import WARP_SIZE
+    from warpsim.ptx.kernel import MAX_STATIC_SHARED_BYTES
 
     return Properties(
         name=gpu.title,
         major=gpu.compute_capability // 10,
         minor=gpu.compute_capability % 10,
-        total_memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        total_memory=gpu.dram.bytes,
         multi_processor_count=gpu.sm.count,
         L2_cache_size=gpu.l2.bytes,
         warp_size=WARP_SIZE,
         max_threads_per_block=MAX_THREADS,
         max_threads_per_multi_processor=gpu.sm.max_warps * WARP_SIZE,
         regs_per_multiprocessor=gpu.sm.registers,
-        shared_memory_per_block=STATIC_SHARED_BYTES,
+        shared_memory_per_block=MAX_STATIC_SHARED_BYTES,
         shared_memory_per_block_optin=gpu.sm.shared_bytes_per_block,
         shared_memory_per_multiprocessor=gpu.sm.shared_bytes,
         clock_rate=round(1e3 * gpu.clock.boost_mhz),
-        memory_clock_rate=round(1e6 * gpu.dram.peak_gb_per_s / (2 * NOMINAL_BUS_BITS / 8)),
-        memory_bus_width=NOMINAL_BUS_BITS,
+        memory_clock_rate=round(1e6 * gpu.dram.peak_gb_per_s / (2 * gpu.dram.bus_bits / 8)),
+        memory_bus_width=gpu.dram.bus_bits,
         gcnArchName=gpu.title,
     )
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib.util import find_spec
 from typing import Any
 
 import pytest
@@ -27,10 +28,15 @@ class SimulatedTests:
             patches.enter_context(simulated_gpu(Session(lambda: profiler)))
         except WarpsimError as error:
             raise pytest.UsageError(f"--warpsim: {error}") from None
+        self.title = profiler.gpu.title
         self.options = replace(profiler.options, gpu=profiler.scenario.to_dict()["gpu"], timing="detailed")
         """A model's path is absolute in them, since a test may change the folder."""
         patches.wrap(pytest.ExceptionInfo, "__init__", self._expected)
         patches.wrap(pytest.ExceptionInfo, "fill_unfilled", self._expected)
+
+    def pytest_report_header(self) -> str:
+        lacking = "" if find_spec("triton") else ", but Triton is not installed: pip install 'warpsim[triton]'"
+        return f"warpsim: simulating {self.title}{lacking}"
 
     def _open(self, item: pytest.Item, stack: ExitStack, **defaults: Any) -> Session:
         for marker in reversed(list(item.iter_markers("warpsim"))):

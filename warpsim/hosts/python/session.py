@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -38,9 +38,10 @@ class Session:
         """The steps of the CUDA graph that is being captured."""
         self.torch_operations = 0
         """That have given a tensor on the GPU."""
+        self.benchmarks, self.has_events = 0, False
+        """While a benchmark runs, and from the first event on, every launch advances the clock."""
         self._profiler: Profiler | None = None
         self._notes: list[str] = []
-        self._clock: ExitStack | None = None
 
     @property
     def profiler(self) -> "Profiler":
@@ -61,13 +62,6 @@ class Session:
         self.torch_operations += 1
         self.note(UNTIMED)
 
-    def start_clock(self) -> None:
-        """The program is measuring time, so all launches from now on advance the clock."""
-        with self.lock:
-            if not self._clock:
-                self._clock = ExitStack()
-                self._clock.enter_context(self.profiler.timing_all())
-
     def read_clock(self) -> Moment:
         with self.lock:
             return Moment(self.profiler.read_clock(), self.torch_operations)
@@ -81,8 +75,6 @@ class Session:
 
     def close(self) -> None:
         with self.lock:
-            if self._clock:
-                self._clock.close()
             if self._profiler:
                 self._profiler.close()
 

@@ -5,7 +5,7 @@ import gc
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -83,13 +83,13 @@ def regions_of(argument: Any, name: str) -> list[Region]:
 
 
 def _storage(thing: Any) -> Any:
-    """None unless it is in the host's memory."""
+    """None unless it is in the host's memory. A sparse tensor has no storage, and a wrapper's has no memory."""
     if isinstance(thing, np.ndarray):
         return _storage(thing.base) if isinstance(thing.base, np.ndarray) else thing
     if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor):
-        with torch._C.DisableTorchFunction():
-            is_plain = torch._C._has_storage(thing) and not torch._C._dispatch_keys(thing).has(torch.DispatchKey.Python)
-            return thing.untyped_storage() if is_plain and thing.is_cpu else None
+        with torch._C.DisableTorchFunction(), suppress(RuntimeError):
+            if (storage := thing.untyped_storage()).device.type == "cpu" and storage.data_ptr():
+                return storage
     return None
 
 

@@ -1,7 +1,7 @@
 """CUDA graphs: kernels and PyTorch's operations are recorded, and run again on the same memory."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,6 @@ from torch.utils._pytree import tree_map_only
 from warpsim.errors import WarpsimError
 from warpsim.hosts.python.patches import Patches
 from warpsim.hosts.python.session import current
-from warpsim.hosts.python.torch import random
 from warpsim.hosts.python.torch.placement import holder, on_gpu, tensors_in
 from warpsim.hosts.python.torch.streams import Stream
 
@@ -48,10 +47,9 @@ class Recorder(TorchDispatchMode):
 
 
 def _repeat(func: Any, args: tuple, kwargs: dict, result: Any) -> None:
-    draws = torch.Tag.nondeterministic_seeded in func.tags
-    with torch.inference_mode(), torch._C.DisableTorchFunction() if draws else ExitStack():
-        with random.from_the_gpus_generator() if draws else ExitStack():
-            again = func(*args, **kwargs)
+    """Each replay draws new random numbers, as on a GPU."""
+    with torch.inference_mode():
+        again = func(*args, **kwargs)
         for old, new in zip(tensors_in(result), tensors_in(again), strict=True):
             if holder(old) is not holder(new):
                 old.copy_(new)

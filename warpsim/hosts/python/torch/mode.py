@@ -32,8 +32,8 @@ _ON_THE_GPU = {
     Tensor.get_device: 0,
     torch.get_device: 0,
 }
-_MAY_BORROW = (torch.as_tensor, torch.asarray)
-"""They may share the memory of an array."""
+_FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
+"""They take a list of tensors for its numbers, and may share the memory of an array."""
 
 
 class SimulatedGpu(TorchFunctionMode):
@@ -55,7 +55,8 @@ def in_this_thread() -> Iterator[None]:
 
 def _run(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     """With no `device`, results are on the GPU if any input is. Those that share an input's memory are where it is."""
-    inputs = [*tensors_in(args), *tensors_in([*kwargs.values()])]
+    given = [*args, *kwargs.values()]
+    inputs = [thing for thing in given if isinstance(thing, Tensor)] if func in _FROM_DATA else [*tensors_in(given)]
     device = kwargs.get("device")
     if device is None and func in _device_constructors():
         device = _default_device()
@@ -65,7 +66,7 @@ def _run(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     pins = kwargs.pop("pin_memory", False)
     result = _on_the_gpu(func, args, kwargs) if to_gpu else func(*args, **kwargs)
     if device is not None and isinstance(result, Tensor):
-        result = _moved(result, inputs, to_gpu, borrows=func in _MAY_BORROW and not inputs)
+        result = _moved(result, inputs, to_gpu, borrows=func in _FROM_DATA and not inputs)
     if to_gpu:
         _place(result, inputs)
     return pinned(result) if pins else result
@@ -86,9 +87,18 @@ def _default_device() -> torch.device | None:
 
 
 def _moved(result: Tensor, inputs: list[Tensor], to_gpu: bool, borrows: bool = False) -> Tensor:
-    """What crosses between the host and the GPU is a copy."""
+    """What crosses between the host and the GPU is a copy, and so is its gradient."""
     crosses = any(holder(source) is holder(result) and on_gpu(source) != to_gpu for source in inputs)
-    return result.clone() if crosses or (borrows and to_gpu) else result
+    if not (crosses or (borrows and to_gpu)):
+        return result
+    if (copy := result.clone()).grad_fn:
+        copy.grad_fn.register_hook(lambda grads, _: tuple(None if grad is None else _unplaced(grad) for grad in grads))
+    return copy
+
+
+def _unplaced(tensor: Tensor) -> Tensor:
+    with torch._C.DisableTorchFunction():
+        return tensor.clone()
 
 
 def _place(result: Any, inputs: list[Tensor]) -> None:
@@ -158,6 +168,16 @@ def _is_pinned(func: Function, tensor: Tensor, /, device: Any = None) -> bool:
 @_handles(Tensor.record_stream)
 def _record_stream(func: Function, tensor: Tensor, /, stream: Any) -> None:
     """Work is done by the time that it is queued."""
+
+
+@_handles(Tensor.register_hook)
+def _register_hook(func: Function, tensor: Tensor, /, hook: Function) -> Any:
+    def placing(gradient: Tensor | None) -> Any:
+        if gradient is not None:
+            place_on_gpu(gradient)
+        return hook(gradient)
+
+    return func(tensor, placing if on_gpu(tensor) else hook)
 
 
 @_handles(Tensor.data_ptr)

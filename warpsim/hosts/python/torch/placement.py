@@ -28,6 +28,8 @@ class Allocation:
 
 def holder(tensor: torch.Tensor) -> Any:
     """What bears the marks. A sparse tensor has no storage."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
     with torch._C.DisableTorchFunction():
         return tensor.untyped_storage() if torch._C._has_storage(tensor) else tensor
 
@@ -63,7 +65,7 @@ def names_the_gpu(device: Any) -> bool:
 def tensors_in(thing: Any) -> Iterator[torch.Tensor]:
     if isinstance(thing, torch.Tensor):
         yield thing
-    elif isinstance(thing, tuple | list) and not (thing and isinstance(thing[0], float) and len(thing) > 64):
+    elif isinstance(thing, tuple | list):
         for member in thing:
             if isinstance(member, torch.Tensor | tuple | list):
                 yield from tensors_in(member)

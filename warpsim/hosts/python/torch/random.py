@@ -64,7 +64,7 @@ def _name_draws(name: str) -> bool:
 
 
 def draws(func: Callable[..., Any]) -> bool:
-    return _name_draws(getattr(func, "__name__", ""))
+    return _name_draws(getattr(func, "__name__", "").partition(".")[0])
 
 
 @contextmanager

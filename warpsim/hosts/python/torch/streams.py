@@ -26,7 +26,7 @@ class Event:
 
     def record(self, stream: "Stream | None" = None) -> None:
         if self.enable_timing:
-            current().start_clock()
+            current().has_events = True
             self._moment = current().read_clock()
 
     def elapsed_time(self, end_event: Self) -> float:

@@ -22,10 +22,13 @@ def do_bench(
     for tensor in () if grad_to_none is None else grad_to_none:
         tensor.grad = None
     session = current()
-    with session.profiler.timing_all():
-        start = session.read_clock()
+    start = session.read_clock()
+    session.benchmarks += 1
+    try:
         fn()
-        milliseconds = session.milliseconds(start, session.read_clock())
+    finally:
+        session.benchmarks -= 1
+    milliseconds = session.milliseconds(start, session.read_clock())
     return testing._summarize_statistics([milliseconds], quantiles, return_mode)
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -96,7 +97,10 @@ class Launcher:
         except WarpsimError as error:
             profiler.fail(f"{self.metadata.name}: {error}")
             raise
-        with session.storages.attached(profiler.memory, regions, keep=profiler.scenario.l2 == "warm"):
+        with (
+            session.storages.attached(profiler.memory, regions, keep=profiler.scenario.l2 == "warm"),
+            profiler.timing_all() if session.benchmarks or session.has_events else nullcontext(),
+        ):
             if times is None:
                 profiler.launch(kernel, launch, parameters, self.metadata.name, forgives_shared=not self.is_gluon)
             else:

@@ -1,0 +1,77 @@
+"""`pytest --warpsim`, in a project of its own."""
+
+import re
+from importlib.metadata import entry_points
+from pathlib import Path
+
+import pytest
+
+MODULE = "warpsim.hosts.python.pytest_plugin"
+PLUGIN = [] if entry_points(group="pytest11", value=MODULE) else ["-p", MODULE]
+MANUAL = (Path(__file__).parents[3] / "docs/triton.md").read_text()
+
+TESTS = """
+import contextlib, pytest, torch, kernels, warpsim
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+def increment(size):
+    x = torch.zeros(size, device="cuda")
+    kernels.increment[(1,)](x, x, 16)
+    return x
+
+def test_fails_by_a_fault():
+    increment(4)
+
+def test_passes_untimed(monkeypatch):
+    monkeypatch.setattr("warpsim.runtime.timer.Timer.time", None)
+    assert increment(16).sum() == 16
+
+def test_fails_by_a_caught_fault():
+    with contextlib.suppress(Exception):
+        increment(4)
+
+def test_passes_by_expecting_a_fault():
+    with pytest.raises(warpsim.WarpsimError):
+        increment(4)
+
+@pytest.mark.warpsim(accept_races=True)
+def test_passes_by_accepting_a_race():
+    kernels.last_wins[(4,)](torch.zeros(1, dtype=torch.int32, device="cuda"))
+"""
+
+
+def test_without_the_option_it_imports_nothing_and_its_fixture_skips(python, tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import sys\n"
+        "def test_light(): assert not {'numba', 'pandas', 'torch', 'triton'} & sys.modules.keys()\n"
+        "def test_timed(warpsim_profile): assert False\n"
+    )
+    assert "1 passed, 1 skipped" in python("-m", "pytest", *PLUGIN).stdout
+
+
+def test_an_unknown_gpu_is_a_usage_error(python):
+    done = python("-m", "pytest", *PLUGIN, "--warpsim", "h1000")
+    assert done.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "no model of the GPU 'h1000'" in done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("workers", [[], ["-n", "1"]], ids=["alone", "xdist"])
+def test_gpu_tests_run_and_faults_fail_them(triton, python, tmp_path, workers):
+    (tmp_path / "conftest.py").write_text("import torch\nassert torch.cuda.is_available()\n")
+    (tmp_path / "test_it.py").write_text(TESTS)
+    (tmp_path / "test_manual.py").write_text(re.findall(r"```py\n(import pytest.*?)```", MANUAL, re.DOTALL)[0])
+    done = python("-m", "pytest", *PLUGIN, "--warpsim", "h100", "--strict-markers", *workers)
+    assert "2 failed, 5 passed" in done.stdout, done.stdout + done.stderr
+    assert re.findall(r"FAILED test_it.py::(\w+)", done.stdout) == [
+        "test_fails_by_a_fault",
+        "test_fails_by_a_caught_fault",
+    ]
+
+
+@pytest.mark.slow
+def test_the_manuals_script_runs(triton, python, tmp_path):
+    (tmp_path / "example.py").write_text(re.findall(r"```py\n(import torch.*?)```", MANUAL, re.DOTALL)[0])
+    done = python("example.py")
+    assert "example.py:" in done.stdout, done.stderr
