@@ -133,7 +133,7 @@ lsu:
 
 l2:
   bytes: {value: 52428800, source: microbenchmark device.l2.bytes}
-  persisting_share: {value: 0.625, source: cudaGetDeviceProperties on an H200}
+  persisting_share: {value: 0.625, source: cudaGetDeviceProperties on an H100}
   partitions: {value: 2, source: microbenchmark topology.partitions.sms}
   interleave_bytes: {value: 4096, source: "assumed: the hash is not public"}
   fill_bytes: {value: 64, source: "assumed: the default of CUDA's L2 fetch granularity"}
@@ -150,7 +150,7 @@ l2:
   link_gb_per_s: {value: 1083, source: microbenchmark link.first_read.ns}
 
 dram:
-  bytes: {value: 85899345920, source: NVIDIA's datasheet}
+  bytes: {value: 85017493504, source: cudaGetDeviceProperties on an H100}
   bus_bits: {value: 5120, source: microbenchmark device.memory.bus_bits}
   latency_ns: {value: 143.4, source: microbenchmark latency.dram.deciles.cycles}
   peak_gb_per_s: {value: 3352, source: microbenchmark device.memory.mhz}

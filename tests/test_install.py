@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.hosts.cuda.running import PROGRAMS, needs_nvcc, recorded
 from tests.recorded import digest
 
 pytestmark = pytest.mark.slow
@@ -55,3 +56,11 @@ def test_examples_are_copied_out_and_run_where_they_land(site, tmp_path):
     out, err = start(site, tmp_path, "check", "mine/v100_m8n8k4.yaml").communicate()
     assert out
     assert not err
+
+
+@needs_nvcc
+def test_a_cuda_program_is_built_and_run(site, tmp_path):
+    out, err = start(site, tmp_path, "profile", "--timing", "none", PROGRAMS / "graphs.cu").communicate()
+    assert out == recorded("graphs"), err
+    assert "axpy" in err
+    assert list((tmp_path / "cache/cuda").glob("*/libcudart.so.13"))

@@ -98,6 +98,8 @@ class Resident:
         for rank, fault in enumerate(self._faults.tolist()):
             if fault == Fault.TRAP:
                 serve_trap(self.program, self.blocks[rank], self.registers[rank], self.space)
+            elif fault == Fault.UNINITIALISED and self.checks.excuse(int(self.blocks[rank]["fault"]["pc"])):
+                self._faults[rank] = Fault.NONE
             elif fault != Fault.NONE:
                 raise fault_error(self.checks, self.blocks, rank, self.cluster)
             if counts[rank] - self._earlier[rank] > self.max_instructions:

@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from warpsim.ptx.syntax import Module
+
 PTXAS_SECONDS = 120
 _IN_WHEELS = ("nvidia/cu*/bin/ptxas", "nvidia/cu*/bin/ptxas.exe")
 _IN_TRITON = ("triton/backends/nvidia/bin/ptxas*",)
@@ -45,6 +47,16 @@ def ask_ptxas(text: str, entry: str, architecture: str, most_registers: int | No
             attempts.append((ptxas, _VERSION.sub(rf"\g<1>{newest[1]}", text, count=1)))
         complaints += re.findall(r"(?:fatal|error) +: (.{1,200})", output)[:1] or [output.strip()[:200]]
     raise NoAnswerError(f"ptxas refuses the PTX ({complaints[0]})" if complaints else "there is no ptxas to ask")
+
+
+def without_other_kernels(text: str, module: Module, entry: str) -> str:
+    """ptxas reads them all, even when it compiles one. Debugging information refers to their labels, so keeps them."""
+    others = {f.body.start: f.body for f in module.functions.values() if f.is_entry and f.body and f.name != entry}
+    kept, place = list[str](), 0
+    for start, body in sorted(others.items()) if ".debug_info" not in text else ():
+        kept += text[place:start], "{ ret; }", "\n" * body.text.count("\n")
+        place = start + len(body.text)
+    return "".join([*kept, text[place:]])
 
 
 def installed_ptxas(for_triton: bool = False) -> list[str]:

@@ -1,6 +1,7 @@
 """PTX from a string, from a file, or from a .cu file by way of nvcc."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -64,7 +65,7 @@ def find_nvcc() -> str | None:
 
 def plain_copy(path: Path, text: bytes, copy: Path, shown_as: str) -> dict[str, str]:
     """nvcc puts file names into shell commands, so it gets a copy. It finds headers by the environment returned."""
-    quoted = shown_as.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n").encode(errors="replace")
+    quoted = re.sub(r'["\\\n\r]', "?", shown_as).encode(errors="replace")  # ptxas can't read these, even escaped
     copy.write_bytes(b'#line 1 "' + quoted + b'"\n' + text.removeprefix(b"\xef\xbb\xbf"))
     return os.environ | {"CPATH": os.pathsep.join(filter(None, [str(path.absolute().parent), os.environ.get("CPATH")]))}
 

@@ -16,7 +16,7 @@ from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken, v_a
 
 from warpsim.errors import WarpsimError
 
-MAX_CHARACTERS = 1 << 23
+MAX_CHARACTERS = 1 << 26
 _MAX_QUOTED = 200  # characters of a line with a mistake
 _MAX_LOCATION_DIGITS = 9
 _CONSTANT_LIMIT = 1 << 65  # keeps a chain of products from growing without end
@@ -71,6 +71,7 @@ _OUTSIDE_BODIES = re.compile(rf"{_SKIPPED}|(?P<header>\.(?:entry|func)\b)|[;{{]"
 _INSIDE_BODIES = re.compile(rf"{_SKIPPED}|[{{}}]")
 _INLINE_ASM = re.compile(r"(?s)// begin inline asm.*?(?:// end inline asm|\Z)")
 _LOCATION = re.compile(r"\.loc\s[^\n;/]*")
+_ESCAPED_BYTE = re.compile(rb"\\\\|\\([23][0-7]{2})")
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
@@ -155,6 +156,8 @@ class Scope(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Body:
     text: str
+    start: int
+    """In the module's text."""
     line: int
     column: int
 
@@ -236,7 +239,7 @@ def _without_bodies(text: str) -> tuple[str, list[Body]]:
         if token[0] == "{" and in_header:
             place, line = _end_of_body(text, start), line + text.count("\n", copied, start)
             column = start - max(copied, text.rfind("\n", copied, start) + 1)
-            bodies.append(Body(text[start:place], line, column))
+            bodies.append(Body(text[start:place], start, line, column))
             line_ends = text.count("\n", start, place)
             kept += text[copied:start], f"{{{len(bodies) - 1}}}", "\n" * line_ends
             copied, line = place, line + line_ends
@@ -323,7 +326,10 @@ class _Builder(Transformer):
         return _Target(str(name))
 
     def file(self, number: Token, *parts: Token) -> _File:
-        return _File(_integer(number), "/".join(part[1:-1] for part in parts if part.type == "STRING"))
+        """Bytes beyond ASCII are written in octal."""
+        path = "/".join(part[1:-1] for part in parts if part.type == "STRING").encode(errors="replace")
+        path = _ESCAPED_BYTE.sub(lambda found: bytes([int(found[1], 8)]) if found[1] else found[0], path)
+        return _File(_integer(number), path.decode(errors="replace"))
 
     def alias(self, name: Token, of: Token) -> _Alias:
         return _Alias(str(name), str(of))

@@ -19,9 +19,10 @@ from warpsim.layout.gemm import round_up
 from warpsim.program.invocation import Invocation, number_at
 from warpsim.program.program import Program
 from warpsim.ptx.entry import check_target, checked_geometry, find_entry, in_blocks
+from warpsim.ptx.headers import is_in_library
 from warpsim.ptx.kernel import LoweredKernel, lower
 from warpsim.ptx.lowering.emitter import Geometry
-from warpsim.ptx.resources import NoAnswerError, Resources, ask_ptxas
+from warpsim.ptx.resources import NoAnswerError, Resources, ask_ptxas, without_other_kernels
 from warpsim.ptx.sources import architecture
 from warpsim.ptx.syntax import parse
 from warpsim.runtime.kernel import Kernel
@@ -67,7 +68,7 @@ class PtxKernel(Kernel):
         ):
             raise LaunchError(f"the kernel's {program.registers} virtual registers are too many for a block this large")
         self.lowered, self.name, self.notes = lowered, lowered.function.name, list(lowered.notes)
-        self.text, self.geometry = module.text, geometry
+        self.text, self._syntax, self.geometry = module.text, module.syntax, geometry
         self.barriers, self.open_bits = lowered.barriers, lowered.open_bits
         self.resources = self._resources(module.text, registers)
         self._tracer = functools.lru_cache(KEPT_TRACERS)(self._make_tracer)
@@ -80,6 +81,12 @@ class PtxKernel(Kernel):
         except LaunchError as error:  # its cure is for GEMMs
             raise LaunchError(str(error).partition(": ")[0]) from None
         return replace(launch, static_shared_bytes=shared - dynamic_bytes, spill_bytes=self.resources.spill_store_bytes)
+
+    @functools.cached_property
+    def executable(self) -> Executable:
+        executable = Executable(self.program, self.gpu)
+        executable.rules.reads_padding = functools.partial(is_in_library, self._syntax, self.name)
+        return executable
 
     @property
     def timed(self) -> Program:
@@ -119,7 +126,9 @@ class PtxKernel(Kernel):
         if isinstance(registers, Resources):
             return registers
         try:
-            found = ask_ptxas(text, self.name, architecture(self.gpu), registers)
+            found = ask_ptxas(
+                without_other_kernels(text, self._syntax, self.name), self.name, architecture(self.gpu), registers
+            )
         except NoAnswerError as reason:
             if not registers:
                 registers = self._estimated_registers()

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,6 +57,8 @@ class Rules:
         self.table["buffers"], self.table["accepted"] = -1, not self.finds_races
         self.table["aligned"] = list(map(_is_aligned, code))
         self.uses = _uses(program)
+        self.reads_padding: Callable[[Instruction], bool] = lambda _: False
+        """Whether an instruction may read what nothing has written, and then make no use of it."""
         if self.finds_races:
             self._note_orders()
         self.stores_by_tma = any(i.unit == Unit.TMA and i.op not in _ONLY_READING for i in code)
@@ -92,7 +94,7 @@ class Checks:
         buffers: np.ndarray,
         forgives_shared: bool = False,
     ) -> None:
-        self.forgives_shared = forgives_shared
+        self.rules, self.forgives_shared = rules, forgives_shared
         self.program, self.invocation, self.table = rules.program, invocation, rules.table.copy()
         self.table["accepted"] |= _accepted(self.program, accepted)
         self._targets = [(uses, invocation.pointed_at(bases, self.program)) for bases, uses in rules.uses.items()]
@@ -111,6 +113,13 @@ class Checks:
             np.zeros(warps if stamps and rules.releases else 0, PUBLISHED),
             np.zeros(FLAG_SLOTS * rules.releases + 1, np.int64),
         )
+
+    def excuse(self, pc: int) -> bool:
+        """Whether a load that has read unwritten memory is meant to. If so it is not checked again."""
+        instruction = self.program.instructions[pc]
+        excused = instruction.unit == Unit.MEMORY and self.rules.reads_padding(instruction)
+        self.table["accepted"][pc] |= excused
+        return excused
 
     def meant_for(self, pc: int) -> list[Buffer]:
         """The buffers that an access may touch, if they are known."""

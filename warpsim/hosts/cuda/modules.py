@@ -30,6 +30,8 @@ from warpsim.runtime.module import Module, PtxKernel
 
 NO_CLUSTER = (1, 1, 1)
 _MANAGED = re.compile(r"\.attribute\s*\(\s*\.managed\s*\)[^;=]*?([\w$]+)\s*[\[;=]")
+_NOISE = re.compile(r"(?:\(anonymous namespace\)|\b(?:CUB|THRUST)?_\w*_SM_\d\w*|\b__\d)::")
+"""Namespaces that nobody types."""
 _KEPT_GEOMETRIES = 16
 
 
@@ -118,7 +120,7 @@ class Function(Handle):
 
     @functools.cached_property
     def title(self) -> str:
-        return demangled(self.name)
+        return _NOISE.sub("", demangled(self.name))
 
     @functools.cached_property
     def entry(self) -> Entry:

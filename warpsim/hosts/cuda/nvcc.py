@@ -37,7 +37,9 @@ def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch:
     program, environment, named = folder / "program", None, source.absolute()
     if source.suffix != ".cu" or not _PLAIN.fullmatch(str(named)):
         environment, named = plain_copy(named, text, copy := folder / "program.cu", str(named)), copy
-    linking = ["-cudart=none", f"-L{libraries}", f"-l:libcudart.so.{version[1]}", "-lcuda"]
+    (folder / "libcudart.so").symlink_to(f"{libraries}/libcudart.so.{version[1]}")
+    folders = [folder, libraries, *(path.parent for path in Path(nvcc).parents[1].glob("lib/libcudadevrt.a"))]
+    linking = ["-cudart=shared", *(f"-L{each}" for each in folders), f"-Xlinker=-rpath-link,{libraries}", "-lcuda"]
     done = _run([nvcc, *_defaults(flags, gpu), str(named), "-o", str(program), *linking, *flags], environment)
     if done.returncode:
         raise _failure(source, done.stdout)

@@ -5,7 +5,7 @@
 
 __global__ void say(const char* words) { printf("device: %s\n", words); }
 __global__ void fault(int* p, char kind) {
-  if (kind == 'w') p[1 << 30] = 1;  // wild
+  if (kind == 'w') ((int*)size_t(kind + 1))[threadIdx.x] = 1;
   if (kind == 'm') *(int*)((char*)p + 1) = 1;
   if (kind == 't') __trap();
   assert(kind != 'a');

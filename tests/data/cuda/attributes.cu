@@ -39,16 +39,16 @@ template <class Kernel> void describe(Kernel kernel) {
 int main(int argc, char**) {
   cudaDeviceProp p;
   CHECK(cudaGetDeviceProperties(&p, 0));
-  printf("sm_%d%d, %d SMs, L2 %d of which %d may persist, bus %d, %zu GiB\n", p.major, p.minor, p.multiProcessorCount,
-         p.l2CacheSize, p.persistingL2CacheMaxSize, p.memoryBusWidth, p.totalGlobalMem >> 30);
+  printf("sm_%d%d, %d SMs, L2 %d of which %d may persist, bus %d\n", p.major, p.minor, p.multiProcessorCount,
+         p.l2CacheSize, p.persistingL2CacheMaxSize, p.memoryBusWidth);
   printf("pitch %zu, alignment %zu, 3D %d %d %d, clusters %d, pools %d\n", p.memPitch, p.textureAlignment, p.maxTexture3D[0],
          p.maxTexture3D[1], p.maxTexture3D[2], p.clusterLaunch, p.memoryPoolsSupported);
   if (argc > 1) printf("%s, %zu bytes\n", p.name, p.totalGlobalMem);
-  for (int attribute = 1; attribute < (argc > 1 ? 150 : 33); attribute++) {
+  for (int attribute = 1; attribute < (argc > 1 ? 150 : 32); attribute++) {
     int value = -1, error = cudaDeviceGetAttribute(&value, cudaDeviceAttr(attribute), 0);
     printf("attribute %d: %d %d\n", attribute, error, value);
   }
-  for (int limit = 0; limit < 7; limit++) {
+  for (int limit = 0; limit < 6; limit++) {
     size_t value = 0;
     int error = cudaDeviceGetLimit(&value, cudaLimit(limit));
     printf("limit %d: %d %zu\n", limit, error, value);
