@@ -131,7 +131,7 @@ def test_the_choices_make_a_scenario_that_gives_the_same_choices():
     [
         (scenario(op="wgmma", gpu="a100"), "kernel.op.*these GPUs have it: h100, h200"),
         (scenario(op="wgmma", warp=[64, 64, 32]), "kernel.warp.*does not apply"),
-        (scenario(op="wgmma", split_k=2), "kernel.split_k.*always have 1"),
+        (scenario(op="wgmma", split_k=2), "kernel.split_k.*only in parallel"),
         (scenario(op="wgmma", shared_layout="padded"), "kernel.shared_layout.*swizzled"),
         (scenario(op="wgmma", epilogue_padding=0), "kernel.epilogue_padding.*does not apply"),
         (scenario(op="wgmma", alignment=4), "kernel.alignment.*alignment 8"),

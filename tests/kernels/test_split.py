@@ -162,3 +162,45 @@ def test_nvidias_ranking_on_an_a100(timing):
 def test_refusals(keys, message):
     with pytest.raises(warpsim.WarpsimError, match=message):
         warpsim.run(load_scenario({"gpu": "h100", "problem": {"m": 64, "n": 64, "k": 64}}, keys))
+
+
+WGMMA = {"op": "wgmma", "split_k_mode": "parallel"}
+DEALT = {"k_order": "interleaved"}
+
+
+@pytest.mark.parametrize(
+    ("types", "k", "kernel"),
+    [
+        ("bf16", 328, WGMMA | {"split_k": 4}),
+        ("f16", 640, WGMMA | {"split_k": 3, "workspace": "f16", "threadblock": "128x32x64", "cluster": "1x2"}),
+        ("e4m3", 1168, WGMMA | {"split_k": 2}),
+        ("f32", 107, DEALT | {"split_k": 3, "split_k_mode": "parallel"}),
+        ("f16", 202, DEALT | {"split_k": 3, "stages": 4}),
+        ("f16", 75, DEALT),
+    ],
+)
+@pytest.mark.parametrize("layouts", [{}, {"c": "col"}])
+def test_cublas_orders_are_the_same_on_both_value_paths(types, k, kernel, layouts):
+    scenario = {"gpu": "h100", "problem": [72, 48, k], "types": types, "kernel": kernel, "layouts": layouts}
+    scenario["epilogue"] = {"alpha": 1.5, "beta": 0.25}
+    lanes, matrix = warpsim.run(scenario, values="lanes", timing="fast"), warpsim.run(scenario, timing=None)
+    assert lanes.output_sha256 == matrix.output_sha256
+    assert lanes.output_error.relative < 0.01
+    assert lanes.follow(70, 3).lane == matrix.follow(70, 3).lane
+
+
+def test_interleaved_slices_take_k_tiles_in_turn():
+    """2^24 swallows the ones that follow it in its slice. The second and the fourth k-tile escape."""
+    a, b = np.ones((1, 32), np.float32), np.ones((32, 1), np.float32)
+    a[0, 0], a[0, 8:16] = 2**24, 3
+    keys = {"threadblock": "64x64x8", "split_k": 2, "split_k_mode": "parallel"}
+    assert warpsim.run({"gpu": "a100", "kernel": keys | DEALT}, a, b, timing=None).output.item() == 2**24 + 32
+
+
+def test_a_split_gives_a_deep_wgmma_tile_to_more_sms():
+    deep = {"gpu": "h100", "problem": "128x128x16384"}
+    whole, split = (
+        warpsim.run(deep | {"kernel": k}, values=None, timing="fast") for k in ({}, WGMMA | {"split_k": 16})
+    )
+    assert split.seconds < whole.seconds / 2
+    assert split.workload.slices == 16

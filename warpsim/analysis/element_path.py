@@ -48,7 +48,7 @@ class ElementPath:
 
 def follow(kernel: GemmKernel, index: Index) -> ElementPath:
     gemm, tile = kernel.gemm, tile_of(kernel)
-    batch, row, column = (0, *index)[-3:]
+    batch, row, column = (gemm.batch - 1, *index)[-3:]  # a split wgmma kernel takes its slices as a batch
     row, column = (column, row) if gemm.transposed else (row, column)
     x, y, z, turn = map(int, owner(kernel, batch, row, column))
     tables, place = routes(kernel, turn), (row % tile.m, column % tile.n)
@@ -95,7 +95,7 @@ def held_by(kernel: GemmKernel, block: Grid, turn: int, warp: int | None, lane: 
         raise WarpsimError(
             f"that accumulator is padding: it would be D[{index[0]}, {index[1]}], which is past the edge"
         )
-    return (batch, *index) if gemm.batch > 1 else index
+    return (batch, *index) if gemm.batch > 1 and kernel.scenario.kernel.split_k_mode != "parallel" else index
 
 
 def _tile_taken(kernel: GemmKernel, block: Grid, turn: int) -> tuple[int, ...]:

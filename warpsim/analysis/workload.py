@@ -102,6 +102,8 @@ class GemmWorkload(Workload):
     @property
     def slices(self) -> int:
         kernel = self.scenario.kernel
+        if kernel.op == "wgmma":
+            return ceil_div(self.tiles.k, ceil_div(self.tiles.k, kernel.split_k or 1))
         return self.launch.grid[2] if (kernel.split_k or 1) > 1 and kernel.split_k_mode != "stream_k" else 1
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from warpsim.isa.formats import FORMATS
+from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.scenario.schema import Scenario
 
@@ -37,7 +38,10 @@ def cutlass_source(keys: Keys) -> str:
     kernel = keys["kernel"]
     if kernel["op"] == "dp2a":
         return "// CUTLASS has no dp2a GEMM."
-    lines = _hopper(keys) if kernel["op"] == "wgmma" else _universal(keys)
+    if kernel["op"] == "wgmma" and kernel.get("split_k_mode") == "parallel":
+        lines = _hopper(keys | {"types": keys["types"] | {"c": kernel["workspace"]}, "epilogue": {}}) + _reduction(keys)
+    else:
+        lines = _hopper(keys) if kernel["op"] == "wgmma" else _universal(keys)
     return "\n".join([*lines, *(f"// {remark}" for remark in _remarks(keys))])
 
 
@@ -45,7 +49,12 @@ def _remarks(keys: Keys) -> Iterator[str]:
     """What is set at run time, and not in the type."""
     kernel, hopper = keys["kernel"], keys["kernel"]["op"] == "wgmma"
     slices = kernel.get("split_k", 1)
-    if kernel.get("split_k_mode") == "parallel":
+    if kernel.get("k_order") == "interleaved":
+        yield "CUTLASS has no interleaved slices of k. Its own are contiguous, and give other bits."
+    if hopper and kernel.get("split_k_mode") == "parallel":
+        depth = round_up(ceil_div(keys["problem"]["k"], slices), kernel["threadblock"][2])
+        yield f"Pad k to slices of {depth}. Run Gemm on them as a batch, into the workspace, and then Reduction."
+    elif kernel.get("split_k_mode") == "parallel":
         yield f"Run Gemm in kGemmSplitKParallel mode with {slices} slices, into the workspace, and then Reduction."
     elif slices > 1:
         yield f"Run it in kGemm mode with {slices} slices."

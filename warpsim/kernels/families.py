@@ -6,7 +6,7 @@ from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.kernels.gemm import Gemm, GemmKernel
-from warpsim.kernels.split.parallel import ParallelSplitKernel
+from warpsim.kernels.split.parallel import ParallelSplitKernel, WgmmaSliceKernel
 from warpsim.kernels.split.stream_k import StreamKKernel
 from warpsim.kernels.universal.kernel import UniversalKernel
 from warpsim.kernels.warp_specialized.config import suits_wgmma
@@ -34,9 +34,7 @@ def family_of(gemm: Gemm) -> Family:
     """It stops at the first reason why a kernel cannot launch."""
     given = gemm.scenario.kernel
     hinted = any(getattr(given, key) for key in WGMMA_KEYS) or (given.promote_every and gemm.gpu.tensor.wgmma)
-    return (
-        WarpSpecializedKernel if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
-    )
+    return _warp_specialized if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
 
 
 def _reasons(family: Family, scenario: Scenario, gpu: Gpu, error: LaunchError) -> Iterator[str]:
@@ -64,6 +62,13 @@ def _without(scenario: Scenario, dotted: str) -> Scenario | None:
         return None
     defaults = {key: default} | ({"workspace": None} if key == "split_k_mode" else {})
     return scenario.model_copy(update={name: section.model_copy(update=defaults)})
+
+
+def _warp_specialized(gemm: Gemm) -> GemmKernel:
+    if gemm.scenario.kernel.split_k_mode != "parallel":
+        return WarpSpecializedKernel(gemm)
+    gemm.require(gemm.batch == 1, "kernel.split_k_mode", "a batch cannot be split: leave split_k_mode out")
+    return ParallelSplitKernel(gemm, WgmmaSliceKernel)
 
 
 def _universal(gemm: Gemm) -> GemmKernel:

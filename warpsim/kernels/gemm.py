@@ -133,6 +133,11 @@ class Gemm:
         for operand, size in zip(Operand, sizes, strict=True):
             builder.pointer(operand.value, size)
 
+    def emit_slice_pointers(self, builder: Builder, slices: int = 1) -> None:
+        """For a kernel whose D is the workspace, in which each slice has a matrix of its own."""
+        for name, size in ("a", self.a.bytes), ("b", self.b.bytes), ("workspace", slices * self.output_bytes):
+            builder.pointer(name, size)
+
     def require(self, holds: object, key: str, message: str) -> None:
         """Refuses the kernel unless `holds`, and blames the scenario's dotted `key`."""
         if not holds:

@@ -11,6 +11,11 @@ from warpsim.isa.summation import Summation
 PADDING = -1
 
 
+def k_tiles(k: int, depth: int) -> np.ndarray:
+    """[tile, depth] -> k. The last tile is filled up with PADDING."""
+    return np.append(np.arange(k), np.full(-k % depth, PADDING)).reshape(-1, depth)
+
+
 class LinearCombination(NamedTuple):
     """D = alpha * accumulator + beta * C. The scalars are bit patterns of the `compute` type."""
 

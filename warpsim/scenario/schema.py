@@ -93,6 +93,8 @@ class Kernel(Section):
     raster: Annotated[Integer, Field(ge=1, le=1024)] | None = None
     split_k: Annotated[Integer, Field(ge=1, le=1024)] | None = None
     split_k_mode: Annotated[str, one_of(["serial", "parallel", "stream_k"], {"stream_k": "streamk"})] | None = None
+    k_order: Annotated[str, one_of(["contiguous", "interleaved"])] | None = None
+    """Whether each slice is one stretch of k, or the k-tiles are dealt to the slices in turn."""
     workspace: TypeName | None = None
     """The type in which parallel split-K keeps its partial sums."""
     registers: Annotated[Integer, Field(ge=16, le=1024)] | None = None

@@ -17,7 +17,9 @@ from warpsim.kernels.linear_combination import convert, emit_linear_combination
 from warpsim.kernels.split.workspace import add
 from warpsim.kernels.universal.kernel import UniversalKernel, linear_combination
 from warpsim.kernels.universal.tiling import BlockWork
-from warpsim.layout.gemm import ceil_div
+from warpsim.kernels.warp_specialized.config import configure
+from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
+from warpsim.layout.gemm import BatchedGemmCoord, ceil_div
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Value, index_arithmetic
 from warpsim.program.instructions import Address, Instruction, Phase, Register
@@ -40,18 +42,30 @@ class SliceKernel(UniversalKernel):
 
     source_and_output = "workspace", "workspace"
 
+    @property
+    def count(self) -> int:
+        return self.tiling.tiles.k
+
     def emit_pointers(self, builder: Builder) -> None:
-        gemm = self.gemm
-        workspace = self.tiling.tiles.k * gemm.shape.mn * gemm.c.bytes
-        for name, size in ("a", gemm.a.bytes), ("b", gemm.b.bytes), ("workspace", workspace):
-            builder.pointer(name, size)
+        self.gemm.emit_slice_pointers(builder, self.count)
 
     def emit_epilogue(self, builder: Builder, work: BlockWork, accumulators: list[Register]) -> None:
         self.emit_output(builder, work._replace(batch=work.slice), accumulators)
 
 
-class ParallelSplitKernel:
+class WgmmaSliceKernel(WarpSpecializedKernel):
+    """Its slices are equal numbers of whole k-tiles, as cuBLAS's are. TMA fills up the last slice with zeros."""
+
     def __init__(self, gemm: Gemm) -> None:
+        given, tile = gemm.scenario.kernel, configure(gemm)[0].threadblock
+        self.slice_tiles = ceil_div(gemm.shape.tiles(tile).k, given.split_k or 1)
+        self.count = ceil_div(gemm.shape.tiles(tile).k, self.slice_tiles)
+        scenario = gemm.scenario.model_copy(update={"kernel": given.model_copy(update={"threadblock": tile})})
+        super().__init__(replace(gemm, scenario=scenario, problem=BatchedGemmCoord(*gemm.shape, self.count)))
+
+
+class ParallelSplitKernel:
+    def __init__(self, gemm: Gemm, slices: type[SliceKernel | WgmmaSliceKernel] = SliceKernel) -> None:
         self.gemm, scenario = gemm, gemm.scenario
         gemm.check_output_type()
         self.workspace = FORMATS[scenario.kernel.workspace or gemm.accumulator.name]
@@ -59,7 +73,7 @@ class ParallelSplitKernel:
         message = f"{gemm.accumulator} partial sums are kept as {' or '.join(choices)}, not {self.workspace}"
         gemm.require(self.workspace.name in choices, "kernel.workspace", message)
         plain = scenario.model_copy(update={"epilogue": Epilogue()})
-        self.slices = SliceKernel(replace(gemm, scenario=plain, c=self.workspace))
+        self.slices = slices(replace(gemm, scenario=plain, c=self.workspace))
         self.family, self.atom = self.slices.family, self.slices.atom
         self.launch, self.notes = self.slices.launch, self.slices.notes
         self.vector = math.gcd(gemm.shape.n, VECTOR_BYTES // max(self.workspace.bytes, gemm.c.bytes))
@@ -86,7 +100,7 @@ class ParallelSplitKernel:
     @cached_property
     def reduction(self) -> Program:
         """Each thread takes one vector of D."""
-        gemm, builder, count = self.gemm, Builder(self.reduction_launch.threads), self.slices.tiling.tiles.k
+        gemm, builder, count = self.gemm, Builder(self.reduction_launch.threads), self.slices.count
         builder.phase = Phase.EPILOGUE
         slice_bytes = gemm.shape.mn * self.workspace.bytes
         partials, c, d = (
@@ -106,7 +120,7 @@ class ParallelSplitKernel:
 
     def _sum_slices(self, builder: Builder, partials: Address, slice_bytes: int) -> list[Register]:
         """In order, from zero. Each round has all of its loads in flight at once."""
-        gemm, count = self.gemm, self.slices.tiling.tiles.k
+        gemm, count = self.gemm, self.slices.count
         totals = builder.registers(ceil_div(self.vector, gemm.accumulator.per_register))
         builder.extend(Instruction(Op.MOV, (total,), (builder.constant(0),)) for total in totals)
         for first in range(0, count, SLICES_IN_FLIGHT):

@@ -22,6 +22,9 @@ class StreamKKernel(UniversalKernel):
         super().__init__(gemm)
         given, config = gemm.scenario.kernel, self.config
         gemm.require(config.raster == 1, "kernel.raster", "stream-K orders the tiles in its own way: leave raster out")
+        gemm.require(
+            not self.tiling.interleaves, "kernel.k_order", "stream-K's blocks take k in stretches: leave it out"
+        )
         message = f"stream-K keeps partial sums in the accumulators' type, {gemm.accumulator}"
         gemm.require(given.workspace in (None, gemm.accumulator.name), "kernel.workspace", message)
         tiles, fragments = gemm.shape.tiles(config.threadblock), len(self.epilogue.iterator.output_rows)
@@ -42,7 +45,7 @@ class StreamKKernel(UniversalKernel):
             parts = [self.tiling.k_order(range(a * depth, min(b * depth, k))) for a, b in pairwise(cuts)]
             regions.append(SharedRegion(slice(row * m, (row + 1) * m), slice(column * n, (column + 1) * n), parts))
         split = SplitSums(regions, self.gemm.accumulator, atomic=not plan.reducing_blocks)
-        return self.recipe_of([range(k)], split)
+        return self.recipe_of([self.tiling.k_order(range(k))], split)
 
     @cached_property
     def program(self) -> Program:

@@ -1,6 +1,9 @@
 """The whole kernel: its resources, its program and its recipe."""
 
+from dataclasses import replace
 from functools import cached_property
+
+import numpy as np
 
 from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import summation
@@ -69,9 +72,13 @@ class UniversalKernel:
     def recipe(self) -> Recipe:
         return self.recipe_of(self.tiling.slices)
 
-    def recipe_of(self, slices: list[range], split: SplitSums | None = None) -> Recipe:
+    def slices_of(self, split_k: int) -> list[np.ndarray]:
+        """The k of each slice, as its instructions take them."""
+        return Tiling(self.gemm, replace(self.config, split_k=split_k)).slices
+
+    def recipe_of(self, slices: list[np.ndarray], split: SplitSums | None = None) -> Recipe:
         gemm, mma = self.gemm, self.mma
-        passes = [Pass(self.tiling.k_order(k), self._slice_op(k.start == 0, k.stop == gemm.shape.k)) for k in slices]
+        passes = [Pass(k, self._slice_op(number == 0, number == len(slices) - 1)) for number, k in enumerate(slices)]
         a, b, rule = mma.format(Operand.A), mma.format(Operand.B), summation(gemm.gpu, self.atom)
         depth = self.config.threadblock.k if gemm.promotes else 0
         return Recipe(

@@ -16,13 +16,16 @@ class MainLoop(ABC):
 
     def __init__(self, builder: Builder, config: Config, tiles: list[SharedTile], work: BlockWork) -> None:
         self.builder, self.config, self.tiles, self.work = builder, config, tiles, work
-        # The partial tile comes first, so that the loop only ever meets whole tiles.
-        self.k_left = ((work.depth - 1) % config.threadblock.k + 1).named("k_left")
+        self.stride = work.stride or config.threadblock.k
+        # CUTLASS takes the partial tile first, so that the loop only ever meets whole tiles.
+        self.k_left = (builder.dot(0, (work.depth, 1)) if work.stride else (work.depth - 1) % self.stride + 1).named(
+            "k_left"
+        )
         self.sources = [GlobalTile(builder, t.matrix, work, self.k_left) for t in tiles]
         self.stages = [builder.variable(f"{tile.matrix.name}.write") for tile in tiles]
 
     def emit(self) -> None:
-        builder, depth = self.builder, self.config.threadblock.k
+        builder, depth = self.builder, self.stride
         tiles_left = ((self.work.depth + (depth - 1)) // depth).named("tiles_left")
         self._prologue()
         builder.phase = Phase.MAIN_LOOP
@@ -38,8 +41,8 @@ class MainLoop(ABC):
     @abstractmethod
     def _k_tile(self, tiles_left: Value) -> list[Instruction]: ...
 
-    def next_tile(self, after_partial: bool) -> list[Instruction]:
-        k_left, depth = self.k_left, self.config.threadblock.k
+    def next_tile(self, after_first: bool) -> list[Instruction]:
+        k_left, depth, after_partial = self.k_left, self.stride, after_first and not self.work.stride
         return [
             *(source.advance(k_left if after_partial else depth) for source in self.sources),
             k_left.assign(Op.UMAD, k_left, -1, self.work.depth) if after_partial else k_left.advance(-depth),

@@ -50,7 +50,7 @@ class Multistage(MainLoop):
         builder.extend(index_arithmetic(setup, "thread offsets and predicates", chain_every=3))
         for stage in range(self.config.stages - 1):
             builder.extend(map(copy, copies))
-            builder.extend(self.next_tile(after_partial=stage == 0))
+            builder.extend(self.next_tile(after_first=stage == 0))
             builder.emit(commit(Queue.CP_ASYNC))
         builder.extend(self.warp.clear())
         builder.emit(wait(Queue.CP_ASYNC, self.config.stages - 2), barrier(), *self.warp.load(0))
@@ -68,7 +68,7 @@ class Multistage(MainLoop):
             self._copy(plan, step)
         self._copy(plan, steps - 1)
         plan.skip_to((steps - 1) * each - 1)
-        turn = [*self.warp.next_stage(), *self.next_tile(after_partial=False), commit(Queue.CP_ASYNC)]
+        turn = [*self.warp.next_stage(), *self.next_tile(after_first=False), commit(Queue.CP_ASYNC)]
         plan.add([*turn, wait(Queue.CP_ASYNC, self.config.stages - 2), barrier()], BARRIER_CYCLES)
         plan.fit(spare=BARRIER_CYCLES)
         plan.add([], BARRIER_CYCLES)

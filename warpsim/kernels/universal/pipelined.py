@@ -51,12 +51,12 @@ class Pipelined(MainLoop):
         builder.extend(index_arithmetic(self.plan.setup_instructions - SETUP_BEFORE_LOADS, "shared offsets", 8))
         builder.extend(self.warp.clear())
         builder.extend(copy(store) for patch in self.patches for store in patch.stores)
-        builder.emit(*self.next_tile(after_partial=True), barrier(), *self.warp.load(0))
+        builder.emit(*self.next_tile(after_first=True), barrier(), *self.warp.load(0))
 
     def _k_tile(self, tiles_left: Value) -> list[Instruction]:
         """One trip of the loop. Its only barrier follows all that touches the old stages, and the stages then swap."""
         plan, steps = self.plan, self.config.steps
-        moves = [*self.next_tile(after_partial=False), *self.warp.next_stage(), barrier()]
+        moves = [*self.next_tile(after_first=False), *self.warp.next_stage(), barrier()]
         counting = [tiles_left.advance(-1), *index_arithmetic(plan.instructions - len(moves) - 1, "masks and stages")]
         parts = [(Span(0, 1 / steps), counting), *self._batches()]
         for step in range(1, steps):

@@ -12,7 +12,7 @@ from warpsim.layout.gemm import GemmShape, ceil_div, round_up
 from warpsim.program.builder import Builder, Operand, Value
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Op
-from warpsim.program.recipe import PADDING
+from warpsim.program.recipe import PADDING, k_tiles
 
 
 class BlockWork(NamedTuple):
@@ -27,6 +27,8 @@ class BlockWork(NamedTuple):
     """The length of its slice of k."""
     most_depth: int
     """Of any block."""
+    stride: int = 0
+    """Where slices interleave: from one of its k-tiles to the next. `depth` then reaches to the end of k."""
 
 
 def raster_width(raster: int, tiles_n: int) -> int:
@@ -42,7 +44,14 @@ class Tiling:
     @property
     def tiles(self) -> GemmShape:
         """Tiles along m and n, and slices of k. There may be fewer slices than were asked for."""
+        if self.interleaves:
+            tiles = self.gemm.shape.tiles(self.config.threadblock)
+            return tiles._replace(k=min(tiles.k, self.config.split_k))
         return self.gemm.shape.tiles(self.config.threadblock._replace(k=self.slice_depth))
+
+    @property
+    def interleaves(self) -> bool:
+        return self.gemm.scenario.kernel.k_order == "interleaved"
 
     @property
     def slice_depth(self) -> int:
@@ -60,15 +69,19 @@ class Tiling:
         return self.tiles.m * self.width, ceil_div(self.tiles.n, self.width), self.tiles.k * self.gemm.batch
 
     @property
-    def slices(self) -> list[range]:
-        k, depth = self.gemm.shape.k, self.slice_depth
-        return [range(first, min(first + depth, k)) for first in range(0, k, depth)]
+    def slices(self) -> list[np.ndarray]:
+        """The k of each. Where they interleave, the partial tile is the last."""
+        k, depth, count = self.gemm.shape.k, self.slice_depth, self.tiles.k
+        if self.interleaves:
+            tiles = k_tiles(k, self.config.threadblock.k)
+            return [tiles[first::count].ravel() for first in range(count)]
+        return [self.k_order(range(first, min(first + depth, k))) for first in range(0, k, depth)]
 
     def k_order(self, part: range) -> np.ndarray:
         """The k of one slice as its instructions take them. The partial tile comes first, padded with zeros."""
         k = np.arange(part.start, part.stop)
         partial = len(k) % self.config.threadblock.k
-        return np.insert(k, partial, np.full(-partial % self.config.threadblock.k, PADDING))
+        return np.concatenate([k[:partial], np.full(-partial % self.config.threadblock.k, PADDING), k[partial:]])
 
     def emit(self, builder: Builder) -> BlockWork:
         """Finds the block's share. A block past the edge of its strip exits."""
@@ -77,6 +90,10 @@ class Tiling:
         column = (builder.dot(x % self.width, (y, self.width)) * tile.n).named("column")
         with builder.unless(column < self.gemm.shape.n):
             builder.emit(Instruction(Op.EXIT))
+        if self.interleaves:
+            batch, part = (z, 0) if self.tiles.k == 1 else (0, z)
+            first_k = builder.dot(0, (part, tile.k)).named("first_k")
+            return BlockWork(row, column, batch, part, first_k, (k - first_k).named("depth"), k, self.tiles.k * tile.k)
         if self.tiles.k == 1:
             return BlockWork(row, column, z, 0, 0, builder.variable("depth", k), k)
         first_k = (z * self.slice_depth).named("first_k")

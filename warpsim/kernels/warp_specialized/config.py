@@ -90,7 +90,8 @@ def configure(gemm: Gemm) -> tuple[Config, Atom]:
 
 def suits_wgmma(gemm: Gemm) -> bool:
     """Whether the GPU, the types, the alignment and the given keys all allow it. f32 is not rounded unasked."""
-    if not gemm.gpu.tensor.wgmma or (gemm.a.format == F32 and not gemm.scenario.kernel.tf32_rounding):
+    given = gemm.scenario.kernel
+    if not gemm.gpu.tensor.wgmma or given.split_k_mode or (gemm.a.format == F32 and not given.tf32_rounding):
         return False
     try:
         configure(gemm)
@@ -114,8 +115,13 @@ def _atoms(gemm: Gemm) -> dict[GemmShape, Atom]:
 
 
 def _refuse_other_keys(gemm: Gemm) -> None:
-    own = {field.name for field in fields(Config)}
-    for key, value in gemm.scenario.kernel.model_dump(exclude_defaults=True, exclude=own).items():
+    given, own = gemm.scenario.kernel, {field.name for field in fields(Config)}
+    if given.split_k_mode == "parallel":
+        own |= {"split_k", "split_k_mode", "workspace"}
+    message = "wgmma kernels split k only in parallel: set split_k_mode to parallel, or use op mma"
+    gemm.require("split_k" in own or given.split_k in (None, 1), "kernel.split_k", message)
+    gemm.require("split_k" in own or not given.split_k_mode, "kernel.split_k_mode", message)
+    for key, value in given.model_dump(exclude_defaults=True, exclude=own).items():
         cure = f"they always have {HARMLESS[key]}" if key in HARMLESS else "leave it out, or use op mma"
         gemm.require(value == HARMLESS.get(key), f"kernel.{key}", f"it does not apply to wgmma kernels: {cure}")
 

@@ -21,9 +21,9 @@ from warpsim.kernels.warp_specialized.epilogue import EpilogueLayout
 from warpsim.kernels.warp_specialized.roles import Roles
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler
-from warpsim.layout.gemm import round_up
+from warpsim.layout.gemm import ceil_div
 from warpsim.program.program import Program
-from warpsim.program.recipe import PADDING, LinearCombination, Pass, Recipe
+from warpsim.program.recipe import LinearCombination, Pass, Recipe, k_tiles
 from warpsim.scenario.schema import Scenario
 
 DEFAULT_STAGES = range(8, 1, -1)
@@ -31,6 +31,8 @@ DEFAULT_STAGES = range(8, 1, -1)
 
 class WarpSpecializedKernel:
     family = "wgmma"
+    slice_tiles = 0
+    """With split-K: the k-tiles of each slice. The slices then take the place of a batch, and D is the workspace."""
 
     def __init__(self, gemm: Gemm) -> None:
         self.gemm = gemm
@@ -61,24 +63,29 @@ class WarpSpecializedKernel:
         )
         return (note,) if spilled > 0 else ()
 
+    def slices_of(self, split_k: int) -> list[np.ndarray]:
+        """The k of each slice, as its instructions take them. TMA fills the last k-tile with zeros."""
+        tiles = k_tiles(self.gemm.shape.k, self.config.threadblock.k)
+        step = ceil_div(len(tiles), split_k)
+        return [tiles[first : first + step].ravel() for first in range(0, len(tiles), step)]
+
     @cached_property
     def recipe(self) -> Recipe:
-        """TMA fills the last k-tile with zeros."""
         gemm, config = self.gemm, self.config
-        k = np.arange(round_up(gemm.shape.k, config.threadblock.k))
         return Recipe(
             self.atom.a,
             self.atom.b,
             gemm.c,
             summation(gemm.gpu, self.atom),
-            [Pass(np.where(k < gemm.shape.k, k, PADDING), self.output_op)],
+            [Pass(k, self.output_op) for k in self.slices_of(gemm.scenario.kernel.split_k or 1)],
             promotion_depth=(config.promote_every or 0) * config.instruction.k,
             tf32_rounding=gemm.tf32_rounding if self.atom.a == TF32 else "truncate",
         )
 
     @cached_property
     def program(self) -> Program:
-        return Roles(self.gemm, self.config, self.atom, self.storage, self.scheduler, self.output_op).program()
+        parts = self.gemm, self.config, self.atom, self.storage, self.scheduler, self.output_op
+        return Roles(*parts, self.slice_tiles).program()
 
     def _launch(self) -> Launch:
         gemm, config = self.gemm, self.config

@@ -40,20 +40,21 @@ class Producer:
         self.first_rows = [share * tile.share for tile, share in zip(tiles, reversed(place), strict=True)]
         self.starts = [rows * tile.width for tile, rows in zip(tiles, self.first_rows, strict=True)]
 
-    def emit(self, corner: Tile, handles: list[Scalar], k_tiles: int) -> None:
-        """One output tile's k-tiles. `handles` are those of A's and B's tensor maps."""
+    def emit(self, corner: Tile, handles: list[Scalar], k_tiles: int, is_split: bool) -> None:
+        """One output tile's k-tiles. `handles` are those of A's and B's tensor maps. A split's batch is its slice."""
         builder, at, top = self.builder, self.cursor, Label()
         left = builder.compute(Op.UMAD, 0, 0, k_tiles).named("k_tiles_left")
         steps, copies = [], []
+        batch, first_k = (0, corner.batch * (k_tiles * self.config.threadblock.k)) if is_split else (corner.batch, 0)
         for n, tile in enumerate(self.tiles):
-            contiguous, row = tile.matrix.pitch_linear(corner[n], 0)
+            contiguous, row = tile.matrix.pitch_linear(corner[n], first_k)
             place = builder.dot(contiguous, (0, 0)), self.first_rows[n] + row
             k, shared = tile.matrix.pitch_linear(*place)[1].named("k"), builder.variable("destination")
             steps.append(k.advance(self.config.threadblock.k))
             copies.append(shared.assign(Op.UMAD, at.stage, tile.stage_bytes, self.starts[n]))
             for box in tile.boxes():
                 target = self.pipeline.full_barrier(at), scalar(shared, tile.start + tile.offset(*box))
-                source = handles[n], self.masks[n], *map(scalar, place, box), corner.batch
+                source = handles[n], self.masks[n], *map(scalar, place, box), batch
                 copies += (
                     *index_arithmetic(PER_COPY, "TMA operands"),
                     elected(Op.TENSOR_LOAD, *target, *source, note="AB"[n]),

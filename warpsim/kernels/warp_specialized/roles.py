@@ -39,14 +39,17 @@ class Roles:
         storage: SharedStorage,
         scheduler: TileScheduler,
         output_op: LinearCombination,
+        slice_tiles: int,
     ) -> None:
         self.gemm, self.config, self.atom, self.storage, self.scheduler = gemm, config, atom, storage, scheduler
         self.builder = builder = Builder(THREADS)
-        gemm.emit_pointers(builder)
-        maps = [*(tile.tensor_map(gemm.batch) for tile in storage.tiles), *[storage.epilogue.tensor_map()] * 2]
-        self.handles = [builder.tensor_map(name, tensor) for name, tensor in zip("abcd", maps, strict=True)]
+        self.is_split = slice_tiles > 0
+        (gemm.emit_slice_pointers if self.is_split else gemm.emit_pointers)(builder)
+        operands = {str(t.matrix.name.value): t.tensor_map(1 if self.is_split else gemm.batch) for t in storage.tiles}
+        outputs = dict.fromkeys(["workspace"] if self.is_split else "cd", storage.epilogue.tensor_map())
+        self.handles = [builder.tensor_map(name, tensor) for name, tensor in (operands | outputs).items()]
         self.epilogue = Epilogue(builder, storage.epilogue, output_op, storage.ring, storage.source)
-        self.k_tiles = gemm.shape.tiles(config.threadblock).k
+        self.k_tiles = slice_tiles or gemm.shape.tiles(config.threadblock).k
         self.period = 2 if config.pingpong else 1
 
     def program(self) -> Program:
@@ -94,7 +97,7 @@ class Roles:
         producer = Producer(builder, self.config, storage.tiles, storage.operands, self.scheduler.place)
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period) as corner:
-            producer.emit(corner, self.handles[:2], self.k_tiles)
+            producer.emit(corner, self.handles[:2], self.k_tiles, self.is_split)
             with builder.unless(self.scheduler.wave):
                 builder.emit(elected(Op.MBARRIER_ARRIVE, storage.load_order, 1, note="C may follow"))
         builder.phase = Phase.EPILOGUE
@@ -119,7 +122,7 @@ class Roles:
             consumer.emit(self.k_tiles)
             consumer.finish()
             builder.phase = Phase.EPILOGUE
-            self.epilogue.emit(consumer.accumulators, corner, self.handles[3], bystander, self.scheduler.wave < 1)
+            self.epilogue.emit(consumer.accumulators, corner, self.handles[-1], bystander, self.scheduler.wave < 1)
         self.epilogue.finish()
 
     def _ping_pong(self) -> None:
@@ -141,6 +144,6 @@ class Roles:
             consumer.finish()
             builder.phase = Phase.EPILOGUE
             builder.emit(*consumer.cursor.advance(self.k_tiles), turns.take("epilogue"))
-            epilogue.emit(consumer.accumulators, corner, self.handles[3], bystander, fresh=1)
+            epilogue.emit(consumer.accumulators, corner, self.handles[-1], bystander, fresh=1)
             epilogue.finish()
             builder.emit(turns.hand_over("epilogue"), turns.parity.advance(1), *epilogue.cursor.advance(pieces))
