@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from warpsim.api.result import Result
     from warpsim.api.running import matmul, run
     from warpsim.explore.check import check
+    from warpsim.explore.identify.identify import identify
     from warpsim.explore.sweep import sweep
     from warpsim.explore.tune import tune
     from warpsim.hosts.python.context import profile
@@ -39,6 +40,7 @@ __all__ = [
     "check",
     "compare",
     "fragment_iterator",
+    "identify",
     "launch",
     "load",
     "matmul",
@@ -63,6 +65,7 @@ _HOMES = {
     "check": "explore.check",
     "compare": "api.comparison",
     "fragment_iterator": "api.fragment_iterators",
+    "identify": "explore.identify.identify",
     "launch": "api.launching",
     "load": "api.loading",
     "matmul": "api.running",

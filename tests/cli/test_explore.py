@@ -2,9 +2,11 @@ import csv
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import warpsim
+from tests.recorded import matrix
 
 SIZES = "--gpu a100 --m 64 --n 64 --k 256"
 
@@ -117,3 +119,18 @@ ONE_BLOCK_AN_SM = "gpu: a100\nproblem: 256x256x64\nkernel: {op: mma, threadblock
 def test_no_axis_or_flag_is_undone_by_another(command, flags, block, expected):
     Path("s.yaml").write_text(ONE_BLOCK_AN_SM + block)
     assert swept(command, "s.yaml", *flags.split()) == expected
+
+
+def test_identify_reads_files_and_says_by_its_status_whether_one_fits(command):
+    a, b = matrix(1, (16, 96), "e4m3"), matrix(2, (96, 16), "e4m3")
+    d = warpsim.matmul(a, b, gpu="rtx4090")
+    for name, array in ("a", a), ("b", b), ("d", d), ("other", d * np.float32(1.001)):
+        np.save(name, array)
+    np.savez("all", a=a, b=b, d=d)
+    assert "give the type" in command("identify", "all.npz").err
+    found = json.loads(command("identify", "all.npz", "--type=e4m3", "--json").out)
+    assert (found["exact"], found["gpus"][0] in ("rtx4090", "l4", "l40s")) == (True, True)
+    assert warpsim.run(found["scenario"], a, b, timing=None).output.tobytes() == d.tobytes()
+    missed = command("identify", "a.npy", "b.npy", "other.npy", "--type=e4m3", "--gpu=rtx4090")
+    assert (missed.code, missed.out.startswith("No exact match")) == (1, True)
+    assert "three files" in command("identify", "a.npy", "b.npy").err

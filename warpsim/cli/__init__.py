@@ -13,6 +13,7 @@ from warpsim.cli.check import check
 from warpsim.cli.compare import compare
 from warpsim.cli.examples import examples
 from warpsim.cli.gpus import gpus
+from warpsim.cli.identify import identify
 from warpsim.cli.interrupt import prompt_interrupts
 from warpsim.cli.profile import profile
 from warpsim.cli.run import run
@@ -28,6 +29,7 @@ app.command()(check)
 app.command()(sweep)
 app.command()(tune)
 app.command()(compare)
+app.command()(identify)
 app.add_typer(show, name="show")
 app.command()(gpus)
 app.command()(examples)

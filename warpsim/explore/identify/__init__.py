@@ -1,0 +1,1 @@
+"""Finding the order of summation behind an output that a GPU gave."""
