@@ -27,7 +27,7 @@ def simpy_seconds() -> float:
     return time.process_time() - start
 
 
-def points_per_minute(count: int, jobs: int, op: str) -> float:
+def points_per_minute(count: int, jobs: int, op: str, bound: bool = True) -> float:
     """The workers are started, and their code is loaded, before the clock is. One core's time is CPU time."""
     clock = time.process_time if jobs == 1 else time.perf_counter
     scenario = SCENARIO | {"kernel": {"op": op}}
@@ -35,7 +35,7 @@ def points_per_minute(count: int, jobs: int, op: str) -> float:
     warpsim.sweep(scenario, {"k": [64, 128, 192, 256]}, jobs=jobs)
     start = clock()
     sizes = range(3584, 3584 + 64 * (count // len(tiles)), 64)
-    frame = warpsim.sweep(scenario, {"kernel.threadblock": tiles, "k": sizes}, jobs=jobs)
+    frame = warpsim.sweep(scenario, {"kernel.threadblock": tiles, "k": sizes}, bound=bound, jobs=jobs)
     assert frame["error"].isna().all()
     return 60 * len(frame) / (clock() - start)
 
@@ -72,6 +72,7 @@ def main() -> None:
         rounds = [[points_per_minute(arguments.points, jobs, op) for jobs in (1, 2)] for _ in range(ROUNDS)]
         one, two = map(median, zip(*rounds, strict=True))
         print(f"{op}: {one:.0f} points a minute on one core, and {two:.0f} on two ({two / one:.2f} times).", end=" ")
+        print(f"Without `bound`, {points_per_minute(arguments.points, 1, op, bound=False):.0f} on one.", end=" ")
         print(f"A point takes as long as {60 / one / peer * PEER_EVENTS:,.0f} bare SimPy events.")
     peaks = ", ".join(f"{peak:.0f}" for peak in memory_by_quarter(arguments.memory_points))
     print(f"Peak memory in each quarter of {arguments.memory_points} points, workers included: {peaks} MB.")
