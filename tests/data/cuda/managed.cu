@@ -16,5 +16,6 @@ int main() {
   CHECK(cudaDeviceSynchronize() || cudaMemcpyFromSymbol(&copy, total, sizeof copy));
   printf("%d %d %d\n", total, copy, values[7]);
   CHECK(cudaDeviceReset());
-  printf("%d\n", total);
+  CHECK(cudaMemcpyFromSymbol(&copy, total, sizeof copy));
+  printf("%d %d\n", total, copy);
 }

@@ -29,7 +29,7 @@ def hello(tmp_path):
 def test_a_file_with_any_name_is_built_and_gets_its_arguments(hello, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     odd = hello.rename(tmp_path / 'my $(touch x) "é"; \\.cu')
-    profile, status = profiled(odd.name, "a b", "c")
+    profile, status = profiled(odd.name, "a b", "c", flags=["-arch=native"])
 
     assert (status, capfd.readouterr().out) == (0, "21\n")
     assert list(profile.launches["kernel"]) == ["hello<7>"]

@@ -9,6 +9,7 @@ import pytest
 from tests.hosts.cuda.running import needs_cc, profiled
 from warpsim.errors import WarpsimError
 from warpsim.hosts.cuda import libraries
+from warpsim.runtime.memory import GlobalMemory
 
 pytestmark = needs_cc
 START = '''
@@ -123,3 +124,12 @@ def test_other_programs_need_no_compiler(monkeypatch, tmp_path):
     assert profiled("true").status == 0
     with pytest.raises(WarpsimError, match="needs a C compiler"):
         profiled("program.cu")
+
+
+def test_an_allocation_beyond_this_computer_is_refused(monkeypatch):
+    def exhausted(*_, **__):
+        raise MemoryError
+
+    monkeypatch.setattr(GlobalMemory, "attach", exhausted)
+    profile, status = script("made(runtime.cudaMalloc, 4)")
+    assert (status, ["too little memory" in fault for fault in profile.faults]) == (2, [True])

@@ -45,6 +45,6 @@ def test_managed_variables_are_shared_and_a_reset_restores_them(capfd):
     total = 5 + (0 + 4) * 1 + (1 + 5) * 2 + (2 + 6) * 3 + (3 + 7) * 10
     profile, _ = profiled(PROGRAMS / "managed.cu", timing="detailed")
 
-    assert capfd.readouterr().out == f"{total} {total} 70\n5\n"
+    assert capfd.readouterr().out == f"{total} {total} 70\n5 5\n"
     assert list(profile.launches["kernel"]) == ["weigh"]
     assert profile.launches["cycles"].iloc[0] > 0

@@ -21,7 +21,7 @@ import numpy as np
 from warpsim.hosts.cuda.handles import Handle
 from warpsim.hosts.cuda.host_memory import HostMemory
 from warpsim.hosts.cuda.protocol import DEVICE_ARENA_BYTES, SHARED_ARENA_BYTES
-from warpsim.hosts.cuda.status import Status, UnsupportedError, require
+from warpsim.hosts.cuda.status import Status, require
 from warpsim.layout.gemm import round_up
 from warpsim.program.invocation import Buffer
 from warpsim.runtime.memory import GlobalMemory
@@ -118,14 +118,17 @@ class AddressSpace:
 
     def register(self, address: int, size: int, call: str) -> Allocation:
         allocation = self._add(address, size, Kind.PINNED, call)
-        allocation.registered, allocation.buffer = True, self.memory.attach(allocation.name, address, _zeros(size))
+        allocation.registered, allocation.buffer = (
+            True,
+            self.memory.attach(allocation.name, address, np.zeros(size, np.uint8)),
+        )
         self._registered.append(allocation)
         return allocation
 
     def attach(self, allocation: Allocation) -> Buffer:
         """Only device memory starts unwritten, since what the host writes is not followed."""
         address, size, on_device = allocation.address, allocation.size, allocation.kind == Kind.DEVICE
-        contents = _zeros(size) if on_device else self._shared_view(address, size)
+        contents = np.zeros(size, np.uint8) if on_device else self._shared_view(address, size)
         allocation.buffer = self.memory.attach(allocation.name, address, contents, written=not on_device)
         self._count(allocation, size)
         return allocation.buffer
@@ -226,13 +229,3 @@ class AddressSpace:
         if pool := allocation.pool:
             pool.used += size
             pool.most_used = max(pool.most_used, pool.used)
-
-
-def _zeros(size: int) -> np.ndarray:
-    """They take no memory until they are touched."""
-    try:
-        return np.zeros(size, np.uint8)
-    except MemoryError:
-        raise UnsupportedError(
-            f"the program allocates {size:,} bytes at once, more than this computer has: use a smaller problem"
-        ) from None

@@ -47,15 +47,19 @@ class Ptx(NamedTuple):
 
 
 def ptx_of(read: Read, address: int, gpu: Gpu) -> list[Ptx]:
-    """Of a fat binary or its wrapper: one text, or with separate compilation one for each file."""
+    """Of a fat binary or its wrapper: one text, or with separate compilation one for each file that has any.
+
+    NVIDIA's device runtime is often among those files, and has none.
+    """
     if read(address, len(WRAPPER_MAGIC)) != WRAPPER_MAGIC:
         return [_best_ptx(read, address, gpu)]
     if (wrapper := _struct(read, address, _Wrapper)).version != _LINKED:
         return [_best_ptx(read, wrapper.data, gpu)]
-    parts: list[Ptx] = []
+    parts: list[int] = []
     while part := int.from_bytes(read(wrapper.parts + 8 * len(parts), 8), "little"):
-        parts.append(_best_ptx(read, part, gpu))
-    return parts
+        parts.append(part)
+    usable = [part for part in parts if any(_is_usable(entry, gpu) for entry, _ in _entries(read, part))]
+    return [_best_ptx(read, part, gpu) for part in usable or parts or [wrapper.data]]
 
 
 def no_ptx(gpu: Gpu, has: str) -> UnsupportedError:
@@ -68,7 +72,7 @@ def no_ptx(gpu: Gpu, has: str) -> UnsupportedError:
 def _best_ptx(read: Read, address: int, gpu: Gpu) -> Ptx:
     """The newest that the GPU can run."""
     entries = [(entry, place) for entry, place in _entries(read, address) if entry.kind == _PTX]
-    if not (usable := [(entry, place) for entry, place in entries if _runs_on(entry, gpu)]):
+    if not (usable := [(entry, place) for entry, place in entries if _is_usable(entry, gpu)]):
         targets = sorted({f"sm_{entry.architecture}" + "a" * bool(entry.flags & _SPECIFIC) for entry, _ in entries})
         others = f"PTX only for {' and '.join(targets)}, which {gpu.name} can't run"
         raise no_ptx(gpu, others if targets else "machine code only")
@@ -88,9 +92,9 @@ def _entries(read: Read, address: int) -> Iterator[tuple[_Entry, int]]:
         place += entry.header_bytes + entry.bytes
 
 
-def _runs_on(entry: _Entry, gpu: Gpu) -> bool:
+def _is_usable(entry: _Entry, gpu: Gpu) -> bool:
     newer_by = gpu.compute_capability - entry.architecture
-    return newer_by == 0 or (newer_by > 0 and not entry.flags & _SPECIFIC)
+    return entry.kind == _PTX and (newer_by == 0 or (newer_by > 0 and not entry.flags & _SPECIFIC))
 
 
 def _unpacked(entry: _Entry, payload: bytes) -> bytes:

@@ -43,6 +43,7 @@ class LoadedModule(Handle):
         self.functions: dict[str, Function] = {}
         self.managed_pointers: dict[str, int] = {}
         """Where the host code keeps the address of each __managed__ variable."""
+        self._module: Module | None = None
         self._variables: dict[str, Buffer] = {}
 
     @functools.cached_property
@@ -50,8 +51,14 @@ class LoadedModule(Handle):
         parts = self._read()
         return Ptx(link([part.text for part in parts]), max(part.most_registers or 0 for part in parts) or None)
 
-    @functools.cached_property
+    @property
     def module(self) -> Module:
+        return self.load()
+
+    def load(self) -> Module:
+        """It also tells the host code where the __managed__ variables are."""
+        if self._module:
+            return self._module
         files = [Path(name) for name in parse(self.ptx.text).files.values()]
         main = next((file for file in files if file.suffix == ".cu"), files[0] if files else None)
         module = Module(self.ptx.text, self.device.gpu, main and main.parent)
@@ -59,6 +66,7 @@ class LoadedModule(Handle):
         for name, pointer in self.managed_pointers.items():
             if name in self._variables:
                 self._memory.host.write(pointer, bytes(ctypes.c_uint64(self._variables[name].address)))
+        self._module = module
         return module
 
     @property
@@ -84,12 +92,12 @@ class LoadedModule(Handle):
 
     def reset(self) -> None:
         """Variables get their first values again, and kernels their first attributes."""
-        was_loaded = vars(self).pop("module", None)
+        was_loaded, self._module = self._module, None
         self._variables.clear()
         for function in self.functions.values():
             function.reset()
         if was_loaded and self.managed_pointers:
-            self.module  # noqa: B018 - the host code asks for its variables' addresses only once
+            self.load()  # the host code asks for its variables' addresses only once
 
     def _place(self, module: Module, names: list[str], managed: list[str]) -> None:
         if not names:
@@ -186,6 +194,7 @@ class Function(Handle):
         return blocks if dynamic_bytes <= self.most_dynamic_bytes else 0
 
     def _compile(self, geometry: Geometry) -> PtxKernel:
+        """Launch bounds override -maxrregcount."""
         module, limit = self.owner.module, self.owner.ptx.most_registers
         try:
             kernel = module.kernel(self.entry.name, geometry, geometry.cluster)

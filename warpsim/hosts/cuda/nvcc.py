@@ -16,6 +16,7 @@ from warpsim.ptx.sources import architecture, find_nvcc, plain_copy
 
 INSTALL = "pip install 'cuda-toolkit[nvcc,cccl]==13.0.*'"
 _TARGETS = re.compile(r"-arch|--gpu-architecture|-gencode|--generate-code")
+_NATIVE = re.compile(r"^(-arch=|--gpu-architecture=|)native$")
 _OPTIMISES = re.compile(r"-O\d?|--optimize.*")
 _PLAIN = re.compile(r"[\w./+-]+", re.ASCII)
 _DEBUGS = ("-G", "--device-debug")
@@ -40,6 +41,7 @@ def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch:
     (folder / "libcudart.so").symlink_to(f"{libraries}/libcudart.so.{version[1]}")
     folders = [folder, libraries, *(path.parent for path in Path(nvcc).parents[1].glob("lib/libcudadevrt.a"))]
     linking = ["-cudart=shared", *(f"-L{each}" for each in folders), f"-Xlinker=-rpath-link,{libraries}", "-lcuda"]
+    flags = [_NATIVE.sub(rf"\g<1>{architecture(gpu)}", flag) for flag in flags]
     done = _run([nvcc, *_defaults(flags, gpu), str(named), "-o", str(program), *linking, *flags], environment)
     if done.returncode:
         raise _failure(source, done.stdout)

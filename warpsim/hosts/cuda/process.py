@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from warpsim.hosts.cuda.address_space import AddressSpace, Pool
+from warpsim.hosts.cuda.address_space import AddressSpace, Kind, Pool
 from warpsim.hosts.cuda.graph import Executable, Graph, Node
 from warpsim.hosts.cuda.handles import H, Handle, Handles
 from warpsim.hosts.cuda.modules import Function, LoadedModule
@@ -67,6 +67,9 @@ class Process:
         return Path(f"/proc/{self.pid}/cwd", name)
 
     def variable(self, symbol: int) -> Buffer:
+        """A __managed__ one is its own symbol."""
+        if (found := self.memory.find(symbol)) and found.is_variable and found.kind == Kind.MANAGED and found.buffer:
+            return found.buffer
         require(symbol in self.symbols, Status.INVALID_SYMBOL)
         module, name = self.symbols[symbol]
         return module.variable(name, Status.INVALID_SYMBOL)

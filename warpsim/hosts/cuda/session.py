@@ -18,6 +18,7 @@ from warpsim.hosts.cuda.protocol import NEWS, REQUEST, News, Order, send, send_t
 from warpsim.hosts.cuda.status import Status
 from warpsim.hosts.profiler import Profiler
 
+_TOO_LARGE = "this computer has too little memory for the program's allocations and their checks: use a smaller problem"
 _CREDENTIALS = struct.Struct("3i")
 
 
@@ -104,9 +105,10 @@ class Session:
         """An error code would let the program go on to a crash, or to a wrong result."""
         try:
             yield
-        except WarpsimError as error:
-            if not any(fault.endswith(str(error)) for fault in profiler.profile.faults):
-                profiler.fail(str(error))
+        except (WarpsimError, MemoryError) as error:
+            message = str(error) if isinstance(error, WarpsimError) else _TOO_LARGE
+            if not any(fault.endswith(message) for fault in profiler.profile.faults):
+                profiler.fail(message)
             self._stopped = True
             self._unanswered.clear()
             for channel in *self._threads, self._channel:

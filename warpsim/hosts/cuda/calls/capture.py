@@ -81,6 +81,7 @@ def is_capturing(thread: Thread, stream: Stream, status: IntPtr) -> None:
 
 @serves("cudaStreamGetCaptureInfo@13 cudaStreamGetCaptureInfo_v3@12 cuStreamGetCaptureInfo_v3")
 @serves("cudaStreamGetCaptureInfo_v2@12 cuStreamGetCaptureInfo_v2", edges=0)
+@serves("cudaStreamGetCaptureInfo@12", graph=0, nodes=0, edges=0, count=0)
 def describe(
     thread: Thread,
     stream: Stream,

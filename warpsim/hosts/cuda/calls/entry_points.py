@@ -29,8 +29,9 @@ _FIRST_RELEASE = {name: release for release, names in _SINCE.items() for name in
 
 @serves("cuGetProcAddress_v2 cudaGetDriverEntryPointByVersion", Needs.NOTHING)
 @serves("cuGetProcAddress", Needs.NOTHING, result=0)
-@serves("cudaGetDriverEntryPoint", Needs.NOTHING, release=max(RUNTIME_VERSIONS.values()))
+@serves("cudaGetDriverEntryPoint", Needs.NOTHING, release=0)
 def entry_point(thread: Thread, name: str, out: PointerPtr, release: Int, flags: Size, result: IntPtr) -> None:
+    release = release or RUNTIME_VERSIONS.get(thread.runtime, 0)
     per_thread = flags == _PER_THREAD_STREAM or (not flags and thread.per_thread)
     versions = [name + suffix for suffix in ("_v4", "_v3", "_v2", "")]
     symbol = next((each for each in versions if each in _NUMBERS and _FIRST_RELEASE.get(each, 0) <= release), None)

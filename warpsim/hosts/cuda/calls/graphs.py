@@ -10,7 +10,7 @@ from warpsim.hosts.cuda.handles import Handle
 from warpsim.hosts.cuda.operations import KernelLaunch
 from warpsim.hosts.cuda.process import Thread
 from warpsim.hosts.cuda.signatures import HandlePtr, Pointer, Ref, Size, SizePtr, Unsigned, serves
-from warpsim.hosts.cuda.status import Status, require
+from warpsim.hosts.cuda.status import CudaError, Status, require
 from warpsim.hosts.cuda.streams import Record, Stream, Wait
 
 _ASSIGN_DEFAULT = 1
@@ -133,7 +133,7 @@ def draw(thread: Thread, graph: Graph, path: str) -> None:
     try:
         thread.process.path(path).write_text("\n".join(["digraph dot {", *lines, "}\n"]), encoding="utf-8")
     except OSError:
-        require(False, Status.OPERATING_SYSTEM)
+        raise CudaError(Status.OPERATING_SYSTEM) from None
 
 
 @serves("cudaGraphInstantiate cudaGraphInstantiateWithFlags cuGraphInstantiateWithFlags")

@@ -63,9 +63,7 @@ def register_nothing(thread: Thread) -> None:
 @serves("__cudaInitModule")
 def initialise(thread: Thread, wrapper: Pointer) -> None:
     """The host code is about to use a __managed__ variable."""
-    module = _registered(thread, wrapper)
-    for name in module.managed_pointers:
-        thread.process.symbols[module.variable(name).address] = module, name
+    _registered(thread, wrapper).load()
 
 
 @serves("__cudaUnregisterFatBinary", Needs.NOTHING, deferred=True)
@@ -112,7 +110,7 @@ def _in_file(thread: Thread, path: str) -> list[Ptx]:
 def _load(thread: Thread, out: HandlePtr, parts: list[Ptx]) -> None:
     module = LoadedModule(lambda: parts, thread.process.profiler.device, thread.memory)
     try:
-        module.kernel_names  # noqa: B018 - reads it
+        module.load()
     except PtxError as error:
         thread.process.profiler.note(f"{thread.call} failed. {error}")
         raise CudaError(Status.INVALID_PTX) from None

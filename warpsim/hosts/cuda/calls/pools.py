@@ -1,15 +1,16 @@
 """Stream-ordered allocation, and its pools."""
 
 import ctypes
+from typing import Annotated
 
-from warpsim.hosts.cuda.abi import cudaMemPoolProps
+from warpsim.hosts.cuda.abi import cudaMemLocation, cudaMemPoolProps
 from warpsim.hosts.cuda.address_space import Allocation, Kind, Pool
 from warpsim.hosts.cuda.calls.devices import check_device
 from warpsim.hosts.cuda.calls.memory import allocation_at
 from warpsim.hosts.cuda.operations import Allocate, Free
 from warpsim.hosts.cuda.process import Thread
-from warpsim.hosts.cuda.signatures import HandlePtr, Int, Pointer, PointerPtr, Size, serves
-from warpsim.hosts.cuda.status import require
+from warpsim.hosts.cuda.signatures import HandlePtr, Int, Pointer, PointerPtr, Ref, Size, serves
+from warpsim.hosts.cuda.status import UnsupportedError, require
 from warpsim.hosts.cuda.streams import Stream
 
 _ON_DEVICE = 1
@@ -71,6 +72,22 @@ def get_default(thread: Thread, out: HandlePtr, device: Int) -> None:
 def get_current(thread: Thread, out: HandlePtr, device: Int) -> None:
     check_device(device)
     out.set(thread.process.pool)
+
+
+@serves("cudaMemGetDefaultMemPool@13 cuMemGetDefaultMemPool")
+def get_default_at(thread: Thread, out: HandlePtr, location: Annotated[Ref, cudaMemLocation]) -> None:
+    get_default(thread, out, _device_at(location.get()))
+
+
+@serves("cudaMemGetMemPool@13 cuMemGetMemPool")
+def get_current_at(thread: Thread, out: HandlePtr, location: Annotated[Ref, cudaMemLocation]) -> None:
+    get_current(thread, out, _device_at(location.get()))
+
+
+def _device_at(location: cudaMemLocation) -> int:
+    if location.type != _ON_DEVICE:
+        raise UnsupportedError("the program asks for the host's own pool, which warpsim lacks: use cudaMemPoolCreate")
+    return location.id
 
 
 @serves("cudaDeviceSetMemPool cuDeviceSetMemPool")
