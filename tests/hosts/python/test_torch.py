@@ -16,6 +16,15 @@ def test_there_is_one_gpu(torch, profile):
         torch.zeros(1, device="cuda:1")
 
 
+def test_the_summary_of_memory_and_pytorchs_profiler_work(torch, profile, capfd):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as recorded:
+        x = torch.ones(1 << 20, device="cuda")
+    assert "aten::ones" in recorded.key_averages().table()
+    assert "Failed" not in capfd.readouterr().err
+    assert torch.get_device_module().memory_allocated() >= x.nbytes
+    assert "Allocated memory" in torch.cuda.memory_summary()
+
+
 def test_a_gradient_is_where_its_tensor_is(torch, profile):
     host, seen = torch.ones(3, requires_grad=True), []
     moved = host.cuda()

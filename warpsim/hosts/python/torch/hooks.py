@@ -35,6 +35,7 @@ def install(patches: Patches) -> None:
         patches.wrap(BackwardCFunction, name, _custom_backward)
     patches.wrap(torch.nn.attention, "_sdpa_kernel", _any_attention)
     patches.enter_context(mock.patch.dict(checkpoint._allowed_determinism_checks_to_fns, default=_saved_tensor))
+    patches.wrap(torch.autograd.profiler.profile, "__init__", _profile_the_cpu)
     patches.wrap(torch.storage, "_to", _storage_to)
     patches.wrap(torch.serialization, "location_tag", _location)
     _keep_eager(patches)
@@ -76,6 +77,10 @@ def _saved_tensor(tensor: torch.Tensor) -> dict[str, Any]:
 def _any_attention(original: Function, backends: Any, /, *args: Any, **kwargs: Any) -> None:
     """The CPU lacks some of the GPU's kernels for attention, so the plain one stands in."""
     original([*backends, torch.nn.attention.SDPBackend.MATH], *args, **kwargs)
+
+
+def _profile_the_cpu(original: Function, /, *args: Any, **kwargs: Any) -> None:
+    original(*args, **kwargs | {"use_device": None, "use_cpu": True})
 
 
 def _storage_to(original: Function, storage: Any, device: Any, non_blocking: bool = False) -> Any:

@@ -1,5 +1,6 @@
 """The functions of `torch.cuda` and `torch.accelerator` that ask about the GPU, or choose it."""
 
+from collections import Counter
 from contextlib import ContextDecorator
 from typing import Any
 
@@ -46,10 +47,10 @@ def _reset_peak(device: Any = None) -> None:
 
 
 def _memory_stats(device: Any = None) -> dict[str, int]:
-    """PyTorch's other functions for memory read these. Nothing is reserved beyond what is in use."""
+    """PyTorch's other functions for memory read these. Nothing is reserved beyond what is in use, and the rest is 0."""
     figures = {"current": Allocation.in_use, "peak": Allocation.peak}
     kinds = ("allocated", "reserved", "active", "requested")
-    return {f"{kind}_bytes.all.{figure}": size for kind in kinds for figure, size in figures.items()}
+    return Counter({f"{kind}_bytes.all.{figure}": size for kind in kinds for figure, size in figures.items()})
 
 
 def _free_and_total(device: Any = None) -> tuple[int, int]:
@@ -90,6 +91,7 @@ def install(patches: Patches) -> None:
         set_device_index=_choose,
         device_index=OnDevice,
     )
+    patches.wrap(torch, "get_device_module", lambda original, device=None: original(device or "cuda"))
     patches.set(torch.cuda.nvtx, range_push=_nothing, range_pop=_nothing, mark=_nothing)
     patches.set(torch.cuda.nvtx, range_start=_nothing, range_end=_nothing)
     patches.set(torch.cuda.profiler, start=_nothing, stop=_nothing)
