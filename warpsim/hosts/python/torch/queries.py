@@ -50,7 +50,8 @@ def _memory_stats(device: Any = None) -> dict[str, int]:
     """PyTorch's other functions for memory read these. Nothing is reserved beyond what is in use, and the rest is 0."""
     figures = {"current": Allocation.in_use, "peak": Allocation.peak}
     kinds = ("allocated", "reserved", "active", "requested")
-    return Counter({f"{kind}_bytes.all.{figure}": size for kind in kinds for figure, size in figures.items()})
+    sizes = {f"{kind}_bytes.all.{figure}": size for kind in kinds for figure, size in figures.items()}
+    return Counter(sizes | {"num_ooms": 0, "num_alloc_retries": 0})
 
 
 def _free_and_total(device: Any = None) -> tuple[int, int]:
