@@ -44,6 +44,12 @@ def test_the_autotuner_prunes_calls_hooks_and_picks_again_for_each_gpu(torch, tr
     assert blocks == [4096, 128, 128] * 2 + [128]
 
 
+def test_a_fault_while_autotuning_is_recorded(torch, triton, kernels):
+    with warpsim.profile(timing=None) as profile, pytest.raises(warpsim.WarpsimError, match="argument source"):
+        tuned(triton, kernels)[grid](torch.zeros(16), torch.zeros(4096), 4096)
+    assert [fault.partition(":")[0] for fault in profile.faults] == ["increment, while autotuning"]
+
+
 @pytest.mark.parametrize("name", ["do_bench", "do_bench_cudagraph"])
 def test_a_benchmark_is_the_time_of_one_run(torch, triton, kernels, name):
     bench, x = getattr(triton.testing, name), torch.zeros(128)

@@ -91,20 +91,18 @@ class Launcher:
         profiler, regions, times = session.profiler, arguments.regions, trial_seconds.get()
         if self.makes_pointers or arguments.has_bare_address:
             regions = regions + session.storages.exposed()
-        try:
-            kernel = self._kernel(profiler.gpu, grid, keep=times is None)
-            launch, parameters = self._fit(kernel, grid), self._parameters(kernel, arguments)
-        except WarpsimError as error:
-            profiler.fail(f"{self.metadata.name}: {error}")
-            raise
-        with (
-            session.storages.attached(profiler.memory, regions, keep=profiler.scenario.l2 == "warm"),
-            profiler.timing_all() if session.benchmarks or session.has_events else nullcontext(),
-        ):
-            if times is None:
-                profiler.launch(kernel, launch, parameters, self.metadata.name, forgives_shared=not self.is_gluon)
-            else:
-                times.append(profiler.trial(kernel, launch, parameters))
+        with session.storages.attached(profiler.memory, regions, keep=profiler.scenario.l2 == "warm"):
+            try:
+                kernel = self._kernel(profiler.gpu, grid, keep=times is None)
+                call = kernel, self._fit(kernel, grid), self._parameters(kernel, arguments)
+                if times is not None:
+                    times.append(profiler.trial(*call))
+                    return
+            except WarpsimError as error:
+                profiler.fail(f"{self.metadata.name}{'' if times is None else ', while autotuning'}: {error}")
+                raise
+            with profiler.timing_all() if session.benchmarks or session.has_events else nullcontext():
+                profiler.launch(*call, self.metadata.name, forgives_shared=not self.is_gluon)
 
     def _kernel(self, gpu: "Gpu", grid: Grid, keep: bool) -> "PtxKernel":
         """ptxas need not be asked again about a kernel that doesn't spill."""
