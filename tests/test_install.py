@@ -11,6 +11,7 @@ import pytest
 
 from tests.hosts.cuda.running import PROGRAMS, needs_nvcc, recorded
 from tests.recorded import digest
+from warpsim.jit import store
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +61,10 @@ def test_examples_are_copied_out_and_run_where_they_land(site, tmp_path):
 
 @needs_nvcc
 def test_a_cuda_program_is_built_and_run(site, tmp_path):
+    """It builds the C library anew, and borrows the executor that the other tests have compiled."""
+    store.folder().mkdir(parents=True, exist_ok=True)
+    (tmp_path / "cache").mkdir()
+    (tmp_path / "cache/compiled").symlink_to(store.folder())
     out, err = start(site, tmp_path, "profile", "--timing", "none", PROGRAMS / "graphs.cu").communicate()
     assert out == recorded("graphs"), err
     assert "axpy" in err

@@ -86,7 +86,15 @@ def test_cublas_is_refused_before_the_program_starts(tmp_path):
         profiled(tmp_path / "main")
 
 
-def test_a_mistake_in_the_source_is_quoted(tmp_path):
-    (tmp_path / "wrong.cu").write_text('#error "not yet"')
-    with pytest.raises(WarpsimError, match=r"(?s)could not build.*wrong\.cu:1.*not yet"):
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (b'#error "not yet"', r"(?s)could not build.*wrong\.cu:1.*not yet"),
+        ("int main() {}".encode("utf-16"), "not UTF-8"),
+        pytest.param(b"__global__ void alone() {}", "no main function", marks=pytest.mark.slow),
+    ],
+)
+def test_a_file_that_cannot_be_built(tmp_path, text, words):
+    (tmp_path / "wrong.cu").write_bytes(text)
+    with pytest.raises(WarpsimError, match=words):
         profiled(tmp_path / "wrong.cu")

@@ -29,6 +29,8 @@ def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch:
         text = source.read_bytes()
     except OSError as error:
         raise WarpsimError(f"cannot read {source}: {error.strerror}") from None
+    if b"\0" in text:
+        raise WarpsimError(f"{source} is not UTF-8 text, which nvcc needs: save it as that")
     if not (nvcc := find_nvcc()):
         raise WarpsimError(f"{source} needs nvcc, which is not on the PATH. This installs it: {INSTALL}")
     folder = Path(tempfile.mkdtemp(prefix="build-", dir=scratch))
@@ -64,6 +66,8 @@ def _failure(source: Path, output: str) -> WarpsimError:
     for name in re.findall(r"(\w+)\.h: No such file|undefined reference to .(\w+)|cannot find -l(\w+)", output):
         if (library := library_in("".join(name))) and name[0] != "curand_kernel":
             return closed_library(str(source), library)
+    if re.search(r"undefined reference to .main\b", output):
+        return WarpsimError(f"{source} has no main function: write one, or run a kernel alone with warpsim.launch")
     lines = output.strip().splitlines()[:_QUOTED_LINES]
     if "Unsupported gpu architecture" in output:
         lines.append("CUDA 13 builds for sm_75 and later: for an older GPU, put CUDA 12's nvcc on the PATH.")
