@@ -49,6 +49,49 @@ def operands(scenario: dict, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndar
     )
 
 
+def fused_operands(scenario: dict, seed: int, specials: bool = False) -> dict[str, np.ndarray]:
+    """With the scenario's bias and scales, and a sparse A pruned, by the names that `warpsim.run` gives them."""
+    found = dict(zip("abc", operands(scenario, seed), strict=True))
+    found["a"] = (found["a"].astype(np.float32) / 4).astype(found["a"].dtype)  # so that activations don't saturate
+    found |= broadcasts(scenario, seed)
+    for number, array in enumerate(found.values() if specials else ()):
+        if array.size > 1:
+            places = hashes(100 + number, 6) % np.uint64(array.size)
+            array.flat[places] = np.array([np.nan, np.inf, -np.inf, -0.0, 448, -448], np.float32).astype(array.dtype)
+    if "sparsity" in scenario:
+        prune(found["a"], scenario["sparsity"])
+    return found
+
+
+def scaled_mm_operands(scenario: dict, seed: int) -> dict[str, np.ndarray]:
+    """Scales are positive and finite, as quantisers make them. With an odd seed, the other operands have NaNs."""
+    found = fused_operands(scenario, seed, specials=bool(seed % 2))
+    del found["c"]
+    return found | {name: abs(x) for name, x in broadcasts(scenario, seed).items() if name != "bias"}
+
+
+def broadcasts(scenario: dict, seed: int) -> dict[str, np.ndarray]:
+    (m, n, k), found = (scenario["problem"][side] for side in "mnk"), {}
+    if element := scenario["types"].get("bias"):
+        found["bias"] = matrix(seed + 50, (1, n) if scenario["epilogue"]["bias"] == "per_col" else (m, 1), element)
+    for number, (name, kind) in enumerate(scenario.get("scales", {}).items()):
+        rows, blocks = (m if name == "a" else n), -(-k // 128)
+        shapes = {"tensorwise": (1, 1), "rowwise": (rows, 1), "1x128": (rows, blocks)}
+        scales = matrix(seed + 60 + number, shapes.get(kind, (-(-rows // 128), blocks)), "f32")
+        found[f"scale_{name}"] = scales if name == "a" else np.ascontiguousarray(scales.T)
+    return found
+
+
+def prune(a: np.ndarray, pattern: str) -> None:
+    """In place. Most chunks keep all that they may, and some keep less or nothing."""
+    masks = (
+        [0b0011, 0b0101, 0b1001, 0b0110, 0b1010, 0b1100] * 3 + [0, 1, 2, 4, 8] if pattern == "2:4" else [1, 2, 1, 2, 0]
+    )
+    chunks = a.reshape(-1, int(pattern[-1]))
+    chosen = np.resize(np.array(masks)[hashes(7, 100_003) % np.uint64(len(masks))], len(chunks))
+    chunks[(chosen[:, None] >> np.arange(chunks.shape[1])) & 1 == 0] = 0
+
+
 def digest(d: np.ndarray) -> str:
     """SHA-256 of the output's bytes in row-major order."""
     return hashlib.sha256(np.ascontiguousarray(d).tobytes()).hexdigest()

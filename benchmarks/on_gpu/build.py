@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from warpsim.explore.cutlass_type import cutlass_source
+from warpsim.explore.cutlass_type import LAYOUTS, cutlass_source
 
 HERE = Path(__file__).parent
 FLAGS = "-std=c++17 -O3 -DNDEBUG --expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a -shared"
@@ -45,10 +45,18 @@ def build(cases: list[dict[str, Any]], cutlass: Path, folder: Path, *flags: str)
 
 
 def _write_source(scenario: dict[str, Any], folder: Path) -> Path:
-    kernel = scenario["kernel"]
-    lines = [line for line in cutlass_source(scenario).splitlines() if not line.startswith("//")]
-    lines += ["#define HOPPER"] * (kernel["op"] == "wgmma")
-    lines += ["#define PARALLEL"] * (kernel.get("split_k_mode") == "parallel")
+    kernel, printed = scenario["kernel"], cutlass_source(scenario)
+    macros = {
+        "HOPPER": kernel["op"] == "wgmma",
+        "PARALLEL": kernel.get("split_k_mode") == "parallel",
+        "BIAS": "bias" in scenario["types"],
+        "TREE": "Sm90EVT" in printed,
+        "TENSOR_SCALES": set(scenario.get("scales", {}).values()) == {"tensorwise"},
+        "BLOCK_SCALES": "ScaleConfig" in printed,
+        f"SPARSE {LAYOUTS[scenario['layouts']['a']]}": "sparsity" in scenario,
+    }
+    lines = [line for line in printed.splitlines() if not line.startswith("//")]
+    lines += [f"#define {macro}" for macro, applies in macros.items() if applies]
     text = "\n".join([*lines, (HERE / "harness.cuh").read_text()])
     source = folder / f"{hashlib.sha256(text.encode()).hexdigest()[:12]}.cu"
     source.write_text(text)

@@ -1,10 +1,17 @@
-// Runs `Gemm` on host arrays. Included after the type, with HOPPER or PARALLEL defined where it applies.
+// Runs `Gemm` on host arrays. Included after the type, with the macros that build.py defines for it.
 #include <cutlass/util/packed_stride.hpp>
+#ifdef SPARSE
+#include <cutlass/transform/device/transform_universal_adapter.hpp>
+#include <cutlass/transform/kernel/sparse_gemm_compressor.hpp>
+#include <memory>
+#endif
 
 struct Call {
   int m, n, k, batch, slices, launches;
   double alpha, beta;
   void *a, *b, *c, *d;
+  void *bias, *scale_a, *scale_b;
+  size_t bias_bytes, scale_a_bytes, scale_b_bytes;
 };
 
 struct DeviceArray {
@@ -23,19 +30,89 @@ using Output = Gemm::ElementC;
 #endif
 
 #ifdef HOPPER
-static Gemm::Arguments arguments(const Call& x) {
-  auto stride = [&](auto kind, int rows, int columns) {
-    return cutlass::make_cute_packed_stride(kind, cute::make_shape(rows, columns, x.batch));
+template <class Stride>
+static Stride packed(int rows, int columns, int batch) {
+  return cutlass::make_cute_packed_stride(Stride{}, cute::make_shape(rows, columns, batch));
+}
+
+static cutlass::KernelHardwareInfo hardware() {
+  return {0, cutlass::KernelHardwareInfo::query_device_multiprocessor_count(0)};
+}
+
+#ifdef SPARSE
+// A goes through CUTLASS's own compressor. The arrays last until the next call.
+static Mainloop::Arguments operands(const Call& x) {
+  using namespace cutlass::transform;
+  using Shape = Kernel::ProblemShape;
+  using Stride = cutlass::gemm::TagToStrideA_t<SPARSE>;
+  using Compress = kernel::StructuredSparseCompressor<Shape, Gemm::ElementA, SPARSE, Mainloop::SparseConfig,
+                                                      cutlass::arch::Sm90>;
+  Shape shape{x.m, x.n, x.k, x.batch};
+  Stride stride = packed<Stride>(x.m, x.k, x.batch);
+  kernel::StructuredSparseCompressorUtility<Shape, Gemm::ElementA, SPARSE, Mainloop::SparseConfig> sizes(shape, stride);
+  static std::unique_ptr<DeviceArray> kept, metadata;
+  kept = std::make_unique<DeviceArray>(sizes.get_compressed_tensor_A_bytes());
+  metadata = std::make_unique<DeviceArray>(sizes.get_tensor_E_bytes());
+  device::TransformUniversalAdapter<Compress> compress;
+  compress.initialize({shape, {x.a, stride, kept->data, metadata->data}, {hardware()}}, nullptr);
+  compress.run();
+  return {(Gemm::ElementA*)kept->data,         sizes.fill_layoutA_from_compressor(),
+          (Gemm::ElementB*)x.b,                packed<Kernel::StrideB>(x.n, x.k, x.batch),
+          (Mainloop::ElementE*)metadata->data, sizes.fill_layoutE_from_compressor()};
+}
+#else
+static Mainloop::Arguments operands(const Call& x) {
+  return {
+      (Gemm::ElementA*)x.a, packed<Kernel::StrideA>(x.m, x.k, x.batch),
+      (Gemm::ElementB*)x.b, packed<Kernel::StrideB>(x.n, x.k, x.batch),
+#ifdef BLOCK_SCALES
+      (float*)x.scale_a,    ScaleConfig::tile_atom_to_shape_SFA(cute::make_shape(x.m, x.n, x.k, x.batch)),
+      (float*)x.scale_b,    ScaleConfig::tile_atom_to_shape_SFB(cute::make_shape(x.m, x.n, x.k, x.batch)),
+#endif
   };
-  cutlass::KernelHardwareInfo gpu;
-  gpu.sm_count = cutlass::KernelHardwareInfo::query_device_multiprocessor_count(0);
-  auto output = stride(Kernel::StrideC{}, x.m, x.n);
+}
+#endif
+
+using Scalars = decltype(Epilogue::Arguments::thread);
+
+#ifdef TREE
+template <class Leaf>
+static typename Leaf::Arguments leaf(void* array) {
+  if constexpr (std::is_same_v<Leaf, Scalar>) return {{0}, {(float*)array}};
+  else return {(typename Leaf::ElementInput*)array};
+}
+
+static Scalars scalars(const Call& x) {
+  Scalar::Arguments alpha{{float(x.alpha)}}, beta{{float(x.beta)}};
+  auto a = leaf<ScaleA>(x.scale_a);
+  auto b = leaf<ScaleB>(x.scale_b);
+#ifdef TENSOR_SCALES
+  Term::Arguments term{{{alpha, a, {}}, b, {}}, {}, leaf<Bias>(x.bias), {}};
+#else
+  Term::Arguments term{{alpha, a, {}}, {b, {}, {}}, leaf<Bias>(x.bias), {}};
+#endif
+  return {{beta, {}, term, {}}, {}};
+}
+#else
+static Scalars scalars(const Call& x) {
+  Scalars given{float(x.alpha), float(x.beta)};
+#ifdef BIAS
+  given.bias_ptr = (Fusion::ElementBias*)x.bias;
+#endif
+#ifdef TENSOR_SCALES
+  given.scale_a_ptr = (float*)x.scale_a, given.scale_b_ptr = (float*)x.scale_b;
+#endif
+  return given;
+}
+#endif
+
+static Gemm::Arguments arguments(const Call& x) {
+  auto output = packed<Kernel::StrideC>(x.m, x.n, x.batch);
   return {cutlass::gemm::GemmUniversalMode::kGemm,
           {x.m, x.n, x.k, x.batch},
-          {(Gemm::ElementA*)x.a, stride(Kernel::StrideA{}, x.m, x.k),
-           (Gemm::ElementB*)x.b, stride(Kernel::StrideB{}, x.n, x.k)},
-          {{float(x.alpha), float(x.beta)}, (Output*)x.c, output, (Output*)x.d, output},
-          gpu};
+          operands(x),
+          {scalars(x), (Output*)x.c, output, (Output*)x.d, output},
+          hardware()};
 }
 #else
 using Scalar = Gemm::ElementAccumulator;
@@ -77,7 +154,10 @@ extern "C" int gemm(const Call* host) {
   size_t m = host->m, n = host->n, k = host->k, batch = host->batch, output_bytes = batch * m * n * sizeof(Output);
   DeviceArray a(batch * m * k * sizeof(Gemm::ElementA), host->a), b(batch * k * n * sizeof(Gemm::ElementB), host->b);
   DeviceArray c(output_bytes, host->c), d(output_bytes);
+  DeviceArray bias(host->bias_bytes, host->bias);
+  DeviceArray scale_a(host->scale_a_bytes, host->scale_a), scale_b(host->scale_b_bytes, host->scale_b);
   Call x = *host;
+  x.bias = host->bias ? bias.data : nullptr, x.scale_a = scale_a.data, x.scale_b = scale_b.data;
   x.a = a.data, x.b = b.data, x.c = c.data, x.d = d.data;
   for (int count = 0; count < x.launches; ++count)
     if (auto status = launch(x); status != cutlass::Status::kSuccess) return -int(status);

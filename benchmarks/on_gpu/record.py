@@ -15,10 +15,11 @@ from typing import Any
 
 import nsight
 import numpy as np
-from recorded import DTYPES, digest, matrix, operands
+from recorded import DTYPES, broadcasts, digest, fused_operands, matrix, operands, prune
 
 FOLDER = Path(__file__).resolve().parent
 LAUNCHES = 3
+BROADCASTS = ("bias", "scale_a", "scale_b")
 NOISE_LENGTH = 1_000_003  # a prime, so that rows don't repeat
 METRICS = {
     "cycles": nsight.CYCLES,
@@ -41,7 +42,8 @@ class Call(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_int) for name in ("m", "n", "k", "batch", "slices", "launches")),
         *((name, ctypes.c_double) for name in ("alpha", "beta")),
-        *((name, ctypes.c_void_p) for name in "abcd"),
+        *((name, ctypes.c_void_p) for name in (*"abcd", *BROADCASTS)),
+        *((f"{name}_bytes", ctypes.c_size_t) for name in BROADCASTS),
     )
 
 
@@ -49,11 +51,16 @@ def _sizes(case: Case) -> list[int]:
     return [case["scenario"]["problem"].get(side, 1) for side in ("m", "n", "k", "batch")]
 
 
-def multiply(case: Case, a: np.ndarray, b: np.ndarray, c: np.ndarray, launches: int) -> np.ndarray:
-    """The operands are as they lie in memory."""
+def multiply(
+    case: Case, a: np.ndarray, b: np.ndarray, c: np.ndarray, launches: int, **others: np.ndarray
+) -> np.ndarray:
+    """A, B and C are as they lie in memory. The others are logical, and here get m or n as their contiguous axis."""
     scenario, d = case["scenario"], np.empty_like(c)
     sizes, scalars = _sizes(case), scenario["epilogue"]
-    pointers = (array.ctypes.data for array in (a, b, c, d))
+    others = {name: np.ascontiguousarray(x.T if name == "scale_a" else x) for name, x in others.items()}
+    pointers = [array.ctypes.data for array in (a, b, c, d)]
+    pointers += [others[name].ctypes.data if name in others else None for name in BROADCASTS]
+    pointers += [others[name].nbytes if name in others else 0 for name in BROADCASTS]
     call = Call(*sizes, scenario["kernel"].get("split_k", 1), launches, scalars["alpha"], scalars["beta"], *pointers)
     if status := ctypes.CDLL(str(FOLDER / case["library"])).gemm(ctypes.byref(call)):
         sys.exit(f"status {status} from {scenario}")
@@ -61,13 +68,16 @@ def multiply(case: Case, a: np.ndarray, b: np.ndarray, c: np.ndarray, launches: 
 
 
 def output(case: Case) -> Case:
-    """A and B are multiplied by `scale`, a power of two."""
-    scenario = case["scenario"]
+    """A and B are multiplied by `scale`, a power of two. A case that says whether it has `specials` may be fused."""
+    scenario, others = case["scenario"], {}
     a, b, c = operands(scenario, case["seed"])
+    if "specials" in case:
+        others = fused_operands(scenario, case["seed"], case["specials"])
+        a, b, c = map(others.pop, "abc")
     if "scale" in case:
         a, b = ((x.astype(np.float64) * case["scale"]).astype(x.dtype) for x in (a, b))
     a, b = (np.ascontiguousarray(x if scenario["layouts"][n] == "row" else x.T) for n, x in (("a", a), ("b", b)))
-    return case | {"sha256": digest(multiply(case, a, b, c, launches=1))}
+    return case | {"sha256": digest(multiply(case, a, b, c, launches=1, **others))}
 
 
 @functools.cache
@@ -81,7 +91,10 @@ def launch_all(cases: list[Case]) -> None:
         (m, n, k, batch), types = _sizes(case), case["scenario"]["types"]
         shapes = {"a": (batch * m, k), "b": (batch * n, k), "c": (batch * m, n)}
         a, b, c = (np.resize(_noise(types[name]), shape) for name, shape in shapes.items())
-        multiply(case, a, b, c, LAUNCHES)
+        if pattern := case["scenario"].get("sparsity"):
+            prune(a, pattern)
+            a = a if case["scenario"]["layouts"]["a"] == "row" else np.ascontiguousarray(a.T)
+        multiply(case, a, b, c, LAUNCHES, **broadcasts(case["scenario"], 0))
         if case.get("cublas"):
             _torch_matmul(a, b)
 
@@ -100,6 +113,7 @@ def _torch_matmul(a: np.ndarray, b: np.ndarray) -> None:
 def timings(cases: list[Case]) -> Iterator[Case]:
     """The launches come in the order of `launch_all`. cuBLAS's last until the next of CUTLASS's."""
     launches = nsight.profile([sys.executable, __file__, "--launch"], list(METRICS.values()))
+    launches = [launch for launch in launches if "Compressor" not in launch.kernel]
     for case in cases:
         count = LAUNCHES * (2 if case["scenario"]["kernel"].get("split_k_mode") == "parallel" else 1)
         timed, launches = case | _summary(launches[:count]), launches[count:]

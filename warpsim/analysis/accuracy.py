@@ -26,6 +26,14 @@ def measured_error(gpu: Gpu, kind: str, timing: str, scenario: Scenario) -> str:
     )
     if found is None or gpu != load_gpu(gpu.name):
         return f"No error has been measured for {kernels} on this GPU model."
+    epilogue = scenario.epilogue
+    if (
+        scenario.scales
+        or scenario.sparsity
+        or epilogue.bias_beside_c
+        or epilogue.activation not in ("identity", "relu")
+    ):
+        return "Too few runs with scales, sparsity, a bias beside C, GELU or SiLU have been recorded to quote an error."
     if scenario.l2 == "warm" or scenario.clock_mhz:
         return f"No error has been measured with {'a warm L2' if scenario.l2 == 'warm' else 'a locked clock'}."
     return (

@@ -1,12 +1,15 @@
 """How far D is from the same product worked out in higher precision."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from warpsim.isa.formats import F64, Format
 from warpsim.layout.gemm import ceil_div
+from warpsim.scenario.broadcasts import part_of
 
 CHUNK_ELEMENTS = 1 << 22
 LONGEST_SIDE = 2048  # of one piece of the reference
@@ -28,31 +31,56 @@ class OutputError(NamedTuple):
 
 
 class Operands(NamedTuple):
-    """alpha * a @ b + beta * c, each with a leading batch axis."""
+    """activation(alpha * (scale_a * a) @ (scale_b * b) + bias + beta * c), each with a leading batch axis."""
 
     a: np.ndarray
     b: np.ndarray
     c: np.ndarray
     alpha: float
     beta: float
-    relu: bool = False
+    activation: str = "identity"
+    broadcasts: Mapping[str, np.ndarray] = MappingProxyType({})
+    """The bias and the scales that it has. One that the batch shares has a leading axis of 1."""
+
+    def broadcast(self, name: str, batch: int, rows: slice, columns: slice) -> np.ndarray:
+        """Over a part of the operand that it applies to. One that is absent changes nothing."""
+        if name not in self.broadcasts:
+            return np.array(0 if name == "bias" else 1, np.float32)
+        array, (_, m, n) = self.broadcasts[name], {"scale_a": self.a, "scale_b": self.b, "bias": self.c}[name].shape
+        return part_of(array[batch % len(array)], (m, n), rows, columns)
+
+
+def activated(x: np.ndarray, activation: str) -> np.ndarray:
+    """In the precision of `x`."""
+    match activation:
+        case "relu":
+            return np.maximum(x, 0)
+        case "gelu":
+            return x * np.vectorize(math.erfc, otypes=[float])(-x / math.sqrt(2)) / 2
+        case "gelu_tanh":
+            return x / (1 + np.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+        case "silu":
+            return x / (1 + np.exp(-x))
+    return x
 
 
 def reference_tiles(
     operands: Operands, precise: type, step: int = 1
 ) -> Iterator[tuple[tuple[int, slice, slice], np.ndarray]]:
     """The reference piece by piece, with each piece's index into D. It takes every `step`-th row."""
-    a, b, c, alpha, beta, relu = operands
+    a, b, c, alpha, beta, activation, _ = operands
     (batches, m, k), n = a.shape, b.shape[2]
     side = min(max(1, CHUNK_ELEMENTS // k), LONGEST_SIDE)
     for batch, column in np.ndindex(batches, ceil_div(n, side)):
         columns = slice(column * side, (column + 1) * side)
         right: np.ndarray = b[batch, :, columns].astype(precise)
+        right *= operands.broadcast("scale_b", batch, slice(None), columns)
         for row in range(0, m, side * step):
             rows = slice(row, row + side * step, step)
-            tile = alpha * (a[batch, rows].astype(precise) @ right)
+            left = a[batch, rows].astype(precise) * operands.broadcast("scale_a", batch, rows, slice(None))
+            tile = alpha * (left @ right) + operands.broadcast("bias", batch, rows, columns).astype(precise)
             tile = tile + beta * c[batch, rows, columns].astype(precise) if beta else tile
-            yield (batch, rows, columns), np.maximum(tile, 0) if relu else tile
+            yield (batch, rows, columns), activated(tile, activation)
 
 
 @np.errstate(all="ignore")

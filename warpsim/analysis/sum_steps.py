@@ -1,5 +1,6 @@
 """One element of D, worked out a rounding at a time, with what each one dropped."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -8,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.analysis.numerics import Index, ulp
-from warpsim.analysis.reference import Operands
+from warpsim.analysis.reference import Operands, activated
 from warpsim.errors import WarpsimError
 from warpsim.execute.matrix.epilogue import finish
+from warpsim.execute.matrix.formulas import evaluate
 from warpsim.execute.matrix.operands import fill_strips
 from warpsim.execute.matrix.routines import any_products
 from warpsim.execute.matrix.split_sums import add_part
@@ -19,7 +21,7 @@ from warpsim.isa.summation import Summation
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit.vectors import WIDTH
 from warpsim.kernels.gemm import GemmKernel
-from warpsim.program.recipe import PADDING, Recipe
+from warpsim.program.recipe import BLOCK_SCALES, PADDING, Broadcasts, Recipe
 
 MAX_DEPTH = 1 << 18
 SUM, PROMOTION, REDUCTION, EPILOGUE = "sum", "promotion", "reduction", "epilogue"
@@ -47,12 +49,12 @@ class SumSteps:
     index: Index
     value: float
     exact: float
-    """alpha * a @ b + beta * c, with no rounding until the end."""
+    """With no rounding until the end, or until an activation other than ReLU, which is worked out in float64."""
     steps: list[Step]
     _rule: Summation
     _output: Format
     _terms: np.ndarray
-    """The row of A, the column of B, C, alpha and beta."""
+    """The row of A, the column of B, C, alpha, beta and the bias, with the scales applied."""
 
 
 @np.errstate(all="ignore")
@@ -60,23 +62,47 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
     if kernel.gemm.shape.k > MAX_DEPTH:
         raise WarpsimError(f"a sum of {kernel.gemm.shape.k} products is past the limit of {MAX_DEPTH} for its steps")
     batch, row, column = (0, *index)[-3:]
-    given = operands.a[batch, [row]], operands.b[batch][:, [column]], operands.c[batch, row, column].reshape(1, 1)
+    given = _vectors(kernel.recipe, operands, batch, row, column)
     a, b, c = kernel.gemm.kernels_view(*given)
+    place = (column, row) if kernel.gemm.transposed else (row, column)
+    everywhere = kernel.gemm.kernels_broadcasts(operands.broadcasts)
+    broadcasts = {name: array[batch, *place][None, None, None] for name, array in everywhere.items()}
+    numbers = {name: _exact(float(broadcasts[name].item())) for name in kernel.gemm.broadcasts}
+    bias = numbers.pop("bias", Fraction())
     recipe, d, steps = kernel.recipe, np.zeros((1, 1, 1), kernel.recipe.output.dtype), list[Step]()
-    parts = _shared_parts(recipe, *((column, row) if kernel.gemm.transposed else (row, column)))
+    parts = _shared_parts(recipe, *place)
     for number, one_pass in enumerate(recipe.passes):
         first = len(steps)
-        steps += _reduced_steps(kernel, parts, a, b) if parts else _slice_steps(kernel, number, one_pass.k, a, b)
+        steps += (
+            _reduced_steps(kernel, parts, a, b) if parts else _slice_steps(kernel, number, one_pass.k, a, b, broadcasts)
+        )
         last, source = steps[-1], _exact(d.item()) if number else _scaled(operands.beta, c.item())
-        finish(recipe, number, c, d, (slice(None),) * 3, np.full(d.shape, last.value))
-        exact, step = _scaled(operands.alpha, last.value) + source, last._replace(first_k=steps[first].first_k)
-        exact = max(exact, _exact(0.0)) if one_pass.epilogue.relu else exact
+        finish(recipe, number, c, broadcasts, d, (slice(None),) * 3, np.full(d.shape, last.value))
+        scaled = math.prod(numbers.values(), start=_exact(last.value))
+        exact, step = _scaled(operands.alpha, scaled) + source, last._replace(first_k=steps[first].first_k)
+        exact = _activated(exact + bias, one_pass.epilogue.activation.name.lower())
         steps.append(_rounded(step._replace(kind=EPILOGUE), float(d.item()), exact, recipe.output))
     left, right, addend = (part.astype(np.float64).ravel() for part in given)
-    exact = _scaled(operands.alpha, _dot(left, right)) + _scaled(operands.beta, addend[0])
-    exact = max(exact, _exact(0.0)) if operands.relu else exact
-    terms = np.concatenate([left, right, addend * bool(operands.beta), [operands.alpha, operands.beta]])
+    left *= operands.broadcast("scale_a", batch, slice(row, row + 1), slice(None)).ravel()
+    right *= operands.broadcast("scale_b", batch, slice(None), slice(column, column + 1)).ravel()
+    exact = _scaled(operands.alpha, _dot(left, right)) + _scaled(operands.beta, addend[0]) + bias
+    exact = _activated(exact, operands.activation)
+    terms = np.concatenate([left, right, addend * bool(operands.beta), [operands.alpha, operands.beta, float(bias)]])
     return SumSteps(index, steps[-1].value, _nearest(exact), steps, recipe.summation, recipe.output, terms)
+
+
+def _vectors(recipe: Recipe, operands: Operands, batch: int, row: int, column: int) -> tuple[np.ndarray, ...]:
+    """A's row, B's column and C. What a sparse A doesn't select is cleared."""
+    a, b = operands.a[batch, [row]], operands.b[batch][:, [column]]
+    if recipe.sparsity:
+        b[~recipe.sparsity.selected(a).T] = 0
+    return a, b, operands.c[batch, row, column].reshape(1, 1)
+
+
+def _activated(exact: Fraction | float, activation: str) -> Fraction | float:
+    if activation in ("identity", "relu"):
+        return max(exact, _exact(0.0)) if activation == "relu" else exact
+    return _exact(activated(np.array(_nearest(exact)), activation).item())
 
 
 def _shared_parts(recipe: Recipe, row: int, column: int) -> list[np.ndarray]:
@@ -92,14 +118,16 @@ def _reduced_steps(kernel: GemmKernel, parts: list[np.ndarray], a: np.ndarray, b
     assert split
     total = np.zeros(1, accumulator.dtype)
     for number, k in enumerate(parts):
-        steps = list(_slice_steps(kernel, number, k, a, b))
+        steps = list(_slice_steps(kernel, number, k, a, b, {}))
         exact, stored = _exact(total.item()) + _exact(steps[-1].value), np.array([steps[-1].value])
         total = add_part(split, total, stored.astype(split.workspace.dtype).astype(total.dtype), number, len(parts))
         yield from steps
         yield _rounded(steps[-1]._replace(kind=REDUCTION, first_k=steps[0].first_k), total.item(), exact, accumulator)
 
 
-def _slice_steps(kernel: GemmKernel, number: int, k: np.ndarray, a: np.ndarray, b: np.ndarray) -> Iterator[Step]:
+def _slice_steps(
+    kernel: GemmKernel, number: int, k: np.ndarray, a: np.ndarray, b: np.ndarray, broadcasts: Broadcasts
+) -> Iterator[Step]:
     recipe, accumulator = kernel.recipe, kernel.gemm.accumulator
     rule, period, lead = recipe.summation, recipe.promotion_depth, recipe.promotion_lead
     left, right = _values(recipe, a.mT, recipe.a, k), _values(recipe, b, recipe.b, k)
@@ -114,12 +142,23 @@ def _slice_steps(kernel: GemmKernel, number: int, k: np.ndarray, a: np.ndarray, 
         step = Step(SUM, number, start // depth, int(taken.min(initial=last_k)), last_k, 0, 0, 0)
         yield _rounded(step, running.item(), exact, accumulator)
         if period and ((part.stop + lead) % period == 0 or part.stop == len(k)):
-            exact = _exact(total) + _exact(running.item())
-            total = float(accumulator.dtype.type(total) + accumulator.dtype.type(running.item()))
+            scales = {name: broadcasts[name][..., start // period] for name in BLOCK_SCALES if recipe.promotion}
+            before, sums = (np.full(1, value, accumulator.dtype) for value in (total, running.item()))
+            total, exact = _promoted(recipe, before, sums, scales)
             running[...] = 0
             run = k[max(0, (start + lead) // period * period - lead) : part.stop]
             first_k = int(run[run != PADDING].min(initial=last_k))
             yield _rounded(step._replace(kind=PROMOTION, first_k=first_k), total, exact, accumulator)
+
+
+def _promoted(
+    recipe: Recipe, total: np.ndarray, part: np.ndarray, scales: Broadcasts
+) -> tuple[float, Fraction | float]:
+    """The new total, as it is rounded and exactly."""
+    exact = _exact(total.item()) + math.prod(_exact(factor.item()) for factor in (part, *scales.values()))
+    if recipe.promotion:
+        return evaluate(recipe.promotion, {"total": total, "sum": part, **scales}).view(total.dtype).item(), exact
+    return (total + part).item(), exact
 
 
 def _values(recipe: Recipe, vector: np.ndarray, element: Format, k: np.ndarray) -> np.ndarray:

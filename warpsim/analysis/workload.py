@@ -1,5 +1,6 @@
 """What a launch was for. Of any kernel only its blocks are known; of a GEMM, its problem and its tiles too."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from warpsim.analysis.wording import counted, setting
@@ -70,9 +71,21 @@ class GemmWorkload(Workload):
         matrices = f"A {types.a} {layouts.a}, B {types.b} {layouts.b}, C {types.c} {layouts.c}"
         choices = self.scenario.kernel.model_dump(exclude_none=True).items()
         return [
-            ("Problem", f"{sizes}; {matrices}, {types.accumulator} accumulators"),
+            ("Problem", f"{sizes}; {matrices}, {types.accumulator} accumulators{''.join(self._features)}"),
             ("Kernel", ", ".join(f"{key} {setting(value)}" for key, value in choices)),
         ]
+
+    @property
+    def _features(self) -> Iterator[str]:
+        scenario, epilogue = self.scenario, self.scenario.epilogue
+        if scenario.sparsity:
+            yield f"; A sparse {scenario.sparsity}, with its zeros counted as work"
+        if scenario.scales:
+            yield f"; scales {scenario.scales.a} by {scenario.scales.b}"
+        if epilogue.bias_beside_c:
+            yield f"; {scenario.types.bias} bias {epilogue.bias}"
+        if epilogue.activation != "identity":
+            yield f"; {epilogue.activation}"
 
     @property
     def operations(self) -> int:

@@ -11,15 +11,18 @@ from warpsim.api.limits import check_limits
 from warpsim.api.modes import AnyTiming, Values, device_for
 from warpsim.api.result import GemmResult, Result
 from warpsim.execute.matrix.split_sums import multiply_with_splits
-from warpsim.isa.formats import FORMATS
+from warpsim.isa.formats import F32, FORMATS
+from warpsim.isa.sparsity import Sparsity
 from warpsim.jit.subnormals import keeping_subnormals
-from warpsim.kernels.families import kernel_for, launches_of
+from warpsim.kernels.families import arrays_of, kernel_for, launches_of
 from warpsim.kernels.gemm import Gemm, GemmKernel
 from warpsim.program.listing import listing
 from warpsim.runtime.device import Device
 from warpsim.runtime.kernel import with_own_arrays
 from warpsim.runtime.replay import Replay
+from warpsim.scenario.broadcasts import BROADCASTS, broadcast_shapes
 from warpsim.scenario.operands import (
+    CHUNK,
     NAMES,
     Arrays,
     described_by,
@@ -34,11 +37,11 @@ from warpsim.scenario.schema import Scenario
 
 @keeping_subnormals()
 def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, timing: AnyTiming | None) -> Result:
-    given = given_operands(loaded, **dict(zip(NAMES, matrices, strict=True)))
+    given = given_operands(loaded, **dict(zip(NAMES + BROADCASTS, matrices, strict=False)))
     kernel = kernel_for(asked := described_by(loaded, given))
     check_limits(kernel, values, timing)
     completed, gpu, notes = kernel.scenario, kernel.gemm.gpu, [*loaded.notes, *kernel.notes]
-    operands = _operands(completed, given, notes) if values else None
+    operands = _operands(completed, given, notes, kernel.gemm.sparsity) if values else None
     device = device_for(completed, gpu, timing)
     replay, output = (
         _launch(kernel, device, operands if values == "lanes" else None)
@@ -46,7 +49,7 @@ def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, t
         else (None, None)
     )
     if operands and values == "matrix":
-        output = _users_view(kernel.gemm, multiply_with_splits(kernel.recipe, *kernel.gemm.kernels_view(*operands[:3])))
+        output = _users_view(kernel.gemm, multiply_with_splits(kernel.recipe, *_kernels_view(kernel.gemm, operands)))
     return GemmResult(
         completed,
         gpu,
@@ -68,7 +71,7 @@ def _listing(scenario: Scenario) -> str:
     return "\n\n".join(listing(program) for program, _ in launches_of(kernel_for(scenario)))
 
 
-def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:
+def _operands(scenario: Scenario, given: Arrays, notes: list[str], sparsity: Sparsity | None) -> Operands:
     """The three matrices in the kernel's types, each with a batch axis. A C that is never read takes no memory."""
     assert scenario.problem
     arrays = []
@@ -80,12 +83,39 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str]) -> Operands:
             array = np.broadcast_to(np.zeros((), element.dtype), shape)
         else:
             array = generated(scenario.data, name, shape[-1:] if is_bias(scenario, name) else shape, element)
+        if name == "a" and sparsity:
+            _make_sparse(array, sparsity, drawn=name not in given)
         array = np.broadcast_to(array, shape) if is_bias(scenario, name) else array
         arrays.append(array if array.ndim == 3 else array[None])
     epilogue = scenario.epilogue
     if "c" in given and not epilogue.beta:
         notes.append("C plays no part, since epilogue.beta is 0.")
-    return Operands(arrays[0], arrays[1], arrays[2], epilogue.alpha, epilogue.beta, epilogue.relu)
+    broadcasts = _broadcasts(scenario, given, notes)
+    return Operands(arrays[0], arrays[1], arrays[2], epilogue.alpha, epilogue.beta, epilogue.activation, broadcasts)
+
+
+def _make_sparse(a: np.ndarray, sparsity: Sparsity, drawn: bool) -> None:
+    """One that was drawn is pruned. The user's must be so already."""
+    for start in range(0, a.size if drawn else 0, CHUNK):
+        sparsity.prune(a.reshape(-1)[start : start + CHUNK])
+    sparsity.occupied(a)
+
+
+def _broadcasts(scenario: Scenario, given: Arrays, notes: list[str]) -> Arrays:
+    arrays = {}
+    for name, shape in broadcast_shapes(scenario).items():
+        element = FORMATS[str(scenario.types.bias)] if name == "bias" else F32
+        if name in given:
+            array = kept_copy(given[name], element, name, notes, None)
+        else:
+            array = generated(scenario.data, name, shape, element)
+        arrays[name] = array.reshape(-1, *shape)
+    return arrays
+
+
+def _kernels_view(gemm: Gemm, operands: Operands) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
+    a, b, c = gemm.kernels_view(*operands[:3])
+    return a, b, c, gemm.kernels_broadcasts(operands.broadcasts)
 
 
 def _launch(kernel: GemmKernel, device: Device, operands: Operands | None) -> tuple[Replay | None, np.ndarray | None]:
@@ -94,8 +124,8 @@ def _launch(kernel: GemmKernel, device: Device, operands: Operands | None) -> tu
     calls, buffers = with_own_arrays(launches_of(kernel), gemm.gpu, memory)
     if not operands:
         return device.run(calls, values=False), None
-    a, b, c = gemm.kernels_view(*operands[:3])
-    for name, array in gemm.in_memory(a, b, c).items():
+    a, b, c, broadcasts = _kernels_view(gemm, operands)
+    for name, array in arrays_of(kernel, a, b, c, broadcasts).items():
         memory.view(buffers[name]).view(array.dtype).reshape(array.shape)[...] = array
     replay = device.run(calls)
     return replay, _users_view(gemm, memory.view(buffers["d"]).view(c.dtype).reshape(c.shape).copy())

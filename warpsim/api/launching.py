@@ -74,7 +74,8 @@ def run_ptx(scenario: Scenario, matrices: Sequence[Any], values: Values | None, 
     if foreign := [key for key in GEMM_KEYS if getattr(scenario, key) != Scenario.model_fields[key].default]:
         message = "is for a GEMM that warpsim builds, and this scenario has ptx"
         raise WarpsimError("\n".join(scenario.blame(key, message) for key in foreign))
-    if any(matrix is not None for matrix in (*matrices, scenario.data.a, scenario.data.b, scenario.data.c)):
+    files = scenario.data.model_dump(exclude={"seed", "distribution"}).values()
+    if any(matrix is not None for matrix in (*matrices, *files)):
         raise WarpsimError("a PTX kernel has no a, b or c: name its arrays in args, or pass them to warpsim.launch")
     gpu = gpu_of(scenario)
     try:

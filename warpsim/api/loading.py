@@ -114,15 +114,15 @@ def _from_folder(path: Path) -> Result | Profile:
             name: _typed(arrays[f"args.{name}"], types.get(kind)) for name, kind in summary["outputs"].items()
         }
     if OPERANDS in files:
-        a, b, c = (
-            _typed(array, scenario["types"][name]) for name, array in _archive(place(OPERANDS), OPERANDS).items()
-        )
-        c = np.broadcast_to(c, (*a.shape[:2], b.shape[2]))
-        epilogue = scenario["epilogue"]
-        parts["_operands"] = Operands(
-            a, b, c, epilogue["alpha"], epilogue["beta"], epilogue.get("activation") == "relu"
-        )
+        parts["_operands"] = _operands(_archive(place(OPERANDS), OPERANDS), scenario)
     return _result(summary, **parts)
+
+
+def _operands(stored: dict[str, np.ndarray], scenario: dict[str, Any]) -> Operands:
+    arrays = {name: _typed(array, scenario["types"].get(name)) for name, array in stored.items()}
+    (a, b, c), epilogue = map(arrays.pop, "abc"), scenario["epilogue"]
+    c = np.broadcast_to(c, (*a.shape[:2], b.shape[2]))
+    return Operands(a, b, c, epilogue["alpha"], epilogue["beta"], epilogue.get("activation", "identity"), arrays)
 
 
 def _parsed(text: bytes) -> dict[str, Any]:

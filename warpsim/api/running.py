@@ -21,6 +21,9 @@ def run(
     b: Any = None,
     c: Any = None,
     *,
+    bias: Any = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
     values: Values | None = "matrix",
     timing: Timing | None = "detailed",
 ) -> Result:
@@ -28,13 +31,14 @@ def run(
 
     `a` is (m, k), `b` is (k, n) and `c` is (m, n), with a leading axis for a batch; with `epilogue.bias`, `c` is
     (n,). Those left out come from the scenario's `data`.
+    `bias` is one beside C, of shape (n,) or (m, 1). `scale_a` and `scale_b` are as torch._scaled_mm takes them.
     `values="lanes"` executes the warp program, and `"matrix"` gives the same bits quickly.
     `timing="detailed"` issues every instruction, and `"fast"` skips steady state. None skips either part.
     """
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
     loaded = load_scenario(scenario)
-    return (run_ptx if loaded.ptx else run_gemm)(loaded, (a, b, c), values, timing)
+    return (run_ptx if loaded.ptx else run_gemm)(loaded, (a, b, c, bias, scale_a, scale_b), values, timing)
 
 
 def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:

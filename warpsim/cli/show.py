@@ -178,17 +178,19 @@ def run_or_profile(source: Path, changes: list[str] | None, **how: Any) -> "Resu
     if isinstance(stored, Profile):
         raise WarpsimError("a stored profile cannot be run again: give --set to warpsim profile, and compare the two")
     changed = load_scenario(stored.scenario, options.parse_changes(changes))
-    return warpsim.run(changed, *_kept_operands(stored, changed), **how)
+    return warpsim.run(changed, **_kept_operands(stored, changed), **how)
 
 
-def _kept_operands(stored: "Result", changed: "Scenario") -> list[Any]:
+def _kept_operands(stored: "Result", changed: "Scenario") -> dict[str, Any]:
     """They may have been passed from Python, and then the scenario cannot make them again."""
     before, operands = stored.scenario, stored._operands
     if not operands or any(getattr(before, key) != getattr(changed, key) for key in ("problem", "data")):
-        return []
-    keeps_c = before.epilogue.beta and changed.epilogue.beta and before.epilogue.bias == changed.epilogue.bias
-    c = operands.c[0, 0] if before.epilogue.bias else operands.c
-    return [operands.a, operands.b, c if keeps_c else None]
+        return {}
+    keeps_c = before.epilogue.beta and changed.epilogue.beta and before.epilogue.bias_as_c == changed.epilogue.bias_as_c
+    c = operands.c[0, 0] if before.epilogue.bias_as_c else operands.c
+    same_bias, same_scales = before.epilogue.bias == changed.epilogue.bias, before.scales == changed.scales
+    broadcasts = {name: x for name, x in operands.broadcasts.items() if (same_bias if name == "bias" else same_scales)}
+    return {"a": operands.a, "b": operands.b, "c": c if keeps_c else None} | broadcasts
 
 
 def present(answer: "Displayable", out: Path | None, quiet: bool = False) -> None:

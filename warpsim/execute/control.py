@@ -6,7 +6,7 @@ from warpsim.execute.lanes import gather, move_on, park
 from warpsim.execute.sanitizer.hazards import await_groups, learn
 from warpsim.execute.sanitizer.ordering import fence
 from warpsim.execute.state import NO_PC, Code, Fault, Status, has_lane, raise_fault
-from warpsim.execute.units.wgmma import warpgroup_done
+from warpsim.execute.units.wgmma import commit_wgmma, warpgroup_done
 from warpsim.execute.waiting import retry
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
@@ -46,6 +46,8 @@ def run_control(
         if lanes:
             warp.pc -= 1
             raise_fault(block, warp, Fault.TRAP, trailing_zeros(lanes), 0, False)
+    elif i.op == Op.COMMIT and i.index == Queue.WGMMA:
+        commit_wgmma(warp)
     elif i.op == Op.COMMIT:
         warp.committed[i.index] += 1
     elif i.op == Op.WAIT and i.index == Queue.WGMMA:

@@ -30,6 +30,7 @@ MAX_KEPT = 16 * 64
 """A warp's elements of a sparse A."""
 NO_PC = 1 << 30
 REMEMBERED_PATTERNS = 512
+REMEMBERED_GROUPS = 8
 
 
 class Status(IntEnum):
@@ -132,6 +133,7 @@ WARP = record(
     patterns=np.int64,  # where its lane patterns start, which grow downward
     drafts=np.int64,  # and where they end
     committed=(np.int64, len(Queue)),
+    wgmma_epochs=(np.int64, REMEMBERED_GROUPS),  # its own epoch that each of its last groups of wgmma ended
     clock=(np.int64, CLOCK),  # the latest epoch of each agent that is known to be over
     uniforms=(np.int64, MAX_UNIFORMS),
     met=(np.int64, (WARP_SIZE, WARP_SIZE)),  # the last meeting of only some lanes that orders each pair

@@ -4,9 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from warpsim.isa.formats import FORMATS
+from warpsim.explore.cutlass_fusion import Fusion, Vector, activation_functor
+from warpsim.isa.formats import F32, FORMATS
 from warpsim.layout.gemm import ceil_div, round_up
-from warpsim.layout.units import VECTOR_BYTES
+from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
+from warpsim.program.scalars import MBARRIER_BYTES
+from warpsim.scenario.scales import BLOCK, BLOCK_ROWS
 from warpsim.scenario.schema import Scenario
 
 ELEMENTS = {
@@ -23,8 +26,10 @@ ELEMENTS = {
     "s32": "int32_t",
 }
 LAYOUTS = {"row": "cutlass::layout::RowMajor", "col": "cutlass::layout::ColumnMajor"}
+OWN_OUTPUT_OPS = {"identity": "LinearCombination", "relu": "LinearCombinationRelu"}
 USUAL_WGMMA_WIDTHS = (8, 16, 32, 64, 96, 128, 192, 256)
 """Unless told to, CUTLASS builds any other tile from several of these, which is slower."""
+SM90_SHARED_BYTES = 232448  # CUTLASS's sm90_smem_capacity_bytes
 
 Keys = dict[str, Any]
 
@@ -58,13 +63,19 @@ def _remarks(keys: Keys) -> Iterator[str]:
         yield f"Run Gemm in kGemmSplitKParallel mode with {slices} slices, into the workspace, and then Reduction."
     elif slices > 1:
         yield f"Run it in kGemm mode with {slices} slices."
-    if keys.get("epilogue", {}).get("bias"):
+    if keys.get("epilogue", {}).get("bias") is True:
         yield "Pass the bias as C, with a stride of 0."
     if hopper and keys["layouts"].get("c") == "col":
         yield "This is the transposed problem: pass B as A, A as B, and n as m."
     if hopper and kernel.get("raster", 1) > 1:
         yield f"Set arguments.scheduler.max_swizzle_size = {kernel['raster']}."
-    if hopper and (every := kernel.get("promote_every")):
+    if hopper and _fusion(keys).is_tree:
+        yield "The first Scalar of Sum is beta, and that of Term is alpha. A Scalar in the bias's place is 0."
+    if keys.get("sparsity"):
+        yield "Make A and its metadata with cutlass::transform::kernel::StructuredSparseCompressor."
+    if _block_rows(keys):
+        yield "The scales' layouts are ScaleConfig::tile_atom_to_shape_SFA and _SFB, in which m and n are contiguous."
+    elif hopper and (every := kernel.get("promote_every")):
         yield f"Set arguments.mainloop.mma_promotion_interval = {every}."
     if not hopper and kernel.get("promote_every") and kernel["stages"] == 2:
         yield "CUTLASS promotes only with 3 or more stages, so with 2 its bits are those of promote_every 0."
@@ -83,8 +94,8 @@ def _operand(keys: Keys, matrix: str, transposed: bool = False) -> str:
     return f"{ELEMENTS[element]}, {LAYOUTS['row' if row_major else 'col']}"
 
 
-def _has_relu(keys: Keys) -> bool:
-    return keys.get("epilogue", {}).get("activation") == "relu"
+def _activation(keys: Keys) -> str:
+    return keys.get("epilogue", {}).get("activation", "identity")
 
 
 def _universal(keys: Keys) -> list[str]:
@@ -102,12 +113,15 @@ def _universal(keys: Keys) -> list[str]:
         f"{ELEMENTS[output]}, {LAYOUTS[keys['layouts'].get('c', 'row')]}",
         f"{ELEMENTS[types['accumulator']]}, cutlass::arch::OpClass{op_class}, cutlass::arch::Sm{_arch(keys)}",
         *("cutlass::gemm::GemmShape<{}, {}, {}>".format(*kernel[s]) for s in ("threadblock", "warp", "instruction")),
-        _linear_combination(output, vector, types["accumulator"], _has_relu(keys) and mode != "parallel"),
+        _linear_combination(
+            output, vector, types["accumulator"], "identity" if mode == "parallel" else _activation(keys)
+        ),
         f"cutlass::gemm::threadblock::{swizzle}",
         f"{kernel['stages']}, {kernel['alignment']}, {kernel['alignment']}",
         f"cutlass::arch::OpMultiplyAdd{'Saturate' * saturates}{'FastAccum' * _accumulates_fast(keys)}",
     ]
     lines = _includes(*["arch/wmma.h"] * (kernel["op"] == "wmma"), "gemm/device/gemm_universal.h")
+    lines += _includes("epilogue/thread/linear_combination_generic.h") * (_activation(keys) not in OWN_OUTPUT_OPS)
     lines += _alias("Gemm", "cutlass::gemm::device::GemmUniversal", arguments)
     return lines + _reduction(keys) if mode == "parallel" else lines
 
@@ -131,7 +145,7 @@ def _reduction(keys: Keys) -> list[str]:
     vector = math.gcd(row, VECTOR_BYTES // max(FORMATS[workspace].bytes, FORMATS[types["c"]].bytes))
     arguments = [
         f"cutlass::MatrixShape<4, {32 * vector}>",
-        _linear_combination(types["c"], vector, types["accumulator"], _has_relu(keys)),
+        _linear_combination(types["c"], vector, types["accumulator"], _activation(keys)),
         f"cutlass::reduction::thread::ReduceAdd<{ELEMENTS[types['accumulator']]}, {ELEMENTS[workspace]}, {vector}>",
     ]
     return [
@@ -141,14 +155,37 @@ def _reduction(keys: Keys) -> list[str]:
     ]
 
 
-def _linear_combination(output: str, vector: int, accumulator: str, relu: bool) -> str:
-    compute, name = ELEMENTS[accumulator], "LinearCombinationRelu" if relu else "LinearCombination"
-    return f"cutlass::epilogue::thread::{name}<{ELEMENTS[output]}, {vector}, {compute}, {compute}>"
+def _linear_combination(output: str, vector: int, accumulator: str, activation: str) -> str:
+    compute = ELEMENTS[accumulator]
+    arguments = f"{ELEMENTS[output]}, {vector}, {compute}, {compute}"
+    if activation in OWN_OUTPUT_OPS:
+        return f"cutlass::epilogue::thread::{OWN_OUTPUT_OPS[activation]}<{arguments}>"
+    heavy = "cutlass::epilogue::thread::ScaleType::Default, cutlass::FloatRoundStyle::round_to_nearest, true"
+    return (
+        f"cutlass::epilogue::thread::LinearCombinationGeneric<{activation_functor(activation)}, {arguments}, {heavy}>"
+    )
+
+
+def _block_rows(keys: Keys) -> list[int]:
+    """The rows of the kernel's A and B that share a scale, where each block of k has its own."""
+    rows = [BLOCK_ROWS[kind] for kind in keys.get("scales", {}).values() if kind in BLOCK_ROWS]
+    return rows[::-1] if keys["layouts"].get("c") == "col" else rows
+
+
+def _fusion(keys: Keys) -> Fusion:
+    epilogue, types, scales = keys.get("epilogue", {}), keys["types"], keys.get("scales")
+    row, column = ("Col", "Row") if keys["layouts"].get("c") == "col" else ("Row", "Col")
+    varies = {"per_row": row, "per_col": column}.get(epilogue.get("bias"))
+    bias, in_epilogue = Vector(ELEMENTS[types["bias"]], varies) if varies else None, None
+    if scales and not _block_rows(keys):
+        a, b = (Vector("float", side if scales[x] == "rowwise" else None) for x, side in (("a", row), ("b", column)))
+        in_epilogue = a, b
+    return Fusion(ELEMENTS[types["c"]], _activation(keys), bias, in_epilogue, bool(epilogue.get("bias_fma")))
 
 
 def _hopper(keys: Keys) -> list[str]:
     kernel, types, transposed = keys["kernel"], keys["types"], keys["layouts"].get("c") == "col"
-    fast = _accumulates_fast(keys)
+    fusion, block_rows = _fusion(keys).lines(), _block_rows(keys)
     architecture, accumulator = "cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp", ELEMENTS[types["accumulator"]]
     output = f"{ELEMENTS[types['c']]}, {LAYOUTS['row']}, {VECTOR_BYTES // FORMATS[types['c']].bytes}"
     epilogue = [
@@ -158,26 +195,50 @@ def _hopper(keys: Keys) -> list[str]:
         output,
         f"cutlass::epilogue::TmaWarpSpecialized{'Cooperative' * (kernel['schedule'] == 'cooperative')}",
     ]
-    if _has_relu(keys):
-        fused = f"cutlass::epilogue::thread::ReLu, {ELEMENTS[types['c']]}, float"
-        epilogue.append(f"cutlass::epilogue::fusion::LinCombEltAct<{fused}>")
+    operands = [_operand(keys, matrix, transposed) for matrix in ("ba" if transposed else "ab")]
+    if block_rows:
+        operands = list(map(_with_scales, operands, "AB"))
+    accumulation = "FP8Blockwise" if block_rows else "FP8FastAccum" * _accumulates_fast(keys)
     main_loop = [
-        architecture,
-        *(f"{_operand(keys, matrix, transposed)}, {kernel['alignment']}" for matrix in ("ba" if transposed else "ab")),
-        f"{accumulator}, Tile, Cluster, cutlass::gemm::collective::StageCount<{kernel['stages']}>",
-        f"cutlass::gemm::KernelTmaWarpSpecialized{kernel['schedule'].title()}{'FP8FastAccum' * fast}",
+        architecture.replace("TensorOp", "SparseTensorOp") if keys.get("sparsity") else architecture,
+        *(f"{operand}, {kernel['alignment']}" for operand in operands),
+        f"{accumulator}, Tile, Cluster, cutlass::gemm::collective::{_stage_count(kernel, block_rows)}",
+        f"cutlass::gemm::KernelTmaWarpSpecialized{kernel['schedule'].title()}{accumulation}",
     ]
+    granularity = ", ".join(map(str, [*block_rows, BLOCK]))
     return [
         *["#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED"] * (kernel["instruction"][1] not in USUAL_WGMMA_WIDTHS),
         *_includes("cutlass.h", *(f"{part}/collective/collective_builder.hpp" for part in ("gemm", "epilogue"))),
         *_includes("gemm/device/gemm_universal_adapter.h", "gemm/kernel/gemm_universal.hpp"),
         f"using Tile = {_cute_shape(kernel['threadblock'])};",
         f"using Cluster = {_cute_shape([*kernel['cluster'], 1])};",
-        *_alias("Epilogue", "cutlass::epilogue::collective::CollectiveBuilder", epilogue, "::CollectiveOp"),
+        *[f"using ScaleConfig = cutlass::detail::Sm90BlockwiseScaleConfig<{granularity}>;"] * bool(block_rows),
+        *fusion,
+        *_alias(
+            "Epilogue",
+            "cutlass::epilogue::collective::CollectiveBuilder",
+            epilogue + ["Fusion"] * bool(fusion),
+            "::CollectiveOp",
+        ),
         *_alias("Mainloop", "cutlass::gemm::collective::CollectiveBuilder", main_loop, "::CollectiveOp"),
         "using Kernel = cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop, Epilogue>;",
         "using Gemm = cutlass::gemm::device::GemmUniversalAdapter<Kernel>;",
     ]
+
+
+def _stage_count(kernel: Keys, block_rows: list[int]) -> str:
+    """With block scales the builder takes no count, only the shared memory that the stages must leave."""
+    if not block_rows:
+        return f"StageCount<{kernel['stages']}>"
+    *sides, k = kernel["threadblock"]
+    tiles = sum(side * k + side // rows * F32.bytes for side, rows in zip(sides, block_rows, strict=True))
+    stages = kernel["stages"] * (round_up(tiles, LINE_BYTES) + 2 * MBARRIER_BYTES)
+    return f"StageCountAutoCarveout<{SM90_SHARED_BYTES - round_up(stages, LINE_BYTES)}>"
+
+
+def _with_scales(operand: str, name: str) -> str:
+    element, layout = operand.split(", ")
+    return f"{element}, cute::tuple<{layout}, decltype(ScaleConfig::deduce_layoutSF{name}())>"
 
 
 def _cute_shape(sides: list[int]) -> str:

@@ -61,8 +61,11 @@ def require(gpu: Gpu, atom: Atom) -> Atom:
     return on_volta(atom) if atom.op == "wmma" and gpu.compute_capability < TURING else atom
 
 
-def choices(gpu: Gpu, op: str, a: Format, b: Format, accumulator: Format) -> dict[GemmShape, Atom]:
+def choices(
+    gpu: Gpu, op: str, a: Format, b: Format, accumulator: Format, sparse: bool = False
+) -> dict[GemmShape, Atom]:
     """The GPU's instructions for a GEMM, in the forms that CUTLASS uses: row.col, and mma.sync's integers saturate."""
+    op = f"{op}.sp" if sparse else op
     atoms = [atom for atom in atoms_of(op) if (atom.a, atom.b, atom.c, atom.d) == (a, b, accumulator, accumulator)]
     what = f"{op} instruction that multiplies {a} by {b} into {accumulator}"
     if not atoms:

@@ -58,27 +58,42 @@ class Sparsity:
         starts = self.chunk * np.arange(metadata.shape[-1])[:, None]
         return (self.offsets[metadata] + starts).reshape(*metadata.shape[:-1], metadata.shape[-1] * self.kept)
 
+    def occupied(self, a: np.ndarray) -> np.ndarray:
+        """[..., chunk, part] -> whether it has a value that is not zero. Refuses an `a` in which too many do."""
+        chunks = self._chunks(a)
+        present = (chunks != 0).any(axis=-1)
+        if (crowded := 2 * present.sum(axis=-1, dtype=np.uint8) > present.shape[-1]).any():
+            found = np.count_nonzero(chunks[_first(crowded)])
+            raise WarpsimError(
+                f"a is not sparse in the pattern {self}: {self._chunk_name(crowded)} has {found} values that are not "
+                f"zero. {np.count_nonzero(crowded)} of its {crowded.size} chunks along k keep too much: prune them"
+            )
+        return present
+
+    def prune(self, a: np.ndarray) -> None:
+        """Clears the smaller half of each chunk of a contiguous array."""
+        chunks = self._chunks(a)
+        order = abs(chunks.astype(np.float32)).sum(axis=-1, keepdims=True).argsort(axis=-2, kind="stable")
+        np.put_along_axis(chunks, order[..., : order.shape[-2] // 2, :], 0, axis=-2)
+
+    def selected(self, a: np.ndarray) -> np.ndarray:
+        """Whether each element of a pruned matrix is kept, and so meets an element of B."""
+        kept = np.zeros(a.shape, bool)
+        np.put_along_axis(kept, self.columns(self.compress(a)[1]), True, axis=-1)
+        return kept
+
     def compress(self, a: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kept half and the metadata, as CUTLASS's compressor makes them. -0 counts as a zero.
 
         A lone value is kept with the last quarter, or if that is its own, with the first. An empty chunk names its
         first quarter twice, and the zeros that fill out a chunk are +0.
         """
-        parts = min(self.chunk, QUARTERS)
-        chunks = a.reshape(*a.shape[:-1], a.shape[-1] // self.chunk, parts, self.chunk // parts)
-        present = (chunks != 0).any(axis=-1)
-        count = present.sum(axis=-1, dtype=np.uint8)
-        if (crowded := count > parts // 2).any():
-            found = np.count_nonzero(chunks[_first(crowded)])
-            raise WarpsimError(
-                f"a is not sparse in the pattern {self}: {self._chunk_name(crowded)} has {found} values that are not "
-                f"zero. {np.count_nonzero(crowded)} of its {crowded.size} chunks along k keep too much: prune them"
-            )
+        present = self.occupied(a)
         first, last = present.argmax(axis=-1), QUARTERS - 1 - present[..., ::-1].argmax(axis=-1)
-        if parts < QUARTERS:
+        if self.chunk < QUARTERS:
             metadata = np.take(TF32_NIBBLES, first)
         else:
-            metadata = first % (QUARTERS - 1) + QUARTERS * np.choose(count, [0, QUARTERS - 1, last])
+            metadata = first % (QUARTERS - 1) + QUARTERS * np.choose(present.sum(axis=-1), [0, QUARTERS - 1, last])
         kept = np.take_along_axis(a, self.columns(metadata), axis=-1)
         return np.where(kept != 0, kept, np.zeros((), a.dtype)), metadata.astype(np.uint8)
 
@@ -91,6 +106,10 @@ class Sparsity:
             raise WarpsimError(
                 f"the metadata of {self._chunk_name(wrong)} is 0b{nibble:04b}, and this instruction takes {allowed}"
             )
+
+    def _chunks(self, a: np.ndarray) -> np.ndarray:
+        parts = min(self.chunk, QUARTERS)
+        return a.reshape(*a.shape[:-1], a.shape[-1] // self.chunk, parts, self.chunk // parts)
 
     def _chunk_name(self, marked: np.ndarray) -> str:
         *row, number = _first(marked)

@@ -38,3 +38,9 @@ class Summation(NamedTuple):
     """Fraction bits of the rounded sum."""
     nearest: bool = False
     """Whether it is rounded to nearest even, or else toward zero."""
+    half_zeros: bool = False
+    """Whether half of each sum's products are the zeros of a sparse A."""
+
+    def with_zeros(self) -> "Summation":
+        """For a sparse A that is written out in full. Where B is finite, its zeros change no sum."""
+        return self._replace(products=2 * self.products, half_zeros=True)

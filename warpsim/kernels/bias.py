@@ -2,11 +2,22 @@
 
 import numpy as np
 
+from warpsim.isa.formats import Format
 from warpsim.kernels.gemm import Gemm
 from warpsim.layout.gemm import ceil_div
-from warpsim.program.builder import Builder, Value
+from warpsim.program.builder import Builder, Operand, Value
 from warpsim.program.instructions import Address, Instruction, Register
 from warpsim.program.opcodes import Op
+
+
+def vector_corner(
+    builder: Builder, name: str, element: Format, length: int, first: Operand, batch: Operand = 0
+) -> Address:
+    """The stretch from element `first` on, in an array that has a vector for each matrix of the batch."""
+    left = builder.compute(Op.UMAD, first, -1, length).named(f"{name}.left")
+    terms = [(first, element.bytes)] + [(batch, length * element.bytes)] * isinstance(batch, Value)
+    start, array = builder.dot(0, *terms).named(f"{name}.start"), builder.pointers[name]
+    return Address(start.register, unit=element.bytes, column_limit=left.register, array=array.register)
 
 
 class Bias:
@@ -14,10 +25,9 @@ class Bias:
 
     def __init__(self, builder: Builder, gemm: Gemm, row: Value, column: Value) -> None:
         self.builder, self.gemm = builder, gemm
-        first, size = row if gemm.transposed else column, gemm.c.bytes
-        left = (gemm.source_bytes // size - first).named("bias.left")
-        start, array = (first * size).named("bias").register, builder.pointers["c"].register
-        self.corner = Address(start, unit=size, column_limit=left.register, array=array)
+        self.corner = vector_corner(
+            builder, "c", gemm.c, gemm.source_bytes // gemm.c.bytes, row if gemm.transposed else column
+        )
 
     def load(self, rows: np.ndarray, columns: np.ndarray, count: int) -> list[Register]:
         """Thread t gets the bias of `count` elements of the tile, from (rows[t], columns[t]) along the row."""

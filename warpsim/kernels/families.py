@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
+
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
@@ -12,6 +14,7 @@ from warpsim.kernels.universal.kernel import UniversalKernel
 from warpsim.kernels.warp_specialized.config import suits_wgmma
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
 from warpsim.program.program import Program
+from warpsim.program.recipe import Broadcasts
 from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.schema import Scenario
 
@@ -33,7 +36,8 @@ def kernel_for(scenario: Scenario) -> GemmKernel:
 def family_of(gemm: Gemm) -> Family:
     """It stops at the first reason why a kernel cannot launch."""
     given = gemm.scenario.kernel
-    hinted = any(getattr(given, key) for key in WGMMA_KEYS) or (given.promote_every and gemm.gpu.tensor.wgmma)
+    prefers = (given.promote_every or _wgmma_features(gemm)) and gemm.gpu.tensor.wgmma
+    hinted = prefers or any(getattr(given, key) for key in WGMMA_KEYS)
     return _warp_specialized if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
 
 
@@ -67,12 +71,28 @@ def _without(scenario: Scenario, dotted: str) -> Scenario | None:
 def _warp_specialized(gemm: Gemm) -> GemmKernel:
     if gemm.scenario.kernel.split_k_mode != "parallel":
         return WarpSpecializedKernel(gemm)
+    for key in _wgmma_features(gemm):
+        gemm.require(False, "kernel.split_k_mode", f"warpsim cannot split k in a kernel with {key}: leave it out")
     gemm.require(gemm.batch == 1, "kernel.split_k_mode", "a batch cannot be split: leave split_k_mode out")
     return ParallelSplitKernel(gemm, WgmmaSliceKernel)
 
 
+def _wgmma_features(gemm: Gemm) -> dict[str, str]:
+    """The keys that ask for what only wgmma kernels have, each with what else can be done."""
+    scenario = gemm.scenario
+    features = {
+        "epilogue.bias": (scenario.epilogue.bias_beside_c, "set it to true, and pass the bias as c"),
+        "scales": (scenario.scales, "give the product of tensorwise scales as epilogue.alpha"),
+        "sparsity": (scenario.sparsity, "launch the PTX of a kernel that uses mma.sp"),
+    }
+    return {key: cure for key, (asked, cure) in features.items() if asked}
+
+
 def _universal(gemm: Gemm) -> GemmKernel:
     given = gemm.scenario.kernel
+    for key, cure in _wgmma_features(gemm).items():
+        lack = f"op is {given.op}" if gemm.gpu.tensor.wgmma else f"{gemm.gpu.name} has none"
+        gemm.require(False, key, f"warpsim has this only in wgmma kernels, and {lack}: {cure}")
     message = f"it applies only to wgmma kernels, and op is {given.op}"
     for key in WGMMA_KEYS:
         gemm.require(not getattr(given, key), f"kernel.{key}", message)
@@ -81,6 +101,15 @@ def _universal(gemm: Gemm) -> GemmKernel:
         return UniversalKernel(gemm)
     gemm.require(gemm.batch == 1, "kernel.split_k_mode", "a batch cannot be split: leave split_k_mode out")
     return ParallelSplitKernel(gemm) if given.split_k_mode == "parallel" else StreamKKernel(gemm)
+
+
+def arrays_of(
+    kernel: GemmKernel, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts
+) -> dict[str, np.ndarray]:
+    """What each buffer holds before the launch, from the operands as the kernel sees them."""
+    if isinstance(kernel, WarpSpecializedKernel):
+        return kernel.in_memory(a, b, c, broadcasts)
+    return kernel.gemm.in_memory(a, b, c, broadcasts)
 
 
 def launches_of(kernel: GemmKernel) -> list[tuple[Program, Launch]]:

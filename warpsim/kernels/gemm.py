@@ -1,6 +1,8 @@
 """A GEMM as its kernel sees it, and what every family of kernels offers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -10,11 +12,14 @@ from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Grid, Launch, fit
 from warpsim.hardware.tensor_cores import HOPPER, VOLTA
 from warpsim.isa.atoms import Atom
-from warpsim.isa.formats import E4M3, E5M2, FORMATS, TF32, Format, Tf32Rounding, to_tf32
+from warpsim.isa.formats import E4M3, E5M2, F32, FORMATS, TF32, Format, Tf32Rounding, to_tf32
+from warpsim.isa.sparsity import Sparsity
 from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand, ceil_div
 from warpsim.program.builder import Builder
 from warpsim.program.program import Program
-from warpsim.program.recipe import Recipe
+from warpsim.program.recipe import BLOCK_SCALES, Activation, Broadcasts, Recipe
+from warpsim.scenario.broadcasts import part_of
+from warpsim.scenario.scales import BLOCK, BLOCK_ROWS
 from warpsim.scenario.schema import Scenario, Types
 
 OUTPUT_TYPES = {"f32": ("f32", "f16", "bf16", "tf32"), "f16": ("f16", "f32"), "f64": ("f64",), "s32": ("s32", "s8")}
@@ -32,6 +37,7 @@ class Multiplicand(NamedTuple):
     format: Format
     extent: int
     k: int
+    """Half of the problem's, for a sparse A."""
     k_major: bool
     """Whether k is contiguous in memory: a row-major A, or a column-major B."""
 
@@ -49,6 +55,18 @@ class Multiplicand(NamedTuple):
 
     def side(self, shape: GemmShape) -> int:
         return shape.to_coord().of(self.name)[0]
+
+
+class Broadcast(NamedTuple):
+    """A bias or a scale in the epilogue. It runs `down` the kernel's D or `across` it, or is one number."""
+
+    format: Format
+    down: bool
+    across: bool
+    batched: bool
+
+    def length(self, shape: GemmShape) -> int:
+        return shape.m if self.down else shape.n if self.across else 1
 
 
 @dataclass(frozen=True)
@@ -71,7 +89,9 @@ class Gemm:
         scenario = scenario.model_copy(update={"types": Types(**types)})
         problem, layouts = scenario.problem, scenario.layouts
         assert problem
-        a = Multiplicand(Operand.A, FORMATS[types["a"]], problem.m, problem.k, layouts.a == "row")
+        a = Multiplicand(
+            Operand.A, FORMATS[types["a"]], problem.m, problem.k // (2 if scenario.sparsity else 1), layouts.a == "row"
+        )
         b = Multiplicand(Operand.B, FORMATS[types["b"]], problem.n, problem.k, layouts.b == "col")
         shape = GemmShape(problem.m, problem.n, problem.k)
         if transposed := layouts.c == "col":
@@ -93,7 +113,34 @@ class Gemm:
 
     @property
     def has_bias(self) -> bool:
-        return self.scenario.epilogue.bias
+        """In C's place."""
+        return self.scenario.epilogue.bias_as_c
+
+    @property
+    def activation(self) -> Activation:
+        return Activation[self.scenario.epilogue.activation.upper()]
+
+    @cached_property
+    def broadcasts(self) -> dict[str, Broadcast]:
+        """What the epilogue loads besides C."""
+        scales, bias, found = self.scenario.scales, self.scenario.epilogue.bias, {}
+        if scales and not scales.in_blocks:
+            found["scale_a"] = Broadcast(F32, scales.a == "rowwise", False, batched=True)
+            found["scale_b"] = Broadcast(F32, False, scales.b == "rowwise", batched=True)
+        if element := self.scenario.types.bias:
+            found["bias"] = Broadcast(FORMATS[element], bias == "per_row", bias == "per_col", batched=False)
+        return {name: x._replace(down=x.across, across=x.down) if self.transposed else x for name, x in found.items()}
+
+    @property
+    def block_rows(self) -> tuple[int, ...]:
+        """With block scales, how many of the kernel's rows share one, and how many of its columns."""
+        scales = self.scenario.scales
+        rows = (BLOCK_ROWS[scales.a], BLOCK_ROWS[scales.b]) if scales and scales.in_blocks else ()
+        return rows[::-1] if self.transposed else rows
+
+    @property
+    def sparsity(self) -> Sparsity | None:
+        return Sparsity.of(self.a.format) if self.scenario.sparsity else None
 
     @property
     def source_bytes(self) -> int:
@@ -132,6 +179,10 @@ class Gemm:
         sizes = self.batch * self.a.bytes, self.batch * self.b.bytes, self.source_bytes, self.output_bytes
         for operand, size in zip(Operand, sizes, strict=True):
             builder.pointer(operand.value, size)
+        for name, vector in self.broadcasts.items():
+            builder.pointer(
+                name, (self.batch if vector.batched else 1) * vector.length(self.shape) * vector.format.bytes
+            )
 
     def emit_slice_pointers(self, builder: Builder, slices: int = 1) -> None:
         """For a kernel whose D is the workspace, in which each slice has a matrix of its own."""
@@ -160,6 +211,14 @@ class Gemm:
         message = f"{self.accumulator} accumulators are stored as {' or '.join(outputs)}, not {self.c}"
         self.require(self.c.name in outputs, "types.c", message)
 
+    def check_epilogue_type(self, compute: Format) -> None:
+        plain = self.activation in (Activation.IDENTITY, Activation.RELU)
+        message = (
+            f"it is computed in f32, and this epilogue works in {compute}: use float operands and f32 accumulators"
+        )
+        self.require(compute == F32 or plain, "epilogue.activation", message)
+        self.require(compute == F32 or "bias" not in self.broadcasts, "epilogue.bias", message)
+
     def check_precision_keys(self, atom: Atom) -> None:
         given = self.scenario.kernel
         message = "is for f32 or tf32 operands on tensor cores: set types.a to f32, and kernel.op to mma, wmma or wgmma"
@@ -171,7 +230,20 @@ class Gemm:
         a, b, c = (matrix if matrix.ndim == 3 else matrix[None] for matrix in (a, b, c))
         return (b.mT, a.mT, c.mT) if self.transposed else (a, b, c)
 
-    def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> dict[str, np.ndarray]:
+    def kernels_broadcasts(self, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The user's bias and scales, each with three axes, as the recipe takes them."""
+        (m, n, k), found = self.shape.transpose() if self.transposed else self.shape, {}
+        for name in self.broadcasts:
+            found[name] = np.broadcast_to(given[name], (self.batch, m, n))
+        if self.block_rows:
+            blocks = ceil_div(k, BLOCK)
+            a = part_of(given["scale_a"], (m, blocks))[:, :, None]
+            b = part_of(given["scale_b"].mT, (n, blocks))[:, None]
+            for name, scales in zip(BLOCK_SCALES[::-1] if self.transposed else BLOCK_SCALES, (a, b), strict=True):
+                found[name] = np.broadcast_to(scales, (self.batch, m, n, blocks))
+        return {name: array.swapaxes(1, 2) if self.transposed else array for name, array in found.items()}
+
+    def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts) -> dict[str, np.ndarray]:
         """The kernel's operands by buffer, each with its contiguous axis last.
 
         A kernel for tf32 operands converts nothing, so they are rounded on their way into memory.
@@ -180,7 +252,11 @@ class Gemm:
             a, b = (to_tf32(TF32.to_bits(matrix), self.tf32_rounding).view(TF32.dtype) for matrix in (a, b))
         if self.has_bias:
             c = c[0, :, 0] if self.transposed else c[0, 0]
-        return {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
+        arrays = {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
+        for name, vector in self.broadcasts.items():
+            spans = vector.batched, vector.down, vector.across
+            arrays[name] = broadcasts[name][tuple(slice(None if whole else 1) for whole in spans)]
+        return arrays
 
 
 def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:
@@ -190,7 +266,8 @@ def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:
     b = types.b or ("s8" if a in ("s16", "u16") else a)
     accumulator = types.accumulator or ("f64" if a == "f64" else "f32" if FORMATS[a].is_float else "s32")
     c = types.c or (a if FORMATS[a].is_float and FORMATS[a].bits == 16 else accumulator)
-    return {"a": a, "b": b, "c": c, "accumulator": accumulator}
+    bias = {"bias": types.bias or ("f32" if c == "tf32" else c)} if scenario.epilogue.bias_beside_c else {}
+    return {"a": a, "b": b, "c": c, "accumulator": accumulator} | bias
 
 
 class GemmKernel(Protocol):

@@ -1,17 +1,20 @@
-"""The epilogue's arithmetic, D = alpha * accumulator + beta * C with an optional ReLU, as instructions."""
+"""The epilogue's arithmetic, D = activation(alpha * scales * accumulator + bias + beta * C), as instructions."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import F16, F32, Format, Type
+from warpsim.kernels.activations import activate
+from warpsim.kernels.elementwise import Elementwise, Vector
 from warpsim.kernels.gemm import Gemm
 from warpsim.program.builder import Builder
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Op
-from warpsim.program.recipe import LinearCombination
+from warpsim.program.recipe import BLOCK_SCALES, Activation, Formula, LinearCombination, Pass
 
 
 class Scalars(NamedTuple):
@@ -43,9 +46,14 @@ def _scalar_bits(gemm: Gemm, name: str, value: float, compute: Format) -> int:
 
 
 def emit_linear_combination(
-    builder: Builder, op: LinearCombination, accumulators: Sequence[Register], source: Sequence[Register], count: int
+    builder: Builder,
+    op: LinearCombination,
+    accumulators: Sequence[Register],
+    source: Sequence[Register],
+    count: int,
+    broadcasts: Mapping[str, Vector] | None = None,
 ) -> list[Register]:
-    """Combines one vector of `count` elements, and returns its registers in the output's type."""
+    """Combines one vector of `count` elements, and returns its registers in the output's type. Broadcasts are f32."""
     compute = op.compute.format
     packed = Flag.PACKED if compute.per_register > 1 else Flag.NONE
 
@@ -57,7 +65,11 @@ def emit_linear_combination(
         return results
 
     values = convert(builder, accumulators, count, op.accumulator, op.compute)
-    if not op.reads_source and op.adds_zero:
+    if broadcasts:
+        elementwise = Elementwise(builder, count)
+        source = convert(builder, source, count, op.output, op.compute) if op.reads_source else []
+        values = _plus_source(elementwise, op, _scaled_and_biased(elementwise, op, values, broadcasts), source)
+    elif not op.reads_source and op.adds_zero:
         values = each(Op.FMA, op.alpha, values, [builder.constant(op.beta)] * len(values))
     elif not op.reads_source:
         values = each(Op.MUL, op.alpha, values)
@@ -67,9 +79,64 @@ def emit_linear_combination(
             values = each(Op.FMA, op.alpha, values, each(Op.MUL, op.beta, source))
         else:
             values = each(Op.FMA, op.beta, source, each(Op.MUL, op.alpha, values))
-    if op.relu:
+    if op.activation == Activation.RELU:
         values = each(Op.MAX, 0, values, flags=Flag.KEEP_NAN)
+    elif op.activation != Activation.IDENTITY:
+        values = activate(Elementwise(builder, count), op.activation, values)
     return convert(builder, values, count, op.compute, op.output, Flag.WRAP if op.wraps else Flag.NONE)
+
+
+def _scaled_and_biased(each: Elementwise, op: LinearCombination, sums: Vector, given: Mapping[str, Vector]) -> Vector:
+    factor: Vector | int = op.alpha
+    if "scale_a" in given:
+        factor = each(Op.MUL, factor, given["scale_a"])
+        if op.scales_in_turn:
+            sums = each(Op.MUL, given["scale_b"], sums)
+        else:
+            factor = each(Op.MUL, factor, given["scale_b"])
+    if op.fuses_bias:
+        return each(Op.FMA, factor, sums, given.get("bias", 0))
+    return each(Op.ADD, each(Op.MUL, factor, sums), given["bias"])
+
+
+def _plus_source(each: Elementwise, op: LinearCombination, term: Vector, source: Vector) -> Vector:
+    """beta * C is rounded wherever it would be with no bias. Without C, beta is a zero, and so is its product."""
+    if not source:
+        return each(Op.ADD, term, op.beta)
+    return each(Op.ADD, each(Op.MUL, op.beta, source), term) if op.fuses_alpha else each(Op.FMA, op.beta, source, term)
+
+
+def pass_of(gemm: Gemm, k: np.ndarray, op: LinearCombination) -> Pass:
+    """An epilogue with more than a ReLU gives the whole-matrix path its instructions, for one element."""
+    if op.activation in (Activation.IDENTITY, Activation.RELU) and not gemm.broadcasts:
+        return Pass(k, op)
+    builder = Builder(WARP_SIZE)
+    inputs = {name: builder.registers(1)[0] for name in ("sum", "source", *gemm.broadcasts)}
+    broadcasts = {
+        name: convert(builder, [inputs[name]], 1, x.format.type, Type.F32) for name, x in gemm.broadcasts.items()
+    }
+    (result,) = emit_linear_combination(builder, op, [inputs["sum"]], [inputs["source"]], 1, broadcasts)
+    return Pass(k, op, Formula(builder.finish(), inputs, result))
+
+
+def scale_products(builder: Builder, scales: list[Vector], block_rows: Sequence[int]) -> list[Vector]:
+    """What a block's sums are multiplied by, in turn. If either scale serves many rows, it is the two's product."""
+    return scales if max(block_rows) == 1 else [Elementwise(builder, len(scales[0]))(Op.MUL, *scales)]
+
+
+def emit_scaled_promotion(builder: Builder, totals: Vector, sums: Vector, factors: list[Vector]) -> None:
+    if len(factors) > 1:
+        sums = Elementwise(builder, len(sums))(Op.MUL, sums, factors[0])
+    rows = zip(sums, factors[-1], totals, strict=True)
+    builder.extend(Instruction(Op.FMA, row[-1:], row, Type.F32) for row in rows)
+
+
+def scaled_promotion(block_rows: Sequence[int]) -> Formula:
+    builder = Builder(WARP_SIZE)
+    inputs = {name: builder.registers(1)[0] for name in ("total", "sum", *BLOCK_SCALES)}
+    factors = scale_products(builder, [[inputs[name]] for name in BLOCK_SCALES], block_rows)
+    emit_scaled_promotion(builder, [inputs["total"]], [inputs["sum"]], factors)
+    return Formula(builder.finish(), inputs, inputs["total"])
 
 
 def promotion(totals: Sequence[Register], sums: Sequence[Register], kind: Format) -> list[Instruction]:

@@ -1,14 +1,42 @@
 """What a GEMM kernel computes, without how: all that the whole-matrix path needs to give the same bits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
 from warpsim.isa.formats import Format, Tf32Rounding, Type
+from warpsim.isa.sparsity import Sparsity
 from warpsim.isa.summation import Summation
+from warpsim.program.instructions import Register
+from warpsim.program.program import Program
 
 PADDING = -1
+BLOCK_SCALES = ("scale_m", "scale_n")
+"""Of the kernel's own A and B, for each block of k."""
+
+Broadcasts = Mapping[str, np.ndarray]
+"""A bias and scales, by name, each spread over the kernel's (batch, m, n). Block scales have a last axis along k."""
+
+
+class Activation(IntEnum):
+    IDENTITY = 0
+    RELU = 1
+    """A negative sum, or -0, becomes +0. A NaN stays."""
+    GELU = 2
+    GELU_TANH = 3
+    SILU = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """The kernel's own instructions for one element. Any branch among them only takes time."""
+
+    program: Program
+    inputs: dict[str, Register]
+    result: Register
 
 
 def k_tiles(k: int, depth: int) -> np.ndarray:
@@ -31,8 +59,10 @@ class LinearCombination(NamedTuple):
     """Whether an integer too large for the output wraps, or clamps."""
     adds_zero: bool = False
     """Whether the sum is still made when C is not read, with +0 in its place."""
-    relu: bool = False
-    """Whether a negative sum, or -0, becomes +0 before it is converted. A NaN stays."""
+    activation: Activation = Activation.IDENTITY
+    scales_in_turn: bool = False
+    """Whether B's scale multiplies the sum and then A's does, or their product."""
+    fuses_bias: bool = True
 
 
 class Pass(NamedTuple):
@@ -41,6 +71,8 @@ class Pass(NamedTuple):
     k: np.ndarray
     """The k that each instruction takes, one instruction after another. PADDING stands for zeros."""
     epilogue: LinearCombination
+    formula: Formula | None = None
+    """The epilogue, if it has more than a ReLU: from the `sum`, the `source` and the broadcasts to an element of D."""
 
 
 class SharedRegion(NamedTuple):
@@ -77,3 +109,7 @@ class Recipe:
     tf32_rounding: Tf32Rounding = "truncate"
     """What happens to f32 operands before the tensor core drops their low bits."""
     split: SplitSums | None = None
+    promotion: Formula | None = None
+    """With block scales: from the `total`, the `sum` and the scales to the new total."""
+    sparsity: Sparsity | None = None
+    """Of A, which still has its zeros. So has the summation."""

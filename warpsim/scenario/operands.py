@@ -1,4 +1,4 @@
-"""A, B and C: from the caller, from files, or drawn at random, and in the kernel's types."""
+"""The operands: from the caller, from files, or drawn at random, and in the kernel's types."""
 
 import warnings
 from pathlib import Path
@@ -9,6 +9,7 @@ import numpy as np
 from warpsim.errors import WarpsimError
 from warpsim.isa.formats import FORMATS, S8, S64, TF32, TF32_UNUSED_BITS, U8, U64, Format
 from warpsim.scenario.arrays import as_array, read_array
+from warpsim.scenario.broadcasts import BROADCASTS, with_broadcasts_of
 from warpsim.scenario.schema import Data, Problem, Scenario, Types
 
 NAMES = ("a", "b", "c")
@@ -20,13 +21,13 @@ Arrays = dict[str, np.ndarray]
 def given_operands(scenario: Scenario, **passed: Any) -> Arrays:
     """The operands that the user supplied: those passed in, and else those in the scenario's files."""
     arrays = {}
-    for name in NAMES:
+    for name in NAMES + BROADCASTS:
         if passed.get(name) is not None:
             arrays[name] = as_array(passed[name], name)
         elif path := getattr(scenario.data, name):
             arrays[name] = _read(scenario, name, scenario.folder / path)
     for name, array in arrays.items():
-        if (array.ndim not in (2, 3) or not array.size) and not is_bias(scenario, name):
+        if name in NAMES and (array.ndim not in (2, 3) or not array.size) and not is_bias(scenario, name):
             cure = "; for a bias, set epilogue.bias to true" if (name, array.ndim) == ("c", 1) else ""
             raise WarpsimError(
                 f"{name} should be a matrix or a batch of them, with no side of 0, not of shape {array.shape}{cure}"
@@ -35,11 +36,11 @@ def given_operands(scenario: Scenario, **passed: Any) -> Arrays:
 
 
 def is_bias(scenario: Scenario, name: str) -> bool:
-    return name == "c" and scenario.epilogue.bias
+    return name == "c" and scenario.epilogue.bias_as_c
 
 
 def _read(scenario: Scenario, name: str, path: Path) -> np.ndarray:
-    declared = getattr(scenario.types, name) or scenario.types.a
+    declared = getattr(scenario.types, name, None) or scenario.types.a
     try:
         return read_array(path, name, FORMATS.get(declared or ""))
     except WarpsimError as error:
@@ -49,8 +50,8 @@ def _read(scenario: Scenario, name: str, path: Path) -> np.ndarray:
 def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
     """The scenario, with the sizes and types that it leaves out taken from the arrays."""
     problem = scenario.problem or _problem_of(scenario, arrays)
-    for name, array in arrays.items():
-        expected = shape_of(problem, name)
+    for name in filter(arrays.__contains__, NAMES):
+        array, expected = arrays[name], shape_of(problem, name)
         if is_bias(scenario, name):
             if array.shape not in ((problem.n,), (1, problem.n)):
                 raise WarpsimError(f"c has shape {array.shape}, and as a bias it needs ({problem.n},)")
@@ -62,7 +63,7 @@ def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
         too_wide = name == "c" and name in arrays and arrays[name].itemsize >= 8 and types["a"] != "f64"
         if name in arrays and not (types[name] or follows_a or too_wide):
             types[name] = _type_of(arrays[name], name)
-    return scenario.model_copy(update={"problem": problem, "types": Types(**types)})
+    return with_broadcasts_of(scenario.model_copy(update={"problem": problem, "types": Types(**types)}), arrays)
 
 
 def _problem_of(scenario: Scenario, arrays: Arrays) -> Problem:
@@ -137,7 +138,12 @@ def _range(integer: Format) -> tuple[int, int]:
 
 
 def generated(data: Data, name: str, shape: tuple[int, ...], to: Format) -> np.ndarray:
-    return drawn(np.random.default_rng([data.seed, NAMES.index(name)]), data.distribution, shape, to)
+    """Scales are 2 to the power of a uniform number, which is whole if the data are integers."""
+    random = np.random.default_rng([data.seed, (NAMES + BROADCASTS).index(name)])
+    if not name.startswith("scale") or data.distribution == "ones":
+        return drawn(random, data.distribution, shape, to)
+    exponents = random.uniform(-1, 1, shape)
+    return np.exp2(exponents.round() if data.distribution == "integers" else exponents).astype(to.dtype)
 
 
 def drawn(random: np.random.Generator, distribution: str, shape: tuple[int, ...], to: Format) -> np.ndarray:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     PrivateAttr,
@@ -19,6 +20,7 @@ from warpsim.hardware.model import Gpu
 from warpsim.scenario.kernel_name import name_in, read_name
 from warpsim.scenario.paths import anchored
 from warpsim.scenario.ptx_keys import PtxKeys
+from warpsim.scenario.scales import Scales, scale_keys
 from warpsim.scenario.spelling import (
     Cluster,
     File,
@@ -34,11 +36,13 @@ from warpsim.scenario.spelling import (
     sides,
 )
 
-GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue")
+GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue", "scales", "sparsity")
 MAX_EXTENT = 1 << 24
 MAX_TRACED_INSTRUCTIONS = 10_000_000
 OPS = ("simt", "dp4a", "dp2a", "wmma", "mma", "wgmma")
 SCHEDULES = {"cooperative": "", "pingpong": "ping_pong"}
+ACTIVATIONS = {"identity": "none", "relu": "", "gelu": "", "gelu_tanh": "gelu_taylor", "silu": "swish"}
+BIASES = {"per_col": "per_column col column", "per_row": "row", "true": "yes on 1", "false": "no off 0"}
 
 Extent = Annotated[Integer, Field(ge=1, le=MAX_EXTENT)]
 Natural = Annotated[Integer, Field(ge=0, le=1 << 62)]
@@ -49,6 +53,7 @@ LONG_FORMS = {
     "types": short_for("a"),
     "layouts": layout_keys,
     "kernel": short_for("name"),
+    "scales": scale_keys,
     "data": short_for("distribution"),
 }
 """What writes out each section that has a short form."""
@@ -75,6 +80,7 @@ class Types(Section):
     b: TypeName | None = None
     c: TypeName | None = None
     accumulator: TypeName | None = None
+    bias: TypeName | None = None
 
 
 class Layouts(Section):
@@ -109,24 +115,35 @@ class Kernel(Section):
     """The fp8 instructions after which the sums are added to separate totals. 0 means fast accumulation."""
 
 
+def _as_flag(word: str) -> bool | str:
+    return {"true": True, "false": False}.get(word, word)
+
+
 class Epilogue(Section):
     alpha: float = 1.0
     beta: float = 0.0
-    bias: bool = False
-    """Whether C is one row, which is added to every row of every D. beta is then 1 by default."""
-    activation: Annotated[str, one_of(["identity", "relu"], {"identity": "none"})] = "identity"
+    bias: Annotated[bool | str, one_of(BIASES, BIASES), AfterValidator(_as_flag)] = False
+    """True if C is one row, which is added to every row of every D, and beta is then 1 by default. `per_col` and
+    `per_row` are an operand of their own, beside C."""
+    bias_fma: bool | None = None
+    """Whether one FMA scales the sum and adds the bias, as in CUTLASS, or the product is rounded, as in PyTorch."""
+    activation: Annotated[str, one_of(ACTIVATIONS, ACTIVATIONS)] = "identity"
 
     @model_validator(mode="after")
     def _add_the_bias(self) -> "Epilogue":
-        if self.bias and "beta" not in self.model_fields_set:
+        if self.bias_as_c and "beta" not in self.model_fields_set:
             object.__setattr__(self, "beta", 1.0)
-        if self.bias and not self.beta:
+        if self.bias_as_c and not self.beta:
             raise ValueError("beta scales the bias, so with a beta of 0 there is none: leave beta out")
         return self
 
     @property
-    def relu(self) -> bool:
-        return self.activation == "relu"
+    def bias_as_c(self) -> bool:
+        return self.bias is True
+
+    @property
+    def bias_beside_c(self) -> bool:
+        return isinstance(self.bias, str)
 
 
 class Data(Section):
@@ -135,6 +152,9 @@ class Data(Section):
     a: File | None = None
     b: File | None = None
     c: File | None = None
+    bias: File | None = None
+    scale_a: File | None = None
+    scale_b: File | None = None
 
 
 class Tracing(Section):
@@ -169,6 +189,9 @@ class Scenario(PtxKeys):
     layouts: Annotated[Layouts, BeforeValidator(LONG_FORMS["layouts"])] = Layouts()
     kernel: Annotated[Kernel, BeforeValidator(_refuse_unread_name)] = Kernel()
     epilogue: Epilogue = Epilogue()
+    scales: Annotated[Scales | None, BeforeValidator(LONG_FORMS["scales"])] = None
+    sparsity: Annotated[str, one_of(["2:4", "1:2"])] | None = None
+    """Of A."""
     l2: Annotated[str, one_of(["cold", "warm"])] = "cold"
     clock_mhz: Annotated[float, Field(ge=100, le=10_000)] | None = None
     data: Annotated[Data, BeforeValidator(LONG_FORMS["data"])] = Data()
@@ -213,8 +236,10 @@ class Scenario(PtxKeys):
     @field_validator("data")
     @classmethod
     def _refuse_unused_draws(cls, data: Data, info: ValidationInfo) -> Data:
-        draws = not (data.a and data.b) or (not data.c and info.data.get("epilogue", Epilogue()).beta)
-        if not draws and data != Data(a=data.a, b=data.b, c=data.c):
+        epilogue, scaled = info.data.get("epilogue", Epilogue()), info.data.get("scales")
+        used = [data.a, data.b, *[data.c] * bool(epilogue.beta), *[data.bias] * epilogue.bias_beside_c]
+        drawing = data.model_dump(include={"seed", "distribution"}, exclude_defaults=True)
+        if drawing and all(used + [data.scale_a, data.scale_b] * bool(scaled)):
             raise ValueError("seed and distribution don't apply when every operand comes from a file: leave them out")
         return data
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from warpsim.execute.matrix.formulas import evaluate
 from warpsim.isa.formats import TF32, to_tf32
 from warpsim.isa.scalar import convert, decode, encode, multiply, multiply_add
 from warpsim.jit import Record, entry, inline, record
-from warpsim.program.recipe import LinearCombination, Recipe
+from warpsim.program.recipe import Activation, Broadcasts, LinearCombination, Recipe
 
 OUTPUT_OP = record(**dict.fromkeys(LinearCombination._fields, np.int64))
 
@@ -13,12 +14,25 @@ Place = tuple[slice, slice, slice]
 """Some batches, rows and columns of D."""
 
 
-def finish(recipe: Recipe, number: int, c: np.ndarray, d: np.ndarray, place: Place, accumulators: np.ndarray) -> None:
+def finish(
+    recipe: Recipe,
+    number: int,
+    c: np.ndarray,
+    broadcasts: Broadcasts,
+    d: np.ndarray,
+    place: Place,
+    accumulators: np.ndarray,
+) -> None:
     """Writes one place of D from the accumulators of pass `number`."""
-    op = np.array([tuple(np.array(recipe.passes[number].epilogue, np.uint64).view(np.int64))], OUTPUT_OP)
-    bits = recipe.output.to_bits((d if number else c)[place]).astype(np.uint64, order="C")
+    (_, op, formula), source = recipe.passes[number], (d if number else c)[place]
     with np.errstate(invalid="ignore"):
-        combine(op, accumulators.astype(np.float64, order="C").ravel(), bits.view(np.int64).ravel())
+        if formula:
+            inputs = {"sum": accumulators.astype(op.accumulator.format.dtype), "source": source}
+            bits = evaluate(formula, inputs | {name: array[place] for name, array in broadcasts.items()})
+        else:
+            ops = np.array([tuple(np.array(op, np.uint64).view(np.int64))], OUTPUT_OP)
+            bits = recipe.output.to_bits(source).astype(np.uint64, order="C")
+            combine(ops, accumulators.astype(np.float64, order="C").ravel(), bits.view(np.int64).ravel())
     if recipe.output == TF32:  # cvt clears a NaN's low bits too
         bits = to_tf32(bits.astype(np.uint32), "truncate")
     recipe.output.to_bits(d[place])[...] = bits
@@ -31,7 +45,7 @@ def combine(ops: np.ndarray, accumulators: np.ndarray, bits: np.ndarray) -> None
     for index in range(len(bits)):
         accumulator = convert(encode(accumulators[index], op.accumulator), op.accumulator, op.compute, False)
         value = _linear_combination(op, accumulator, bits[index])
-        if op.relu and decode(value, op.compute) <= 0:
+        if op.activation == Activation.RELU and decode(value, op.compute) <= 0:
             value = 0
         bits[index] = convert(value, op.compute, op.output, op.wraps != 0)
 

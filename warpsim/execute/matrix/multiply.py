@@ -4,7 +4,7 @@ D is taken a region at a time, and k a stretch at a time, so memory is bounded a
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from itertools import product
@@ -15,7 +15,7 @@ from warpsim.execute.matrix.epilogue import Place, finish
 from warpsim.execute.matrix.sums import Accumulators, slices
 from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import round_up
-from warpsim.program.recipe import Recipe
+from warpsim.program.recipe import BLOCK_SCALES, Broadcasts, Recipe
 from warpsim.progress import progress
 
 REGION_SIDE = 2048
@@ -23,18 +23,22 @@ REGION_ELEMENTS = REGION_SIDE**2
 EPILOGUE_ELEMENTS = 1 << 16  # in one task
 
 
-def multiply(recipe: Recipe, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+def multiply(
+    recipe: Recipe, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts | None = None
+) -> np.ndarray:
     """D for operands of shape (batch, m, k), (batch, k, n) and (batch, m, n)."""
-    d = np.empty(c.shape, recipe.output.dtype)
+    d, broadcasts = np.empty(c.shape, recipe.output.dtype), broadcasts or {}
     steps = list(product(_regions(*c.shape), range(len(recipe.passes))))
     pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
     try:
         with progress("Multiplying") as report:
             for step, ((batches, rows, columns), number) in enumerate(steps):
-                sums = Accumulators(recipe, a[batches, rows].mT, b[batches, :, columns], pool)
+                scales = [broadcasts[name][batches, rows, columns] for name in BLOCK_SCALES if recipe.promotion]
+                sums = Accumulators(recipe, a[batches, rows].mT, b[batches, :, columns], pool, scales)
                 for fraction in sums.add(recipe.passes[number].k):
                     report((step + fraction) / len(steps))
-                _finish_region(recipe, number, sums.matrices(), c, d, (batches, rows, columns), pool)
+                write = partial(finish, recipe, number, c, broadcasts, d)
+                _finish_region(write, sums.matrices(), (batches, rows, columns), pool)
     finally:
         pool.shutdown(cancel_futures=True)
     return d
@@ -46,13 +50,11 @@ def _regions(batches: int, m: int, n: int) -> Iterator[Place]:
     return product(slices(batches, together), slices(m, REGION_SIDE), slices(n, REGION_SIDE))
 
 
-def _finish_region(
-    recipe: Recipe, number: int, sums: np.ndarray, c: np.ndarray, d: np.ndarray, region: Place, pool: Executor
-) -> None:
+def _finish_region(write: Callable[[Place, np.ndarray], None], sums: np.ndarray, region: Place, pool: Executor) -> None:
     batches, m, n = sums.shape
     parts = list(product(slices(batches, max(1, EPILOGUE_ELEMENTS // (m * n))), slices(m, EPILOGUE_ELEMENTS // n)))
     places = [(_within(region[0], group), _within(region[1], rows), region[2]) for group, rows in parts]
-    list(pool.map(partial(finish, recipe, number, c, d), places, (sums[part] for part in parts)))
+    list(pool.map(write, places, (sums[part] for part in parts)))
 
 
 def _within(outer: slice, inner: slice) -> slice:

@@ -1,6 +1,6 @@
 """The accumulators of one region of D. Each tile of it takes the quickest routine that is exact for its operands."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -8,6 +8,7 @@ from itertools import product
 
 import numpy as np
 
+from warpsim.execute.matrix.formulas import evaluate
 from warpsim.execute.matrix.operands import fill_strips
 from warpsim.execute.matrix.routines import any_products, fma_tiles
 from warpsim.execute.tensor.fused_f32 import SCRATCH, find_exponents, fused_tiles, suits
@@ -17,7 +18,7 @@ from warpsim.isa.summation import Method
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import ceil_div, round_up
-from warpsim.program.recipe import Recipe
+from warpsim.program.recipe import BLOCK_SCALES, PADDING, Recipe
 
 PANEL_ELEMENTS = 1 << 22  # of A and B together, unpacked at one time
 MAX_DEPTH = 1 << 14
@@ -41,6 +42,7 @@ class _Panel:
     def unpacking(self, k: np.ndarray) -> list[Callable[[], None]]:
         """The tasks that fill the panel."""
         self.values: np.ndarray = np.empty((*self.ordinary.shape, len(k), WIDTH), self.dtype)
+        self.k = k
         self.exponents = np.empty(self.values.shape, np.int8)
         (batches, strips), together = self.ordinary.shape, max(1, UNPACK_ELEMENTS // (len(k) * WIDTH))
         parts = product(slices(batches, max(1, together // strips)), slices(strips, together))
@@ -56,11 +58,22 @@ class _Panel:
         elif self.kind == Type.F64:
             ordinary &= (abs(values) < LARGEST_F64).all(axis=(2, 3))
 
+    def selected(self, strip: int, start: int, stop: int) -> np.ndarray:
+        """[row of the strip, k] -> whether a sparse A keeps that element."""
+        assert self.recipe.sparsity
+        (batch, strip), k = divmod(strip, self.ordinary.shape[1]), self.k[start:stop]
+        rows = self.operand[batch, k[k != PADDING], strip * WIDTH : (strip + 1) * WIDTH].T
+        kept = np.zeros((WIDTH, len(k)), bool)
+        kept[: len(rows), k != PADDING] = self.recipe.sparsity.selected(rows)
+        return kept
+
 
 class Accumulators:
-    """`a` has shape (batch, k, m), and `b` (batch, k, n)."""
+    """`a` has shape (batch, k, m), and `b` (batch, k, n). Their block `scales` are (batch, m, n, block)."""
 
-    def __init__(self, recipe: Recipe, a: np.ndarray, b: np.ndarray, pool: Executor) -> None:
+    def __init__(
+        self, recipe: Recipe, a: np.ndarray, b: np.ndarray, pool: Executor, scales: Sequence[np.ndarray] = ()
+    ) -> None:
         self.recipe, self.rule, self.pool = recipe, recipe.summation, pool
         self.periods = [recipe.promotion_depth] if recipe.promotion_depth else []
         """Of each level of totals, which takes in the one before it."""
@@ -78,6 +91,7 @@ class Accumulators:
         self.sums: np.ndarray = np.zeros((len(self.tiles), WIDTH, WIDTH), dtype)
         kind = F16 if self.rule.accumulator == Type.F16 else F32
         self.levels = [self.sums, *(np.zeros(self.sums.shape, kind.dtype) for _ in self.periods)]
+        self.scales = [_in_strips(array.take(0, axis=2 - side)) for side, array in enumerate(scales)]
 
     def _as_fused_halves(self) -> None:
         """fp8 on an f16 datapath is an ordinary fused sum, with k reordered and a promotion after each instruction."""
@@ -99,7 +113,7 @@ class Accumulators:
                 yield (stretch.start + len(k[stretch]) * done / len(tasks)) / len(k)
         for level, period in enumerate(self.periods):
             if (len(k) + self.recipe.promotion_lead) % period:
-                self._promote(level, slice(None))
+                self._promote(level, slice(None), len(k) // period)
 
     def matrices(self) -> np.ndarray:
         """The sums, as (batch, m, n)."""
@@ -119,7 +133,7 @@ class Accumulators:
                 self._add_generally(other_tiles, start, stop)
             for level, period in enumerate(self.periods):
                 if (first + stop) % period == 0:
-                    self._promote(level, part)
+                    self._promote(level, part, (first + stop) // period - 1)
             start = stop
         if self.rule.method == Method.WRAPPING:
             word = np.uint32 if self.rule.accumulator == Type.U32 else np.int32
@@ -144,6 +158,10 @@ class Accumulators:
 
     def _add_generally(self, tiles: np.ndarray, start: int, stop: int) -> None:
         a, b = _strips(self.a.values), _strips(self.b.values)
+        if self.recipe.sparsity:
+            finite = np.array([np.isfinite(b[across, start:stop]).all() for across in tiles[:, 2]])
+            self._add_selected(tiles[~finite], start, stop)
+            tiles = tiles[finite]
         if self.rule.method == Method.FUSED:
             wide_fused_tiles(self.rules, tiles, a, b, self.sums, start, stop, np.empty(2, FACTORS))
             return
@@ -154,11 +172,32 @@ class Accumulators:
                 any_products(self.rules, left, right, c, np.empty(1, WORKSPACE))
                 self.sums[place] = c[0]
 
-    def _promote(self, level: int, part: slice) -> None:
+    @np.errstate(invalid="ignore")
+    def _add_selected(self, tiles: np.ndarray, start: int, stop: int) -> None:
+        """Row by row, since an infinity or a NaN in B counts only where a sparse A selects it."""
+        a, b = _strips(self.a.values)[:, start:stop], _strips(self.b.values)[:, start:stop]
+        for place, down, across in tiles:
+            right = np.where(self.a.selected(down, start, stop)[..., None], b[across], 0).astype(np.float64)
+            left, c = (x[:, None].astype(np.float64, "C") for x in (a[down].T, self.sums[place]))
+            any_products(self.rules, left, right, c, np.empty(1, WORKSPACE))
+            self.sums[place] = c[:, 0]
+
+    def _promote(self, level: int, part: slice, block: int) -> None:
         sums, totals = self.levels[level : level + 2]
-        with np.errstate(invalid="ignore", over="ignore"):
-            totals[part] += sums[part].astype(totals.dtype, copy=False)
+        if self.recipe.promotion:
+            _, down, across = self.tiles[part].T
+            scales = self.scales[0][down, :, None, block], self.scales[1][across, None, :, block]
+            inputs = {"total": totals[part], "sum": sums[part]} | dict(zip(BLOCK_SCALES, scales, strict=True))
+            totals[part] = evaluate(self.recipe.promotion, inputs).view(totals.dtype)
+        else:
+            with np.errstate(invalid="ignore", over="ignore"):
+                totals[part] += sums[part].astype(totals.dtype, copy=False)
         sums[part] = 0
+
+
+def _in_strips(scales: np.ndarray) -> np.ndarray:
+    """From [batch, m or n, block] to [strip, WIDTH, block]."""
+    return np.pad(scales, [(0, 0), (0, -scales.shape[1] % WIDTH), (0, 0)]).reshape(-1, WIDTH, scales.shape[2])
 
 
 def _strips(panel: np.ndarray) -> np.ndarray:

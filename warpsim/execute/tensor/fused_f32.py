@@ -37,7 +37,7 @@ SCRATCH = record(scale=(np.float32, (WIDTH, WIDTH)), total=(np.int32, (WIDTH, WI
 
 def suits(rule: Summation) -> bool:
     """Whether a sum's products, each below 4, fit an int32, and its rounding is one of those below."""
-    fits = rule.products << (rule.fraction_bits + 2) <= 1 << 31 and rule.fraction_bits > 1
+    fits = rule.products >> rule.half_zeros << (rule.fraction_bits + 2) <= 1 << 31 and rule.fraction_bits > 1
     return rule.method == Method.FUSED and fits and (rule.nearest or rule.accumulator == Type.F32)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpsim.execute.sanitizer.hazards import queue_agent
-from warpsim.execute.state import A, B, C, D
+from warpsim.execute.state import REMEMBERED_GROUPS, A, B, C, D
 from warpsim.execute.tensor.fragments import gather_sums, scatter
 from warpsim.execute.tensor.quick_mma import multiply_quickly, unpack
 from warpsim.execute.tensor.sparse_mma import multiply_sparse
@@ -123,8 +123,18 @@ def _field(descriptor: int, bit: int) -> int:
 
 
 @inline
+def commit_wgmma(warp: Record) -> None:
+    warp.committed[Queue.WGMMA.value] += 1
+    warp.wgmma_epochs[warp.committed[Queue.WGMMA.value] % REMEMBERED_GROUPS] = warp.clock[warp.number]
+    warp.clock[warp.number] += 1
+
+
+@inline
 def warpgroup_done(block: Record, warp: Record, pending: int) -> bool:
-    """Whether all four warps have committed the groups that this one waits for. If so it knows that they are over."""
+    """Whether all four warps have committed the groups that this one waits for. If so it knows that they are over.
+
+    So is what each warp did before them, such as loading metadata or scales from a stage that one warp then releases.
+    """
     queue, first = Queue.WGMMA.value, i64(warp.number) // WARPGROUP * WARPGROUP
     epoch, last = warp.committed[queue] - pending, min(first + WARPGROUP, block.warp_count)
     for number in range(first, last):
@@ -133,4 +143,6 @@ def warpgroup_done(block: Record, warp: Record, pending: int) -> bool:
     for number in range(first, last):
         agent = queue_agent(block.warps[number], queue)
         warp.clock[agent] = max(warp.clock[agent], epoch)
+        if epoch >= block.first_epoch:
+            warp.clock[number] = max(warp.clock[number], block.warps[number].wgmma_epochs[epoch % REMEMBERED_GROUPS])
     return True

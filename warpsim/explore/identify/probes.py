@@ -100,5 +100,5 @@ class Probes:
         c = self.c.astype(recipe.output.dtype)[None, None]
         d, everywhere = np.empty_like(c), (slice(None),) * 3
         for number, accumulators in enumerate(sums):  # a serial split's later slices all have one epilogue
-            finish(recipe, min(number, 1), c, d, everywhere, accumulators)
+            finish(recipe, min(number, 1), c, {}, d, everywhere, accumulators)
         return d[0, 0]

@@ -13,7 +13,7 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import FORMATS, Format
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm
-from warpsim.kernels.linear_combination import convert, emit_linear_combination
+from warpsim.kernels.linear_combination import convert, emit_linear_combination, pass_of
 from warpsim.kernels.split.workspace import add
 from warpsim.kernels.universal.kernel import UniversalKernel, linear_combination
 from warpsim.kernels.universal.tiling import BlockWork
@@ -25,7 +25,7 @@ from warpsim.program.builder import Builder, Value, index_arithmetic
 from warpsim.program.instructions import Address, Instruction, Phase, Register
 from warpsim.program.opcodes import Op
 from warpsim.program.program import Program
-from warpsim.program.recipe import Pass, Recipe, SharedRegion, SplitSums
+from warpsim.program.recipe import Recipe, SharedRegion, SplitSums
 from warpsim.scenario.schema import Epilogue, Scenario
 
 ROWS_PER_BLOCK = 4  # a warp each
@@ -95,7 +95,9 @@ class ParallelSplitKernel:
         slices = self.slices.recipe
         parts = [one.k for one in slices.passes]
         split = SplitSums([SharedRegion(slice(None), slice(None), parts)], self.workspace, from_zero=True)
-        return replace(slices, output=self.gemm.c, passes=[Pass(np.concatenate(parts), self.op)], split=split)
+        return replace(
+            slices, output=self.gemm.c, passes=[pass_of(self.gemm, np.concatenate(parts), self.op)], split=split
+        )
 
     @cached_property
     def reduction(self) -> Program:

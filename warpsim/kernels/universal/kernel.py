@@ -10,7 +10,7 @@ from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.linear_combination import scalars_of
+from warpsim.kernels.linear_combination import pass_of, scalars_of
 from warpsim.kernels.universal.checks import check
 from warpsim.kernels.universal.cores.choice import choose_core
 from warpsim.kernels.universal.defaults import configure
@@ -25,7 +25,7 @@ from warpsim.layout.gemm import Operand
 from warpsim.program.builder import Builder, Value, acquire, index_arithmetic, release, slow_reads
 from warpsim.program.instructions import Address, Register
 from warpsim.program.program import Program
-from warpsim.program.recipe import LinearCombination, Pass, Recipe, SplitSums
+from warpsim.program.recipe import Activation, LinearCombination, Recipe, SplitSums
 from warpsim.scenario.schema import Scenario
 
 PARAMETER_LINES = 4  # that it reads at its start (fitted)
@@ -78,7 +78,7 @@ class UniversalKernel:
 
     def recipe_of(self, slices: list[np.ndarray], split: SplitSums | None = None) -> Recipe:
         gemm, mma = self.gemm, self.mma
-        passes = [Pass(k, self._slice_op(number == 0, number == len(slices) - 1)) for number, k in enumerate(slices)]
+        passes = [pass_of(gemm, k, self._slice_op(n == 0, n == len(slices) - 1)) for n, k in enumerate(slices)]
         a, b, rule = mma.format(Operand.A), mma.format(Operand.B), summation(gemm.gpu, self.atom)
         depth = self.config.threadblock.k if gemm.promotes else 0
         return Recipe(
@@ -92,7 +92,7 @@ class UniversalKernel:
     def _slice_op(self, first: bool, last: bool) -> LinearCombination:
         """Slices after the first add to D, and only the last applies the activation."""
         op = self.output_op if first else linear_combination(self.gemm, 1, self.epilogue.widest_vector)
-        return op._replace(relu=op.relu and last)
+        return op if last else op._replace(activation=Activation.IDENTITY)
 
     @cached_property
     def program(self) -> Program:
@@ -138,12 +138,12 @@ class UniversalKernel:
         lock = builder.dot(work.column, (work.row, self.gemm.shape.n)).named("lock")
         turn = builder.dot(0, (work.slice, 1)).named("turn")
         acquire(builder, lock, turn)
-        last, relu = self.tiling.tiles.k - 1, self.output_op.relu
+        last, activates = self.tiling.tiles.k - 1, self.output_op.activation != Activation.IDENTITY
         with builder.unless(turn):
             self.epilogue.emit(builder, accumulators, self._slice_op(first=True, last=False), c, d)
-        with builder.unless(turn % last < 1 if relu else turn < 1):
+        with builder.unless(turn % last < 1 if activates else turn < 1):
             self.epilogue.emit(builder, accumulators, self._slice_op(first=False, last=False), d, d)
-        if relu:
+        if activates:
             with builder.unless(turn < last):
                 self.epilogue.emit(builder, accumulators, self._slice_op(first=False, last=True), d, d)
         release(builder, lock)
@@ -163,6 +163,7 @@ class UniversalKernel:
 def linear_combination(gemm: Gemm, beta: float, vector: int) -> LinearCombination:
     """Which product nvcc 13.0 fuses, and whether CUTLASS clamps, both depend on whether it works on vectors."""
     compute = gemm.accumulator
+    gemm.check_epilogue_type(compute)
     return LinearCombination(
         accumulator=compute.type,
         compute=compute.type,
@@ -170,5 +171,5 @@ def linear_combination(gemm: Gemm, beta: float, vector: int) -> LinearCombinatio
         **scalars_of(gemm, beta, compute)._asdict(),
         fuses_alpha=vector > 1 or compute == F16,
         wraps=vector == 1,
-        relu=gemm.scenario.epilogue.relu,
+        activation=gemm.activation,
     )

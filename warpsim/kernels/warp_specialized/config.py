@@ -10,6 +10,8 @@ from warpsim.kernels.gemm import Gemm
 from warpsim.layout.gemm import GemmShape, round_up
 from warpsim.program.scalars import MAX_CLUSTER
 from warpsim.program.tensor_map import GRANULE
+from warpsim.scenario.broadcasts import BIAS_TYPES
+from warpsim.scenario.scales import BLOCK
 from warpsim.scenario.schema import Kernel
 
 SLAB = 64
@@ -67,6 +69,7 @@ def configure(gemm: Gemm) -> tuple[Config, Atom]:
     """The kernel, or an error that says why there is none. Stages that are not given are 0, for the kernel to fill."""
     given, atoms = gemm.scenario.kernel, _atoms(gemm)
     _refuse_other_keys(gemm)
+    _check_features(gemm)
     _check_operands(gemm)
     tile = GemmShape(*given.threadblock) if given.threadblock else _default_threadblock(gemm)
     atom = _choose_atom(gemm, atoms, tile)
@@ -85,6 +88,8 @@ def configure(gemm: Gemm) -> tuple[Config, Atom]:
     _check_tiles(gemm, config)
     gemm.check_precision_keys(atom)
     _check_promotion(gemm, config)
+    if gemm.block_rows:
+        _check_block_scales(gemm, config)
     return config, atom
 
 
@@ -109,7 +114,7 @@ def _atoms(gemm: Gemm) -> dict[GemmShape, Atom]:
     """TMA rounds f32 operands to tf32."""
     a, b = (TF32 if matrix.format == F32 else matrix.format for matrix in (gemm.a, gemm.b))
     try:
-        return choices(gemm.gpu, "wgmma", a, b, gemm.accumulator)
+        return choices(gemm.gpu, "wgmma", a, b, gemm.accumulator, sparse=bool(gemm.sparsity))
     except LaunchError as error:
         raise LaunchError(gemm.scenario.blame("kernel.op", str(error))) from None
 
@@ -124,6 +129,24 @@ def _refuse_other_keys(gemm: Gemm) -> None:
     for key, value in given.model_dump(exclude_defaults=True, exclude=own).items():
         cure = f"they always have {HARMLESS[key]}" if key in HARMLESS else "leave it out, or use op mma"
         gemm.require(value == HARMLESS.get(key), f"kernel.{key}", f"it does not apply to wgmma kernels: {cure}")
+
+
+def _check_features(gemm: Gemm) -> None:
+    scenario = gemm.scenario
+    gemm.require(
+        gemm.is_fp8 or not scenario.scales, "scales", f"they are for e4m3 and e5m2 operands, not {gemm.a.format}"
+    )
+    if (bias := gemm.broadcasts.get("bias")) and gemm.accumulator.is_float:
+        gemm.require(bias.format in BIAS_TYPES, "types.bias", f"a bias is f16, bf16 or f32, not {bias.format}")
+    if pattern := gemm.sparsity:
+        message = "the sparse operand is the kernel's A, and a column-major C would make that B"
+        gemm.require(not gemm.transposed, "layouts.c", message)
+        message = f"{gemm.a.format} operands are sparse in the pattern {pattern}, not {scenario.sparsity}"
+        gemm.require(str(pattern) == scenario.sparsity, "sparsity", message)
+        gemm.require(not gemm.block_rows, "sparsity", "CUTLASS has no sparse kernel with block scales")
+        unit = 2 * GRANULE // gemm.a.format.bytes if gemm.a.k_major else pattern.chunk
+        message = f"A's kept half needs k to be a multiple of {unit}: pad it to {round_up(gemm.shape.k, unit)}"
+        gemm.require(gemm.shape.k % unit == 0, "sparsity", message)
 
 
 def _check_operands(gemm: Gemm) -> None:
@@ -152,14 +175,18 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
     sides = [(m, given.instruction[1] if given.instruction else n) for m, n in DEFAULT_TILES]
     tiles = [GemmShape(m, n, depth) for m, n in sides if m >= SLAB * (warpgroups or 1)]
 
-    def cost(tile: GemmShape) -> tuple[bool, int]:
+    def cost(tile: GemmShape) -> tuple[bool, bool, int]:
         registers = gemm.accumulator_sets * accumulator_registers(gemm, tile, warpgroups or tile.m // SLAB)
         spills = registers > MAX_ACCUMULATORS
         stage_bytes = (tile.m + tile.n) * DEFAULT_K_BYTES
         too_large = (given.stages or 2) * stage_bytes > OPERANDS_SHARE * gemm.gpu.sm.shared_bytes_per_block
-        return spills or too_large, gemm.busiest_sm(tile)
+        return not _holds_whole_blocks(gemm, tile), spills or too_large, gemm.busiest_sm(tile)
 
     return min(tiles, key=cost)
+
+
+def _holds_whole_blocks(gemm: Gemm, tile: GemmShape) -> bool:
+    return all(side % rows == 0 for side, rows in zip(tile, gemm.block_rows, strict=False))
 
 
 def _default_cluster(gemm: Gemm, tile: GemmShape) -> tuple[int, int]:
@@ -176,7 +203,8 @@ def _choose_atom(gemm: Gemm, atoms: dict[GemmShape, Atom], tile: GemmShape) -> A
         shape = GemmShape(*given)
         widths = ", ".join(str(shape.n) for shape in sorted(atoms)[:5])
         message = (
-            f"wgmma on {gemm.a.format} is {least.m}xNx{least.k}, with N = {widths} ... {max(atoms).n}, not {shape}"
+            f"wgmma{'.sp' * bool(gemm.sparsity)} on {gemm.a.format} is {least.m}xNx{least.k}, "
+            f"with N = {widths} ... {max(atoms).n}, not {shape}"
         )
         gemm.require(shape in atoms, "kernel.instruction", message)
     else:
@@ -200,7 +228,7 @@ def _check_tiles(gemm: Gemm, config: Config) -> None:
     message = f"the tile scheduler swizzles by {', '.join(map(str, RASTERS))}, not {config.raster}"
     gemm.require(config.raster in RASTERS, "kernel.raster", message)
     for matrix, sharers in (gemm.a, across), (gemm.b, down):
-        rows = matrix.pitch_linear(matrix.side(tile), tile.k)[1]
+        rows = matrix.pitch_linear(matrix.side(tile), tile.k * matrix.k // gemm.shape.k)[1]
         message = f"{sharers} blocks cannot each load a multiple of 8 of a tile's {rows} rows: use a smaller cluster"
         gemm.require(rows % (8 * sharers) == 0, "kernel.cluster", message)
 
@@ -209,3 +237,13 @@ def _check_promotion(gemm: Gemm, config: Config) -> None:
     if every := config.promote_every:
         message = f"promotion comes after whole k-tiles, so it must be a multiple of {config.steps}, not {every}"
         gemm.require(every % config.steps == 0, "kernel.promote_every", message)
+
+
+def _check_block_scales(gemm: Gemm, config: Config) -> None:
+    tile, (rows, columns) = config.threadblock, gemm.block_rows
+    message = f"block scales are applied to f32 sums, not {gemm.accumulator}"
+    gemm.require(gemm.accumulator == F32, "types.accumulator", message)
+    message = f"a tile holds whole blocks, so it must be a multiple of {rows}x{columns} with a k of {BLOCK}, not {tile}"
+    gemm.require(_holds_whole_blocks(gemm, tile) and tile.k == BLOCK, "kernel.threadblock", message)
+    message = f"each block's sums are scaled as they are promoted, so it must be {config.steps}"
+    gemm.require(config.promote_every == config.steps, "kernel.promote_every", message)

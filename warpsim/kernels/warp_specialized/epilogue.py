@@ -10,7 +10,8 @@ from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import emit_linear_combination
-from warpsim.kernels.warp_specialized.config import SLAB, THREADS, WARPGROUP_THREADS, Config
+from warpsim.kernels.warp_specialized.broadcasts import Broadcasts, consumer_threads
+from warpsim.kernels.warp_specialized.config import SLAB, Config
 from warpsim.kernels.warp_specialized.pipeline import Cursor, Pipeline, elected, scalar
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
 from warpsim.layout.swizzle import Swizzle
@@ -86,8 +87,15 @@ class Epilogue:
     """The ring lies at shared address `start`, and `pipeline` guards it when C is read."""
 
     def __init__(
-        self, builder: Builder, layout: EpilogueLayout, op: LinearCombination, start: int, pipeline: Pipeline
+        self,
+        builder: Builder,
+        layout: EpilogueLayout,
+        op: LinearCombination,
+        start: int,
+        pipeline: Pipeline,
+        broadcasts: Broadcasts,
     ) -> None:
+        self.broadcasts = broadcasts
         self.builder, self.layout, self.start, self.pipeline = builder, layout, start, pipeline
         self.op = op._replace(reads_source=False) if layout.gemm.has_bias else op  # a bias takes plain loads
         self.arithmetic = op if op.fuses_alpha else op._replace(reads_source=True)  # nvcc then works on zeros for C
@@ -115,10 +123,16 @@ class Epilogue:
         builder.extend(index_arithmetic(PER_TILE, "epilogue setup", chain_every=2))
         builder.extend(slow_reads(READS_PER_TILE, "alpha and beta"))
         bias = Bias(builder, layout.gemm, corner.row, corner.column) if layout.gemm.has_bias else None
+        self.broadcasts.begin(corner)
+        if self.broadcasts.starts:
+            builder.emit(self._barrier())
         for number, piece in enumerate(layout.pieces):
             builder.emit(self._find_buffer(), *index_arithmetic(PER_PIECE, "piece arithmetic", 2))
             sources = self._bias_of(piece, bias) if bias else self._sources()
-            self._combine(accumulators[piece.first_value // per_register :][: layout.values // per_register], sources)
+            sums = accumulators[piece.first_value // per_register :][: layout.values // per_register]
+            self._combine(
+                sums, sources, self.broadcasts.of(slice(piece.first_value, piece.first_value + layout.values))
+            )
             builder.emit(Instruction(Op.PROXY_FENCE), self._barrier())
             with builder.unless(bystander):
                 builder.emit(
@@ -143,7 +157,7 @@ class Epilogue:
 
     def _bias_of(self, piece: Piece, bias: Bias) -> list[list[Register]]:
         coordinates = self.layout.coordinates + (piece.row, piece.column)  # noqa: RUF005
-        rows, columns = coordinates[(np.arange(THREADS) - WARPGROUP_THREADS) % len(coordinates), ::2].T
+        rows, columns = coordinates[consumer_threads(self.layout.config), ::2].T
         registers = [register for pair in zip(rows, columns, strict=True) for register in bias.load(*pair, 2)]
         size = self.accesses[0].registers
         return [registers[first : first + size] for first in range(0, len(registers), size)]
@@ -158,7 +172,9 @@ class Epilogue:
                 builder.emit(Instruction(load, tuple(source), shared=access.address, width=access.width))
         return sources
 
-    def _combine(self, accumulators: list[Register], sources: list[list[Register]]) -> None:
+    def _combine(
+        self, accumulators: list[Register], sources: list[list[Register]], broadcasts: dict[str, list[Register]]
+    ) -> None:
         builder, count, store = self.builder, len(self.accesses), Op.STMATRIX if self.by_matrix else Op.STORE
         op, share, values = self.arithmetic, len(accumulators) // count, self.layout.values
         if self.layout.gemm.c.bytes == 1:  # each pair has a register of its own
@@ -167,7 +183,9 @@ class Epilogue:
                 for n in range(count)
             ]
         else:
-            outputs = emit_linear_combination(builder, op, accumulators, [r for part in sources for r in part], values)
+            outputs = emit_linear_combination(
+                builder, op, accumulators, [r for part in sources for r in part], values, broadcasts
+            )
         for n, access in enumerate(self.accesses):
             part = tuple(outputs[n * access.registers :][: access.registers])
             builder.emit(Instruction(store, src=part, shared=access.address, width=access.width))
@@ -189,7 +207,7 @@ class Epilogue:
         return [Access(self._address(pair, everyone), max(1, size // 2), 2 * size) for pair in offsets.T[::2]]
 
     def _address(self, offsets: np.ndarray, active: np.ndarray) -> Address:
-        consumer_thread = (np.arange(THREADS) - WARPGROUP_THREADS) % len(offsets)
+        consumer_thread = consumer_threads(self.layout.config)
         return self.builder.shared_address(offsets[consumer_thread], self.buffer, active[consumer_thread])
 
     def _find_buffer(self) -> Instruction:

@@ -9,7 +9,7 @@ from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.linear_combination import scalars_of
+from warpsim.kernels.linear_combination import pass_of, scalars_of, scaled_promotion
 from warpsim.kernels.warp_specialized.config import (
     LAUNCH_REGISTERS,
     MAX_ACCUMULATORS,
@@ -20,10 +20,11 @@ from warpsim.kernels.warp_specialized.config import (
 from warpsim.kernels.warp_specialized.epilogue import EpilogueLayout
 from warpsim.kernels.warp_specialized.roles import Roles
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
+from warpsim.kernels.warp_specialized.side_tiles import MetadataTile, ScaleTile
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.program import Program
-from warpsim.program.recipe import LinearCombination, Pass, Recipe, k_tiles
+from warpsim.program.recipe import Broadcasts, LinearCombination, Recipe, k_tiles
 from warpsim.scenario.schema import Scenario
 
 DEFAULT_STAGES = range(8, 1, -1)
@@ -41,7 +42,7 @@ class WarpSpecializedKernel:
         self.epilogue = EpilogueLayout(gemm, config, self.atom)
         for stages in [config.stages] if config.stages else DEFAULT_STAGES:
             self.config = replace(config, stages=stages)
-            self.storage = SharedStorage(gemm, self.config, self.epilogue)
+            self.storage = SharedStorage(gemm, self.config, self.atom, self.epilogue)
             if self.storage.bytes <= gemm.gpu.sm.shared_bytes_per_block:
                 break
         self.scheduler = TileScheduler(gemm, self.config)
@@ -59,7 +60,7 @@ class WarpSpecializedKernel:
         spilled = self.gemm.accumulator_sets * needed - MAX_ACCUMULATORS
         note = (
             f"Promotion's second set of accumulators would spill about {spilled} registers a thread, which is not "
-            "timed: use a smaller tile, or promote_every 0 for fast accumulation."
+            f"timed: use a smaller tile{', or promote_every 0 for fast accumulation' * (not self.gemm.block_rows)}."
         )
         return (note,) if spilled > 0 else ()
 
@@ -71,16 +72,28 @@ class WarpSpecializedKernel:
 
     @cached_property
     def recipe(self) -> Recipe:
-        gemm, config = self.gemm, self.config
+        gemm, config, rule = self.gemm, self.config, summation(self.gemm.gpu, self.atom)
         return Recipe(
             self.atom.a,
             self.atom.b,
             gemm.c,
-            summation(gemm.gpu, self.atom),
-            [Pass(k, self.output_op) for k in self.slices_of(gemm.scenario.kernel.split_k or 1)],
+            rule.with_zeros() if gemm.sparsity else rule,
+            [pass_of(gemm, k, self.output_op) for k in self.slices_of(gemm.scenario.kernel.split_k or 1)],
             promotion_depth=(config.promote_every or 0) * config.instruction.k,
             tf32_rounding=gemm.tf32_rounding if self.atom.a == TF32 else "truncate",
+            promotion=scaled_promotion(gemm.block_rows) if gemm.block_rows else None,
+            sparsity=gemm.sparsity,
         )
+
+    def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts) -> dict[str, np.ndarray]:
+        arrays = {}
+        for tile in self.storage.side_tiles:
+            if isinstance(tile, ScaleTile):
+                arrays[tile.name] = tile.in_memory(broadcasts[tile.name])
+            elif isinstance(tile, MetadataTile) and self.atom.sparsity:
+                a, metadata = self.atom.sparsity.compress(a)
+                arrays[tile.name] = tile.in_memory(metadata)
+        return arrays | self.gemm.in_memory(a, b, c, broadcasts)
 
     @cached_property
     def program(self) -> Program:
@@ -101,6 +114,8 @@ class WarpSpecializedKernel:
         """nvcc 13.0 fuses alpha's product, unless the output is f16."""
         gemm, given = self.gemm, self.gemm.scenario.epilogue
         compute = F32 if gemm.accumulator.is_float else gemm.accumulator
+        gemm.check_epilogue_type(compute)
+        scales = [vector for name, vector in gemm.broadcasts.items() if name != "bias"]
         return LinearCombination(
             accumulator=gemm.accumulator.type,
             compute=compute.type,
@@ -109,5 +124,7 @@ class WarpSpecializedKernel:
             fuses_alpha=gemm.c != F16,
             wraps=False,
             adds_zero=True,
-            relu=given.relu,
+            activation=gemm.activation,
+            scales_in_turn=any(scale.down or scale.across for scale in scales),
+            fuses_bias=bool(given.bias_fma) or not (scales and given.bias_beside_c),
         )

@@ -4,10 +4,12 @@ from itertools import product
 from typing import NamedTuple
 
 from warpsim.isa.atoms import Atom
+from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import promotion
 from warpsim.kernels.warp_specialized.config import SLAB, Config
-from warpsim.kernels.warp_specialized.operand_tiles import OperandTile
-from warpsim.kernels.warp_specialized.pipeline import Cursor, Pipeline, elected, scalar
+from warpsim.kernels.warp_specialized.pipeline import Cursor, elected, scalar
+from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
+from warpsim.kernels.warp_specialized.side_tiles import SideTile
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
 from warpsim.program.builder import Builder, Operand, Value, commit, index_arithmetic, wait
 from warpsim.program.flags import Flag
@@ -27,21 +29,20 @@ PER_WGMMA = 4
 class Producer:
     """`place` is the block's (m, n) in its cluster."""
 
-    def __init__(
-        self, builder: Builder, config: Config, tiles: list[OperandTile], pipeline: Pipeline, place: list[Value]
-    ) -> None:
-        self.builder, self.config, self.tiles, self.pipeline = builder, config, tiles, pipeline
+    def __init__(self, builder: Builder, config: Config, storage: SharedStorage, place: list[Value]) -> None:
+        self.builder, self.config, self.pipeline = builder, config, storage.operands
+        self.tiles, self.side_tiles = storage.tiles, storage.side_tiles
         self.cursor = Cursor(builder, "write", config.stages)
         down, across = config.cluster
         self.masks: list[Operand] = [
             _power_of_two(builder, place[0], down, 1) * sum(1 << down * n for n in range(across)) if across > 1 else 0,
             _power_of_two(builder, place[1], across, down) * ((1 << down) - 1) if down > 1 else 0,
         ]
-        self.first_rows = [share * tile.share for tile, share in zip(tiles, reversed(place), strict=True)]
-        self.starts = [rows * tile.width for tile, rows in zip(tiles, self.first_rows, strict=True)]
+        self.first_rows = [share * tile.share for tile, share in zip(self.tiles, reversed(place), strict=True)]
+        self.starts = [rows * tile.width for tile, rows in zip(self.tiles, self.first_rows, strict=True)]
 
     def emit(self, corner: Tile, handles: list[Scalar], k_tiles: int, is_split: bool) -> None:
-        """One output tile's k-tiles. `handles` are those of A's and B's tensor maps. A split's batch is its slice."""
+        """One output tile's k-tiles. `handles` are the maps of A, B and side tiles. A split's batch is its slice."""
         builder, at, top = self.builder, self.cursor, Label()
         left = builder.compute(Op.UMAD, 0, 0, k_tiles).named("k_tiles_left")
         steps, copies = [], []
@@ -50,7 +51,7 @@ class Producer:
             contiguous, row = tile.matrix.pitch_linear(corner[n], first_k)
             place = builder.dot(contiguous, (0, 0)), self.first_rows[n] + row
             k, shared = tile.matrix.pitch_linear(*place)[1].named("k"), builder.variable("destination")
-            steps.append(k.advance(self.config.threadblock.k))
+            steps.append(k.advance(tile.depth))
             copies.append(shared.assign(Op.UMAD, at.stage, tile.stage_bytes, self.starts[n]))
             for box in tile.boxes():
                 target = self.pipeline.full_barrier(at), scalar(shared, tile.start + tile.offset(*box))
@@ -59,10 +60,23 @@ class Producer:
                     *index_arithmetic(PER_COPY, "TMA operands"),
                     elected(Op.TENSOR_LOAD, *target, *source, note="AB"[n]),
                 )
+        for side_tile, handle in zip(self.side_tiles, handles[2:], strict=True):
+            k_tile = builder.compute(Op.UMAD, 0, 0, 0).named("k_tile")
+            steps.append(k_tile.advance(1))
+            copies += self._side_copy(side_tile, handle, corner, k_tile)
         builder.place(top)
         builder.emit(self.pipeline.wait_until_empty(at), *index_arithmetic(PRODUCER_TRIP, "to uniform registers", 4))
         builder.emit(self.pipeline.expect(at), *copies, left.advance(-1), *steps, *at.advance())
         builder.emit(builder.repeat(left, top, SteadyLoop(2 * self.config.stages, self.config.stages, k_tiles)))
+
+    def _side_copy(self, tile: SideTile, handle: Scalar, corner: Tile, k_tile: Value) -> list[Instruction]:
+        row, shared = corner[tile.side] // tile.tile[tile.side] * tile.box_rows, self.builder.variable("destination")
+        target = self.pipeline.full_barrier(self.cursor), shared
+        return [
+            shared.assign(Op.UMAD, self.cursor.stage, tile.stage_bytes, tile.start),
+            *index_arithmetic(PER_COPY, "TMA operands"),
+            elected(Op.TENSOR_LOAD, *target, handle, 0, 0, row, k_tile, corner.batch, note=tile.name),
+        ]
 
 
 def _power_of_two(builder: Builder, exponent: Value, limit: int, scale: int) -> Value:
@@ -89,17 +103,21 @@ class Consumer:
     def __init__(
         self,
         builder: Builder,
+        gemm: Gemm,
         config: Config,
         atom: Atom,
-        tiles: list[OperandTile],
-        pipeline: Pipeline,
+        storage: SharedStorage,
         place: list[Value],
         slab: Operand,
     ) -> None:
-        self.builder, self.config, self.atom, self.tiles, self.pipeline = builder, config, atom, tiles, pipeline
+        self.builder, self.gemm, self.config, self.atom, self.pipeline = builder, gemm, config, atom, storage.operands
+        self.tiles, self.side_tiles = storage.tiles, storage.side_tiles
+        self.metadata: list[list[Register]] = []
+        """[slab, step], for a sparse A."""
         self.cursor = Cursor(builder, "read", config.stages)
         self.peers = self._peers(place)
-        self.first_slab = builder.dot(0, (slab, tiles[0].offset(*tiles[0].matrix.pitch_linear(SLAB, 0)) // GRANULE))
+        a = self.tiles[0]
+        self.first_slab = builder.dot(0, (slab, a.offset(*a.matrix.pitch_linear(SLAB, 0)) // GRANULE))
         self.descriptors = builder.variable("a_stage"), builder.variable("b_stage")
         self.used = builder.variable("used")
         self.run, self.left = builder.variable("run"), builder.variable("k_tiles_left")
@@ -126,38 +144,48 @@ class Consumer:
             zero = builder.constant(0)
             builder.extend(Instruction(Op.MOV, pair, (zero, zero)) for pair in _chunks(self.accumulators, 2))
             builder.emit(self.run.assign(Op.UMAD, 0, 0, 0))
-        self._k_tile(is_first=True)
+        self.k_tile(is_first=True)
         if k_tiles > 1:
             builder.emit(self.left.assign(Op.UMAD, 0, 0, k_tiles - 1))
             builder.place(top)
-            self._k_tile(is_first=False)
+            self.k_tile(is_first=False)
             builder.emit(builder.repeat(self.left, top, SteadyLoop(2 * stages, stages, k_tiles - 1)))
         if self.config.promote_every and k_tiles * self.config.steps % self.config.promote_every:
             self._promote()
 
     def finish(self) -> None:
-        self.builder.emit(*self._aim_release(), wait(Queue.WGMMA, 0), *self._release())
+        self.builder.emit(*self.aim_release(), wait(Queue.WGMMA, 0), *self.release())
 
-    def _k_tile(self, is_first: bool) -> None:
-        builder, at, every = self.builder, self.cursor, self.config.promote_every
-        builder.emit(self.pipeline.wait_until_full(at))
+    def k_tile(self, is_first: bool) -> None:
+        builder, continues = self.builder, self.run if self.config.promote_every else int(not is_first)
+        builder.emit(self.pipeline.wait_until_full(self.cursor))
+        self.multiply(is_first, continues, meanwhile=[] if is_first else self.aim_release())
+        builder.extend([] if is_first else [wait(Queue.WGMMA, 1)])
+        self.promote_if_due()
+        builder.extend([] if is_first else self.release())
+
+    def multiply(self, is_first: bool, continues: Operand, meanwhile: list[Instruction]) -> None:
+        """Issues and commits the wgmma of the stage at hand, which becomes the `used` one."""
+        builder, at = self.builder, self.cursor
         starts: list[Operand] = [self.first_slab, 0]
         for descriptor, tile, start in zip(self.descriptors, self.tiles, starts, strict=True):
             builder.emit(descriptor.assign(Op.UMAD, at.stage, tile.stage_bytes // GRANULE, start))
         builder.emit(Instruction(Op.WGMMA_FENCE), *index_arithmetic(CONSUMER_TRIP, "stage arithmetic", 2))
-        builder.extend([] if is_first else self._aim_release())
-        first, *others = self._wgmma(self.run if every else int(not is_first))
+        builder.extend(meanwhile)
+        first, *others = self._wgmma(continues)
         builder.emit(first, self.used.assign(Op.UMAD, at.mbarrier, 1, 0), *at.advance())
         builder.extend([] if is_first else [self.left.advance(-1)])
         for instruction in others:
             builder.emit(*index_arithmetic(PER_WGMMA, "descriptors"), instruction)
-        builder.emit(commit(Queue.WGMMA), *([] if is_first else [wait(Queue.WGMMA, 1)]))
-        if every:
+        builder.emit(commit(Queue.WGMMA))
+
+    def promote_if_due(self) -> None:
+        builder = self.builder
+        if every := self.config.promote_every:
             builder.emit(self.run.assign(Op.URING, self.run, self.config.steps, every))
             with builder.unless(self.run):
                 self._promote()
             builder.extend(index_arithmetic(PROMOTION_TRIP, "promotion count", chain_every=1))
-        builder.extend([] if is_first else self._release())
 
     def _wgmma(self, continues: Operand) -> list[Instruction]:
         """One k-tile's instructions. Unless it `continues`, the first ones start their sums from zero."""
@@ -169,8 +197,9 @@ class Consumer:
             for (m, n), sums in zip(corners, _chunks(self.partial, self.atom.registers("c")), strict=True):
                 left, right = map(scalar, self.descriptors, (a.descriptor(m, k), b.descriptor(n, k)))
                 scalars = left, right, scalar(1 if k else continues)
+                metadata = (self.metadata[m // (SLAB * self.config.warpgroups)][k // shape.k],) if self.metadata else ()
                 instructions.append(
-                    Instruction(Op.WGMMA, sums, sums, flags=Flag(flags), atom=self.atom, scalars=scalars)
+                    Instruction(Op.WGMMA, sums, metadata + sums, flags=Flag(flags), atom=self.atom, scalars=scalars)
                 )
         return instructions
 
@@ -178,10 +207,10 @@ class Consumer:
         self.builder.emit(wait(Queue.WGMMA, 0))
         self.builder.extend(promotion(self.accumulators, self.partial, self.atom.d))
 
-    def _aim_release(self) -> list[Instruction]:
+    def aim_release(self) -> list[Instruction]:
         return [peer.mbarrier.assign(Op.UMAD, self.used, 1, peer.window) for peer in self.peers]
 
-    def _release(self) -> list[Instruction]:
+    def release(self) -> list[Instruction]:
         return [self.pipeline.release(peer.mbarrier, peer.arrivals) for peer in self.peers]
 
 

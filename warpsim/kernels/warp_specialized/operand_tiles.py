@@ -17,12 +17,14 @@ class OperandTile:
     The `sharers` blocks of a cluster that need the same tile each load an equal share of its rows, for them all.
     """
 
-    def __init__(self, matrix: Multiplicand, config: Config, sharers: int, start: int) -> None:
+    def __init__(self, matrix: Multiplicand, config: Config, sharers: int, start: int, sparse: bool = False) -> None:
         self.matrix, self.sharers, self.start = matrix, sharers, start
         self.rounds = matrix.format == F32 and config.tf32_rounding == "nearest"
         tile, self.element_bytes = config.threadblock, matrix.format.bytes
-        contiguous, self.rows = matrix.pitch_linear(matrix.side(tile), tile.k)
-        reach = tile.k if matrix.k_major else matrix.side(config.instruction)
+        self.compression = 2 if sparse else 1
+        self.depth = tile.k // self.compression
+        contiguous, self.rows = matrix.pitch_linear(matrix.side(tile), self.depth)
+        reach = self.depth if matrix.k_major else matrix.side(config.instruction)
         self.width = math.gcd(WIDEST_SWIZZLE, reach * self.element_bytes)
         """Of a band, in bytes."""
         self.swizzle = self.width if self.width > GRANULE else 0
@@ -57,5 +59,5 @@ class OperandTile:
         elif not self.swizzle:
             leading, stride = stride, leading
         return matrix_descriptor(
-            self.start + self.offset(*self.matrix.pitch_linear(x, k)), leading, stride, self.swizzle
+            self.start + self.offset(*self.matrix.pitch_linear(x, k // self.compression)), leading, stride, self.swizzle
         )

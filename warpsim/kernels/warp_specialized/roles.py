@@ -4,13 +4,15 @@ from dataclasses import replace
 
 from warpsim.isa.atoms import Atom
 from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.warp_specialized.broadcasts import Broadcasts
 from warpsim.kernels.warp_specialized.config import THREADS, Config, accumulator_registers
+from warpsim.kernels.warp_specialized.consumers import BlockScaledConsumer, SparseConsumer
 from warpsim.kernels.warp_specialized.epilogue import Epilogue
 from warpsim.kernels.warp_specialized.mainloop import Consumer, Producer
 from warpsim.kernels.warp_specialized.pipeline import elected
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler
-from warpsim.program.builder import Builder, barrier, index_arithmetic, slow_reads
+from warpsim.program.builder import Builder, Operand, barrier, index_arithmetic, slow_reads
 from warpsim.program.instructions import Instruction, Phase
 from warpsim.program.opcodes import Op
 from warpsim.program.program import Program
@@ -48,7 +50,11 @@ class Roles:
         operands = {str(t.matrix.name.value): t.tensor_map(1 if self.is_split else gemm.batch) for t in storage.tiles}
         outputs = dict.fromkeys(["workspace"] if self.is_split else "cd", storage.epilogue.tensor_map())
         self.handles = [builder.tensor_map(name, tensor) for name, tensor in (operands | outputs).items()]
-        self.epilogue = Epilogue(builder, storage.epilogue, output_op, storage.ring, storage.source)
+        for tile in storage.side_tiles:
+            builder.pointer(tile.name, tile.bytes)
+        self.side_handles = [builder.tensor_map(tile.name, tile.tensor_map()) for tile in storage.side_tiles]
+        broadcasts = Broadcasts(builder, gemm, config, atom, storage.vectors)
+        self.epilogue = Epilogue(builder, storage.epilogue, output_op, storage.ring, storage.source, broadcasts)
         self.k_tiles = slice_tiles or gemm.shape.tiles(config.threadblock).k
         self.period = 2 if config.pingpong else 1
 
@@ -94,10 +100,10 @@ class Roles:
     def _load_operands(self) -> None:
         builder, storage = self.builder, self.storage
         builder.extend(index_arithmetic(PRODUCER_SETUP, "producer setup", chain_every=2))
-        producer = Producer(builder, self.config, storage.tiles, storage.operands, self.scheduler.place)
+        producer = Producer(builder, self.config, storage, self.scheduler.place)
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period) as corner:
-            producer.emit(corner, self.handles[:2], self.k_tiles, self.is_split)
+            producer.emit(corner, self.handles[:2] + self.side_handles, self.k_tiles, self.is_split)
             with builder.unless(self.scheduler.wave):
                 builder.emit(elected(Op.MBARRIER_ARRIVE, storage.load_order, 1, note="C may follow"))
         builder.phase = Phase.EPILOGUE
@@ -110,13 +116,15 @@ class Roles:
             self.epilogue.emit_source_loads(corner, self.handles[2])
         builder.extend(self.storage.source.drain(self.epilogue.cursor))
 
+    def _consumer(self, slab: Operand) -> Consumer:
+        kind = SparseConsumer if self.atom.sparsity else BlockScaledConsumer if self.gemm.block_rows else Consumer
+        return kind(self.builder, self.gemm, self.config, self.atom, self.storage, self.scheduler.place, slab)
+
     def _cooperate(self) -> None:
         """Both consumers work on each tile, so the tensor cores idle during its epilogue."""
-        builder, storage = self.builder, self.storage
+        builder = self.builder
         slab, bystander = builder.warp // WARPGROUP - 1, builder.warp - WARPGROUP
-        consumer = Consumer(
-            builder, self.config, self.atom, storage.tiles, storage.operands, self.scheduler.place, slab
-        )
+        consumer = self._consumer(slab)
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period) as corner:
             consumer.emit(self.k_tiles)
@@ -133,7 +141,7 @@ class Roles:
             builder.warp % WARPGROUP,
             len(storage.epilogue.pieces),
         )
-        consumer = Consumer(builder, self.config, self.atom, storage.tiles, storage.operands, self.scheduler.place, 0)
+        consumer = self._consumer(0)
         turns.join(builder, number)
         builder.emit(*consumer.cursor.advance(number * self.k_tiles), *epilogue.cursor.advance(number * pieces))
         builder.phase = Phase.MAIN_LOOP

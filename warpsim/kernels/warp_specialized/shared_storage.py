@@ -1,20 +1,21 @@
-"""What lies where in shared memory: the mbarriers, the epilogue's ring, and then A's and B's stages."""
+"""What lies where in shared memory: the mbarriers, the epilogue's ring and vectors, and then the stages."""
 
-from warpsim.isa.atoms import CORE_ROWS
+from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.warp_specialized.broadcasts import staged_bytes
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.kernels.warp_specialized.epilogue import EpilogueLayout
 from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, OperandTile
 from warpsim.kernels.warp_specialized.pipeline import Pipeline, Turns
+from warpsim.kernels.warp_specialized.side_tiles import WORD, side_tiles
 from warpsim.layout.gemm import round_up
 from warpsim.program.scalars import MBARRIER_BYTES, WARPGROUP
 
 
 class SharedStorage:
-    def __init__(self, gemm: Gemm, config: Config, epilogue: EpilogueLayout) -> None:
-        (down, across), tile, self.epilogue = config.cluster, config.threadblock, epilogue
-        stage_bytes = (tile.m * gemm.a.format.bytes + tile.n * gemm.b.format.bytes) * tile.k
-        self.operands = Pipeline("stage", 0, config.stages, stage_bytes, (down + across - 1) * config.warpgroups)
+    def __init__(self, gemm: Gemm, config: Config, atom: Atom, epilogue: EpilogueLayout) -> None:
+        (down, across), self.epilogue = config.cluster, epilogue
+        self.operands = Pipeline("stage", 0, config.stages, 0, (down + across - 1) * config.warpgroups)
         self.source = Pipeline(
             "C", self.operands.end, epilogue.stages, epilogue.piece_bytes, WARPGROUP * config.warpgroups
         )
@@ -22,7 +23,11 @@ class SharedStorage:
         self.load_order = self.turns.end
         """The mbarrier that holds C back until the first tile's A and B have been asked for."""
         self.ring = round_up(self.load_order + MBARRIER_BYTES, epilogue.alignment)
-        ring_end = self.ring + epilogue.stages * epilogue.piece_bytes + 1  # an empty C++ struct follows it
-        a = OperandTile(gemm.a, config, across, round_up(ring_end, CORE_ROWS * WIDEST_SWIZZLE))
+        self.vectors = self.ring + epilogue.stages * epilogue.piece_bytes
+        end = self.vectors + max(1, sum(staged_bytes(gemm, config).values()))  # an empty C++ struct takes a byte
+        a = OperandTile(gemm.a, config, across, round_up(end, CORE_ROWS * WIDEST_SWIZZLE), sparse=bool(atom.sparsity))
         self.tiles = [a, OperandTile(gemm.b, config, down, a.end)]
-        self.bytes = self.tiles[-1].end
+        self.side_tiles = side_tiles(gemm, config, atom, self.tiles[-1].end)
+        self.bytes = (self.side_tiles or self.tiles)[-1].end
+        self.operands.stage_bytes = sum(tile.stage_bytes for tile in self.tiles)
+        self.operands.stage_bytes += sum(tile.words * WORD for tile in self.side_tiles)

@@ -1,0 +1,96 @@
+"""What travels in each stage beside A and B: the scales of a block of k, or a sparse A's metadata."""
+
+import math
+
+import numpy as np
+
+from warpsim.isa.atoms import Atom
+from warpsim.isa.formats import U32
+from warpsim.isa.sparsity import NIBBLES_PER_REGISTER
+from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.warp_specialized.config import SLAB, WARPGROUP_THREADS, Config
+from warpsim.layout.gemm import round_up
+from warpsim.layout.units import LINE_BYTES
+from warpsim.program.recipe import BLOCK_SCALES
+from warpsim.program.tensor_map import GRANULE, MAX_BOX, TensorMap
+from warpsim.scenario.scales import BLOCK
+
+WORD = U32.bytes
+METADATA = "metadata"
+
+
+class SideTile:
+    """In global memory it is [batch, k-tile, tile, word]. `side` is 0 if its tiles run along m, and 1 along n."""
+
+    def __init__(self, gemm: Gemm, config: Config, name: str, side: int, words: int, start: int) -> None:
+        self.name, self.side, self.words, self.start = name, side, words, round_up(start, LINE_BYTES)
+        self.tile, tiles = config.threadblock, gemm.shape.tiles(config.threadblock)
+        self.shape = gemm.batch, tiles.k, tiles[side], words
+        self.stage_bytes = round_up(words * WORD, LINE_BYTES)
+        self.end = self.start + config.stages * self.stage_bytes
+        self.box_rows = words // math.gcd(words, MAX_BOX)
+
+    @property
+    def bytes(self) -> int:
+        return math.prod(self.shape) * WORD
+
+    def tensor_map(self) -> TensorMap:
+        (batch, k_tiles, tiles, _), width = self.shape, self.words // self.box_rows
+        strides = width * WORD, tiles * self.words * WORD, self.bytes // batch
+        return TensorMap(U32, 0, (width, tiles * self.box_rows, k_tiles, batch), strides, (width, self.box_rows, 1, 1))
+
+
+class ScaleTile(SideTile):
+    """TMA moves no less than 16 bytes, so the scale of 128 rows is there four times."""
+
+    def __init__(self, gemm: Gemm, config: Config, side: int, start: int) -> None:
+        self.rows_per_word = max(1, gemm.block_rows[side] * WORD // GRANULE)
+        self.block_rows = gemm.block_rows[side]
+        super().__init__(gemm, config, BLOCK_SCALES[side], side, config.threadblock[side] // self.rows_per_word, start)
+
+    def offsets(self, rows: np.ndarray) -> np.ndarray:
+        """The byte in a stage of the scale of each of the tile's rows, or columns."""
+        return rows // self.block_rows * self.block_rows // self.rows_per_word * WORD
+
+    def in_memory(self, scales: np.ndarray) -> np.ndarray:
+        """From (batch, m, n, block of k)."""
+        assert self.tile.k == BLOCK
+        batch, k_tiles, tiles, words = self.shape
+        own = scales.take(0, axis=2 - self.side)[:, :: self.rows_per_word].mT
+        return np.pad(own, [(0, 0), (0, 0), (0, tiles * words - own.shape[2])]).reshape(batch, k_tiles, tiles, words)
+
+
+class MetadataTile(SideTile):
+    """As in CUTLASS, a thread's words for one slab are neighbours, so that it loads up to four at once."""
+
+    def __init__(self, gemm: Gemm, config: Config, atom: Atom, start: int) -> None:
+        assert atom.sparsity
+        self.atom, self.steps, self.chunks = atom, config.steps, atom.shape.k // atom.sparsity.chunk
+        self.holders = WARPGROUP_THREADS // atom.selectors
+        words = config.threadblock.m // SLAB * self.holders * self.steps
+        super().__init__(gemm, config, METADATA, 0, words, start)
+
+    def offsets(self, slabs: np.ndarray, threads: np.ndarray) -> np.ndarray:
+        """The byte in a stage of a thread's first word. Those that selector 0 passes over read their neighbours'."""
+        each = 4 // self.atom.selectors
+        return (slabs * self.holders + threads // 4 * each + threads % each) * self.steps * WORD
+
+    def in_memory(self, metadata: np.ndarray) -> np.ndarray:
+        """From (batch, m, chunk). Past A's edges lie zeros."""
+        batch, k_tiles, tiles, _ = self.shape
+        padded = np.zeros((batch, tiles * self.tile.m, k_tiles * self.steps * self.chunks), np.uint32)
+        padded[:, : metadata.shape[1], : metadata.shape[2]] = metadata
+        slabs = padded.reshape(batch, -1, SLAB, k_tiles, self.steps, self.chunks).transpose(0, 3, 1, 4, 2, 5)
+        selected = np.arange(WARPGROUP_THREADS) % 4 < 4 // self.atom.selectors
+        rows, chunks = self.atom.coordinates("e")[selected].transpose(2, 0, 1)
+        shifts = 4 * np.arange(NIBBLES_PER_REGISTER, dtype=np.uint32)
+        return (slabs[..., rows, chunks] << shifts).sum(axis=-1, dtype=np.uint32).mT.reshape(self.shape)
+
+
+def side_tiles(gemm: Gemm, config: Config, atom: Atom, start: int) -> list[SideTile]:
+    if atom.sparsity:
+        return [MetadataTile(gemm, config, atom, start)]
+    if not gemm.block_rows:
+        return []
+    first = ScaleTile(gemm, config, 0, start)
+    return [first, ScaleTile(gemm, config, 1, first.end)]

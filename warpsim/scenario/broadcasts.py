@@ -1,0 +1,94 @@
+"""The operands that are smaller than what they apply to: a bias beside C, and the scales of A and B."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from warpsim.errors import WarpsimError
+from warpsim.isa.formats import BF16, F16, F32
+from warpsim.scenario.scales import BLOCK, Scales, all_scales, scale_shapes
+from warpsim.scenario.schema import Problem, Scenario
+
+BROADCASTS = ("bias", "scale_a", "scale_b")
+BIAS_TYPES = (F16, BF16, F32)
+
+Arrays = Mapping[str, np.ndarray]
+Shape = tuple[int, int]
+
+
+def broadcast_shapes(scenario: Scenario) -> dict[str, Shape]:
+    """Of each one that the scenario has, as a matrix."""
+    assert scenario.problem
+    shapes = _scale_shapes(scenario.scales, scenario.problem) if scenario.scales else {}
+    bias = _bias_shapes(scenario.problem).get(scenario.epilogue.bias)
+    return shapes | ({"bias": bias} if bias else {})
+
+
+def with_broadcasts_of(scenario: Scenario, arrays: Arrays) -> Scenario:
+    """The scenario, with the kinds of bias and scales that it leaves out taken from the arrays' shapes."""
+    if "bias" in arrays:
+        scenario = _with_bias(scenario, arrays["bias"])
+    if scales := {name: arrays[name] for name in BROADCASTS[1:] if name in arrays}:
+        scenario = scenario.model_copy(update={"scales": _fitting_scales(scenario, scales)})
+    epilogue = scenario.epilogue
+    if scenario.types.bias and not epilogue.bias_beside_c:
+        raise WarpsimError(scenario.blame("types.bias", "it applies only if epilogue.bias is per_col or per_row"))
+    if epilogue.bias_fma is not None and not (
+        epilogue.bias_beside_c and scenario.scales and not scenario.scales.in_blocks
+    ):
+        message = "it applies only to a per_col or per_row bias with tensorwise or rowwise scales: leave it out"
+        raise WarpsimError(scenario.blame("epilogue.bias_fma", message))
+    return scenario
+
+
+def part_of(array: np.ndarray, shape: Shape, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
+    """What a scale or a bias gives some elements of a matrix of this `shape`. An axis of 1 stays so."""
+    for axis, extent, part in zip((-2, -1), shape, (rows, columns), strict=True):
+        if array.shape[axis] > 1:
+            array = array.take(np.arange(*part.indices(extent)) // (1 if array.shape[axis] == extent else BLOCK), axis)
+    return array
+
+
+def _bias_shapes(problem: Problem) -> dict[bool | str, Shape]:
+    return {"per_col": (1, problem.n), "per_row": (problem.m, 1)}
+
+
+def _scale_shapes(scales: Scales, problem: Problem) -> dict[str, Shape]:
+    return scale_shapes(scales, problem.m, problem.n, problem.k)
+
+
+def _fits(array: np.ndarray, shape: Shape, batch: int = 1) -> bool:
+    """A vector may have one axis, and a number none."""
+    is_flat = array.ndim < 2 and 1 in shape and array.size == math.prod(shape)
+    return is_flat or array.shape in (shape, (1, *shape), (batch, *shape))
+
+
+def _with_bias(scenario: Scenario, bias: np.ndarray) -> Scenario:
+    assert scenario.problem
+    epilogue, shapes = scenario.epilogue, _bias_shapes(scenario.problem)
+    if epilogue.bias_as_c:
+        raise WarpsimError("with epilogue.bias true the bias takes C's place: pass it as c, or leave that key out")
+    choices = {kind: shape for kind, shape in shapes.items() if epilogue.bias in (kind, False)}
+    kind = next((kind for kind, shape in choices.items() if _fits(bias, shape)), None)
+    if kind is None:
+        needs = ", and ".join(f"{kind} needs {shape}" for kind, shape in choices.items())
+        raise WarpsimError(f"bias has shape {bias.shape}, but {needs}")
+    element = scenario.types.bias or next((f.name for f in BIAS_TYPES if f.dtype == bias.dtype), None)
+    types = scenario.types.model_copy(update={"bias": element})
+    return scenario.model_copy(update={"types": types, "epilogue": epilogue.model_copy(update={"bias": kind})})
+
+
+def _fitting_scales(scenario: Scenario, arrays: Arrays) -> Scales:
+    problem, given = scenario.problem, scenario.scales
+    assert problem
+    if not given and len(arrays) == 1:
+        raise WarpsimError("scale_a and scale_b go together: give both, with 1 for an operand that has no scale")
+    choices = [(scales, _scale_shapes(scales, problem)) for scales in ([given] if given else all_scales())]
+    for scales, shapes in choices:
+        if all(_fits(array, shapes[name], problem.batch) for name, array in arrays.items()):
+            return scales
+    found = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())
+    usual = [(scales, shapes) for scales, shapes in choices if given or scales.a == scales.b or scales.b == "128x128"]
+    needs = "; ".join(f"{s.a} by {s.b} needs {shapes['scale_a']} and {shapes['scale_b']}" for s, shapes in usual)
+    raise WarpsimError(f"{found}, which doesn't fit a {problem.m} x {problem.n} x {problem.k} product: {needs}")
