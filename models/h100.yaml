@@ -16,6 +16,7 @@ gpc:
   merged_reads: {value: 4, source: fitted}
   unshared_row_bytes: {value: 64, source: recorded GEMMs}
   sms_per_tpc: {value: 2, source: H100 whitepaper}
+  instruction_cache_bytes: {value: 131072, source: probes on an H200}
   read_bytes_per_cycle: {value: 545.4, source: microbenchmark l2.gpc.segment_128.read.bytes_per_cycle}
   write_bytes_per_cycle: {value: 393.6, source: microbenchmark l2.gpc.segment_128.write.bytes_per_cycle}
 
@@ -37,6 +38,7 @@ sm:
   issue_width: {value: 1, source: CUDA programming guide}
   port_slack_cycles: {value: 5, source: "assumed: the operands of one MMA hold up no FMA"}
   special_read_cycles: {value: 28, source: "assumed: about as slow as shared memory"}
+  guard_cycles: {value: 13, source: ptxas stall counts}
   instruction_bytes: {value: 16, source: ptxas output}
   instruction_cache_bytes: {value: 32768, source: "assumed: between the 16 KB and the 64 KB of the fetch microbenchmarks"}
   branch_cycles: {value: 10, source: microbenchmark branch.loop_of_32.cycles}
@@ -121,6 +123,7 @@ lsu:
   throttle_cycles: {value: 8, source: fitted}
   shared_latency_cycles: {value: 23, source: microbenchmark shared.latency_cycles}
   conflict_latency_cycles: {value: 2, source: Sun et al.}
+  float_atomic_cycles: {value: 105, source: probes on an H200}
   tag_banks: {value: 4, source: "assumed: as in Nsight Compute's four tag requests"}
   fill_sectors: {value: 8, source: fitted}
   l1_latency_cycles: {value: 32, source: microbenchmark latency.l1.cycles}
@@ -169,6 +172,10 @@ dispatch:
   start_ns: {value: 145, source: recorded short kernels}
   parameter_cycles: {value: 82, source: microbenchmark fetch.parameters.each_64_bytes.cycles}
   fetch_cycles: {value: 2.368, source: microbenchmark fetch.code_16kb.cold.cycles_per_line}
+  l2_fetch_cycles: {value: 5.9, source: probes on an H200}
+  preloaded_code_bytes: {value: 65536, source: probes on an H200}
+  dram_fetch_cycles: {value: 13.5, source: probes on an H200}
+  jump_cycles: {value: 120, source: probes on an H200}
   fetch_lead_cycles: {value: 16, source: fitted}
   straggler_ns: {value: 530, source: recorded short kernels and GEMMs}
   interval_ns: {value: 0.5879, source: microbenchmark launch.block_interval.ns}

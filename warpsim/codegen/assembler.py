@@ -29,7 +29,7 @@ def assemble(program: Program, gpu: Gpu) -> MachineCode:
     controls["passes_barrier"] = [gpu.sm.defers_barriers and i.unit in _REGISTER_ONLY for i in code]
     controls["yields"] = _yields(code)
     queued = [Cost(cost.pipe, 0, 1) if i.op == Op.WGMMA else cost for i, cost in zip(code, costs, strict=True)]
-    controls["stall"] = scoreboards.stall_counts(queued)
+    controls["stall"] = scoreboards.stall_counts(queued, gpu.sm.guard_cycles)
     controls["signal"] = signals = scoreboards.signals()
     controls["address_signal"], controls["waits"] = scoreboards.address_reuse()
     controls["waits"] |= scoreboards.waits(signals)
@@ -38,7 +38,8 @@ def assemble(program: Program, gpu: Gpu) -> MachineCode:
 
 def assembles_alike(one: Gpu, other: Gpu) -> bool:
     def figures(gpu: Gpu) -> tuple:
-        return gpu.pipes, gpu.conversions, gpu.tensor, gpu.lsu, gpu.sm.defers_barriers, gpu.sm.special_read_cycles
+        sm = gpu.sm.defers_barriers, gpu.sm.special_read_cycles, gpu.sm.guard_cycles
+        return gpu.pipes, gpu.conversions, gpu.tensor, gpu.lsu, *sm
 
     return one is other or figures(one) == figures(other)
 

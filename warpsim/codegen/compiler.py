@@ -1,52 +1,92 @@
 """The passes that take a flow graph to machine instructions, in order.
 
-`predication` and `merging` keep the kernel's meaning. The other passes keep only each instruction's pipe and what it
-waits for: their result is timed, and never executed.
+Only `predication` and `unrolling` are applied to what the tracer executes. From `combine` on, the passes keep no
+more than each instruction's pipe and what it waits for.
 """
 
 from dataclasses import replace
 from functools import cached_property
 from itertools import count
 
+from warpsim.codegen.addresses import share_bases
 from warpsim.codegen.expansion import expand
-from warpsim.codegen.folding import combine, remove_copies
-from warpsim.codegen.hoisting import mark_uniform, share_and_hoist
+from warpsim.codegen.folding import (
+    combine,
+    drop_unused_results,
+    fold_constant_loads,
+    fold_constants,
+    is_move,
+    modifiers,
+    pair_zeros,
+    remove_copies,
+)
+from warpsim.codegen.hoisting import mark_uniform, rejoin, share_and_hoist
 from warpsim.codegen.merging import merge_shared_accesses
 from warpsim.codegen.pipes import Cost, costs_of
 from warpsim.codegen.predication import predicate
 from warpsim.codegen.pressure import Pressure
+from warpsim.codegen.renaming import split_registers
 from warpsim.codegen.scheduling import schedule
+from warpsim.codegen.unrolling import rolled_lines, unroll
+from warpsim.codegen.values import Aliases
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import MAX_REGISTERS
 from warpsim.hardware.tensor_cores import TURING
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, FlowGraph, copied, has_effect, instructions_of, keep, needed_by
 from warpsim.program.instructions import Instruction, Register, reads
+from warpsim.program.modes import Order
 from warpsim.program.opcodes import Op
 
 RESERVED_REGISTERS = 4
 """The stack pointer, two that the hardware keeps, and one for scratch."""
 MOST_SPARE_REGISTERS = 16
-_UNTIMED = (Op.TRAP, Op.FENCE, Op.WARP_SYNC)
 
 
 class Compilation:
     """`executed` and `timed` have the same blocks. `twins` pairs their instructions."""
 
-    def __init__(self, graph: FlowGraph, gpu: Gpu) -> None:
-        self.graph, self.gpu, literals = graph, gpu, graph.outline.constants
+    def __init__(self, graph: FlowGraph, gpu: Gpu, text: str) -> None:
+        """`text` is the PTX, for its pragmas."""
+        self.graph, self.gpu, literals = graph, gpu, dict(graph.outline.constants)
         self.executed = predicate(copied(graph.blocks))
-        merge_shared_accesses(self.executed, literals)
+        unroll(self.executed, literals, rolled_lines(text))
         self.timed, self.twins = _timed_twins(self.executed)
         self._numbers = count(graph.outline.registers)
-        remove_copies(self.timed, literals)
-        combine(self.timed, literals)
-        keep(self.timed, needed_by(self.timed, has_effect))
-        expand(self.timed, literals, self._new_register)
+        self._simplify(literals)
+        free = modifiers(self.timed, literals)
+        combine(self.timed, literals, free)
+        self._remove_dead()
+        expand(self.timed, literals, free, self._new_register)
         share_and_hoist(self.timed)
+        remove_copies(self.timed, free.__contains__)
+        self._remove_dead()
+        drop_unused_results(self.timed)
+        pair_zeros(self.timed, literals)
         self._load_constants()
+        rejoin(self.timed, self._new_register)
         if gpu.compute_capability >= TURING:
             mark_uniform(self.timed)
+
+    def _simplify(self, literals: dict[Register, int]) -> None:
+        """The passes that keep the kernel's meaning."""
+        blocks, givens, aliases = self.timed, self.graph.outline.givens, Aliases()
+        holders = {given: register for register, given in givens.items()}
+        for register, given in givens.items():
+            aliases.join(register, holders[given])
+        aliases.apply(blocks)
+        split_registers(blocks, self._new_register)
+        self._remove_dead()
+        remove_copies(blocks, is_move)
+        fold_constants(blocks, literals)
+        share_and_hoist(blocks)
+        share_bases(blocks, literals)
+        fold_constant_loads(blocks, givens)
+        share_and_hoist(blocks)
+        merge_shared_accesses(blocks, literals)
+
+    def _remove_dead(self) -> None:
+        keep(self.timed, needed_by(self.timed, lambda i: has_effect(i) and not _is_plain_load(i)))
 
     def _new_register(self) -> Register:
         return Register(next(self._numbers))
@@ -77,24 +117,48 @@ class Compilation:
     def scheduled(self, registers: int) -> list[Block]:
         """A warp that takes registers from others has them to use."""
         most = max([registers, *(i.count for i in instructions_of(self.timed) if i.op == Op.SETMAXNREG)])
-        blocks = copied(self.timed)
+        blocks, guard_cycles = copied(self.timed), self.gpu.sm.guard_cycles
         for block, original in zip(blocks, self.timed, strict=True):
-            block.code = schedule(original, self._costs(block.code), self._pressure, most - RESERVED_REGISTERS)
+            block.code = schedule(
+                original, self._costs(block.code), self._pressure, most - RESERVED_REGISTERS, guard_cycles
+            )
         return blocks
+
+    def excess(self, registers: int) -> list[int]:
+        """Of each block's live values over the registers."""
+        return [max(self._pressure.through(block)) + RESERVED_REGISTERS - registers for block in self.timed]
 
     def _costs(self, code: list[Instruction]) -> list[Cost]:
         costs = zip(code, costs_of(code, self.gpu), strict=True)
         return [cost._replace(latency=cost.latency + _memory_latency(i, self.gpu)) for i, cost in costs]
 
 
+def _is_plain_load(i: Instruction) -> bool:
+    return i.op == Op.LOAD and Flag.VOLATILE not in i.flags
+
+
 def _timed_twins(executed: list[Block]) -> tuple[list[Block], dict[Instruction, Instruction]]:
     """New blocks with a copy of each instruction that takes time, and the copies by their originals."""
-    twins = {i: replace(i) for i in instructions_of(executed) if i.op not in _UNTIMED}
+    twins = {i: replace(i) for i in instructions_of(executed) if _takes_time(i)}
+    for twin in twins.values():
+        twin.flags |= Flag.SLOW_READ if twin.op in (Op.FROM_PATTERN, Op.FROM_UNIFORM) else Flag.NONE
     timed = copied(executed)
     for block in timed:
-        block.code = [twins[i] for i in block.code if i in twins]
+        block.code = [new for i in block.code if i in twins for new in (*_fence_before(i), twins[i])]
         block.branch = block.branch and twins[block.branch]
     return timed, twins
+
+
+def _takes_time(i: Instruction) -> bool:
+    if i.op == Op.FENCE:  # one that the PTX doesn't have only marks a recursive call
+        return i.origin is not None and Order.WITHIN_BLOCK not in i.order
+    return i.op not in (Op.TRAP, Op.WARP_SYNC)
+
+
+def _fence_before(i: Instruction) -> list[Instruction]:
+    """An access that releases to the whole GPU comes after a fence."""
+    releases = i.global_ and Order.RELEASE in i.order and Order.WITHIN_BLOCK not in i.order
+    return [Instruction(Op.FENCE, order=i.order, origin=i.origin)] if releases else []
 
 
 def _memory_latency(i: Instruction, gpu: Gpu) -> int:

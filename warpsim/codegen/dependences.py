@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from warpsim.program.flags import Flag
+from warpsim.program.flow import Block
 from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.opcodes import OPTIONAL_UNITS, Op, Queue, Unit
 
@@ -13,9 +14,10 @@ FENCES = (Unit.CONTROL, *OPTIONAL_UNITS)
 
 
 class Dependences:
-    """Instructions go by their places in `code`."""
+    """Instructions go by their places in its code."""
 
-    def __init__(self, code: list[Instruction], latencies: list[int]) -> None:
+    def __init__(self, block: Block, latencies: list[int], guard_cycles: int) -> None:
+        code, self.guard_cycles = block.code, guard_cycles
         self.after: list[dict[int, int]] = [{} for _ in code]
         """For each, those that wait for it, and for how many cycles."""
         self._order_registers(code, latencies)
@@ -26,6 +28,8 @@ class Dependences:
         for n in reversed(range(len(code))):
             paths = (self.heights[later] + delay for later, delay in self.after[n].items())
             self.heights[n] = max(paths, default=latencies[n])
+            if block.branch and block.branch.guard in code[n].dst:
+                self.heights[n] = max(self.heights[n], guard_cycles)
 
     def _link(self, first: int | None, second: int, delay: int = 1) -> None:
         if first is not None and first != second:
@@ -37,7 +41,8 @@ class Dependences:
         for n, i in enumerate(code):
             for register in reads(i):
                 if register in writer:
-                    self._link(writer[register], n, latencies[writer[register]])
+                    latency = latencies[writer[register]]
+                    self._link(writer[register], n, max(latency, self.guard_cycles * (register == i.guard)))
                 readers[register].append(n)
             for register in i.dst:
                 for earlier in [*readers.pop(register, ()), writer.get(register)]:
@@ -60,12 +65,12 @@ class Dependences:
             is_fence = i.unit in FENCES or Flag.VOLATILE in i.flags or len(since) >= MAX_UNORDERED
             self._link(fence, n)
             for earlier in since:
-                if is_fence or _may_conflict(code[earlier], i):
+                if is_fence or may_conflict(code[earlier], i):
                     self._link(earlier, n)
             fence, since = (n, []) if is_fence else (fence, [*since, n])
 
 
-def _may_conflict(one: Instruction, other: Instruction) -> bool:
+def may_conflict(one: Instruction, other: Instruction) -> bool:
     if (one.dst and other.dst) or Flag.CONSTANT in one.flags | other.flags:
         return False
     for a, b in (one.shared, other.shared), (one.global_, other.global_):

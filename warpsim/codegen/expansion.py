@@ -1,9 +1,8 @@
 """What takes several machine instructions. The sequences have the length, pipes and dependences of ptxas 13's."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from warpsim.codegen.values import is_integer
+from warpsim.codegen.values import NewRegister, is_integer
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS
 from warpsim.program.flags import Flag
@@ -19,6 +18,7 @@ _STEPS = {
     "t": (Op.COMPARE, Type.F32),
     "m": (Op.FMA, Type.U32),
     "i": (Op.LOGIC, Type.U32),
+    "j": (Op.SELECT, Type.U32),  # stands for the branch past a slow path, and what joins the lanes again
 }
 """A sequence has a word for each step: one of these letters, and then what the step reads.
 
@@ -28,22 +28,22 @@ float product of that and a.
 _RECIPROCAL = "xb x^ i^ x^ ib m^ m^ m^"
 _DIVISION = f"{_RECIPROCAL} m^a i^ m^ i^ i^ i^ i^ i^ ib"
 _IF_64_BITS, _IF_SIGNED = " iab i^ i^", " ia i^ i^ i^"  # what these add to a division
-_DIVISION_BY_CONSTANT = "ma i^ m^"
+_DIVISION_BY_CONSTANT, _IF_REMAINDER = "ma i^ i^", " m^"
 _LONG_PRODUCT, _LONG_HIGH_PRODUCT = "mab m^c m^ i^", "mab m^ m^ m^ i^ i^ m^"
 _BIT_FIELD = "ia i^"
-_FLOAT_DIVISION = "xb f^ f^ xab f^a f^ f^ i^ i^"
-_DOUBLE_DIVISION = "xb d^ d^ d^ d^ d^ d^a d^ d^ t^ t^ i^"
-_ROOT = "xa ia i^ f^ f^ f^ f^ i^"
+_FLOAT_DIVISION = "xb f^ f^ tab f^a f^ f^ j^ j^ j^"
+_DOUBLE_DIVISION = "xb i^ d^ d^ d^ d^ d^ d^a d^ d^ f^ t^ t^ j^ j^ j^"
+_ROOT = "xa ia t^ j^ j^ f^ f^ f^ f^ j^"
 _SINE = "fa x^"
 _SCALED_FUNCTION = "ta f^ x^ f^"  # approximate, but keeping subnormals
 _SIZE_TEST = "ia"
 
-NewRegister = Callable[[], Register]
 
-
-def expand(blocks: list[Block], literals: dict[Register, int], new_register: NewRegister) -> None:
+def expand(
+    blocks: list[Block], literals: dict[Register, int], free: set[Instruction], new_register: NewRegister
+) -> None:
     for block in blocks:
-        block.code = [step for i in block.code for step in _steps(i, literals, new_register)]
+        block.code = [step for i in block.code for step in ([i] if i in free else _steps(i, literals, new_register))]
 
 
 def _steps(i: Instruction, literals: dict[Register, int], new_register: NewRegister) -> list[Instruction]:
@@ -69,12 +69,13 @@ def _is_two_words(i: Instruction) -> bool:
 def _integer_sequence(i: Instruction, literals: dict[Register, int]) -> str:
     if i.op in (Op.DIV, Op.REM):
         if i.src[-1] in literals:
-            return _DIVISION_BY_CONSTANT
+            return _DIVISION_BY_CONSTANT + _IF_REMAINDER * (i.op == Op.REM)
         wide, signed = i.type in (Type.S64, Type.U64), i.type in (Type.S32, Type.S64)
         return _DIVISION + _IF_64_BITS * wide + _IF_SIGNED * signed
     if i.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) and BITS[i.source_type] == 64:
         return _LONG_HIGH_PRODUCT if i.op == Op.MUL_HIGH else _LONG_PRODUCT
-    return _BIT_FIELD if i.op == Op.BFE else ""
+    is_half = [literals.get(register) for register in i.src[1:]] == [16, 16]  # PRMT
+    return _BIT_FIELD if i.op == Op.BFE and not is_half else ""
 
 
 def _float_sequence(i: Instruction) -> str:

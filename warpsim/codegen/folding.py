@@ -1,26 +1,35 @@
 """What costs nothing in machine code, and what shares an instruction with its neighbour."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from warpsim.codegen.values import Aliases, is_integer, is_pure
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS, SIGNED
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, definitions, instructions_of
-from warpsim.program.instructions import Address, Instruction, Register, reads
+from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.modes import A, B
 from warpsim.program.opcodes import Op, Unit
+from warpsim.program.program import Given, Symbol
 
 _SIGN_BITS = (1 << 15, 1 << 31, 1 << 63, 1 << 31 | 1 << 15)
+_FORMULAS: dict[Op, Callable[..., int]] = {
+    Op.ADD: lambda a, b: a + b,
+    Op.SUB: lambda a, b: a - b,
+    Op.MUL: lambda a, b: a * b,
+    Op.FMA: lambda a, b, c: a * b + c,
+    Op.SHL: lambda a, b: a << min(b, 64),
+}
 
 
-def remove_copies(blocks: list[Block], literals: dict[Register, int]) -> None:
+def remove_copies(blocks: list[Block], is_copy: Callable[[Instruction], bool]) -> None:
     """A copy is free if either of its registers is written only once: the allocator gives them one place."""
     writes, aliases = definitions(blocks), Aliases()
     for block in blocks:
         kept, fresh = [], set[Register]()  # fresh: written only once, and in this block
         for i in block.code:
-            source = i.src[0] if _is_copy(i, literals) else None
+            source = i.src[0] if is_copy(i) else None
             if source is not None and writes[i.dst[0]] == 1:
                 aliases.join(i.dst[0], source)
             elif source is not None and i.guard is None and (aliases.find(source) in fresh or source == i.dst[0]):
@@ -33,26 +42,82 @@ def remove_copies(blocks: list[Block], literals: dict[Register, int]) -> None:
     aliases.apply(blocks)
 
 
-def _is_copy(i: Instruction, literals: dict[Register, int]) -> bool:
-    """Whether its users could read its first source instead: through a modifier, or as part of a pair."""
-    if i.unit != Unit.ARITHMETIC:
-        return False
-    numbers = [literals.get(register) for register in i.src]
-    if i.op == Op.MOV or None not in numbers:
-        return True
-    if i.op == Op.CVT:
-        extends_sign = i.source_type == Type.S32 and i.type in (Type.S64, Type.U64)
-        return Flag.WRAP in i.flags and not extends_sign
-    if i.op == Op.LOGIC:  # not, neg and abs
-        return len(i.src) == 1 or (i.mode in (A ^ B, A & ~B) and numbers[-1] in _SIGN_BITS)
-    if i.op == Op.BFE:  # the low or the high half
-        half = BITS[i.type] // 2
-        return numbers[1:] in ([0, half], [half, half]) and not SIGNED[i.type]
-    return i.op == Op.BFI and numbers[2:] == [32, 32]  # two words into a pair
+def is_move(i: Instruction) -> bool:
+    return i.op == Op.MOV
 
 
-def combine(blocks: list[Block], literals: dict[Register, int]) -> None:
-    """Instructions take in those that feed them, and addresses take in constant offsets.
+def fold_constants(blocks: list[Block], literals: dict[Register, int]) -> None:
+    """Sums and products of literals, as in addresses, become literals."""
+    writes = definitions(blocks)
+    for block in blocks:
+        for i in block.code:
+            plain = i.op in _FORMULAS and is_integer(i) and not i.flags and i.type == i.source_type
+            if plain and is_pure(i, writes) and all(source in literals for source in i.src):
+                literals[i.dst[0]] = _FORMULAS[i.op](*map(literals.get, i.src)) % (1 << i.type.format.bits)
+        block.code = [i for i in block.code if not (i.dst and i.dst[0] in literals)]
+
+
+def fold_constant_loads(blocks: list[Block], givens: dict[Register, Given]) -> None:
+    """An instruction reads a fixed place in constant memory as one of its operands."""
+    for block in blocks:
+        block.code = [
+            i
+            for i in block.code
+            if not (Flag.CONSTANT in i.flags and i.global_ and isinstance(givens.get(i.global_.lanes), Symbol))
+        ]
+
+
+def modifiers(blocks: list[Block], literals: dict[Register, int]) -> set[Instruction]:
+    """Those whose users can read their first source instead: through a modifier, or as a part or half of a pair.
+
+    What is computed from constants alone costs nothing either.
+    """
+    code = list(instructions_of(blocks))
+    whole = {r for i in code if Type.F16 not in (i.type, i.source_type) or i.unit != Unit.ARITHMETIC for r in i.src}
+
+    constants, shifted, writes = set(literals), set[Register](), definitions(blocks)
+
+    def is_free(i: Instruction) -> bool:
+        numbers = [literals.get(register) for register in i.src]
+        if i.unit == Unit.ARITHMETIC and is_pure(i, writes) and constants.issuperset(i.src):
+            constants.update(i.dst)
+            return True
+        if i.op == Op.CVT:
+            return Flag.WRAP in i.flags and not (SIGNED[i.source_type] and BITS[i.source_type] < BITS[i.type])
+        if i.op in (Op.SHL, Op.SHR) and numbers[1] == 32 and BITS[i.type] == 64 and not SIGNED[i.type]:
+            shifted.update(i.dst)
+            return True
+        if i.op == Op.LOGIC and i.mode == A | B and not shifted.isdisjoint(i.src):  # two words into a pair
+            return True
+        if i.op == Op.LOGIC:  # not, neg and abs
+            return len(i.src) == 1 or (i.mode in (A ^ B, A & ~B) and numbers[-1] in _SIGN_BITS)
+        if i.op == Op.BFE and not SIGNED[i.type]:  # only f16 arithmetic can read a word's high half
+            half = BITS[i.type] // 2
+            return numbers[1:] == [0, half] or (numbers[1:] == [half, half] and (half == 32 or i.dst[0] not in whole))
+        return i.op == Op.BFI and numbers[2:] == [32, 32]
+
+    return set(filter(is_free, code))
+
+
+def drop_unused_results(blocks: list[Block]) -> None:
+    """An atomic whose old value nothing reads is a reduction, which doesn't come back."""
+    read = {register for i in instructions_of(blocks) for register in reads(i)}
+    for i in instructions_of(blocks):
+        if i.op == Op.ATOMIC and read.isdisjoint(i.dst):
+            i.dst = ()
+
+
+def pair_zeros(blocks: list[Block], literals: dict[Register, int]) -> None:
+    """CS2R clears two registers."""
+    for block in blocks:
+        zeros = [i for i in block.code if i.op == Op.MOV and i.guard is None and literals.get(i.src[0]) == 0]
+        for first, second in zip(zeros[::2], zeros[1::2], strict=False):
+            first.dst, second.dst = first.dst + second.dst, ()
+        block.code = [i for i in block.code if i.dst or i.op != Op.MOV]
+
+
+def combine(blocks: list[Block], literals: dict[Register, int], free: set[Instruction]) -> None:
+    """Instructions take in those that feed them.
 
     What is taken in stays, until it turns out to be dead. Only a widening product is taken from another block.
     """
@@ -63,9 +128,8 @@ def combine(blocks: list[Block], literals: dict[Register, int]) -> None:
         for i in block.code:
             for place, register in enumerate(i.src):
                 inner = nearby.get(register) or products.get(register)
-                if inner and _absorb(i, place, inner, uses[register] == 1, literals):
+                if inner and i not in free and _absorb(i, place, inner, uses[register] == 1, literals):
                     break
-            i.shared, i.global_ = (a and _without_offset(a, nearby, literals) for a in (i.shared, i.global_))
             if is_pure(i, writes) and i.unit == Unit.ARITHMETIC and (is_integer(i) or i.op == Op.COMPARE):
                 nearby[i.dst[0]] = i
                 if i.op == Op.MUL and BITS[i.source_type] < BITS[i.type]:
@@ -92,10 +156,3 @@ def _absorb(i: Instruction, place: int, inner: Instruction, only_use: bool, lite
             return False
     i.src = tuple(dict.fromkeys(inner.src + others))
     return True
-
-
-def _without_offset(address: Address, nearby: dict[Register, Instruction], literals: dict[Register, int]) -> Address:
-    inner = nearby.get(address.lanes)
-    if inner and inner.op == Op.ADD and len(inner.src) == 2 and inner.src[1] in literals:
-        return address._replace(lanes=inner.src[0])
-    return address

@@ -1,8 +1,10 @@
 """Computes each value once: outside the loops in which it doesn't change, and for the whole warp if it can be."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
-from warpsim.codegen.values import Aliases, is_integer, is_pure
+from warpsim.codegen.dependences import FENCES, may_conflict
+from warpsim.codegen.values import Aliases, NewRegister, is_integer, is_pure
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, definitions, instructions_of
 from warpsim.program.instructions import Instruction, Register, reads
@@ -16,13 +18,16 @@ def share_and_hoist(blocks: list[Block]) -> None:
     place = {block: number for number, block in enumerate(blocks)}
     known: dict[tuple, Register] = {}
     for block in blocks:
-        kept, versions = list[Instruction](), Counter[Register]()
+        kept, versions, loads = list[Instruction](), Counter[Register](), _Loads()
         for i in block.code:
             sources = list(map(aliases.find, i.src))
             values = [(r, block, versions[r]) if writes[r] > 1 else r for r in sources]
             key = (i.op, i.type, i.source_type, i.mode, i.flags, i.index, i.count, i.uniform_src, *values)
             versions.update(i.dst)
-            if not is_pure(i, writes):
+            if earlier := loads.repeated_by(i, aliases, writes):
+                for register, same in zip(i.dst, earlier.dst, strict=True):
+                    aliases.join(register, same)
+            elif not is_pure(i, writes):
                 kept.append(i)
             elif key in known:
                 aliases.join(i.dst[0], known[key])
@@ -34,6 +39,26 @@ def share_and_hoist(blocks: list[Block]) -> None:
                 home.append(i)
         block.code = kept
     aliases.apply(blocks)
+
+
+class _Loads:
+    """Those of one block whose results still equal what is in memory."""
+
+    def __init__(self) -> None:
+        self.fresh: dict[tuple, Instruction] = {}
+
+    def repeated_by(self, i: Instruction, aliases: Aliases, writes: Counter[Register]) -> Instruction | None:
+        """An earlier load that gives the same. Any other instruction is noted."""
+        address = i.shared or i.global_
+        if i.op == Op.LOAD and address and Flag.VOLATILE not in i.flags and all(writes[r] == 1 for r in i.dst):
+            guard = i.guard and aliases.find(i.guard)
+            key = aliases.find(address.lanes), guard, bool(i.shared), address.offset, i.width, len(i.dst), i.flags
+            return None if (earlier := self.fresh.setdefault(key, i)) is i else earlier
+        if i.unit in FENCES or i.op == Op.WARP_SYNC or (address and (not i.dst or Flag.VOLATILE in i.flags)):
+            self.fresh = {key: load for key, load in self.fresh.items() if address and not may_conflict(load, i)}
+        if any(writes[register] > 1 for register in i.dst):
+            self.fresh = {key: load for key, load in self.fresh.items() if set(key[:2]).isdisjoint(i.dst)}
+        return None
 
 
 def _loops_that_change(blocks: list[Block]) -> dict[Register, set[Block]]:
@@ -53,6 +78,22 @@ def mark_uniform(blocks: list[Block]) -> None:
     for i in code:
         if i.unit == Unit.ARITHMETIC and i.dst and varying.isdisjoint(i.dst):
             i.flags |= Flag.UNIFORM
+
+
+def rejoin(blocks: list[Block], new_register: NewRegister) -> None:
+    """A branch that may part a warp's lanes has one instruction before it, and one where they meet again."""
+    varying, places = _varying(list(instructions_of(blocks))), {block: n for n, block in enumerate(blocks)}
+    meetings = set[Block]()
+    for block in blocks:
+        if block.branch and block.branch.guard in varying and blocks[-1] not in block.successors:
+            near, far = sorted(block.successors, key=places.__getitem__)
+            is_loop = places[near] <= places[block]
+            beyond = [b for b in blocks[places[near] : places[far]] for b in b.successors if not is_loop]
+            if (meeting := max([far, *beyond], key=places.__getitem__)) not in meetings and meeting is not blocks[-1]:
+                meetings.add(meeting)
+                marker = Instruction(Op.MOV, flags=Flag.UNIFORM, origin=block.branch.origin)
+                (blocks[places[near] - 1] if is_loop else block).code.append(replace(marker, dst=(new_register(),)))
+                meeting.code.insert(0, replace(marker, dst=(new_register(),)))
 
 
 def _varying(code: list[Instruction]) -> set[Register]:

@@ -1,7 +1,6 @@
 """Neighbouring accesses to shared memory become one wide access, where their alignment can be proved."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import NamedTuple
 
 from warpsim.codegen.alignment import Alignment
@@ -68,6 +67,7 @@ def _take_parts(at: dict[int, Instruction], offset: int, width: int, alignment: 
 
 
 def _merged(parts: list[Instruction], width: int, run: list[Instruction]) -> dict[Instruction, Instruction | None]:
-    """A wide load takes the place of its first part, and a wide store that of its last."""
-    wide = replace(parts[0], width=width, dst=sum((i.dst for i in parts), ()), src=sum((i.src for i in parts), ()))
+    """The lowest part grows. A wide load takes the place of its first part, and a wide store that of its last."""
+    wide = parts[0]
+    wide.width, wide.dst, wide.src = width, sum((i.dst for i in parts), ()), sum((i.src for i in parts), ())
     return dict.fromkeys(parts) | {(min if wide.dst else max)(parts, key=run.index): wide}

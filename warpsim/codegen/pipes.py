@@ -13,6 +13,8 @@ from warpsim.program.opcodes import Op, Pipe
 _FLOAT_PIPES = {Type.F64: Pipe.FP64, Type.F16: Pipe.FP16, Type.BF16: Pipe.FP16}
 _PRODUCTS = (Op.MUL, Op.FMA, Op.MUL_HIGH)
 _ON_EITHER_PIPE = (Op.ADD, Op.SUB, Op.MOV, Op.SHL)
+BALANCED_CYCLES = 32
+"""How far back the balance between two pipes looks."""
 
 
 class Cost(NamedTuple):
@@ -32,26 +34,33 @@ def costs_of(code: list[Instruction], gpu: Gpu) -> list[Cost]:
         if i.atom:
             return Cost(pipe, atoms[i.atom.ptx].latency_cycles, atoms[i.atom.ptx].interval_cycles)
         latency, interval = usual[pipe]
-        slow = i.op == Op.INDEX and Flag.SLOW_READ in i.flags
+        slow = Flag.SLOW_READ in i.flags
         return Cost(pipe, gpu.sm.special_read_cycles if slow else latency, interval * _slowdown(i, pipe, gpu))
 
     return list(map(cost, code, assign_pipes(code, gpu)))
 
 
 def assign_pipes(code: list[Instruction], gpu: Gpu) -> list[Pipe]:
-    """ptxas shares what both IADD3 and IMAD can do evenly between their pipes.
+    """What both IADD3 and IMAD can do goes to the pipe that has had less to do of late.
 
-    That is two thirds of index arithmetic. It may also use HFMA2.MMA as a move.
+    That is two thirds of index arithmetic. ptxas may also use HFMA2.MMA as a move.
     """
-    either, index = cycle((Pipe.ALU, Pipe.FMA)), cycle((Pipe.FMA, Pipe.ALU, Pipe.ALU))
+    index, lead = cycle((Pipe.FMA, Pipe.ALU, Pipe.ALU)), 0  # of the ALU's work over the other's, in cycles
+    pipes = []
+    for i in code:
+        pipe = (Pipe.TENSOR if i.type == Type.F16 else next(index)) if i.op == Op.INDEX else _pipe(i, gpu)
+        if pipe == Pipe.ALU and lead > 0 and (i.op in _ON_EITHER_PIPE or _widens_bf16(i)):
+            pipe = Pipe.FMA
+        if pipe in (Pipe.ALU, Pipe.FMA):
+            work = gpu.pipes.alu.interval_cycles if pipe == Pipe.ALU else -gpu.pipes.fma.interval_cycles
+            lead = min(max(lead + work, -BALANCED_CYCLES), BALANCED_CYCLES)
+        pipes.append(pipe)
+    return pipes
 
-    def assign(i: Instruction) -> Pipe:
-        if i.op == Op.INDEX:
-            return Pipe.TENSOR if i.type == Type.F16 else next(index)
-        pipe = _pipe(i, gpu)
-        return next(either) if pipe == Pipe.ALU and i.op in _ON_EITHER_PIPE else pipe
 
-    return list(map(assign, code))
+def _widens_bf16(i: Instruction) -> bool:
+    """It is a shift."""
+    return i.op == Op.CVT and (i.source_type, i.type) == (Type.BF16, Type.F32)
 
 
 def _pipe(i: Instruction, gpu: Gpu) -> Pipe:

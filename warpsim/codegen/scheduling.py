@@ -11,10 +11,11 @@ from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Pipe
 
 
-def schedule(block: Block, costs: list[Cost], pressure: Pressure, budget: int) -> list[Instruction]:
+def schedule(block: Block, costs: list[Cost], pressure: Pressure, budget: int, guard_cycles: int) -> list[Instruction]:
     """While the live values fill `budget` registers, the instructions go in the order in which they were written."""
     code, live, order = block.code, LiveRegisters(block, pressure), list[Instruction]()
-    timetable, oldest = _Timetable(code, costs), 0
+    latencies = [cost.latency for cost in costs]
+    timetable, oldest = _Timetable(costs, Dependences(block, latencies, guard_cycles)), 0
     while len(order) < len(code):
         while timetable.issued[oldest]:
             oldest += 1
@@ -27,14 +28,14 @@ def schedule(block: Block, costs: list[Cost], pressure: Pressure, budget: int) -
 
 
 class _Timetable:
-    """One warp, which issues an instruction a cycle. Instructions go by their places in `code`."""
+    """One warp, which issues an instruction a cycle. Instructions go by their places in their block."""
 
-    def __init__(self, code: list[Instruction], costs: list[Cost]) -> None:
-        self.costs, self.graph = costs, Dependences(code, [cost.latency for cost in costs])
+    def __init__(self, costs: list[Cost], graph: Dependences) -> None:
+        self.costs, self.graph = costs, graph
         self.now, self.pipe_free_at = 0, dict.fromkeys(Pipe, 0)
-        self.issued, self.ready_at = [False] * len(code), [0] * len(code)
+        self.issued, self.ready_at = [False] * len(costs), [0] * len(costs)
         self.blockers = Counter(later for after in self.graph.after for later in after)
-        self.pending = [(0, n) for n in range(len(code)) if not self.blockers[n]]
+        self.pending = [(0, n) for n in range(len(costs)) if not self.blockers[n]]
         """A heap of those that wait only for time to pass, the earliest first."""
         self.ready: dict[Pipe, list[tuple[int, int]]] = defaultdict(list)
         """For each pipe, a heap of those that wait only for it, the highest first."""

@@ -45,17 +45,19 @@ class Scoreboards:
         self.loops = [range(i.target.pc, pc) for pc, i in enumerate(instructions) if i.target and i.target.pc <= pc]
         self.loads = [pc for pc, i in enumerate(instructions) if i.dst and i.op.pipe == Pipe.LSU and not i.scalars]
 
-    def stall_counts(self, costs: list[Cost]) -> np.ndarray:
+    def stall_counts(self, costs: list[Cost], guard_cycles: int) -> np.ndarray:
         """Issues the program on paper, for a warp that has the SM to itself and whose loads take no time."""
         ready: dict[int, int] = defaultdict(int)
+        written: dict[int | None, int] = defaultdict(lambda: -guard_cycles)
         pipe_free, issues, earliest = [0] * len(Pipe), list[int](), 0
         loops = {loop.stop: loop for loop in self.loops}
         for pc, (pipe, latency, interval) in enumerate(costs):
-            now = max(earliest, pipe_free[pipe], *map(ready.__getitem__, self.reads[pc]))
+            guarded = written[self.instructions[pc].guard] + guard_cycles
+            now = max(earliest, guarded, pipe_free[pipe], *map(ready.__getitem__, self.reads[pc]))
             issues.append(now)
             earliest, pipe_free[pipe] = now + 1, now + interval
             for register in _registers_written(self.instructions[pc]):
-                ready[register] = now + latency
+                ready[register], written[register] = now + latency, now
             if loop := loops.get(pc):  # the next trip needs this one's results
                 needs = (ready[r] - (issues[n] - issues[loop.start]) for n in loop for r in self.reads[n])
                 earliest = max(earliest, max(needs, default=0))

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from warpsim.codegen.compiler import Compilation
+from warpsim.codegen.spilling import Spills, spill
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
-from warpsim.program.address_trace import DRAFT_HEADER, PAIRS, POINTS_AT_A_MAP, POINTS_AT_DATA
+from warpsim.program.address_trace import DRAFT_HEADER, IN_TURN, PAIRS, POINTS_AT_A_MAP, POINTS_AT_DATA
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, FlowGraph, conditional, copied, instructions_of, jumps, keep, needed_by
 from warpsim.program.instructions import Instruction, Label, Phase, Register
-from warpsim.program.modes import UNALIGNED, Trap
+from warpsim.program.modes import UNALIGNED, Reduction, Trap
 from warpsim.program.opcodes import BULK_COPIES, CLUSTER_ACCESSES, COLLECTIVES, OPTIONAL_UNITS, TENSOR_COPIES, Op, Unit
 from warpsim.program.pointers import Pointers
 from warpsim.program.program import Program
@@ -29,8 +30,9 @@ MACS_PER_INSTRUCTION = 512
 class Layout:
     """The scheduled blocks, one after another. They fall into runs, each of which ends in a branch or the exit."""
 
-    def __init__(self, compilation: Compilation, registers: int) -> None:
+    def __init__(self, compilation: Compilation, registers: int, spills: Spills) -> None:
         self.compilation, self.blocks = compilation, compilation.scheduled(registers)
+        outline = spill(self.blocks, compilation.excess(registers), spills, compilation.graph.outline)
         self.labels, instructions = {block: Label() for block in self.blocks}, list[Instruction]()
         self.runs, self.skippable = [list[Block]()], _shared_barriers(self.blocks)
         for block, next_in_order in zip(self.blocks, [*self.blocks[1:], None], strict=True):
@@ -45,7 +47,7 @@ class Layout:
                 instructions.append(replace(ending[0][0], op=Op.BRANCH, target=self.labels[target]))
                 self.runs.append([])
         _mark_phases(self.blocks, self.labels, instructions)
-        self.program = replace(compilation.graph.outline, instructions=instructions)
+        self.program = replace(outline, instructions=instructions)
         self.pcs = {i: pc for pc, i in enumerate(instructions)}
 
     def tracer(self, pointers: Mapping[Register, int]) -> Program:
@@ -87,7 +89,11 @@ class Layout:
         twin = self.compilation.twins.get(i, i)
         if twin in self.skippable:
             return [i, Instruction(Op.TRACE_BARRIER, index=places[twin], width=self.pcs[twin], origin=i.origin)]
-        notes = [*_notes(i, places[twin], self.pcs[twin], self.compilation.graph.zero)] if twin in places else []
+        notes = (
+            [*_notes(replace(i, width=twin.width), places[twin], self.pcs[twin], self.compilation.graph)]
+            if twin in places
+            else []
+        )
         return [i, *notes] if i.op == Op.MBARRIER_WAIT else [*notes, i]
 
 
@@ -107,10 +113,10 @@ def _weighed(i: Instruction) -> Iterator[Instruction]:
 
 
 def _trace_words(i: Instruction) -> int:
-    return bool(i.shared) + bool(i.global_) + bool(i.scalars and i.op != Op.WGMMA)
+    return bool(i.shared) + bool(i.global_ and i.global_.lanes >= 0) + bool(i.scalars and i.op != Op.WGMMA)
 
 
-def _notes(i: Instruction, place: int, pc: int, zero: Register) -> Iterator[Instruction]:
+def _notes(i: Instruction, place: int, pc: int, graph: FlowGraph) -> Iterator[Instruction]:
     """What writes an instruction's words, if it has any."""
     if i.unit == Unit.MEMORY:
         pointing = CORE_ROWS * len(i.dst + i.src) if i.op in (Op.LDMATRIX, Op.STMATRIX) else WARP_SIZE
@@ -121,11 +127,11 @@ def _notes(i: Instruction, place: int, pc: int, zero: Register) -> Iterator[Inst
             src=i.src if i.op == Op.CP_ASYNC else (),
             index=place,
             count=pointing if i.shared else i.count,
-            mode=PAIRS if i.op == Op.LOAD else 0,
+            mode=PAIRS if i.op == Op.LOAD else IN_TURN if _takes_turns(i, graph.outline.constants) else 0,
             target=Label(pc),
         )
     elif _trace_words(i):
-        registers = tuple(scalar.lanes if scalar.lanes >= 0 else zero for scalar in i.scalars)
+        registers = tuple(scalar.lanes if scalar.lanes >= 0 else graph.zero for scalar in i.scalars)
         yield replace(
             i,
             op=Op.TRACE_SCALARS,
@@ -136,6 +142,11 @@ def _notes(i: Instruction, place: int, pc: int, zero: Register) -> Iterator[Inst
             mode=POINTS_AT_A_MAP if i.op in TENSOR_COPIES else POINTS_AT_DATA if i.op in BULK_COPIES else 0,
             count=i.op == Op.MBARRIER_WAIT,
         )
+
+
+def _takes_turns(i: Instruction, literals: dict[Register, int]) -> bool:
+    """Lanes that add 1 to one word of shared memory are counted, and go together."""
+    return i.op == Op.ATOMIC and bool(i.shared) and not (i.mode == Reduction.ADD and literals.get(i.src[0]) == 1)
 
 
 def _mark_phases(blocks: list[Block], labels: dict[Block, Label], instructions: list[Instruction]) -> None:

@@ -1,10 +1,13 @@
 """What kind of value an instruction computes, and which registers hold the same one."""
 
 from collections import Counter
+from collections.abc import Callable
 
 from warpsim.program.flow import Block, instructions_of
 from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.opcodes import Op, Unit
+
+NewRegister = Callable[[], Register]
 
 
 def is_integer(i: Instruction) -> bool:
@@ -37,10 +40,11 @@ class Aliases:
     def apply(self, blocks: list[Block]) -> None:
         for i in instructions_of(blocks):
             if not self._same.keys().isdisjoint((*i.dst, *reads(i))):
-                self._rename(i)
+                rename(i, self.find)
 
-    def _rename(self, i: Instruction) -> None:
-        i.dst, i.src = tuple(map(self.find, i.dst)), tuple(map(self.find, i.src))
-        i.guard = None if i.guard is None else self.find(i.guard)
-        i.shared, i.global_ = (a and a._replace(lanes=self.find(a.lanes)) for a in (i.shared, i.global_))
-        i.scalars = tuple(scalar._replace(lanes=self.find(scalar.lanes)) for scalar in i.scalars)
+
+def rename(i: Instruction, name: Callable[[Register], Register]) -> None:
+    i.dst, i.src = tuple(map(name, i.dst)), tuple(map(name, i.src))
+    i.guard = None if i.guard is None else name(i.guard)
+    i.shared, i.global_ = (a and a._replace(lanes=name(a.lanes)) for a in (i.shared, i.global_))
+    i.scalars = tuple(scalar._replace(lanes=name(scalar.lanes)) for scalar in i.scalars)

@@ -12,15 +12,16 @@ from warpsim.engine.memory.state import gpcs_of, least_l2_latency, new_memory, s
 from warpsim.engine.sampling.plan import Sampling
 from warpsim.engine.sm.addresses import AddressTraces
 from warpsim.engine.sm.decode import decode
-from warpsim.engine.sm.fetch import fetch_cycles, start_cycles
+from warpsim.engine.sm.fetch import fetch_figures, start_cycles
 from warpsim.engine.sm.scheduler import CYCLE_SHIFT
 from warpsim.engine.state import CHIP, EVENT, MAX_QUANTUM, MAX_REQUESTS, NEVER, NOTICE, SM, WARPS_PER_SCHEDULER, Tables
 from warpsim.engine.units.state import MAX_COPIES
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import l1_bytes
+from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit.intrinsics import CACHE_LINE_BYTES
-from warpsim.layout.gemm import ceil_div
+from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.invocation import Invocation
 from warpsim.program.machine_code import MachineCode
@@ -135,13 +136,14 @@ class Machine:
             l2_latency=self.l2_latency,
             address_cycles=gpu.lsu.address_cycles,
             start_cycles=start_cycles(self.program, gpu, self.invocation, self.clock.light_mhz, cold),
-            fetch_cycles=fetch_cycles(self.program, gpu, cold),
+            frames=self._frames.start,
+            frame_bytes=self._frames.step,
+            float_atomic_cycles=gpu.lsu.float_atomic_cycles,
             buffer_cycles=gpu.lsu.buffer_cycles,
             wavefront_cycles=gpu.lsu.wavefront_cycles,
             conflict_latency=gpu.lsu.conflict_latency_cycles,
             tag_banks=gpu.lsu.tag_banks,
             fill_sectors=gpu.lsu.fill_sectors,
-            fetch_lead_cycles=gpu.dispatch.fetch_lead_cycles,
             fence_cycles=self.fence_cycles,
             l1_lines=max(1, l1_bytes(gpu, launch) // LINE_BYTES),
             most_sectors_in_flight=gpu.lsu.read_bytes_in_flight // SECTOR_BYTES,
@@ -153,6 +155,7 @@ class Machine:
             cluster_size=self.cluster_size,
             window=self.settings.window or (0, NEVER),
         )
+        _fill(chips["fetch"], **fetch_figures(self.program, gpu, cold))
         return chips
 
     def _sms(self, count: int) -> np.ndarray:
@@ -196,9 +199,17 @@ class Machine:
             delays.append(gpu.wgmma.issue_cycles)
         return int(min(delays))
 
+    @property
+    def _frames(self) -> range:
+        """Each slot for a block has local memory of its own, after all the buffers."""
+        start = round_up(
+            max((buffer.place + buffer.bytes for buffer in self.invocation.buffers), default=0), LINE_BYTES
+        )
+        size = round_up(self.program.local_bytes * self.program.warps * WARP_SIZE * self.cluster_size, LINE_BYTES)
+        return range(start, start + size * self.gpu.sm.count * self.launch.blocks_per_sm, max(size, 1))
+
     def _l2_entries(self) -> np.ndarray:
-        end = max((buffer.place + buffer.bytes for buffer in self.invocation.buffers), default=0)
-        lines = min(end, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES // self.sampling.memory_scale
+        lines = min(self._frames.stop, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES // self.sampling.memory_scale
         return _aligned_zeros(1 << lines.bit_length(), ENTRY)
 
 

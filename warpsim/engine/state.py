@@ -34,7 +34,7 @@ SCOREBOARDS = STORES + 1
 # What an SM can send to the memory system in one quantum, given that each line takes the LSU a cycle.
 MAX_REQUESTS = SCHEDULERS * MAX_QUANTUM  # the LSU takes under half as many, which leaves room for those of TMA
 MAX_LINES = 8192
-L1_ENTRIES = 4096
+L1_SETS = 2048  # of two entries each, in the table that finds its lines, which has room to spare
 CONGESTION_STEP, CONGESTION_SLOTS = 64, 16  # cycles in each slot; together well over a quantum
 ANSWERS = 1024  # the most recent ones are remembered, for hits on lines that are still on their way
 READS = ANSWERS // 4  # in flight, at most
@@ -69,6 +69,7 @@ DECODED = record(
     **CONTROL_FIELDS,
     kind=np.uint8,
     throttle=np.uint8,  # the Stall while its pipe is busy
+    retries=np.bool_,  # whether it is a loop of compare-and-swaps
     gated=np.bool_,  # whether it waits for asynchronous groups or for stores
     operand_wavefronts=np.uint16,  # that a wgmma reads from shared memory
     open_share=np.float64,  # of the cycles behind a busy math pipe, those in which it took another warp's instruction
@@ -92,6 +93,7 @@ SPAN = record(row=np.int32, column=np.int32, columns=np.int32)
 WARP = record(
     pc=np.uint32,
     fetched=np.uint32,  # the furthest that it has been
+    cold_from=np.int64,  # the first instruction that is still in DRAM
     cursor=np.int64,  # on its address trace
     slot=np.int64,  # on the SM
     number=np.int64,  # in its block
@@ -159,6 +161,7 @@ REQUEST = record(
     traffic=np.int64,
     prefetch=np.bool_,
     through_l1=np.bool_,
+    reduces=np.bool_,
     unwritten=np.float64,  # the share of a store's sectors that it leaves as they are
     warp=np.uint32,
     scoreboard=np.uint32,
@@ -182,7 +185,7 @@ REQUEST = record(
 )
 LINE = record(number=np.int64, sectors=np.int64)
 READ = record(serial=np.int64, cycle=np.int64, sent=np.int64, sectors=np.int64)
-L1_ENTRY = record(line=np.int64, sectors=np.int64, fill=np.int64, request=np.int64)
+L1_ENTRY = record(line=np.int64, sectors=np.int64, used=np.int64, request=np.int64)
 SM = record(
     number=np.int64,
     first_sm=np.int64,  # of those that it stands for
@@ -216,8 +219,17 @@ SM = record(
     reads=(READ, READS),
     requests=(REQUEST, MAX_REQUESTS),
     lines=(LINE, MAX_LINES),
-    l1=(L1_ENTRY, L1_ENTRIES),
+    l1=(L1_ENTRY, (L1_SETS, 2)),
     units=UNITS,
+)
+FETCH = record(
+    is_cold=np.bool_,
+    program=np.int64,  # these three are in instructions
+    preloaded=np.int64,
+    capacities=(np.int64, 2),  # of an SM's cache, and of a GPC's
+    cycles=(np.float64, 3),  # for each instruction: from the GPC's cache, from L2 and from DRAM
+    jump_cycles=np.float64,
+    lead_cycles=np.int64,
 )
 CHIP = record(
     grid=(np.int64, 3),
@@ -236,10 +248,12 @@ CHIP = record(
     conflict_latency=np.int64,
     tag_banks=np.int64,
     fill_sectors=np.int64,
-    fetch_lead_cycles=np.int64,
     fence_cycles=np.int64,
     start_cycles=np.int64,
-    fetch_cycles=(np.float64, 2),  # of an SM's first blocks, and of its later ones
+    fetch=FETCH,
+    frames=np.int64,  # where in DRAM the local memory of the resident blocks starts
+    frame_bytes=np.int64,  # of each
+    float_atomic_cycles=np.int64,
     l1_lines=np.int64,
     most_sectors_in_flight=np.int64,
     write_cycles_per_sector=np.float64,

@@ -16,13 +16,21 @@ from warpsim.execute.lsu.addressing import (
     in_dram,
     on_host,
 )
-from warpsim.execute.state import REMEMBERED_PATTERNS, Code, Fault, Memory, has_lane, raise_fault
+from warpsim.execute.state import REMEMBERED_PATTERNS, Code, Fault, Memory, has_lane, lanes_equal, raise_fault
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, trailing_zeros
 from warpsim.jit.vectors import lanes_less, load, store, total, where_lanes
 from warpsim.layout.units import BANK_BYTES
-from warpsim.program.address_trace import DRAFT_HEADER, PAIRS, POINTS_AT_A_MAP, global_word, shared_word, split_shared
+from warpsim.program.address_trace import (
+    DRAFT_HEADER,
+    IN_TURN,
+    PAIRS,
+    POINTS_AT_A_MAP,
+    global_word,
+    shared_word,
+    split_shared,
+)
 from warpsim.program.banks import count_wavefronts
 from warpsim.program.flags import LOCAL
 from warpsim.program.opcodes import Op
@@ -205,11 +213,12 @@ def _remembered(
 def _note_shared(i: Record, lanes: int, block: Record, warp: Record, collisions: np.ndarray) -> int:
     addresses = block.shared_addresses
     start = addresses[trailing_zeros(lanes)] & -BANK_BYTES
-    number, found = _remembered(block, addresses, lanes, start, 2 * i.width + i.mode, i64(ANY_BLOCK))
+    number, found = _remembered(block, addresses, lanes, start, 4 * i.width + i.mode, i64(ANY_BLOCK))
     entry = block.patterns[number]
     if not found:
         passes, ideal = count_wavefronts(addresses, lanes, i64(i.width), i.mode == PAIRS)
-        entry.word = shared_word(passes, ideal)
+        turns = _most_at_one_word(addresses, lanes) - 1 if i.mode == IN_TURN else 0
+        entry.word = shared_word(passes + turns, ideal + turns)
     passes, ideal = split_shared(entry.word)
     if passes - ideal > collisions[i.target].excess:
         worst = collisions[i.target]
@@ -217,6 +226,18 @@ def _note_shared(i: Record, lanes: int, block: Record, warp: Record, collisions:
         worst.width, worst.may_pair = i.width, i.mode == PAIRS
         store(worst.addresses, load(entry.offsets) + start)
     return entry.word
+
+
+@routine
+def _most_at_one_word(addresses: np.ndarray, lanes: int) -> int:
+    most = 0
+    while lanes:
+        alike, count = lanes & lanes_equal(load(addresses), addresses[trailing_zeros(lanes)]), 0
+        lanes &= ~alike
+        while alike:
+            alike, count = alike & alike - 1, count + 1
+        most = max(most, count)
+    return most
 
 
 @inline

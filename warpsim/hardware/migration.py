@@ -16,17 +16,17 @@ _HOPPER_KEYS = {
 _HOPPER_UNITS = ("cluster", "tma", "wgmma")
 _LATER_KEYS = {
     "clock": ("mma_droop_share",),
-    "gpc": ("merged_reads", "unshared_row_bytes", "sms_per_tpc"),
+    "gpc": ("merged_reads", "unshared_row_bytes", "sms_per_tpc", "instruction_cache_bytes"),
     "sm": (
         "carve_outs_kb", "barrier_cycles_per_warp", "defers_barriers", "issue_width", "port_slack_cycles",
-        "special_read_cycles", "instruction_bytes", "instruction_cache_bytes",
+        "special_read_cycles", "instruction_bytes", "instruction_cache_bytes", "guard_cycles",
     ),
     "pipes.fma": ("wide_port_cycles",),
     "tensor": ("least_interval_cycles",),
-    "lsu": ("throttle_cycles", "conflict_latency_cycles", "tag_banks", "fill_sectors"),
+    "lsu": ("throttle_cycles", "conflict_latency_cycles", "tag_banks", "fill_sectors", "float_atomic_cycles"),
     "l2": ("interleave_bytes", "fill_bytes", "persisting_share"),
     "dram": ("write_window_cycles", "row_bytes", "bytes", "bus_bits"),
-    "dispatch": ("fetch_lead_cycles",),
+    "dispatch": ("fetch_lead_cycles", "l2_fetch_cycles", "preloaded_code_bytes", "dram_fetch_cycles", "jump_cycles"),
     "tma": ("queue", "unaligned_lookups", "fill_lines"),
 }  # fmt: skip
 

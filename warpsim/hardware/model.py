@@ -51,6 +51,7 @@ class Gpc(Section):
     unshared_row_bytes: Size
     """The answer to rows this short crosses the port once for each reader, even if their reads merged."""
     sms_per_tpc: Count
+    instruction_cache_bytes: Count
     read_bytes_per_cycle: Rate
     write_bytes_per_cycle: Rate
 
@@ -81,6 +82,8 @@ class Sm(Section):
     """By which the register file's ports may fall behind before FMAs wait for them."""
     special_read_cycles: Cycles
     """The latency of reading a special register or a parameter."""
+    guard_cycles: Cycles
+    """From a comparison to an instruction or a branch that it guards."""
     instruction_bytes: Count
     instruction_cache_bytes: Count
     branch_cycles: Cycles
@@ -205,6 +208,8 @@ class Lsu(Section):
     shared_latency_cycles: Cycles
     conflict_latency_cycles: Size
     """Added to that by each further wavefront."""
+    float_atomic_cycles: Cycles
+    """One trip of the compare-and-swap loop that adds floats in shared memory."""
     tag_banks: Literal[1, 2, 4]
     """L1 looks up a line a cycle in each."""
     fill_sectors: Count
@@ -297,6 +302,14 @@ class Dispatch(Section):
     """For an SM's first read of 64 bytes of parameters."""
     fetch_cycles: float = Field(ge=0, le=100)
     """For each instruction that is not in the SM's cache."""
+    l2_fetch_cycles: float = Field(ge=0, le=100)
+    """And for each that is not in its GPC's either."""
+    preloaded_code_bytes: Size
+    """How much of a kernel is on its way to the GPCs' caches when it starts."""
+    dram_fetch_cycles: float = Field(ge=0, le=100)
+    """For each instruction beyond that, the first time."""
+    jump_cycles: Size
+    """The most that a jump into code which the SM doesn't have costs."""
     fetch_lead_cycles: Size
     """By which such instructions can arrive ahead of their use."""
     straggler_ns: Nanoseconds

@@ -26,6 +26,8 @@ MAX_WORDS = 1 << PLACE_BITS
 WAVEFRONT_BITS = 16
 PAIRS = 1
 """The `mode` of a load, whose lanes may share a pass."""
+IN_TURN = 2
+"""That of an atomic, whose lanes take turns even at one word."""
 POINTS_AT_A_MAP, POINTS_AT_DATA = 1, 2
 """The `mode` of a copy by TMA, which says what its global scalar is."""
 DRAFT_HEADER = 4

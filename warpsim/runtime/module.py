@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from warpsim.codegen.compiler import Compilation
+from warpsim.codegen.spilling import Spills
 from warpsim.codegen.tracer import Layout
 from warpsim.errors import LaunchError
 from warpsim.execute.executable import Executable
@@ -115,11 +116,12 @@ class PtxKernel(Kernel):
 
     @functools.cached_property
     def _compilation(self) -> Compilation:
-        return Compilation(self.lowered.graph, self.gpu)
+        return Compilation(self.lowered.graph, self.gpu, self.text)
 
     @functools.cached_property
     def _layout(self) -> Layout:
-        return Layout(self._compilation, self.resources.registers)
+        needs = self.resources
+        return Layout(self._compilation, needs.registers, Spills(needs.spill_store_bytes, needs.spill_load_bytes))
 
     def _resources(self, text: str, registers: Registers) -> Resources:
         """Given `registers`, ptxas is asked only whether so few would spill."""
@@ -137,7 +139,7 @@ class PtxKernel(Kernel):
         if found.spill_store_bytes or found.spill_load_bytes:
             self.notes.append(
                 f"ptxas spills registers: with {found.registers} a thread, it has {found.spill_store_bytes} bytes of "
-                f"spill stores and {found.spill_load_bytes} of spill loads. Their time is left out."
+                f"spill stores and {found.spill_load_bytes} of spill loads."
             )
         return found._replace(registers=registers or found.registers)
 

@@ -155,7 +155,10 @@ def _write(memory: Record, entry: Record, near: int, sectors: int, request: Reco
     if home != near:
         _use(memory, entry, near, request).sectors |= sectors
         ready = max(queue(memory.links[home], SECTOR_COUNTS[sectors], request.cycle), request.sent) + memory.far_latency
-    make_dirty(memory.partitions[home], _use(memory, entry, home, request), sectors, request.weight / request.stretch)
+    copy = _use(memory, entry, home, request)
+    if request.reduces:  # it needs the old values
+        fetch(memory, entry.line, copy, sectors, request, f64(request.cycle))
+    make_dirty(memory.partitions[home], copy, sectors, request.weight / request.stretch)
     return ready
 
 

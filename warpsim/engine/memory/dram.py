@@ -1,6 +1,6 @@
 """DRAM: one queue for its bandwidth, and behind it banks that open rows and stop to refresh."""
 
-from warpsim.engine.memory.state import queue, scatter
+from warpsim.engine.memory.state import WAITING_ROWS, queue, scatter
 from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE, WHOLE_LINE
 from warpsim.jit import Record, i64, inline
 
@@ -21,7 +21,10 @@ def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record,
         fetched = widened(memory, missing, request) & ~i64(copy.sectors)
         memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight * memory.scale
         memory.dram_read_sectors += SECTOR_COUNTS[fetched] * request.weight * memory.scale
-        turn = queue(memory.dram, max(SECTOR_COUNTS[fetched], memory.least_burst), request.cycle)
+        burst = max(SECTOR_COUNTS[fetched], memory.least_burst)
+        if copy.sectors and copy.arrival > request.cycle:  # it joins the rest of its line, which has paid for a burst
+            burst = max(SECTOR_COUNTS[fetched | copy.sectors] - memory.least_burst, 0.0)
+        turn = queue(memory.dram, burst, request.cycle)
         start = max(_open_row(memory, line * memory.scale >> memory.row_shift, turn), now)
         start += min(_write_share(memory, request.cycle), 1.0) * memory.write_stall
         copy.arrival = start + _refresh_wait(memory, line * memory.scale, start) + memory.dram_latency
@@ -40,7 +43,7 @@ def write_back(memory: Record, sectors: float, request: Record) -> None:
     )
     for number in range(i64(sectors / request.stretch) // SECTORS_PER_LINE >> memory.row_shift):
         bank = memory.dram_banks[i64(scatter(request.cycle + number, 2) * memory.dram_bank_count)]
-        bank.row, bank.opened_at = -1, max(done, bank.opened_at + memory.row_cycle)
+        _open_next(memory, bank, -1, done)
 
 
 @inline
@@ -51,10 +54,24 @@ def _write_share(memory: Record, now: float) -> float:
 
 @inline
 def _open_row(memory: Record, row: int, turn: float) -> float:
-    """Banks go by turns in DRAM's queue, which are in order. A request that leaves its SM late holds up no other."""
+    """Banks go by turns in DRAM's queue, which are in order. A request that leaves its SM late holds up no other.
+
+    The controller serves together all that wait for one row, however they arrived.
+    """
     bank = memory.dram_banks[i64(scatter(row, 1) * memory.dram_bank_count)]
-    bank.row, bank.opened_at = row, max(turn, bank.opened_at + (0 if bank.row == row else memory.row_cycle))
-    return bank.opened_at
+    for place in range(WAITING_ROWS):
+        if bank.rows[place] == row and (place == bank.latest or bank.opened_at[place] + memory.row_cycle > turn):
+            bank.opened_at[place] = max(turn, bank.opened_at[place]) if place == bank.latest else bank.opened_at[place]
+            return max(turn, bank.opened_at[place])
+    return _open_next(memory, bank, row, turn)
+
+
+@inline
+def _open_next(memory: Record, bank: Record, row: int, turn: float) -> float:
+    opened_at = max(turn, bank.opened_at[bank.latest] + memory.row_cycle)
+    bank.latest = (bank.latest + 1) % WAITING_ROWS
+    bank.rows[bank.latest], bank.opened_at[bank.latest] = row, opened_at
+    return opened_at
 
 
 @inline

@@ -13,7 +13,9 @@ MOST_LINES_PER_REQUEST = 128
 
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
 PENDING_READ = record(line=np.int64, ready=np.uint32, sectors=np.uint8, readers=np.uint8)
-DRAM_BANK = record(row=np.int64, opened_at=np.float64)
+WAITING_ROWS = 4
+DRAM_BANK = record(latest=np.int64, rows=(np.int64, WAITING_ROWS), opened_at=(np.float64, WAITING_ROWS))
+"""A ring of the rows that it opens, in that order."""
 GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, MAX_PENDING_READS))
 VERSION = record(
     outside=np.bool_,  # whether it misses its matrix altogether

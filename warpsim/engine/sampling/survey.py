@@ -64,7 +64,7 @@ def _walk(
         pc, cursor = 0, start + warp * warp_words
         while code[pc].op != Op.EXIT:
             i, pc, instructions = code[pc], pc + 1, instructions + 1
-            if i.has_global:
+            if i.has_global and i.global_.lanes >= 0:
                 addresses[accesses], pattern = split_global(trace[cursor])
                 passes, accesses, cursor = passes + trace[pattern], accesses + 1, cursor + 1
             if i.has_shared:

@@ -4,9 +4,9 @@ import numpy as np
 
 from warpsim.engine.sampling.loops import OUTSIDE, end_trip, end_wave
 from warpsim.engine.sm.addresses import next_pc
-from warpsim.engine.sm.fetch import start_fetching
+from warpsim.engine.sm.fetch import go_round, start_fetching
 from warpsim.engine.sm.scheduler import wake
-from warpsim.engine.state import NEVER, Notice, Tables
+from warpsim.engine.state import NEVER, STORES, Notice, Tables
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.mbarriers import check_cluster_barrier, start_member
 from warpsim.hardware.model import BARRIERS
@@ -72,6 +72,7 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
     warp.pc = next_pc(warp, instruction, tables) if branches else warp.pc if op == Op.EXIT else following
     if branches and warp.pc != following:
         warp.wait_until = max(warp.wait_until, now + chip.branch_cycles)
+        go_round(chip, warp, following)
     elif op == Op.BARRIER or op == Op.BARRIER_ARRIVE:
         _arrive(chip, sm, warp, instruction, tables, now)
     elif op == Op.COMMIT:
@@ -81,6 +82,8 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
         warp.awaited[queue] = max(warp.awaited[queue], warp.committed[queue] - instruction.count)
     elif op == Op.EXIT:
         _exit(chip, sm, warp, tables, now)
+    elif op == Op.FENCE and warp.done[STORES] < now:  # a round trip to L2, unless it has just awaited one
+        warp.held_until, warp.held_by = now + chip.l2_latency, Stall.MEMBAR.value
     elif op == Op.ACQUIRE or op == Op.RELEASE:
         notice = _notify(chip, sm, tables, Notice.ACQUIRE if op == Op.ACQUIRE else Notice.RELEASE, warp.slot, now)
         notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]

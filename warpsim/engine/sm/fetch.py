@@ -9,6 +9,7 @@ from warpsim.program.opcodes import TENSOR_COPIES
 from warpsim.program.program import Program
 
 ALL_FETCHED = 0xFFFFFFFF
+FROM_GPC, FROM_L2, FROM_DRAM = range(3)
 STRAGGLER_INSTRUCTIONS = 1000
 """For which a model states `straggler_ns`."""
 
@@ -31,16 +32,26 @@ def start_cycles(program: Program, gpu: Gpu, invocation: Invocation, mhz: float,
     return round(cycles + nanoseconds * mhz / 1e3)
 
 
-def fetch_cycles(program: Program, gpu: Gpu, cold: bool) -> tuple[float, float]:
-    """For each instruction of an SM's first blocks, and of its later ones. A long program never stays in its cache."""
-    fits = len(program.instructions) * gpu.sm.instruction_bytes <= gpu.sm.instruction_cache_bytes
-    later = 0.0 if fits else gpu.dispatch.fetch_cycles
-    return gpu.dispatch.fetch_cycles if cold else later, later
+def fetch_figures(program: Program, gpu: Gpu, cold: bool) -> dict[str, object]:
+    """The fields of FETCH."""
+    dispatch, size = gpu.dispatch, gpu.sm.instruction_bytes
+    return {
+        "is_cold": cold,
+        "program": len(program.instructions),
+        "preloaded": dispatch.preloaded_code_bytes // size,
+        "capacities": (gpu.sm.instruction_cache_bytes // size, gpu.gpc.instruction_cache_bytes // size),
+        "cycles": (dispatch.fetch_cycles, dispatch.l2_fetch_cycles, dispatch.dram_fetch_cycles),
+        "jump_cycles": dispatch.jump_cycles,
+        "lead_cycles": dispatch.fetch_lead_cycles,
+    }
 
 
 @inline
 def start_fetching(chip: Record, warp: Record, is_first: bool, cycle: int) -> None:
-    warp.fetch_cycles = chip.fetch_cycles[0 if is_first else 1]
+    """An SM's later blocks find the program where its first ones have left it."""
+    fetch = chip.fetch
+    warp.cold_from = fetch.preloaded if is_first and fetch.is_cold else ALL_FETCHED
+    warp.fetch_cycles = fetch.cycles[FROM_GPC] if is_first and fetch.is_cold else _cycles_again(fetch, fetch.program)
     warp.fetched, warp.fetched_at = 0 if warp.fetch_cycles else ALL_FETCHED, max(cycle, chip.start_cycles)
 
 
@@ -48,4 +59,23 @@ def start_fetching(chip: Record, warp: Record, is_first: bool, cycle: int) -> No
 def fetch_next(chip: Record, warp: Record, now: int) -> None:
     """On a warp's first pass, instructions arrive at a steady rate and only a little ahead of their use."""
     if warp.pc > warp.fetched:
-        warp.fetched, warp.fetched_at = warp.pc, max(warp.fetched_at, now - chip.fetch_lead_cycles) + warp.fetch_cycles
+        fetch = chip.fetch
+        each = fetch.cycles[FROM_DRAM] if warp.pc >= warp.cold_from else warp.fetch_cycles
+        cycles = min((warp.pc - warp.fetched) * each, max(each, fetch.jump_cycles))
+        warp.fetched, warp.fetched_at = warp.pc, max(warp.fetched_at, now - fetch.lead_cycles) + cycles
+
+
+@inline
+def go_round(chip: Record, warp: Record, end: int) -> None:
+    """The warp has jumped back from `end`. A loop that outgrows the SM's cache is fetched on every trip."""
+    if end - warp.pc > chip.fetch.capacities[0]:
+        warp.fetched, warp.cold_from = warp.pc, max(warp.cold_from, end)
+        warp.fetch_cycles = _cycles_again(chip.fetch, end - warp.pc)
+
+
+@inline
+def _cycles_again(fetch: Record, instructions: int) -> float:
+    """For each of so many, when they have been run before."""
+    if instructions <= fetch.capacities[0]:
+        return 0.0
+    return fetch.cycles[FROM_GPC if instructions <= fetch.capacities[1] else FROM_L2]

@@ -4,11 +4,11 @@ from warpsim.engine.state import (
     ANSWERS,
     GOLDEN_32,
     GOLDEN_64,
-    L1_ENTRIES,
+    L1_SETS,
     SECTOR_COUNTS,
     WHOLE_LINE,
 )
-from warpsim.jit import Record, inline
+from warpsim.jit import Record, i64, inline
 from warpsim.jit.intrinsics import prefetch
 
 
@@ -37,16 +37,15 @@ def fill_l1(chip: Record, sm: Record, warp: Record, sectors: int) -> None:
 
 @inline
 def look_up_l1(chip: Record, sm: Record, request: Record) -> int:
-    """Keeps and counts the sectors that miss. A line stays in L1 until as many others as it holds have been filled."""
+    """Keeps and counts the sectors that miss. A line stays in L1 until as many others as it holds have been filled
+    since its last use.
+    """
     last, sm.line_count, missed = sm.line_count, request.first_line, 0
     for index in range(request.first_line, last):
-        prefetch(_l1_entry(sm, sm.lines[index].number))
+        prefetch(sm.l1[_set_of(sm.lines[index].number), 0])
     for index in range(request.first_line, last):
         number, wanted = sm.lines[index].number, sm.lines[index].sectors
-        entry = _l1_entry(sm, number)
-        if entry.line != number or entry.fill + chip.l1_lines <= sm.l1_fills or entry.sectors == 0:
-            entry.line, entry.sectors, entry.fill = number, 0, sm.l1_fills
-            sm.l1_fills += 1
+        entry = _use(chip, sm, number)
         if wanted & entry.sectors and entry.request > sm.serial - ANSWERS:
             request.after = max(request.after, entry.request)
         if wanted & ~entry.sectors:
@@ -58,5 +57,25 @@ def look_up_l1(chip: Record, sm: Record, request: Record) -> int:
 
 
 @inline
-def _l1_entry(sm: Record, line: int) -> Record:
-    return sm.l1[(line * GOLDEN_32 >> 16) & (L1_ENTRIES - 1)]
+def write_through_l1(chip: Record, sm: Record, first_line: int) -> None:
+    """A store to local memory leaves its sectors there."""
+    for index in range(first_line, sm.line_count):
+        entry = _use(chip, sm, sm.lines[index].number)
+        entry.sectors, entry.request = entry.sectors | sm.lines[index].sectors, -ANSWERS
+
+
+@inline
+def _use(chip: Record, sm: Record, line: int) -> Record:
+    """Its entry, which has no sectors if it was not there."""
+    first, second = sm.l1[_set_of(line), 0], sm.l1[_set_of(line), 1]
+    entry = sm.l1[_set_of(line), i64(second.line == line or (first.line != line and second.used < first.used))]
+    if entry.line != line or entry.used + chip.l1_lines <= sm.l1_fills or entry.sectors == 0:
+        entry.line, entry.sectors = line, 0
+        sm.l1_fills += 1
+    entry.used = sm.l1_fills
+    return entry
+
+
+@inline
+def _set_of(line: int) -> int:
+    return (line * GOLDEN_32 & 0xFFFFFFFF) * L1_SETS >> 32

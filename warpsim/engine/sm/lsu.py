@@ -7,7 +7,7 @@ It works in order, so an instruction's turn is known when it issues.
 from warpsim.engine.sampling.followers import follow_access
 from warpsim.engine.sm.addresses import bank_passes, shared_access
 from warpsim.engine.sm.coalescer import coalesce
-from warpsim.engine.sm.l1 import fill_l1, look_up_l1, room_in_l1, tag_cycles
+from warpsim.engine.sm.l1 import fill_l1, look_up_l1, room_in_l1, tag_cycles, write_through_l1
 from warpsim.engine.sm.scheduler import group_scoreboard
 from warpsim.engine.state import (
     ANSWERS,
@@ -20,8 +20,8 @@ from warpsim.engine.state import (
 )
 from warpsim.hardware.model import MAX_QUEUE
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.layout.units import BANK_BYTES
-from warpsim.program.flags import BYPASS_L1, PREDICATED, PREFETCH_LINE
+from warpsim.layout.units import BANK_BYTES, LINE_BYTES
+from warpsim.program.flags import BYPASS_L1, LOCAL, PREDICATED, PREFETCH_LINE
 from warpsim.program.opcodes import Op, Pipe, Queue
 
 
@@ -29,7 +29,9 @@ from warpsim.program.opcodes import Op, Pipe, Queue
 def issue_shared(
     chip: Record, sm: Record, scheduler: Record, warp: Record, decoded: Record, tables: Tables, now: int
 ) -> None:
-    wavefronts = _count_wavefronts(warp, decoded, tables)
+    wavefronts, ideal = _count_wavefronts(warp, decoded, tables)
+    if decoded.retries:  # one lane of those that share a word gets through in each trip
+        warp.wait_until = max(warp.wait_until, now + ideal * chip.float_atomic_cycles)
     decoded.pipe_wavefronts += wavefronts * warp.weight
     start = take_turn(chip, sm, scheduler, warp, wavefronts, now)
     done = start + chip.shared_latency + chip.conflict_latency * (wavefronts - 1)
@@ -44,11 +46,11 @@ def issue_shuffle(chip: Record, sm: Record, scheduler: Record, warp: Record, dec
 
 
 @inline
-def _count_wavefronts(warp: Record, decoded: Record, tables: Tables) -> int:
+def _count_wavefronts(warp: Record, decoded: Record, tables: Tables) -> tuple[int, int]:
     wavefronts, ideal = shared_access(warp, decoded, tables)
     decoded.wavefronts += wavefronts * warp.weight
     decoded.ideal_wavefronts += ideal * warp.weight
-    return wavefronts
+    return wavefronts, ideal
 
 
 @inline
@@ -75,10 +77,14 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     request.through_l1 = not (instruction.flags & BYPASS_L1 or _only_writes(instruction))
     request.scoreboard = _scoreboard(warp, decoded, instruction)
     sectors = coalesce(sm, warp, decoded, instruction, tables)
+    if instruction.flags & LOCAL:
+        _move_to_own_frames(chip, sm, warp, request.first_line)
     wavefronts = _global_wavefronts(chip, sm, warp, request.first_line, tables)
     start = take_turn(chip, sm, scheduler, warp, wavefronts, now)
     warp.done[decoded.address_signal] = warp.dequeued_at + chip.address_cycles
     if _only_writes(instruction):
+        if instruction.flags & LOCAL:
+            write_through_l1(chip, sm, request.first_line)
         ready = leaves = _write_out(chip, sm, sectors, start + wavefronts, now)
     else:
         ready, sectors = _look_up(chip, sm, warp, request, instruction, sectors, start, wavefronts)
@@ -88,6 +94,14 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
+
+
+@inline
+def _move_to_own_frames(chip: Record, sm: Record, warp: Record, first_line: int) -> None:
+    """A program gives every block's local memory the same addresses."""
+    start = (chip.frames + (sm.first_sm * chip.blocks_per_sm + warp.block) * chip.frame_bytes) // LINE_BYTES
+    for index in range(first_line, sm.line_count):
+        sm.lines[index].number += start
 
 
 @inline
@@ -128,7 +142,7 @@ def _look_up(
 @inline
 def _copy_cycles(warp: Record, decoded: Record, copy: Record, lines: int, tables: Tables) -> int:
     """A copy that bypasses L1 only writes shared memory, and not through the LSU's data path. Others read L1 first."""
-    written = _count_wavefronts(warp, decoded, tables)
+    written = _count_wavefronts(warp, decoded, tables)[0]
     if lines and copy.flags & BYPASS_L1:
         return written
     cycles = max(lines, written) + 1 if lines else 1 if copy.flags & PREDICATED else written
@@ -206,7 +220,7 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
         sm.serial += 1
     request.cycle, request.warp, request.followers = now, warp.slot, warp.followers
     request.weight, request.stretch = warp.weight / (1 + warp.followers), warp.stretch
-    request.outside = False
+    request.outside, request.reduces = False, instruction.op == Op.ATOMIC
     request.wave = sm.blocks[warp.block].wave
     request.traffic = Traffic.WRITE.value if _only_writes(instruction) else Traffic.READ.value
     request.prefetch = instruction.flags & PREFETCH_LINE != 0

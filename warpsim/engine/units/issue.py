@@ -59,7 +59,8 @@ def _through_lsu(chip: Record, sm: Record, scheduler: Record, warp: Record, op: 
             for _ in range(lanes):
                 issue_cluster_copy(sm, warp, now)
         else:
-            for _ in range(lanes):
+            repeats = 1 if op == Op.TENSOR_STORE or op == Op.BULK_STORE else lanes  # like stores go out as one
+            for _ in range(repeats):
                 issue_copy(sm, warp, op, tables, now)
 
 
