@@ -1,7 +1,6 @@
 """Simulates every recording, and rewrites the figures of docs/accuracy.md and those that reports quote."""
 
 import argparse
-import json
 import re
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pandas as pd
 from benchmarks import published
 from benchmarks.accuracy import tables
 from benchmarks.accuracy.predictions import NEVER_FITTED, all_cases, peers, predictions
-from warpsim.analysis.accuracy import MEASURED
+from warpsim.analysis.accuracy import publish
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/accuracy.md"
@@ -30,8 +29,7 @@ def write_for_reports(rows: pd.DataFrame) -> None:
     errors = {
         " ".join(key): {name: round(value, 4) for name, value in tables.summary(part).items()} for key, part in groups
     }
-    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in errors.items())
-    MEASURED.write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
+    publish(errors)
 
 
 def main() -> None:

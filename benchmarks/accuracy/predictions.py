@@ -27,7 +27,7 @@ GEMM_SETS = "H100, used in fitting", "H100, held out", "H100, drawn", "H100, uns
 OTHER_SETS = "H100, parallel split-K", "H100, stream-K", "H100, simple PTX", "H100, Triton and torch.compile"
 FITTED, HELD_OUT, DRAWN, UNSEEN_H100, UNSEEN_H200 = GEMM_SETS
 PARALLEL, STREAM_K, PTX, TRITON = OTHER_SETS
-NEVER_FITTED = UNSEEN_H100, UNSEEN_H200, PARALLEL, STREAM_K, TRITON
+NEVER_FITTED = UNSEEN_H100, UNSEEN_H200, PARALLEL, STREAM_K
 COUNTERS = {
     "instructions": "smsp__inst_executed.sum",
     "occupancy": "sm__warps_active.avg.pct_of_peak_sustained_active",
@@ -70,9 +70,9 @@ def predict(job: tuple[int, Case, Timing]) -> dict[str, Any]:
 
 
 def _is_wanted(case: Case, timing: Timing, max_cycles: float) -> bool:
-    """To save time, the random kernels get fast timing only."""
+    """To save time, the random kernels get fast timing only, and PTX detailed timing only."""
     if timing == "fast":
-        return True
+        return case["family"] != "ptx"  # nearly all of those are simulated whole
     return case["set"] in OTHER_SETS or (case["set"] in (FITTED, HELD_OUT) and case["cycles"] <= max_cycles)
 
 

@@ -1,4 +1,4 @@
-"""How far timing is from a real GPU's, as `benchmarks/accuracy/` measured it."""
+"""How far timing is from a real GPU's, as `benchmarks/` measured it."""
 
 import functools
 import json
@@ -9,12 +9,20 @@ from warpsim.hardware.model import Gpu
 from warpsim.scenario.schema import Scenario
 
 MEASURED = Path(__file__).with_name("measured_error.json")
-_KINDS = {"ptx": "kernels from Triton and torch.compile"}
+_KINDS = {"ptx": "CUDA and Triton kernels"}
 
 
 @functools.cache
-def _measured() -> dict[str, dict[str, float]]:
+def _measured() -> dict[str, dict]:
     return json.loads(MEASURED.read_text(encoding="utf-8"))
+
+
+def publish(errors: dict[str, dict]) -> None:
+    """For the benchmarks. The keys are such as "h100 wgmma fast", and those of others stay."""
+    lines = ",\n".join(
+        f" {json.dumps(key)}: {json.dumps(value)}" for key, value in sorted((_measured() | errors).items())
+    )
+    MEASURED.write_text(f"{{\n{lines}\n}}\n", encoding="utf-8")
 
 
 def measured_error(gpu: Gpu, kind: str, timing: str, scenario: Scenario) -> str:
@@ -36,7 +44,8 @@ def measured_error(gpu: Gpu, kind: str, timing: str, scenario: Scenario) -> str:
         return "Too few runs with scales, sparsity, a bias beside C, GELU or SiLU have been recorded to quote an error."
     if scenario.l2 == "warm" or scenario.clock_mhz:
         return f"No error has been measured with {'a warm L2' if scenario.l2 == 'warm' else 'a locked clock'}."
+    where = f" on an {found['on']}" if "on" in found else ""
     return (
         f"Off by {found['mean']:.1%} on average, and by under {found['p90']:.0%} nine times in ten, "
-        f"over {found['cases']} recorded runs of {kernels} that had no part in fitting."
+        f"over {found['cases']} recorded runs of {kernels}{where} that had no part in fitting."
     )
