@@ -56,7 +56,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_ci_runs_the_readmes_test_command():
-    (command,) = (block for block in blocks("README.md", "sh") if "pytest" in block)
+    (command,) = (block for block in blocks("README.md", "sh") if "bin/pytest" in block)
     assert command.strip() in text(".ci/run")
 
 

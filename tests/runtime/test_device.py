@@ -59,8 +59,9 @@ def test_memory_variables_and_the_clock_last_across_launches():
     assert timer.cycle == traces[0].cycles + traces[1].cycles
 
 
-@pytest.mark.parametrize(("warm", "missed"), [(False, 4 * 6400), (True, 0)])
+@pytest.mark.parametrize(("warm", "missed"), [(False, 4 * 6400 + 64), (True, 0)])
 def test_a_warm_l2_keeps_what_the_last_launch_read_even_as_memory_grows(warm, missed):
+    """A cold one also fetches the counter's pair of sectors."""
     device = Device(load_gpu("h100"), Settings(warm_l2=warm))
     x = device.memory.allocate("x", 4 * 6400)
     timer = Timer(device.gpu, device.timing)
