@@ -35,6 +35,18 @@ def test_passes_by_expecting_a_fault():
     with pytest.raises(warpsim.WarpsimError):
         increment(4)
 
+@pytest.fixture
+def faults_at_the_end():
+    yield
+    test_fails_by_a_caught_fault()
+
+def test_passes_until_its_teardown(faults_at_the_end):
+    pass
+
+@pytest.mark.warpsim("a100")
+def test_passes_on_another_gpu():
+    assert torch.cuda.get_device_capability() == (8, 0)
+
 @pytest.mark.warpsim(accept_races=True)
 def test_passes_by_accepting_a_race():
     kernels.last_wins[(4,)](torch.zeros(1, dtype=torch.int32, device="cuda"))
@@ -63,7 +75,8 @@ def test_gpu_tests_run_and_faults_fail_them(triton, python, tmp_path, workers):
     (tmp_path / "test_it.py").write_text(TESTS)
     (tmp_path / "test_manual.py").write_text(re.findall(r"```py\n(import pytest.*?)```", MANUAL, re.DOTALL)[0])
     done = python("-m", "pytest", *PLUGIN, "--warpsim", "h100", "--strict-markers", *workers)
-    assert "2 failed, 5 passed" in done.stdout, done.stdout + done.stderr
+    assert "2 failed, 7 passed" in done.stdout, done.stdout + done.stderr
+    assert re.findall(r"ERROR test_it.py::(\w+)", done.stdout) == ["test_passes_until_its_teardown"]
     assert re.findall(r"FAILED test_it.py::(\w+)", done.stdout) == [
         "test_fails_by_a_fault",
         "test_fails_by_a_caught_fault",

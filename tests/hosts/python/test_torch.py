@@ -25,6 +25,32 @@ def test_the_summary_of_memory_and_pytorchs_profiler_work(torch, profile, capfd)
     assert "Allocated memory" in torch.cuda.memory_summary()
 
 
+def test_what_scripts_call_for_nsight_does_nothing(torch, profile):
+    with torch.autograd.profiler.emit_nvtx():
+        assert torch.cuda.cudart().cudaProfilerStart() == torch.cuda.cudart().cudaProfilerStop() == 0
+    with torch.cuda.Stream() as stream:
+        assert torch._C._cuda_getCurrentRawStream(0) == stream.cuda_stream
+
+
+def test_the_properties_are_those_that_an_h100_gives_cuda(torch, profile):
+    found = torch.cuda.get_device_properties(0)
+    assert (found.multi_processor_count, found.memory_clock_rate, len(str(found.uuid))) == (132, 2_619_000, 36)
+
+
+def test_the_old_types_make_tensors_on_the_gpu(torch, profile):
+    x = torch.cuda.LongTensor([1, 2])
+    assert (x.is_cuda, x.dtype, x.tolist(), torch.cuda.FloatTensor(2, 3).shape) == (True, torch.int64, [1, 2], (2, 3))
+    assert isinstance(x.cpu().type(torch.cuda.HalfTensor), torch.cuda.HalfTensor)
+    assert not isinstance(x.cpu(), torch.cuda.LongTensor)
+
+
+def test_integers_have_a_histogram_and_data_parallel_has_one_gpu(torch, profile):
+    counts = torch.histc(torch.tensor([0, 2, 2], device="cuda"), bins=3, min=0, max=2)
+    assert (counts.is_cuda, counts.dtype, counts.tolist()) == (True, torch.int64, [1, 0, 2])
+    doubled = torch.nn.DataParallel(torch.nn.Identity())(torch.ones(2)) * 2
+    assert (doubled.is_cuda, doubled.tolist()) == (True, [2, 2])
+
+
 def test_a_gradient_is_where_its_tensor_is(torch, profile):
     host, seen = torch.ones(3, requires_grad=True), []
     moved = host.cuda()

@@ -9,14 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from warpsim.errors import LaunchError
-from warpsim.hardware.model import SCHEDULERS
-from warpsim.hardware.occupancy import MAX_THREADS, REGISTER_UNIT, Grid, allocated_shared_bytes, as_grid, fit
+from warpsim.hardware.occupancy import MAX_THREADS, Grid, allocated_shared_bytes, as_grid, fit
 from warpsim.hosts.cuda.address_space import AddressSpace
 from warpsim.hosts.cuda.fatbin import Ptx
 from warpsim.hosts.cuda.handles import Handle
+from warpsim.hosts.cuda.properties import most_threads
 from warpsim.hosts.cuda.status import Status, UnsupportedError, require
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.layout.gemm import round_up
 from warpsim.program.invocation import Buffer
 from warpsim.ptx.kernel import MAX_STATIC_SHARED_BYTES, lower_variables
 from warpsim.ptx.linking import link
@@ -165,9 +164,7 @@ class Function(Handle):
 
     @property
     def most_threads(self) -> int:
-        warp_registers = round_up(WARP_SIZE * self.any_kernel.resources.registers, REGISTER_UNIT)
-        warps = self.gpu.sm.registers // SCHEDULERS // warp_registers * SCHEDULERS
-        return min(self.declared_threads, warps * WARP_SIZE)
+        return min(self.declared_threads, most_threads(self.gpu, self.any_kernel.resources.registers))
 
     @property
     def static_bytes(self) -> int:

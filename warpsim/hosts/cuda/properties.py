@@ -3,9 +3,10 @@
 import hashlib
 from typing import Any, NamedTuple
 
-from warpsim.hardware.model import Gpu
-from warpsim.hardware.occupancy import MAX_GRID, MAX_THREADS
+from warpsim.hardware.model import SCHEDULERS, Gpu
+from warpsim.hardware.occupancy import MAX_GRID, MAX_THREADS, REGISTER_UNIT
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.layout.gemm import round_up
 from warpsim.ptx.entry import MAX_BLOCK
 from warpsim.ptx.kernel import MAX_STATIC_SHARED_BYTES
 from warpsim.ptx.lowering.symbols import MAX_CONSTANT_BYTES
@@ -108,6 +109,12 @@ def attributes_of(gpu: Gpu) -> dict[int, int]:
     for numbers, values in properties_of(gpu).values():
         found.update(zip(_several(numbers), _several(values), strict=True))
     return found
+
+
+def most_threads(gpu: Gpu, registers: int) -> int:
+    """In a block whose threads have so many registers each."""
+    warps = gpu.sm.registers // SCHEDULERS // round_up(WARP_SIZE * registers, REGISTER_UNIT) * SCHEDULERS
+    return min(MAX_THREADS, warps * WARP_SIZE)
 
 
 def uuid_of(gpu: Gpu) -> bytes:

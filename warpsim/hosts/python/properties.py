@@ -1,6 +1,7 @@
 """What a program learns when it asks about its GPU."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+from uuid import UUID
 
 from warpsim.errors import WarpsimError
 
@@ -28,33 +29,37 @@ class Properties(NamedTuple):
     memory_clock_rate: int
     memory_bus_width: int
     gcnArchName: str
+    uuid: UUID
     is_integrated: int = 0
     is_multi_gpu_board: int = 0
 
 
-def properties(gpu: "Gpu") -> Properties:
-    from warpsim.hardware.occupancy import MAX_THREADS
-    from warpsim.isa.atoms import WARP_SIZE
-    from warpsim.ptx.kernel import MAX_STATIC_SHARED_BYTES
+_IN_CUDA = {
+    "major": "major",
+    "minor": "minor",
+    "multi_processor_count": "multiProcessorCount",
+    "L2_cache_size": "l2CacheSize",
+    "warp_size": "warpSize",
+    "max_threads_per_block": "maxThreadsPerBlock",
+    "max_threads_per_multi_processor": "maxThreadsPerMultiProcessor",
+    "regs_per_multiprocessor": "regsPerMultiprocessor",
+    "shared_memory_per_block": "sharedMemPerBlock",
+    "shared_memory_per_block_optin": "sharedMemPerBlockOptin",
+    "shared_memory_per_multiprocessor": "sharedMemPerMultiprocessor",
+    "clock_rate": "clockRate",
+    "memory_clock_rate": "memoryClockRate",
+    "memory_bus_width": "memoryBusWidth",
+}
 
+
+def properties(gpu: "Gpu") -> Properties:
+    """A CUDA program gets the same ones."""
+    from warpsim.hosts.cuda.properties import properties_of, uuid_of
+
+    in_cuda = properties_of(gpu)
+    shared: dict[str, Any] = {name: in_cuda[field].value for name, field in _IN_CUDA.items()}
     return Properties(
-        name=gpu.title,
-        major=gpu.compute_capability // 10,
-        minor=gpu.compute_capability % 10,
-        total_memory=gpu.dram.bytes,
-        multi_processor_count=gpu.sm.count,
-        L2_cache_size=gpu.l2.bytes,
-        warp_size=WARP_SIZE,
-        max_threads_per_block=MAX_THREADS,
-        max_threads_per_multi_processor=gpu.sm.max_warps * WARP_SIZE,
-        regs_per_multiprocessor=gpu.sm.registers,
-        shared_memory_per_block=MAX_STATIC_SHARED_BYTES,
-        shared_memory_per_block_optin=gpu.sm.shared_bytes_per_block,
-        shared_memory_per_multiprocessor=gpu.sm.shared_bytes,
-        clock_rate=round(1e3 * gpu.clock.boost_mhz),
-        memory_clock_rate=round(1e6 * gpu.dram.peak_gb_per_s / (2 * gpu.dram.bus_bits / 8)),
-        memory_bus_width=gpu.dram.bus_bits,
-        gcnArchName=gpu.title,
+        gpu.title, total_memory=gpu.dram.bytes, gcnArchName=gpu.title, uuid=UUID(bytes=uuid_of(gpu)), **shared
     )
 
 

@@ -40,7 +40,7 @@ class SimulatedTests:
 
     def _open(self, item: pytest.Item, stack: ExitStack, **defaults: Any) -> Session:
         for marker in reversed(list(item.iter_markers("warpsim"))):
-            defaults |= marker.kwargs
+            defaults |= dict(zip(["gpu"], marker.args, strict=False), **marker.kwargs)
         self.sessions.append(session := Session(lambda: Profiler(replace(self.options, **defaults))))
         stack.enter_context(receiving(session))
         return session
@@ -64,7 +64,13 @@ class SimulatedTests:
         except pytest.skip.Exception:
             self._raise_a_fault()
             raise
-        self._raise_a_fault()
+        else:
+            self._raise_a_fault()
+        finally:
+            for session in self.sessions:
+                session.faults.clear()
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
 
     def _raise_a_fault(self) -> None:
         for session in self.sessions:

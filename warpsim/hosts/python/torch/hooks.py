@@ -11,10 +11,11 @@ import torch
 import torch.nn.attention
 from torch.autograd.function import BackwardCFunction
 from torch.utils import checkpoint
+from torch.utils._pytree import tree_map_only
 
 from warpsim.hosts.python.patches import Patches
 from warpsim.hosts.python.session import current, is_open
-from warpsim.hosts.python.torch import custom_ops, graphs, queries, random, streams
+from warpsim.hosts.python.torch import custom_ops, graphs, queries, random, streams, tensor_types
 from warpsim.hosts.python.torch.mode import in_this_thread
 from warpsim.hosts.python.torch.placement import names_the_gpu, on_gpu, place_on_gpu, tensors_in
 
@@ -27,7 +28,7 @@ Function = Callable[..., Any]
 
 
 def install(patches: Patches) -> None:
-    for part in (queries, streams, graphs, random, custom_ops):
+    for part in (queries, streams, graphs, random, custom_ops, tensor_types):
         part.install(patches)
     patches.wrap(threading.Thread, "_bootstrap_inner", _simulating)
     patches.wrap(torch.autograd, "_engine_run_backward", _run_backward)
@@ -38,6 +39,7 @@ def install(patches: Patches) -> None:
     patches.wrap(torch.autograd.profiler.profile, "__init__", _profile_the_cpu)
     patches.wrap(torch.storage, "_to", _storage_to)
     patches.wrap(torch.serialization, "location_tag", _location)
+    patches.set(torch.nn.DataParallel, scatter=_to_the_one_gpu)
     _keep_eager(patches)
     patches.callback(_restore_default_device, torch.get_default_device())
 
@@ -93,6 +95,10 @@ def _storage_to(original: Function, storage: Any, device: Any, non_blocking: boo
 
 def _location(original: Function, storage: Any) -> str:
     return "cuda:0" if hasattr(storage, "_warpsim_allocation") else original(storage)
+
+
+def _to_the_one_gpu(module: Any, inputs: tuple, kwargs: dict | None, devices: Any) -> Any:
+    return tree_map_only(torch.Tensor, torch.Tensor.cuda, ([inputs], [kwargs or {}]))
 
 
 def _keep_eager(patches: Patches) -> None:

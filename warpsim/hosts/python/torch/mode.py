@@ -155,6 +155,14 @@ def _type(func: Function, tensor: Tensor, /, dtype: Any = None, non_blocking: bo
     return _run(Tensor.to, _run(func, tensor, name.replace(".cuda", "")), device=GPU if ".cuda" in name else CPU)
 
 
+@_handles(torch.histc, Tensor.histc)
+def _histc(func: Function, /, input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+    """Only the GPU's takes integers."""
+    if on_gpu(input) and not input.is_floating_point():
+        return _run(lambda tensor: func(tensor.double(), *args, **kwargs).to(tensor.dtype), input)
+    return _run(func, input, *args, **kwargs)
+
+
 @_handles(Tensor.pin_memory)
 def _pin_memory(func: Function, tensor: Tensor, /, device: Any = None) -> Tensor:
     return tensor if is_pinned(tensor) else pinned(tensor.clone())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from contextlib import ContextDecorator
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -96,3 +97,5 @@ def install(patches: Patches) -> None:
     patches.set(torch.cuda.nvtx, range_push=_nothing, range_pop=_nothing, mark=_nothing)
     patches.set(torch.cuda.nvtx, range_start=_nothing, range_end=_nothing)
     patches.set(torch.cuda.profiler, start=_nothing, stop=_nothing)
+    patches.set(torch.cuda, cudart=lambda: SimpleNamespace(cudaProfilerStart=lambda: 0, cudaProfilerStop=lambda: 0))
+    patches.set(torch.autograd.profiler.emit_nvtx, __enter__=_nothing, __exit__=_nothing)

@@ -129,4 +129,5 @@ def install(patches: Patches) -> None:
         patches.set(module, current_stream=current_stream, set_stream=set_stream, synchronize=lambda device=None: None)
     patches.set(torch.cuda, stream=on_stream, StreamContext=on_stream, default_stream=lambda device=None: DEFAULT)
     patches.set(torch, Event=Event)
+    patches.set(torch._C, _cuda_getCurrentRawStream=lambda device: current_stream().cuda_stream)
     patches.callback(set_stream, DEFAULT)

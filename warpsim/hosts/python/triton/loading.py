@@ -10,12 +10,8 @@ from typing import Any, NamedTuple
 from triton import knobs
 from triton.compiler.compiler import CompiledKernel
 
-from warpsim.hardware.model import SCHEDULERS
-from warpsim.hardware.occupancy import MAX_THREADS, REGISTER_STEP
 from warpsim.hosts.python.patches import Patches
 from warpsim.hosts.python.session import current
-from warpsim.isa.atoms import WARP_SIZE
-from warpsim.layout.gemm import round_up
 
 REGISTER_BYTES = 4
 
@@ -33,6 +29,8 @@ class Loaded(NamedTuple):
 
 def load_binary(name: str, cubin: bytes, shared: int, device: int) -> Loaded:
     """The figures are those that Triton's own ptxas wrote beside the machine code, which is not read."""
+    from warpsim.hosts.cuda.properties import most_threads
+
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
@@ -40,9 +38,8 @@ def load_binary(name: str, cubin: bytes, shared: int, device: int) -> Loaded:
     usage = {
         key: int(value) for key, value in re.findall(r"(\w+):(\d+)", listing.split(f" {name}:\n")[1].split("\n")[0])
     }
-    lanes = current().profiler.gpu.sm.registers // round_up(usage["REG"], REGISTER_STEP)
-    most_threads = min(MAX_THREADS, lanes - lanes % (SCHEDULERS * WARP_SIZE))
-    return Loaded(id(cubin), id(cubin), usage["REG"], (usage["STACK"] + usage["LOCAL"]) // REGISTER_BYTES, most_threads)
+    threads = most_threads(current().profiler.gpu, usage["REG"])
+    return Loaded(id(cubin), id(cubin), usage["REG"], (usage["STACK"] + usage["LOCAL"]) // REGISTER_BYTES, threads)
 
 
 def install(patches: Patches) -> None:
