@@ -9,6 +9,7 @@ import pytest
 from tests.hosts.cuda.running import needs_cc, profiled
 from warpsim.errors import WarpsimError
 from warpsim.hosts.cuda import libraries
+from warpsim.hosts.cuda.status import ERRORS, Status
 from warpsim.runtime.memory import GlobalMemory
 
 pytestmark = needs_cc
@@ -76,6 +77,24 @@ def test_memory_that_a_kernel_may_not_read(before, fault, error, capfd):
     assert (status, capfd.readouterr().out) == (2, f"0 {error}\n")
     assert len(profile.faults) == 1
     assert re.search(fault, profile.faults[0])
+    assert ["host's ordinary memory" in note for note in profile.notes] == [True] * ("own" in before)
+
+
+def test_each_call_that_fails_gets_one_note():
+    profile, status = script("""
+x = made(runtime.cudaMalloc, 4)
+launch(x, 2048), launch(x, 4096), runtime.cudaFree(x), runtime.cudaFree(x)
+""")
+    assert status == 0
+    assert profile.notes == [
+        "cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE: double<<<(1, 1, 1), (2048, 1, 1), 0>>> did not run, "
+        "since it needs 1 to 1024 threads in a block.",
+        "cudaFree failed with cudaErrorInvalidValue: invalid argument.",
+    ]
+
+
+def test_every_status_has_a_name():
+    assert [status for status in Status if not ERRORS[status].runtime] == []
 
 
 @pytest.mark.parametrize(

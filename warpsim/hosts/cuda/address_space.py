@@ -11,7 +11,7 @@ import itertools
 import mmap
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
 from operator import attrgetter
@@ -21,7 +21,7 @@ import numpy as np
 from warpsim.hosts.cuda.handles import Handle
 from warpsim.hosts.cuda.host_memory import HostMemory
 from warpsim.hosts.cuda.protocol import DEVICE_ARENA_BYTES, SHARED_ARENA_BYTES
-from warpsim.hosts.cuda.status import Status, require
+from warpsim.hosts.cuda.status import CudaError, Status, require
 from warpsim.layout.gemm import round_up
 from warpsim.program.invocation import Buffer
 from warpsim.runtime.memory import GlobalMemory
@@ -106,6 +106,13 @@ class AddressSpace:
         require(kind != Kind.DEVICE or self.used + size <= self.capacity, Status.MEMORY_ALLOCATION)
         self.attach(allocation := self.reserve(kind, size, call, pool))
         return allocation
+
+    def is_hosts(self, address: int) -> bool:
+        """Whether the program has memory there that CUDA didn't give it."""
+        with suppress(CudaError):
+            self.host.read(address, 1)
+            return not any(address in arena.addresses for arena in (self._device, self._shared))
+        return False
 
     def reserve(self, kind: Kind, size: int, call: str, pool: Pool | None = None) -> Allocation:
         """Addresses alone."""

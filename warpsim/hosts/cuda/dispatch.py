@@ -5,7 +5,7 @@ import re
 from warpsim.hosts.cuda import calls  # noqa: F401 - fills SIGNATURES
 from warpsim.hosts.cuda.process import Thread
 from warpsim.hosts.cuda.signatures import SIGNATURES, Needs
-from warpsim.hosts.cuda.status import RUNTIME_ONLY, CudaError, Status, UnsupportedError, require
+from warpsim.hosts.cuda.status import ERRORS, RUNTIME_ONLY, CudaError, Status, UnsupportedError, require
 from warpsim.hosts.cuda.streams import Stream
 
 _LACKING = {
@@ -32,7 +32,9 @@ def start_call(thread: Thread, arguments: bytes) -> Status:
         for stream in decoded if error.status != Status.ILLEGAL_STATE else ():
             if isinstance(stream, Stream) and stream.capture:
                 stream.capture.valid = False
-        return Status.INVALID_VALUE if error.status in RUNTIME_ONLY and not thread.runtime else error.status
+        status = Status.INVALID_VALUE if error.status in RUNTIME_ONLY and not thread.runtime else error.status
+        _note_failure(thread, status, error.why)
+        return status
 
 
 def finish_call(thread: Thread, status: Status) -> Status:
@@ -43,6 +45,15 @@ def finish_call(thread: Thread, status: Status) -> Status:
     if thread.runtime and status not in (Status.SUCCESS, Status.NOT_READY) and thread.call not in _READS_LAST_ERROR:
         thread.last_error = status
     return status
+
+
+def _note_failure(thread: Thread, status: Status, why: str) -> None:
+    """Many programs never look at what a call returns. After a fault every call fails, which is no news."""
+    process, names = thread.process, ERRORS[status]
+    if not process.sticky_error and (thread.call, status) not in process.failures:
+        process.failures.add((thread.call, status))
+        call, name = thread.call.lstrip("_").removesuffix("_v2"), names.runtime if thread.runtime else names.driver
+        process.profiler.note(f"{call} failed with {name}: {why or names.words}.")
 
 
 def _provide(thread: Thread, needs: Needs) -> None:

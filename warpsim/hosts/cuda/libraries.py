@@ -1,8 +1,6 @@
 """Builds the stand-ins for libcuda and libcudart, from `client/` and a function for each call, and keeps them."""
 
-import csv
 import ctypes
-import functools
 import hashlib
 import json
 import os
@@ -18,6 +16,7 @@ from typing import Any
 from warpsim.errors import WarpsimError
 from warpsim.hosts.cuda import calls  # noqa: F401 - fills SIGNATURES
 from warpsim.hosts.cuda.signatures import DRIVER, RUNTIMES, SIGNATURES, Signature, libraries_with
+from warpsim.hosts.cuda.status import ERRORS
 from warpsim.hosts.cuda.symbols import CLIENT, ENTRY_POINTS, PER_THREAD, SYMBOLS
 from warpsim.jit import store
 
@@ -115,8 +114,6 @@ def _functions(library: int, name: str, signature: Signature | None) -> str:
     )
 
 
-@functools.cache
 def _errors() -> str:
-    with (CLIENT / "errors.tsv").open(encoding="utf-8") as table:
-        rows = list(csv.reader(table, delimiter="\t"))[1:]
-    return ", ".join(f"{{{code}, {', '.join(json.dumps(w) if w else '0' for w in words)}}}" for code, *words in rows)
+    texts = {code: ", ".join(json.dumps(name) if name else "0" for name in names) for code, names in ERRORS.items()}
+    return ", ".join(f"{{{code}, {text}}}" for code, text in texts.items())

@@ -55,6 +55,8 @@ class Process:
         self.handles.number_of(self.primary)
         self.sticky_error = Status.SUCCESS
         """The queue's fault, once the program has waited and learnt of it."""
+        self.failures: set[tuple[str, Status]] = set()
+        """The calls that have returned an error, which the report gives once each."""
         self.fat_binaries: dict[int, LoadedModule] = {}
         self.symbols: dict[int, tuple[LoadedModule, str]] = {}
         """By the address of each variable's stand-in on the host."""

@@ -1,8 +1,11 @@
 """What a call returns. `client/errors.tsv` has each code's names and words."""
 
+import csv
 from enum import IntEnum
+from typing import NamedTuple
 
 from warpsim.errors import WarpsimError
+from warpsim.hosts.cuda.symbols import CLIENT
 
 
 class Status(IntEnum):
@@ -63,17 +66,29 @@ RUNTIME_ONLY = (
 """The driver calls each of these an invalid value."""
 
 
-class CudaError(Exception):
-    """The program gets this error, as it would from a GPU, and goes on."""
+class Names(NamedTuple):
+    """Of a code. One that a library lacks has no name there."""
 
-    def __init__(self, status: Status) -> None:
-        self.status = status
+    runtime: str
+    driver: str
+    words: str
+
+
+_ROWS = csv.reader((CLIENT / "errors.tsv").read_text(encoding="utf-8").splitlines()[1:], delimiter="\t")
+ERRORS = {int(code): Names(*names) for code, *names in _ROWS}
+
+
+class CudaError(Exception):
+    """The program gets this error, as it would from a GPU, and goes on. The report gives `why`."""
+
+    def __init__(self, status: Status, why: str = "") -> None:
+        self.status, self.why = status, why
 
 
 class UnsupportedError(WarpsimError):
     """A GPU would do this and warpsim can't, so the program is stopped. The message says what to do."""
 
 
-def require(holds: object, status: Status = Status.INVALID_VALUE) -> None:
+def require(holds: object, status: Status = Status.INVALID_VALUE, why: str = "") -> None:
     if not holds:
-        raise CudaError(status)
+        raise CudaError(status, why)

@@ -1,6 +1,7 @@
 """Runs operations as early as their order allows: at once, unless a host function holds them up."""
 
 import io
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
@@ -92,6 +93,16 @@ class Queue:
         except KernelFaultError as error:
             known = (status for words, status in _FAULTS.items() if words in str(error).partition("\n")[0])
             self.fault = next(known, Status.LAUNCH_FAILURE)
+            self._note_host_pointer(str(error))
         except CudaError:
             self.fault = Status.ILLEGAL_ADDRESS
             self._profiler.fail(f"a {step.node_type.name.lower()} uses memory that was freed, or never allocated")
+
+    def _note_host_pointer(self, fault: str) -> None:
+        if (found := re.search(r"global address (0x\w+) is outside", fault)) and self._memory.is_hosts(
+            int(found[1], 16)
+        ):
+            self._profiler.note(
+                f"{found[1]} is in the host's ordinary memory, which no kernel can reach: "
+                "pass a pointer from cudaMalloc or cudaMallocManaged."
+            )

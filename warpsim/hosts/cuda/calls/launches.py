@@ -56,16 +56,27 @@ def checked_cluster(function: Function, shape: Shape) -> Grid:
 
 
 def checked_launch(thread: Thread, function: Function, shape: Shape, parameters: bytes) -> KernelLaunch:
-    sides, threads = zip((*shape.grid, *shape.block), (*MAX_GRID, *MAX_BLOCK), strict=True), math.prod(shape.block)
+    def check(holds: bool, needs: str, status: Status = Status.INVALID_VALUE) -> None:
+        asked = f"<<<{shape.grid}, {shape.block}, {shape.shared_bytes}>>>"
+        require(holds, status, f"{function.title}{asked} did not run, since it needs {needs}")
+
+    def is_within(sides: Grid, limits: Grid) -> bool:
+        return all(1 <= side <= limit for side, limit in zip(sides, limits, strict=True))
+
+    threads, block = math.prod(shape.block), function.required("reqntid")
     if_misshapen = Status.INVALID_CONFIGURATION if thread.runtime == 12 else Status.INVALID_VALUE
-    require(all(1 <= side <= limit for side, limit in sides) and threads <= MAX_THREADS, if_misshapen)
-    require(threads <= function.declared_threads and function.required("reqntid") in (None, shape.block))
+    check(is_within(shape.grid, MAX_GRID), f"a grid from (1, 1, 1) to {MAX_GRID}", if_misshapen)
+    check(1 <= threads <= MAX_THREADS, f"1 to {MAX_THREADS} threads in a block", if_misshapen)
+    check(is_within(shape.block, MAX_BLOCK), f"a block within {MAX_BLOCK}", if_misshapen)
+    check(block in (None, shape.block), f"a block of {block}")
+    check(threads <= function.declared_threads, f"at most the {function.declared_threads} threads of its launch bounds")
     kernel = function.compiled(geometry := Geometry(shape.block, checked_cluster(function, shape)))
-    require(shape.shared_bytes <= function.most_dynamic_bytes)
-    require(threads <= function.most_threads, Status.LAUNCH_OUT_OF_RESOURCES)
+    most_bytes, most_threads = function.most_dynamic_bytes, function.most_threads
+    check(shape.shared_bytes <= most_bytes, f"at most {most_bytes} shared bytes, or cudaFuncSetAttribute to allow more")
+    check(threads <= most_threads, f"at most {most_threads} threads, by its registers", Status.LAUNCH_OUT_OF_RESOURCES)
     if shape.cooperative:
         room = function.blocks_per_sm(threads, shape.shared_bytes) * function.gpu.sm.count
-        require(math.prod(shape.grid) <= room, Status.COOPERATIVE_LAUNCH_TOO_LARGE)
+        check(math.prod(shape.grid) <= room, f"at most {room} blocks", Status.COOPERATIVE_LAUNCH_TOO_LARGE)
     elif any(name.startswith(GRID_WORKSPACE) for name in kernel.program.variables):
         thread.process.profiler.note(
             f"{function.title} can wait for its whole grid, at which a GPU aborts unless the launch is cooperative."

@@ -30,8 +30,7 @@ def _encode(thread: Thread, out: int, kind: int, interleave: int, swizzle: int, 
     try:
         thread.host.write(out, bytes(TensorMap(swizzle=MAP_SWIZZLES[swizzle], **_ELEMENTS[kind], **given)))
     except WarpsimError as error:
-        thread.process.profiler.note(f"{thread.call} failed, as {error}.")
-        raise CudaError(Status.INVALID_VALUE) from None
+        raise CudaError(Status.INVALID_VALUE, str(error)) from None
 
 
 def _tensor(rank: int, address: int, sizes: SizePtr, strides: SizePtr, steps: UnsignedPtr, fill: int) -> dict[str, Any]:
