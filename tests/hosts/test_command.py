@@ -11,6 +11,8 @@ import psutil
 import pytest
 
 import warpsim
+from warpsim.hosts.options import Options
+from warpsim.hosts.programs import profile_program
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
 START = """
@@ -60,7 +62,7 @@ def test_a_crash_keeps_the_launches_and_leaves_no_process(tmp_path):
     out, err = process.communicate()
 
     assert process.returncode == 128 + 9
-    assert "(signal 9)" in err
+    assert "ended by signal 9 (Killed" in err
     assert warpsim.load(tmp_path / "kept")[0].cycles == launches(tmp_path)[0]["cycles"]
     assert not is_running(int(out.split()[1]))
 
@@ -83,3 +85,22 @@ def test_a_file_in_the_way_is_refused_before_the_program_runs(tmp_path):
     out, err = started(tmp_path, "").communicate()
     assert (out, (tmp_path / "all.json").read_text()) == ("", "mine")
     assert "is there already" in err
+
+
+def test_an_option_that_may_be_the_programs_is_not_taken(tmp_path):
+    command = [sys.executable, "-m", "warpsim", "profile", "echo", "--out", tmp_path / "kept"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (2, "", [])
+    assert "may be its own or warpsim's" in done.stderr
+
+
+def test_a_script_runs_by_its_name_and_other_files_are_told_apart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my train.py").write_text("import sys; sys.exit(int(sys.argv[1]))")
+    Path("main.cpp").touch()
+    Path("built").touch(0o755)
+
+    assert profile_program(["my train.py", "7"], Options()).status == 7
+    for name, words in ("main.cpp", "not an executable"), ("built", r"write \./built"), ("absent.py", "No such file"):
+        with pytest.raises(warpsim.WarpsimError, match=words):
+            profile_program([name], Options())

@@ -91,3 +91,34 @@ def test_two_profiles_compare_kernel_by_kernel(profile, folder):
     assert str(found).startswith(f"The first takes {found.speedup:.2f}x as long as the second.")
     with pytest.raises(warpsim.WarpsimError, match="compares only with another"):
         warpsim.compare(profile, profile[0])
+
+
+def test_a_comparison_names_the_kernel_that_moved_once_and_only_if_one_did(profile):
+    gather(profiler := profiler_with(), NEAR)
+    first, *reasons = warpsim.compare(profile, profiler.profile).causes
+    assert first == "The slowest launch of gather takes longer in the first."
+    assert "gather" not in "".join(reasons)
+    assert warpsim.compare(profile, profile).causes == []
+
+
+def test_a_very_long_name_is_cut_once():
+    gather(profiler := profiler_with(timing=None), NEAR, name=f"cub::reduce<{'x' * 200}>")
+    text = str(warpsim.compare(profiler.profile, profiler.profile))
+    assert f"cub::reduce<{'x' * 41}...  " in text
+    assert "1 launch of 1 kernel, not timed" in text
+
+
+def test_what_holds_for_all_kernels_is_said_once(profile, folder):
+    page = (folder / "report.html").read_text()
+    assert [page.count(f"<dt>{label}</dt>") for label in ("Basis", "Accuracy", "Kernel")] == [1, 1, 2]
+    assert "<dt>Kernel</dt><dd>gather</dd>" in page
+
+
+def test_a_stored_fault_still_names_its_thread_and_line(tmp_path):
+    with pytest.raises(warpsim.WarpsimError) as caught:
+        gather(profiler := profiler_with(), FAR + 32)
+    profiler.profile.save(tmp_path)
+    place = str(caught.value).splitlines()[1].strip().partition(":")[0]
+    assert "PTX line" in place
+    assert place in (tmp_path / "report.html").read_text()
+    assert place in str(warpsim.load(tmp_path))

@@ -80,6 +80,14 @@ def test_launches_that_are_not_selected_still_run(options, listed, timings):
     assert len(timings) == len(listed)
 
 
+def test_where_nothing_is_selected_a_note_names_the_kernels():
+    profiler = profiler_with(kernel="typo")
+    for name in "aba":
+        gather(profiler, NEAR, name=name)
+    profiler.close()
+    assert profiler.profile.notes[-1] == "Not selected: 2 launches of a; 1 launch of b."
+
+
 def test_without_timing_launches_are_listed_and_a_benchmark_is_still_timed():
     timed, profiler = profiler_with(timing="fast"), profiler_with(timing=None)
     gather(timed, FAR)

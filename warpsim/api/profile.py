@@ -135,9 +135,10 @@ class Profile(ProfileData, Displayable):
         page = [*self._page(), views.launch_table(self)]
         for number, (heading, result) in enumerate(self._reports()):
             if number < WHOLE_REPORTS:
-                page += [heading, *(block for block in result._whole_page() if not isinstance(block, Heading))]
+                page += [heading, *views.kernel_section(result._whole_page(), self)]
             else:
-                page += [heading, *(block for block in result._page() if not isinstance(block, Picture))]
+                section = views.kernel_section(result._page(), self)
+                page += [heading, *(block for block in section if not isinstance(block, Picture))]
                 page += listing_page(result.trace)[:1] if result.trace else []
         return page
 

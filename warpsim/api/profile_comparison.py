@@ -40,13 +40,15 @@ class ProfileComparison(Displayable):
 
     @property
     def causes(self) -> list[str]:
-        """Why the kernel that moved most is slower where it is."""
+        """Of the kernels whose launches differ, the one that moved most, and then why."""
         for name, (one, other) in self._pairs.items():
             results = one and self.one._result(one.slowest.run), other and self.other._result(other.slowest.run)
             if len(usages := [Usage(result) for result in results if result and result.trace]) == 2:
                 slow, fast = sorted(usages, key=lambda usage: -usage.seconds)
-                where = f"{shortened(name)}, in the {'first' if slow is usages[0] else 'second'}"
-                return [f"{where}: {cause}" for cause in causes(slow, fast)]
+                if slow.seconds == fast.seconds:
+                    continue
+                side = "first" if slow is usages[0] else "second"
+                return [f"The slowest launch of {shortened(name)} takes longer in the {side}.", *causes(slow, fast)]
         return []
 
     def to_dict(self) -> dict[str, Any]:
@@ -78,7 +80,7 @@ class ProfileComparison(Displayable):
 
     def _page(self) -> Page:
         sides = [
-            (label, f"{title(side)}, {time_of(side.seconds)}")
+            (label, f"{title(side)}, {time_of(side.seconds) if side.seconds else 'not timed'}")
             for label, side in (("First", self.one), ("Second", self.other))
         ]
         rows = [

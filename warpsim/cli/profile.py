@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from warpsim.cli.options import Timing, TimingChoice, chosen, parse_changes
-from warpsim.errors import printable
+from warpsim.errors import WarpsimError, printable
 from warpsim.files import as_path, checked_suffix
 
 if TYPE_CHECKING:
@@ -58,9 +58,12 @@ def profile(
     from warpsim.api.exports import check_exportable, exported
     from warpsim.api.profile import write_json
     from warpsim.api.storage import PERFETTO, REPORT, check_room
+    from warpsim.hosts.cuda.nvcc import is_source
     from warpsim.hosts.options import Options
     from warpsim.hosts.programs import profile_program
 
+    if not is_source(command[0]):
+        _check_whose_options(command, sys.argv)
     options = Options(
         gpu, chosen(timing), chosen(l2), kernel, launch_skip, launch_count, changes=parse_changes(changes)
     )
@@ -85,6 +88,15 @@ def profile(
     raise typer.Exit(status)
 
 
+def _check_whose_options(command: list[str], typed: list[str]) -> None:
+    """The parser takes its own from anywhere before `--`, though a program may have options of the same names."""
+    if "--" not in typed and command[0] in typed and typed[-len(command) :] != command:
+        raise WarpsimError(
+            f"the options after {command[0]} may be its own or warpsim's: write warpsim's first, then --, "
+            "and then the program with its own"
+        )
+
+
 def _print(found: "Profile", details: bool, hint: bool) -> None:
     """Faults come last, where they are seen."""
     from dataclasses import replace
@@ -92,11 +104,12 @@ def _print(found: "Profile", details: bool, hint: bool) -> None:
     from rich.console import Console
 
     from warpsim.views.page import Paragraph
+    from warpsim.views.profile import kernel_section
     from warpsim.views.terminal import as_text
 
     console, page = Console(stderr=True), replace(found, faults=[])._page()
     for heading, result in found._reports() if details else ():
-        page += [heading, *result._page()]
+        page += [heading, *kernel_section(result._page(), found)]
     if hint and found.seconds:
         page.append(Paragraph("For the reasons, line by line, add --details or --out DIR.", "quiet"))
     console.print("\n", as_text(page, console.width), sep="", soft_wrap=True)

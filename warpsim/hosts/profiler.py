@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -32,10 +33,13 @@ from warpsim.runtime.replay import Replay
 from warpsim.runtime.survey import MAX_GRID_WARPS
 from warpsim.runtime.timer import Timer
 from warpsim.scenario.loading import gpu_of
+from warpsim.views.profile import launches, shortened
 
 MAX_LAUNCHES, MAX_FAULTS = 100_000, 20
 """That are listed."""
 LONGEST_NAME = 160
+MOST_NAMED = 8
+"""Of the kernels that were not selected."""
 
 
 def empty_profile(options: Options) -> Profile:
@@ -57,6 +61,7 @@ class Profiler:
         self._shelf, self._repeats = Shelf(self.profile._results), Repeats()
         self._runs, self._matching, self._listed = count(), count(), set[int]()
         self._launches, self._seconds, self._missed_time, self._times_all = 0, 0.0, False, False
+        self._passed_over = Counter[str]()
 
     @classmethod
     def from_environment(cls) -> "Profiler | None":
@@ -115,6 +120,9 @@ class Profiler:
 
     def close(self) -> None:
         """Hands the command each kernel's verdict, and the results if it wants them."""
+        if self._passed_over and not self.profile.rows:
+            named = [f"{launches(n)} of {shortened(name)}" for name, n in self._passed_over.most_common(MOST_NAMED)]
+            self.note(f"Not selected: {'; '.join(named)}{'; and others' * (len(self._passed_over) > MOST_NAMED)}.")
         if journal := self.journal:
             for run in sorted(self.profile._results if journal.wanted == "all" else self._shelf.slowest_runs):
                 result = self.profile._with_verdicts([run])[run]
@@ -134,6 +142,7 @@ class Profiler:
     def _launch(self, call: Call, name: str) -> None:
         listed = self.options.matches(name) and self.options.selects(next(self._matching))
         if not listed:
+            self._passed_over[name] += 1
             self.note("The launches that were not selected ran and were checked, but are not listed.")
         elif not (listed := len(self.profile.rows) < MAX_LAUNCHES):
             self.note(f"Only the first {MAX_LAUNCHES:,} launches are listed.")

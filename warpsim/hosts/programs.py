@@ -1,8 +1,10 @@
 """Runs a program as a child process, and gathers its profile."""
 
 import os
+import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -47,7 +49,7 @@ def profile_program(
             _end_all(scratch)
         journal.read_into(profile, folder)
     if status is None or status < 0:
-        ending = "interrupted" if status is None else f"ended by {signal.strsignal(-status)} (signal {-status})"
+        ending = "interrupted" if status is None else f"ended by signal {-status} ({signal.strsignal(-status)})"
         profile.notes.insert(0, f"The program was {ending}, so these are its launches until then.")
         status = INTERRUPTED if status is None else _BY_A_SIGNAL - status
     return Outcome(profile, USER_ERROR if profile.faults and status != INTERRUPTED else status)
@@ -55,11 +57,25 @@ def profile_program(
 
 def _run(command: Sequence[str], options: Options, folder: Path, nvcc_flags: Sequence[str]) -> int:
     with CudaServer(lambda: Profiler(options, journal.Journal(folder)), gpu_of(options.scenario()), folder) as cuda:
-        command = cuda.prepare(command, nvcc_flags)
+        command = cuda.prepare(_with_interpreter(command), nvcc_flags)
         environment = python_environment(cuda.environment(os.environ | {journal.VARIABLE: str(folder)}))
         with _started(command, environment) as process:
             cuda.serve(process)
             return process.wait()
+
+
+def _with_interpreter(command: Sequence[str]) -> Sequence[str]:
+    """A script that can't start by itself gets warpsim's own Python."""
+    is_script = command[0].lower().endswith(".py") and Path(command[0]).is_file() and not shutil.which(command[0])
+    return [sys.executable, *command] if is_script else command
+
+
+def _why_not_started(program: str, error: OSError) -> str:
+    if shutil.which(program) or not Path(program).exists():
+        return str(error.strerror)
+    if shutil.which(program, path=os.curdir):
+        return f"it is not on the PATH: for the one in this folder, write ./{program}"
+    return "it is not an executable, a .cu file or a .py file"
 
 
 @contextmanager
@@ -67,10 +83,7 @@ def _started(command: Sequence[str], environment: dict[str, str]) -> Iterator[su
     try:
         process = subprocess.Popen(command, env=environment, close_fds=False)
     except OSError as error:
-        cure = f": for the one in this folder, write ./{command[0]}" * (
-            os.sep not in command[0] and Path(command[0]).is_file()
-        )
-        raise WarpsimError(f"cannot run {command[0]}: {error.strerror}{cure}") from None
+        raise WarpsimError(f"cannot run {command[0]}: {_why_not_started(command[0], error)}") from None
     try:
         yield process
     finally:

@@ -6,7 +6,7 @@ from functools import partial
 from warpsim.analysis.launches import KernelTotal, ProfileData
 from warpsim.analysis.wording import counted, microseconds
 from warpsim.views.gallery import deferred
-from warpsim.views.page import Facts, Page, Paragraph, Picture, Table, listed
+from warpsim.views.page import Facts, Heading, Page, Paragraph, Picture, Table, listed
 
 LONGEST_NAME = 56
 MOST_LISTED_LAUNCHES = 1000
@@ -14,13 +14,17 @@ UNKNOWN = "-"
 
 
 def title(profile: ProfileData) -> str:
-    launches = f"{len(profile.rows):,} launch{'es' * (len(profile.rows) != 1)}"
-    return f"{profile.gpu}: {launches} of {counted(len(profile.names), 'kernel')}"
+    return f"{profile.gpu}: {launches(len(profile.rows))} of {counted(len(profile.names), 'kernel')}"
+
+
+def launches(count: int) -> str:
+    return f"{count:,} launch{'es' * (count != 1)}"
 
 
 def summary(profile: ProfileData, bounds: Mapping[str, str | None]) -> Page:
     """`bounds` has each kernel's verdict in a word or two."""
-    facts = [*listed("Fault", [fault.partition("\n")[0] for fault in profile.faults]), *listed("Note", profile.notes)]
+    facts = [row for fault in profile.faults for row in listed("Fault", list(map(str.strip, fault.splitlines())))]
+    facts += listed("Note", profile.notes)
     if not profile.rows:
         return [Paragraph(f"{profile.gpu}: no launches.", "strong"), *([Facts(facts)] if facts else [])]
     seconds = profile.seconds
@@ -36,19 +40,30 @@ def summary(profile: ProfileData, bounds: Mapping[str, str | None]) -> Page:
     ]
 
 
+def kernel_section(page: Page, profile: ProfileData) -> Page:
+    """A kernel's own page, without its headings and without what the summary has said for all kernels."""
+    said = ("GPU", profile.gpu), ("Basis", profile.basis), ("Accuracy", profile.accuracy)
+    return [
+        Facts([row for row in block.rows if row not in said]) if isinstance(block, Facts) else block
+        for block in page
+        if not isinstance(block, Heading)
+    ]
+
+
 def launch_table(profile: ProfileData) -> Table:
     names, rows = profile.names, profile.rows[:MOST_LISTED_LAUNCHES]
     cells = [
         [str(number), shortened(names[row.kernel, row.code]), str(row.grid), str(row.block), time_of(row.seconds)]
         for number, row in enumerate(rows)
     ]
-    heading = f"{'All' if len(rows) == len(profile.rows) else 'The first'} {len(rows):,} launches"
+    heading = "Every launch" if len(rows) == len(profile.rows) else f"The first {launches(len(rows))}"
     return Table(("Launch", "Kernel", "Grid", "Block", "Time"), "><<<>", cells, title=heading)
 
 
 def shortened(name: str, length: int = LONGEST_NAME) -> str:
-    """The end stays, since that is where kernels of one name differ."""
-    return name if len(name) <= length else f"{name[: length - 13]}...{name[-10:]}"
+    """The end stays, since that is where kernels of one name differ, unless it was cut off before."""
+    end = name[-10:].rpartition("...")[2]
+    return name if len(name) <= length else f"{name[: length - 3 - len(end)]}...{end}"
 
 
 def time_of(seconds: float | None) -> str:

@@ -8,6 +8,7 @@ from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
 from warpsim.analysis.wording import STALL_MEANINGS, counted, microseconds, setting
 from warpsim.engine.trace import NOT_MODELLED, Trace
+from warpsim.scenario.paths import TEXT
 from warpsim.views.gallery import picture
 from warpsim.views.listing import hottest_table, listing_page, source_table
 from warpsim.views.page import Facts, Heading, Page, Paragraph, Table, listed
@@ -97,7 +98,7 @@ def _advice_rows(run: RunData, suggestions: Sequence[Suggestion]) -> Rows:
 def _kernel_rows(run: RunData) -> Rows:
     launch = run.launch
     yield "GPU", run.gpu.title
-    yield from run.workload.description
+    yield from [("Kernel", run.workload.title)] if run.scenario.ptx == TEXT else run.workload.description
     block = f"{launch.threads} threads, {launch.registers} registers, {launch.shared_bytes} shared bytes"
     yield (
         "Launch",

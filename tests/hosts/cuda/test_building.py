@@ -92,6 +92,7 @@ def test_cublas_is_refused_before_the_program_starts(tmp_path):
         (b'#error "not yet"', r"(?s)could not build.*wrong\.cu:1.*not yet"),
         ("int main() {}".encode("utf-16"), "not UTF-8"),
         pytest.param(b"__global__ void alone() {}", "no main function", marks=pytest.mark.slow),
+        pytest.param(b"int other(); int main() { return other(); }", "go in --nvcc", marks=pytest.mark.slow),
     ],
 )
 def test_a_file_that_cannot_be_built(tmp_path, text, words):

@@ -23,6 +23,10 @@ _DEBUGS = ("-G", "--device-debug")
 _QUOTED_LINES = 40
 
 
+def is_source(program: str) -> bool:
+    return program.lower().endswith(".cu")
+
+
 def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch: Path) -> Path:
     """It is linked to the stand-ins in `libraries`, since NVIDIA's wheels have no libcuda.so or libcudart.so."""
     try:
@@ -69,6 +73,8 @@ def _failure(source: Path, output: str) -> WarpsimError:
     if re.search(r"undefined reference to .main\b", output):
         return WarpsimError(f"{source} has no main function: write one, or run a kernel alone with warpsim.launch")
     lines = output.strip().splitlines()[:_QUOTED_LINES]
+    if "undefined reference" in output or "Unresolved extern" in output:
+        lines.append('Further files and libraries go in --nvcc, as in --nvcc "-rdc=true other.cu".')
     if "Unsupported gpu architecture" in output:
         lines.append("CUDA 13 builds for sm_75 and later: for an older GPU, put CUDA 12's nvcc on the PATH.")
     return WarpsimError("\n".join([f"nvcc could not build {source}:", *lines]))

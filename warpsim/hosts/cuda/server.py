@@ -14,7 +14,7 @@ from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
 from warpsim.hosts.cuda import libraries
 from warpsim.hosts.cuda.executables import check_linking, cuda_symbols, installed_runtimes
-from warpsim.hosts.cuda.nvcc import build
+from warpsim.hosts.cuda.nvcc import build, is_source
 from warpsim.hosts.cuda.protocol import VARIABLE
 from warpsim.hosts.cuda.session import Session
 from warpsim.hosts.profiler import Profiler
@@ -43,21 +43,21 @@ class CudaServer:
 
     def prepare(self, command: Sequence[str], nvcc_flags: Sequence[str] = ()) -> list[str]:
         """The command to run: a .cu file is built first."""
-        is_source = command[0].lower().endswith(".cu")
-        if nvcc_flags and not is_source:
+        needs_building = is_source(command[0])
+        if nvcc_flags and not needs_building:
             raise WarpsimError(f"--nvcc is for building a .cu file, and {command[0]} is none")
-        imported = set[str]() if is_source else check_linking(command[0])
+        imported = set[str]() if needs_building else check_linking(command[0])
         try:
             if sys.platform != "linux":
                 raise WarpsimError("CUDA programs run under warpsim only on Linux, which on Windows WSL provides")
             folder = libraries.built(imported.union(*map(cuda_symbols, installed_runtimes())), self._scratch)
         except WarpsimError:
-            if is_source or imported:
+            if needs_building or imported:
                 raise
             return list(command)
         self._libraries = self._plain_path(folder)
         self._listen()
-        if not is_source:
+        if not needs_building:
             return list(command)
         program = build(Path(command[0]), nvcc_flags, self._gpu, self._libraries, self._scratch)
         check_linking(str(program), command[0])
