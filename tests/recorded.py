@@ -11,7 +11,7 @@ import numpy as np
 DTYPES = {
     "f64": np.float64, "f32": np.float32, "tf32": np.float32, "f16": np.float16,
     "bf16": ml_dtypes.bfloat16, "e4m3": ml_dtypes.float8_e4m3fn, "e5m2": ml_dtypes.float8_e5m2,
-    "s8": np.int8, "s32": np.int32,
+    "s4": np.int8, "u4": np.uint8, "s8": np.int8, "s32": np.int32,
 }  # fmt: skip
 
 
@@ -23,8 +23,10 @@ def hashes(seed: int, count: int) -> np.ndarray:
 
 
 def matrix(seed: int, shape: tuple[int, ...], type_name: str) -> np.ndarray:
-    """Integers in [-128, 127], or floats in (-2, 2) spread over several binades."""
+    """Integers of up to 8 bits, or floats in (-2, 2) spread over several binades."""
     bits = hashes(seed, int(np.prod(shape))).reshape(shape)
+    if type_name in ("s4", "u4"):
+        return ((bits >> np.uint64(60)).astype(np.int32) - 8 * (type_name == "s4")).astype(DTYPES[type_name])
     if type_name in ("s8", "s32"):
         return ((bits >> np.uint64(56)).astype(np.int32) - 128).astype(DTYPES[type_name])
     unit = (bits >> np.uint64(11)).astype(np.float64) / 2.0**52 - 1.0
@@ -38,13 +40,14 @@ def matrix(seed: int, shape: tuple[int, ...], type_name: str) -> np.ndarray:
 
 
 def operands(scenario: dict, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Logical A (m, k), B (k, n) and C (m, n), with a leading batch axis when batch > 1."""
+    """Logical A (m, k), B (k, n) and C (m, n), with a leading batch axis when batch > 1. B has one for groups."""
     problem, types = scenario["problem"], scenario["types"]
     m, n, k = problem["m"], problem["n"], problem["k"]
     batch = (problem["batch"],) if problem.get("batch", 1) > 1 else ()
+    groups = (len(scenario["groups"]),) if "groups" in scenario else ()
     return (
         matrix(3 * seed, (*batch, m, k), types["a"]),
-        matrix(3 * seed + 1, (*batch, k, n), types["b"]),
+        matrix(3 * seed + 1, (*batch, *groups, k, n), types["b"]),
         matrix(3 * seed + 2, (*batch, m, n), types["c"]),
     )
 
@@ -55,7 +58,7 @@ def fused_operands(scenario: dict, seed: int, specials: bool = False) -> dict[st
     found["a"] = (found["a"].astype(np.float32) / 4).astype(found["a"].dtype)  # so that activations don't saturate
     found |= broadcasts(scenario, seed)
     for number, array in enumerate(found.values() if specials else ()):
-        if array.size > 1:
+        if array.size > 1 and array.dtype.kind not in "iu":
             places = hashes(100 + number, 6) % np.uint64(array.size)
             array.flat[places] = np.array([np.nan, np.inf, -np.inf, -0.0, 448, -448], np.float32).astype(array.dtype)
     if "sparsity" in scenario:
@@ -79,6 +82,9 @@ def broadcasts(scenario: dict, seed: int) -> dict[str, np.ndarray]:
         shapes = {"tensorwise": (1, 1), "rowwise": (rows, 1), "1x128": (rows, blocks)}
         scales = matrix(seed + 60 + number, shapes.get(kind, (-(-rows // 128), blocks)), "f32")
         found[f"scale_{name}"] = scales if name == "a" else np.ascontiguousarray(scales.T)
+    if given := scenario.get("quantization"):
+        for number, name in enumerate(["scale_b", "zero_b"][: 1 + given["zeros"]]):
+            found[name] = matrix(seed + 70 + number, (-(-k // given["group_size"]), n), scenario["types"]["a"])
     return found
 
 

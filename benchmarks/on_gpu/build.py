@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from warpsim.explore.cutlass_type import LAYOUTS, cutlass_source
+from warpsim.explore.cutlass_text import LAYOUTS
+from warpsim.explore.cutlass_type import cutlass_source
 
 HERE = Path(__file__).parent
 FLAGS = "-std=c++17 -O3 -DNDEBUG --expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a -shared"
@@ -49,6 +50,10 @@ def _write_source(scenario: dict[str, Any], folder: Path) -> Path:
     macros = {
         "HOPPER": kernel["op"] == "wgmma",
         "PARALLEL": kernel.get("split_k_mode") == "parallel",
+        "STREAM_K": kernel.get("split_k_mode") == "stream_k",
+        "SWAPPED": kernel.get("swap_ab"),
+        "GROUPED": "groups" in scenario,
+        "NARROW": "Reordered" in printed,
         "BIAS": "bias" in scenario["types"],
         "TREE": "Sm90EVT" in printed,
         "TENSOR_SCALES": set(scenario.get("scales", {}).values()) == {"tensorwise"},

@@ -19,7 +19,7 @@ from recorded import DTYPES, broadcasts, digest, fused_operands, matrix, operand
 
 FOLDER = Path(__file__).resolve().parent
 LAUNCHES = 3
-BROADCASTS = ("bias", "scale_a", "scale_b")
+BROADCASTS = ("bias", "scale_a", "scale_b", "zero_b")
 NOISE_LENGTH = 1_000_003  # a prime, so that rows don't repeat
 METRICS = {
     "cycles": nsight.CYCLES,
@@ -40,10 +40,10 @@ class Call(ctypes.Structure):
     """As in harness.cuh."""
 
     _fields_ = (
-        *((name, ctypes.c_int) for name in ("m", "n", "k", "batch", "slices", "launches")),
+        *((name, ctypes.c_int) for name in ("m", "n", "k", "batch", "slices", "launches", "group_size", "groups")),
         *((name, ctypes.c_double) for name in ("alpha", "beta")),
-        *((name, ctypes.c_void_p) for name in (*"abcd", *BROADCASTS)),
-        *((f"{name}_bytes", ctypes.c_size_t) for name in BROADCASTS),
+        *((name, ctypes.c_void_p) for name in (*"abcd", *BROADCASTS, "rows")),
+        *((f"{name}_bytes", ctypes.c_size_t) for name in (*"ab", *BROADCASTS)),
     )
 
 
@@ -60,8 +60,13 @@ def multiply(
     others = {name: np.ascontiguousarray(x.T if name == "scale_a" else x) for name, x in others.items()}
     pointers = [array.ctypes.data for array in (a, b, c, d)]
     pointers += [others[name].ctypes.data if name in others else None for name in BROADCASTS]
-    pointers += [others[name].nbytes if name in others else 0 for name in BROADCASTS]
-    call = Call(*sizes, scenario["kernel"].get("split_k", 1), launches, scalars["alpha"], scalars["beta"], *pointers)
+    lengths = [a.nbytes, b.nbytes, *(others[name].nbytes if name in others else 0 for name in BROADCASTS)]
+    rows, group_size = (
+        np.array(scenario.get("groups", []), np.int32),
+        scenario.get("quantization", {}).get("group_size"),
+    )
+    sizes += [scenario["kernel"].get("split_k", 1), launches, group_size or 0, len(rows)]
+    call = Call(*sizes, scalars["alpha"], scalars["beta"], *pointers, rows.ctypes.data, *lengths)
     if status := ctypes.CDLL(str(FOLDER / case["library"])).gemm(ctypes.byref(call)):
         sys.exit(f"status {status} from {scenario}")
     return d
@@ -76,7 +81,10 @@ def output(case: Case) -> Case:
         a, b, c = map(others.pop, "abc")
     if "scale" in case:
         a, b = ((x.astype(np.float64) * case["scale"]).astype(x.dtype) for x in (a, b))
-    a, b = (np.ascontiguousarray(x if scenario["layouts"][n] == "row" else x.T) for n, x in (("a", a), ("b", b)))
+    a, b = (
+        np.ascontiguousarray(x if scenario["layouts"][n] == "row" else x.swapaxes(-1, -2))
+        for n, x in (("a", a), ("b", b))
+    )
     return case | {"sha256": digest(multiply(case, a, b, c, launches=1, **others))}
 
 
@@ -89,7 +97,8 @@ def launch_all(cases: list[Case]) -> None:
     """What Nsight Compute watches."""
     for case in cases:
         (m, n, k, batch), types = _sizes(case), case["scenario"]["types"]
-        shapes = {"a": (batch * m, k), "b": (batch * n, k), "c": (batch * m, n)}
+        weights = len(case["scenario"].get("groups", [])) or batch
+        shapes = {"a": (batch * m, k), "b": (weights * n, k), "c": (batch * m, n)}
         a, b, c = (np.resize(_noise(types[name]), shape) for name, shape in shapes.items())
         if pattern := case["scenario"].get("sparsity"):
             prune(a, pattern)

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 import warpsim
-from warpsim.explore.candidates import Candidates, least_cycles
+from warpsim.explore.candidates import Candidates
 from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.estimates import least_cycles
 from warpsim.explore.legality import settled
 from warpsim.scenario.loading import load_scenario
 

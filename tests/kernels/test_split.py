@@ -156,7 +156,7 @@ def test_nvidias_ranking_on_an_a100(timing):
         ({"kernel.split_k_mode": "stream-K", "kernel.workspace": "f16"}, "accumulators' type, f32"),
         ({"kernel.split_k_mode": "streamk", "kernel.raster": 4}, "leave raster out"),
         ({"kernel.split_k_mode": "stream_k", "problem.batch": 2}, "a batch cannot be split"),
-        ({"kernel.split_k_mode": "stream_k", "kernel.op": "wgmma"}, "only in parallel"),
+        ({"kernel.split_k_mode": "serial", "kernel.op": "wgmma"}, "no serial split-K"),
     ],
 )
 def test_refusals(keys, message):

@@ -27,6 +27,7 @@ UNUSUAL = {
     "epilogue_padding": 24,
     "schedule": "pingpong",
     "cluster": "1x2",
+    "swap_ab": True,
     "promote_every": 8,
     "k_order": "interleaved",
 }

@@ -2,14 +2,19 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from itertools import product
 from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
 from warpsim.isa.formats import F64, Format
-from warpsim.layout.gemm import ceil_div
+from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.scenario.broadcasts import part_of
+from warpsim.scenario.groups import Groups
+from warpsim.scenario.scales import BLOCK
+from warpsim.scenario.schema import Scenario
+from warpsim.scenario.weights import WEIGHT_VECTORS
 
 CHUNK_ELEMENTS = 1 << 22
 LONGEST_SIDE = 2048  # of one piece of the reference
@@ -31,7 +36,7 @@ class OutputError(NamedTuple):
 
 
 class Operands(NamedTuple):
-    """activation(alpha * (scale_a * a) @ (scale_b * b) + bias + beta * c), each with a leading batch axis."""
+    """activation(alpha * (scale_a * a) @ (scale_b * b + zero_b) + bias + beta * c), each with a leading batch axis."""
 
     a: np.ndarray
     b: np.ndarray
@@ -41,13 +46,32 @@ class Operands(NamedTuple):
     activation: str = "identity"
     broadcasts: Mapping[str, np.ndarray] = MappingProxyType({})
     """The bias and the scales that it has. One that the batch shares has a leading axis of 1."""
+    block: int = BLOCK
+    """The k that share a scale, where not all do."""
+    groups: Groups | None = None
+    """Of A's rows. B's leading axis then runs over them."""
+
+    def with_layout_of(self, scenario: Scenario) -> "Operands":
+        given = scenario.quantization
+        return self._replace(block=given.group_size if given else BLOCK, groups=scenario.row_groups)
+
+    def products(self) -> list[tuple[int, slice, np.ndarray]]:
+        """For each matrix or group: its batch, its rows of A and D, and its B."""
+        if self.groups:
+            return [(0, rows, b) for rows, b in zip(self.groups.slices, self.b, strict=True) if rows.start < rows.stop]
+        return [(batch, slice(0, self.a.shape[1]), b) for batch, b in enumerate(self.b)]
 
     def broadcast(self, name: str, batch: int, rows: slice, columns: slice) -> np.ndarray:
         """Over a part of the operand that it applies to. One that is absent changes nothing."""
         if name not in self.broadcasts:
-            return np.array(0 if name == "bias" else 1, np.float32)
-        array, (_, m, n) = self.broadcasts[name], {"scale_a": self.a, "scale_b": self.b, "bias": self.c}[name].shape
-        return part_of(array[batch % len(array)], (m, n), rows, columns)
+            return np.array(name.startswith("scale"), np.float32)
+        array, (_, m, n) = self.broadcasts[name], {"scale_a": self.a, "bias": self.c}.get(name, self.b).shape
+        return part_of(array[batch % len(array)], (m, n), rows, columns, self.block)
+
+    def scaled_b(self, b: np.ndarray, batch: int, columns: slice, precise: type) -> np.ndarray:
+        """`b` is these columns of one B. It gets their scales and zeros."""
+        scales, zeros = (self.broadcast(name, batch, slice(None), columns) for name in WEIGHT_VECTORS)
+        return b.astype(precise) * scales.astype(precise) + zeros.astype(precise)
 
 
 def activated(x: np.ndarray, activation: str) -> np.ndarray:
@@ -68,15 +92,14 @@ def reference_tiles(
     operands: Operands, precise: type, step: int = 1
 ) -> Iterator[tuple[tuple[int, slice, slice], np.ndarray]]:
     """The reference piece by piece, with each piece's index into D. It takes every `step`-th row."""
-    a, b, c, alpha, beta, activation, _ = operands
-    (batches, m, k), n = a.shape, b.shape[2]
+    a, _, c, alpha, beta, activation, *_ = operands
+    k, n = operands.b.shape[1:]
     side = min(max(1, CHUNK_ELEMENTS // k), LONGEST_SIDE)
-    for batch, column in np.ndindex(batches, ceil_div(n, side)):
+    for (batch, own, b), column in product(operands.products(), range(ceil_div(n, side))):
         columns = slice(column * side, (column + 1) * side)
-        right: np.ndarray = b[batch, :, columns].astype(precise)
-        right *= operands.broadcast("scale_b", batch, slice(None), columns)
-        for row in range(0, m, side * step):
-            rows = slice(row, row + side * step, step)
+        right = operands.scaled_b(b[:, columns], batch, columns, precise)
+        for row in range(round_up(own.start, step), own.stop, side * step):
+            rows = slice(row, min(row + side * step, own.stop), step)
             left = a[batch, rows].astype(precise) * operands.broadcast("scale_a", batch, rows, slice(None))
             tile = alpha * (left @ right) + operands.broadcast("bias", batch, rows, columns).astype(precise)
             tile = tile + beta * c[batch, rows, columns].astype(precise) if beta else tile

@@ -7,7 +7,6 @@ import numpy as np
 from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import GemmKernel
-from warpsim.kernels.split.stream_k import StreamKKernel
 from warpsim.kernels.universal.kernel import UniversalKernel
 from warpsim.kernels.universal.warp_mma import warp_origins
 from warpsim.kernels.warp_specialized.config import WARPGROUP_THREADS
@@ -40,13 +39,17 @@ class Owner(NamedTuple):
 
 def owner(kernel: GemmKernel, batch: Any, row: Any, column: Any) -> Owner:
     """Of an element of the kernel's own D."""
-    if isinstance(kernel, WarpSpecializedKernel):
-        block, wave = kernel.scheduler.owner(row, column, batch)
-        return Owner(*block, wave)
-    if isinstance(kernel, StreamKKernel):
+    if kernel.gemm.groups:
+        raise WarpsimError(
+            "an element can't be followed through groups: leave them out, which keeps the same lanes and banks"
+        )
+    if kernel.scenario.kernel.split_k_mode == "stream_k":
         raise WarpsimError(
             "stream-K's blocks share tiles: leave split_k_mode out, which keeps the same lanes and banks"
         )
+    if isinstance(kernel, WarpSpecializedKernel):
+        block, wave = kernel.scheduler.owner(row, column, batch)
+        return Owner(*block, wave)
     assert isinstance(kernel, UniversalKernel)
     tiling, tile = kernel.tiling, kernel.config.threadblock
     y, across = divmod(column // tile.n, tiling.width)

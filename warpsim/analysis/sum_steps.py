@@ -16,6 +16,7 @@ from warpsim.execute.matrix.formulas import evaluate
 from warpsim.execute.matrix.operands import fill_strips
 from warpsim.execute.matrix.routines import any_products
 from warpsim.execute.matrix.split_sums import add_part
+from warpsim.execute.matrix.weights import dequantized
 from warpsim.isa.formats import Format
 from warpsim.isa.summation import Summation
 from warpsim.isa.sums import SUMMATION, WORKSPACE
@@ -67,6 +68,7 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
     place = (column, row) if kernel.gemm.transposed else (row, column)
     everywhere = kernel.gemm.kernels_broadcasts(operands.broadcasts)
     broadcasts = {name: array[batch, *place][None, None, None] for name, array in everywhere.items()}
+    a = dequantized(kernel.recipe, a, broadcasts)
     numbers = {name: _exact(float(broadcasts[name].item())) for name in kernel.gemm.broadcasts}
     bias = numbers.pop("bias", Fraction())
     recipe, d, steps = kernel.recipe, np.zeros((1, 1, 1), kernel.recipe.output.dtype), list[Step]()
@@ -82,9 +84,9 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
         exact, step = _scaled(operands.alpha, scaled) + source, last._replace(first_k=steps[first].first_k)
         exact = _activated(exact + bias, one_pass.epilogue.activation.name.lower())
         steps.append(_rounded(step._replace(kind=EPILOGUE), float(d.item()), exact, recipe.output))
-    left, right, addend = (part.astype(np.float64).ravel() for part in given)
+    left, addend = (part.astype(np.float64).ravel() for part in given[::2])
     left *= operands.broadcast("scale_a", batch, slice(row, row + 1), slice(None)).ravel()
-    right *= operands.broadcast("scale_b", batch, slice(None), slice(column, column + 1)).ravel()
+    right = operands.scaled_b(given[1], batch, slice(column, column + 1), np.float64).ravel()
     exact = _scaled(operands.alpha, _dot(left, right)) + _scaled(operands.beta, addend[0]) + bias
     exact = _activated(exact, operands.activation)
     terms = np.concatenate([left, right, addend * bool(operands.beta), [operands.alpha, operands.beta, float(bias)]])
@@ -93,7 +95,8 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
 
 def _vectors(recipe: Recipe, operands: Operands, batch: int, row: int, column: int) -> tuple[np.ndarray, ...]:
     """A's row, B's column and C. What a sparse A doesn't select is cleared."""
-    a, b = operands.a[batch, [row]], operands.b[batch][:, [column]]
+    own = next(b for number, rows, b in operands.products() if number == batch and rows.start <= row < rows.stop)
+    a, b = operands.a[batch, [row]], own[:, [column]]
     if recipe.sparsity:
         b[~recipe.sparsity.selected(a).T] = 0
     return a, b, operands.c[batch, row, column].reshape(1, 1)

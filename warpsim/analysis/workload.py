@@ -82,6 +82,10 @@ class GemmWorkload(Workload):
             yield f"; A sparse {scenario.sparsity}, with its zeros counted as work"
         if scenario.scales:
             yield f"; scales {scenario.scales.a} by {scenario.scales.b}"
+        if given := scenario.quantization:
+            yield f"; a scale{' and a zero' * given.zeros} for every {given.group_size} weights along k"
+        if groups := scenario.row_groups:
+            yield f"; {counted(len(groups.rows), 'group')} of {min(groups.rows)} to {max(groups.rows)} rows"
         if epilogue.bias_beside_c:
             yield f"; {scenario.types.bias} bias {epilogue.bias}"
         if epilogue.activation != "identity":
@@ -99,9 +103,9 @@ class GemmWorkload(Workload):
 
     @property
     def shape(self) -> GemmShape:
-        """As the kernel sees it: a column-major C swaps m and n."""
+        """As the kernel sees it, which may be with m and n swapped."""
         shape = GemmShape(self.problem.m, self.problem.n, self.problem.k)
-        return shape.transpose() if self.scenario.layouts.c == "col" else shape
+        return shape.transpose() if self.scenario.is_transposed else shape
 
     @property
     def tile(self) -> GemmShape:
@@ -110,12 +114,15 @@ class GemmWorkload(Workload):
 
     @property
     def tiles(self) -> GemmShape:
-        return self.shape.tiles(self.tile)
+        groups = self.scenario.row_groups
+        return (
+            groups.tiles(self.shape, self.tile, self.scenario.is_transposed) if groups else self.shape.tiles(self.tile)
+        )
 
     @property
     def slices(self) -> int:
         kernel = self.scenario.kernel
-        if kernel.op == "wgmma":
+        if kernel.op == "wgmma" and kernel.split_k_mode != "stream_k":
             return ceil_div(self.tiles.k, ceil_div(self.tiles.k, kernel.split_k or 1))
         return self.launch.grid[2] if (kernel.split_k or 1) > 1 and kernel.split_k_mode != "stream_k" else 1
 

@@ -11,7 +11,7 @@ from warpsim.api.limits import check_limits
 from warpsim.api.modes import AnyTiming, Values, device_for
 from warpsim.api.result import GemmResult, Result
 from warpsim.execute.matrix.split_sums import multiply_with_splits
-from warpsim.isa.formats import F32, FORMATS
+from warpsim.isa.formats import FORMATS
 from warpsim.isa.sparsity import Sparsity
 from warpsim.jit.subnormals import keeping_subnormals
 from warpsim.kernels.families import arrays_of, kernel_for, launches_of
@@ -20,7 +20,7 @@ from warpsim.program.listing import listing
 from warpsim.runtime.device import Device
 from warpsim.runtime.kernel import with_own_arrays
 from warpsim.runtime.replay import Replay
-from warpsim.scenario.broadcasts import BROADCASTS, broadcast_shapes
+from warpsim.scenario.broadcasts import BROADCASTS, broadcast_format, broadcast_shapes
 from warpsim.scenario.operands import (
     CHUNK,
     NAMES,
@@ -49,7 +49,7 @@ def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, t
         else (None, None)
     )
     if operands and values == "matrix":
-        output = _users_view(kernel.gemm, multiply_with_splits(kernel.recipe, *_kernels_view(kernel.gemm, operands)))
+        output = _multiply(kernel, operands)
     return GemmResult(
         completed,
         gpu,
@@ -73,10 +73,9 @@ def _listing(scenario: Scenario) -> str:
 
 def _operands(scenario: Scenario, given: Arrays, notes: list[str], sparsity: Sparsity | None) -> Operands:
     """The three matrices in the kernel's types, each with a batch axis. A C that is never read takes no memory."""
-    assert scenario.problem
     arrays = []
     for name in NAMES:
-        element, shape = FORMATS[getattr(scenario.types, name)], shape_of(scenario.problem, name)
+        element, shape = FORMATS[getattr(scenario.types, name)], shape_of(scenario, name)
         if name in given:
             array = kept_copy(given[name], element, name, notes, scenario.kernel.tf32_rounding)
         elif name == "c" and not scenario.epilogue.beta:
@@ -91,7 +90,8 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str], sparsity: Spa
     if "c" in given and not epilogue.beta:
         notes.append("C plays no part, since epilogue.beta is 0.")
     broadcasts = _broadcasts(scenario, given, notes)
-    return Operands(arrays[0], arrays[1], arrays[2], epilogue.alpha, epilogue.beta, epilogue.activation, broadcasts)
+    a, b, c = arrays
+    return Operands(a, b, c, epilogue.alpha, epilogue.beta, epilogue.activation, broadcasts).with_layout_of(scenario)
 
 
 def _make_sparse(a: np.ndarray, sparsity: Sparsity, drawn: bool) -> None:
@@ -104,7 +104,7 @@ def _make_sparse(a: np.ndarray, sparsity: Sparsity, drawn: bool) -> None:
 def _broadcasts(scenario: Scenario, given: Arrays, notes: list[str]) -> Arrays:
     arrays = {}
     for name, shape in broadcast_shapes(scenario).items():
-        element = FORMATS[str(scenario.types.bias)] if name == "bias" else F32
+        element = broadcast_format(scenario, name)
         if name in given:
             array = kept_copy(given[name], element, name, notes, None)
         else:
@@ -118,19 +118,38 @@ def _kernels_view(gemm: Gemm, operands: Operands) -> tuple[np.ndarray, np.ndarra
     return a, b, c, gemm.kernels_broadcasts(operands.broadcasts)
 
 
+def _multiply(kernel: GemmKernel, operands: Operands) -> np.ndarray:
+    """The whole-matrix path. Each group is a product of its own."""
+    gemm, (a, _, c, *_) = kernel.gemm, operands
+    parts = (
+        [operands._replace(a=a[:, rows], b=b[None], c=c[:, rows]) for _, rows, b in operands.products()]
+        if gemm.groups
+        else [operands]
+    )
+    outputs = [_users_view(gemm, multiply_with_splits(kernel.recipe, *_kernels_view(gemm, part))) for part in parts]
+    return np.concatenate(outputs) if outputs[1:] else outputs[0]
+
+
 def _launch(kernel: GemmKernel, device: Device, operands: Operands | None) -> tuple[Replay | None, np.ndarray | None]:
     """Given operands, the kernel is executed too, and gives D."""
     gemm, memory = kernel.gemm, device.memory
     calls, buffers = with_own_arrays(launches_of(kernel), gemm.gpu, memory)
     if not operands:
         return device.run(calls, values=False), None
+    if groups := gemm.groups:
+        operands = operands._replace(
+            a=groups.stacked(operands.a), b=operands.b[groups.order], c=groups.stacked(operands.c)
+        )
     a, b, c, broadcasts = _kernels_view(gemm, operands)
     for name, array in arrays_of(kernel, a, b, c, broadcasts).items():
         memory.view(buffers[name]).view(array.dtype).reshape(array.shape)[...] = array
     replay = device.run(calls)
-    return replay, _users_view(gemm, memory.view(buffers["d"]).view(c.dtype).reshape(c.shape).copy())
+    stored = memory.view(buffers["d"]).view(c.dtype).copy()
+    d = stored.reshape(c.shape) if gemm.row_major else stored.reshape(c.mT.shape).mT
+    return replay, groups.joined(d.mT if gemm.transposed else d)[0] if groups else _users_view(gemm, d)
 
 
 def _users_view(gemm: Gemm, d: np.ndarray) -> np.ndarray:
     d = d.mT if gemm.transposed else d
+    d = d if gemm.scenario.layouts.c == "col" else np.ascontiguousarray(d)
     return d if gemm.batch > 1 else d[0]

@@ -14,8 +14,8 @@ MAX_TIMED_TILES = 1 << 25
 def check_limits(kernel: GemmKernel, values: str | None, timing: str | None) -> None:
     """One error for both parts, so that one more try is enough."""
     refusals = []
-    if values and (excess := _too_much_memory(kernel) or _too_much_work(kernel, values)):
-        fits = not (_too_much_memory(kernel) or _too_much_work(kernel, "matrix"))
+    if values and (excess := _too_much_memory(kernel, values) or _too_much_work(kernel, values)):
+        fits = not (_too_much_memory(kernel, "matrix") or _too_much_work(kernel, "matrix"))
         cure = "--values matrix (values='matrix')" if fits else "--values none (values=None)"
         refusals.append(f"{excess} for {values} values: use {cure}")
     if timing and _tiles(kernel) > MAX_TIMED_TILES:
@@ -27,9 +27,11 @@ def check_limits(kernel: GemmKernel, values: str | None, timing: str | None) -> 
         raise WarpsimError(kernel.scenario.blame("problem", "; and ".join(refusals)))
 
 
-def _too_much_memory(kernel: GemmKernel) -> str | None:
-    gemm = kernel.gemm
-    size = gemm.batch * (gemm.a.bytes + gemm.b.bytes + 2 * gemm.shape.mn * gemm.c.bytes)
+def _too_much_memory(kernel: GemmKernel, mode: str) -> str | None:
+    gemm = kernel.gemm.batched if mode == "lanes" else kernel.gemm
+    a, b = (matrix.extent * matrix.k * (matrix.narrow or matrix.format).bytes for matrix in (gemm.a, gemm.b))
+    weights = (a if gemm.transposed else b) * (len(gemm.groups.rows) - 1) if gemm.groups and mode != "lanes" else 0
+    size = gemm.batch * (a + b + 2 * gemm.shape.mn * gemm.c.bytes) + weights
     if size > MAX_OPERAND_BYTES:
         return f"A, B, C and D take {size / 2**30:.1f} GiB, past the limit of {MAX_OPERAND_BYTES >> 30} GiB"
     return None
@@ -45,7 +47,7 @@ def _too_much_work(kernel: GemmKernel, mode: str) -> str | None:
 
 
 def _tile_grid(kernel: GemmKernel) -> GemmShape:
-    return kernel.gemm.shape.tiles(tile_of(kernel))
+    return kernel.gemm.tiles(tile_of(kernel))
 
 
 def _tiles(kernel: GemmKernel) -> int:

@@ -119,7 +119,9 @@ def _from_folder(path: Path) -> Result | Profile:
 
 
 def _operands(stored: dict[str, np.ndarray], scenario: dict[str, Any]) -> Operands:
-    arrays = {name: _typed(array, scenario["types"].get(name)) for name, array in stored.items()}
+    arrays = {
+        name: _typed(array, scenario["types"].get(name, scenario["types"]["a"])) for name, array in stored.items()
+    }
     (a, b, c), epilogue = map(arrays.pop, "abc"), scenario["epilogue"]
     c = np.broadcast_to(c, (*a.shape[:2], b.shape[2]))
     return Operands(a, b, c, epilogue["alpha"], epilogue["beta"], epilogue.get("activation", "identity"), arrays)
@@ -146,8 +148,11 @@ def _typed(array: np.ndarray, type_name: str | None) -> np.ndarray:
 
 def _result(summary: dict[str, Any], **parts: Any) -> Result:
     """The GPU stays plain data, with its keys as attributes, since a model's keys change between releases."""
+    scenario = Scenario.model_validate(with_stored_meaning(summary["scenario"]))
+    if operands := parts.get("_operands"):
+        parts["_operands"] = operands.with_layout_of(scenario)
     result = (Result if summary["family"] == "ptx" else GemmResult)(
-        scenario=Scenario.model_validate(with_stored_meaning(summary["scenario"])),
+        scenario=scenario,
         gpu=json.loads(json.dumps(summary["gpu"]), object_hook=lambda keys: SimpleNamespace(**keys)),
         launch=_record(Launch, summary["launch"] | {"grid": tuple(summary["launch"]["grid"])}),
         notes=tuple(summary["notes"]),

@@ -12,6 +12,7 @@ from warpsim.api.result import Result
 from warpsim.errors import WarpsimError
 from warpsim.hardware.catalogue import GpuSpec
 from warpsim.scenario.arrays import as_array, leading_axes
+from warpsim.scenario.groups import rows_from_offsets
 from warpsim.scenario.loading import ScenarioLike, load_scenario
 
 
@@ -24,6 +25,8 @@ def run(
     bias: Any = None,
     scale_a: Any = None,
     scale_b: Any = None,
+    zero_b: Any = None,
+    offs: Any = None,
     values: Values | None = "matrix",
     timing: Timing | None = "detailed",
 ) -> Result:
@@ -32,13 +35,15 @@ def run(
     `a` is (m, k), `b` is (k, n) and `c` is (m, n), with a leading axis for a batch; with `epilogue.bias`, `c` is
     (n,). Those left out come from the scenario's `data`.
     `bias` is one beside C, of shape (n,) or (m, 1). `scale_a` and `scale_b` are as torch._scaled_mm takes them.
+    Narrow weights have `scale_b` and perhaps `zero_b`, with a row for each group of k. `offs` makes a grouped GEMM as
+    in torch._grouped_mm: it has the row of `a` at which each group ends, and `b` is (groups, k, n).
     `values="lanes"` executes the warp program, and `"matrix"` gives the same bits quickly.
     `timing="detailed"` issues every instruction, and `"fast"` skips steady state. None skips either part.
     """
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
-    loaded = load_scenario(scenario)
-    return (run_ptx if loaded.ptx else run_gemm)(loaded, (a, b, c, bias, scale_a, scale_b), values, timing)
+    loaded = load_scenario(scenario, None if offs is None else {"groups": rows_from_offsets(as_array(offs, "offs"))})
+    return (run_ptx if loaded.ptx else run_gemm)(loaded, (a, b, c, bias, scale_a, scale_b, zero_b), values, timing)
 
 
 def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:

@@ -106,7 +106,7 @@ def _write_outputs(result: Storable, path: Path) -> None:
 def _write_operands(result: Storable, path: Path) -> None:
     """A C that was never read is left out."""
     assert result._operands
-    a, b, c, _, beta, _, broadcasts = result._operands
+    a, b, c, _, beta, _, broadcasts, *_ = result._operands
     arrays = {"a": a, "b": b, "c": c if beta else c[:, :1, :1], **broadcasts}
     np.savez(path, **{name: _storable(array) for name, array in arrays.items()})  # type: ignore[arg-type]
 

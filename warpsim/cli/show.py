@@ -184,11 +184,12 @@ def run_or_profile(source: Path, changes: list[str] | None, **how: Any) -> "Resu
 def _kept_operands(stored: "Result", changed: "Scenario") -> dict[str, Any]:
     """They may have been passed from Python, and then the scenario cannot make them again."""
     before, operands = stored.scenario, stored._operands
-    if not operands or any(getattr(before, key) != getattr(changed, key) for key in ("problem", "data")):
+    if not operands or any(getattr(before, key) != getattr(changed, key) for key in ("problem", "groups", "data")):
         return {}
     keeps_c = before.epilogue.beta and changed.epilogue.beta and before.epilogue.bias_as_c == changed.epilogue.bias_as_c
     c = operands.c[0, 0] if before.epilogue.bias_as_c else operands.c
-    same_bias, same_scales = before.epilogue.bias == changed.epilogue.bias, before.scales == changed.scales
+    same_bias = before.epilogue.bias == changed.epilogue.bias
+    same_scales = (before.scales, before.quantization) == (changed.scales, changed.quantization)
     broadcasts = {name: x for name, x in operands.broadcasts.items() if (same_bias if name == "bias" else same_scales)}
     return {"a": operands.a, "b": operands.b, "c": c if keeps_c else None} | broadcasts
 

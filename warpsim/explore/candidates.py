@@ -4,39 +4,30 @@ A key that the scenario gives is pinned: a proposal that would change it keeps t
 offered that is less accurate than the one that the scenario runs as it stands.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from itertools import product, zip_longest
 
+from warpsim.explore.estimates import MOST_SERIAL_SLICES, rough_cycles
 from warpsim.explore.legality import KernelKeys, keys_of, launchable
-from warpsim.hardware.model import SCHEDULERS
-from warpsim.hardware.tensor_cores import tensor_pipe
-from warpsim.isa.atoms import WARP_SIZE
+from warpsim.explore.wgmma_candidates import wgmma_clusters, wgmma_shapes
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import Gemm, GemmKernel, tile_of
 from warpsim.kernels.precision import is_as_accurate
-from warpsim.layout.gemm import ceil_div
-from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
+from warpsim.kernels.split.persistent_stream_k import WgmmaStreamKKernel
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.schema import OPS, Scenario
 
 SIDES = (32, 64, 128, 256)
-WGMMA_ROWS, WGMMA_COLUMNS = (64, 128, 256), (16, 32, 64, 96, 128, 160, 192, 256)
 WARP_SIDES, WARP_COUNTS = (16, 32, 64), (2, 4, 8)
 LARGEST_TILE = 256 * 128
-CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2))
 RASTERS = (1, 8)
 MOST_STAGES = 10
-DEEPENED_SIDES = 256
-"""A wgmma tile whose m and n add up to no more is also tried twice as deep."""
 HANDICAP = 0.2
 """What a kernel's rough time grows by, for each better one with the same tile."""
 
 LEAST_SLICE = 4  # k-tiles
-MOST_SERIAL_SLICES = 4  # past this, waiting in turn costs more than a second launch
 MOST_SPLIT_WAVES = 4  # with more, the last one hardly matters
-HIDDEN_SHARE = 0.75
-"""Of the work on the less busy resources, what a rough estimate takes to overlap that on the busiest."""
 
 
 class Candidates:
@@ -71,7 +62,7 @@ class Candidates:
         """Kernels that differ in their pipeline, their order of tiles or their split of k, each kind in turn."""
         keys = keys_of(kernel.scenario)
         kinds = (
-            [{"cluster": cluster} for cluster in CLUSTERS if keys.get("cluster", cluster) != cluster],
+            [{"cluster": cluster} for cluster in wgmma_clusters(kernel)] if "cluster" in keys else [],
             list(_splits(kernel)),
             [{"stages": stages} for stages in self._depths(keys)],
             [{"raster": raster} for raster in RASTERS if keys.get("raster", raster) != raster],
@@ -106,6 +97,8 @@ class Candidates:
     def _is_sound(self, kernel: GemmKernel) -> bool:
         """A kernel with notes spills, or would not compile. If the default cannot launch, the first stands in."""
         self._reference = self._reference or kernel
+        if isinstance(kernel, WgmmaStreamKKernel) and not kernel.shares_tiles and "split_k_mode" not in self.pinned:
+            return False
         return not kernel.notes and _is_usual(kernel) and is_as_accurate(kernel, self._reference)
 
 
@@ -118,9 +111,7 @@ def _is_new(seen: set[str], keys: KernelKeys) -> bool:
 def _shapes(default: GemmKernel) -> Iterator[KernelKeys]:
     op, depth = default.scenario.kernel.op, tile_of(default).k
     if op == "wgmma":
-        for m, n, schedule in product(WGMMA_ROWS, WGMMA_COLUMNS, ("cooperative", "pingpong")):
-            for k in (depth, 2 * depth) if m + n <= DEEPENED_SIDES else (depth,):
-                yield {"op": op, "threadblock": (m, n, k), "schedule": schedule}
+        yield from wgmma_shapes(default.gemm, depth)
         return
     for m, n, k, rows, columns in product(SIDES, SIDES, (depth, 2 * depth), WARP_SIDES, WARP_SIDES):
         squarish = max(rows, columns) <= 2 * min(rows, columns)
@@ -150,7 +141,7 @@ def _filling_split(kernel: GemmKernel) -> Iterator[KernelKeys]:
     """The split that gives every SM a block, where the tiles alone leave half of them idle."""
     if (slices := _slices_to_fill(kernel, 1)) > 1:
         serial = slices <= MOST_SERIAL_SLICES and kernel.gemm.c.bits >= kernel.gemm.accumulator.bits
-        yield keys_of(kernel.scenario) | _split(slices, None if serial else "parallel")
+        yield keys_of(kernel.scenario) | _split(slices, None if serial and kernel.family != "wgmma" else "parallel")
 
 
 def _splits(kernel: GemmKernel) -> Iterator[KernelKeys]:
@@ -160,41 +151,6 @@ def _splits(kernel: GemmKernel) -> Iterator[KernelKeys]:
     now = kernel.scenario.kernel.split_k or 1
     for slices in sorted({now // 2, now, 2 * now, _slices_to_fill(kernel, kernel.launch.blocks_per_sm)} - {0}):
         if slices <= MOST_SERIAL_SLICES:
-            yield _split(slices, None)
+            yield _split(slices, "stream_k" if kernel.family == "wgmma" and slices > 1 else None)
         if slices > 1:
             yield _split(slices, "parallel")
-
-
-def rough_cycles(kernel: GemmKernel) -> float:
-    """The busiest SM's multiplying and loading. It only decides which kernels are worth simulating."""
-    gemm, slices, busy = kernel.gemm, kernel.scenario.kernel.split_k or 1, _busy_cycles(kernel)
-    tile_bytes = min(slices, MOST_SERIAL_SLICES) * tile_of(kernel).mn * gemm.c.bytes
-    epilogues = math.ceil(_blocks_per_sm(kernel)) * tile_bytes / gemm.gpu.lsu.write_bytes_per_cycle
-    return sum(busy) - HIDDEN_SHARE * (sum(busy) - max(busy)) + epilogues
-
-
-def least_cycles(kernel: GemmKernel) -> float:
-    """For which the busiest SM's math pipe or shared memory is busy."""
-    multiplying, reading_fragments, _ = _busy_cycles(kernel)
-    return max(multiplying, reading_fragments if kernel.atom.threads > 1 else 0)  # a broadcast serves many threads
-
-
-def _blocks_per_sm(kernel: GemmKernel) -> float:
-    gemm, keys = kernel.gemm, kernel.scenario.kernel
-    blocks = gemm.shape.tiles(tile_of(kernel)).mn * gemm.batch * (keys.split_k or 1) / gemm.gpu.sm.count
-    return blocks if keys.split_k_mode == "stream_k" else math.ceil(blocks)
-
-
-def _busy_cycles(kernel: GemmKernel) -> list[float]:
-    """Of the busiest SM's math pipe, its shared memory and its port to L2."""
-    gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, tile_of(kernel), kernel.atom
-    gpu, size = gemm.gpu, gemm.a.format.bytes
-    macs_per_cycle = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / tensor_pipe(gpu, atom).interval_cycles
-    rows, columns, _ = keys.warp or atom.shape
-    per_k_tile = (
-        tile.mnk / macs_per_cycle,
-        tile.mnk * (1 / rows + 1 / columns) * size / LINE_BYTES,
-        (tile.mk + tile.kn) * size / gpu.lsu.read_bytes_per_cycle,
-    )
-    k_tiles = _blocks_per_sm(kernel) * ceil_div(gemm.shape.tiles(tile).k, keys.split_k or 1)
-    return [k_tiles * cycles for cycles in per_k_tile]

@@ -14,8 +14,9 @@ import pandas as pd
 from warpsim.api.modes import AnyTiming
 from warpsim.api.sweep_file import ERROR, NOTES, Row, as_cell, as_frame
 from warpsim.errors import LaunchError, WarpsimError
-from warpsim.explore.candidates import Candidates, least_cycles
+from warpsim.explore.candidates import Candidates
 from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.estimates import least_cycles
 from warpsim.explore.jobs import Measurement, changes_of
 from warpsim.explore.legality import keys_of, settled
 from warpsim.explore.points import Over, Point, Points

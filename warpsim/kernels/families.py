@@ -9,16 +9,17 @@ from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.kernels.gemm import Gemm, GemmKernel
 from warpsim.kernels.split.parallel import ParallelSplitKernel, WgmmaSliceKernel
+from warpsim.kernels.split.persistent_stream_k import WgmmaStreamKKernel
 from warpsim.kernels.split.stream_k import StreamKKernel
 from warpsim.kernels.universal.kernel import UniversalKernel
-from warpsim.kernels.warp_specialized.config import suits_wgmma
+from warpsim.kernels.warp_specialized.defaults import suits_wgmma
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
 from warpsim.program.program import Program
 from warpsim.program.recipe import Broadcasts
 from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.schema import Scenario
 
-WGMMA_KEYS = ("schedule", "cluster")
+WGMMA_KEYS = ("schedule", "cluster", "swap_ab")
 
 Family = Callable[[Gemm], GemmKernel]
 
@@ -37,7 +38,7 @@ def family_of(gemm: Gemm) -> Family:
     """It stops at the first reason why a kernel cannot launch."""
     given = gemm.scenario.kernel
     prefers = (given.promote_every or _wgmma_features(gemm)) and gemm.gpu.tensor.wgmma
-    hinted = prefers or any(getattr(given, key) for key in WGMMA_KEYS)
+    hinted = prefers or any(getattr(given, key) is not None for key in WGMMA_KEYS)
     return _warp_specialized if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
 
 
@@ -69,12 +70,20 @@ def _without(scenario: Scenario, dotted: str) -> Scenario | None:
 
 
 def _warp_specialized(gemm: Gemm) -> GemmKernel:
-    if gemm.scenario.kernel.split_k_mode != "parallel":
+    mode = gemm.scenario.kernel.split_k_mode
+    if mode not in ("parallel", "stream_k"):
         return WarpSpecializedKernel(gemm)
-    for key in _wgmma_features(gemm):
-        gemm.require(False, "kernel.split_k_mode", f"warpsim cannot split k in a kernel with {key}: leave it out")
+    unsplit: dict[str, object] = {"block scales": gemm.block_rows, "sparsity": gemm.sparsity, "groups": gemm.groups}
+    if mode == "parallel":
+        unsplit |= {
+            "a bias beside C": "bias" in gemm.broadcasts,
+            "scales": gemm.scenario.scales,
+            "narrow weights": gemm.weights,
+        }
+    for name, asked in unsplit.items():
+        gemm.require(not asked, "kernel.split_k_mode", f"warpsim has no {mode} split of k with {name}: leave it out")
     gemm.require(gemm.batch == 1, "kernel.split_k_mode", "a batch cannot be split: leave split_k_mode out")
-    return ParallelSplitKernel(gemm, WgmmaSliceKernel)
+    return ParallelSplitKernel(gemm, WgmmaSliceKernel) if mode == "parallel" else WgmmaStreamKKernel(gemm)
 
 
 def _wgmma_features(gemm: Gemm) -> dict[str, str]:
@@ -84,6 +93,9 @@ def _wgmma_features(gemm: Gemm) -> dict[str, str]:
         "epilogue.bias": (scenario.epilogue.bias_beside_c, "set it to true, and pass the bias as c"),
         "scales": (scenario.scales, "give the product of tensorwise scales as epilogue.alpha"),
         "sparsity": (scenario.sparsity, "launch the PTX of a kernel that uses mma.sp"),
+        "types.b": (gemm.weights, "convert B to A's type"),
+        "quantization": (scenario.quantization, "scale B beforehand"),
+        "groups": (scenario.groups, "run the groups one by one"),
     }
     return {key: cure for key, (asked, cure) in features.items() if asked}
 
@@ -95,7 +107,7 @@ def _universal(gemm: Gemm) -> GemmKernel:
         gemm.require(False, key, f"warpsim has this only in wgmma kernels, and {lack}: {cure}")
     message = f"it applies only to wgmma kernels, and op is {given.op}"
     for key in WGMMA_KEYS:
-        gemm.require(not getattr(given, key), f"kernel.{key}", message)
+        gemm.require(getattr(given, key) is None, f"kernel.{key}", message)
     if given.split_k_mode in (None, "serial"):
         gemm.require(not given.workspace, "kernel.workspace", "it applies only to split_k_mode parallel")
         return UniversalKernel(gemm)

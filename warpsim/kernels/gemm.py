@@ -1,7 +1,7 @@
 """A GEMM as its kernel sees it, and what every family of kernels offers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -19,8 +19,10 @@ from warpsim.program.builder import Builder
 from warpsim.program.program import Program
 from warpsim.program.recipe import BLOCK_SCALES, Activation, Broadcasts, Recipe
 from warpsim.scenario.broadcasts import part_of
+from warpsim.scenario.groups import Groups
 from warpsim.scenario.scales import BLOCK, BLOCK_ROWS
 from warpsim.scenario.schema import Scenario, Types
+from warpsim.scenario.weights import are_narrow
 
 OUTPUT_TYPES = {"f32": ("f32", "f16", "bf16", "tf32"), "f16": ("f16", "f32"), "f64": ("f64",), "s32": ("s32", "s8")}
 """What each accumulator type can be stored as."""
@@ -40,6 +42,8 @@ class Multiplicand(NamedTuple):
     """Half of the problem's, for a sparse A."""
     k_major: bool
     """Whether k is contiguous in memory: a row-major A, or a column-major B."""
+    narrow: Format | None = None
+    """What narrow weights are stored as. They are multiplied in `format`."""
 
     def pitch_linear(self, x: Any, k: Any) -> tuple[Any, Any]:
         """(contiguous, strided) for x along m or n. It is its own inverse."""
@@ -51,7 +55,7 @@ class Multiplicand(NamedTuple):
 
     @property
     def bytes(self) -> int:
-        return self.extent * self.k * self.format.bytes
+        return self.extent * self.k * (self.narrow or self.format).bits // 8
 
     def side(self, shape: GemmShape) -> int:
         return shape.to_coord().of(self.name)[0]
@@ -71,7 +75,7 @@ class Broadcast(NamedTuple):
 
 @dataclass(frozen=True)
 class Gemm:
-    """D is row-major. As in CUTLASS, a column-major C makes this the transposed problem, with A and B swapped."""
+    """It may be the transposed problem, with A and B swapped. By default that is so if it makes D row-major."""
 
     scenario: Scenario
     gpu: Gpu
@@ -87,6 +91,8 @@ class Gemm:
         assert scenario.problem
         types = _complete_types(scenario, gpu)
         scenario = scenario.model_copy(update={"types": Types(**types)})
+        if groups := scenario.row_groups:
+            scenario = scenario.model_copy(update={"groups": groups.rows})
         problem, layouts = scenario.problem, scenario.layouts
         assert problem
         a = Multiplicand(
@@ -94,7 +100,9 @@ class Gemm:
         )
         b = Multiplicand(Operand.B, FORMATS[types["b"]], problem.n, problem.k, layouts.b == "col")
         shape = GemmShape(problem.m, problem.n, problem.k)
-        if transposed := layouts.c == "col":
+        if are_narrow(types["a"], types["b"]):
+            b = b._replace(format=a.format, narrow=b.format)
+        if transposed := scenario.is_transposed:
             shape, a, b = shape.transpose(), b._replace(name=Operand.A), a._replace(name=Operand.B)
         extent = BatchedGemmCoord(*shape, problem.batch)
         return cls(scenario, gpu, extent, a, b, FORMATS[types["c"]], FORMATS[types["accumulator"]], transposed)
@@ -106,6 +114,34 @@ class Gemm:
     @property
     def batch(self) -> int:
         return self.problem.batch
+
+    @property
+    def row_major(self) -> bool:
+        """Whether the kernel's own C and D are."""
+        return self.transposed == (self.scenario.layouts.c == "col")
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        return self.scenario.row_groups
+
+    @property
+    def batched(self) -> "Gemm":
+        """With any groups as a batch of matrices that are as tall as the tallest."""
+        if not self.groups:
+            return self
+        (m, n, k), rows, count = self.shape, self.groups.heights[0], len(self.groups.heights)
+        m, n = (m, rows) if self.transposed else (rows, n)
+        a, b = self.a._replace(extent=m), self.b._replace(extent=n)
+        return replace(self, problem=BatchedGemmCoord(m, n, k, count), a=a, b=b)
+
+    @property
+    def weights(self) -> Format | None:
+        """The type of narrow weights."""
+        return self.a.narrow or self.b.narrow
+
+    def tiles(self, tile: GemmShape) -> GemmShape:
+        """Of one matrix, or of all groups together."""
+        return self.groups.tiles(self.shape, tile, self.transposed) if self.groups else self.shape.tiles(tile)
 
     @property
     def output_bytes(self) -> int:
@@ -203,7 +239,7 @@ class Gemm:
 
     def busiest_sm(self, tile: GemmShape) -> int:
         """What the SM with the most tiles has to multiply and to load, for each k."""
-        blocks = self.shape.tiles(tile).mn * self.batch * (self.scenario.kernel.split_k or 1)
+        blocks = self.tiles(tile).mn * self.batch * (self.scenario.kernel.split_k or 1)
         return ceil_div(blocks, self.gpu.sm.count) * (tile.mn + LOAD_COST * (tile.m + tile.n))
 
     def check_output_type(self) -> None:
@@ -241,6 +277,8 @@ class Gemm:
             b = part_of(given["scale_b"].mT, (n, blocks))[:, None]
             for name, scales in zip(BLOCK_SCALES[::-1] if self.transposed else BLOCK_SCALES, (a, b), strict=True):
                 found[name] = np.broadcast_to(scales, (self.batch, m, n, blocks))
+        for name in self.scenario.quantization.vectors if self.scenario.quantization else ():
+            found[name] = np.broadcast_to(given[name].mT[:, None], (self.batch, m, n, given[name].shape[1]))
         return {name: array.swapaxes(1, 2) if self.transposed else array for name, array in found.items()}
 
     def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts) -> dict[str, np.ndarray]:
@@ -252,6 +290,8 @@ class Gemm:
             a, b = (to_tf32(TF32.to_bits(matrix), self.tf32_rounding).view(TF32.dtype) for matrix in (a, b))
         if self.has_bias:
             c = c[0, :, 0] if self.transposed else c[0, 0]
+        elif not self.row_major:
+            c = c.mT
         arrays = {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
         for name, vector in self.broadcasts.items():
             spans = vector.batched, vector.down, vector.across

@@ -94,6 +94,8 @@ class Builder:
             Value(self, r).named(f"block.{x}") for r, x in ((BLOCK_X, "x"), (BLOCK_Y, "y"), (BLOCK_Z, "z"))
         )
         self.warp = Value(self, WARP).named("warp")
+        self._results: list[Value] = []
+        self._spare: list[Value] = []
         self._registers = 0
         self._constants: dict[int, Register] = {}
         self._uniform_constants = {0: Uniform(ZERO)}
@@ -151,16 +153,28 @@ class Builder:
         return self._uniform_constants[operand]
 
     def compute(self, op: Op, *sources: Operand) -> Value:
-        result = self.variable()
+        result = self._result()
         self.emit(result.assign(op, *sources))
         return result
 
     def dot(self, start: Operand, *terms: tuple[Operand, Operand]) -> Value:
         """`start` plus the product of each pair, in a new register."""
-        result = self.variable()
+        result = self._result()
         for index, (a, b) in enumerate(terms):
             self.emit(result.assign(Op.UMAD, a, b, result if index else start))
         return result
+
+    def _result(self) -> Value:
+        self._results.append(self._spare.pop() if self._spare else self.variable())
+        return self._results[-1]
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """What is computed inside is not read afterwards, so its uniform registers serve again."""
+        first = len(self._results)
+        yield
+        self._spare += self._results[first:]
+        del self._results[first:]
 
     def pointer(self, name: str, size: int) -> Value:
         """A parameter that points at an array of `size` bytes."""
@@ -168,10 +182,10 @@ class Builder:
         self._arrays[name] = size
         return self.pointers[name]
 
-    def tensor_map(self, name: str, tensor: TensorMap) -> Scalar:
-        """A parameter that describes an array to TMA. Returns its address. The maps follow the pointers."""
+    def tensor_map(self, name: str, *tensors: TensorMap) -> Scalar:
+        """Parameters that describe an array to TMA. Returns the first one's address. The maps follow the pointers."""
         offset = TENSOR_MAP_BYTES * (1 + len(self._tensor_maps))
-        self._tensor_maps[offset] = name, tensor
+        self._tensor_maps |= {offset + n * TENSOR_MAP_BYTES: (name, tensor) for n, tensor in enumerate(tensors)}
         return Scalar(uniform=self._given(f"{name}.map", Symbol(PARAMETERS, offset)).register)
 
     def _given(self, name: str, given: Given) -> Value:

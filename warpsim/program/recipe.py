@@ -95,6 +95,14 @@ class SplitSums(NamedTuple):
     """Whether the parts between the first and the last are added by atomics, which flush f32 subnormals."""
 
 
+class Dequantization(NamedTuple):
+    """The kernel's A is narrow weights. They are converted, which is exact, and then perhaps scaled."""
+
+    formula: Formula | None
+    """From the `weight` and its group's broadcasts, which have a last axis along k, to what is multiplied."""
+    group_size: int
+
+
 @dataclass(frozen=True)
 class Recipe:
     a: Format
@@ -113,3 +121,4 @@ class Recipe:
     """With block scales: from the `total`, the `sum` and the scales to the new total."""
     sparsity: Sparsity | None = None
     """Of A, which still has its zeros. So has the summation."""
+    dequantization: Dequantization | None = None

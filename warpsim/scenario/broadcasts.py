@@ -1,4 +1,4 @@
-"""The operands that are smaller than what they apply to: a bias beside C, and the scales of A and B."""
+"""The operands that are smaller than what they apply to: a bias beside C, the scales of A and B, and B's zeros."""
 
 import math
 from collections.abc import Mapping
@@ -6,11 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import BF16, F16, F32
+from warpsim.isa.formats import BF16, F16, F32, FORMATS, Format
+from warpsim.layout.gemm import ceil_div
 from warpsim.scenario.scales import BLOCK, Scales, all_scales, scale_shapes
 from warpsim.scenario.schema import Problem, Scenario
+from warpsim.scenario.weights import WEIGHT_VECTORS, Quantization, are_narrow
 
-BROADCASTS = ("bias", "scale_a", "scale_b")
+BROADCASTS = ("bias", "scale_a", "scale_b", "zero_b")
 BIAS_TYPES = (F16, BF16, F32)
 
 Arrays = Mapping[str, np.ndarray]
@@ -21,15 +23,30 @@ def broadcast_shapes(scenario: Scenario) -> dict[str, Shape]:
     """Of each one that the scenario has, as a matrix."""
     assert scenario.problem
     shapes = _scale_shapes(scenario.scales, scenario.problem) if scenario.scales else {}
+    if given := scenario.quantization:
+        shapes |= dict.fromkeys(given.vectors, _weight_vector_shape(given, scenario.problem))
     bias = _bias_shapes(scenario.problem).get(scenario.epilogue.bias)
     return shapes | ({"bias": bias} if bias else {})
+
+
+def broadcast_format(scenario: Scenario, name: str) -> Format:
+    """For a scenario whose types are complete."""
+    types = scenario.types
+    return FORMATS[str(types.bias if name == "bias" else types.a if scenario.quantization else "f32")]
 
 
 def with_broadcasts_of(scenario: Scenario, arrays: Arrays) -> Scenario:
     """The scenario, with the kinds of bias and scales that it leaves out taken from the arrays' shapes."""
     if "bias" in arrays:
         scenario = _with_bias(scenario, arrays["bias"])
-    if scales := {name: arrays[name] for name in BROADCASTS[1:] if name in arrays}:
+    scales = {name: arrays[name] for name in BROADCASTS[1:] if name in arrays}
+    if scales and are_narrow(scenario.types.a or "f16", scenario.types.b):
+        scenario = scenario.model_copy(update={"quantization": _fitting_quantization(scenario, scales)})
+    elif "zero_b" in scales or (scales and scenario.quantization):
+        raise WarpsimError(
+            "group scales and zeros are for narrow weights: set types.a to f16 or bf16, and types.b to s4"
+        )
+    elif scales:
         scenario = scenario.model_copy(update={"scales": _fitting_scales(scenario, scales)})
     epilogue = scenario.epilogue
     if scenario.types.bias and not epilogue.bias_beside_c:
@@ -42,11 +59,13 @@ def with_broadcasts_of(scenario: Scenario, arrays: Arrays) -> Scenario:
     return scenario
 
 
-def part_of(array: np.ndarray, shape: Shape, rows: slice = slice(None), columns: slice = slice(None)) -> np.ndarray:
+def part_of(
+    array: np.ndarray, shape: Shape, rows: slice = slice(None), columns: slice = slice(None), block: int = BLOCK
+) -> np.ndarray:
     """What a scale or a bias gives some elements of a matrix of this `shape`. An axis of 1 stays so."""
     for axis, extent, part in zip((-2, -1), shape, (rows, columns), strict=True):
         if array.shape[axis] > 1:
-            array = array.take(np.arange(*part.indices(extent)) // (1 if array.shape[axis] == extent else BLOCK), axis)
+            array = array.take(np.arange(*part.indices(extent)) // (1 if array.shape[axis] == extent else block), axis)
     return array
 
 
@@ -56,6 +75,10 @@ def _bias_shapes(problem: Problem) -> dict[bool | str, Shape]:
 
 def _scale_shapes(scales: Scales, problem: Problem) -> dict[str, Shape]:
     return scale_shapes(scales, problem.m, problem.n, problem.k)
+
+
+def _weight_vector_shape(quantization: Quantization, problem: Problem) -> Shape:
+    return ceil_div(problem.k, quantization.group_size), problem.n
 
 
 def _fits(array: np.ndarray, shape: Shape, batch: int = 1) -> bool:
@@ -77,6 +100,27 @@ def _with_bias(scenario: Scenario, bias: np.ndarray) -> Scenario:
     element = scenario.types.bias or next((f.name for f in BIAS_TYPES if f.dtype == bias.dtype), None)
     types = scenario.types.model_copy(update={"bias": element})
     return scenario.model_copy(update={"types": types, "epilogue": epilogue.model_copy(update={"bias": kind})})
+
+
+def _fitting_quantization(scenario: Scenario, arrays: Arrays) -> Quantization:
+    """A group size that is left out is the one that divides k into as many groups as the arrays have rows."""
+    problem, given = scenario.problem, scenario.quantization or Quantization()
+    assert problem
+    if "scale_a" in arrays:
+        raise WarpsimError("beside narrow weights A has no scale: multiply A by scale_a, or give it as epilogue.alpha")
+    if "scale_b" not in arrays and not scenario.quantization:
+        raise WarpsimError("zero_b needs scale_b: each weight is b * scale_b + zero_b")
+    count = np.atleast_2d(next(iter(arrays.values()))).shape[-2]
+    if "group_size" not in given.model_fields_set and count and problem.k % count == 0:
+        given = given.model_copy(update={"group_size": problem.k // count})
+    shape = _weight_vector_shape(given, problem)
+    for name in filter(arrays.__contains__, WEIGHT_VECTORS):
+        if not _fits(arrays[name], shape, problem.batch):
+            raise WarpsimError(
+                f"{name} has shape {arrays[name].shape}, and a {problem.k} x {problem.n} B with a "
+                f"quantization.group_size of {given.group_size} needs {shape}"
+            )
+    return given.model_copy(update={"zeros": given.zeros or "zero_b" in arrays})
 
 
 def _fitting_scales(scenario: Scenario, arrays: Arrays) -> Scales:

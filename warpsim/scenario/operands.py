@@ -14,6 +14,8 @@ from warpsim.scenario.schema import Data, Problem, Scenario, Types
 
 NAMES = ("a", "b", "c")
 CHUNK = 1 << 20
+NIBBLES = {"int4": "s4", "uint4": "u4"}
+"""By the names of ml_dtypes."""
 
 Arrays = dict[str, np.ndarray]
 
@@ -50,20 +52,29 @@ def _read(scenario: Scenario, name: str, path: Path) -> np.ndarray:
 def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
     """The scenario, with the sizes and types that it leaves out taken from the arrays."""
     problem = scenario.problem or _problem_of(scenario, arrays)
+    scenario = scenario.model_copy(update={"problem": problem})
     for name in filter(arrays.__contains__, NAMES):
-        array, expected = arrays[name], shape_of(problem, name)
+        array, expected = arrays[name], shape_of(scenario, name)
         if is_bias(scenario, name):
             if array.shape not in ((problem.n,), (1, problem.n)):
                 raise WarpsimError(f"c has shape {array.shape}, and as a bias it needs ({problem.n},)")
-        elif array.shape not in (expected, (problem.batch, *expected[-2:])):
-            raise WarpsimError(f"{name} has shape {array.shape}, and the problem needs {expected}")
+        elif array.shape not in (expected, (1, *expected)):
+            is_stack = name == "b" and array.ndim > len(expected)
+            cure = ": for a grouped GEMM, give groups or offs" * is_stack
+            raise WarpsimError(f"{name} has shape {array.shape}, and the problem needs {expected}{cure}")
     types = scenario.types.model_dump()
     for name in NAMES:
-        follows_a = name == "b" and scenario.types.a is not None
+        follows_a = name == "b" and scenario.types.a is not None and not _are_weights(scenario, arrays)
         too_wide = name == "c" and name in arrays and arrays[name].itemsize >= 8 and types["a"] != "f64"
         if name in arrays and not (types[name] or follows_a or too_wide):
             types[name] = _type_of(arrays[name], name)
-    return with_broadcasts_of(scenario.model_copy(update={"problem": problem, "types": Types(**types)}), arrays)
+    return with_broadcasts_of(scenario.model_copy(update={"types": Types(**types)}), arrays)
+
+
+def _are_weights(scenario: Scenario, arrays: Arrays) -> bool:
+    """Whether B is an array of narrow weights, and not one that is to be converted to A's type."""
+    is_scaled = scenario.quantization or ("scale_b" in arrays and "scale_a" not in arrays)
+    return bool(is_scaled) and "b" in arrays and arrays["b"].itemsize == 1
 
 
 def _problem_of(scenario: Scenario, arrays: Arrays) -> Problem:
@@ -83,6 +94,8 @@ def _problem_of(scenario: Scenario, arrays: Arrays) -> Problem:
 
 def _type_of(array: np.ndarray, name: str) -> str:
     native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+    if native.name in NIBBLES:
+        return NIBBLES[native.name]
     matches = [f.name for f in FORMATS.values() if f.dtype == native and f not in (S64, U64)]
     if not matches:
         raise WarpsimError(
@@ -91,7 +104,11 @@ def _type_of(array: np.ndarray, name: str) -> str:
     return matches[0]
 
 
-def shape_of(problem: Problem, name: str) -> tuple[int, ...]:
+def shape_of(scenario: Scenario, name: str) -> tuple[int, ...]:
+    problem, groups = scenario.problem, scenario.row_groups
+    assert problem
+    if groups and name == "b":
+        return len(groups.rows), problem.k, problem.n
     matrix = {"a": (problem.m, problem.k), "b": (problem.k, problem.n), "c": (problem.m, problem.n)}[name]
     return (problem.batch, *matrix) if problem.batch > 1 else matrix
 

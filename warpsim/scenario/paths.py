@@ -34,6 +34,6 @@ def _is_path(value: Any, key: tuple[str, ...]) -> bool:
     match key:
         case ("gpu", *bases) if set(bases) <= {"base"}:
             return isinstance(value, Path) or (isinstance(value, str) and value.lower().endswith(SUFFIXES))
-        case ("ptx",) | ("data", "a" | "b" | "c" | "bias" | "scale_a" | "scale_b") | ("args", *_, _, "file"):
+        case ("ptx",) | ("data", "a" | "b" | "c" | "bias" | "scale_a" | "scale_b" | "zero_b") | ("args", *_, _, "file"):
             return isinstance(value, str | Path) and Path(value) != TEXT
     return False

@@ -17,6 +17,7 @@ from pydantic import (
 
 from warpsim.documents import Document, Section, lower_keys
 from warpsim.hardware.model import Gpu
+from warpsim.scenario.groups import CountOrRows, Groups
 from warpsim.scenario.kernel_name import name_in, read_name
 from warpsim.scenario.paths import anchored
 from warpsim.scenario.ptx_keys import PtxKeys
@@ -35,8 +36,9 @@ from warpsim.scenario.spelling import (
     short_for,
     sides,
 )
+from warpsim.scenario.weights import Quantization, are_narrow
 
-GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue", "scales", "sparsity")
+GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue", "scales", "sparsity", "quantization", "groups")
 MAX_EXTENT = 1 << 24
 MAX_TRACED_INSTRUCTIONS = 10_000_000
 OPS = ("simt", "dp4a", "dp2a", "wmma", "mma", "wgmma")
@@ -111,6 +113,8 @@ class Kernel(Section):
     schedule: Annotated[str, one_of(SCHEDULES, SCHEDULES)] | None = None
     cluster: Cluster | None = None
     """Blocks along m and n that share their tiles by multicast."""
+    swap_ab: bool | None = None
+    """Whether it computes the transposed problem, so that a tile's m runs along the problem's n."""
     promote_every: Annotated[Integer, Field(ge=0, le=1 << 20), BeforeValidator(never_as_zero)] | None = None
     """The fp8 instructions after which the sums are added to separate totals. 0 means fast accumulation."""
 
@@ -155,6 +159,7 @@ class Data(Section):
     bias: File | None = None
     scale_a: File | None = None
     scale_b: File | None = None
+    zero_b: File | None = None
 
 
 class Tracing(Section):
@@ -184,6 +189,8 @@ class Scenario(PtxKeys):
 
     gpu: Any
     """A name, a path to a model, or {base: h100, ...overrides}."""
+    groups: CountOrRows | None = None
+    """The rows of A in each group, or how many equal groups there are."""
     problem: Annotated[Problem | None, BeforeValidator(LONG_FORMS["problem"])] = None
     types: Annotated[Types, BeforeValidator(LONG_FORMS["types"])] = Types()
     layouts: Annotated[Layouts, BeforeValidator(LONG_FORMS["layouts"])] = Layouts()
@@ -192,6 +199,8 @@ class Scenario(PtxKeys):
     scales: Annotated[Scales | None, BeforeValidator(LONG_FORMS["scales"])] = None
     sparsity: Annotated[str, one_of(["2:4", "1:2"])] | None = None
     """Of A."""
+    quantization: Quantization | None = None
+    """Of narrow weights."""
     l2: Annotated[str, one_of(["cold", "warm"])] = "cold"
     clock_mhz: Annotated[float, Field(ge=100, le=10_000)] | None = None
     data: Annotated[Data, BeforeValidator(LONG_FORMS["data"])] = Data()
@@ -233,11 +242,20 @@ class Scenario(PtxKeys):
             raise ValueError(f"this key is for a kernel of your own, and needs ptx; {cure}")
         return value
 
+    @field_validator("problem", mode="before")
+    @classmethod
+    def _add_up_the_groups(cls, problem: Any, info: ValidationInfo) -> Any:
+        rows = info.data.get("groups")
+        is_open = isinstance(rows, tuple) and isinstance(problem, dict) and "m" not in problem
+        return {"m": sum(info.data["groups"])} | problem if is_open else problem
+
     @field_validator("data")
     @classmethod
     def _refuse_unused_draws(cls, data: Data, info: ValidationInfo) -> Data:
         epilogue, scaled = info.data.get("epilogue", Epilogue()), info.data.get("scales")
         used = [data.a, data.b, *[data.c] * bool(epilogue.beta), *[data.bias] * epilogue.bias_beside_c]
+        if quantization := info.data.get("quantization"):
+            used += [getattr(data, name) for name in quantization.vectors]
         drawing = data.model_dump(include={"seed", "distribution"}, exclude_defaults=True)
         if drawing and all(used + [data.scale_a, data.scale_b] * bool(scaled)):
             raise ValueError("seed and distribution don't apply when every operand comes from a file: leave them out")
@@ -248,6 +266,18 @@ class Scenario(PtxKeys):
         """What a run's report should say about the scenario."""
         unswept = ["This is one run. `warpsim sweep` runs the scenario's sweep block."] if self.sweep else []
         return (*self._assumptions, *unswept)
+
+    @property
+    def is_transposed(self) -> bool:
+        """By default A and B change places to make D row-major, or to take narrow weights through registers."""
+        usual = self.layouts.c == "col" or are_narrow(self.types.a, self.types.b)
+        return usual if self.kernel.swap_ab is None else self.kernel.swap_ab
+
+    @property
+    def row_groups(self) -> Groups | None:
+        if self.groups is None or self.problem is None:
+            return None
+        return Groups.even(self.groups, self.problem.m) if isinstance(self.groups, int) else Groups(self.groups)
 
     @property
     def folder(self) -> Path:

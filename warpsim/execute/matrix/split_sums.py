@@ -6,6 +6,7 @@ import numpy as np
 
 from warpsim.execute.matrix.epilogue import finish
 from warpsim.execute.matrix.multiply import multiply
+from warpsim.execute.matrix.weights import dequantized
 from warpsim.isa.formats import F32, Format
 from warpsim.program.recipe import Broadcasts, LinearCombination, Pass, Recipe, SharedRegion, SplitSums
 from warpsim.progress import progress, quiet
@@ -17,16 +18,17 @@ def multiply_with_splits(
     recipe: Recipe, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts | None = None
 ) -> np.ndarray:
     """As `multiply`, for any recipe. What lies in no shared region follows the recipe's one pass."""
+    a = dequantized(recipe, a, broadcasts := broadcasts or {})
     if (split := recipe.split) is None:
         return multiply(recipe, a, b, c, broadcasts)
     shared = sum(c[:, region.rows, region.columns].size for region in split.regions)
-    d = multiply(recipe, a, b, c) if shared < c.size else np.empty(c.shape, recipe.output.dtype)
+    d = multiply(recipe, a, b, c, broadcasts) if shared < c.size else np.empty(c.shape, recipe.output.dtype)
     bands = [band for region in split.regions for band in _bands(region, c.shape[1])]
     with progress("Adding partial sums") as report:
         for number, band in enumerate(bands, start=1):
             with quiet():
                 total = _total(recipe, split, band, a[:, band.rows], b[:, :, band.columns])
-            finish(recipe, 0, c, {}, d, (slice(0, 1), band.rows, band.columns), total)
+            finish(recipe, 0, c, broadcasts, d, (slice(0, 1), band.rows, band.columns), total)
             report(number / len(bands))
     return d
 

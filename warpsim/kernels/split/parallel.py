@@ -17,8 +17,10 @@ from warpsim.kernels.linear_combination import convert, emit_linear_combination,
 from warpsim.kernels.split.workspace import add
 from warpsim.kernels.universal.kernel import UniversalKernel, linear_combination
 from warpsim.kernels.universal.tiling import BlockWork
-from warpsim.kernels.warp_specialized.config import configure
+from warpsim.kernels.warp_specialized.config import Config
+from warpsim.kernels.warp_specialized.defaults import configure
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
+from warpsim.kernels.warp_specialized.tile_scheduler import Tile, TileScheduler
 from warpsim.layout.gemm import BatchedGemmCoord, ceil_div
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Value, index_arithmetic
@@ -53,6 +55,22 @@ class SliceKernel(UniversalKernel):
         self.emit_output(builder, work._replace(batch=work.slice), accumulators)
 
 
+class SliceScheduler(TileScheduler):
+    """The slices take the place of a batch, and D is the workspace."""
+
+    outputs = ("workspace",)
+
+    def __init__(self, gemm: Gemm, config: Config, slice_tiles: int) -> None:
+        super().__init__(gemm, config)
+        self.k_tiles, self.operand_batch = slice_tiles, 1
+
+    def declare(self, builder: Builder) -> None:
+        self.gemm.emit_slice_pointers(builder)
+
+    def operands_of(self, corner: Tile) -> Tile:
+        return corner._replace(batch=0, first_k_tile=corner.batch * self.k_tiles)
+
+
 class WgmmaSliceKernel(WarpSpecializedKernel):
     """Its slices are equal numbers of whole k-tiles, as cuBLAS's are. TMA fills up the last slice with zeros."""
 
@@ -62,6 +80,9 @@ class WgmmaSliceKernel(WarpSpecializedKernel):
         self.count = ceil_div(gemm.shape.tiles(tile).k, self.slice_tiles)
         scenario = gemm.scenario.model_copy(update={"kernel": given.model_copy(update={"threadblock": tile})})
         super().__init__(replace(gemm, scenario=scenario, problem=BatchedGemmCoord(*gemm.shape, self.count)))
+
+    def make_scheduler(self) -> TileScheduler:
+        return SliceScheduler(self.gemm, self.config, self.slice_tiles)
 
 
 class ParallelSplitKernel:
@@ -76,6 +97,9 @@ class ParallelSplitKernel:
         self.slices = slices(replace(gemm, scenario=plain, c=self.workspace))
         self.family, self.atom = self.slices.family, self.slices.atom
         self.launch, self.notes = self.slices.launch, self.slices.notes
+        unswapped = scenario.model_copy(update={"kernel": scenario.kernel.model_copy(update={"swap_ab": None})})
+        self.by_rows = gemm = Gemm.of(unswapped, gemm.gpu)
+        """As the reduction sees it, with a row-major D."""
         self.vector = math.gcd(gemm.shape.n, VECTOR_BYTES // max(self.workspace.bytes, gemm.c.bytes))
         self.op = linear_combination(gemm, scenario.epilogue.beta, self.vector)._replace(fuses_alpha=True)
         grid = ceil_div(gemm.shape.m, ROWS_PER_BLOCK), ceil_div(gemm.shape.n, WARP_SIZE * self.vector), 1
@@ -102,7 +126,7 @@ class ParallelSplitKernel:
     @cached_property
     def reduction(self) -> Program:
         """Each thread takes one vector of D."""
-        gemm, builder, count = self.gemm, Builder(self.reduction_launch.threads), self.slices.count
+        gemm, builder, count = self.by_rows, Builder(self.reduction_launch.threads), self.slices.count
         builder.phase = Phase.EPILOGUE
         slice_bytes = gemm.shape.mn * self.workspace.bytes
         partials, c, d = (
@@ -136,7 +160,7 @@ class ParallelSplitKernel:
 
     def _vectors(self, builder: Builder, array: Value, size: int) -> Address:
         """Where the block's threads point in a matrix of D's shape, whose elements are `size` bytes."""
-        (m, n, _), (x, y, _) = self.gemm.shape, builder.block
+        (m, n, _), (x, y, _) = self.by_rows.shape, builder.block
         row, column = x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector)
         start, rows, columns = builder.dot(0, (row, n * size), (column, size)), m - row, n - column
         corner = Address(start.register, pitch=n * size, unit=size, array=array.register)
@@ -148,7 +172,7 @@ class ParallelSplitKernel:
         if not self.gemm.has_bias:
             return self._load(builder, c, self.gemm.c, "C")
         (x, y, _), (warp, lane) = builder.block, np.divmod(np.arange(builder.threads), WARP_SIZE)
-        bias = Bias(builder, self.gemm, x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector))
+        bias = Bias(builder, self.by_rows, x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector))
         return bias.load(warp, lane * self.vector, self.vector)
 
     def _load(self, builder: Builder, place: Address, element: Format, note: str) -> list[Register]:

@@ -29,10 +29,19 @@ def add(element: Format, totals: Sequence[Register], addends: Sequence[Register]
 class Workspace:
     """Slots of one tile's accumulators each, striped so that neighbouring threads touch neighbouring bytes.
 
-    A thread moves `vector` registers at a time.
+    A thread moves `vector` registers at a time. `threads` numbers those that hold the tile, if not all do.
     """
 
-    def __init__(self, builder: Builder, element: Format, registers: int, slots: int, vector: int) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        element: Format,
+        registers: int,
+        slots: int,
+        vector: int,
+        threads: np.ndarray | None = None,
+    ) -> None:
+        self.threads = np.arange(builder.threads) if threads is None else threads
         self.builder, self.element, self.vector = builder, element, vector
         self.register_bytes = element.bytes * element.per_register
         self.slot_bytes = self.bytes_of(registers)
@@ -43,7 +52,7 @@ class Workspace:
         return math.gcd(registers, VECTOR_BYTES // (element.bytes * element.per_register))
 
     def bytes_of(self, registers: int) -> int:
-        return registers * self.register_bytes * self.builder.threads
+        return registers * self.register_bytes * (int(self.threads.max()) + 1)
 
     def slot(self, number: Operand) -> Value:
         return self.builder.dot(self.pointer, (number, self.slot_bytes)).named("partials")
@@ -89,7 +98,7 @@ class Workspace:
         self, start: Value, registers: Sequence[Register], skipped: int = 0
     ) -> Iterator[tuple[tuple[Register, ...], Address]]:
         """Each vector of the registers and its place, in a slot in which `skipped` registers come before them."""
-        threads = np.arange(self.builder.threads)
+        threads = self.threads
         for first in range(0, len(registers), self.vector):
             stripe = Address(start.register, self.bytes_of(skipped + first), unit=self.vector * self.register_bytes)
             yield tuple(registers[first : first + self.vector]), self.builder.tile_address(stripe, 0 * threads, threads)

@@ -13,7 +13,7 @@ from warpsim.isa.formats import F32, Format
 from warpsim.kernels.bias import vector_corner
 from warpsim.kernels.gemm import Broadcast, Gemm
 from warpsim.kernels.linear_combination import convert
-from warpsim.kernels.warp_specialized.config import SLAB, THREADS, WARPGROUP_THREADS, Config
+from warpsim.kernels.warp_specialized.config import THREADS, WARPGROUP_THREADS, Config
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
 from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder, index_arithmetic
@@ -31,10 +31,8 @@ def consumer_threads(config: Config) -> np.ndarray:
 
 def accumulator_places(config: Config, atom: Atom) -> np.ndarray:
     """[row or column, thread of the block, accumulator] -> its place in the tile."""
-    tile, (warpgroup, thread) = config.threadblock, np.divmod(consumer_threads(config), WARPGROUP_THREADS)
-    fragment = atom.coordinates("c")[thread] + np.outer(warpgroup, (SLAB, 0))[:, None]
-    corners = [(m, n) for m in range(0, tile.m, SLAB * config.warpgroups) for n in range(0, tile.n, atom.shape.n)]
-    return np.concatenate([fragment + corner for corner in corners], axis=1).transpose(2, 0, 1)
+    fragment = config.places(atom)[consumer_threads(config)]
+    return np.concatenate([fragment + corner for corner in config.corners], axis=1).transpose(2, 0, 1)
 
 
 def load_each(

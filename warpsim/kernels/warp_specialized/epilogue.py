@@ -1,29 +1,25 @@
 """The TMA epilogue: D goes out piece by piece through a ring in shared memory, and C comes in through the same."""
 
-import math
-from itertools import product
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom
+from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
 from warpsim.kernels.bias import Bias
-from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import emit_linear_combination
 from warpsim.kernels.warp_specialized.broadcasts import Broadcasts, consumer_threads
-from warpsim.kernels.warp_specialized.config import SLAB, Config
+from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout, Piece
 from warpsim.kernels.warp_specialized.pipeline import Cursor, Pipeline, elected, scalar
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
-from warpsim.layout.swizzle import Swizzle
 from warpsim.program.builder import Builder, Operand, commit, index_arithmetic, slow_reads
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Instruction, Register, Scalar
 from warpsim.program.opcodes import Op, Queue
 from warpsim.program.recipe import LinearCombination
 from warpsim.program.scalars import WARPGROUP
-from warpsim.program.tensor_map import GRANULE, TensorMap
+from warpsim.program.tensor_map import GRANULE
 
-PIECE_COLUMNS = 32
 NAMED_BARRIER = 1
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
 PER_TILE = 66
@@ -33,54 +29,16 @@ PER_SOURCE = 16
 PER_STORE = 6
 
 
-class Piece(NamedTuple):
-    row: int
-    column: int
-    first_value: int
-    """Of each thread's accumulators."""
-
-
-class EpilogueLayout:
-    """Where each value goes. Threads count from the first one that works on the tile."""
-
-    def __init__(self, gemm: Gemm, config: Config, atom: Atom) -> None:
-        self.gemm, self.config, tile = gemm, config, config.threadblock
-        widest = 2 * PIECE_COLUMNS if config.pingpong and gemm.c.bytes == 1 else PIECE_COLUMNS
-        self.rows, self.columns = SLAB * config.warpgroups, math.gcd(widest, atom.shape.n)
-        self.values = self.columns // 2
-        """Of a piece, in each thread."""
-        self.pieces = [
-            Piece(slab * self.rows, column, (slab * tile.n + column) // 2)
-            for column, slab in product(range(0, tile.n, self.columns), range(config.slabs))
-        ]
-        self.pitch = self.columns * gemm.c.bytes
-        self.piece_bytes = self.rows * self.pitch
-        self.alignment = CORE_ROWS * self.pitch
-        fragment = atom.coordinates("c")[:, : self.values]
-        self.coordinates = np.concatenate([fragment + np.array([SLAB * n, 0]) for n in range(config.warpgroups)])
-        """[thread, value] -> (row, column) in a piece."""
-        self.offsets = Swizzle((self.pitch // GRANULE).bit_length() - 1, 4, 3)(
-            self.coordinates @ (self.pitch, gemm.c.bytes)
-        )
-        """[thread, value] -> its byte in the piece's buffer."""
-        count = len(self.pieces)
-        self.in_flight = min(count, 2) - 1
-        """The stores that may still be reading when the next piece starts."""
-        sources, outputs = min(count, 4), self.in_flight + 1
-        self.stages = sources + outputs if gemm.c.bytes == 1 else max(sources, outputs + 1)
-
-    def tensor_map(self) -> TensorMap:
-        (m, n, _), element = self.gemm.shape, self.gemm.c
-        strides, box = (n * element.bytes, m * n * element.bytes), (self.columns, self.rows, 1)
-        return TensorMap(element, 0, (n, m, self.gemm.batch), strides, box, self.pitch * (self.pitch > GRANULE))
-
-
 class Access(NamedTuple):
     """One instruction's share of a piece."""
 
     address: Address
     registers: int
     width: int
+
+    @property
+    def place(self) -> dict[str, Any]:
+        return {"shared": self.address, "width": self.width}
 
 
 class Epilogue:
@@ -102,7 +60,8 @@ class Epilogue:
         self.cursor = Cursor(builder, "piece", layout.stages)
         self.buffer, self.stored = builder.variable("buffer"), builder.variable("stored")
         self.by_matrix = layout.gemm.c.bytes == 2
-        self.accesses = self._matrix_accesses() if self.by_matrix else self._pair_accesses()
+        self.accesses = self._matrix_accesses() if self.by_matrix else self._plain_accesses()
+        self.flags = Flag.TRANSPOSE if self.by_matrix and not layout.gemm.row_major else Flag.NONE
 
     def emit_source_loads(self, corner: Tile, handle: Scalar) -> None:
         """For the producer warp that fetches C."""
@@ -111,8 +70,8 @@ class Epilogue:
             self.builder.emit(
                 pipeline.wait_until_empty(at), self._find_buffer(), *index_arithmetic(PER_STORE, "TMA operands")
             )
-            copy = self._copy(Op.TENSOR_LOAD, pipeline.full_barrier(at), handle, corner, piece, "C")
-            self.builder.emit(pipeline.expect(at), copy, *at.advance())
+            copies = self._copies(Op.TENSOR_LOAD, pipeline.full_barrier(at), handle, corner, piece, "C")
+            self.builder.emit(pipeline.expect(at), *copies, *at.advance())
 
     def emit(
         self, accumulators: list[Register], corner: Tile, handle: Scalar, bystander: Operand, fresh: Operand
@@ -137,7 +96,7 @@ class Epilogue:
             with builder.unless(bystander):
                 builder.emit(
                     *index_arithmetic(PER_STORE, "TMA operands"),
-                    self._copy(Op.TENSOR_STORE, 0, handle, corner, piece, "D"),
+                    *self._copies(Op.TENSOR_STORE, 0, handle, corner, piece, "D"),
                 )
                 builder.emit(commit(Queue.BULK), self._await_stores(layout.in_flight))
             builder.emit(self._barrier())
@@ -169,7 +128,7 @@ class Epilogue:
             builder.emit(self.pipeline.wait_until_full(self.cursor), *index_arithmetic(PER_SOURCE, "C's addresses", 2))
             sources = [builder.registers(access.registers) for access in self.accesses]
             for access, source in zip(self.accesses, sources, strict=True):
-                builder.emit(Instruction(load, tuple(source), shared=access.address, width=access.width))
+                builder.emit(Instruction(load, tuple(source), flags=self.flags, **access.place))
         return sources
 
     def _combine(
@@ -188,23 +147,28 @@ class Epilogue:
             )
         for n, access in enumerate(self.accesses):
             part = tuple(outputs[n * access.registers :][: access.registers])
-            builder.emit(Instruction(store, src=part, shared=access.address, width=access.width))
+            builder.emit(Instruction(store, src=part, flags=self.flags, **access.place))
 
     def _matrix_accesses(self) -> list[Access]:
-        """Each register is an 8x8 matrix, whose row r starts at lane 4r. Lane 8j + r points at that of register j."""
+        """Each register is an 8x8 matrix, whose row r starts at lane 4r. Lane 8j + r points at that of register j.
+
+        In a column-major D it points at column r instead, which starts in lane r / 2.
+        """
         offsets, count = self.layout.offsets, min(4, self.layout.values // 2)
         thread = np.arange(len(offsets))
         matrix, row = np.divmod(thread % WARP_SIZE, CORE_ROWS)
-        starts = thread // WARP_SIZE * WARP_SIZE + 4 * row
+        lane, in_pair = (4 * row, 0) if self.layout.gemm.row_major else np.divmod(row, 2)
+        starts, values = thread // WARP_SIZE * WARP_SIZE + lane, 2 * (matrix % count) + in_pair
         return [
-            Access(self._address(offsets[starts, first + 2 * (matrix % count)], matrix < count), count, GRANULE)
+            Access(self._address(offsets[starts, first + values], matrix < count), count, GRANULE)
             for first in range(0, self.layout.values, 2 * count)
         ]
 
-    def _pair_accesses(self) -> list[Access]:
-        offsets, size = self.layout.offsets, self.layout.gemm.c.bytes
-        everyone = np.ones(len(offsets), bool)
-        return [Access(self._address(pair, everyone), max(1, size // 2), 2 * size) for pair in offsets.T[::2]]
+    def _plain_accesses(self) -> list[Access]:
+        """A thread's values are neighbours in pairs along a row."""
+        offsets, count = self.layout.offsets, 2 if self.layout.gemm.row_major else 1
+        everyone, width = np.ones(len(offsets), bool), count * self.layout.gemm.c.bytes
+        return [Access(self._address(first, everyone), max(1, width // 4), width) for first in offsets.T[::count]]
 
     def _address(self, offsets: np.ndarray, active: np.ndarray) -> Address:
         consumer_thread = consumer_threads(self.layout.config)
@@ -213,11 +177,13 @@ class Epilogue:
     def _find_buffer(self) -> Instruction:
         return self.buffer.assign(Op.UMAD, self.cursor.stage, self.layout.piece_bytes, self.start)
 
-    def _copy(
+    def _copies(
         self, op: Op, mbarrier: Scalar | int, handle: Scalar, corner: Tile, piece: Piece, note: str
-    ) -> Instruction:
-        place = scalar(corner.column, piece.column), scalar(corner.row, piece.row), corner.batch
-        return elected(op, mbarrier, self.buffer, handle, 0, *place, note=note)
+    ) -> Iterator[Instruction]:
+        (along, first), across = self.layout.in_memory_order((corner.row, piece.row), (corner.column, piece.column))
+        for byte, box in self.layout.boxes():
+            place = scalar(along, first + box), scalar(*across), corner.batch
+            yield elected(op, mbarrier, scalar(self.buffer, byte), handle, 0, *place, note=note)
 
     def _barrier(self) -> Instruction:
         return Instruction(Op.BARRIER, index=NAMED_BARRIER, count=WARPGROUP * self.layout.config.warpgroups)

@@ -8,6 +8,7 @@ import numpy as np
 from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.formats import F16, F32, TF32
+from warpsim.kernels.dequantization import dequantization
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import pass_of, scalars_of, scaled_promotion
 from warpsim.kernels.warp_specialized.config import (
@@ -15,39 +16,44 @@ from warpsim.kernels.warp_specialized.config import (
     MAX_ACCUMULATORS,
     THREADS,
     accumulator_registers,
-    configure,
 )
-from warpsim.kernels.warp_specialized.epilogue import EpilogueLayout
+from warpsim.kernels.warp_specialized.defaults import configure
+from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
+from warpsim.kernels.warp_specialized.group_scheduler import GroupScheduler
+from warpsim.kernels.warp_specialized.operand_tiles import WeightTile
 from warpsim.kernels.warp_specialized.roles import Roles
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
-from warpsim.kernels.warp_specialized.side_tiles import MetadataTile, ScaleTile
+from warpsim.kernels.warp_specialized.side_tiles import GroupTile, MetadataTile, ScaleTile
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.program import Program
-from warpsim.program.recipe import Broadcasts, LinearCombination, Recipe, k_tiles
+from warpsim.program.recipe import Broadcasts, LinearCombination, Recipe, SplitSums, k_tiles
 from warpsim.scenario.schema import Scenario
 
-DEFAULT_STAGES = range(8, 1, -1)
+MOST_STAGES, MOST_SWAPPED_STAGES = 8, 16
+"""By default. Operands are swapped for thin tiles, whose stages are small."""
 
 
 class WarpSpecializedKernel:
     family = "wgmma"
-    slice_tiles = 0
-    """With split-K: the k-tiles of each slice. The slices then take the place of a batch, and D is the workspace."""
 
     def __init__(self, gemm: Gemm) -> None:
-        self.gemm = gemm
         config, self.atom = configure(gemm)
+        self.gemm, self.batched = gemm, gemm.batched
         gemm.check_output_type()
-        self.epilogue = EpilogueLayout(gemm, config, self.atom)
-        for stages in [config.stages] if config.stages else DEFAULT_STAGES:
+        self.epilogue = EpilogueLayout(self.batched, config, self.atom)
+        most = MOST_SWAPPED_STAGES if config.swap_ab else MOST_STAGES
+        for stages in [config.stages] if config.stages else range(most, 1, -1):
             self.config = replace(config, stages=stages)
-            self.storage = SharedStorage(gemm, self.config, self.atom, self.epilogue)
+            self.storage = SharedStorage(self.batched, self.config, self.atom, self.epilogue)
             if self.storage.bytes <= gemm.gpu.sm.shared_bytes_per_block:
                 break
-        self.scheduler = TileScheduler(gemm, self.config)
+        self.scheduler = self.make_scheduler()
         self.output_op = self._linear_combination()
         self.launch = self._launch()
+
+    def make_scheduler(self) -> TileScheduler:
+        return (GroupScheduler if self.gemm.groups else TileScheduler)(self.batched, self.config)
 
     @property
     def scenario(self) -> Scenario:
@@ -58,9 +64,13 @@ class WarpSpecializedKernel:
     def notes(self) -> tuple[str, ...]:
         needed = accumulator_registers(self.gemm, self.config.threadblock, self.config.warpgroups)
         spilled = self.gemm.accumulator_sets * needed - MAX_ACCUMULATORS
+        culprit, cure = "Promotion's second set of accumulators", ", or promote_every 0 for fast accumulation"
+        if self.gemm.weights:
+            spilled += self.config.slabs * self.config.steps * self.atom.registers("a")
+            culprit = "The converted weights"
         note = (
-            f"Promotion's second set of accumulators would spill about {spilled} registers a thread, which is not "
-            f"timed: use a smaller tile{', or promote_every 0 for fast accumulation' * (not self.gemm.block_rows)}."
+            f"{culprit} would spill about {spilled} registers a thread, which is not "
+            f"timed: use a smaller tile{cure * (self.gemm.promotes and not self.gemm.block_rows)}."
         )
         return (note,) if spilled > 0 else ()
 
@@ -72,33 +82,39 @@ class WarpSpecializedKernel:
 
     @cached_property
     def recipe(self) -> Recipe:
+        return self.recipe_of(self.slices_of(self.gemm.scenario.kernel.split_k or 1))
+
+    def recipe_of(self, slices: list[np.ndarray], split: SplitSums | None = None) -> Recipe:
         gemm, config, rule = self.gemm, self.config, summation(self.gemm.gpu, self.atom)
         return Recipe(
             self.atom.a,
             self.atom.b,
             gemm.c,
             rule.with_zeros() if gemm.sparsity else rule,
-            [pass_of(gemm, k, self.output_op) for k in self.slices_of(gemm.scenario.kernel.split_k or 1)],
+            [pass_of(gemm, k, self.output_op) for k in slices],
             promotion_depth=(config.promote_every or 0) * config.instruction.k,
             tf32_rounding=gemm.tf32_rounding if self.atom.a == TF32 else "truncate",
             promotion=scaled_promotion(gemm.block_rows) if gemm.block_rows else None,
             sparsity=gemm.sparsity,
+            split=split,
+            dequantization=dequantization(gemm),
         )
 
     def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts) -> dict[str, np.ndarray]:
         arrays = {}
         for tile in self.storage.side_tiles:
-            if isinstance(tile, ScaleTile):
+            if isinstance(tile, ScaleTile | GroupTile):
                 arrays[tile.name] = tile.in_memory(broadcasts[tile.name])
             elif isinstance(tile, MetadataTile) and self.atom.sparsity:
                 a, metadata = self.atom.sparsity.compress(a)
                 arrays[tile.name] = tile.in_memory(metadata)
-        return arrays | self.gemm.in_memory(a, b, c, broadcasts)
+        if isinstance(weights := self.storage.tiles[0], WeightTile):
+            arrays["a"] = weights.in_memory(a, self.atom)
+        return self.gemm.in_memory(a, b, c, broadcasts) | arrays
 
     @cached_property
     def program(self) -> Program:
-        parts = self.gemm, self.config, self.atom, self.storage, self.scheduler, self.output_op
-        return Roles(*parts, self.slice_tiles).program()
+        return Roles(self.batched, self.config, self.atom, self.storage, self.scheduler, self.output_op).program()
 
     def _launch(self) -> Launch:
         gemm, config = self.gemm, self.config
@@ -111,8 +127,9 @@ class WarpSpecializedKernel:
         return gemm.fit(THREADS, LAUNCH_REGISTERS, self.storage.bytes, self.scheduler.grid)
 
     def _linear_combination(self) -> LinearCombination:
-        """nvcc 13.0 fuses alpha's product, unless the output is f16."""
+        """nvcc 13.0 fuses alpha's product, except for an f16 output, a tile of one piece, and stream-K."""
         gemm, given = self.gemm, self.gemm.scenario.epilogue
+        is_stream_k = gemm.scenario.kernel.split_k_mode == "stream_k"
         compute = F32 if gemm.accumulator.is_float else gemm.accumulator
         gemm.check_epilogue_type(compute)
         scales = [vector for name, vector in gemm.broadcasts.items() if name != "bias"]
@@ -121,7 +138,7 @@ class WarpSpecializedKernel:
             compute=compute.type,
             output=gemm.c.type,
             **scalars_of(gemm, given.beta, compute)._asdict(),
-            fuses_alpha=gemm.c != F16,
+            fuses_alpha=gemm.c != F16 and len(self.epilogue.pieces) > 1 and not is_stream_k,
             wraps=False,
             adds_zero=True,
             activation=gemm.activation,

@@ -1,9 +1,8 @@
 """The main loop: a producer warp that keeps the stages full, and consumer warpgroups that multiply them."""
 
-from itertools import product
 from typing import NamedTuple
 
-from warpsim.isa.atoms import Atom
+from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import promotion
 from warpsim.kernels.warp_specialized.config import SLAB, Config
@@ -41,41 +40,44 @@ class Producer:
         self.first_rows = [share * tile.share for tile, share in zip(self.tiles, reversed(place), strict=True)]
         self.starts = [rows * tile.width for tile, rows in zip(self.tiles, self.first_rows, strict=True)]
 
-    def emit(self, corner: Tile, handles: list[Scalar], k_tiles: int, is_split: bool) -> None:
-        """One output tile's k-tiles. `handles` are the maps of A, B and side tiles. A split's batch is its slice."""
-        builder, at, top = self.builder, self.cursor, Label()
-        left = builder.compute(Op.UMAD, 0, 0, k_tiles).named("k_tiles_left")
+    def emit(self, work: Tile, handles: list[Scalar], most_k_tiles: int) -> None:
+        """One output tile's k-tiles. `handles` are the maps of A, B and side tiles."""
+        builder, at, top, stages = self.builder, self.cursor, Label(), self.config.stages
+        left = builder.compute(Op.UMAD, 0, 0, work.k_tiles).named("k_tiles_left")
         steps, copies = [], []
-        batch, first_k = (0, corner.batch * (k_tiles * self.config.threadblock.k)) if is_split else (corner.batch, 0)
         for n, tile in enumerate(self.tiles):
-            contiguous, row = tile.matrix.pitch_linear(corner[n], first_k)
+            contiguous, row = tile.matrix.pitch_linear(work[n], work.first_k_tile * tile.depth)
             place = builder.dot(contiguous, (0, 0)), self.first_rows[n] + row
             k, shared = tile.matrix.pitch_linear(*place)[1].named("k"), builder.variable("destination")
             steps.append(k.advance(tile.depth))
             copies.append(shared.assign(Op.UMAD, at.stage, tile.stage_bytes, self.starts[n]))
             for box in tile.boxes():
                 target = self.pipeline.full_barrier(at), scalar(shared, tile.start + tile.offset(*box))
-                source = handles[n], self.masks[n], *map(scalar, place, box), batch
+                source = handles[n], self.masks[n], *map(scalar, place, box), work.batch
                 copies += (
                     *index_arithmetic(PER_COPY, "TMA operands"),
                     elected(Op.TENSOR_LOAD, *target, *source, note="AB"[n]),
                 )
         for side_tile, handle in zip(self.side_tiles, handles[2:], strict=True):
-            k_tile = builder.compute(Op.UMAD, 0, 0, 0).named("k_tile")
+            k_tile = builder.compute(Op.UMAD, 0, 0, work.first_k_tile).named("k_tile")
             steps.append(k_tile.advance(1))
-            copies += self._side_copy(side_tile, handle, corner, k_tile)
+            copies += self._side_copy(side_tile, handle, work, k_tile)
         builder.place(top)
         builder.emit(self.pipeline.wait_until_empty(at), *index_arithmetic(PRODUCER_TRIP, "to uniform registers", 4))
         builder.emit(self.pipeline.expect(at), *copies, left.advance(-1), *steps, *at.advance())
-        builder.emit(builder.repeat(left, top, SteadyLoop(2 * self.config.stages, self.config.stages, k_tiles)))
+        # Where trips vary, fast timing must see the same number left as in the consumers, which peel one off.
+        depth = stages + isinstance(work.k_tiles, Value)
+        builder.emit(builder.repeat(left, top, SteadyLoop(2 * stages, depth, most_k_tiles)))
 
     def _side_copy(self, tile: SideTile, handle: Scalar, corner: Tile, k_tile: Value) -> list[Instruction]:
         row, shared = corner[tile.side] // tile.tile[tile.side] * tile.box_rows, self.builder.variable("destination")
         target = self.pipeline.full_barrier(self.cursor), shared
+        group = self.builder.variable("group") if tile.period > 1 else k_tile
         return [
             shared.assign(Op.UMAD, self.cursor.stage, tile.stage_bytes, tile.start),
+            *([group.assign(Op.UDIV, k_tile, tile.period)] if tile.period > 1 else []),
             *index_arithmetic(PER_COPY, "TMA operands"),
-            elected(Op.TENSOR_LOAD, *target, handle, 0, 0, row, k_tile, corner.batch, note=tile.name),
+            elected(Op.TENSOR_LOAD, *target, handle, 0, 0, row, group, corner.batch, note=tile.name),
         ]
 
 
@@ -98,7 +100,7 @@ class Peer(NamedTuple):
 
 
 class Consumer:
-    """`slab` is the first slab of a tile that this warpgroup takes."""
+    """`number` is this warpgroup's among those that work on a tile."""
 
     def __init__(
         self,
@@ -108,20 +110,21 @@ class Consumer:
         atom: Atom,
         storage: SharedStorage,
         place: list[Value],
-        slab: Operand,
+        number: Operand,
     ) -> None:
         self.builder, self.gemm, self.config, self.atom, self.pipeline = builder, gemm, config, atom, storage.operands
         self.tiles, self.side_tiles = storage.tiles, storage.side_tiles
-        self.metadata: list[list[Register]] = []
-        """[slab, step], for a sparse A."""
+        self.sources: list[list[list[Register]]] = []
+        """[step, slab] -> what an instruction takes from registers besides its sums: A, or a sparse A's metadata."""
         self.cursor = Cursor(builder, "read", config.stages)
         self.peers = self._peers(place)
-        a = self.tiles[0]
-        self.first_slab = builder.dot(0, (slab, a.offset(*a.matrix.pitch_linear(SLAB, 0)) // GRANULE))
+        tile, side = (self.tiles[0], SLAB) if config.abreast == 1 else (self.tiles[1], CORE_ROWS)
+        start = builder.dot(0, (number, tile.offset(*tile.matrix.pitch_linear(side, 0)) // GRANULE))
+        self.starts: list[Operand] = [start if own is tile else 0 for own in self.tiles]
         self.descriptors = builder.variable("a_stage"), builder.variable("b_stage")
         self.used = builder.variable("used")
         self.run, self.left = builder.variable("run"), builder.variable("k_tiles_left")
-        count = config.slabs * config.threadblock.n // atom.shape.n * atom.registers("c")
+        count = len(config.corners) * atom.registers("c")
         self.accumulators = builder.registers(count)
         """By slab, and then along n."""
         self.partial = builder.registers(count) if config.promote_every else self.accumulators
@@ -137,21 +140,32 @@ class Consumer:
             peers.append(Peer(window, (peer < down + across - 1).named("releases"), builder.variable("peer")))
         return peers
 
-    def emit(self, k_tiles: int) -> None:
+    def emit(self, k_tiles: Operand, most_k_tiles: int) -> None:
         """Issues one output tile's wgmma. Each k-tile is released while the next one is being multiplied."""
-        builder, stages, top = self.builder, self.config.stages, Label()
-        if self.config.promote_every:
+        builder, every = self.builder, self.config.promote_every
+        if every:
             zero = builder.constant(0)
             builder.extend(Instruction(Op.MOV, pair, (zero, zero)) for pair in _chunks(self.accumulators, 2))
             builder.emit(self.run.assign(Op.UMAD, 0, 0, 0))
         self.k_tile(is_first=True)
+        if isinstance(k_tiles, Value):
+            with builder.unless(k_tiles < 2):
+                self._loop(k_tiles - 1, most_k_tiles - 1)
+            if every and every > self.config.steps:
+                with builder.unless(self.run < 1):
+                    self._promote()
+            return
         if k_tiles > 1:
-            builder.emit(self.left.assign(Op.UMAD, 0, 0, k_tiles - 1))
-            builder.place(top)
-            self.k_tile(is_first=False)
-            builder.emit(builder.repeat(self.left, top, SteadyLoop(2 * stages, stages, k_tiles - 1)))
-        if self.config.promote_every and k_tiles * self.config.steps % self.config.promote_every:
+            self._loop(k_tiles - 1, k_tiles - 1)
+        if every and k_tiles * self.config.steps % every:
             self._promote()
+
+    def _loop(self, trips: Operand, most_trips: int) -> None:
+        builder, stages = self.builder, self.config.stages
+        builder.emit(self.left.assign(Op.UMAD, 0, 0, trips))
+        top = builder.place(Label())
+        self.k_tile(is_first=False)
+        builder.emit(builder.repeat(self.left, top, SteadyLoop(2 * stages, stages, most_trips)))
 
     def finish(self) -> None:
         self.builder.emit(*self.aim_release(), wait(Queue.WGMMA, 0), *self.release())
@@ -166,18 +180,28 @@ class Consumer:
 
     def multiply(self, is_first: bool, continues: Operand, meanwhile: list[Instruction]) -> None:
         """Issues and commits the wgmma of the stage at hand, which becomes the `used` one."""
-        builder, at = self.builder, self.cursor
-        starts: list[Operand] = [self.first_slab, 0]
-        for descriptor, tile, start in zip(self.descriptors, self.tiles, starts, strict=True):
-            builder.emit(descriptor.assign(Op.UMAD, at.stage, tile.stage_bytes // GRANULE, start))
-        builder.emit(Instruction(Op.WGMMA_FENCE), *index_arithmetic(CONSUMER_TRIP, "stage arithmetic", 2))
+        builder = self.builder
+        builder.emit(
+            *self.aim_descriptors(),
+            Instruction(Op.WGMMA_FENCE),
+            *index_arithmetic(CONSUMER_TRIP, "stage arithmetic", 2),
+        )
         builder.extend(meanwhile)
-        first, *others = self._wgmma(continues)
-        builder.emit(first, self.used.assign(Op.UMAD, at.mbarrier, 1, 0), *at.advance())
-        builder.extend([] if is_first else [self.left.advance(-1)])
+        first, *others = (i for step in range(self.config.steps) for i in self.wgmma(step, continues))
+        builder.emit(first, *self.move_on(is_first))
         for instruction in others:
             builder.emit(*index_arithmetic(PER_WGMMA, "descriptors"), instruction)
         builder.emit(commit(Queue.WGMMA))
+
+    def aim_descriptors(self) -> list[Instruction]:
+        return [
+            descriptor.assign(Op.UMAD, self.cursor.stage, tile.stage_bytes // GRANULE, start)
+            for descriptor, tile, start in zip(self.descriptors, self.tiles, self.starts, strict=True)
+        ]
+
+    def move_on(self, is_first: bool) -> list[Instruction]:
+        count_down = [] if is_first else [self.left.advance(-1)]
+        return [self.used.assign(Op.UMAD, self.cursor.mbarrier, 1, 0), *self.cursor.advance(), *count_down]
 
     def promote_if_due(self) -> None:
         builder = self.builder
@@ -187,20 +211,18 @@ class Consumer:
                 self._promote()
             builder.extend(index_arithmetic(PROMOTION_TRIP, "promotion count", chain_every=1))
 
-    def _wgmma(self, continues: Operand) -> list[Instruction]:
-        """One k-tile's instructions. Unless it `continues`, the first ones start their sums from zero."""
-        (a, b), tile, shape = self.tiles, self.config.threadblock, self.atom.shape
-        flags = Flag.TRANSPOSE * (not a.matrix.k_major) | Flag.TRANSPOSE_B * (not b.matrix.k_major)
-        corners = list(product(range(0, tile.m, SLAB * self.config.warpgroups), range(0, tile.n, shape.n)))
+    def wgmma(self, step: int, continues: Operand) -> list[Instruction]:
+        """One step's instructions. Unless the k-tile `continues`, its first step starts the sums from zero."""
+        (a, b), k, in_registers = self.tiles, step * self.atom.shape.k, bool(self.gemm.weights)
+        flags = Flag.TRANSPOSE * (not (a.matrix.k_major or in_registers)) | Flag.TRANSPOSE_B * (not b.matrix.k_major)
         instructions = []
-        for k in range(0, tile.k, shape.k):
-            for (m, n), sums in zip(corners, _chunks(self.partial, self.atom.registers("c")), strict=True):
-                left, right = map(scalar, self.descriptors, (a.descriptor(m, k), b.descriptor(n, k)))
-                scalars = left, right, scalar(1 if k else continues)
-                metadata = (self.metadata[m // (SLAB * self.config.warpgroups)][k // shape.k],) if self.metadata else ()
-                instructions.append(
-                    Instruction(Op.WGMMA, sums, metadata + sums, flags=Flag(flags), atom=self.atom, scalars=scalars)
-                )
+        for (m, n), sums in zip(self.config.corners, _chunks(self.partial, self.atom.registers("c")), strict=True):
+            left = scalar() if in_registers else scalar(self.descriptors[0], a.descriptor(m, k))
+            scalars = left, scalar(self.descriptors[1], b.descriptor(n, k)), scalar(1 if step else continues)
+            sources = *(self.sources[step][m // self.config.rows] if self.sources else ()), *sums
+            instructions.append(
+                Instruction(Op.WGMMA, sums, sources, flags=Flag(flags), atom=self.atom, scalars=scalars)
+            )
         return instructions
 
     def _promote(self) -> None:

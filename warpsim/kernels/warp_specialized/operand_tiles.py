@@ -1,11 +1,15 @@
 """A's and B's stages in shared memory: how TMA fills them, and how wgmma finds its way in them."""
 
 import math
+from typing import Any
 
-from warpsim.isa.atoms import CORE_ROWS
-from warpsim.isa.formats import F32
-from warpsim.kernels.gemm import Multiplicand
-from warpsim.kernels.warp_specialized.config import Config
+import numpy as np
+
+from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom
+from warpsim.isa.formats import F32, U64, Format
+from warpsim.kernels.gemm import Gemm, Multiplicand
+from warpsim.kernels.warp_specialized.config import SLAB, Config
+from warpsim.layout.gemm import Operand
 from warpsim.program.tensor_map import GRANULE, MAX_BOX, TensorMap, matrix_descriptor
 
 WIDEST_SWIZZLE = 128
@@ -17,24 +21,29 @@ class OperandTile:
     The `sharers` blocks of a cluster that need the same tile each load an equal share of its rows, for them all.
     """
 
-    def __init__(self, matrix: Multiplicand, config: Config, sharers: int, start: int, sparse: bool = False) -> None:
+    def __init__(self, matrix: Multiplicand, config: Config, sharers: int, start: int, compression: int = 1) -> None:
+        """One element in memory stands for `compression` along k."""
         self.matrix, self.sharers, self.start = matrix, sharers, start
         self.rounds = matrix.format == F32 and config.tf32_rounding == "nearest"
         tile, self.element_bytes = config.threadblock, matrix.format.bytes
-        self.compression = 2 if sparse else 1
+        self.compression, self.interleave = compression, config.abreast if matrix.name == Operand.B else 1
         self.depth = tile.k // self.compression
         contiguous, self.rows = matrix.pitch_linear(matrix.side(tile), self.depth)
-        reach = self.depth if matrix.k_major else matrix.side(config.instruction)
-        self.width = math.gcd(WIDEST_SWIZZLE, reach * self.element_bytes)
+        self.width = self._band_width(config)
         """Of a band, in bytes."""
-        self.swizzle = self.width if self.width > GRANULE else 0
+        self.swizzle = self.width if GRANULE < self.width <= WIDEST_SWIZZLE else 0
         self.bands = contiguous * self.element_bytes // self.width
         self.stage_bytes = self.bands * self.rows * self.width
         self.end = start + config.stages * self.stage_bytes
         self.share = self.rows // sharers
-        self.box_rows = max(rows for rows in range(CORE_ROWS, MAX_BOX + 1, CORE_ROWS) if self.share % rows == 0)
+        step = math.gcd(self.share, CORE_ROWS)
+        self.box_rows = max(rows for rows in range(step, MAX_BOX + 1, step) if self.share % rows == 0)
 
-    def offset(self, contiguous: int, row: int) -> int:
+    def _band_width(self, config: Config) -> int:
+        reach = self.depth if self.matrix.k_major else self.matrix.side(config.instruction)
+        return math.gcd(WIDEST_SWIZZLE, reach * self.element_bytes)
+
+    def offset(self, contiguous: Any, row: Any) -> Any:
         """An element's byte in a stage, before the swizzle."""
         band, within = divmod(contiguous * self.element_bytes, self.width)
         return (band * self.rows + row) * self.width + within
@@ -53,7 +62,7 @@ class OperandTile:
 
     def descriptor(self, x: int, k: int) -> int:
         """For the instruction whose corner is (x, k) in stage 0, with x along m or n."""
-        leading, stride = self.rows * self.width, CORE_ROWS * self.width
+        leading, stride = self.rows * self.width, self.interleave * CORE_ROWS * self.width
         if self.matrix.k_major:
             leading = GRANULE  # unused
         elif not self.swizzle:
@@ -61,3 +70,45 @@ class OperandTile:
         return matrix_descriptor(
             self.start + self.offset(*self.matrix.pitch_linear(x, k // self.compression)), leading, stride, self.swizzle
         )
+
+
+class WeightTile(OperandTile):
+    """Narrow weights, reordered so that a thread loads its part of an instruction's A at once.
+
+    To TMA they are a matrix of 64-bit words with m contiguous, in which a warp's 16x16 take 16 words of a row or two.
+    """
+
+    SIDE = 16
+
+    def __init__(self, matrix: Multiplicand, element: Format, config: Config, sharers: int, start: int) -> None:
+        self.element, packing = element, U64.bits // element.bits
+        words = Multiplicand(matrix.name, U64, matrix.extent, matrix.k // packing, k_major=False)
+        super().__init__(words, config, sharers, start, packing)
+        self.thread_bytes = self.SIDE**2 // WARP_SIZE * element.bits // 8
+
+    def _band_width(self, config: Config) -> int:
+        m = config.threadblock.m
+        return (m if m <= MAX_BOX else math.gcd(m, MAX_BOX)) * U64.bytes
+
+    def offsets(self, slabs: np.ndarray, threads: np.ndarray, step: int) -> np.ndarray:
+        """The byte in a stage of a warpgroup's thread's weights."""
+        warp, lane = np.divmod(threads, WARP_SIZE)
+        word, byte = np.divmod(lane * self.thread_bytes, U64.bytes)
+        row, m = step * self.SIDE // self.compression + word // self.SIDE, SLAB * slabs + self.SIDE * warp
+        return self.offset(m + word % self.SIDE, row) + byte
+
+    def in_memory(self, weights: np.ndarray, atom: Atom) -> np.ndarray:
+        """From (batch, m, k). The two values of a register are half a word apart."""
+        (batch, m, k), side, bits = weights.shape, self.SIDE, self.element.bits
+        squares = weights.view(np.uint8).reshape(batch, m // side, side, k // side, side).transpose(0, 3, 1, 2, 4)
+        pairs = atom.coordinates("a")[:WARP_SIZE].reshape(-1, self.element.per_register // 2, 2, 2)
+        rows, columns = pairs.swapaxes(1, 2).reshape(-1, 2).T
+        values = squares[..., rows, columns]
+        packed = values[..., ::2] & 0xF | values[..., 1::2] << 4 if bits == 4 else values
+        return packed.reshape(batch, k // side, m // side, -1, side * U64.bytes).swapaxes(2, 3)
+
+
+def operand_tile(gemm: Gemm, matrix: Multiplicand, config: Config, sharers: int, start: int) -> OperandTile:
+    if matrix.narrow:
+        return WeightTile(matrix, matrix.narrow, config, sharers, start)
+    return OperandTile(matrix, config, sharers, start, gemm.shape.k // matrix.k)

@@ -1,12 +1,10 @@
 """The program: a common start, and then what each warp does by its role."""
 
-from dataclasses import replace
-
 from warpsim.isa.atoms import Atom
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.broadcasts import Broadcasts
 from warpsim.kernels.warp_specialized.config import THREADS, Config, accumulator_registers
-from warpsim.kernels.warp_specialized.consumers import BlockScaledConsumer, SparseConsumer
+from warpsim.kernels.warp_specialized.consumers import BlockScaledConsumer, NarrowConsumer, SparseConsumer
 from warpsim.kernels.warp_specialized.epilogue import Epilogue
 from warpsim.kernels.warp_specialized.mainloop import Consumer, Producer
 from warpsim.kernels.warp_specialized.pipeline import elected
@@ -41,21 +39,19 @@ class Roles:
         storage: SharedStorage,
         scheduler: TileScheduler,
         output_op: LinearCombination,
-        slice_tiles: int,
     ) -> None:
         self.gemm, self.config, self.atom, self.storage, self.scheduler = gemm, config, atom, storage, scheduler
         self.builder = builder = Builder(THREADS)
-        self.is_split = slice_tiles > 0
-        (gemm.emit_slice_pointers if self.is_split else gemm.emit_pointers)(builder)
-        operands = {str(t.matrix.name.value): t.tensor_map(1 if self.is_split else gemm.batch) for t in storage.tiles}
-        outputs = dict.fromkeys(["workspace"] if self.is_split else "cd", storage.epilogue.tensor_map())
-        self.handles = [builder.tensor_map(name, tensor) for name, tensor in (operands | outputs).items()]
+        scheduler.declare(builder)
+        operands = {str(tile.matrix.name.value): tile.tensor_map(scheduler.operand_batch) for tile in storage.tiles}
+        outputs = dict.fromkeys(scheduler.outputs, storage.epilogue.tensor_map())
+        self.handles = [scheduler.tensor_map(builder, name, tensor) for name, tensor in (operands | outputs).items()]
         for tile in storage.side_tiles:
             builder.pointer(tile.name, tile.bytes)
         self.side_handles = [builder.tensor_map(tile.name, tile.tensor_map()) for tile in storage.side_tiles]
         broadcasts = Broadcasts(builder, gemm, config, atom, storage.vectors)
         self.epilogue = Epilogue(builder, storage.epilogue, output_op, storage.ring, storage.source, broadcasts)
-        self.k_tiles = slice_tiles or gemm.shape.tiles(config.threadblock).k
+        self.k_tiles = scheduler.k_tiles
         self.period = 2 if config.pingpong else 1
 
     def program(self) -> Program:
@@ -77,11 +73,7 @@ class Roles:
             self._ping_pong()
         else:
             self._cooperate()
-        return replace(
-            builder.finish(PARAMETER_LINES),
-            cluster=(*config.cluster, 1),
-            persistent_tiles=self.scheduler.total,
-        )
+        return self.scheduler.describe(builder.finish(PARAMETER_LINES))
 
     def _start(self) -> None:
         builder, storage, alone = self.builder, self.storage, self.config.cluster == (1, 1)
@@ -96,6 +88,7 @@ class Roles:
         builder.emit(barrier() if alone else Instruction(Op.CLUSTER_ARRIVE))
         self.scheduler.start(builder)
         builder.extend([] if alone else [Instruction(Op.CLUSTER_WAIT)])
+        self.scheduler.dismiss_idle(builder)
 
     def _load_operands(self) -> None:
         builder, storage = self.builder, self.storage
@@ -103,7 +96,8 @@ class Roles:
         producer = Producer(builder, self.config, storage, self.scheduler.place)
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period) as corner:
-            producer.emit(corner, self.handles[:2] + self.side_handles, self.k_tiles, self.is_split)
+            self.scheduler.prepare_maps(builder, count=2)
+            producer.emit(self.scheduler.operands_of(corner), self.handles[:2] + self.side_handles, self.k_tiles)
             with builder.unless(self.scheduler.wave):
                 builder.emit(elected(Op.MBARRIER_ARRIVE, storage.load_order, 1, note="C may follow"))
         builder.phase = Phase.EPILOGUE
@@ -112,26 +106,33 @@ class Roles:
     def _load_source(self) -> None:
         builder = self.builder
         builder.emit(elected(Op.MBARRIER_WAIT, self.storage.load_order, 0, note="A and B first"))
-        with self.scheduler.tiles(builder, self.period) as corner:
+        with self.scheduler.tiles(builder, self.period) as corner, self.scheduler.finishing(builder):
+            self.scheduler.prepare_maps(builder, count=1)
             self.epilogue.emit_source_loads(corner, self.handles[2])
         builder.extend(self.storage.source.drain(self.epilogue.cursor))
 
-    def _consumer(self, slab: Operand) -> Consumer:
-        kind = SparseConsumer if self.atom.sparsity else BlockScaledConsumer if self.gemm.block_rows else Consumer
-        return kind(self.builder, self.gemm, self.config, self.atom, self.storage, self.scheduler.place, slab)
+    def _consumer(self, number: Operand) -> Consumer:
+        gemm = self.gemm
+        kinds = (SparseConsumer, gemm.sparsity), (BlockScaledConsumer, gemm.block_rows), (NarrowConsumer, gemm.weights)
+        kind = next((kind for kind, applies in kinds if applies), Consumer)
+        return kind(self.builder, gemm, self.config, self.atom, self.storage, self.scheduler.place, number)
 
     def _cooperate(self) -> None:
         """Both consumers work on each tile, so the tensor cores idle during its epilogue."""
         builder = self.builder
-        slab, bystander = builder.warp // WARPGROUP - 1, builder.warp - WARPGROUP
-        consumer = self._consumer(slab)
+        number, bystander = builder.warp // WARPGROUP - 1, builder.warp - WARPGROUP
+        consumer, fresh = self._consumer(number), builder.variable("ring_fresh", 1)
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period) as corner:
-            consumer.emit(self.k_tiles)
+            self.scheduler.prepare_maps(builder, count=1)
+            consumer.emit(corner.k_tiles, self.k_tiles)
             consumer.finish()
             builder.phase = Phase.EPILOGUE
-            self.epilogue.emit(consumer.accumulators, corner, self.handles[-1], bystander, self.scheduler.wave < 1)
-        self.epilogue.finish()
+            with self.scheduler.finishing(builder, consumer.accumulators):
+                self.epilogue.emit(consumer.accumulators, corner, self.handles[-1], bystander, fresh)
+                builder.emit(fresh.assign(Op.UMAD, 0, 0, 0))
+        with builder.unless(fresh):
+            self.epilogue.finish()
 
     def _ping_pong(self) -> None:
         """The consumers take alternate tiles, so each steps over the other's stages and pieces."""
@@ -146,8 +147,9 @@ class Roles:
         builder.emit(*consumer.cursor.advance(number * self.k_tiles), *epilogue.cursor.advance(number * pieces))
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period, first_wave=number, step=2) as corner:
+            self.scheduler.prepare_maps(builder, count=1)
             builder.emit(turns.take("main loop"))
-            consumer.emit(self.k_tiles)
+            consumer.emit(self.k_tiles, self.k_tiles)
             builder.emit(turns.hand_over("main loop"))
             consumer.finish()
             builder.phase = Phase.EPILOGUE

@@ -4,8 +4,8 @@ from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.broadcasts import staged_bytes
 from warpsim.kernels.warp_specialized.config import Config
-from warpsim.kernels.warp_specialized.epilogue import EpilogueLayout
-from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, OperandTile
+from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
+from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, operand_tile
 from warpsim.kernels.warp_specialized.pipeline import Pipeline, Turns
 from warpsim.kernels.warp_specialized.side_tiles import WORD, side_tiles
 from warpsim.layout.gemm import round_up
@@ -25,8 +25,8 @@ class SharedStorage:
         self.ring = round_up(self.load_order + MBARRIER_BYTES, epilogue.alignment)
         self.vectors = self.ring + epilogue.stages * epilogue.piece_bytes
         end = self.vectors + max(1, sum(staged_bytes(gemm, config).values()))  # an empty C++ struct takes a byte
-        a = OperandTile(gemm.a, config, across, round_up(end, CORE_ROWS * WIDEST_SWIZZLE), sparse=bool(atom.sparsity))
-        self.tiles = [a, OperandTile(gemm.b, config, down, a.end)]
+        a = operand_tile(gemm, gemm.a, config, across, round_up(end, CORE_ROWS * WIDEST_SWIZZLE))
+        self.tiles = [a, operand_tile(gemm, gemm.b, config, down, a.end)]
         self.side_tiles = side_tiles(gemm, config, atom, self.tiles[-1].end)
         self.bytes = (self.side_tiles or self.tiles)[-1].end
         self.operands.stage_bytes = sum(tile.stage_bytes for tile in self.tiles)

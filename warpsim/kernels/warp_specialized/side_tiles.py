@@ -1,4 +1,4 @@
-"""What travels in each stage beside A and B: the scales of a block of k, or a sparse A's metadata."""
+"""What travels in each stage beside A and B: scales and zeros, or a sparse A's metadata."""
 
 import math
 
@@ -9,7 +9,7 @@ from warpsim.isa.formats import U32
 from warpsim.isa.sparsity import NIBBLES_PER_REGISTER
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.config import SLAB, WARPGROUP_THREADS, Config
-from warpsim.layout.gemm import round_up
+from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.layout.units import LINE_BYTES
 from warpsim.program.recipe import BLOCK_SCALES
 from warpsim.program.tensor_map import GRANULE, MAX_BOX, TensorMap
@@ -22,10 +22,13 @@ METADATA = "metadata"
 class SideTile:
     """In global memory it is [batch, k-tile, tile, word]. `side` is 0 if its tiles run along m, and 1 along n."""
 
+    period = 1
+    """The k-tiles in a row that get the same words."""
+
     def __init__(self, gemm: Gemm, config: Config, name: str, side: int, words: int, start: int) -> None:
         self.name, self.side, self.words, self.start = name, side, words, round_up(start, LINE_BYTES)
         self.tile, tiles = config.threadblock, gemm.shape.tiles(config.threadblock)
-        self.shape = gemm.batch, tiles.k, tiles[side], words
+        self.shape = gemm.batch, ceil_div(tiles.k, self.period), tiles[side], words
         self.stage_bytes = round_up(words * WORD, LINE_BYTES)
         self.end = self.start + config.stages * self.stage_bytes
         self.box_rows = words // math.gcd(words, MAX_BOX)
@@ -60,6 +63,18 @@ class ScaleTile(SideTile):
         return np.pad(own, [(0, 0), (0, 0), (0, tiles * words - own.shape[2])]).reshape(batch, k_tiles, tiles, words)
 
 
+class GroupTile(SideTile):
+    """The scales of narrow weights, or their zeros. Every k-tile of a group loads them anew."""
+
+    def __init__(self, gemm: Gemm, config: Config, name: str, group_size: int, start: int) -> None:
+        self.period = group_size // config.threadblock.k
+        super().__init__(gemm, config, name, 0, config.threadblock.m // gemm.a.format.per_register, start)
+
+    def in_memory(self, vectors: np.ndarray) -> np.ndarray:
+        """From (batch, m, n, group)."""
+        return np.pad(vectors[:, :, 0].mT, [(0, 0), (0, 0), (0, -vectors.shape[1] % self.tile.m)])
+
+
 class MetadataTile(SideTile):
     """As in CUTLASS, a thread's words for one slab are neighbours, so that it loads up to four at once."""
 
@@ -90,7 +105,10 @@ class MetadataTile(SideTile):
 def side_tiles(gemm: Gemm, config: Config, atom: Atom, start: int) -> list[SideTile]:
     if atom.sparsity:
         return [MetadataTile(gemm, config, atom, start)]
-    if not gemm.block_rows:
-        return []
-    first = ScaleTile(gemm, config, 0, start)
-    return [first, ScaleTile(gemm, config, 1, first.end)]
+    tiles: list[SideTile] = []
+    if given := gemm.scenario.quantization:
+        for name in given.vectors:
+            tiles.append(GroupTile(gemm, config, name, given.group_size, tiles[-1].end if tiles else start))
+    for side in range(len(gemm.block_rows)):
+        tiles.append(ScaleTile(gemm, config, side, tiles[-1].end if tiles else start))
+    return tiles

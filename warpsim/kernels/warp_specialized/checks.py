@@ -1,0 +1,198 @@
+"""Why there is no wgmma kernel for a problem, or none with some template arguments."""
+
+from dataclasses import fields
+
+from warpsim.isa.atoms import CORE_ROWS, Atom
+from warpsim.isa.formats import F32
+from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.warp_specialized.config import LAUNCH_REGISTERS, SLAB, Config
+from warpsim.kernels.warp_specialized.operand_tiles import operand_tile
+from warpsim.layout.gemm import GemmShape, round_up
+from warpsim.layout.units import LINE_BYTES
+from warpsim.program.scalars import MAX_CLUSTER
+from warpsim.program.tensor_map import GRANULE
+from warpsim.scenario.broadcasts import BIAS_TYPES
+from warpsim.scenario.scales import BLOCK
+
+RASTERS = (1, 2, 4, 8)
+HARMLESS = {"split_k": 1, "shared_layout": "swizzled", "registers": LAUNCH_REGISTERS}
+"""Keys of other kernels, with the one value that also describes these."""
+WEIGHT_ROWS, WEIGHT_DEPTH = 16, 64
+"""Narrow weights are stored in a warp's fragments, and CUTLASS's loop takes four or more steps."""
+
+
+def check_problem(gemm: Gemm) -> None:
+    _refuse_other_keys(gemm)
+    _check_features(gemm)
+    if gemm.weights:
+        _check_weights(gemm)
+    if gemm.groups:
+        _check_groups(gemm)
+    _check_operands(gemm)
+
+
+def check_config(gemm: Gemm, config: Config, atom: Atom) -> None:
+    _check_tiles(gemm, config)
+    if config.abreast > 1:
+        _check_consumers_abreast(gemm, config)
+    if gemm.weights:
+        _check_weight_tiles(gemm, config)
+    _check_cluster(gemm, config)
+    gemm.check_precision_keys(atom)
+    _check_promotion(gemm, config)
+    if gemm.block_rows:
+        _check_block_scales(gemm, config)
+
+
+def holds_whole_blocks(gemm: Gemm, tile: GemmShape) -> bool:
+    return all(side % rows == 0 for side, rows in zip(tile, gemm.block_rows, strict=False))
+
+
+def _refuse_other_keys(gemm: Gemm) -> None:
+    given, own = gemm.scenario.kernel, {field.name for field in fields(Config)}
+    if given.split_k_mode in ("parallel", "stream_k"):
+        own |= {"split_k", "split_k_mode", *["workspace"] * (given.split_k_mode == "parallel")}
+    message = "wgmma kernels have no serial split-K: set split_k_mode to parallel or stream_k, or use op mma"
+    gemm.require("split_k" in own or given.split_k in (None, 1), "kernel.split_k", message)
+    gemm.require("split_k" in own or not given.split_k_mode, "kernel.split_k_mode", message)
+    for key, value in given.model_dump(exclude_defaults=True, exclude=own).items():
+        cure = f"they always have {HARMLESS[key]}" if key in HARMLESS else "leave it out, or use op mma"
+        gemm.require(value == HARMLESS.get(key), f"kernel.{key}", f"it does not apply to wgmma kernels: {cure}")
+
+
+def _check_features(gemm: Gemm) -> None:
+    scenario = gemm.scenario
+    cure = "; narrow weights have theirs under quantization" * bool(gemm.weights)
+    message = f"they are for e4m3 and e5m2 operands, not {gemm.a.format}{cure}"
+    gemm.require(gemm.is_fp8 or not scenario.scales, "scales", message)
+    message = f"it is for a B of 4 or 8 bits beside an A of 16, and these are {scenario.types.b} and {scenario.types.a}"
+    gemm.require(gemm.weights or not scenario.quantization, "quantization", message)
+    if (bias := gemm.broadcasts.get("bias")) and gemm.accumulator.is_float:
+        gemm.require(bias.format in BIAS_TYPES, "types.bias", f"a bias is f16, bf16 or f32, not {bias.format}")
+    if pattern := gemm.sparsity:
+        gemm.require(not gemm.weights, "sparsity", "CUTLASS has no sparse kernel with narrow weights")
+        key, cause = ("kernel.swap_ab", "a swap") if scenario.kernel.swap_ab else ("layouts.c", "a column-major C")
+        gemm.require(not gemm.transposed, key, f"the sparse operand is the kernel's A, and {cause} would make that B")
+        message = f"{gemm.a.format} operands are sparse in the pattern {pattern}, not {scenario.sparsity}"
+        gemm.require(str(pattern) == scenario.sparsity, "sparsity", message)
+        gemm.require(not gemm.block_rows, "sparsity", "CUTLASS has no sparse kernel with block scales")
+        unit = 2 * GRANULE // gemm.a.format.bytes if gemm.a.k_major else pattern.chunk
+        message = f"A's kept half needs k to be a multiple of {unit}: pad it to {round_up(gemm.shape.k, unit)}"
+        gemm.require(gemm.shape.k % unit == 0, "sparsity", message)
+
+
+def _check_weights(gemm: Gemm) -> None:
+    message = "narrow weights are converted in registers, where wgmma takes only its A, so the operands must be swapped"
+    gemm.require(gemm.transposed, "kernel.swap_ab", message)
+    message = "narrow weights are reordered before the launch, so their layout makes no difference: leave it out"
+    gemm.require(gemm.a.k_major, "layouts.b", message)
+    gemm.require(gemm.b.k_major, "layouts.a", "beside narrow weights, CUTLASS needs a row-major A")
+    for name, size, unit in ("n", gemm.shape.m, WEIGHT_ROWS), ("k", gemm.shape.k, WEIGHT_DEPTH):
+        message = f"narrow weights need {name} to be a multiple of {unit}: pad it to {round_up(size, unit)}"
+        gemm.require(size % unit == 0, "problem", message)
+
+
+def _check_groups(gemm: Gemm) -> None:
+    scenario = gemm.scenario
+    assert gemm.groups
+    assert scenario.problem
+    message = f"they have {sum(gemm.groups.rows)} rows in all, and A has {scenario.problem.m}"
+    gemm.require(sum(gemm.groups.rows) == scenario.problem.m, "groups", message)
+    others = {
+        "a batch": gemm.batch > 1,
+        "a bias": scenario.epilogue.bias,
+        "scales": scenario.scales,
+        "sparsity": scenario.sparsity,
+        "narrow weights": gemm.weights,
+    }
+    for name, asked in others.items():
+        gemm.require(not asked, "groups", f"warpsim has no grouped kernel with {name}: run the groups one by one")
+    for name in "ac":
+        message = "a group is a stretch of rows, so A and C must be row-major"
+        gemm.require(getattr(scenario.layouts, name) == "row", f"layouts.{name}", message)
+    message = "the scheduler for groups does not swizzle: leave it out"
+    gemm.require(scenario.kernel.raster in (None, 1), "kernel.raster", message)
+
+
+def _check_operands(gemm: Gemm) -> None:
+    names, size = "BAC" if gemm.transposed else "ABC", gemm.a.format.bytes
+    rows = (
+        (gemm.a.contiguous, size),
+        (gemm.b.contiguous, gemm.b.format.bytes),
+        (gemm.shape[gemm.row_major], gemm.c.bytes),
+    )
+    message = f"a swap that makes the kernel's D column-major needs a D of 16 bits or more, not {gemm.c}"
+    gemm.require(gemm.row_major or gemm.c.bytes > 1, "kernel.swap_ab", message)
+    for name, (length, element) in zip(names, rows, strict=True):
+        message = (
+            f"TMA needs rows that are a multiple of {GRANULE} bytes, and {name}'s have {length} elements: "
+            f"pad them to {round_up(length, GRANULE // element)}, or use op mma"
+        )
+        gemm.require(length * element % GRANULE == 0, "kernel.op", message)
+    alignment = gemm.scenario.kernel.alignment
+    message = f"TMA moves {GRANULE} bytes at a time, so wgmma kernels have alignment {GRANULE // size}, not {alignment}"
+    gemm.require(alignment in (None, GRANULE // size), "kernel.alignment", message)
+    message = f"wgmma transposes only 16-bit operands, so {gemm.a.format} needs a row-major A and a column-major B"
+    gemm.require(size == 2 or (gemm.a.k_major and gemm.b.k_major), "layouts", message)
+
+
+def _check_tiles(gemm: Gemm, config: Config) -> None:
+    message = f"cooperative consumers need a tile with {2 * SLAB} rows or more: use pingpong"
+    gemm.require(config.threadblock.m >= SLAB * config.warpgroups, "kernel.threadblock", message)
+    message = f"TMA stores D in rows of {GRANULE} bytes or more, so n must be a multiple of {GRANULE // gemm.c.bytes}"
+    gemm.require(config.instruction.n * gemm.c.bytes % GRANULE == 0, "kernel.threadblock", message)
+    message = f"the tile scheduler swizzles by {', '.join(map(str, RASTERS))}, not {config.raster}"
+    gemm.require(config.raster in RASTERS, "kernel.raster", message)
+
+
+def _check_consumers_abreast(gemm: Gemm, config: Config) -> None:
+    tile, cause = (
+        config.threadblock,
+        f"with an m of {config.threadblock.m}, cooperative consumers take alternate columns",
+    )
+    message = f"{cause}, so n must be twice the instruction's {config.instruction.n}"
+    gemm.require(tile.n == 2 * config.instruction.n, "kernel.threadblock", message)
+    message = f"{cause}, which needs the operand along n to have k contiguous: make m a multiple of {2 * SLAB}"
+    gemm.require(gemm.b.k_major, "kernel.threadblock", message)
+    message = f"{cause}, which block scales, sparsity, narrow weights and groups don't allow"
+    gemm.require(not (gemm.block_rows or gemm.sparsity or gemm.weights or gemm.groups), "kernel.threadblock", message)
+
+
+def _check_weight_tiles(gemm: Gemm, config: Config) -> None:
+    depth, k = config.threadblock.k, gemm.shape.k
+    message = (
+        f"with narrow weights a tile's k is a multiple of {WEIGHT_DEPTH} that divides the problem's {k}, not {depth}"
+    )
+    gemm.require(depth % WEIGHT_DEPTH == 0 and k % depth == 0, "kernel.threadblock", message)
+    size = gemm.scenario.quantization.group_size if gemm.scenario.quantization else k
+    message = f"a k-tile has one scale for each column, so it must be a multiple of {depth}, not {size}"
+    gemm.require(size % depth == 0, "quantization.group_size", message)
+
+
+def _check_cluster(gemm: Gemm, config: Config) -> None:
+    down, across = config.cluster
+    message = f"a cluster has up to {MAX_CLUSTER} blocks, and each side is a power of two, so not {down}x{across}"
+    gemm.require(MAX_CLUSTER % (down * across) == 0, "kernel.cluster", message)
+    message = f"a cluster of {down * across} blocks needs as many SMs, and {gemm.gpu.name} has {gemm.gpu.sm.count}"
+    gemm.require(down * across <= gemm.gpu.sm.count, "kernel.cluster", message)
+    for matrix, sharers in (gemm.a, across), (gemm.b, down):
+        tile = operand_tile(gemm, matrix, config, 1, 0)
+        unit = min(CORE_ROWS, max(1, LINE_BYTES // tile.width))
+        message = f"{sharers} blocks cannot each load a multiple of {unit} of {tile.rows} rows: use a smaller cluster"
+        gemm.require(tile.rows % (unit * sharers) == 0, "kernel.cluster", message)
+
+
+def _check_promotion(gemm: Gemm, config: Config) -> None:
+    if every := config.promote_every:
+        message = f"promotion comes after whole k-tiles, so it must be a multiple of {config.steps}, not {every}"
+        gemm.require(every % config.steps == 0, "kernel.promote_every", message)
+
+
+def _check_block_scales(gemm: Gemm, config: Config) -> None:
+    tile, (rows, columns) = config.threadblock, gemm.block_rows
+    message = f"block scales are applied to f32 sums, not {gemm.accumulator}"
+    gemm.require(gemm.accumulator == F32, "types.accumulator", message)
+    message = f"a tile holds whole blocks, so it must be a multiple of {rows}x{columns} with a k of {BLOCK}, not {tile}"
+    gemm.require(holds_whole_blocks(gemm, tile) and tile.k == BLOCK, "kernel.threadblock", message)
+    message = f"each block's sums are scaled as they are promoted, so it must be {config.steps}"
+    gemm.require(config.promote_every == config.steps, "kernel.promote_every", message)
