@@ -7,6 +7,7 @@ import warpsim
 from warpsim.files import bundled
 
 GPUS = ["gtx1080ti", "v100", "t4", "rtx2080ti", "a100", "a6000", "a10", "rtx3090", "rtx4090", "l4", "h100", "h200"]
+GPUS += ["b200", "rtx5090"]
 EXAMPLES = sorted(bundled("scenarios").glob("*.yaml"))
 
 

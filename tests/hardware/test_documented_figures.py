@@ -7,18 +7,18 @@ import warpsim
 from warpsim.hardware.catalogue import gpu_names, load_gpu
 from warpsim.hardware.occupancy import fit, l1_bytes
 
-CAPABILITIES = (61, 70, 75, 80, 86, 89, 90)
+CAPABILITIES = (61, 70, 75, 80, 86, 89, 90, 100, 120)
 ONE_BLOCK = (1, 1, 1)
 
 # The programming guide's technical specifications, and cuda_occupancy.h.
 LIMITS = {
-    "max_warps": (64, 64, 32, 64, 48, 48, 64),
-    "max_blocks": (32, 32, 16, 32, 16, 24, 32),
-    "registers": (65536,) * 7,
-    "shared_bytes": tuple(kb << 10 for kb in (96, 96, 64, 164, 100, 100, 228)),
-    "shared_bytes_per_block": tuple(kb << 10 for kb in (48, 96, 64, 163, 99, 99, 227)),
-    "shared_bytes_reserved": (0, 0, 0, 1024, 1024, 1024, 1024),
-    "shared_bytes_unit": (256, 256, 256, 128, 128, 128, 128),
+    "max_warps": (64, 64, 32, 64, 48, 48, 64, 64, 48),
+    "max_blocks": (32, 32, 16, 32, 16, 24, 32, 32, 24),
+    "registers": (65536,) * 9,
+    "shared_bytes": tuple(kb << 10 for kb in (96, 96, 64, 164, 100, 100, 228, 228, 100)),
+    "shared_bytes_per_block": tuple(kb << 10 for kb in (48, 96, 64, 163, 99, 99, 227, 227, 99)),
+    "shared_bytes_reserved": (0, 0, 0, *[1024] * 6),
+    "shared_bytes_unit": (256, 256, 256, *[128] * 6),
 }
 L1_KB = {  # beside each carve-out. Pascal's L1 is apart from its shared memory
     61: {48},
@@ -29,8 +29,9 @@ L1_KB = {  # beside each carve-out. Pascal's L1 is apart from its shared memory
     89: {128 - kb for kb in (8, 16, 32, 64, 100)},
     90: {256 - kb for kb in (8, 16, 32, 64, 100, 132, 164, 196, 228)},
 }
+L1_KB |= {100: L1_KB[90], 120: L1_KB[89]}
 
-# Threads that an SM serves in a cycle: the guide's table of throughputs, and for bf16 the whitepapers.
+# Threads that an SM serves in a cycle: the guide's table of throughputs up to sm_90, and for bf16 the whitepapers.
 # None stands for an instruction that the GPU lacks or that takes several. % is the number of a chain.
 RATES = {
     "fma.rn.f32 r%, r%, r%, r%;": (128, 64, 64, 64, 128, 128, 128),
@@ -107,7 +108,7 @@ def test_l1_has_only_the_sizes_that_carve_outs_leave(name):
     assert {l1_bytes(gpu, launch) >> 10 for launch in launches} == L1_KB[gpu.compute_capability]
 
 
-@pytest.mark.parametrize("name", gpu_names())
+@pytest.mark.parametrize("name", [name for name in gpu_names() if load_gpu(name).compute_capability <= 90])
 def test_each_pipe_runs_at_its_documented_rate(name):
     gpu = load_gpu(name)
     expected = {statements: rate for statements, row in RATES.items() if (rate := documented(row, gpu))}

@@ -40,7 +40,9 @@ def test_each_number_has_a_source_and_is_not_its_bases(name):
 def test_every_instruction_of_its_generation_rounds_and_takes_time(name):
     gpu = load_gpu(name)
     for atom in (atom for op in FAMILIES for atom in atoms_of(op) if atom.shape.n <= 32):
-        assert has(gpu, atom) == (gpu.compute_capability >= atom.since), atom
+        is_specific = atom.op == "wgmma" or atom.kind
+        expected = gpu.compute_capability == atom.since if is_specific else gpu.compute_capability >= atom.since
+        assert has(gpu, atom) == expected, atom
         if has(gpu, atom):
             assert atom.shape.k % summation(gpu, atom).products == 0
             assert tensor_pipe(gpu, atom).interval_cycles > 0
@@ -63,6 +65,9 @@ def test_every_instruction_of_its_generation_rounds_and_takes_time(name):
         ("rtx4090", "mma.m16n8k32.f32.e4m3.e4m3.f32", 2520, 330),
         ("l4", "mma.m16n8k16.f32.f16.f16.f32", 2040, 121),
         ("h100", "wgmma.m64n256k16.f32.f16.f16", 1830, 989),
+        ("rtx5090", "mma.m16n8k16.f32.bf16.bf16.f32", 2407, 209.5),
+        ("rtx5090", "mma.kind::f8f6f4.m16n8k32.f32.e4m3.e2m1.f32", 2407, 419),
+        ("rtx5090", "mma.kind::mxf4.m16n8k64.f32.e2m1.e2m1.f32.ue8m0", 2407, 1676),
     ],
 )
 def test_peak_rate_is_the_datasheets(name, instruction, mhz, datasheet_tera_ops):

@@ -71,7 +71,7 @@ def test_other_spellings(name):
         ("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16", M16N8K16),
         ("wgmma.mma_async.sync.aligned.m64n40k32.s32.s8.s8", "the nearest is wgmma"),
         ("mma.sp.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32", "the nearest is mma.sp.sync.aligned.m16n8k"),
-        ("tcgen05.mma", "is not fma, dp4a"),
+        ("tcgen05.mma", "with its shape and the types"),
         ("", "is not fma, dp4a"),
     ],
 )

@@ -106,7 +106,7 @@ def test_leading_axes_broadcast():
     ("instruction", "a", "b", "gpu", "message"),
     [
         (M16N8K16, (16, 16), (16, 8), "t4", "t4 has no .* these GPUs have it: a10, a100, a6000"),
-        (FP8, (16, 32), (32, 8), "a100", "have it: h100, h200, l4, rtx4090$"),
+        (FP8, (16, 32), (32, 8), "a100", "have it: b200, h100, h200, l4, rtx4090, rtx5090$"),
         ("wgmma.m64n8k16.f32.f16.f16", (64, 16), (16, 8), "rtx4090", "have it: h100, h200$"),
         (M16N8K16, (16, 16), (8, 16), "h100", r"b has shape \(8, 16\).*\(16, 8\)"),
         (M16N8K16, (2, 16, 16), (3, 16, 8), "h100", "leading axes"),

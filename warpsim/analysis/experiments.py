@@ -116,6 +116,7 @@ class Experiments:
             return {f"pipes.{name}.interval_cycles": getattr(gpu.pipes, name).interval_cycles // 2}
         atoms = [atom for atom in self.replay.atoms if atom.threads > 1]
         paths = {f"tensor.{'wgmma' if a.op == 'wgmma' else 'mma'}.{datapath_key(gpu, a)}.macs_per_cycle" for a in atoms}
+        paths |= {f"tensor.tcgen05.{kind}.macs_per_cycle" for kind, path in gpu.tensor.tcgen05 or () if path}
         return {path: 2 * reduce(getattr, path.split("."), gpu) for path in sorted(paths)}  # type: ignore[operator]
 
 

@@ -61,5 +61,8 @@ def atom_holders(atom: Atom) -> dict[str, Holders]:
     if atom.sparsity:
         titles["a"] = f"The kept half of A, {m} x {atom.depth}, {atom.a}"
         titles["e"] = f"Metadata under selector 0, {m} x {k // atom.sparsity.chunk} (m by chunk), 4 bits"
-    hidden = {"b": atom.op == "wgmma", "d": same_result}
+    if atom.scale_a_layout and atom.scaling:
+        titles["scale_a"] = f"Scales of A under selectors 0, {m} x {atom.scaling.per_row}, {atom.scaling.format}"
+        titles["scale_b"] = f"Scales of B under selectors 0, {n} x {atom.scaling.per_row}, {atom.scaling.format}"
+    hidden = {"b": atom.op == "wgmma", "d": same_result} | dict.fromkeys("abe" * (atom.op == "tcgen05"), True)
     return {title: Holders.of(atom.coordinates(name), lanes) for name, title in titles.items() if not hidden.get(name)}

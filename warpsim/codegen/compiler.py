@@ -152,7 +152,7 @@ def _timed_twins(executed: list[Block]) -> tuple[list[Block], dict[Instruction, 
 def _takes_time(i: Instruction) -> bool:
     if i.op == Op.FENCE:  # one that the PTX doesn't have only marks a recursive call
         return i.origin is not None and Order.WITHIN_BLOCK not in i.order
-    return i.op not in (Op.TRAP, Op.WARP_SYNC)
+    return i.op not in (Op.TRAP, Op.WARP_SYNC, Op.REPACK)
 
 
 def _fence_before(i: Instruction) -> list[Instruction]:

@@ -33,6 +33,8 @@ def costs_of(code: list[Instruction], gpu: Gpu) -> list[Cost]:
     def cost(i: Instruction, pipe: Pipe) -> Cost:
         if i.atom:
             return Cost(pipe, atoms[i.atom.ptx].latency_cycles, atoms[i.atom.ptx].interval_cycles)
+        if i.op in (Op.TCGEN05_MMA, Op.TCGEN05_COPY):  # the engine holds their warp, and counts their work
+            return Cost(pipe, 0, 0)
         latency, interval = usual[pipe]
         slow = Flag.SLOW_READ in i.flags
         return Cost(pipe, gpu.sm.special_read_cycles if slow else latency, interval * _slowdown(i, pipe, gpu))

@@ -13,7 +13,7 @@ from warpsim.codegen.pipes import Cost
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction
 from warpsim.program.machine_code import ADDRESS_SCOREBOARDS, LONG_SCOREBOARDS, NO_SCOREBOARD, SHORT_SCOREBOARDS
-from warpsim.program.opcodes import Op, Pipe
+from warpsim.program.opcodes import Op, Pipe, Unit
 
 REUSE_DISTANCE = 8
 """After so many instructions, ptxas hands an address's registers to other index arithmetic (recorded kernels)."""
@@ -43,7 +43,9 @@ class Scoreboards:
         self.instructions = instructions
         self.reads = [registers_read(instruction) for instruction in instructions]
         self.loops = [range(i.target.pc, pc) for pc, i in enumerate(instructions) if i.target and i.target.pc <= pc]
-        self.loads = [pc for pc, i in enumerate(instructions) if i.dst and i.op.pipe == Pipe.LSU and not i.scalars]
+        self.loads = [
+            pc for pc, i in enumerate(instructions) if i.dst and i.op.pipe == Pipe.LSU and i.unit != Unit.MBARRIER
+        ]
 
     def stall_counts(self, costs: list[Cost], guard_cycles: int) -> np.ndarray:
         """Issues the program on paper, for a warp that has the SM to itself and whose loads take no time."""

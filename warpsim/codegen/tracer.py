@@ -15,7 +15,18 @@ from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, FlowGraph, conditional, copied, instructions_of, jumps, keep, needed_by
 from warpsim.program.instructions import Instruction, Label, Phase, Register
 from warpsim.program.modes import UNALIGNED, Reduction, Trap
-from warpsim.program.opcodes import BULK_COPIES, CLUSTER_ACCESSES, COLLECTIVES, OPTIONAL_UNITS, TENSOR_COPIES, Op, Unit
+from warpsim.program.opcodes import (
+    BULK_COPIES,
+    CLUSTER_ACCESSES,
+    COLLECTIVES,
+    OPERAND_READERS,
+    OPTIONAL_UNITS,
+    TENSOR_COPIES,
+    TIMED_SCALARS,
+    UNTRACED,
+    Op,
+    Unit,
+)
 from warpsim.program.pointers import Pointers
 from warpsim.program.program import Program
 from warpsim.program.scalars import GLOBAL
@@ -113,7 +124,7 @@ def _weighed(i: Instruction) -> Iterator[Instruction]:
 
 
 def _trace_words(i: Instruction) -> int:
-    return bool(i.shared) + bool(i.global_ and i.global_.lanes >= 0) + bool(i.scalars and i.op != Op.WGMMA)
+    return bool(i.shared) + bool(i.global_ and i.global_.lanes >= 0) + bool(i.scalars and i.op not in UNTRACED)
 
 
 def _notes(i: Instruction, place: int, pc: int, graph: FlowGraph) -> Iterator[Instruction]:
@@ -131,7 +142,9 @@ def _notes(i: Instruction, place: int, pc: int, graph: FlowGraph) -> Iterator[In
             target=Label(pc),
         )
     elif _trace_words(i):
-        registers = tuple(scalar.lanes if scalar.lanes >= 0 else graph.zero for scalar in i.scalars)
+        registers = tuple(
+            scalar.lanes if scalar.lanes >= 0 else graph.zero for scalar in i.scalars[: TIMED_SCALARS.get(i.op)]
+        )
         yield replace(
             i,
             op=Op.TRACE_SCALARS,
@@ -170,24 +183,26 @@ def _strip(blocks: list[Block], graph: FlowGraph, pointers: Mapping[Register, in
         return {pointers[base] for base in bases if base in pointers} or {_ANYWHERE}
 
     writers = [i for i in code if i.unit == Unit.MEMORY and i.op not in (Op.LOAD, Op.LDMATRIX)]
-    ordering = {i for i in code if i.unit in _SYNCHRONISING and i.op not in (Op.WGMMA, Op.TRAP)}
+    tensor_memory = {i for i in code if i.unit == Unit.TCGEN05 and i.op != Op.TCGEN05_COMMIT}
+    ordering = {i for i in code if i.unit in _SYNCHRONISING and i.op not in (Op.WGMMA, Op.TRAP)} - tensor_memory
     ordering |= {i for i in code if i.op == Op.WARP_SYNC}
     apart = set(instructions_of(conditional(blocks)))
     divergent = {i for i in code if i.op in COLLECTIVES and (i in apart or i.guard is not None)}
     roots = {i for i in code if i.unit == Unit.TRACE or i.op == Op.EXIT or (i.op == Op.TRAP and i.index != Trap.PRINTF)}
     synchronises = any((i.scalars and i.op != Op.WGMMA) or i.op in (Op.TRACE_BARRIER, *CLUSTER_ACCESSES) for i in code)
-    products = _made_of_products(code) if any(i.op in TENSOR_COPIES for i in code) else set()
+    products = _made_of_products(code) if any(i.op in (*TENSOR_COPIES, Op.TRY_CANCEL) for i in code) else set()
     for_maps = {i for i in writers if i.index == OF_A_MAP or i not in products}
     while True:
         needed = needed_by(blocks, roots.__contains__)
         loads = [i for i in needed if i.unit == Unit.MEMORY and (i.dst or i.op == Op.CP_ASYNC)]
         read = set().union(*(buffers(i) for i in loads if i.global_))
         read.update(*(buffers(i) for i in needed if i.op in TENSOR_COPIES))
-        sharing = [i for i in loads if i.shared] + [i for i in needed if i.op in (Op.WGMMA, *CLUSTER_ACCESSES)]
+        sharing = [i for i in loads if i.shared] + [i for i in needed if i.op in (*OPERAND_READERS, *CLUSTER_ACCESSES)]
         more = {i for i in writers if (sharing if i.shared else _may_meet(buffers(i), read))}
         if all(i.index == OF_A_MAP for i in sharing):
             more = {i for i in more if i in for_maps or not i.shared}
         more |= ordering if more or synchronises else set()
+        more |= tensor_memory if tensor_memory & needed else set()
         meetings = {(i.op, i.mode) for i in divergent & needed}
         more |= {i for i in divergent if (i.op, i.mode) in meetings}
         if more <= needed:
@@ -202,7 +217,7 @@ def _made_of_products(code: list[Instruction]) -> set[Instruction]:
     for i in code:
         for register in i.src:
             readers[register].append(i)
-    found = set(pending := [i for i in code if i.atom and i.atom.threads > 1])
+    found = set(pending := [i for i in code if (i.atom and i.atom.threads > 1) or i.unit == Unit.TCGEN05])
     while pending:
         for register in pending.pop().dst:
             pending += (new := set(readers.pop(register, ())) - found)

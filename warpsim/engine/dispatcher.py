@@ -109,9 +109,8 @@ class Dispatcher:
         """Each block or cluster that runs, with the waves that it stands for."""
         machine, wave = self.machine, self._wave
         if not machine.sampling.kept_waves:
-            return (
-                (block, 1) for block in machine.settings.only or range(machine.launch.blocks // machine.cluster_size)
-            )
+            clusters = machine.settings.only or range(machine.launch.blocks // machine.cluster_size)
+            return ((n, 1) for n in clusters if not (machine.traces and machine.traces.is_cancelled(n)))
         blocks = self._busy_blocks()
         waves = Waves.keeping(machine.sampling.kept_waves, len(blocks) // wave)
         kept = chain(blocks[: waves.last * wave], blocks[(waves.last + waves.skipped) * wave :])

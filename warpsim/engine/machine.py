@@ -19,6 +19,7 @@ from warpsim.engine.units.state import MAX_COPIES
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import l1_bytes
+from warpsim.hardware.tensor_cores import column_cycles
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit.intrinsics import CACHE_LINE_BYTES
 from warpsim.layout.gemm import ceil_div, round_up
@@ -170,6 +171,7 @@ class Machine:
         sms["first_sm"] = before[sms["number"] - sms["rank"]] + sms["rank"]
         for name in (unit.name.lower() for unit in OPTIONAL_UNITS):
             _fill(sms["units"][name], **dict(getattr(self.gpu, name) or {}))
+        sms["units"]["column_cycles"] = column_cycles(self.gpu)
         sms["units"]["maps_address"] = 0 if self.traces else self.invocation.symbols[PARAMETERS]
         sms["traced"] = np.isin(sms["first_sm"], self.settings.traced_sms)
         sms["lead_cycles"] = np.where(sms["traced"], 0, self._lead_cycles())

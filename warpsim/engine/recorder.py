@@ -95,6 +95,7 @@ def _add_up(decoded: np.ndarray, sample: Record) -> None:
     for pc in range(len(decoded)):
         counted = decoded[pc]
         sample.pipes[counted.pipe] += counted.stalls[Stall.SELECTED.value] * counted.interval
+        sample.pipes[Pipe.TENSOR.value] += counted.tensor_cycles
         for stall in range(len(sample.stalls)):
             sample.stalls[stall] += counted.stalls[stall]
 

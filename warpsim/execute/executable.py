@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from warpsim.errors import LaunchError
 from warpsim.execute.sanitizer.checks import Rules
 from warpsim.execute.state import WRITE, SharedMemory
 from warpsim.execute.tensor.tensor_core import atom_table
@@ -12,10 +13,12 @@ from warpsim.hardware.model import Gpu
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.encoding import encode, encode_scalars
+from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, needed_by
 from warpsim.program.instructions import Register, reads
 from warpsim.program.invocation import Invocation
-from warpsim.program.opcodes import CLUSTER_ACCESSES, OPTIONAL_UNITS, TENSOR_COPIES, Op, Queue, Unit
+from warpsim.program.listing import place_of
+from warpsim.program.opcodes import CLUSTER_ACCESSES, OPERAND_READERS, OPTIONAL_UNITS, TENSOR_COPIES, Op, Queue, Unit
 from warpsim.program.pointers import Pointers
 from warpsim.program.polls import loops_of
 from warpsim.program.program import Given, Program
@@ -23,8 +26,15 @@ from warpsim.program.scalars import GLOBAL
 from warpsim.program.tensor_map import OF_A_MAP
 
 _WITHOUT_EFFECT = (Unit.ARITHMETIC, Unit.MATRIX)
-_READING_SHARED = (Op.WGMMA, *CLUSTER_ACCESSES)
+_READING_SHARED = (*OPERAND_READERS, *CLUSTER_ACCESSES)
 _ANYWHERE = frozenset[Register]()
+
+
+def _check_pairs(program: Program) -> None:
+    paired = (pc for pc, i in enumerate(program.instructions) if Flag.PAIRED in i.flags)
+    if math.prod(program.cluster) % 2 and (pc := next(paired, None)) is not None:
+        cause = f"cta_group::2 needs clusters with an even number of blocks, not {program.cluster}"
+        raise LaunchError(f"{cause}\n  at {place_of(program, pc)}")
 
 
 class Executable:
@@ -32,11 +42,13 @@ class Executable:
 
     def __init__(self, program: Program, gpu: Gpu) -> None:
         self.program, self.gpu, code = program, gpu, program.instructions
+        _check_pairs(program)
         self.tables = *encode(program), np.array(program.patterns, np.int32), atom_table(gpu, program.atoms)
         self.scalars = encode_scalars(program)
         self.cell_bytes = math.gcd(VECTOR_BYTES, *(i.width for i in code if i.shared or i.op in CLUSTER_ACCESSES))
-        self.uses_units = not program.units.isdisjoint(OPTIONAL_UNITS)
         self.rules = Rules(program)
+        self.uses_gen5 = bool(self.rules.table["gen5"].any())
+        self.uses_units = self.uses_gen5 or not program.units.isdisjoint(OPTIONAL_UNITS)
         self.draft_words = max((i.mode + i.count for i in code if i.op == Op.TRACE_OPEN), default=0)
         self.traced_pcs = 1 + max((i.target.pc for i in code if i.op == Op.TRACE_ACCESS and i.target), default=-1)
         self.takes_locks = any(i.op in (Op.ACQUIRE, Op.RELEASE) for i in code)

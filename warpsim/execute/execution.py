@@ -9,12 +9,14 @@ import numpy as np
 from warpsim.execute.address_space import AddressSpace, Contents
 from warpsim.execute.control import FREE
 from warpsim.execute.executable import Executable
+from warpsim.execute.gen5.state import Launches
 from warpsim.execute.resident import Resident
 from warpsim.execute.sanitizer.checks import Accepted, Checks
 from warpsim.execute.scheduler import Scheduler
 from warpsim.execute.state import LOG_ENTRY, NO_PC, Code, Memory
 from warpsim.program.address_trace import COLLISION
 from warpsim.program.invocation import Buffer, Invocation
+from warpsim.program.opcodes import Unit
 from warpsim.program.program import LOCAL_MEMORY
 from warpsim.progress import progress
 
@@ -52,9 +54,10 @@ class Execution:
         log, collisions = np.zeros(logged_accesses, LOG_ENTRY), np.zeros(executable.traced_pcs, COLLISION)
         self.memory = Memory(space.origin, space.table, locks, log, address_trace, collisions, *checks.shadows)
         size = math.prod(program.cluster)
-        room = executable.gpu.sm.count // size * launch.blocks_per_sm if program.waits_for_blocks else 1
-        new_resident = partial(Resident, executable, checks, code, self.memory, space, max_instructions)
-        self.scheduler = Scheduler(new_resident, launch.blocks // size, max(room, 1), space.digest)
+        clusters, wave = launch.blocks // size, max(executable.gpu.sm.count // size * launch.blocks_per_sm, 1)
+        self.launches = Launches(np.zeros(clusters if Unit.LAUNCH_CONTROL in program.units else 0, np.uint8), wave)
+        new_resident = partial(Resident, executable, checks, code, self.memory, space, self.launches, max_instructions)
+        self.scheduler = Scheduler(new_resident, clusters, wave if program.waits_for_blocks else 1, space.digest)
 
     @property
     def log(self) -> np.ndarray:

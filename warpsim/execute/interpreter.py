@@ -4,6 +4,10 @@ import numpy as np
 
 from warpsim.execute.alu.arithmetic import run_arithmetic
 from warpsim.execute.control import exit_warp, run_control
+from warpsim.execute.gen5.allocation import check_freed
+from warpsim.execute.gen5.dispatch import run_gen5
+from warpsim.execute.gen5.launch_control import launch
+from warpsim.execute.gen5.state import Gen5
 from warpsim.execute.lanes import give_way, reconverge, start_lanes, wake
 from warpsim.execute.lsu.memory import run_memory
 from warpsim.execute.sanitizer.hazards import start_epochs
@@ -35,6 +39,7 @@ def advance(
     shared: SharedMemory,
     atoms: np.ndarray | None,
     cluster: Cluster | None,
+    gen5: Gen5 | None,
     stop: int,
     until: int,
     patience: int,
@@ -42,10 +47,14 @@ def advance(
     """Runs clusters in launch order, up to number `stop`, a fault, a count of `until` instructions, or one that waits.
 
     It returns an `Outcome`. A cluster waits once its warps have polled in vain for `patience` rounds.
-    Without `atoms`, matrix instructions are not even compiled, nor the optional units without a `cluster`.
+    Without `atoms`, matrix instructions are not even compiled, nor the optional units without a `cluster`, nor
+    Blackwell's instructions without `gen5`.
     """
     first = blocks[0]
     while first.cluster < stop:
+        if gen5 is not None and not first.started and not launch(gen5, first.cluster):
+            _move_on(blocks)
+            continue
         for rank in range(len(blocks)):
             if not blocks[rank].started:
                 if cluster is not None:
@@ -56,18 +65,26 @@ def advance(
             block, before = blocks[rank], blocks[rank].instructions
             own = SharedMemory(shared.bytes[rank], shared.writes[rank], shared.reads[rank])
             for number in range(block.warp_count):
-                _run_warp(block, block.warps[number], registers[rank, number], code, memory, own, atoms, cluster, until)
+                warp, own_registers = block.warps[number], registers[rank, number]
+                _run_warp(block, warp, own_registers, code, memory, own, atoms, cluster, gen5, until)
+            if gen5 is not None and block.live_warps == 0:
+                check_freed(gen5, block)
             if block.fault.kind != Fault.NONE or block.instructions >= until:
                 return Outcome.RAN.value
             progress, live_warps = progress + block.instructions - before, live_warps + block.live_warps
         if live_warps == 0:
-            for rank in range(len(blocks)):
-                blocks[rank].cluster, blocks[rank].started = blocks[rank].cluster + 1, False
+            _move_on(blocks)
         else:
             outcome = end_round(blocks, progress > 0, patience)
             if outcome != Outcome.RAN or first.fault.kind != Fault.NONE:
                 return outcome
     return Outcome.RAN.value
+
+
+@inline
+def _move_on(blocks: np.ndarray) -> None:
+    for rank in range(len(blocks)):
+        blocks[rank].cluster, blocks[rank].started = blocks[rank].cluster + 1, False
 
 
 @routine
@@ -100,6 +117,7 @@ def _run_warp(
     shared: SharedMemory,
     atoms: np.ndarray | None,
     cluster: Cluster | None,
+    gen5: Gen5 | None,
     until: int,
 ) -> None:
     if warp.status == Status.POLLING:
@@ -126,6 +144,8 @@ def _run_warp(
             run_across_lanes(i, lanes, block, warp, registers, code)
         elif unit == Unit.MEMORY:
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
+        elif gen5 is not None and cluster is not None and code.rules[warp.pc].gen5:
+            run_gen5(i, lanes, block, warp, registers, code, cluster, gen5)
         elif atoms is not None and unit == Unit.MATRIX and lanes:
             block.accepts = code.rules[warp.pc].accepted
             run_mma(i, lanes, atoms[i.atom], block, warp, registers, code.operands)

@@ -10,6 +10,7 @@ import numpy as np
 
 from warpsim.execute.address_space import AddressSpace
 from warpsim.execute.executable import Executable
+from warpsim.execute.gen5.state import Launches, make_gen5
 from warpsim.execute.interpreter import advance
 from warpsim.execute.sanitizer.checks import Checks
 from warpsim.execute.sanitizer.faults import endless_error, fault_error
@@ -30,6 +31,7 @@ class Resident:
         code: Code,
         memory: Memory,
         space: AddressSpace,
+        launches: Launches,
         max_instructions: int,
     ) -> None:
         self.executable, self.program, self.checks = executable, executable.program, checks
@@ -42,7 +44,8 @@ class Resident:
             else None
         )
         atoms = code.atoms if executable.uses_units or len(code.atoms) else None
-        state = self.blocks, self.registers, code, memory, self.shared, atoms, self.cluster
+        gen5 = make_gen5(self.program, executable.gpu, launches) if executable.uses_gen5 else None
+        state = self.blocks, self.registers, code, memory, self.shared, atoms, self.cluster, gen5
         self._advance: Callable[..., Any] = partial(specialise(advance, *state, 0, 0, 0), *state)
         self._counts, self._earlier = self.blocks["instructions"], self.blocks["earlier_instructions"]
         self._faults, self._numbers = self.blocks["fault"]["kind"], self.blocks["cluster"]

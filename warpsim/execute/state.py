@@ -90,6 +90,11 @@ class Fault(IntEnum):
     SOURCE_OUTSIDE_MASK = 21
     NOT_ACQUIRED = 22
     BAD_METADATA = 23
+    CELL_UNWRITTEN = 24
+    MMA_NOT_AWAITED = 25
+    STORE_NOT_AWAITED = 26
+    LOAD_NOT_AWAITED = 27
+    CELL_RACE = 28
 
 
 ACCEPTABLE = sum(
@@ -106,6 +111,11 @@ ACCEPTABLE = sum(
         Fault.SOURCE_OUTSIDE_MASK,
         Fault.NOT_ACQUIRED,
         Fault.BAD_METADATA,
+        Fault.CELL_UNWRITTEN,
+        Fault.MMA_NOT_AWAITED,
+        Fault.STORE_NOT_AWAITED,
+        Fault.LOAD_NOT_AWAITED,
+        Fault.CELL_RACE,
     )
 )
 """A mask of the faults that leave a value in doubt, and no more. A run can go on past them."""
@@ -241,6 +251,8 @@ ATOM = record(
     sparsity=SPARSITY,
     copies=np.int64,
     quick=np.bool_,
+    scale_type=np.int64,
+    scales=np.int64,  # of a row, or 0
     rule=SUMMATION,
     fragments=(FRAGMENT, 4),  # of A, B, C and D
 )
@@ -254,6 +266,7 @@ RULE = record(
     within_block=np.bool_,
     aligned=np.bool_,  # whether all lanes of a warp must run it together
     accepted=np.bool_,
+    gen5=np.bool_,  # whether only Blackwell has it
     idle=(np.uint32, MAX_WARPS),  # the lanes of each warp that make no use of what they load
 )
 """How an instruction is checked."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from warpsim.execute.alu.integers import reduce_integers
 from warpsim.execute.lanes import gather, meet, meet_all, move_on, park
+from warpsim.execute.lsu.elements import combine
 from warpsim.execute.state import Code, Fault, has_lane, lanes_equal, raise_fault, write_lanes
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.bits import LOW_WORD
@@ -155,7 +155,7 @@ def _poll(i: Record, lanes: int, values: np.ndarray, members: np.ndarray, out: n
             if not has_lane(lanes & members[lane], other):
                 continue
             if i.op == Op.REDUX:
-                result = values[other] if first else reduce_integers(i64(i.mode), i64(i.type), result, values[other], 0)
+                result = values[other] if first else combine(i64(i.mode), i64(i.type), False, 4, result, values[other])
             else:
                 result |= i64(values[other] == (values[lane] if i.op == Op.MATCH else 1)) << other
             first = False

@@ -37,7 +37,7 @@ class Clock(Section):
     tensor_droop: float = Field(ge=0, le=0.9)
     """The share of that which it loses when all the chip's tensor cores run at their peak."""
     mma_droop_share: float = Field(ge=0, le=1)
-    """The part of that loss which mma.sync can cause, where only wgmma reaches the peak."""
+    """The part of that loss which mma.sync can cause, where only wgmma or tcgen05.mma reaches the peak."""
 
 
 class Gpc(Section):
@@ -157,6 +157,15 @@ class FusedDatapath(Datapath):
     sum: FusedSum | None = None
 
 
+class GroupedSum(FusedSum):
+    group: Literal[1, 2, 4, 8, 16]
+    """Products that are added exactly, to make one term."""
+
+
+class GroupedDatapath(Datapath):
+    sum: GroupedSum | None = None
+
+
 class WgmmaDatapaths(Section):
     """By operand type. `s8` and `s4` serve the unsigned types too, and `fp8` both e4m3 and e5m2."""
 
@@ -175,6 +184,22 @@ class Datapaths(WgmmaDatapaths):
     """Volta's f16 instruction, where it differs from the others."""
     f64_m16: Datapath | None = None
     """The f64 shapes with 16 rows, where they differ from m8n8k4."""
+    mxf8: FusedDatapath | None = None
+    """kind::mxf8f6f4 with an fp8 operand. Without scales, fp6 and fp4 run on `fp8`."""
+    mxf6: FusedDatapath | None = None
+    """The same with none."""
+    mxf4: GroupedDatapath | None = None
+
+
+class Tcgen05Datapaths(Section):
+    """By kind. `mxf4` serves mxf4nvf4 too."""
+
+    f16: FusedDatapath | None = None
+    tf32: FusedDatapath | None = None
+    i8: Datapath | None = None
+    f8f6f4: FusedDatapath | None = None
+    mxf8f6f4: FusedDatapath | None = None
+    mxf4: GroupedDatapath | None = None
 
 
 class Tensor(Section):
@@ -184,12 +209,13 @@ class Tensor(Section):
     latency_intervals: int = Field(default=2, ge=1, le=16)
     """An MMA's latency is the depth, plus this many issue intervals."""
     f32_slowdown: float = Field(default=1, ge=1, le=64)
-    """GeForce boards issue MMAs that accumulate in f32 at half the rate."""
+    """GeForce boards issue MMAs that accumulate in f32 at half the rate, unless they are block-scaled."""
     metadata_cycles: int = Field(default=0, ge=0, le=10_000)
     """What mma.sp adds to the issue interval of the dense instruction with half its k."""
     mma: Datapaths | None
     """For mma.sync and WMMA."""
     wgmma: WgmmaDatapaths | None = None
+    tcgen05: Tcgen05Datapaths | None = None
 
 
 class Lsu(Section):
@@ -374,6 +400,33 @@ class Wgmma(Section):
     """What a warp can have unfinished, and still go on."""
 
 
+class Tcgen05(Section):
+    """Tensor memory, and the queue in front of the tensor cores. Their rates are in `tensor.tcgen05`."""
+
+    issue_cycles: Cycles
+    """The least between two MMAs or copies."""
+    queue: int = Field(gt=0, le=MAX_QUEUE)
+    """What an SM can have unfinished before the issuing warp waits."""
+    pair_queue: int = Field(gt=0, le=MAX_QUEUE)
+    latency_cycles: Cycles
+    """From the end of an MMA until its commit arrives."""
+    pair_cycles: Size
+    """Added to that for a pair of blocks."""
+    copy_cycles: Cycles
+    """Added to it after a tcgen05.cp."""
+    access_cycles: Cycles
+    """The latency of tcgen05.ld and tcgen05.st, beyond their bytes."""
+    access_bytes_per_cycle: Rate
+    """For each scheduler."""
+    allocate_cycles: Cycles
+
+
+class LaunchControl(Section):
+    """Cluster launch control, by which a cluster takes over the work of one that has not started."""
+
+    latency_cycles: Cycles
+
+
 class Gpu(Section):
     name: str
     title: str
@@ -395,6 +448,8 @@ class Gpu(Section):
     cluster: Cluster | None = None
     tma: Tma | None = None
     wgmma: Wgmma | None = None
+    tcgen05: Tcgen05 | None = None
+    launch_control: LaunchControl | None = None
     sources: dict[str, str] = Field(default_factory=dict, repr=False)
     """The origin of each number, by its dotted key."""
 

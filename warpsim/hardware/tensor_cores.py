@@ -8,7 +8,9 @@ from warpsim.hardware.model import SCHEDULERS, Datapath, Gpu, Pipe
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.catalogue import QUAD_PAIRS, atoms_of, on_volta
 from warpsim.isa.formats import F16, F32, F64, TF32, Format
+from warpsim.isa.kinds import MMA_KINDS
 from warpsim.isa.summation import Method, Summation
+from warpsim.isa.tcgen05 import LANES
 from warpsim.layout.gemm import GemmShape
 
 VOLTA, TURING, AMPERE, HOPPER, BLACKWELL = 70, 75, 80, 90, 100  # compute capabilities
@@ -17,14 +19,22 @@ EMULATED_SPARSE = {(8, 64): 93, (4, 64): 236, (4, 128): 462}
 """By operand bits and k, the cycles of ptxas's code that widens mma.sp's operands and deals them out again."""
 WMMA_TF32_DEPTH = 4  # its m16n16k8 is two chained m16n8k4
 
-_OF_ONE_GENERATION = ("wgmma",)
-"""Families that only an architecture-specific target such as sm_90a has, and later GPUs lack."""
 _KEYS = {"u8": "s8", "u4": "s4", "e4m3": "fp8", "e5m2": "fp8"}
+_KEYS_OF_KINDS = {"f8f6f4": "fp8", "mxf8f6f4": "mxf8", "mxf4": "mxf4", "mxf4nvf4": "mxf4"}
 _STAND_INS = {"fp8": "f16", "s4": "s8", "m8n8k4": "f16", "f64_m16": "f64"}
 """Where mma.sync has no datapath of its own, it runs on this one."""
 
 
+def same_family(one: int, other: int) -> bool:
+    """Of compute capabilities. What a target such as sm_90a or sm_100f adds, other families lack."""
+    return one // 10 == other // 10
+
+
 def datapath_key(gpu: Gpu, atom: Atom) -> str:
+    if atom.op == "tcgen05":
+        return kind_key(atom.kind)
+    if atom.kind:
+        return "mxf6" if atom.kind == "mxf8f6f4" and max(atom.a.bits, atom.b.bits) < 8 else _KEYS_OF_KINDS[atom.kind]
     key = _KEYS.get(atom.a.name, atom.a.name)
     if atom.op == "wgmma":
         return key
@@ -35,14 +45,23 @@ def datapath_key(gpu: Gpu, atom: Atom) -> str:
     return key if getattr(gpu.tensor.mma, key, None) else _STAND_INS.get(key, key)
 
 
+def kind_key(kind: str) -> str:
+    """In `tensor.tcgen05`."""
+    return kind.removesuffix("nvf4")
+
+
+def _section(atom: Atom) -> str:
+    return atom.op if atom.op in ("wgmma", "tcgen05") else "mma"
+
+
 def _datapath(gpu: Gpu, atom: Atom) -> Datapath | None:
-    return getattr(gpu.tensor.wgmma if atom.op == "wgmma" else gpu.tensor.mma, datapath_key(gpu, atom), None)
+    return getattr(getattr(gpu.tensor, _section(atom)), datapath_key(gpu, atom), None)
 
 
 def has(gpu: Gpu, atom: Atom) -> bool:
     """It takes both the instruction set of the GPU's generation and a datapath in its model."""
-    capability = gpu.compute_capability
-    in_generation = capability == atom.since if atom.op in _OF_ONE_GENERATION else capability >= atom.since
+    capability, is_specific = gpu.compute_capability, atom.op == "wgmma" or bool(atom.kind)
+    in_generation = same_family(capability, atom.since) if is_specific else capability >= atom.since
     return in_generation and (atom.threads == 1 or _datapath(gpu, atom) is not None)
 
 
@@ -104,7 +123,7 @@ def summation(gpu: Gpu, atom: Atom) -> Summation:
 
 def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
     key, fused = datapath_key(gpu, atom), getattr(datapath(gpu, atom), "sum", None)
-    place = f"tensor.{'wgmma' if atom.op == 'wgmma' else 'mma'}.{key}.sum"
+    place = f"tensor.{_section(atom)}.{key}.sum"
     if fused is None:
         raise LaunchError(f"the model of {gpu.name} needs {place}")
     c, d = (F32, F32) if atom.op == "wmma" and atom.c != atom.d else (atom.c, atom.d)  # it converts before or after
@@ -113,6 +132,8 @@ def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
     products = depth // 2 if widened else min(fused.products, depth)
     if depth % products or products > fused.products:
         raise LaunchError(f"{place}.products is {fused.products}, and must divide the {depth} products of {atom.ptx}")
+    if products % (group := getattr(fused, "group", 1)):
+        raise LaunchError(f"{place}.group is {group}, and must divide its {products} products")
     a, b = (F16, F16) if widened else (atom.a, atom.b)
     return Summation(
         Method.TWO_FUSED_THEN_ADD if widened else Method.FUSED,
@@ -122,6 +143,7 @@ def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
         min_exponent=fused.min_exponent_f16 if half else fused.min_exponent_f32,
         result_bits=min(d.fraction_bits, fused.fraction_bits),
         nearest=(fused.rounding_f16 if half else fused.rounding_f32) == "nearest_even",
+        group=group,
     )
 
 
@@ -132,15 +154,22 @@ def tensor_pipe(gpu: Gpu, atom: Atom) -> Pipe:
     if _is_emulated_m8n8k4(gpu, atom):
         return _pipe(EMULATED_M8N8K4 + gpu.lsu.shared_latency_cycles, EMULATED_M8N8K4)
     path, tensor = datapath(gpu, atom), gpu.tensor
-    if atom.sparsity and datapath_key(gpu, atom) != _KEYS.get(atom.a.name, atom.a.name):
+    if atom.sparsity and not atom.kind and datapath_key(gpu, atom) != _KEYS.get(atom.a.name, atom.a.name):
         return _pipe(*[EMULATED_SPARSE[atom.a.bits, atom.shape.k]] * 2)
     cycles = SCHEDULERS * atom.shape.mn * atom.depth * WARP_SIZE / atom.threads / path.macs_per_cycle
-    interval = max(tensor.least_interval_cycles, round(cycles * (tensor.f32_slowdown if atom.d == F32 else 1)))
+    slowdown = tensor.f32_slowdown if atom.d == F32 and not atom.scaling else 1
+    interval = max(tensor.least_interval_cycles, round(cycles * slowdown))
     if atom.sparsity and atom.op == "mma":
         interval += tensor.metadata_cycles
     passes = 1 if atom.op == "wgmma" or atom.d == F64 else tensor.latency_intervals
     halves = 2 if atom.op == "wmma" and atom.d != F64 else 1  # it becomes two independent instructions
     return _pipe(max(interval, tensor.depth_cycles + round(passes * cycles / halves)), interval)
+
+
+def column_cycles(gpu: Gpu) -> list[float]:
+    """By kind, what a tcgen05.mma on all lanes of tensor memory takes for each column of D. 0 if it lacks the kind."""
+    paths = ((kind, getattr(gpu.tensor.tcgen05, kind_key(kind.name), None)) for kind in MMA_KINDS.values())
+    return [LANES * kind.depth / path.macs_per_cycle if path else 0 for kind, path in paths]
 
 
 def _pipe(latency: int, interval: int) -> Pipe:

@@ -1,7 +1,7 @@
 """The record of one matrix instruction: its shape, its types, and which lane holds which element."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,7 +16,14 @@ ALL_LANES = (1 << WARP_SIZE) - 1
 CORE_ROWS = 8
 """Rows of a core matrix, the unit in which ldmatrix and wgmma read shared memory."""
 
-OperandName = Literal["a", "b", "c", "d", "e"]
+OperandName = Literal["a", "b", "c", "d", "e", "scale_a", "scale_b"]
+
+
+class Scaling(NamedTuple):
+    """Each row of A and each column of B has `per_row` scales, which share out k evenly."""
+
+    format: Format
+    per_row: int
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +54,12 @@ class Atom:
     sparsity: Sparsity | None = None
     e_layout: Layout | None = None
     """The threads that the selector passes over have the same places as those that it picks."""
+    kind: str = ""
+    """Blackwell's instructions name a class of types, such as `mxf4`."""
+    scaling: Scaling | None = None
+    scale_a_layout: Layout | None = None
+    """As for `e_layout`. The values are the bytes of a register, from the selected one on."""
+    scale_b_layout: Layout | None = None
 
     def __post_init__(self) -> None:
         m, n, k = self.shape
@@ -78,6 +91,11 @@ class Atom:
         return self.e_layout.size // self.e_layout.cosize if self.e_layout else 0
 
     @property
+    def container_bits(self) -> int:
+        """What an element of A or B takes of a register, where that doesn't follow from its type, and else 0."""
+        return 8 if self.kind.endswith("f8f6f4") else 0
+
+    @property
     def saturate(self) -> bool:
         return self.has("satfinite")
 
@@ -85,21 +103,29 @@ class Atom:
         return f".{qualifier}." in f"{self.ptx}."
 
     def format(self, operand: OperandName) -> Format:
+        if self.scaling and operand.startswith("scale"):
+            return self.scaling.format
         return U4 if operand == "e" else getattr(self, operand)
 
     def layout(self, operand: OperandName) -> Layout:
         if (layout := getattr(self, f"{operand}_layout", None)) is None:
-            raise WarpsimError(f"an atom's operands are 'a', 'b', 'c', 'd', and if it is sparse 'e', not {operand!r}")
+            names = (name for name in get_args(OperandName) if getattr(self, f"{name}_layout"))
+            raise WarpsimError(f"this atom has fragments of {', '.join(map(repr, names))}, not of {operand!r}")
         return layout
 
     def coordinates(self, operand: OperandName) -> np.ndarray:
-        """[thread, value] -> (m, k) for "a", (n, k) for "b", (m, n) for "c" and "d", and (m, chunk) for "e"."""
-        column, row = np.divmod(self.layout(operand).table(), self.shape.n if operand == "b" else self.shape.m)
+        """[thread, value] -> (m, k) for "a", (n, k) for "b", (m, n) for "c" and "d", and (m, chunk) for "e".
+
+        For "scale_a" and "scale_b" it is (m, scale) and (n, scale).
+        """
+        rows = self.shape.n if operand in ("b", "scale_b") else self.shape.m
+        column, row = np.divmod(self.layout(operand).table(), rows)
         return np.stack([row, column], axis=-1)
 
     def registers(self, operand: OperandName) -> int:
         """What one thread's fragment takes. An f64 counts as one register."""
-        return ceil_div(self.layout(operand).modes[1].size, self.format(operand).per_register)
+        values, in_containers = self.layout(operand).modes[1].size, self.container_bits and operand in ("a", "b")
+        return ceil_div(values, 32 // self.container_bits if in_containers else self.format(operand).per_register)
 
     def first_slot(self, operand: OperandName) -> int:
         """How many elements lie below value 0 in its register: only dp2a.hi skips any."""

@@ -11,6 +11,7 @@ from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.formats import (
     B1,
     BF16,
+    E2M1,
     E4M3,
     E5M2,
     F16,
@@ -33,12 +34,15 @@ from warpsim.isa.fragments import (
     metadata,
     quad_pair_accumulator,
     quad_pair_operand,
+    scales,
     whole_tile,
     wmma_accumulator,
     wmma_operand,
 )
+from warpsim.isa.kinds import MMA_KINDS
 from warpsim.isa.names import ORDERED_SPARSE, ORDERS, SPARSE, Spelling, as_ptx
 from warpsim.isa.sparsity import Sparsity
+from warpsim.isa.tcgen05 import tcgen05_atom
 from warpsim.layout.cute import Layout
 from warpsim.layout.gemm import GemmShape
 
@@ -171,16 +175,34 @@ def _wgmma(table: Iterable[Row]) -> Iterator[Atom]:
             yield Atom(ptx, "wgmma", shape, a, b, c, c, a_map, b_map, c_map, c_map, WARPGROUP, since)
 
 
+def _mma_of_kinds(sparse: bool) -> Iterator[Atom]:
+    """sm_120's mma.sync on floats of a byte or less. For a `sparse` one, it is the dense one that would have its k."""
+    for kind in (kind for kind in MMA_KINDS.values() if E2M1 in kind.operands):
+        shape, run = GemmShape(16, 8, kind.depth * (1 + sparse)), 32 // kind.element_bits
+        a_map, b_map, c_map = core_matrices(16, shape.k, run), core_matrices(8, shape.k, run), core_matrices(16, 8, 2)
+        for a, b, c, scaling in product(kind.operands, kind.operands, kind.accumulators, kind.scalings):
+            name, types = f"mma.sync.aligned.{_mnk(shape)}.row.col.kind::{kind.name}", f"{c}.{a}.{b}.{c}"
+            atom = Atom(
+                f"{name}.{types}", "mma", shape, a, b, c, c, a_map, b_map, c_map, c_map, WARP, 120, kind=kind.name
+            )
+            if scaling:
+                ptx = f"{name}.block_scale.scale_vec::{scaling.per_row}X.{types}.{scaling.format}"
+                left, right = scales(16, scaling.per_row), scales(8, scaling.per_row)
+                atom = replace(atom, ptx=ptx, scaling=scaling, scale_a_layout=left, scale_b_layout=right)
+            yield _sparse(atom, ORDERED_SPARSE) if sparse else atom
+
+
 def _sparse(dense: Atom, qualifier: str) -> Atom:
     """The instruction of the same shape with half of A, which is laid out as a dense A of that size would be."""
     (m, _, k), warps = dense.shape, dense.threads // WARP_SIZE
-    sparsity = Sparsity.of(dense.a, ordered=qualifier == ORDERED_SPARSE)
+    bits = dense.container_bits or dense.a.bits
+    sparsity = Sparsity.of_bits(bits, ordered=qualifier == ORDERED_SPARSE)
     return replace(
         dense,
         ptx=dense.ptx.replace(".sync", f".{qualifier}.sync"),
-        a_layout=core_matrices(m, k // 2, dense.a.per_register, warps),
+        a_layout=core_matrices(m, k // 2, 32 // bits, warps),
         sparsity=sparsity,
-        e_layout=metadata(k // sparsity.chunk, dense.a.bits, warps),
+        e_layout=metadata(k // sparsity.chunk, bits, warps),
     )
 
 
@@ -193,6 +215,7 @@ FAMILIES: dict[str, Callable[[], Iterator[Atom]]] = {
     "wgmma": lambda: _wgmma(WGMMA),
     "mma.sp": lambda: starmap(_sparse, product(_mma(SPARSE_MMA), (SPARSE, ORDERED_SPARSE))),
     "wgmma.sp": lambda: (_sparse(atom, SPARSE) for atom in _wgmma(SPARSE_WGMMA)),
+    "mma.kind": lambda: chain(_mma_of_kinds(sparse=False), _mma_of_kinds(sparse=True)),
 }
 
 
@@ -219,11 +242,14 @@ def find_atom(name: str) -> Atom:
     """By CuTe's name, or by PTX's with its qualifiers in any order. `.sync`, `.aligned` and `.row.col` are implied."""
     ptx = as_ptx(name[:MAX_NAME])
     wanted = Spelling.of(ptx)
+    if wanted.opcode == "tcgen05":
+        return tcgen05_atom(wanted)
     known = _by_spelling(wanted.family)
     if wanted in known:
         return known[wanted]
     if not known:
-        raise WarpsimError(f"{name!r:.{MAX_NAME}} is not fma, dp4a, dp2a, mma, wmma or wgmma, by its PTX or CuTe name")
+        families = "fma, dp4a, dp2a, mma, wmma, wgmma or tcgen05.mma"
+        raise WarpsimError(f"{name!r:.{MAX_NAME}} is not {families}, by its PTX or CuTe name")
     nearest = known[min(known, key=wanted.distance)]
     raise WarpsimError(f"warpsim has no instruction {name!r:.{MAX_NAME}}; the nearest is {nearest.ptx}")
 

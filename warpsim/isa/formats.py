@@ -19,17 +19,22 @@ class Type(IntEnum):
     BF16 = 4
     E4M3 = 5
     E5M2 = 6
-    S8 = 7
-    U8 = 8
-    S16 = 9
-    U16 = 10
-    S32 = 11
-    U32 = 12
-    S64 = 13
-    U64 = 14
-    S4 = 15
-    U4 = 16
-    B1 = 17
+    E3M2 = 7
+    E2M3 = 8
+    E2M1 = 9
+    UE4M3 = 10
+    UE8M0 = 11
+    S8 = 12
+    U8 = 13
+    S16 = 14
+    U16 = 15
+    S32 = 16
+    U32 = 17
+    S64 = 18
+    U64 = 19
+    S4 = 20
+    U4 = 21
+    B1 = 22
 
     @property
     def format(self) -> "Format":
@@ -63,8 +68,13 @@ class Format:
         return self.exponent_bits > 0
 
     @property
+    def slot_bits(self) -> int:
+        """What it takes of a register: fp6 has a byte."""
+        return 1 << (self.bits - 1).bit_length()
+
+    @property
     def per_register(self) -> int:
-        return max(1, 32 // self.bits)
+        return max(1, 32 // self.slot_bits)
 
     def to_bits(self, values: np.ndarray) -> np.ndarray:
         return values.view(f"u{self.bytes}")
@@ -80,6 +90,11 @@ F16 = Format(Type.F16, 16, "float16", 5, 10)
 BF16 = Format(Type.BF16, 16, "bfloat16", 8, 7)
 E4M3 = Format(Type.E4M3, 8, "float8_e4m3fn", 4, 3)
 E5M2 = Format(Type.E5M2, 8, "float8_e5m2", 5, 2)
+E3M2 = Format(Type.E3M2, 6, "float6_e3m2fn", 3, 2)
+E2M3 = Format(Type.E2M3, 6, "float6_e2m3fn", 2, 3)
+E2M1 = Format(Type.E2M1, 4, "float4_e2m1fn", 2, 1)
+UE4M3 = Format(Type.UE4M3, 8, "float8_e4m3fn", 4, 3)
+UE8M0 = Format(Type.UE8M0, 8, "float8_e8m0fnu", 8, 0)
 S8 = Format(Type.S8, 8, "int8")
 U8 = Format(Type.U8, 8, "uint8")
 S16 = Format(Type.S16, 16, "int16")
@@ -92,7 +107,11 @@ S4 = Format(Type.S4, 4, "int8")
 U4 = Format(Type.U4, 4, "uint8")
 B1 = Format(Type.B1, 1, "uint8")
 
-FORMATS = {f.name: f for f in (F64, F32, TF32, F16, BF16, E4M3, E5M2, S8, U8, S16, U16, S32, U32, S64, U64, S4, U4, B1)}
+NARROW_FLOATS = (E4M3, E5M2, E3M2, E2M3, E2M1)
+SCALES = (UE4M3, UE8M0)
+"""Of blocks. They have no sign: ue4m3 ignores its top bit, and ue8m0 is a power of two."""
+_INTEGERS = (S8, U8, S16, U16, S32, U32, S64, U64, S4, U4, B1)
+FORMATS = {f.name: f for f in (F64, F32, TF32, F16, BF16, *NARROW_FLOATS, *SCALES, *_INTEGERS)}
 """In the order of `Type`."""
 
 TF32_UNUSED_BITS = F32.fraction_bits - TF32.fraction_bits

@@ -56,6 +56,12 @@ def metadata(chunks: int, bits: int, warps: int = 1) -> Layout:
     return fragment(16 * warps, [*threads, Step(4 // holders), Step(8, down=1), Step(warps, down=16)], values)
 
 
+def scales(rows: int, count: int) -> Layout:
+    """Of four neighbouring threads, two hold the scales of rows g and g + 8 of A, or one those of column g of B."""
+    threads = [Step(rows // 8, down=8), Step(32 // rows), Step(8, down=1)]
+    return fragment(rows, threads, [Step(count, across=1)])
+
+
 def wmma_operand(rows: int, depth: int, run: int, down_first: bool, values: int = 0) -> Layout:
     """WMMA's A or B since Turing: the fragments of the mma.sync instructions that it becomes, one after another.
 

@@ -4,12 +4,15 @@ import re
 from itertools import zip_longest
 from typing import NamedTuple
 
-from warpsim.isa.formats import FORMATS
+from warpsim.isa.formats import E2M1, E2M3, E3M2, FORMATS, SCALES
 
 ORDERS = ("row", "col")
 SPARSE, ORDERED_SPARSE = "sp", "sp::ordered_metadata"
 
-_IMPLIED = {"sync", "aligned", "mma", "mma_async", "rn"}
+_IMPLIED = {"sync", "aligned", "mma", "mma_async", "rn", "block_scale"}
+_ONLY_WITH_A_KIND = (E3M2, E2M3, E2M1, *SCALES)
+_SCALES_OF_16 = {"scale_vec::4x", "block16"}
+_SCALES_OF_32 = {"kind::mxf8f6f4": "scale_vec::1x", "kind::mxf4": "scale_vec::2x", "kind::mxf4nvf4": "scale_vec::2x"}
 _CUTE_TYPE = r"[bt]?f\d+|[su]\d+|e\dm\d"
 _CUTE_NAME = re.compile(
     r"(?:sm\d+_|((?:sm90::)?(?:gmma::)?(?:sparse::)?gmma_))"
@@ -28,13 +31,16 @@ class Spelling(NamedTuple):
 
     @classmethod
     def of(cls, ptx: str) -> "Spelling":
-        opcode, *words = ptx.split(".")
+        opcode, *words = _with_one_block_size(ptx.lower().split("."))
         types, orders = tuple(w for w in words if w in FORMATS), tuple(w for w in words if w in ORDERS)
         return cls(opcode, types, orders or ORDERS, frozenset(words) - {*types, *orders, *_IMPLIED})
 
     @property
     def family(self) -> str:
         """Its key in the catalogue."""
+        has_kind = any(word.startswith("kind::") for word in self.qualifiers)
+        if self.opcode == "mma" and (has_kind or any(FORMATS[name] in _ONLY_WITH_A_KIND for name in self.types)):
+            return "mma.kind"
         if self.opcode in ("mma", "wgmma") and self.qualifiers & {SPARSE, ORDERED_SPARSE}:
             return f"{self.opcode}.sp"
         return "simt" if self.opcode == "fma" else self.opcode
@@ -43,6 +49,12 @@ class Spelling(NamedTuple):
         """How many words differ."""
         sequences = zip_longest(self.types + self.orders, other.types + other.orders)
         return sum(mine != theirs for mine, theirs in sequences) + len(self.qualifiers ^ other.qualifiers)
+
+
+def _with_one_block_size(words: list[str]) -> list[str]:
+    """A scale covers 32 products unless it says `block16`, however either is spelled."""
+    usual = {"block32", *(_SCALES_OF_32[word] for word in words if word in _SCALES_OF_32)}
+    return ["block16" if word in _SCALES_OF_16 else word for word in words if word not in usual]
 
 
 def as_ptx(name: str) -> str:

@@ -11,17 +11,20 @@ from warpsim.jit import i64, inline, routine
 from warpsim.jit.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_bits, fma
 
 BITS = np.array([f.bits for f in FORMATS.values()])
+SLOT_BITS = np.array([f.slot_bits for f in FORMATS.values()])
 FRACTION_BITS = np.array([f.fraction_bits for f in FORMATS.values()])
 BIAS = np.array([(1 << f.exponent_bits >> 1) - 1 for f in FORMATS.values()])
 SIGNED = np.array([f.dtype_name.startswith("int") for f in FORMATS.values()])
 
-E4M3_LARGEST, E5M2_LARGEST = 448.0, 57344.0
-E4M3_NAN = 0x7F
+_LARGEST = {"e4m3": 448, "e5m2": 57344, "e3m2": 28, "e2m3": 7.5, "e2m1": 6}
+CEILING = np.array([_LARGEST.get(name, 2.0 * 2.0 ** min(bias, 1022)) for name, bias in zip(FORMATS, BIAS, strict=True)])
+"""At which a magnitude is held when it is encoded: the largest value, or the one that stands for infinity."""
+E4M3_NAN, UE8M0_NAN = 0x7F, 0xFF
 
 
 @inline
 def is_float(kind: int) -> bool:
-    return kind <= Type.E5M2
+    return kind <= Type.UE8M0
 
 
 @inline
@@ -66,17 +69,19 @@ def decode(bits: int, kind: int) -> float:
         return f64_from_bits(bits)
     if not is_float(kind):
         return np.float64(integer_value(bits, kind))
+    if kind == Type.UE8M0:
+        return np.nan if bits & UE8M0_NAN == UE8M0_NAN else power_of_two((bits & UE8M0_NAN) - BIAS[kind])
     magnitude = _decode_magnitude(low_bits(bits, BITS[kind] - 1), kind)
-    return -magnitude if (bits >> (BITS[kind] - 1)) & 1 else magnitude
+    return -magnitude if (bits >> (BITS[kind] - 1)) & 1 and kind != Type.UE4M3 else magnitude
 
 
 @inline
 def _decode_magnitude(bits: int, kind: int) -> float:
     places, bias = FRACTION_BITS[kind], BIAS[kind]
     field, fraction = bits >> places, low_bits(bits, places)
-    if field == 2 * bias + 1 and kind != Type.E4M3:
+    if field == 2 * bias + 1 and kind != Type.E4M3 and kind <= Type.E5M2:
         return np.nan if fraction else np.inf
-    if bits == E4M3_NAN and kind == Type.E4M3:
+    if bits == E4M3_NAN and BITS[kind] == 8:
         return np.nan
     return (fraction + (min(field, 1) << places)) * power_of_two(max(field, 1) - bias - places)
 
@@ -92,7 +97,7 @@ def round_to(value: float, fraction_bits: int, bias: int, nearest: bool) -> floa
 
 @routine
 def encode(value: float, kind: int) -> int:
-    """The nearest value, ties to even. Integers and fp8 clamp; other floats overflow. NaN becomes the GPU's own."""
+    """The nearest value, ties to even. Integers and floats of a byte or less clamp. NaN becomes the GPU's own."""
     if kind == Type.F64:
         return f64_bits(value)
     if kind == Type.F32:
@@ -109,8 +114,7 @@ def encode(value: float, kind: int) -> int:
 @inline
 def _encode_magnitude(value: float, kind: int) -> int:
     places, bias = FRACTION_BITS[kind], BIAS[kind]
-    ceiling = E4M3_LARGEST if kind == Type.E4M3 else E5M2_LARGEST if kind == Type.E5M2 else power_of_two(bias + 1)
-    value = min(value, ceiling)
+    value = min(value, CEILING[kind])
     exponent = max(exponent_of(value), 1 - bias)
     # The significand's leading one adds to the exponent field, and so does a carry out of its rounding.
     return ((exponent + bias - 1) << places) + i64(np.rint(value * power_of_two(places - exponent)))

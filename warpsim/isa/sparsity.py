@@ -27,7 +27,12 @@ class Sparsity:
 
     @classmethod
     def of(cls, element: Format, ordered: bool = False) -> "Sparsity":
-        return cls({32: 2, 4: 8}.get(element.bits, 4), ordered)
+        return cls.of_bits(element.bits, ordered)
+
+    @classmethod
+    def of_bits(cls, bits: int, ordered: bool = False) -> "Sparsity":
+        """`bits` includes any padding."""
+        return cls({32: 2, 4: 8}.get(bits, 4), ordered)
 
     def __str__(self) -> str:
         return f"{self.kept}:{self.chunk}" + " in pairs" * (self.chunk > QUARTERS)

@@ -40,6 +40,8 @@ class Summation(NamedTuple):
     """Whether it is rounded to nearest even, or else toward zero."""
     half_zeros: bool = False
     """Whether half of each sum's products are the zeros of a sparse A."""
+    group: int = 1
+    """How many neighbouring products are added exactly, to make one term. Its exponent is then that of its scales."""
 
     def with_zeros(self) -> "Summation":
         """For a sparse A that is written out in full. Where B is finite, its zeros change no sum."""

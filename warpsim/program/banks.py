@@ -64,8 +64,8 @@ def count_wavefronts(addresses: np.ndarray, lanes: int, width: int, may_pair: bo
 
 @inline
 def _unit_shift(width: int) -> int:
-    """A lane takes a unit of 4, 8 or 16 bytes. This is the logarithm of that."""
-    return 2 + (width >> 3)
+    """A lane takes a unit of 4 to 32 bytes. This is the logarithm of that."""
+    return 2 + min(width >> 3, 3)
 
 
 @inline

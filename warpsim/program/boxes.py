@@ -6,7 +6,15 @@ from warpsim.isa.formats import Type
 from warpsim.jit import Record, i64, inline, record, routine
 from warpsim.jit.intrinsics import read_unsigned
 from warpsim.program.scalars import OFFSET_BITS
-from warpsim.program.tensor_map import CORNER_BITS, FIELD_OFFSETS, GRANULE, MAP_SWIZZLES, MAX_RANK, DataType
+from warpsim.program.tensor_map import (
+    CORNER_BITS,
+    FIELD_OFFSETS,
+    MAP_SWIZZLES,
+    MAX_RANK,
+    PACKED_BITS,
+    SWIZZLE_ATOMS,
+    DataType,
+)
 
 BOX_ALIGNMENT = 128
 """In shared memory."""
@@ -14,15 +22,18 @@ TENSOR = record(
     address=np.int64,
     rank=np.int64,
     data_type=np.int64,
+    element_bits=np.int64,
     swizzle=np.int64,
+    swizzle_atom=np.int64,
     well_formed=np.bool_,  # whether its rank, its type and its swizzle exist
     interleaved=np.bool_,
     nan_fill=np.bool_,
     im2col=np.bool_,
     rows=np.int64,  # of the box
     width=np.int64,  # of a row, in bytes
+    padded_width=np.int64,  # in shared memory
     sizes=(np.int64, MAX_RANK),
-    strides=(np.int64, MAX_RANK),  # the first is the size of an element
+    strides=(np.int64, MAX_RANK),  # but for the first axis
     steps=(np.int64, MAX_RANK),  # the element strides
     box=(np.int64, MAX_RANK),  # the elements that are copied along each axis
     lower=(np.int64, MAX_RANK),  # where im2col's pixels start
@@ -30,9 +41,13 @@ TENSOR = record(
 )
 """A tensor map as it has been read. It always has the full rank."""
 
-_TYPES = [Type[name.removesuffix("_FTZ").replace("TF32", "F32")] for name in DataType.__members__]
-ELEMENT_TYPES, _ELEMENT_BYTES = tuple(map(int, _TYPES)), tuple(kind.format.bytes for kind in _TYPES)
-_ADDRESS, _STRIDES, _SIZES, _BOX, _STEPS, _RANK, _TYPE, _INTERLEAVE, _SWIZZLE, _FILL, _IM2COL, _CORNERS = (
+_TYPES = {
+    kind: Type.U8 if kind in PACKED_BITS else Type[kind.name.removesuffix("_FTZ").replace("TF32", "F32")]
+    for kind in DataType
+}
+ELEMENT_TYPES = tuple(map(int, _TYPES.values()))
+_ELEMENT_BITS = tuple(PACKED_BITS.get(kind, element.format.bits) for kind, element in _TYPES.items())
+_ADDRESS, _STRIDES, _SIZES, _BOX, _STEPS, _RANK, _TYPE, _INTERLEAVE, _SWIZZLE, _, _FILL, _IM2COL, _CORNERS = (
     FIELD_OFFSETS.values()
 )
 
@@ -40,20 +55,23 @@ _ADDRESS, _STRIDES, _SIZES, _BOX, _STEPS, _RANK, _TYPE, _INTERLEAVE, _SWIZZLE, _
 @routine
 def read_tensor_map(space: np.ndarray, start: int, tensor: Record) -> None:
     """Whatever the bytes, `tensor` is safe to use."""
-    rank, kind, swizzle = _word(space, start + _RANK) + 1, _word(space, start + _TYPE), _word(space, start + _SWIZZLE)
-    tensor.well_formed = rank <= MAX_RANK and kind < len(_ELEMENT_BYTES) and swizzle < len(MAP_SWIZZLES)
+    rank, kind = _word(space, start + _RANK) + 1, _word(space, start + _TYPE)
+    atom, swizzle = divmod(_word(space, start + _SWIZZLE), 1 << 16)
+    tensor.swizzle_atom = SWIZZLE_ATOMS[atom] if atom < len(SWIZZLE_ATOMS) else 0
+    tensor.well_formed = rank <= MAX_RANK and kind < len(_ELEMENT_BITS) and swizzle < len(MAP_SWIZZLES)
     if not tensor.well_formed:
         rank, kind, swizzle = 1, 0, 0
     tensor.address, tensor.rank = read_unsigned(space, start + _ADDRESS, np.uint64), rank
-    tensor.data_type, tensor.swizzle = kind, MAP_SWIZZLES[swizzle]
+    tensor.data_type, tensor.element_bits, tensor.swizzle = kind, _ELEMENT_BITS[kind], MAP_SWIZZLES[swizzle]
     tensor.interleaved, tensor.nan_fill = _word(space, start + _INTERLEAVE) != 0, _word(space, start + _FILL) != 0
     tensor.im2col, tensor.rows = _word(space, start + _IM2COL) != 0 and rank > 2, 1
     for axis in range(MAX_RANK):
         tensor.sizes[axis] = tensor.steps[axis] = tensor.box[axis] = 1
-        tensor.strides[axis] = 0 if axis else _ELEMENT_BYTES[kind]
+        tensor.strides[axis] = 0
         if axis < rank:
             _read_axis(space, start, axis, tensor)
-    tensor.width = tensor.box[0] * tensor.strides[0]
+    tensor.width = tensor.box[0] * tensor.element_bits >> 3
+    tensor.padded_width = tensor.box[0] if kind > DataType.B4X16 else tensor.width
     if tensor.im2col:
         _read_corners(space, start, tensor)
 
@@ -90,8 +108,8 @@ def box_row(tensor: Record, coordinates: np.ndarray, row: int) -> tuple[int, int
 
     im2col's offsets follow the coordinates.
     """
-    size, column = tensor.strides[0], coordinates[0]
-    address, inside = tensor.address + column * size, True
+    bits, column = tensor.element_bits, coordinates[0]
+    address, inside = tensor.address + (column * bits >> 3), True
     for axis in range(1, tensor.rank):
         place = coordinates[axis]
         if tensor.im2col:
@@ -100,7 +118,8 @@ def box_row(tensor: Record, coordinates: np.ndarray, row: int) -> tuple[int, int
             place, row = place + row % tensor.box[axis] * tensor.steps[axis], row // tensor.box[axis]
         address += place * tensor.strides[axis]
         inside &= 0 <= place < tensor.sizes[axis]
-    return address, max(0, -column) * size, min(tensor.box[0], tensor.sizes[0] - column) * size if inside else 0
+    end = min(tensor.box[0], tensor.sizes[0] - column) if inside else 0
+    return address, max(0, -column) * bits >> 3, end * bits >> 3
 
 
 @routine
@@ -126,6 +145,6 @@ def is_outside(tensor: Record, coordinates: np.ndarray) -> bool:
 
 
 @inline
-def swizzled(address: int, swizzle: int) -> int:
-    """Within each row of `swizzle` bytes, the granules are permuted by the number of their 128-byte line."""
-    return address ^ (address >> 7) * GRANULE & max(swizzle - GRANULE, 0)
+def swizzled(address: int, swizzle: int, atom: int) -> int:
+    """Within each row of `swizzle` bytes, pieces of `atom` bytes are permuted by the number of their 128-byte line."""
+    return address ^ (address >> 7) * atom & max(swizzle - atom, 0)

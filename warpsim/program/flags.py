@@ -45,6 +45,10 @@ class Flag(IntFlag):
     """Index arithmetic that reads a special register or a parameter."""
     PREDICATED = 1 << 20
     """A copy that is out of bounds is skipped by a predicate, so its zeros take no pass through the banks."""
+    PAIRED = 1 << 21
+    """.cta_group::2: two blocks whose ranks differ in the lowest bit act together."""
+    SPARSE = 1 << 22
+    A_IN_TENSOR_MEMORY = 1 << 23
     XOR_SIGN = 1 << 24
     """MIN and MAX go by magnitude, and the result has the sign of the sources' product."""
     OUT_OF_BOUNDS = 1 << 25
@@ -59,6 +63,7 @@ class Flag(IntFlag):
 
 
 # The same as plain integers, which is how compiled code tests them.
+A_IN_TENSOR_MEMORY = Flag.A_IN_TENSOR_MEMORY.value
 APPROXIMATE = Flag.APPROXIMATE.value
 BYPASS_L1 = Flag.BYPASS_L1.value
 ELECTED = Flag.ELECTED.value
@@ -71,10 +76,12 @@ NEGATE_GUARD = Flag.NEGATE_GUARD.value
 NEGATE_PRODUCT = Flag.NEGATE_PRODUCT.value
 OUT_OF_BOUNDS = Flag.OUT_OF_BOUNDS.value
 PACKED = Flag.PACKED.value
+PAIRED = Flag.PAIRED.value
 PREDICATED = Flag.PREDICATED.value
 PREFETCH_LINE = Flag.PREFETCH_LINE.value
 RELU = Flag.RELU.value
 SATURATE = Flag.SATURATE.value
+SPARSE = Flag.SPARSE.value
 TRANSPOSE = Flag.TRANSPOSE.value
 TRANSPOSE_B = Flag.TRANSPOSE_B.value
 VOLATILE = Flag.VOLATILE.value

@@ -12,6 +12,7 @@ from warpsim.program.program import Program
 
 _SUFFIXES = {Flag.PACKED: "x2", Flag.WRAP: ".wrap", Flag.TRANSPOSE: ".trans", Flag.BYPASS_L1: ".cg"}
 _SUFFIXES |= {Flag.TRANSPOSE_B: ".trans_b", Flag.NEGATE_PRODUCT: ".neg", Flag.READ_ONLY: ".read"}
+_SUFFIXES |= {Flag.SPARSE: ".sp", Flag.PAIRED: ".cta_group::2"}
 
 
 def listing(program: Program) -> str:

@@ -54,6 +54,17 @@ class Reduction(IntEnum):
     CAS = 9
 
 
+class Repacking(IntEnum):
+    """From or to the fragments of 16-bit matrices, of which lane 4g + t has bytes 4t to 4t + 3 of row g."""
+
+    WIDENED = 0
+    """ldmatrix.m8n16: each element gets a byte."""
+    LOADED_TRANSPOSED = 1
+    """ldmatrix.m16n16.trans."""
+    TO_STORE_TRANSPOSED = 2
+    """stmatrix.m16n8.trans."""
+
+
 class Order(IntFlag):
     """What an access or a fence promises in PTX's memory model. A weak or a volatile access promises nothing."""
 

@@ -18,6 +18,8 @@ class Unit(IntEnum):
     TMA = 8
     WGMMA = 9
     CLUSTER = 10
+    TCGEN05 = 11
+    LAUNCH_CONTROL = 12
 
 
 FIRST_OPTIONAL_UNIT = Unit.MBARRIER.value
@@ -147,7 +149,7 @@ class Op(IntEnum):
 
     MMA = Unit.MATRIX, Pipe.TENSOR
     """The sources are the registers of A, then B's, then C's. A sparse A is followed by its metadata, and `index` is
-    the selector."""
+    the selector. With block scales, a register, a byte selector and a thread selector follow for A, and again for B."""
 
     # Their operands are `scalars`, listed here in order. Each lane that passes the guard acts, or with Flag.ELECTED
     # only the first.
@@ -163,7 +165,8 @@ class Op(IntEnum):
     TENSOR_LOAD = Unit.TMA, Pipe.LSU, "cp.async.bulk.tensor.shared.global"
     """(mbarrier, shared address, tensor map's address, mask of ranks or 0 for this block, *coordinates, offsets).
 
-    `count` is the rank that the map must have, or 0 for any. `index` is IM2COL if that is its mode.
+    `count` is the rank that the map must have, or 0 for any. `index` is IM2COL if that is its mode. With Flag.PAIRED,
+    each block's copy reports to the block of its pair that is on the mbarrier's side.
     """
     TENSOR_STORE = Unit.TMA, Pipe.LSU, "cp.async.bulk.tensor.global.shared"
     """The same operands, with no mbarrier and no mask. It joins the open group of Queue.BULK."""
@@ -186,8 +189,8 @@ class Op(IntEnum):
     """Makes earlier stores to shared memory visible to TMA and wgmma."""
     CLUSTER_ARRIVE = Unit.CLUSTER, Pipe.CONTROL, "barrier.cluster.arrive"
     CLUSTER_WAIT = Unit.CLUSTER, Pipe.CONTROL, "barrier.cluster.wait"
-    SETMAXNREG = Unit.WGMMA, Pipe.CONTROL
-    """Give up or take registers, to have `count` a thread."""
+    SETMAXNREG = Unit.CLUSTER, Pipe.CONTROL
+    """Give up or take registers, to have `count` a thread. Every GPU with clusters has it."""
 
     # As LOAD, STORE and ATOMIC, in the shared memory of any block of the cluster. The last source is the address.
     CLUSTER_LOAD = Unit.CLUSTER, Pipe.LSU, "ld.shared::cluster"
@@ -229,10 +232,46 @@ class Op(IntEnum):
     With a `count`, it follows a wait.
     """
 
+    REPACK = Unit.MATRIX, Pipe.ALU
+    """Deals the matrices in its registers out again, in place, by the `Repacking` in `mode`. It takes no time.
+
+    With LDMATRIX or STMATRIX it makes their forms for bytes. A source element has `width` bits.
+    """
+
+    # Their operands are `scalars`, and program/tensor_memory.py has the formats. With Flag.PAIRED they are for both
+    # blocks of a pair. MMAs and copies join the open group of Queue.WGMMA.
+    TCGEN05_MMA = Unit.TCGEN05, Pipe.TENSOR, "tcgen05.mma"
+    """(instruction descriptor, D, A, B, whether to add to D, A's scales, B's scales, metadata).
+
+    `mode` is the kind, `count` the scales of a row, and D counts 2**-`index` times. The sources mask lanes of D.
+    """
+    TCGEN05_COPY = Unit.TCGEN05, Pipe.TENSOR, "tcgen05.cp"
+    """(address, matrix descriptor): `width` bytes to each lane, from the `count` rows that `mode` deals out."""
+    TCGEN05_COMMIT = Unit.TCGEN05, Pipe.CONTROL, "tcgen05.commit"
+    """(mbarrier, mask of ranks or 0): closes the group, which arrives there once it is over."""
+    TMEM_ALLOCATE = Unit.TCGEN05, Pipe.LSU, "tcgen05.alloc"
+    """(columns). The destination gets their address."""
+    TMEM_FREE = Unit.TCGEN05, Pipe.LSU, "tcgen05.dealloc"
+    """(columns, address)."""
+    TMEM_RELINQUISH = Unit.TCGEN05, Pipe.CONTROL, "tcgen05.relinquish_alloc_permit"
+    TMEM_LOAD = Unit.TCGEN05, Pipe.LSU, "tcgen05.ld"
+    """(address), in the shape `mode`, with the upper half-warp `index` columns on. Flag.PACKED takes 16 bits a cell."""
+    TMEM_STORE = Unit.TCGEN05, Pipe.LSU, "tcgen05.st"
+    TMEM_WAIT = Unit.TCGEN05, Pipe.CONTROL, "tcgen05.wait"
+    """For the warp's loads, and with a `mode` for its stores too."""
+    TRY_CANCEL = Unit.LAUNCH_CONTROL, Pipe.LSU, "clusterlaunchcontrol.try_cancel"
+    """(mbarrier, shared address of the answer), in this block or with a `mode` in every block of the cluster."""
+
 
 BULK_COPIES = (Op.BULK_LOAD, Op.BULK_STORE, Op.BULK_REDUCE)
 TENSOR_COPIES = (Op.TENSOR_LOAD, Op.TENSOR_STORE, Op.TENSOR_REDUCE)
 CLUSTER_ACCESSES = (Op.CLUSTER_LOAD, Op.CLUSTER_STORE, Op.CLUSTER_ATOMIC)
+OPERAND_READERS = (Op.WGMMA, Op.TCGEN05_MMA, Op.TCGEN05_COPY)
+"""They read shared memory through matrix descriptors."""
+TIMED_SCALARS = {Op.TCGEN05_MMA: 1, Op.TCGEN05_COPY: 0, Op.TMEM_FREE: 1}
+"""How many of their scalars, from the first on, have a say in their timing. Of other instructions all do."""
+UNTRACED = (Op.WGMMA, Op.TMEM_LOAD, Op.TMEM_STORE)
+"""Whole warps run them, and none of their scalars has a say, so they have no words on the address trace."""
 
 
 COLLECTIVES = (Op.SHUFFLE, Op.BALLOT, Op.MATCH, Op.REDUX, Op.ELECT, Op.WARP_SYNC)
@@ -243,4 +282,5 @@ class Queue(IntEnum):
 
     CP_ASYNC = 0
     WGMMA = 1
+    """No GPU has both, so tcgen05's MMAs and copies use it too."""
     BULK = 2

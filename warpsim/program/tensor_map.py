@@ -18,10 +18,14 @@ SWIZZLES = (0, 128, 64, 32)
 """The bytes in a swizzled row, in the order of a descriptor's two swizzle bits."""
 START_FIELD, LEADING_FIELD, STRIDE_FIELD, BASE_FIELD, SWIZZLE_FIELD = 0, 16, 32, 49, 62
 """The bits at which a matrix descriptor's fields start. The first three count granules."""
+WIDE_ATOMS_FIELD = 61
+"""tcgen05's descriptors have this bit for a swizzle of 128 bytes that permutes 32 at a time."""
+SWIZZLE_ATOMS = (16, 32, 0, 64)
+"""The bytes that a swizzle moves together, in the order of a tensor map's field. The flipping one is not modelled."""
 MAP_SWIZZLES = (0, 32, 64, 128)
 """In the order of a tensor map's field."""
 OF_A_MAP = 1
-"""The `index` of a load or a store that is of a tensor map."""
+"""The `index` of a load or a store that is of a tensor map, or of other such words that no product goes into."""
 MAX_PIXELS = 1024
 MAX_ELEMENT_STRIDE = 8
 CORNER_BITS = 16
@@ -37,7 +41,8 @@ ENCODED = np.dtype(
         ("rank", "<u4"),  # less one
         ("elemtype", "<u4"),
         ("interleave_layout", "<u4"),
-        ("swizzle_mode", "<u4"),
+        ("swizzle_mode", "<u2"),
+        ("swizzle_atomicity", "<u2"),
         ("fill_mode", "<u4"),
         ("im2col", "<u4"),
         ("corners", "<u2", (2,)),
@@ -63,6 +68,15 @@ class DataType(IntEnum):
     BF16 = 10
     TF32 = 11
     TF32_FTZ = 12
+    B4X16 = 13
+    B4X16_P64 = 14
+    """Each 16 elements take a granule of shared memory, whose end is padding."""
+    B6X16_P32 = 15
+
+
+PACKED_BITS = {DataType.B4X16: 4, DataType.B4X16_P64: 4, DataType.B6X16_P32: 6}
+PADDED_ROW = 128
+"""The elements in a row of a box of a padded type."""
 
 
 @dataclass(frozen=True)
@@ -84,9 +98,13 @@ class TensorMap:
     """Whether a reduction takes f32 subnormals as zeros."""
     corners: tuple[tuple[int, ...], ...] | None = None
     """For im2col, the lower and the upper."""
+    packing: DataType | None = None
+    """For elements of less than a byte, which sizes and boxes then count."""
+    swizzle_atom: int = GRANULE
 
     def __post_init__(self) -> None:
-        rank, row = len(self.sizes), self.box[0] * self.element.bytes if self.box else 0
+        rank, is_padded = len(self.sizes), self.packing not in (None, DataType.B4X16)
+        row = self.box[0] * (0.5 if self.packing == DataType.B4X16 else self.element.bytes) if self.box else 0
         steps = self.element_strides or (1,) * rank
         rules = (self._im2col_rules() if self.corners else self._tiled_rules()) | {
             "sizes from 1 to 2**32": all(1 <= size <= 1 << 32 for size in self.sizes),
@@ -103,6 +121,9 @@ class TensorMap:
             ),
             "floats of 16 bits or more, to fill with NaNs": (
                 not self.nan_fill or (self.element.is_float and self.element.bytes > 1)
+            ),
+            f"rows of {PADDED_ROW} elements in its box, and a multiple of that in its tensor, to pad them": (
+                not is_padded or (row == PADDED_ROW and self.sizes[0] % PADDED_ROW == 0)
             ),
             "float32, to round to tf32": not self.rounds_to_tf32 or self.element.dtype == np.float32,
         }
@@ -142,6 +163,8 @@ class TensorMap:
 
     @property
     def data_type(self) -> DataType:
+        if self.packing:
+            return self.packing
         if self.element.dtype == np.float32:
             return DataType[("TF32" if self.rounds_to_tf32 else "F32") + "_FTZ" * self.flushes]
         return DataType.__members__.get(self.element.name.upper(), DataType[f"U{8 * self.element.bytes}"])
@@ -153,6 +176,7 @@ class TensorMap:
         encoded["box_dim"][: len(self.box)], encoded["element_stride"][:rank] = self.box, self.element_strides or 1
         encoded["rank"], encoded["elemtype"] = rank - 1, self.data_type
         encoded["swizzle_mode"], encoded["fill_mode"] = MAP_SWIZZLES.index(self.swizzle), self.nan_fill
+        encoded["swizzle_atomicity"] = SWIZZLE_ATOMS.index(self.swizzle_atom)
         if self.corners:
             bits, encoded["im2col"] = CORNER_BITS // (rank - 2), True
             encoded["corners"] = [sum(x % (1 << bits) << bits * n for n, x in enumerate(c)) for c in self.corners]

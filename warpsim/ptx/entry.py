@@ -6,6 +6,7 @@ from dataclasses import replace
 from warpsim.errors import LaunchError, suggestion
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import MAX_GRID, MAX_THREADS, Grid, as_grid
+from warpsim.hardware.tensor_cores import same_family
 from warpsim.program.scalars import MAX_CLUSTER
 from warpsim.ptx.lowering.emitter import Geometry
 from warpsim.ptx.syntax import Function, Module, PtxError
@@ -30,7 +31,8 @@ def check_target(target: str, gpu: Gpu) -> None:
     number = "".join(filter(str.isdecimal, target))[:4]
     if not number:
         raise PtxError("the PTX needs a .target, such as sm_80")
-    if int(number) > gpu.compute_capability or (target.endswith("a") and int(number) != gpu.compute_capability):
+    wanted, own = int(number), gpu.compute_capability
+    if not {"a": wanted == own, "f": wanted <= own and same_family(wanted, own)}.get(target[-1], wanted <= own):
         raise LaunchError(
             f"the PTX is for {target}, and {gpu.name} is sm_{gpu.compute_capability}: compile it for that"
         )

@@ -1,5 +1,6 @@
 """A PTX kernel, lowered to a flow graph of warp instructions."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +13,13 @@ from warpsim.isa.formats import Type
 from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder
 from warpsim.program.flags import Flag
-from warpsim.program.flow import FlowGraph, has_effect, instructions_of, keep, needed_by, to_blocks
-from warpsim.program.instructions import Instruction
+from warpsim.program.flow import Block, FlowGraph, has_effect, instructions_of, keep, needed_by, to_blocks
+from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import STACK_BYTES, Reduction
 from warpsim.program.opcodes import Op
 from warpsim.program.program import LOCAL_MEMORY, PARAMETERS, Program, Relocation, Symbol
+from warpsim.program.scalars import RANK_SHIFT
+from warpsim.program.tensor_map import OF_A_MAP
 from warpsim.ptx.call_graph import CallGraph
 from warpsim.ptx.fusion import fuse
 from warpsim.ptx.lowering.emitter import Emitter, Geometry
@@ -24,6 +27,7 @@ from warpsim.ptx.lowering.memory import SHARED_SPACES
 from warpsim.ptx.lowering.special import rank_in_cluster
 from warpsim.ptx.lowering.symbols import Names, Place, lay_out
 from warpsim.ptx.lowering.words import LONG, RefusalError
+from warpsim.ptx.peeks import answer_peeks
 from warpsim.ptx.reader import Reader
 from warpsim.ptx.simplification import cancel_reciprocals, round_constants
 from warpsim.ptx.syntax import Function, Module, PtxError
@@ -75,6 +79,15 @@ def _relocations(e: Emitter, names: Names) -> list[Relocation]:
         address = Symbol(place.symbol, place.address + term.number)
         found.append(Relocation(holder, offset, size, address, term.byte or 0))
     return found
+
+
+def _mark_answers(blocks: list[Block], answers: set[Register]) -> None:
+    """The tracer needs cluster launch control's answers, and none of the data that other loads might get."""
+    for i in reversed(list(instructions_of(blocks)) if answers else []):
+        if i.op == Op.MOV and answers.issuperset(i.dst):
+            answers.update(i.src)
+        elif i.op == Op.LOAD and answers.issuperset(i.dst):
+            i.index = OF_A_MAP
 
 
 def _check_sizes(e: Emitter, module: Module, function: Function) -> None:
@@ -143,6 +156,10 @@ def lower(module: Module, function: Function, gpu: Gpu, geometry: Geometry, fold
     opcodes = {frozenset(statement.opcode.split(".")) for body in bodies for statement in body.statements()}
     e.has_generic_shared = any("cvta" in words and not words.isdisjoint(SHARED_SPACES) for words in opcodes)
     e.maps_addresses = any("mapa" in words for words in opcodes)
+    uses_tcgen05 = any("tcgen05" in words or "cta_group::2" in words for words in opcodes)
+    if uses_tcgen05 and math.prod(geometry.cluster) > 1:
+        with e.in_prologue():
+            e.window, e.maps_addresses = e.compute(Op.SHL, rank_in_cluster(e), e.literal(RANK_SHIFT)), True
     reader, names = Reader(module, graph, e, folder), Names(e.storage, e.names)
     for variable, offset in zip(function.parameters, offsets, strict=True):
         names.symbols[variable.name] = Place("param", offset, PARAMETERS)
@@ -152,6 +169,9 @@ def lower(module: Module, function: Function, gpu: Gpu, geometry: Geometry, fold
     _check_sizes(e, module, function)
     e.literals[e.dynamic_shared] = e.storage.dynamic_start
     blocks = to_blocks(e.prologue + e.code)
+    _mark_answers(blocks, e.answers)
+    if uses_tcgen05:
+        answer_peeks(blocks, e.zero)
     cancel_reciprocals(e, blocks)
     keep(blocks, needed_by(blocks, has_effect))
     fuse(e, blocks, round_constants(blocks, e.literals))

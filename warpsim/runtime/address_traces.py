@@ -75,6 +75,9 @@ class Tracing:
     def release(self, block: int) -> None:
         self._free.append(self._starts.pop(block))
 
+    def is_cancelled(self, cluster: int) -> bool:
+        return self.execution.launches.is_cancelled(cluster)
+
     def _cluster_of(self, block: int) -> int:
         cluster, scale = 0, 1
         for side, cluster_side in zip(self.grid, self.cluster, strict=True):

@@ -43,7 +43,9 @@ def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
 
 def cooperate(tracer: Program) -> bool:
     """Whether a block's path may depend on which others have run, as in a queue of work or a wait."""
-    return any(i.op == Op.RETRY or (i.op == Op.ATOMIC and i.global_ and i.dst) for i in tracer.instructions)
+    return any(
+        i.op in (Op.RETRY, Op.TRY_CANCEL) or (i.op == Op.ATOMIC and i.global_ and i.dst) for i in tracer.instructions
+    )
 
 
 def _tally(recording: Recording) -> Tally:

@@ -33,6 +33,8 @@ def atom_remarks(atom: Atom) -> Iterator[str]:
         yield f"This is one of {atom.copies} products: number q has these lanes plus {atom.lanes(0, 1)}q."
     if atom.op == "wgmma":
         yield "T counts the warpgroup's 128 threads. B is in shared memory, and A may be."
+    if atom.op == "tcgen05":
+        yield "T counts the lanes of tensor memory, on into a pair's second block, and V its columns."
     if atom.sparsity:
         yield f"A is sparse, {atom.sparsity}: a nibble of metadata says where the kept half of each chunk lies along k."
     if atom.selectors > 1:

@@ -33,6 +33,9 @@ class AddressTraces(Protocol):
 
     def release(self, block: int) -> None: ...
 
+    def is_cancelled(self, cluster: int) -> bool:
+        """Whether one that has been recorded took its work, by cluster launch control."""
+
 
 @inline
 def _next_word(warp: Record, tables: Tables) -> int:

@@ -6,6 +6,7 @@ from warpsim.engine.state import Tables
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.mbarriers import arrive, check_cluster_barrier, find, initialise, signal, wait
 from warpsim.engine.units.state import CLUSTER_BARRIER
+from warpsim.engine.units.tcgen05 import issue_tcgen05
 from warpsim.engine.units.tma import issue_cluster_copy, issue_copy
 from warpsim.engine.units.wgmma import arrive_at_fence, issue_wgmma
 from warpsim.jit import Record, inline, routine
@@ -36,6 +37,8 @@ def issue_to_unit(chip: Record, sm: Record, scheduler: Record, warp: Record, tab
         _access_cluster(chip, sm, scheduler, warp, tables, now)
     elif instruction.unit == Unit.MBARRIER or instruction.unit == Unit.TMA:
         _through_lsu(chip, sm, scheduler, warp, op, tables, now)
+    elif instruction.unit == Unit.TCGEN05 or instruction.unit == Unit.LAUNCH_CONTROL:
+        issue_tcgen05(chip, sm, scheduler, warp, tables, now)
 
 
 @inline

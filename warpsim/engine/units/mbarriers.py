@@ -8,7 +8,7 @@ import numpy as np
 from warpsim.engine.sm.scheduler import wake
 from warpsim.engine.state import NEVER, Tables, Traffic
 from warpsim.engine.trace import Stall
-from warpsim.engine.units.state import CLUSTER_BARRIER
+from warpsim.engine.units.state import CLUSTER_BARRIER, EITHER_SIDE
 from warpsim.jit import Record, inline, routine
 from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.scalars import MAX_MBARRIERS
@@ -81,7 +81,7 @@ def signal(sm: Record, warp: Record, targets: int, address: int, arrivals: int, 
     request.sent = max(now, warp.dequeued_at) + sm.units.cluster.signal_cycles
     request.first_line = request.last_line = sm.line_count
     request.warp, request.targets, request.mbarrier = warp.slot, targets, address
-    request.arrivals, request.expected, request.dropped = arrivals, expected, 0
+    request.arrivals, request.expected, request.dropped, request.side = arrivals, expected, 0, EITHER_SIDE
     sm.request_count += 1
 
 
@@ -103,6 +103,8 @@ def deliver(sms: np.ndarray, sm: Record, request: Record, done: int, port_cycles
         if port_cycles and target.number != sm.number:
             target.read_port_free_at = max(target.read_port_free_at, request.cycle) + port_cycles
             late = max(0.0, target.read_port_free_at - sm.read_port_free_at)
+        if request.side != EITHER_SIDE:
+            target = sms[target.number & ~1 | request.side]
         if request.arrivals and request.dropped:
             find(target.units.members[slot], request.mbarrier).arrivals -= request.dropped
         arrive(target, slot, request.mbarrier, request.arrivals, request.expected, done + int(late), tables)

@@ -3,13 +3,27 @@
 import numpy as np
 
 from warpsim.documents import Section
-from warpsim.hardware.model import MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS, Cluster, Mbarrier, Tma, Wgmma
+from warpsim.hardware.model import (
+    MAX_BLOCKS,
+    MAX_QUEUE,
+    MAX_WARPS,
+    SCHEDULERS,
+    Cluster,
+    LaunchControl,
+    Mbarrier,
+    Tcgen05,
+    Tma,
+    Wgmma,
+)
+from warpsim.isa.kinds import MMA_KINDS
 from warpsim.jit import record
 from warpsim.program.boxes import TENSOR
 from warpsim.program.scalars import COORDINATES, MAX_MBARRIERS, MAX_SCALARS, WARPGROUP
 
 CLUSTER_BARRIER = -8
 """The address of the mbarrier that stands for barrier.cluster. It is each block's first."""
+EITHER_SIDE = -1
+"""For a copy that reports to the block that gets its data, and not to the even or the odd one of that block's pair."""
 MAX_COPIES = 256  # in each direction: the queue, one more from every warp, and those that end within a quantum
 
 MBARRIER = record(
@@ -39,6 +53,7 @@ COPY = record(
     bytes=np.int64,
     targets=np.int64,  # a mask of ranks
     mbarrier=np.int64,
+    side=np.int64,
     warp=np.int64,
     weight=np.float64,
     stretch=np.float64,
@@ -54,11 +69,16 @@ RING = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, 
 TENSOR_CORE = record(
     free_at=np.int64,
     shared_cycles=np.float64,  # the SM's count, as it was at the last wgmma
+    accessed_until=np.float64,  # its quarter of tensor memory
 )
+MMA_QUEUE = record(queued=np.int64, done_at=np.int64, ends=(np.int64, MAX_QUEUE))
+"""An SM's tcgen05 MMAs and copies."""
 WARP = record(
     cluster_arrivals=np.int64,
     queued=np.int64,  # wgmmas so far
     ends=(np.int64, MAX_QUEUE),  # a ring: when the latest of them end
+    accessed_at=np.int64,  # when its accesses to tensor memory are over
+    wanted_columns=np.int64,
 )
 
 
@@ -73,6 +93,11 @@ UNITS = record(
     cluster=_figures(Cluster),
     tma=_figures(Tma),
     wgmma=_figures(Wgmma),
+    tcgen05=_figures(Tcgen05),
+    launch_control=_figures(LaunchControl),
+    column_cycles=(np.float64, len(MMA_KINDS)),
+    taken_columns=np.int64,  # of tensor memory
+    mma_queue=MMA_QUEUE,
     maps_address=np.int64,  # of the first byte of Tables.tensor_maps
     tma_busy=np.bool_,  # whether TMA has requests left to send
     scalars=(np.int64, MAX_SCALARS),  # of the instruction at hand

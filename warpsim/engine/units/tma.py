@@ -113,7 +113,7 @@ def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: 
     request.warp, request.scoreboard, request.after, request.serial = copy.warp, STORES, -1, -1
     request.followers = 0 if copy.is_bulk else warp.followers
     request.weight, request.stretch = copy.weight / (1 + request.followers), copy.stretch
-    request.wave = copy.wave
+    request.wave, request.side = copy.wave, copy.side
     request.targets, request.mbarrier, request.arrivals = copy.targets, copy.mbarrier, 0
     request.expected = copy.bytes * first_row // copy.rows - copy.bytes * copy.next_row // copy.rows
     for follower in range(request.followers):

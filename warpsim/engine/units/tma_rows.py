@@ -3,10 +3,12 @@
 from warpsim.engine.sm.addresses import evaluate_scalars
 from warpsim.engine.sm.coalescer import touch
 from warpsim.engine.state import NO_ACCESS, UNALIGNED, Tables
+from warpsim.engine.units.state import EITHER_SIDE
 from warpsim.jit import Record, inline
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.boxes import box_row, is_outside, read_tensor_map
 from warpsim.program.clusters import split_address
+from warpsim.program.flags import PAIRED
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER
 from warpsim.program.tensor_map import GRANULE
@@ -31,7 +33,8 @@ def describe(sm: Record, warp: Record, copy: Record, op: int, tables: Tables, pl
         lines, unaligned = _lines_per_row(box_row(tensor, copy.coordinates, 0)[0], tensor.strides[1], width)
     copy.rows, copy.next_row = max(1, (copy.bytes + width - 1) // width), 0
     copy.warp, copy.weight, copy.stretch, copy.wave = warp.slot, warp.weight, warp.stretch, sm.blocks[warp.block].wave
-    copy.mbarrier = split_address(given[MBARRIER], sm.rank)[1]
+    rank, copy.mbarrier = split_address(given[MBARRIER], sm.rank)
+    copy.side = rank & 1 if tables.instructions[warp.pc].flags & PAIRED else EITHER_SIDE
     copy.width, copy.lookups_per_row = (
         width,
         lines + unaligned * sm.units.tma.unaligned_lookups * (op == Op.TENSOR_LOAD),

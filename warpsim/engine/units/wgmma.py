@@ -25,11 +25,11 @@ def issue_wgmma(chip: Record, sm: Record, scheduler: Record, warp: Record, decod
     own.queued += 1
     group = group_scoreboard(Queue.WGMMA.value, warp.committed[Queue.WGMMA.value])
     warp.done[group] = core.free_at + timing.latency_cycles
-    _count_wavefronts(chip, sm, decoded, wavefronts * warp.weight / WARPGROUP)
+    count_wavefronts(chip, sm, decoded, wavefronts * warp.weight / WARPGROUP)
 
 
 @inline
-def _count_wavefronts(chip: Record, sm: Record, decoded: Record, share: float) -> None:
+def count_wavefronts(chip: Record, sm: Record, decoded: Record, share: float) -> None:
     decoded.wavefronts += share
     decoded.ideal_wavefronts += share
     decoded.pipe_wavefronts += share

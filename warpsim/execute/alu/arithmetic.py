@@ -9,7 +9,7 @@ from warpsim.execute.alu.integers import integer_operation
 from warpsim.execute.alu.whole_warp import compute_whole_warp
 from warpsim.execute.state import has_lane, write_lanes
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
-from warpsim.isa.scalar import BITS, is_float, low_bits
+from warpsim.isa.scalar import BITS, SLOT_BITS, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.flags import APPROXIMATE, PACKED
 from warpsim.program.opcodes import Op
@@ -68,5 +68,5 @@ def _convert(i: Record, lanes: int, registers: np.ndarray, src: np.ndarray, out:
             packed = 0
             for place in range(len(src)):
                 element = registers[src[place], lane] >> (i.index * BITS[source])
-                packed |= conversion(element, source, target, i64(i.mode), i64(i.flags)) << (place * BITS[target])
+                packed |= conversion(element, source, target, i64(i.mode), i64(i.flags)) << place * SLOT_BITS[target]
             out[lane] = packed

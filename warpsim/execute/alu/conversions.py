@@ -3,9 +3,20 @@
 import numpy as np
 
 from warpsim.execute.alu.rounding import operand, rounded, two_sum
-from warpsim.isa.bits import F32_NAN, LOW_WORD, TOP_BIT
+from warpsim.isa.bits import F32_BIAS, F32_NAN, LOW_WORD, TOP_BIT
 from warpsim.isa.formats import TF32_UNUSED_BITS, Type
-from warpsim.isa.scalar import BITS, SIGNED, converted_nan, encode, integer_value, is_float, low_bits
+from warpsim.isa.scalar import (
+    BITS,
+    SIGNED,
+    UE8M0_NAN,
+    converted_nan,
+    encode,
+    exponent_of,
+    integer_value,
+    is_float,
+    low_bits,
+    power_of_two,
+)
 from warpsim.jit import f64, i64, inline, routine
 from warpsim.program.flags import FINITE, FLUSH, INTEGRAL, RELU, SATURATE, WRAP
 from warpsim.program.modes import Rounding
@@ -24,6 +35,8 @@ def conversion(bits: int, source: int, target: int, mode: int, flags: int) -> in
             return low_bits(whole if flags & WRAP else _clamped(whole, source, target), BITS[target])
         high = f64(whole >> 32 if SIGNED[source] else whole >> 32 & LOW_WORD)
         value, lost = two_sum(high * 2.0**32, f64(whole & LOW_WORD))
+    if target == Type.UE8M0:
+        return _to_scale(abs(value), mode, flags)
     if np.isnan(value):
         return _from_nan(bits, source, target, mode, flags)
     if flags & INTEGRAL:
@@ -45,6 +58,14 @@ def _from_nan(bits: int, source: int, target: int, mode: int, flags: int) -> int
     if flags & FLUSH and source != Type.F64:  # flushing is f32 arithmetic
         return converted_nan(i64(F32_NAN), Type.F32.value, target)
     return converted_nan(bits, source, target)
+
+
+@inline
+def _to_scale(size: float, mode: int, flags: int) -> int:
+    """Up, or toward zero. What is too large becomes NaN, unless it is clamped."""
+    bits = max(exponent_of(size) + F32_BIAS, 0)
+    bits += mode == Rounding.UP and size > power_of_two(bits - F32_BIAS)
+    return min(bits, UE8M0_NAN - i64(flags & FINITE != 0 and not np.isnan(size)))
 
 
 @inline

@@ -27,7 +27,8 @@ Accepted = bool | Collection[int | str]
 
 _ACCESSES = (Op.LOAD, Op.STORE, Op.ATOMIC, *CLUSTER_ACCESSES)
 _TESTED = (Reduction.CAS, Reduction.MIN, Reduction.MAX, Reduction.AND, Reduction.OR)
-_ALIGNED = (Op.LDMATRIX, Op.STMATRIX, Op.MOVMATRIX, Op.CLUSTER_ARRIVE, Op.CLUSTER_WAIT)
+_ALIGNED = (Op.LDMATRIX, Op.STMATRIX, Op.MOVMATRIX, Op.CLUSTER_ARRIVE, Op.CLUSTER_WAIT, Op.SETMAXNREG)
+_ALIGNED_IN_GEN5 = (Op.REPACK, Op.TMEM_ALLOCATE, Op.TMEM_FREE, Op.TMEM_LOAD, Op.TMEM_STORE, Op.TMEM_WAIT)
 _ONLY_READING = (Op.TENSOR_LOAD, Op.BULK_LOAD, Op.PROXY_FENCE)
 
 
@@ -56,6 +57,7 @@ class Rules:
         self.finds_races, self.table = Unit.TRACE not in program.units, np.zeros(len(code), RULE)
         self.table["buffers"], self.table["accepted"] = -1, not self.finds_races
         self.table["aligned"] = list(map(_is_aligned, code))
+        self.table["gen5"] = list(map(_is_gen5, code))
         self.uses = _uses(program)
         self.reads_padding: Callable[[Instruction], bool] = lambda _: False
         """Whether an instruction may read what nothing has written, and then make no use of it."""
@@ -188,7 +190,12 @@ def _accesses(program: Program) -> dict[int, Access]:
 def _is_aligned(i: Instruction) -> bool:
     if i.atom:
         return i.atom.threads > 1
-    return i.op in _ALIGNED or i.unit == Unit.WGMMA or (i.op in (Op.COMMIT, Op.WAIT) and i.index == Queue.WGMMA)
+    of_wgmma = i.unit == Unit.WGMMA or (i.op in (Op.COMMIT, Op.WAIT) and i.index == Queue.WGMMA)
+    return of_wgmma or i.op in _ALIGNED or i.op in _ALIGNED_IN_GEN5
+
+
+def _is_gen5(i: Instruction) -> bool:
+    return i.unit in (Unit.TCGEN05, Unit.LAUNCH_CONTROL) or i.op == Op.REPACK or bool(i.atom and i.atom.kind)
 
 
 def lines_of(program: Program) -> list[set]:

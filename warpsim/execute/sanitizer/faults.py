@@ -13,9 +13,10 @@ from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction
 from warpsim.program.invocation import Buffer
 from warpsim.program.listing import place_of, unmet
-from warpsim.program.opcodes import COLLECTIVES, Op
+from warpsim.program.opcodes import COLLECTIVES, Op, Unit
 from warpsim.program.program import LOCAL_MEMORY, PARAMETERS, Program
 from warpsim.program.scalars import MAX_MBARRIERS
+from warpsim.program.tensor_memory import LANE_SHIFT
 
 NULL_PAGE = 2048
 FAR = 1 << 28
@@ -48,6 +49,13 @@ _CAUSES = {
         "undefined sparsity metadata: this thread has the nibble 0b{value:04b} for values of A that are not zero. Its "
         "two indices must differ, and with ::ordered_metadata the low one must be less; tf32 takes 0b0100 or 0b1110"
     ),
+    Fault.CELL_UNWRITTEN: (
+        "uninitialised read: nothing has written {cell} yet; if an MMA or another warp is meant to, a wait is missing"
+    ),
+    Fault.MMA_NOT_AWAITED: "missing wait: {other} may still use {cell}; wait for the mbarrier of its tcgen05.commit",
+    Fault.STORE_NOT_AWAITED: "missing tcgen05.wait::st: {other}'s store to {cell} may still be in flight",
+    Fault.LOAD_NOT_AWAITED: "missing tcgen05.wait::ld: {other}'s load from {cell} may still be in flight",
+    Fault.CELL_RACE: "tensor-memory race: it and {other} use {cell}, and one writes, with no barrier between",
     Fault.TRACE_FULL: "a warp has too many branches and accesses to time: use fast timing, or a smaller problem",
 }
 
@@ -70,13 +78,15 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster 
     cause = (BROKEN[Rule(fault["other_agent"])] if kind == Fault.BAD_OPERAND else _CAUSES[kind]).format(
         value=address,
         place=place,
+        cell="lane {}, column {} of tensor memory".format(*divmod(address, 1 << LANE_SHIFT)),
         space=f"the block's {checks.invocation.launch.shared_bytes} bytes"
         if shared
         else _nearest(checks.meant_for(fault["pc"]), buffers, instruction, address),
         unwritten=_unwritten(place, shared, around),
         width=instruction.width,
         race=race,
-        other=_agent_name(fault["other_agent"]) + (f" of {_block_name(block, fault['other_block'])}" * bool(elsewhere)),
+        other=_agent_name(fault["other_agent"], program)
+        + (f" of {_block_name(block, fault['other_block'])}" * bool(elsewhere)),
         lack="nothing to order them, such as a fence and then an atomic or a flag"
         if elsewhere
         else "no barrier between",
@@ -164,11 +174,12 @@ def _block_name(block: Record, number: int | None = None) -> str:
     return f"block ({number % x}, {number // x % y}, {number // (x * y)})"
 
 
-def _agent_name(agent: int) -> str:
+def _agent_name(agent: int, program: Program) -> str:
     if agent >= FIRST_MBARRIER_AGENT:
         return "a TMA load" if agent < FIRST_REMOTE_AGENT else "another block of the cluster"
     queue, warp = divmod(agent, MAX_WARPS)
-    return f"warp {warp}" + ("", "", "'s wgmma", "'s TMA store")[queue]
+    mma = "tcgen05.mma or tcgen05.cp" if Unit.TCGEN05 in program.units else "wgmma"
+    return f"warp {warp}" + ("", "", f"'s {mma}", "'s TMA store")[queue]
 
 
 def _waits(program: Program, block: Record, cluster: Cluster | None) -> list[str]:

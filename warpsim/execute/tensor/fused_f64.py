@@ -37,11 +37,11 @@ def wide_fused_tiles(
             _widen(b[across][first : first + rule.products], rule.b, right)
             for row in range(WIDTH):
                 addend = astype(load(c[place, row]), np.float64)
-                store(c[place, row], astype(_rounded(rule, _sum(rule, left, right, row, addend)), np.float32))
+                store(c[place, row], astype(rounded_sum(rule, _sum(rule, left, right, row, addend)), np.float32))
 
 
 @inline
-def _larger(one: Vector, other: Vector) -> Vector:
+def larger(one: Vector, other: Vector) -> Vector:
     return where_less(one, other, other, one)
 
 
@@ -49,11 +49,11 @@ def _larger(one: Vector, other: Vector) -> Vector:
 def _binade(values: Vector, kind: int) -> Vector:
     """The power of two at or below each value, held within the type's normal range."""
     powers, top = view(view(values, np.int64) & F64_EXPONENT, np.float64), power_of_two(BIAS[kind] + 1)
-    return _larger(where_less(powers, top, powers, top), power_of_two(1 - BIAS[kind]))
+    return larger(where_less(powers, top, powers, top), power_of_two(1 - BIAS[kind]))
 
 
 @inline
-def _alignment(values: Vector, kind: int) -> Vector:
+def alignment(values: Vector, kind: int) -> Vector:
     return where_less(magnitude(values), TINY, 0.0, _binade(values, kind))
 
 
@@ -62,16 +62,16 @@ def _widen(rows: np.ndarray, kind: int, factors: Record) -> None:
     for k in range(len(rows)):
         values = astype(load(rows[k]), np.float64)
         store(factors.numbers[k], values)
-        store(factors.powers[k], _alignment(values, kind))
+        store(factors.powers[k], alignment(values, kind))
 
 
 @inline
 def _sum(rule: Record, a: Record, b: Record, row: int, addend: Vector) -> Vector:
-    largest = _larger(_alignment(addend, rule.addend), power_of_two(rule.min_exponent))
+    largest = larger(alignment(addend, rule.addend), power_of_two(rule.min_exponent))
     for k in range(rule.products):
-        largest = _larger(largest, load(b.powers[k]) * a.powers[k, row])
+        largest = larger(largest, load(b.powers[k]) * a.powers[k, row])
     unit = largest * power_of_two(-rule.fraction_bits)
-    scale = _reciprocal(unit)
+    scale = reciprocal(unit)
     total = truncate(addend * scale)
     for k in range(rule.products):
         total = total + truncate(load(b.numbers[k]) * a.numbers[k, row] * scale)
@@ -79,13 +79,13 @@ def _sum(rule: Record, a: Record, b: Record, row: int, addend: Vector) -> Vector
 
 
 @inline
-def _reciprocal(powers: Vector) -> Vector:
+def reciprocal(powers: Vector) -> Vector:
     return view((view(powers, np.int64) ^ F64_EXPONENT) - (1 << F64_FIELD), np.float64)
 
 
 @inline
-def _rounded(rule: Record, exact: Vector) -> Vector:
+def rounded_sum(rule: Record, exact: Vector) -> Vector:
     unit = _binade(exact, rule.accumulator) * power_of_two(-rule.result_bits)
-    units = exact * _reciprocal(unit)
+    units = exact * reciprocal(unit)
     rounded = (units + ROUNDER - ROUNDER if rule.nearest else truncate(units) + 0.0) * unit  # never -0
     return where_less(magnitude(rounded), power_of_two(BIAS[rule.accumulator] + 1), rounded, rounded * np.inf)

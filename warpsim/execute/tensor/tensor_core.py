@@ -27,6 +27,7 @@ def atom_table(gpu: Gpu, atoms: list[Atom]) -> np.ndarray:
         row["m"] //= max(1, atom.threads // WARP_SIZE)  # a warp's share of a wgmma
         row["copies"], row["rule"] = atom.copies, summation(gpu, atom)
         row["quick"] = is_quick(atom, summation(gpu, atom))
+        row["scale_type"], row["scales"] = (atom.scaling.format.type, atom.scaling.per_row) if atom.scaling else (0, 0)
         for fragment, name in zip(row["fragments"], _OPERANDS, strict=True):
             fragment["type"], fragment["registers"] = atom.format(name).type, atom.registers(name)
             if atom.threads <= WARP_SIZE or name != "b":

@@ -52,7 +52,7 @@ def run_on_unit(
         acting = lanes & -lanes if i.flags & ELECTED or i.op == Op.WGMMA else lanes
         for lane in range(WARP_SIZE):
             if has_lane(acting, lane):
-                given = _evaluate(cluster.scalars[warp.pc], warp, registers, lane, block.results)
+                given = evaluate(cluster.scalars[warp.pc], warp, registers, lane, block.results)
                 if i.op == Op.WGMMA:
                     run_wgmma(i, code.atoms[i.atom], given, block, warp, registers, code.operands, cluster)
                 elif i.unit == Unit.TMA:
@@ -64,7 +64,7 @@ def run_on_unit(
 
 
 @inline
-def _evaluate(scalars: np.ndarray, warp: Record, registers: np.ndarray, lane: int, out: np.ndarray) -> np.ndarray:
+def evaluate(scalars: np.ndarray, warp: Record, registers: np.ndarray, lane: int, out: np.ndarray) -> np.ndarray:
     for place in range(MAX_SCALARS):
         scalar = scalars[place]
         out[place] = scalar.offset + warp.uniforms[scalar.uniform]

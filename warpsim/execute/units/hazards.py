@@ -1,4 +1,4 @@
-"""Races in which TMA, wgmma or another block takes part. The first two reach shared memory a granule at a time."""
+"""Races in which TMA, an MMA or another block takes part. The first two reach shared memory a granule at a time."""
 
 from warpsim.execute.sanitizer.hazards import epoch_of, queue_agent, reader_agent, reader_row
 from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Access, Fault, raise_fault
@@ -27,37 +27,56 @@ def fence_proxy(cluster: Cluster, block: Record, warp: Record) -> None:
 
 
 @routine
-def check_async_read(cluster: Cluster, block: Record, warp: Record, queue: int, address: int) -> bool:
-    """The read belongs to the open group of the warp's `queue`. Returns whether the granule exists."""
+def check_async_read(
+    cluster: Cluster, block: Record, warp: Record, rank: int, queue: int, address: int, width: int
+) -> bool:
+    """Returns whether the granule exists in block `rank`. Only its first `width` bytes count, as the rest is padding.
+
+    The read belongs to the open group of the warp's `queue`. In another block, its namesake there stands for it.
+    """
     if not 0 <= address <= cluster.shared.bytes.shape[1] - GRANULE:
         raise_fault(block, warp, Fault.OUT_OF_RANGE, 0, address, True)
         return False
-    agent = queue_agent(warp, queue)
-    row, epoch = reader_row(block, agent), epoch_of(warp, agent)
+    agent, owner = queue_agent(warp, queue), cluster.blocks[rank]
+    known = warp.clock[:] if rank == block.rank else cluster.members[block.rank].known[rank]
+    row, epoch = reader_row(block, agent), epoch_of(owner.warps[warp.number], agent)
     if queue != NO_QUEUE:
-        block.last_reads[row] = epoch
-    for cell in range(address >> block.cell_shift, (address + GRANULE) >> block.cell_shift):
-        write = cluster.shared.writes[block.rank, cell]
+        owner.last_reads[row] = epoch
+    for cell in range(address >> block.cell_shift, (address + width - 1 >> block.cell_shift) + 1):
+        write = cluster.shared.writes[rank, cell]
         if queue != NO_QUEUE:
-            cluster.shared.reads[block.rank, row, cell] = epoch
-        if write.epoch < block.first_epoch:
+            cluster.shared.reads[rank, row, cell] = epoch
+        if write.epoch < owner.first_epoch:
             raise_fault(block, warp, Fault.UNINITIALISED, 0, address, True)
-        elif write.epoch > warp.clock[write.agent]:
+        elif write.epoch > known[write.agent]:
             _blame(block, warp, Fault.READ_RACES_WRITE, address, write.agent)
-        elif write.agent < MAX_WARPS and write.epoch > cluster.members[block.rank].fenced[write.agent]:
+        elif write.agent < MAX_WARPS and write.epoch > cluster.members[rank].fenced[write.agent]:
             _blame(block, warp, Fault.NO_PROXY_FENCE, address, write.agent)
     return True
 
 
+@inline
+def writer_for(cluster: Cluster, rank: int, signalled: int, mbarrier: int) -> tuple[int, int]:
+    """The agent and the epoch of a copy into block `rank`: the open phase of the mbarrier that it reports to.
+
+    If that is in the other block of its pair, the copy is an epoch of the one remote agent that no block uses.
+    """
+    if signalled == rank:
+        return FIRST_MBARRIER_AGENT + mbarrier, cluster.mbarriers[rank, mbarrier].epoch
+    counts, agent = cluster.members[rank].known[rank], FIRST_REMOTE_AGENT + rank
+    counts[agent] = max(counts[agent] + 1, cluster.blocks[rank].first_epoch)
+    cluster.mbarriers[signalled, mbarrier].gathered[rank, agent] = counts[agent]
+    return agent, counts[agent]
+
+
 @routine
 def check_async_write(
-    cluster: Cluster, block: Record, warp: Record, rank: int, mbarrier: int, address: int, volatile: bool
+    cluster: Cluster, block: Record, warp: Record, rank: int, agent: int, epoch: int, address: int, volatile: bool
 ) -> bool:
-    """The write belongs to the open phase of an mbarrier in block `rank`. Returns whether the granule exists."""
+    """Returns whether the granule exists in block `rank`."""
     if not 0 <= address <= cluster.shared.bytes.shape[1] - GRANULE:
         raise_fault(block, warp, Fault.OUT_OF_RANGE, 0, address, True)
         return False
-    agent, epoch = FIRST_MBARRIER_AGENT + mbarrier, cluster.mbarriers[rank, mbarrier].epoch
     _check_write(cluster, block, warp, rank, address, i64(GRANULE), agent, epoch, volatile)
     return True
 

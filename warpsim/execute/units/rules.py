@@ -1,4 +1,4 @@
-"""The rules for the operands of TMA, mbarriers and distributed shared memory, and what to say when one is broken."""
+"""The rules for the operands of the optional units, and what to say when one is broken."""
 
 from enum import IntEnum
 
@@ -36,6 +36,15 @@ class Rule(IntEnum):
     RANK = 19
     BLOCK_EXITED = 20
     MBARRIER_ROOM = 21
+    PADDED_STORE = 22
+    COLUMN_COUNT = 23
+    RELINQUISHED = 24
+    UNALLOCATED = 25
+    NEVER_FREED = 26
+    OTHER_QUARTER = 27
+    FIRST_LANE = 28
+    MMA_DESCRIPTOR = 29
+    SCALE_SELECTOR = 30
 
 
 BROKEN = {
@@ -65,6 +74,17 @@ BROKEN = {
         "block {value} of the cluster has exited with its shared memory: a cluster barrier is missing at the end"
     ),
     Rule.MBARRIER_ROOM: f"a block that others store to may have up to {MAX_MBARRIERS - MAX_CLUSTER} mbarriers",
+    Rule.PADDED_STORE: "the tensor map pads its elements, and stores through such a map are not modelled",
+    Rule.COLUMN_COUNT: "bad allocation: tensor memory comes in powers of two from 32 to 512 columns, not {value}",
+    Rule.RELINQUISHED: "bad allocation: the block has relinquished its permit to allocate tensor memory",
+    Rule.UNALLOCATED: "out-of-range access: {cell} is not allocated",
+    Rule.NEVER_FREED: "tensor memory is never freed: the block exits with {value} columns and no tcgen05.dealloc",
+    Rule.OTHER_QUARTER: (
+        "wrong lanes: {cell} is outside the warp's quarter; warp w reaches only the 32 lanes from 32 * (w % 4) on"
+    ),
+    Rule.FIRST_LANE: "wrong lanes: a matrix can't start at {cell}, but at lane 0, or with 64 rows at lane 16",
+    Rule.MMA_DESCRIPTOR: "bad instruction descriptor: {value:#010x} has a shape or a type that this MMA's kind lacks",
+    Rule.SCALE_SELECTOR: "bad selector of scales: {value} is out of range, or no multiple of the scales in a row",
 }
 
 
@@ -90,7 +110,7 @@ def break_rule(block: Record, warp: Record, rule: int, lane: int, value: int) ->
 @inline
 def check_map(tensor: Record, address: int) -> tuple[int, int]:
     """The first rule that it breaks, and the value that does."""
-    if not (tensor.well_formed and tensor.rows and tensor.width):
+    if not (tensor.well_formed and tensor.swizzle_atom and tensor.rows and tensor.width):
         return Rule.MAP_FIELDS.value, address
     if tensor.interleaved:
         return Rule.INTERLEAVE.value, address
@@ -100,7 +120,7 @@ def check_map(tensor: Record, address: int) -> tuple[int, int]:
             return Rule.TENSOR_ALIGNMENT.value, aligned
         if tensor.box[axis] > (MAX_PIXELS if tensor.im2col and axis == 1 else MAX_BOX):
             return Rule.BOX_SIDES.value, tensor.box[axis]
-    if tensor.width % GRANULE or tensor.width > tensor.swizzle > 0:
+    if tensor.width % GRANULE or tensor.padded_width > tensor.swizzle > 0:
         return Rule.ROW_BYTES.value, tensor.width
     return Rule.NONE.value, address
 
@@ -114,7 +134,9 @@ def check_box(i: Record, tensor: Record, coordinates: np.ndarray, shared: int) -
         return Rule.MODE.value, shared
     if shared % BOX_ALIGNMENT:
         return Rule.BOX_ALIGNMENT.value, shared
-    if coordinates[0] * tensor.strides[0] % GRANULE:
+    if tensor.padded_width != tensor.width and i.op != Op.TENSOR_LOAD:
+        return Rule.PADDED_STORE.value, shared
+    if coordinates[0] * tensor.element_bits % (8 * GRANULE):
         return Rule.COLUMN_ALIGNMENT.value, coordinates[0]
     for axis in range(tensor.rank):
         place, is_spatial = coordinates[axis], tensor.im2col and 0 < axis < tensor.rank - 1

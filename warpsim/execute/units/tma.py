@@ -6,7 +6,7 @@ from warpsim.execute.lsu.addressing import buffer_end, on_host
 from warpsim.execute.lsu.elements import combine, read_element, write_element
 from warpsim.execute.state import Fault, Memory, raise_fault
 from warpsim.execute.units.distributed import is_present
-from warpsim.execute.units.hazards import NO_QUEUE, check_async_read, check_async_write
+from warpsim.execute.units.hazards import NO_QUEUE, check_async_read, check_async_write, writer_for
 from warpsim.execute.units.mbarriers import MISSING, arrive, find_mbarrier
 from warpsim.execute.units.rules import Rule, break_rule, check_box, check_map
 from warpsim.execute.units.state import Cluster
@@ -17,6 +17,7 @@ from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, write_unsigned
 from warpsim.program.boxes import ELEMENT_TYPES, box_row, read_tensor_map, swizzled
 from warpsim.program.clusters import split_address
+from warpsim.program.flags import PAIRED
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op, Queue
 from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER, MULTICAST, SHARED
@@ -66,7 +67,8 @@ def _read_map(i: Record, given: np.ndarray, block: Record, warp: Record, memory:
 @inline
 def _describe_bulk(given: np.ndarray, block: Record, warp: Record, tensor: Record) -> None:
     """As a box of one row."""
-    tensor.rows, tensor.width, tensor.swizzle, tensor.data_type = 1, given[COPIED_BYTES], 0, DataType.U8.value
+    tensor.rows, tensor.swizzle, tensor.data_type = 1, 0, DataType.U8.value
+    tensor.width = tensor.padded_width = given[COPIED_BYTES]
     if (given[SHARED] | given[GLOBAL]) % GRANULE:
         break_rule(block, warp, Rule.BULK_ALIGNMENT.value, 0, given[SHARED if given[SHARED] % GRANULE else GLOBAL])
     elif tensor.width % GRANULE:
@@ -82,7 +84,9 @@ def _row(i: Record, given: np.ndarray, tensor: Record, row: int) -> tuple[int, i
 def _in_shared(given: np.ndarray, tensor: Record, row: int, offset: int) -> int:
     """A row that is narrower than its swizzle takes the room of a whole one."""
     start = split_address(given[SHARED], i64(0))[1]
-    return swizzled(start + row * max(tensor.width, tensor.swizzle) + offset, tensor.swizzle)
+    return swizzled(
+        start + row * max(tensor.padded_width, tensor.swizzle) + offset, tensor.swizzle, tensor.swizzle_atom
+    )
 
 
 @routine
@@ -104,15 +108,18 @@ def _deliver(
         break_rule(block, warp, Rule.MASK.value, 0, mask)
     for rank in range(len(cluster.members) if mask else only + 1):
         if (mask >> rank & 1 if mask else rank == only) and is_present(cluster, block, warp, i64(0), rank):
-            mbarrier = find_mbarrier(cluster, rank, split_address(given[MBARRIER], rank)[1])
+            side, address = split_address(given[MBARRIER], block.rank)
+            signalled = rank & ~1 | side & 1 if i.flags & PAIRED else rank
+            mbarrier = find_mbarrier(cluster, signalled, address)
             if mbarrier == MISSING:
                 raise_fault(block, warp, Fault.NO_MBARRIER, 0, given[MBARRIER], True)
                 return
+            agent, epoch = writer_for(cluster, rank, signalled, mbarrier)
             if i.op == Op.CLUSTER_COPY:
-                _copy_across(i, given, block, warp, cluster, rank, mbarrier)
+                _copy_across(i, given, block, warp, cluster, rank, agent, epoch)
             else:
-                _load(i, given, block, warp, cluster, memory, tensor, rank, mbarrier)
-            arrive(cluster, block, warp, rank, mbarrier, 0, -tensor.rows * tensor.width)
+                _load(i, given, block, warp, cluster, memory, tensor, rank, agent, epoch)
+            arrive(cluster, block, warp, signalled, mbarrier, 0, -tensor.rows * tensor.width)
 
 
 @inline
@@ -125,23 +132,26 @@ def _load(
     memory: Memory,
     tensor: Record,
     rank: int,
-    mbarrier: int,
+    agent: int,
+    epoch: int,
 ) -> None:
     shared, origin, fill = cluster.shared.bytes[rank], memory.origin, NAN_FILL if tensor.nan_fill else 0
+    piece = GRANULE * tensor.width // max(tensor.padded_width, 1)  # the bytes that go into a granule
     for row in range(tensor.rows):
         source, first, last = _row(i, given, tensor, row)
         if first < last and not _in_a_buffer(block, warp, memory, source + first, source + last):
             return
         source = on_host(memory.buffers, source + first) - first if first < last else 0
-        for offset in range(0, tensor.width, GRANULE):
-            address, inside = _in_shared(given, tensor, row, offset), min(last - offset, GRANULE) * (offset >= first)
-            if not check_async_write(cluster, block, warp, rank, mbarrier, address, False):
+        for granule in range(tensor.padded_width // GRANULE):
+            address, offset = _in_shared(given, tensor, row, granule * GRANULE), granule * piece
+            inside = min(last - offset, piece) * (offset >= first)
+            if not check_async_write(cluster, block, warp, rank, agent, epoch, address, False):
                 return
             for byte in range(GRANULE):
                 shared[address + byte] = (
                     read_unsigned(origin, source + offset + byte, np.uint8) if byte < inside else fill >> byte % 2 * 8
                 )
-            if tensor.data_type >= DataType.TF32:
+            if DataType.TF32 <= tensor.data_type <= DataType.TF32_FTZ:
                 _round_to_tf32(shared, address, inside)
 
 
@@ -164,7 +174,7 @@ def _store(
         target = on_host(memory.buffers, target) if last > 0 else 0
         for offset in range(0, last, GRANULE):
             address = _in_shared(given, tensor, row, offset)
-            if not check_async_read(cluster, block, warp, Queue.BULK.value, address):
+            if not check_async_read(cluster, block, warp, block.rank, Queue.BULK.value, address, i64(GRANULE)):
                 return
             mode = i64(i.mode) if reduces else Reduction.EXCH.value
             _put(memory.origin, target + offset, shared, address, mode, kind, as_atomics)
@@ -172,14 +182,14 @@ def _store(
 
 @inline
 def _copy_across(
-    i: Record, given: np.ndarray, block: Record, warp: Record, cluster: Cluster, rank: int, mbarrier: int
+    i: Record, given: np.ndarray, block: Record, warp: Record, cluster: Cluster, rank: int, agent: int, epoch: int
 ) -> None:
     target, source = split_address(given[SHARED], rank)[1], split_address(given[GLOBAL], rank)[1]
     shared, reduces = cluster.shared.bytes, i.mode != Reduction.EXCH
     for offset in range(0, given[COPIED_BYTES], GRANULE):
         if not (
-            check_async_read(cluster, block, warp, i64(NO_QUEUE), source + offset)
-            and check_async_write(cluster, block, warp, rank, mbarrier, target + offset, reduces)
+            check_async_read(cluster, block, warp, block.rank, i64(NO_QUEUE), source + offset, i64(GRANULE))
+            and check_async_write(cluster, block, warp, rank, agent, epoch, target + offset, reduces)
         ):
             return
         _put(shared[rank], target + offset, shared[block.rank], source + offset, i64(i.mode), i64(i.type), False)

@@ -27,6 +27,7 @@ from warpsim.program.tensor_map import (
     STRIDE_FIELD,
     SWIZZLE_FIELD,
     SWIZZLES,
+    WIDE_ATOMS_FIELD,
 )
 
 FIELD_MASK = (1 << 14) - 1
@@ -91,8 +92,8 @@ def _read(
     run = GRANULE // size
     for x in range(0, extent, run if mn_major else 1):
         for k in range(0, depth, 1 if mn_major else run):
-            address = _granule(descriptor, mn_major, first + x, k, size)
-            if not check_async_read(cluster, block, warp, Queue.WGMMA.value, address):
+            address = granule_of(descriptor, mn_major, first + x, k, 8 * size)
+            if not check_async_read(cluster, block, warp, block.rank, Queue.WGMMA.value, address, i64(GRANULE)):
                 return
             for step in range(run):
                 bits = read_unsigned(shared, address + (step * size & ~3), np.uint32) >> (step * size & 3) * 8
@@ -100,21 +101,22 @@ def _read(
 
 
 @inline
-def _granule(descriptor: int, mn_major: bool, x: int, k: int, size: int) -> int:
-    """The shared address of element (x, k), by the PTX manual's four canonical layouts."""
-    start, swizzle = _field(descriptor, START_FIELD), SWIZZLES[descriptor >> SWIZZLE_FIELD & 3]
+def granule_of(descriptor: int, mn_major: bool, x: int, k: int, bits: int) -> int:
+    """The shared address of element (x, k), by the PTX manual's canonical layouts."""
+    start, wide = _field(descriptor, START_FIELD), descriptor >> WIDE_ATOMS_FIELD & 1
+    swizzle, rows = LINE_BYTES if wide else SWIZZLES[descriptor >> SWIZZLE_FIELD & 3], CORE_ROWS >> wide
     leading, stride, width = _field(descriptor, LEADING_FIELD), _field(descriptor, STRIDE_FIELD), max(swizzle, GRANULE)
-    along, down = (x * size, k) if mn_major else (k * size, x)
+    along, down = (x * bits >> 3, k) if mn_major else (k * bits >> 3, x)
     if mn_major and not swizzle:
         leading, stride = stride, leading
     offset = (
         (along >> trailing_zeros(width)) * leading
         + (along & width - 1)
-        + down // CORE_ROWS * stride
-        + down % CORE_ROWS * width
+        + (down >> trailing_zeros(rows)) * stride
+        + (down & rows - 1) * width
     )
     base = (descriptor >> BASE_FIELD & 7) * LINE_BYTES
-    return swizzled(start + offset - base, swizzle) + base
+    return swizzled(start + offset - base, swizzle, GRANULE << wide) + base
 
 
 @inline

@@ -4,6 +4,7 @@ import functools
 from collections import Counter
 
 from warpsim.hardware.model import Gpu
+from warpsim.hardware.tensor_cores import same_family
 from warpsim.ptx.lowering.words import KINDS, RefusalError
 
 # A rule is groups of words. It applies to an opcode that has a word from each group. A type after the first
@@ -46,8 +47,14 @@ _NEEDS = {
         "min|max relu",
         f"{_ATOMIC} v2|v4|v8|b128",
     ],
-    100: ["f32x2", "redux f32"],
+    100: [
+        "f32x2|tcgen05|clusterlaunchcontrol|cta_group::1|cta_group::2|swizzle_atomicity",
+        "redux f32",
+        "cvt e3m2x2|e2m3x2|e2m1x2|ue8m0x2",
+        "ldmatrix|stmatrix b8|b8x16",
+    ],
 }
+_OF_ONE_FAMILY = {"wgmma": 90, "tcgen05": 100, "cta_group::2": 100}
 _RULES = [
     (capability, Counter(frozenset(group.split("|")) for group in rule.split()))
     for capability, rules in _NEEDS.items()
@@ -69,6 +76,9 @@ def capability_of(opcode: str) -> int:
 
 def check_capability(opcode: str, gpu: Gpu) -> None:
     require_capability(opcode, capability_of(opcode), gpu)
+    for word, family in _OF_ONE_FAMILY.items():
+        if word in opcode and not same_family(family, gpu.compute_capability):
+            raise RefusalError(f"{opcode} is only for sm_{family}a, and {gpu.name} is sm_{gpu.compute_capability}")
 
 
 def require_capability(what: str, needed: int, gpu: Gpu) -> None:

@@ -22,7 +22,7 @@ def map_address(e: Emitter, words: Words, d: Operand, a: Operand, rank: Operand)
     words.skip("shared::cluster")
     kind = words.kind("u32", "u64")
     own = e.logic(A & B, e.value(a, kind), e.literal(SHARED_WINDOW + (1 << RANK_SHIFT) - 1), kind=kind)
-    sources = [e.compute(Op.ADD, e.value(rank), e.literal(1)), e.literal(1 << RANK_SHIFT), own]
+    sources = [e.compute(Op.ADD, e.value(rank), e.literal(e.window is None)), e.literal(1 << RANK_SHIFT), own]
     e.emit(Op.FMA, [e.target(d)], sources, kind)
 
 

@@ -5,9 +5,10 @@ from typing import Any
 from warpsim.hardware.model import BARRIERS
 from warpsim.hardware.occupancy import MAX_THREADS
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.isa.bits import F32_NAN
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Label, Register
-from warpsim.program.modes import UNALIGNED, A, Reduction, Relation, Shuffle
+from warpsim.program.modes import MAGNITUDE, UNALIGNED, A, Reduction, Relation, Shuffle
 from warpsim.program.opcodes import Op
 from warpsim.ptx.lowering.emitter import Emitter, elements, lowers
 from warpsim.ptx.lowering.symbols import BranchTargets
@@ -117,7 +118,7 @@ def barrier_with_tally(e: Emitter, words: Words, d: Operand, number: Operand, *m
     require_operands(len(more) in (1, 2))
     tally, threads = words.need("popc", "and", "or"), more[0] if more[1:] else None
     place = e.storage.place(Variable(0, "tally", None, [], None, {"shared": [], "u32": []}))
-    word, count, mode = Address(lanes=e.literal(place.address)), e.new(), _alignment(words)
+    word, count, mode = Address(lanes=e.in_window(e.literal(place.address))), e.new(), _alignment(words)
     with e.branched_around():
         vote = e.value(more[-1], PREDICATE)
         e.emit(Op.STORE, (), [e.literal(0)], shared=word, width=4, flags=Flag.VOLATILE)
@@ -192,4 +193,13 @@ def match(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) ->
 @lowers("redux.sync")
 def reduce_across(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) -> None:
     mode = words.member(reduction for reduction in Reduction if reduction <= Reduction.XOR)
-    e.emit(Op.REDUX, [e.target(d)], [e.value(a), e.value(members)], words.kind("s32", "u32", "b32"), mode=mode)
+    kind = words.kind("s32", "u32", "b32", *["f32"] * (mode in (Reduction.MIN, Reduction.MAX)))
+    value = e.value(a, kind)
+    if kind.is_float and words.take("abs"):
+        value = e.logic(MAGNITUDE, value, e.literal(kind.sign_bits), kind=WORD)
+    if not (kind.is_float and words.take("NaN")):
+        e.emit(Op.REDUX, [e.target(d)], [value, e.value(members)], kind, mode=mode)
+        return
+    nans = _across(e, Op.BALLOT, e.compare(value, Relation.UNORDERED, value, kind), members)
+    numbers = _across(e, Op.REDUX, value, members, kind=kind, mode=mode)
+    e.emit(Op.SELECT, [e.target(d)], [e.literal(F32_NAN), numbers, e.compare(nans, UNEQUAL, e.zero)])

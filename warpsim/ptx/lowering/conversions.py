@@ -1,6 +1,6 @@
 """Conversions between types."""
 
-from warpsim.isa.formats import BF16, F16, F32, TF32, Type
+from warpsim.isa.formats import BF16, F16, F32, NARROW_FLOATS, TF32, UE8M0, Type
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Register
 from warpsim.program.modes import Rounding
@@ -21,8 +21,9 @@ from warpsim.ptx.syntax import Operand
 _PLAIN = ("s8", "u8", *INTEGERS, "f16", "bf16", "f32", "f64")
 """Each of these converts to any other."""
 _SOURCES: dict[str, tuple[str, ...]] = {"tf32": ("f32",)}
-_SOURCES |= dict.fromkeys(("f16x2", "bf16x2"), ("f32", "e4m3x2", "e5m2x2"))
-_SOURCES |= dict.fromkeys(("e4m3x2", "e5m2x2"), ("f32", "f16x2", "bf16x2"))
+_NARROW_PAIRS = tuple(f"{element}x2" for element in NARROW_FLOATS)
+_SOURCES |= {"f16x2": ("f32", *_NARROW_PAIRS), "bf16x2": ("f32", *_NARROW_PAIRS, "ue8m0x2")}
+_SOURCES |= dict.fromkeys(_NARROW_PAIRS, ("f32", "f16x2", "bf16x2")) | {"ue8m0x2": ("f32", "bf16x2")}
 _TO_WHOLE = {f"{name}i": rounding for name, rounding in ROUNDINGS.items()}
 _PACKED = ("s16", "u16", "s8", "u8", "s4", "u4", "s2", "u2")
 
@@ -46,7 +47,7 @@ def convert(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand | None 
         e.emit(Op.ADD, [e.target(d)], [*sources, e.literal(target.sign_bits)], target)
         return
     if source.parts > 1:
-        sources.append(e.compute(Op.SHR, sources[0], e.literal(source.element.bits)))
+        sources.append(e.compute(Op.SHR, sources[0], e.literal(source.element.slot_bits)))
     e.emit(Op.CVT, [e.target(d)], sources, target, source_type=source.element.type, flags=flags, mode=rounding)
     widen_signed(e, d, target)
 
@@ -58,15 +59,19 @@ def _rounding(words: Words, target: Kind, source: Kind) -> tuple[Rounding, Flag]
         return Rounding.NEAREST, Flag.NONE
     if target.element == TF32:
         return words.choose({"rna": Rounding.NEAREST_AWAY, "rn": Rounding.NEAREST, "rz": Rounding.ZERO}), Flag.NONE
+    if target.element == UE8M0:
+        return words.choose({"rz": Rounding.ZERO, "rp": Rounding.UP}), Flag.NONE
     narrows = not source.is_float or target.element.bits < source.element.bits
-    rounding = words.rounding(required=narrows, only_nearest=target.element.bits == 8)
+    rounding = words.rounding(required=narrows, only_nearest=target.element.bits <= 8)
     return rounding or Rounding.NEAREST, Flag.NONE
 
 
 def _clamping(words: Words, target: Kind, source: Kind) -> Flag:
     if not (target.is_float or source.is_float):
         return words.flags("sat") or Flag.WRAP
-    if target.is_float and target.element.bits == 8:
+    if target.element == UE8M0:
+        return words.flags("satfinite")
+    if target.element in NARROW_FLOATS:
         words.need("satfinite")
         return Flag.FINITE | words.flags("relu")
     narrows_f32 = source.element == F32 and target.element in (TF32, F16, BF16)

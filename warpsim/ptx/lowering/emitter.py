@@ -16,6 +16,7 @@ from warpsim.program.instructions import Address, Instruction, Label, Origin, Re
 from warpsim.program.modes import A, Relation
 from warpsim.program.opcodes import Op
 from warpsim.program.program import Given, Symbol
+from warpsim.program.scalars import RANK_SHIFT
 from warpsim.ptx.lowering.symbols import CallParameter, Declared, Names, Place, Storage
 from warpsim.ptx.lowering.words import LONG, PREDICATE, WORD, Kind, RefusalError
 from warpsim.ptx.syntax import Operand, Pointer, Qualifiers, Term, Variable, Vector
@@ -78,6 +79,11 @@ class Emitter:
         self.parameter_bytes = 0
         self.has_generic_shared = self.maps_addresses = False
         """Whether the kernel can have a generic address in shared memory, and an address in another block's."""
+        self.window: Register | None = None
+        """A GPU's shared addresses have the block's rank in their high bits. A kernel for pairs reaches the other
+        block by changing those bits, so its addresses have them here too, and this register holds them."""
+        self.answers: set[Register] = set()
+        """That are read as an answer of cluster launch control."""
         self.directives: Qualifiers = {}
         self.dynamic_shared, self.frame, self.frame_bytes = self.late_literal(), self.new(), self.late_literal()
         """The start of dynamic shared memory, and the start and size of the thread's local memory, are set last."""
@@ -115,6 +121,8 @@ class Emitter:
             raise RefusalError(f"a kernel is limited to {MAX_INSTRUCTIONS} instructions")
         fields = {"type": kind.element.type, "source_type": kind.element.type, "guard": self.guard} | fields
         fields["flags"] = fields.get("flags", Flag.NONE) | self.guard_flags
+        if self.window is not None and (shared := fields.get("shared")):
+            fields["shared"] = shared._replace(lanes=self.compute(Op.SUB, shared.lanes, self.window))
         self.code.append(Instruction(op, tuple(dst), tuple(src), origin=self.origin, **fields))
 
     def compute(self, op: Op, *src: Register, kind: Kind = WORD, **fields: Any) -> Register:
@@ -137,6 +145,15 @@ class Emitter:
         constant = value in self.literals or value in self.givens
         if constant and self.guard is None and isinstance(target, Term) and target.name in self.written_once:
             self.aliases[register] = value
+
+    def in_window(self, offset: Register) -> Register:
+        """The shared address of a place in the block's own shared memory."""
+        return offset if self.window is None else self.compute(Op.ADD, offset, self.window)
+
+    @property
+    def rank_bias(self) -> int:
+        """What turns a shared address into one for `split_address`."""
+        return 0 if self.window is None else 1 << RANK_SHIFT
 
     def per_thread(self, values: np.ndarray) -> Register:
         """A register that holds values[t] in thread t."""
@@ -205,8 +222,11 @@ class Emitter:
             if symbol.base is not None:
                 return symbol.base, symbol.address + offset
             if symbol.space in ("dynamic", "local"):
-                return self.dynamic_shared if symbol.space == "dynamic" else self.frame, symbol.address + offset
+                start = self.in_window(self.dynamic_shared) if symbol.space == "dynamic" else self.frame
+                return start, symbol.address + offset
             address = symbol.address + offset
+            if symbol.space == "shared" and self.window is not None:
+                return self.window, address
             return self.given(Symbol(symbol.symbol, address)) if symbol.symbol else self.literal(address), 0
         if symbol is None and term.name in SPECIAL_REGISTERS:
             return SPECIAL_REGISTERS[term.name](self), offset
@@ -242,7 +262,9 @@ class Emitter:
     def shared_scalar(self, operand: Operand) -> Scalar:
         """The low 32 bits of a generic address are the shared one."""
         address = self.address(operand)
-        return Scalar(lanes=self.compute(Op.ADD, address.lanes, self.literal(address.offset % (1 << 32))))
+        return Scalar(
+            lanes=self.compute(Op.ADD, address.lanes, self.literal((address.offset + self.rank_bias) % (1 << 32)))
+        )
 
     def number(self, operand: Operand, choices: range) -> int:
         """An operand that must be known before the run."""

@@ -13,6 +13,7 @@ from warpsim.isa.formats import FORMATS, Format, Type
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Register
+from warpsim.program.modes import Repacking
 from warpsim.program.opcodes import Op
 from warpsim.ptx.lowering.emitter import Emitter, elements, lowers
 from warpsim.ptx.lowering.memory import access, take_space
@@ -39,36 +40,54 @@ def split_metadata(
     if not atom.sparsity:
         return [], 0, operands
     require_operands(len(operands) >= 2)
-    return [e.value(operands[0])], e.number(operands[1], range(atom.selectors)), operands[2:]
+    return [e.value(elements(operands[0], 1)[0])], e.number(operands[1], range(atom.selectors)), operands[2:]
 
 
 @lowers("mma", "wmma.mma", "dp4a", "dp2a")
-def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand, *sparse: Operand) -> None:
+def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand, *more: Operand) -> None:
+    """Then come any metadata and selector, and any scales, each with its selectors of bytes and threads."""
     atom = require(e.gpu, find_atom(words.take_all()))
-    metadata, selector, others = split_metadata(e, atom, sparse)
-    require_operands(not others)
+    metadata, selector, scales = split_metadata(e, atom, more)
+    require_operands(len(scales) == (4 if atom.scaling else 0))
     sources = fragment(e, atom, "a", a) + metadata + fragment(e, atom, "b", b) + fragment(e, atom, "c", c)
+    sources += [
+        e.value(part) for operand, count in zip(scales, (1, 2, 1, 2), strict=False) for part in elements(operand, count)
+    ]
     e.emit(Op.MMA, fragment(e, atom, "d", d), sources, atom=atom, index=selector)
 
 
-def _matrices(e: Emitter, words: Words, pointer: Operand, registers: Operand) -> tuple[tuple[Operand, ...], dict]:
+def _matrices(words: Words, registers: Operand, shapes: dict[str, Repacking]) -> tuple[tuple[Operand, ...], Flag, dict]:
+    """The registers and the flags of the instruction for 16 bits, and for a shape of bytes the fields of its REPACK."""
     words.skip("sync", "aligned", "shared", "shared::cta")
-    words.need("m8n8")
-    words.need("b16")
-    parts = elements(registers, int(words.need("x1", "x2", "x4")[1]))
-    return parts, {"shared": e.address(pointer), "width": VECTOR_BYTES, "flags": words.flags("trans")}
+    shape = words.need("m8n8", *shapes)
+    size = 2 if shape == "m16n16" else 1
+    parts = elements(registers, size * int(words.need(*["x1", "x2", "x4"][: 4 - size])[1]))
+    if shape == "m8n8":
+        words.need("b16")
+        return parts, words.flags("trans"), {}
+    if shapes[shape] != Repacking.WIDENED:
+        words.need("trans")
+    bits = 8 if words.need("b8", "b8x16") == "b8" else words.choose({"b6x16_p32": 6, "b4x16_p64": 4})
+    return parts, Flag.NONE, {"mode": shapes[shape], "width": bits}
 
 
 @lowers("ldmatrix")
 def load_matrices(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
-    parts, fields = _matrices(e, words, a, d)
-    e.emit(Op.LDMATRIX, map(e.target, parts), **fields)
+    parts, flags, repacking = _matrices(words, d, {"m8n16": Repacking.WIDENED, "m16n16": Repacking.LOADED_TRANSPOSED})
+    targets = list(map(e.target, parts))
+    e.emit(Op.LDMATRIX, targets, shared=e.address(a), width=VECTOR_BYTES, flags=flags)
+    if repacking:
+        e.emit(Op.REPACK, targets, targets, **repacking)
 
 
 @lowers("stmatrix")
 def store_matrices(e: Emitter, words: Words, a: Operand, b: Operand) -> None:
-    parts, fields = _matrices(e, words, a, b)
-    e.emit(Op.STMATRIX, (), list(map(e.value, parts)), **fields)
+    parts, flags, repacking = _matrices(words, b, {"m16n8": Repacking.TO_STORE_TRANSPOSED})
+    sources = list(map(e.value, parts))
+    if repacking:
+        sources = [e.compute(Op.MOV, source) for source in sources]
+        e.emit(Op.REPACK, sources, sources, **repacking)
+    e.emit(Op.STMATRIX, (), sources, shared=e.address(a), width=VECTOR_BYTES, flags=flags)
 
 
 @lowers("movmatrix")

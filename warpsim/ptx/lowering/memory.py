@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from warpsim.hardware.tensor_cores import BLACKWELL
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Register
@@ -49,9 +50,8 @@ def access(e: Emitter, op: Op, space: str, address: Address, dst: Any, src: Any,
     fields["flags"] = fields.get("flags", Flag.NONE) | _SPACE_FLAGS.get(space, Flag.NONE)
     if space == "cluster":
         e.notes.append("an access to another block's shared memory is timed without bank conflicts")
-        e.emit(
-            _IN_CLUSTER[op], dst, [*src, e.compute(Op.ADD, address.lanes, e.literal(address.offset))], kind, **fields
-        )
+        place = e.compute(Op.ADD, address.lanes, e.literal(address.offset + e.rank_bias))
+        e.emit(_IN_CLUSTER[op], dst, [*src, place], kind, **fields)
     elif space or not e.has_generic_shared:
         e.emit(op, dst, src, kind, **{"shared" if space == "shared" else "global_": address}, **fields)
     else:
@@ -70,15 +70,21 @@ def _in_shared_window(e: Emitter, address: Register) -> Register:
 
 def mapped_rank(e: Emitter, address: Register) -> Register:
     """One more than the rank that mapa gave a shared address, or 0 if it gave none."""
-    return e.compute(Op.SHR, address, e.literal(RANK_SHIFT))
+    biased = e.compute(Op.ADD, address, e.literal(e.rank_bias)) if e.rank_bias else address
+    return e.compute(Op.SHR, biased, e.literal(RANK_SHIFT))
 
 
-def _shape(words: Words) -> tuple[Kind, int]:
+def _shape(words: Words, most: int = VECTOR_BYTES) -> tuple[Kind, int]:
     """The type of an access's elements, and how many there are."""
     kind, count = words.kind(*_SCALARS), int(words.take("v2", "v4", "v8")[1:] or 1)
-    if kind.bits * count > 8 * VECTOR_BYTES:
-        raise RefusalError(f"an access is limited to {VECTOR_BYTES} bytes")
+    if kind.bits * count > 8 * most:
+        raise RefusalError(f"an access is limited to {most} bytes")
     return kind, count
+
+
+def _widest(e: Emitter, space: str) -> int:
+    """The bytes that a load or a store can move."""
+    return VECTOR_BYTES * (2 if space in ("global", "") and e.gpu.compute_capability >= BLACKWELL else 1)
 
 
 def cache_flags(words: Words) -> Flag:
@@ -96,7 +102,8 @@ def _named(e: Emitter, operand: Operand) -> object:
 
 @lowers("ld", "ldu")
 def load(e: Emitter, words: Words, d: Operand, a: Operand, policy: Operand | None = None) -> None:
-    order, space, (kind, count), flags = order_of(words), take_space(e, words), _shape(words), cache_flags(words)
+    order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
+    kind, count = _shape(words, _widest(e, space))
     targets, symbol, size = elements(d, count), _named(e, a), kind.bits // 8
     if isinstance(symbol, CallParameter):
         for target, (word, field) in zip(targets, _fields(e, symbol, a, size, count), strict=True):
@@ -118,7 +125,8 @@ def load(e: Emitter, words: Words, d: Operand, a: Operand, policy: Operand | Non
 
 @lowers("st")
 def store(e: Emitter, words: Words, a: Operand, b: Operand, policy: Operand | None = None) -> None:
-    order, space, (kind, count), flags = order_of(words), take_space(e, words), _shape(words), cache_flags(words)
+    order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
+    kind, count = _shape(words, _widest(e, space))
     values, symbol, size = [e.value(part, kind) for part in elements(b, count)], _named(e, a), kind.bits // 8
     if isinstance(symbol, CallParameter):
         for value, (word, field) in zip(values, _fields(e, symbol, a, size, count), strict=True):

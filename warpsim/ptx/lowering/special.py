@@ -104,9 +104,9 @@ def _group_scratch(e: Emitter) -> Register:
         with e.in_prologue(), e.guarded(None):
             for first in range(0, GROUP_SCRATCH_BYTES // 8, threads):
                 words = e.per_thread(8 * np.minimum(first + np.arange(threads), GROUP_SCRATCH_BYTES // 8 - 1))
-                e.emit(Op.STORE, (), [e.zero], LONG, shared=Address(offset=start, lanes=words), width=8)
+                e.emit(Op.STORE, (), [e.zero], LONG, shared=Address(offset=start, lanes=e.in_window(words)), width=8)
             e.emit(Op.BARRIER)
-    return e.literal(e.group_scratch)
+    return e.in_window(e.literal(e.group_scratch))
 
 
 def _shared_bytes(e: Emitter) -> Register:

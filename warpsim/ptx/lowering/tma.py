@@ -35,6 +35,10 @@ class _Route(NamedTuple):
     reduction: Reduction | None
 
 
+def pairing(words: Words) -> Flag:
+    return Flag.PAIRED if words.take("cta_group::1", "cta_group::2") == "cta_group::2" else Flag.NONE
+
+
 def _route(e: Emitter, words: Words, operands: tuple[Operand, ...]) -> _Route:
     to_shared, from_shared = (words.need("global", *SHARED_SPACES) != "global" for _ in range(2))
     reduction = words.member(_REDUCTIONS) if "reduce" in words.name else None
@@ -68,6 +72,8 @@ def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, 
 
 @lowers("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor")
 def copy_tensor(e: Emitter, words: Words, to: Operand, source: Operand, *more: Operand) -> None:
+    if refused := words.take("tile::gather4", "tile::scatter4", "im2col::w", "im2col::w::128"):
+        raise RefusalError(f"warpsim doesn't have {words.name} with .{refused}")
     words.skip("tile")
     rank, route = int(words.need("1d", "2d", "3d", "4d", "5d")[0]), _route(e, words, more)
     shared, tensor = (source, to) if route.from_shared else (to, source)
@@ -84,6 +90,7 @@ def copy_tensor(e: Emitter, words: Words, to: Operand, source: Operand, *more: O
         count=rank,
         index=IM2COL if im2col else 0,
         mode=route.reduction or 0,
+        flags=pairing(words),
     )
 
 

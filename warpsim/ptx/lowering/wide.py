@@ -11,7 +11,7 @@ from warpsim.ptx.lowering.words import LONG, RefusalError, Words, order_of, requ
 from warpsim.ptx.syntax import Operand, Vector
 
 
-def _halves(e: Emitter, operand: Operand) -> tuple[Register, ...]:
+def halves(e: Emitter, operand: Operand) -> tuple[Register, ...]:
     if len(words := e.declared(operand).words) != 2:
         raise RefusalError("it needs a .b128 register")
     return words
@@ -19,8 +19,8 @@ def _halves(e: Emitter, operand: Operand) -> tuple[Register, ...]:
 
 @lowers("mov.b128")
 def move(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
-    targets = [e.target(half) for half in elements(d, 2)] if isinstance(d, Vector) else _halves(e, d)
-    sources = [e.value(half, LONG) for half in elements(a, 2)] if isinstance(a, Vector) else _halves(e, a)
+    targets = [e.target(half) for half in elements(d, 2)] if isinstance(d, Vector) else halves(e, d)
+    sources = [e.value(half, LONG) for half in elements(a, 2)] if isinstance(a, Vector) else halves(e, a)
     for target, source in zip(targets, sources, strict=True):
         e.emit(Op.MOV, [target], [source], LONG)
 
@@ -28,13 +28,13 @@ def move(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 @lowers("ld.b128")
 def load(e: Emitter, words: Words, d: Operand, a: Operand, policy: Operand | None = None) -> None:
     order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
-    access(e, Op.LOAD, space, e.address(a), _halves(e, d), (), LONG, width=VECTOR_BYTES, flags=flags, order=order)
+    access(e, Op.LOAD, space, e.address(a), halves(e, d), (), LONG, width=VECTOR_BYTES, flags=flags, order=order)
 
 
 @lowers("st.b128")
 def store(e: Emitter, words: Words, a: Operand, b: Operand, policy: Operand | None = None) -> None:
     order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
-    access(e, Op.STORE, space, e.address(a), (), _halves(e, b), LONG, width=VECTOR_BYTES, flags=flags, order=order)
+    access(e, Op.STORE, space, e.address(a), (), halves(e, b), LONG, width=VECTOR_BYTES, flags=flags, order=order)
 
 
 @lowers("atom.b128")
@@ -42,6 +42,6 @@ def exchange(e: Emitter, words: Words, d: Operand, a: Operand, *operands: Operan
     mode, order, space = words.member((Reduction.EXCH, Reduction.CAS)), order_of(words), take_space(e, words)
     count = 1 + (mode == Reduction.CAS)
     require_operands(len(operands) == count + words.skip_hints())
-    registers = _halves(e, d), [half for operand in operands[:count] for half in _halves(e, operand)]
+    registers = halves(e, d), [half for operand in operands[:count] for half in halves(e, operand)]
     flags = cache_flags(words) | Flag.VOLATILE | Flag.BYPASS_L1
     access(e, Op.ATOMIC, space, e.address(a), *registers, LONG, width=VECTOR_BYTES, flags=flags, mode=mode, order=order)

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from warpsim.isa.formats import B1, F64, FORMATS, Format
+from warpsim.isa.formats import B1, F64, FORMATS, NARROW_FLOATS, UE8M0, Format
 from warpsim.program.flags import Flag
 from warpsim.program.modes import A, B, Order, Rounding
 from warpsim.ptx.syntax import Single
@@ -39,7 +39,7 @@ class Kind(NamedTuple):
 
     @property
     def bits(self) -> int:
-        return self.element.bits * self.parts
+        return self.element.slot_bits * self.parts
 
     @property
     def is_float(self) -> bool:
@@ -76,7 +76,8 @@ class Kind(NamedTuple):
 
 KINDS = {name: Kind(element) for name, element in FORMATS.items() if element.bits >= 8}
 KINDS |= {f"b{bits}": KINDS[f"u{bits}"] for bits in (8, 16, 32, 64)} | {"pred": Kind(B1)}
-KINDS |= {f"{name}x2": Kind(FORMATS[name], 2) for name in ("f32", "f16", "bf16", "e4m3", "e5m2", "s16", "u16")}
+KINDS |= {f"{name}x2": Kind(FORMATS[name], 2) for name in ("f32", "f16", "bf16", "s16", "u16")}
+KINDS |= {f"{element}x2": Kind(element, 2) for element in (*NARROW_FLOATS, UE8M0)}
 PREDICATE, WORD, SIGNED_WORD, LONG, SINGLE = (KINDS[name] for name in ("pred", "u32", "s32", "u64", "f32"))
 
 WIDE_INTEGERS = ("s32", "u32", "s64", "u64")

@@ -4,11 +4,20 @@ import ctypes
 from typing import Any
 
 from warpsim.errors import WarpsimError
+from warpsim.hardware.tensor_cores import BLACKWELL
 from warpsim.hosts.cuda.process import Thread
 from warpsim.hosts.cuda.signatures import Int, IntPtr, Pointer, SizePtr, Unsigned, UnsignedPtr, serves
 from warpsim.hosts.cuda.status import CudaError, Status, UnsupportedError, require
 from warpsim.isa import formats
-from warpsim.program.tensor_map import FIELD_OFFSETS, GRANULE, MAP_SWIZZLES, MAX_RANK, TensorMap
+from warpsim.program.tensor_map import (
+    FIELD_OFFSETS,
+    GRANULE,
+    MAP_SWIZZLES,
+    MAX_RANK,
+    PACKED_BITS,
+    SWIZZLE_ATOMS,
+    TensorMap,
+)
 
 _ELEMENTS: list[dict[str, Any]] = [
     *({"element": each} for each in (formats.U8, formats.U16, formats.U32, formats.S32, formats.U64, formats.S64)),
@@ -16,19 +25,25 @@ _ELEMENTS: list[dict[str, Any]] = [
     {"element": formats.F32, "flushes": True},
     {"element": formats.F32, "rounds_to_tf32": True},
     {"element": formats.F32, "rounds_to_tf32": True, "flushes": True},
+    *({"element": formats.U8, "packing": packing} for packing in PACKED_BITS),
 ]
 """By CUtensorMapDataType."""
+_SWIZZLES: list[dict[str, Any]] = [{"swizzle": size} for size in MAP_SWIZZLES]
+_SWIZZLES += [{"swizzle": MAP_SWIZZLES[-1], "swizzle_atom": size} for size in SWIZZLE_ATOMS[1:]]
+"""By CUtensorMapSwizzle."""
 
 
 def _encode(thread: Thread, out: int, kind: int, interleave: int, swizzle: int, **given: Any) -> None:
     require(thread.gpu.tma, Status.NOT_SUPPORTED)
-    require(0 <= kind < len(_ELEMENTS) and 0 <= swizzle < len(MAP_SWIZZLES))
+    require(0 <= kind < len(_ELEMENTS) and 0 <= swizzle < len(_SWIZZLES))
+    given |= _ELEMENTS[kind] | _SWIZZLES[swizzle]
+    require(thread.gpu.compute_capability >= BLACKWELL or given.keys().isdisjoint(("packing", "swizzle_atom")))
     if interleave:
         raise UnsupportedError(
             "the program makes an interleaved tensor map, which warpsim doesn't have: use plain rows"
         )
     try:
-        thread.host.write(out, bytes(TensorMap(swizzle=MAP_SWIZZLES[swizzle], **_ELEMENTS[kind], **given)))
+        thread.host.write(out, bytes(TensorMap(**given)))
     except WarpsimError as error:
         raise CudaError(Status.INVALID_VALUE, str(error)) from None
 

@@ -81,13 +81,13 @@ def _tensor_map(descriptor: Any, address: int, layout: Mapping[str, Any]) -> Ten
         return tuple(int(side) for side in reversed(sides))
 
     data_type, size = DataType(layout["elem_type"]), layout["elem_size"]
-    is_im2col = layout.get("is_im2col", False)
+    is_im2col, is_padded = layout.get("is_im2col", False), data_type == DataType.B4X16_P64
     steps = descriptor.element_strides if is_im2col else None
     corners = (descriptor.pixel_box_lower_corner, descriptor.pixel_box_upper_corner) if is_im2col else None
     return TensorMap(
         FORMATS.get(data_type.name.lower(), FORMATS[f"u{8 * size}"]),
         address,
-        backwards(descriptor.shape),
+        backwards([*descriptor.shape[:-1], descriptor.shape[-1] * (2 if is_padded else 1)]),
         backwards([size * stride for stride in descriptor.strides[:-1]]),
         backwards(layout["block_size"]),
         MAP_SWIZZLES[layout["swizzle"]],
@@ -95,4 +95,5 @@ def _tensor_map(descriptor: Any, address: int, layout: Mapping[str, Any]) -> Ten
         element_strides=backwards(steps) if steps else None,
         nan_fill=descriptor.padding == "nan",
         corners=tuple(map(backwards, corners)) if corners else None,
+        packing=data_type if is_padded else None,
     )

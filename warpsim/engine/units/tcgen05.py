@@ -1,0 +1,126 @@
+"""tcgen05 and cluster launch control. One thread queues an MMA for all the tensor cores of its SM, or of a pair.
+
+As with wgmma, an MMA takes as long as its arithmetic, or as its operands and the LSU's traffic together. A pair is
+timed on the SM that issues, which also keeps the account of its tensor memory.
+"""
+
+from warpsim.engine.sm.addresses import lane_groups, read_scalars
+from warpsim.engine.sm.scheduler import wake
+from warpsim.engine.state import NEVER, Tables
+from warpsim.engine.trace import Stall
+from warpsim.engine.units.mbarriers import arrive, signal
+from warpsim.engine.units.wgmma import count_wavefronts
+from warpsim.hardware.model import MAX_QUEUE, SCHEDULERS
+from warpsim.isa.kinds import DEPTH_BITS
+from warpsim.isa.tcgen05 import COLUMNS, LANES
+from warpsim.jit import Record, i64, inline, routine
+from warpsim.layout.units import LINE_BYTES
+from warpsim.program.clusters import split_address
+from warpsim.program.flags import A_IN_TENSOR_MEMORY, PAIRED, SPARSE
+from warpsim.program.opcodes import Op
+from warpsim.program.scalars import ANSWER_BYTES, COMMIT_MASK, INSTRUCTION_DESCRIPTOR, MBARRIER, TMEM_COLUMNS
+from warpsim.program.tensor_memory import mma_shape
+
+ROWS_PER_WAVEFRONT = 8 * LINE_BYTES // DEPTH_BITS
+
+
+@routine
+def issue_tcgen05(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
+    i, own, given, timing = tables.instructions[warp.pc], sm.units.warps[warp.slot], sm.units.scalars, sm.units.tcgen05
+    if i.op == Op.TMEM_LOAD or i.op == Op.TMEM_STORE:
+        port, cycles = (
+            sm.units.tensor_cores[scheduler.number],
+            (i.end - i.dst) * LINE_BYTES / timing.access_bytes_per_cycle,
+        )
+        port.accessed_until = max(port.accessed_until, now) + cycles
+        own.accessed_at, scoreboard = i64(port.accessed_until) + timing.access_cycles, tables.decoded[warp.pc].signal
+        warp.done[scoreboard] = max(warp.done[scoreboard], own.accessed_at)
+    elif i.op == Op.TMEM_WAIT:
+        warp.held_until, warp.held_by = own.accessed_at, Stall.SHORT_SCOREBOARD.value
+    for group in range(lane_groups(warp, tables) if _is_traced(i) else 0):
+        lanes = read_scalars(warp, tables, group, given)
+        if i.op == Op.TMEM_ALLOCATE or i.op == Op.TMEM_FREE:
+            _share_columns(chip, sm, warp, i, tables, now)
+            continue
+        for _ in range(lanes):
+            if i.op == Op.TCGEN05_MMA or i.op == Op.TCGEN05_COPY:
+                _enqueue(chip, sm, warp, i, tables.decoded[warp.pc], now)
+            else:
+                _report(chip, sm, warp, i, tables, now)
+
+
+@inline
+def _is_traced(i: Record) -> bool:
+    return i.op != Op.TMEM_LOAD and i.op != Op.TMEM_STORE and i.op != Op.TMEM_WAIT and i.op != Op.TMEM_RELINQUISH
+
+
+@inline
+def _enqueue(chip: Record, sm: Record, warp: Record, i: Record, decoded: Record, now: int) -> None:
+    """The arithmetic starts once A has been read. A copy takes only its reads."""
+    core, timing, blocks = sm.units.tensor_cores[0], sm.units.tcgen05, 2 if i.flags & PAIRED else 1
+    queue, a_wavefronts, wavefronts, cycles = sm.units.mma_queue, 0, i.count * i.width // LINE_BYTES, 0.0
+    if i.op == Op.TCGEN05_MMA:
+        (m, n), sparse = mma_shape(sm.units.scalars[INSTRUCTION_DESCRIPTOR]), i64(i.flags & SPARSE != 0)
+        a_wavefronts = 0 if i.flags & A_IN_TENSOR_MEMORY else m // blocks // ROWS_PER_WAVEFRONT
+        wavefronts = a_wavefronts + (n << sparse) // blocks // ROWS_PER_WAVEFRONT
+        is_folded = blocks == 2 and m == LANES and not sparse
+        cycles = (n // 2 if is_folded else n) * sm.units.column_cycles[i.mode]
+    contended = sm.shared_cycles - core.shared_cycles if core.free_at > now else 0.0
+    interval = max(cycles, wavefronts * chip.wavefront_cycles + contended, timing.issue_cycles)
+    core.free_at = i64(max(core.free_at + interval, now + max(a_wavefronts * chip.wavefront_cycles + cycles, interval)))
+    core.shared_cycles, queue.ends[queue.queued % MAX_QUEUE] = sm.shared_cycles, core.free_at
+    queue.done_at = max(queue.done_at, core.free_at + (0 if cycles else timing.copy_cycles))
+    oldest = queue.ends[(queue.queued - (timing.pair_queue if blocks == 2 else timing.queue)) % MAX_QUEUE]
+    warp.held_until, warp.held_by, queue.queued = (
+        max(oldest, now + timing.issue_cycles),
+        Stall.MIO_THROTTLE.value,
+        queue.queued + 1,
+    )
+    count_wavefronts(chip, sm, decoded, wavefronts * blocks * warp.weight)
+    decoded.tensor_cycles += cycles * SCHEDULERS * blocks * warp.weight
+
+
+@inline
+def _report(chip: Record, sm: Record, warp: Record, i: Record, tables: Tables, now: int) -> None:
+    """A commit's arrivals, or the answer to a request to cancel a cluster."""
+    given, timing = sm.units.scalars, sm.units.tcgen05
+    rank, address = split_address(given[MBARRIER], sm.rank)
+    if i.op == Op.TCGEN05_COMMIT:
+        when = (
+            max(sm.units.mma_queue.done_at, now)
+            + timing.latency_cycles
+            + (timing.pair_cycles if i.flags & PAIRED else 0)
+        )
+        targets, arrivals, expected = given[COMMIT_MASK] or 1 << rank, 1, 0
+    else:
+        when = now + sm.units.launch_control.latency_cycles
+        targets, arrivals, expected = (1 << chip.cluster_size) - 1 if i.mode else 1 << rank, 0, -ANSWER_BYTES
+    if targets >> sm.rank & 1:
+        arrive(sm, warp.block, address, arrivals, expected, when, tables)
+    if targets & ~(1 << sm.rank):
+        signal(sm, warp, targets & ~(1 << sm.rank), address, arrivals, expected, now)
+        request = sm.requests[sm.request_count - 1]
+        request.sent = max(request.sent, when)
+
+
+@inline
+def _share_columns(chip: Record, sm: Record, warp: Record, i: Record, tables: Tables, now: int) -> None:
+    """A warp that finds too few waits until another block of its SM frees some."""
+    units, columns = sm.units, 0 if i.flags & PAIRED and sm.rank & 1 else sm.units.scalars[TMEM_COLUMNS]
+    if i.op == Op.TMEM_FREE:
+        units.taken_columns -= columns
+    else:
+        units.warps[warp.slot].wanted_columns = columns
+        warp.held_until, warp.held_by = (
+            NEVER if columns else now + units.tcgen05.allocate_cycles,
+            Stall.LONG_SCOREBOARD.value,
+        )
+    for slot in range(chip.blocks_per_sm * chip.warps_per_block):
+        if 0 < units.warps[slot].wanted_columns <= COLUMNS - units.taken_columns:
+            units.taken_columns, units.warps[slot].wanted_columns = (
+                units.taken_columns + units.warps[slot].wanted_columns,
+                0,
+            )
+            sm.warps[slot].held_until = now + units.tcgen05.allocate_cycles
+            if slot != warp.slot:
+                wake(sm, sm.warps[slot], tables)

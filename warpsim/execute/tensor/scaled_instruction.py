@@ -1,0 +1,71 @@
+"""One block-scaled instruction on stacks of matrices, with no registers or tensor memory in between."""
+
+import numpy as np
+
+from warpsim.execute.tensor.products import PRODUCT, add_products, set_b
+from warpsim.isa.atoms import Atom
+from warpsim.isa.bits import F32_NAN
+from warpsim.isa.summation import Summation
+from warpsim.isa.sums import SUMMATION
+from warpsim.isa.tcgen05 import LANES
+from warpsim.jit import entry
+
+CHUNK_ELEMENTS = 1 << 20
+
+
+def execute_scaled(atom: Atom, rule: Summation, e: np.ndarray | None = None, **operands: np.ndarray) -> np.ndarray:
+    """D, for a, b, c, scale_a and scale_b in the atom's types, with the same leading axes, one at least."""
+    assert atom.scaling
+    (m, n, k), d, product = atom.shape, np.empty(operands["c"].shape, np.float32), np.zeros(1, PRODUCT)
+    figures = {"m": min(m, LANES), "n": n, "k": k, "depth": atom.depth, "scales": atom.scaling.per_row}
+    types = {"a_type": atom.a.type, "b_type": atom.b.type, "scale_type": atom.scaling.format.type}
+    for name, value in (figures | types).items():
+        product[name] = value
+    stack, step = d.reshape(-1, m, n), max(1, CHUNK_ELEMENTS // (m * n + k * (m + n)))
+    with np.errstate(invalid="ignore", over="ignore"):
+        for start in range(0, len(stack), step):
+            index = np.unravel_index(np.arange(start, min(start + step, len(stack))), d.shape[:-2])
+            x = {name: operand[index].astype(np.float64, order="C") for name, operand in operands.items()}
+            selected = atom.sparsity.columns(e[index]) if atom.sparsity and e is not None else np.arange(k)
+            selected = np.broadcast_to(selected, x["a"].shape).astype(np.uint8, order="C")
+            scales = abs(x["scale_a"]), abs(x["scale_b"])
+            _multiply_each(np.array([rule], SUMMATION), product, x["a"], selected, x["b"], *scales, x["c"])
+            stack[start : start + step] = x["c"]
+    d.view(np.uint32)[np.isnan(d)] = F32_NAN
+    return d
+
+
+@entry
+def _multiply_each(
+    rules: np.ndarray,
+    products: np.ndarray,
+    a: np.ndarray,
+    selected: np.ndarray,
+    b: np.ndarray,
+    a_scales: np.ndarray,
+    b_scales: np.ndarray,
+    c: np.ndarray,
+) -> None:
+    """The rows of a pair's instruction are taken a block at a time."""
+    product = products[0]
+    for index in range(len(c)):
+        for first in range(0, c.shape[1], product.m):
+            for column in range(product.n):
+                for k in range(product.k):
+                    set_b(product, k, column, b[index, k, column])
+                for scale in range(product.scales):
+                    product.b_scales[scale, column] = b_scales[index, scale, column]
+            for row in range(product.m):
+                for k in range(product.depth):
+                    product.a[row, k], product.selected[row, k] = (
+                        a[index, first + row, k],
+                        selected[index, first + row, k],
+                    )
+                for scale in range(product.scales):
+                    product.a_scales[scale, row] = a_scales[index, first + row, scale]
+                for column in range(product.n):
+                    product.sums[row, column] = c[index, first + row, column]
+            add_products(rules[0], product)
+            for row in range(product.m):
+                for column in range(product.n):
+                    c[index, first + row, column] = product.sums[row, column]
