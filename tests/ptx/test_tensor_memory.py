@@ -261,6 +261,15 @@ def test_an_mma_takes_as_long_as_its_arithmetic_or_its_operands(name, a, interva
     assert (long - short) / 40 == pytest.approx(interval, abs=1)
 
 
+def test_electing_a_lane_for_each_mma_as_cutlass_does_takes_no_time():
+    """ptxas leaves out the election and the branch."""
+    mma = mma_text(warpsim.atom("tcgen05.mma.m128n64k16.f32.f16.f16"), a="[%base+256]").replace("@%leader", "")
+    elect = "mov.b32 %r5, 0; elect.sync _|%p2, -1; @%p2 mov.b32 %r5, 1; setp.eq.u32 %p3, %r5, 0;"
+    step = f"{{ {elect} @%p3 bra NEXT; {mma} NEXT: }}"
+    short, long = (cycles(f"@!%first_warp bra OVER; {step * count} OVER: bar.sync 0;") for count in (20, 60))
+    assert (long - short) / 40 == pytest.approx(32, abs=1)
+
+
 def test_an_mma_with_its_commit_and_wait_takes_what_was_measured():
     atom = warpsim.atom("tcgen05.mma.m128n256k16.f32.f16.f16")
     trip = [mma_text(atom) + PARTS["commit"] + PARTS["wait"].replace("], 0", f"], {parity}") for parity in (0, 1)]

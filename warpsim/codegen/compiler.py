@@ -23,7 +23,7 @@ from warpsim.codegen.folding import (
 from warpsim.codegen.hoisting import mark_uniform, rejoin, share_and_hoist
 from warpsim.codegen.merging import merge_shared_accesses
 from warpsim.codegen.pipes import Cost, costs_of
-from warpsim.codegen.predication import predicate
+from warpsim.codegen.predication import ONCE_FOR_A_WARP, predicate
 from warpsim.codegen.pressure import Pressure
 from warpsim.codegen.renaming import split_registers
 from warpsim.codegen.scheduling import schedule
@@ -86,7 +86,7 @@ class Compilation:
         merge_shared_accesses(blocks, literals)
 
     def _remove_dead(self) -> None:
-        keep(self.timed, needed_by(self.timed, lambda i: has_effect(i) and not _is_plain_load(i)))
+        keep(self.timed, needed_by(self.timed, lambda i: has_effect(i) and not _only_gives_a_value(i)))
 
     def _new_register(self) -> Register:
         return Register(next(self._numbers))
@@ -133,8 +133,8 @@ class Compilation:
         return [cost._replace(latency=cost.latency + _memory_latency(i, self.gpu)) for i, cost in costs]
 
 
-def _is_plain_load(i: Instruction) -> bool:
-    return i.op == Op.LOAD and Flag.VOLATILE not in i.flags
+def _only_gives_a_value(i: Instruction) -> bool:
+    return i.op == Op.ELECT or (i.op == Op.LOAD and Flag.VOLATILE not in i.flags)
 
 
 def _timed_twins(executed: list[Block]) -> tuple[list[Block], dict[Instruction, Instruction]]:
@@ -142,6 +142,7 @@ def _timed_twins(executed: list[Block]) -> tuple[list[Block], dict[Instruction, 
     twins = {i: replace(i) for i in instructions_of(executed) if _takes_time(i)}
     for twin in twins.values():
         twin.flags |= Flag.SLOW_READ if twin.op in (Op.FROM_PATTERN, Op.FROM_UNIFORM) else Flag.NONE
+        twin.guard = None if twin.op in ONCE_FOR_A_WARP else twin.guard
     timed = copied(executed)
     for block in timed:
         block.code = [new for i in block.code if i in twins for new in (*_fence_before(i), twins[i])]

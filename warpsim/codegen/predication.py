@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from warpsim.program.flags import Flag
-from warpsim.program.flow import Block, live_out, mask_of, predecessors
+from warpsim.program.flow import Block, has_effect, live_out, mask_of, predecessors
 from warpsim.program.instructions import Instruction, reads
 from warpsim.program.opcodes import Op, Unit
 
 LONGEST_PREDICATED = 6
 """Machine instructions, as in the recorded kernels."""
+ONCE_FOR_A_WARP = (Op.TCGEN05_MMA, Op.TCGEN05_COPY, Op.TCGEN05_COMMIT)
+"""The PTX elects a lane for these, but the machine's are uniform and need no election, branch or guard."""
 _USUALLY_FOLDED = (Op.MOV, Op.CVT, Op.SHL, Op.MUL)
 
 
@@ -61,16 +63,18 @@ def _is_short(side: Block, branch: Instruction) -> bool:
     simple = all(
         i.guard is None
         and branch.guard not in i.dst
-        and (i.unit in (Unit.ARITHMETIC, Unit.MEMORY) or i.op == Op.FROM_PATTERN)
+        and (i.unit in (Unit.ARITHMETIC, Unit.MEMORY) or i.op in (Op.FROM_PATTERN, *ONCE_FOR_A_WARP))
         for i in side.code
     )
-    return simple and not side.branch and sum(i.op not in _USUALLY_FOLDED for i in side.code) <= LONGEST_PREDICATED
+    is_elected = any(i.op in ONCE_FOR_A_WARP for i in side.code)
+    length = 0 if is_elected else sum(i.op not in _USUALLY_FOLDED for i in side.code)
+    return simple and not side.branch and length <= LONGEST_PREDICATED
 
 
 def _guarded(side: Block, branch: Instruction, taken: bool, live: int) -> list[Instruction]:
     """What is used only within the block needs no guard. `live` has the registers that the other side needs too."""
     negation = (branch.flags & Flag.NEGATE_GUARD) ^ (Flag.NONE if taken else Flag.NEGATE_GUARD)
     return [
-        replace(i, guard=branch.guard, flags=i.flags | negation) if i.unit == Unit.MEMORY or live >> i.dst[0] & 1 else i
+        replace(i, guard=branch.guard, flags=i.flags | negation) if has_effect(i) or live >> i.dst[0] & 1 else i
         for i in side.code
     ]
