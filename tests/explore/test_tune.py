@@ -8,6 +8,7 @@ from warpsim.explore.candidates import Candidates
 from warpsim.explore.cutlass_type import cutlass_type
 from warpsim.explore.estimates import least_cycles
 from warpsim.explore.legality import settled
+from warpsim.explore.tune import STARTING_POINTS
 from warpsim.scenario.loading import load_scenario
 
 DEEP = {"gpu": "a100", "problem": {"m": 64, "n": 64, "k": 4096}}
@@ -142,3 +143,17 @@ def test_the_cutlass_type_lists_its_arguments_in_order():
 @pytest.mark.slow
 def test_the_answer_is_the_same_on_all_cores(tuned):
     pd.testing.assert_frame_equal(warpsim.tune(DEEP, effort=QUICK["effort"]), tuned)
+
+
+@pytest.mark.parametrize(
+    ("problem", "wanted"),
+    [
+        ("8x6144x4096", {"threadblock": (64, 8, 128), "swap_ab": True}),
+        ("3072x3072x3072", {"threadblock": (192, 192, 64), "schedule": "cooperative"}),
+        ("1536x1536x1536", {"threadblock": (128, 144, 64)}),
+    ],
+    ids=["swapped for a few rows", "two full waves", "one full wave"],
+)
+def test_the_tiles_that_cublas_wins_with_are_among_the_starting_points(problem, wanted):
+    offered = Candidates(load_scenario({"gpu": "h100", "problem": problem})).starting_points()[:STARTING_POINTS]
+    assert any(wanted.items() <= kernel.scenario.kernel.model_dump().items() for kernel in offered)

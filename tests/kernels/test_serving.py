@@ -143,7 +143,7 @@ def random_scenario(draw):
     kind = draw.choice(["narrow", "groups", "plain", "plain"])
     a = draw.choice(["f16", "bf16"] if kind == "narrow" else ["f16", "bf16", "e4m3", "tf32", "s8"])
     depth, mode = draw.choice([1, 2]), draw.choice([None, "stream_k", "stream_k", "parallel"])
-    tile = [draw.choice([64, 128, 192, 256]), draw.choice([8, 16, 48, 96]), 64 * depth]
+    tile = [draw.choice([64, 128, 192, 256]), draw.choice([8, 16, 24, 48, 96]), 64 * depth]
     problem = {
         "m": 8 * draw.randint(1, 50),
         "n": 16 * draw.randint(1, 20),
@@ -233,6 +233,41 @@ def test_an_element_is_followed_there_and_back_without_bank_conflicts(kernel):
         block=path.block, turn=path.turn, warp=path.warp, lane=path.lane, accumulator=path.accumulator
     ).index == (197, 141)
     assert not result.bank_conflicts()
+
+
+@pytest.mark.parametrize(
+    ("a", "tile", "compiles"),
+    [
+        ("f16", "64x8x64", True),
+        ("f16", "64x24x64", False),
+        ("f16", "64x48x64", True),
+        ("e4m3", "64x24x128", True),
+        ("tf32", "64x16x32", True),
+        ("tf32", "64x48x32", False),
+    ],
+)
+def test_a_note_says_which_widths_nvcc_refused(a, tile, compiles):
+    kernel = {"op": "wgmma", "threadblock": tile}
+    notes = warpsim.check({"gpu": "h100", "problem": "64x96x128", "types": a, "kernel": kernel}).notes
+    assert ["would not compile" in note for note in notes] == [True] * (not compiles)
+
+
+@pytest.mark.parametrize(
+    ("keys", "kernel", "size"),
+    [
+        ({"groups": 4}, {"threadblock": "128x256x64"}, 231424),
+        ({"groups": 4}, {"threadblock": "128x16x64", "swap_ab": True}, 232448),
+        ({"types": {"a": "f16", "b": "s4"}}, {"threadblock": "128x128x64"}, 220160),
+        ({"types": {"a": "f16", "b": "s4"}, "quantization": {"zeros": True}}, {"threadblock": "64x16x64"}, 75776),
+        ({"types": "e4m3"}, {"threadblock": "64x24x128", "swap_ab": True}, 194560),
+        ({}, {"threadblock": "192x224x64", "swap_ab": True}, 231424),
+    ],
+    ids=str,
+)
+def test_shared_memory_is_the_size_of_cutlasss_struct(keys, kernel, size):
+    assert (
+        warpsim.check({"gpu": "h100", "problem": "1024x1024x1024", "kernel": kernel} | keys).launch.shared_bytes == size
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import math
 
-from warpsim.hardware.model import SCHEDULERS
+from warpsim.hardware.model import SCHEDULERS, Gpu
 from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import GemmKernel, tile_of
@@ -10,16 +10,19 @@ from warpsim.layout.gemm import ceil_div
 from warpsim.layout.units import LINE_BYTES
 
 MOST_SERIAL_SLICES = 4  # past this, waiting in turn costs more than a second launch
+REDUCTION_TRIPS = 10
+"""A second launch takes about as long as so many trips to DRAM."""
 HIDDEN_SHARE = 0.75
 """Of the work on the less busy resources, what a rough estimate takes to overlap that on the busiest."""
 
 
 def rough_cycles(kernel: GemmKernel) -> float:
-    """The busiest SM's multiplying and loading."""
-    gemm, slices, busy = kernel.gemm, kernel.scenario.kernel.split_k or 1, _busy_cycles(kernel)
-    tile_bytes = min(slices, MOST_SERIAL_SLICES) * tile_of(kernel).mn * gemm.c.bytes
+    """The busiest SM's multiplying, loading and waiting for memory, its epilogues, and any second launch."""
+    gemm, keys, busy = kernel.gemm, kernel.scenario.kernel, _busy_cycles(kernel) + _memory_cycles(kernel)
+    tile_bytes = min(keys.split_k or 1, MOST_SERIAL_SLICES) * tile_of(kernel).mn * gemm.c.bytes
     epilogues = math.ceil(_blocks_per_sm(kernel)) * tile_bytes / gemm.gpu.lsu.write_bytes_per_cycle
-    return sum(busy) - HIDDEN_SHARE * (sum(busy) - max(busy)) + epilogues
+    reduction = REDUCTION_TRIPS * _latency_cycles(gemm.gpu) * (keys.split_k_mode == "parallel")
+    return sum(busy) - HIDDEN_SHARE * (sum(busy) - max(busy)) + epilogues + reduction
 
 
 def least_cycles(kernel: GemmKernel) -> float:
@@ -45,5 +48,21 @@ def _busy_cycles(kernel: GemmKernel) -> list[float]:
         tile.mnk * (b / rows + a / columns) / LINE_BYTES,
         (tile.mk * a + tile.kn * b) / gpu.lsu.read_bytes_per_cycle,
     )
-    k_tiles = _blocks_per_sm(kernel) * ceil_div(gemm.shape.tiles(tile).k, keys.split_k or 1)
-    return [k_tiles * cycles for cycles in per_k_tile]
+    return [_k_tiles_per_sm(kernel) * cycles for cycles in per_k_tile]
+
+
+def _memory_cycles(kernel: GemmKernel) -> list[float]:
+    """For DRAM to deliver A and B once, and for the busiest SM's stages to make all their trips to it."""
+    gemm, gpu = kernel.gemm, kernel.gemm.gpu
+    streaming = gemm.batch * (gemm.a.bytes + gemm.b.bytes) / gpu.dram.sustained_gb_per_s * gpu.clock.boost_mhz / 1e3
+    blocks = min(kernel.launch.blocks_per_sm, math.ceil(_blocks_per_sm(kernel)))
+    return [streaming, _k_tiles_per_sm(kernel) * _latency_cycles(gpu) / (blocks * (kernel.scenario.kernel.stages or 1))]
+
+
+def _k_tiles_per_sm(kernel: GemmKernel) -> float:
+    k_tiles = kernel.gemm.shape.tiles(tile_of(kernel)).k
+    return _blocks_per_sm(kernel) * ceil_div(k_tiles, kernel.scenario.kernel.split_k or 1)
+
+
+def _latency_cycles(gpu: Gpu) -> float:
+    return (gpu.l2.latency_ns + gpu.l2.far_latency_ns + gpu.dram.latency_ns) * gpu.clock.boost_mhz / 1e3

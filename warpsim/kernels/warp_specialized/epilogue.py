@@ -1,5 +1,6 @@
 """The TMA epilogue: D goes out piece by piece through a ring in shared memory, and C comes in through the same."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -154,7 +155,7 @@ class Epilogue:
 
         In a column-major D it points at column r instead, which starts in lane r / 2.
         """
-        offsets, count = self.layout.offsets, min(4, self.layout.values // 2)
+        offsets, count = self.layout.offsets, math.gcd(4, self.layout.values // 2)
         thread = np.arange(len(offsets))
         matrix, row = np.divmod(thread % WARP_SIZE, CORE_ROWS)
         lane, in_pair = (4 * row, 0) if self.layout.gemm.row_major else np.divmod(row, 2)

@@ -28,20 +28,20 @@ class Piece(NamedTuple):
 class EpilogueLayout:
     """Threads count from the first one that works on the tile.
 
-    A piece of a column-major D is cut into bands of rows, each as wide as the swizzle and each a box of TMA's.
+    A piece that is wider in memory than its swizzle is cut into bands of that width, each a box of TMA's.
     """
 
     def __init__(self, gemm: Gemm, config: Config, atom: Atom) -> None:
         self.gemm, self.config, self.atom, tile = gemm, config, atom, config.threadblock
         widest = 2 * PIECE_COLUMNS if config.pingpong and gemm.c.bytes == 1 else PIECE_COLUMNS
-        self.values = math.gcd(widest, atom.shape.n) // 2
+        self.values = (tile.n if tile.n == atom.shape.n < PIECE_COLUMNS else math.gcd(widest, atom.shape.n)) // 2
         """Of a piece, in each thread."""
         self.rows, self.columns = config.rows, 2 * self.values * config.abreast
         self.pieces = [
             Piece(slab * self.rows, column, (slab * tile.n + column) // (2 * config.abreast))
             for column, slab in product(range(0, tile.n, self.columns), range(config.slabs))
         ]
-        self.pitch = min(WIDEST_SWIZZLE, (self.columns if gemm.row_major else self.rows) * gemm.c.bytes)
+        self.pitch = math.gcd(WIDEST_SWIZZLE, (self.columns if gemm.row_major else self.rows) * gemm.c.bytes)
         self.piece_bytes = self.rows * self.columns * gemm.c.bytes
         self.alignment = CORE_ROWS * self.pitch
         self.box = self.pitch // gemm.c.bytes, self.rows if gemm.row_major else self.columns

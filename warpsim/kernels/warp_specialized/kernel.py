@@ -7,6 +7,7 @@ import numpy as np
 
 from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import summation
+from warpsim.isa.atoms import CORE_ROWS
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.dequantization import dequantization
 from warpsim.kernels.gemm import Gemm
@@ -62,6 +63,15 @@ class WarpSpecializedKernel:
 
     @property
     def notes(self) -> tuple[str, ...]:
+        return self._spills() + self._uneven_swizzle()
+
+    def _uneven_swizzle(self) -> tuple[str, ...]:
+        """CuTe cannot slice a stage out of such a layout, though the hardware has no objection."""
+        n, unit = self.config.threadblock.n, CORE_ROWS * self.gemm.b.format.bytes
+        note = f"CUTLASS 4.2 would not compile this tile: its n must be a power of two or a multiple of {unit}."
+        return (note,) if self.gemm.b.k_major and n % unit and n.bit_count() > 1 else ()
+
+    def _spills(self) -> tuple[str, ...]:
         needed = accumulator_registers(self.gemm, self.config.threadblock, self.config.warpgroups)
         spilled = self.gemm.accumulator_sets * needed - MAX_ACCUMULATORS
         culprit, cure = "Promotion's second set of accumulators", ", or promote_every 0 for fast accumulation"

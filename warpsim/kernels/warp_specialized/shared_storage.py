@@ -10,6 +10,11 @@ from warpsim.kernels.warp_specialized.pipeline import Pipeline, Turns
 from warpsim.kernels.warp_specialized.side_tiles import WORD, side_tiles
 from warpsim.layout.gemm import round_up
 from warpsim.program.scalars import MBARRIER_BYTES, WARPGROUP
+from warpsim.scenario.weights import WEIGHT_VECTORS
+
+ALIGNMENT = CORE_ROWS * WIDEST_SWIZZLE
+GROUP_BYTES = 1024
+"""For a grouped kernel's tensor maps, and its scheduler's answers."""
 
 
 class SharedStorage:
@@ -25,9 +30,11 @@ class SharedStorage:
         self.ring = round_up(self.load_order + MBARRIER_BYTES, epilogue.alignment)
         self.vectors = self.ring + epilogue.stages * epilogue.piece_bytes
         end = self.vectors + max(1, sum(staged_bytes(gemm, config).values()))  # an empty C++ struct takes a byte
-        a = operand_tile(gemm, gemm.a, config, across, round_up(end, CORE_ROWS * WIDEST_SWIZZLE))
+        a = operand_tile(gemm, gemm.a, config, across, round_up(end, ALIGNMENT))
         self.tiles = [a, operand_tile(gemm, gemm.b, config, down, a.end)]
         self.side_tiles = side_tiles(gemm, config, atom, self.tiles[-1].end)
-        self.bytes = (self.side_tiles or self.tiles)[-1].end
+        self.bytes = (self.side_tiles or self.tiles)[-1].end + GROUP_BYTES * bool(gemm.groups)
+        if gemm.weights:  # its struct has an array of zeros even where that is empty
+            self.bytes = round_up(self.bytes + (len(self.side_tiles) < len(WEIGHT_VECTORS)), ALIGNMENT)
         self.operands.stage_bytes = sum(tile.stage_bytes for tile in self.tiles)
         self.operands.stage_bytes += sum(tile.words * WORD for tile in self.side_tiles)
