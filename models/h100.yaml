@@ -151,6 +151,12 @@ l2:
   request_bytes: {value: 57.01, source: microbenchmark l2.all_sms.segment_32.read.gb_per_s}
   write_share: {value: 0.5268, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}
   link_gb_per_s: {value: 1083, source: microbenchmark link.first_read.ns}
+  slices: {value: 80, source: "scaled from the H200's by size"}
+  slice_bytes: {value: 512, source: probes on an H200}
+  atomic_ns: {value: 0.61, source: probes on an H200}
+  same_integer_ns: {value: 0.73, source: probes on an H200}
+  same_float_ns: {value: 1.76, source: probes on an H200}
+  waiting_atomics: {value: 27000, source: probes on an H200}
 
 dram:
   bytes: {value: 85017493504, source: cudaGetDeviceProperties on an H100}
@@ -177,7 +183,7 @@ dispatch:
   dram_fetch_cycles: {value: 13.5, source: probes on an H200}
   jump_cycles: {value: 120, source: probes on an H200}
   fetch_lead_cycles: {value: 16, source: fitted}
-  straggler_ns: {value: 530, source: recorded short kernels and GEMMs}
+  straggler_ns: {value: 440, source: recorded short kernels and GEMMs}
   interval_ns: {value: 0.5879, source: microbenchmark launch.block_interval.ns}
   block_cycles: {value: 369, source: microbenchmark launch.turnaround.after_0kb.cycles}
 

@@ -18,6 +18,7 @@ l2:
   request_bytes: {value: 58.31, source: microbenchmark l2.all_sms.segment_32.read.gb_per_s}
   write_share: {value: 0.5315, source: microbenchmark l2.all_sms.segment_128.write.gb_per_s}
   link_gb_per_s: {value: 1300, source: microbenchmark link.first_read.ns}
+  slices: {value: 96, source: "assumed: two for each of DRAM's 48 channels"}
 
 dram:
   bytes: {value: 150109880320, source: cudaGetDeviceProperties on an H200}

@@ -151,3 +151,9 @@ def test_a_larger_sample_is_within_the_published_error(timing):
 
     assert found.mean() <= 0.055
     assert np.percentile(found, 90) <= 0.13
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("file", ["unseen_h100", "unseen_h200"])
+def test_a_sample_of_the_unseen_kernels_is_within_the_published_error(file):
+    assert errors(cases(file)[::7], "fast").mean() <= 0.065

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from tests import recorded_triton as triton
 from tests.recorded_ptx import arguments, cases, launch, matches, predict, small_case
 
 COUNTERS = {
@@ -44,7 +45,9 @@ def test_the_median_counters_are_within_their_limits():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["sgemm_tiled/timing_a", "scan_block/timing_a", "triton_matmul_s8_sm90/timing_a"])
-def test_fast_timing_is_near_the_h100s(name):
-    case = next(case for case in cases("timing") if case["name"] == name)
-    assert predict(case, "fast").cycles == pytest.approx(case["cycles"], rel=0.3)
+@pytest.mark.parametrize(("source", "limit"), [("simple", 0.11), ("triton", 0.13)])
+def test_a_sample_of_the_timings_is_within_the_published_error(source, limit):
+    """Every third, of those that are quick to simulate."""
+    recorded, time = (cases("timing"), predict) if source == "simple" else (triton.cases(), triton.predict)
+    sample = [case for case in recorded if case["cycles"] < 100_000 and "tma" not in case["name"]][::3]
+    assert np.mean([abs(time(case, "detailed").cycles / case["cycles"] - 1) for case in sample]) <= limit

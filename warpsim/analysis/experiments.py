@@ -96,7 +96,7 @@ class Experiments:
             yield self._experiment(pipe, self._faster_pipe(pipe))
         yield self._experiment(ISSUE, {"sm.issue_width": 2 * gpu.sm.issue_width})
         yield self._experiment(SHARED, {"lsu.wavefront_cycles": gpu.lsu.wavefront_cycles / 2})
-        yield self._experiment(L2, {"l2.gb_per_s": 2 * gpu.l2.gb_per_s})
+        yield self._experiment(L2, {"l2.gb_per_s": 2 * gpu.l2.gb_per_s, "l2.link_gb_per_s": 2 * gpu.l2.link_gb_per_s})
         yield self._experiment(DRAM, {"dram.peak_gb_per_s": 2 * gpu.dram.peak_gb_per_s})
         yield self._experiment(MEMORY_LATENCY, {"l2.latency_scale": gpu.l2.latency_scale / 2})
         if usage.run.workload.has_phases and usage.phases[EPILOGUE] >= LONG_EPILOGUE:

@@ -20,7 +20,9 @@ Metrics = dict[str, float]
 
 
 def kernel_seconds(trace: Trace, gpu: Gpu) -> float:
-    return trace.cycles / (trace.clock_mhz * 1e6) + trace.launches * gpu.dispatch.kernel_ns * 1e-9
+    return (trace.cycles + trace.drain_cycles) / (
+        trace.clock_mhz * 1e6
+    ) + trace.launches * gpu.dispatch.kernel_ns * 1e-9
 
 
 def launch_metrics(launch: Launch, gpu: Gpu) -> Metrics:
@@ -103,13 +105,14 @@ def _l1_metrics(trace: Trace) -> Metrics:
 def _memory_metrics(trace: Trace, gpu: Gpu, seconds: float) -> Metrics:
     totals = trace.samples[-1]
     l2_bytes = totals["l2_read_bytes"] + totals["l2_write_bytes"]
+    link_bytes = totals["l2_link_bytes"] / gpu.l2.partitions  # each way
     dram_bytes = totals["dram_read_bytes"] + totals["dram_write_bytes"]
     most_dram_bytes = gpu.dram.peak_gb_per_s * 1e9 * seconds
     return {
         "lts__t_sectors_srcunit_tex_op_read.sum": totals["l2_read_bytes"] / SECTOR_BYTES,
         "lts__t_sectors_srcunit_tex_op_write.sum": totals["l2_write_bytes"] / SECTOR_BYTES,
         "l2_read_hit_pct": 100 * (1 - totals["l2_missed_bytes"] / max(totals["l2_read_bytes"], 1)),
-        "l2_busy_pct": 100 * l2_bytes / (gpu.l2.gb_per_s * 1e9 * seconds),
+        "l2_busy_pct": 100 * max(l2_bytes / gpu.l2.gb_per_s, link_bytes / gpu.l2.link_gb_per_s) / (1e9 * seconds),
         "dram__bytes_read.sum": totals["dram_read_bytes"],
         "dram__bytes_write.sum": totals["dram_write_bytes"],
         "dram__throughput.avg.pct_of_peak_sustained_elapsed": 100 * dram_bytes / most_dram_bytes,

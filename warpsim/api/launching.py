@@ -1,7 +1,7 @@
 """Running a kernel of the user's own."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -123,17 +123,18 @@ def result_of(
         timing,
         None,
         trace,
-        (*scenario.notes, *kernel.notes, *(kernel.open_bits if values else ()), *_caveats(launch, trace)),
+        (*scenario.notes, *kernel.notes, *(kernel.open_bits if values else ()), *_caveats(kernel, launch, trace)),
         None,
         partial(listing, kernel.program),
         _replay=replay,
     )
 
 
-def _caveats(launch: Launch, trace: Trace | None) -> list[str]:
+def _caveats(kernel: PtxKernel, launch: Launch, trace: Trace | None) -> Iterator[str]:
     if trace and trace.sampled and launch.blocks * launch.warps > MAX_TALLIED_WARPS:
-        return ["Of so many blocks, only a sample was checked to be alike. A few longer ones would be missed."]
-    return []
+        yield "Of so many blocks, only a sample was checked to be alike. A few longer ones would be missed."
+    if trace and kernel.program.waits_for_blocks and launch.blocks > 1:
+        yield "The kernel polls global memory, and the time for which one block waits for another is left out."
 
 
 def _check_size(launch: Launch, values: Values | None, timing: Timing | None) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import count
 
 from warpsim.codegen.addresses import share_bases
-from warpsim.codegen.expansion import expand
+from warpsim.codegen.expansion import emulate_quad_pairs, expand, load_literals
 from warpsim.codegen.folding import (
     combine,
     drop_unused_results,
@@ -17,6 +17,7 @@ from warpsim.codegen.folding import (
     fold_constants,
     is_move,
     modifiers,
+    pair_products,
     pair_zeros,
     remove_copies,
 )
@@ -31,16 +32,20 @@ from warpsim.codegen.unrolling import rolled_lines, unroll
 from warpsim.codegen.values import Aliases
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import MAX_REGISTERS
-from warpsim.hardware.tensor_cores import TURING
+from warpsim.hardware.tensor_cores import AMPERE, TURING
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, FlowGraph, copied, has_effect, instructions_of, keep, needed_by
 from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.modes import Order
 from warpsim.program.opcodes import Op
+from warpsim.program.program import Parameter
 
 RESERVED_REGISTERS = 4
 """The stack pointer, two that the hardware keeps, and one for scratch."""
 MOST_SPARE_REGISTERS = 16
+CONSTANT_LINE_BYTES = 64
+PARAMETERS_START = 16
+"""In their first line, after what the driver puts there."""
 
 
 class Compilation:
@@ -63,6 +68,10 @@ class Compilation:
         self._remove_dead()
         drop_unused_results(self.timed)
         pair_zeros(self.timed, literals)
+        pair_products(self.timed, literals)
+        load_literals(self.timed, literals, self._new_register)
+        if gpu.compute_capability >= AMPERE:
+            emulate_quad_pairs(self.timed, self._new_register)
         self._load_constants()
         rejoin(self.timed, self._new_register)
         if gpu.compute_capability >= TURING:
@@ -94,10 +103,20 @@ class Compilation:
     def _load_constants(self) -> None:
         """One instruction for the stack pointer, and one for each parameter or size that the kernel reads."""
         entry = self.timed[0]
-        used = {r for i in instructions_of(self.timed) for r in reads(i)} & self.graph.outline.givens.keys()
         first = next(instructions_of(self.timed))
-        registers = [self._new_register(), *sorted(used)]
+        registers = [self._new_register(), *sorted(self._used_givens)]
         entry.code[:0] = [Instruction(Op.MOV, (r,), flags=Flag.UNIFORM, origin=first.origin) for r in registers]
+
+    @property
+    def _used_givens(self) -> set[Register]:
+        return {r for i in instructions_of(self.timed) for r in reads(i)} & self.graph.outline.givens.keys()
+
+    @property
+    def parameter_lines(self) -> int:
+        """Of the constant bank, in which the kernel reads a parameter."""
+        givens = [self.graph.outline.givens[register] for register in self._used_givens]
+        offsets = {0, *(PARAMETERS_START + given.offset for given in givens if isinstance(given, Parameter))}
+        return len({offset // CONSTANT_LINE_BYTES for offset in offsets})
 
     @cached_property
     def _pressure(self) -> Pressure:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from warpsim.codegen.values import NewRegister, is_integer
+from warpsim.isa.catalogue import QUAD_PAIRS
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS
 from warpsim.program.flags import Flag
@@ -17,6 +18,8 @@ _STEPS = {
     "d": (Op.FMA, Type.F64),
     "t": (Op.COMPARE, Type.F32),
     "m": (Op.FMA, Type.U32),
+    "h": (Op.MUL_HIGH, Type.U32),
+    "s": (Op.SHUFFLE, Type.U32),
     "i": (Op.LOGIC, Type.U32),
     "j": (Op.SELECT, Type.U32),  # stands for the branch past a slow path, and what joins the lanes again
 }
@@ -25,10 +28,10 @@ _STEPS = {
 That is a, b or c for the instruction's sources, or ^ for the step before. So "xb f^a" is a function of b, and then a
 float product of that and a.
 """
-_RECIPROCAL = "xb x^ i^ x^ ib m^ m^ m^"
-_DIVISION = f"{_RECIPROCAL} m^a i^ m^ i^ i^ i^ i^ i^ ib"
+_RECIPROCAL = "xb x^ i^ x^ ib m^ m^ h^"
+_DIVISION = f"{_RECIPROCAL} h^a i^ m^ i^ i^ i^ i^ i^ ib"
 _IF_64_BITS, _IF_SIGNED = " iab i^ i^", " ia i^ i^ i^"  # what these add to a division
-_DIVISION_BY_CONSTANT, _IF_REMAINDER = "ma i^ i^", " m^"
+_DIVISION_BY_CONSTANT, _IF_REMAINDER = "ha i^ i^", " m^"
 _LONG_PRODUCT, _LONG_HIGH_PRODUCT = "mab m^c m^ i^", "mab m^ m^ m^ i^ i^ m^"
 _BIT_FIELD = "ia i^"
 _FLOAT_DIVISION = "xb f^ f^ tab f^a f^ f^ j^ j^ j^"
@@ -37,6 +40,8 @@ _ROOT = "xa ia t^ j^ j^ f^ f^ f^ f^ j^"
 _SINE = "fa x^"
 _SCALED_FUNCTION = "ta f^ x^ f^"  # approximate, but keeping subnormals
 _SIZE_TEST = "ia"
+_QUAD_PAIR_MMA = "sa" + " i^ i^ sb" * 26 + " f^" * 108
+"""From Ampere on, it is a subroutine that shuffles its operands into place and multiplies them as floats."""
 
 
 def expand(
@@ -44,6 +49,40 @@ def expand(
 ) -> None:
     for block in blocks:
         block.code = [step for i in block.code for step in ([i] if i in free else _steps(i, literals, new_register))]
+
+
+def emulate_quad_pairs(blocks: list[Block], new_register: NewRegister) -> None:
+    def steps(i: Instruction) -> list[Instruction]:
+        return _spelt_out(i, _QUAD_PAIR_MMA, new_register) if i.atom and i.atom.lanes == QUAD_PAIRS else [i]
+
+    for block in blocks:
+        block.code = [step for i in block.code for step in steps(i)]
+
+
+def load_literals(blocks: list[Block], literals: dict[Register, int], new_register: NewRegister) -> None:
+    """An instruction has room for one literal of 32 bits, which may be a double's high word.
+
+    Any other takes a move for each word, once in each block that reads it.
+    """
+    for block in blocks:
+        code, loaded = [], dict[int, tuple[Register, ...]]()
+        for i in block.code:
+            for value in _extra_literals(i, literals):
+                if value not in loaded:
+                    loaded[value] = tuple(new_register() for _ in range(BITS[i.type] // 32))
+                    flags = Flag.UNIFORM if i.type == Type.F64 else Flag.NONE
+                    code += [Instruction(Op.MOV, (word,), flags=flags, origin=i.origin) for word in loaded[value]]
+                i.src += loaded[value]
+            code.append(i)
+        block.code = code
+
+
+def _extra_literals(i: Instruction, literals: dict[Register, int]) -> list[int]:
+    if i.unit != Unit.ARITHMETIC or i.type not in (Type.F32, Type.F64) or i.op == Op.MOV:
+        return []
+    values = [literals[register] for register in i.src if literals.get(register)]
+    short = [value for value in values if i.type == Type.F32 or not value % (1 << 32)]
+    return [value for value in values if value not in short[:1]]
 
 
 def _steps(i: Instruction, literals: dict[Register, int], new_register: NewRegister) -> list[Instruction]:

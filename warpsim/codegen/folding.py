@@ -116,6 +116,20 @@ def pair_zeros(blocks: list[Block], literals: dict[Register, int]) -> None:
         block.code = [i for i in block.code if i.dst or i.op != Op.MOV]
 
 
+def pair_products(blocks: list[Block], literals: dict[Register, int]) -> None:
+    """IMAD.WIDE gives both words of a product. With a literal factor, ptxas keeps them apart."""
+    writes = definitions(blocks)
+    for block in blocks:
+        firsts: dict[frozenset, Instruction] = {}
+        for i in block.code:
+            is_product = i.op in (Op.MUL, Op.MUL_HIGH) and i.type in (Type.U32, Type.S32)
+            if is_product and is_pure(i, writes) and literals.keys().isdisjoint(i.src):
+                first = firsts.setdefault(frozenset(i.src), i)
+                if first.op != i.op and len(first.dst) == 1:
+                    first.op, first.dst, i.dst = Op.MUL_HIGH, first.dst + i.dst, ()
+        block.code = [i for i in block.code if i.dst or i.op not in (Op.MUL, Op.MUL_HIGH)]
+
+
 def combine(blocks: list[Block], literals: dict[Register, int], free: set[Instruction]) -> None:
     """Instructions take in those that feed them.
 

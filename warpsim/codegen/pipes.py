@@ -6,6 +6,7 @@ from typing import NamedTuple
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.isa.formats import F16, F32, F64, TF32, Format, Type
+from warpsim.isa.scalar import BITS
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Op, Pipe
@@ -86,7 +87,8 @@ def _conversion(i: Instruction, gpu: Gpu) -> Pipe:
 def _slowdown(i: Instruction, pipe: Pipe, gpu: Gpu) -> int:
     """For what only some of a pipe's lanes can do."""
     if pipe == Pipe.FMA and i.op in _PRODUCTS and not i.type.format.is_float:
-        return gpu.pipes.fma.integer_slowdown
+        is_wide = i.op == Op.MUL_HIGH or BITS[i.source_type] < BITS[i.type] == 64
+        return gpu.pipes.fma.integer_slowdown * (2 if is_wide else 1)
     if pipe == Pipe.FP16 and i.type == Type.BF16:
         return gpu.pipes.fp16.bf16_slowdown
     if pipe == Pipe.ALU and i.op in (Op.SHL, Op.SHR, Op.BFE, Op.BFI, Op.COMPARE, Op.MIN, Op.MAX):

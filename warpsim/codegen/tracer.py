@@ -58,7 +58,7 @@ class Layout:
                 instructions.append(replace(ending[0][0], op=Op.BRANCH, target=self.labels[target]))
                 self.runs.append([])
         _mark_phases(self.blocks, self.labels, instructions)
-        self.program = replace(outline, instructions=instructions)
+        self.program = replace(outline, instructions=instructions, parameter_lines=compilation.parameter_lines)
         self.pcs = {i: pc for pc, i in enumerate(instructions)}
 
     def tracer(self, pointers: Mapping[Register, int]) -> Program:
@@ -159,7 +159,7 @@ def _notes(i: Instruction, place: int, pc: int, graph: FlowGraph) -> Iterator[In
 
 def _takes_turns(i: Instruction, literals: dict[Register, int]) -> bool:
     """Lanes that add 1 to one word of shared memory are counted, and go together."""
-    return i.op == Op.ATOMIC and bool(i.shared) and not (i.mode == Reduction.ADD and literals.get(i.src[0]) == 1)
+    return i.op == Op.ATOMIC and not (i.shared and i.mode == Reduction.ADD and literals.get(i.src[0]) == 1)
 
 
 def _mark_phases(blocks: list[Block], labels: dict[Block, Label], instructions: list[Instruction]) -> None:

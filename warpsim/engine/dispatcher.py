@@ -11,7 +11,7 @@ import simpy
 from warpsim.engine.machine import Machine
 from warpsim.engine.sampling.extrapolation import SkippedTime
 from warpsim.engine.sampling.followers import find_idle_blocks
-from warpsim.engine.sampling.plan import Waves
+from warpsim.engine.sampling.plan import Waves, last_round_is_sparse
 from warpsim.engine.sm.control import release_warp, start_block
 from warpsim.engine.state import Notice
 from warpsim.jit import specialise
@@ -75,6 +75,7 @@ class Dispatcher:
         self.skipped = SkippedTime(machine)
         self.free_at = 0.0
         self.turns_left = self._turns()
+        self.keeps_to_shares = machine.sampling.deals_evenly or self._is_usually_even
         self._start_block = specialise(
             start_block, machine.chips, machine.sms, machine.tables, 0, 0, np.zeros(1, np.int64), 0.0, 0, 0
         )
@@ -92,6 +93,7 @@ class Dispatcher:
         for slot in range(self.machine.launch.blocks_per_sm):
             for sm in range(0, len(self.machine.sms), self.machine.cluster_size):
                 self._fill(sm, slot, 0)
+                self.free_at = 0.0  # the first wave is dealt before the SMs start
         while self.running:
             notices = yield self.inbox.get()
             for cycle, sm, kind, slot, lock, value in sorted(notices, key=lambda notice: notice[:2]):
@@ -117,12 +119,23 @@ class Dispatcher:
         return ((int(block), waves.weight(index // wave)) for index, block in enumerate(kept))
 
     def _turns(self) -> list[int]:
-        """How many times each SM may be given a block."""
+        """Each SM's share of the blocks."""
         machine = self.machine
         blocks = len(machine.settings.only) * machine.cluster_size or machine.launch.blocks
-        return [ceil_div(blocks, sum(machine.sampling.groups)) if machine.sampling.deals_evenly else blocks] * len(
-            machine.sms
-        )
+        return [ceil_div(blocks, sum(machine.sampling.groups))] * len(machine.sms)
+
+    @property
+    def _is_usually_even(self) -> bool:
+        """Which SM gets a last block can turn on a few cycles. This gives the usual outcome, in place of one draw."""
+        machine = self.machine
+        is_sparse = last_round_is_sparse(machine.launch, sum(machine.sampling.groups))
+        return is_sparse and machine.program.blocks_alike and len(self._busy_blocks()) == machine.launch.blocks
+
+    def _has_had_its_share(self, sm: int) -> bool:
+        """Traced blocks are known to be alike only as far as they have been traced."""
+        traces = self.machine.traces
+        are_alike = self.machine.sampling.deals_evenly or not traces or traces.are_alike
+        return self.turns_left[sm] <= 0 and self.keeps_to_shares and are_alike
 
     def _busy_blocks(self) -> np.ndarray | range:
         """A block that its uniform registers send straight to an exit is no part of a wave."""
@@ -142,7 +155,7 @@ class Dispatcher:
         """A cluster starts on neighbouring SMs, once the slot is free on all of them."""
         machine = self.machine
         sms = range(first_sm, first_sm + machine.cluster_size)
-        if not self.turns_left[first_sm] or any((sm, slot) in self.running for sm in sms):
+        if self._has_had_its_share(first_sm) or any((sm, slot) in self.running for sm in sms):
             return
         if taken := list(islice(self.waiting, machine.sampling.groups[first_sm])):
             self.turns_left[first_sm] -= 1

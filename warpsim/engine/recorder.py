@@ -23,6 +23,7 @@ SAMPLE = record(
     l2_read_bytes=np.float64,
     l2_write_bytes=np.float64,
     l2_missed_bytes=np.float64,
+    l2_link_bytes=np.float64,
     dram_read_bytes=np.float64,
     dram_write_bytes=np.float64,
 )
@@ -71,6 +72,7 @@ def _sample(
     sample.cycle, sample.pipes[Pipe.LSU.value] = now, lsu_cycles
     sample.l2_read_bytes = memory.read_sectors * SECTOR_BYTES
     sample.l2_write_bytes = memory.write_sectors * SECTOR_BYTES
+    sample.l2_link_bytes = memory.crossed_sectors * SECTOR_BYTES
     sample.l2_missed_bytes = memory.missed_sectors * SECTOR_BYTES
     sample.dram_read_bytes = memory.dram_read_sectors * SECTOR_BYTES
     sample.dram_write_bytes = memory.dram_write_sectors * SECTOR_BYTES

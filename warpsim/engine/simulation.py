@@ -118,6 +118,7 @@ class Simulation:
             texts=machine.decoding.texts,
             notes=machine.decoding.remarks,
             events=_compacted(events, len(machine.tables.events)),
+            drain_cycles=max(0, round(machine.memories["atomics"]["drained_at"][0]) - last_exit - draining),
             sampled=not machine.sampling.is_whole,
             events_complete=len(events) < len(machine.tables.events),
         )

@@ -23,7 +23,7 @@ SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
 WHOLE_LINE = (1 << SECTORS_PER_LINE) - 1  # a line is used by a mask of its sectors
 UNALIGNED = 1 << SECTORS_PER_LINE  # beside the mask: its row starts inside a sector
 SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(WHOLE_LINE + 1)])
-GOLDEN_32, GOLDEN_64 = 0x9E3779B1, 0x9E3779B97F4A7C15  # multipliers for Fibonacci hashing
+GOLDEN_32 = 0x9E3779B1  # the multiplier for Fibonacci hashing
 
 # A warp's scoreboards. Each counts unanswered operations, and holds the time at which the last of them is done.
 FIRST_LONG_SCOREBOARD, REGISTER_SCOREBOARDS = LONG_SCOREBOARDS.start, ADDRESS_SCOREBOARDS.stop
@@ -35,6 +35,7 @@ SCOREBOARDS = STORES + 1
 MAX_REQUESTS = SCHEDULERS * MAX_QUANTUM  # the LSU takes under half as many, which leaves room for those of TMA
 MAX_LINES = 8192
 L1_SETS = 2048  # of two entries each, in the table that finds its lines, which has room to spare
+WAITING_STORES = 128  # lines, in a table that has room to spare
 CONGESTION_STEP, CONGESTION_SLOTS = 64, 16  # cycles in each slot; together well over a quantum
 ANSWERS = 1024  # the most recent ones are remembered, for hits on lines that are still on their way
 READS = ANSWERS // 4  # in flight, at most
@@ -69,7 +70,7 @@ DECODED = record(
     **CONTROL_FIELDS,
     kind=np.uint8,
     throttle=np.uint8,  # the Stall while its pipe is busy
-    retries=np.bool_,  # whether it is a loop of compare-and-swaps
+    on_floats=np.bool_,  # whether it is such an atomic
     gated=np.bool_,  # whether it waits for asynchronous groups or for stores
     operand_wavefronts=np.uint16,  # that a wgmma reads from shared memory
     open_share=np.float64,  # of the cycles behind a busy math pipe, those in which it took another warp's instruction
@@ -162,7 +163,8 @@ REQUEST = record(
     traffic=np.int64,
     prefetch=np.bool_,
     through_l1=np.bool_,
-    reduces=np.bool_,
+    on_floats=np.bool_,
+    turns=np.uint8,  # the most lanes of an atomic at one word; 0 for any other access
     unwritten=np.float64,  # the share of a store's sectors that it leaves as they are
     warp=np.uint32,
     scoreboard=np.uint32,
@@ -187,6 +189,7 @@ REQUEST = record(
 )
 LINE = record(number=np.int64, sectors=np.int64)
 READ = record(serial=np.int64, cycle=np.int64, sent=np.int64, sectors=np.int64)
+STORE = record(line=np.int64, sectors=np.int64, leaves=np.float64)
 L1_ENTRY = record(line=np.int64, sectors=np.int64, used=np.int64, request=np.int64)
 SM = record(
     number=np.int64,
@@ -221,6 +224,7 @@ SM = record(
     reads=(READ, READS),
     requests=(REQUEST, MAX_REQUESTS),
     lines=(LINE, MAX_LINES),
+    stores=(STORE, WAITING_STORES),
     l1=(L1_ENTRY, (L1_SETS, 2)),
     units=UNITS,
 )

@@ -91,6 +91,8 @@ class Trace:
     """Whether `events` ends with the run or its window, and not at the limit on their number."""
     launches: int = 1
     """Parallel split-K has two, one after the other."""
+    drain_cycles: int = 0
+    """After `cycles`, in which L2 is still working through atomics."""
     sampled: bool = False
     """Whether part of the run stood for the rest."""
     rough: bool = False

@@ -250,10 +250,11 @@ def _note_global(i: Record, lanes: int, block: Record, warp: Record, trace: np.n
             addresses, frames + (block.rank * block.threads + warp.number * WARP_SIZE) * i.count, i.count, width
         )
     start = addresses[first]
-    number, found = _remembered(block, addresses, lanes, start, 2 * width + i.mode, block.earlier_instructions)
+    number, found = _remembered(block, addresses, lanes, start, 4 * width + i.mode, block.earlier_instructions)
     entry = block.patterns[number]
     if not found:
-        passes = count_wavefronts(addresses, lanes, width, i.mode == PAIRS)[0]
+        in_turn = i.mode == IN_TURN
+        passes = _most_at_one_word(addresses, lanes) if in_turn else count_wavefronts(addresses, lanes, width, False)[0]
         warp.patterns = entry.word = _write_runs(trace, warp.patterns, addresses, lanes, width)
         trace[entry.word + 1] = passes
     return global_word(start, entry.word)

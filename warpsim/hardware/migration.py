@@ -24,7 +24,10 @@ _LATER_KEYS = {
     "pipes.fma": ("wide_port_cycles",),
     "tensor": ("least_interval_cycles",),
     "lsu": ("throttle_cycles", "conflict_latency_cycles", "tag_banks", "fill_sectors", "float_atomic_cycles"),
-    "l2": ("interleave_bytes", "fill_bytes", "persisting_share"),
+    "l2": (
+        "interleave_bytes", "fill_bytes", "persisting_share", "slices", "slice_bytes", "atomic_ns", "same_integer_ns",
+        "same_float_ns", "waiting_atomics",
+    ),
     "dram": ("write_window_cycles", "row_bytes", "bytes", "bus_bits"),
     "dispatch": ("fetch_lead_cycles", "l2_fetch_cycles", "preloaded_code_bytes", "dram_fetch_cycles", "jump_cycles"),
     "tma": ("queue", "unaligned_lookups", "fill_lines"),

@@ -21,6 +21,7 @@ BARRIERS = 16
 MAX_GPCS = 16
 MAX_PENDING_READS = 4096
 MAX_DRAM_BANKS = 1 << 14
+MAX_SLICES, MAX_WAITING_ATOMICS = 512, 65_000
 MAX_SMS = 1024
 MAX_WARPS = 64
 MAX_BLOCKS = 32
@@ -287,6 +288,16 @@ class L2(Section):
     """Writes' bandwidth, as a share of that."""
     link_gb_per_s: Rate
     """Between the partitions, each way."""
+    slices: int = Field(ge=1, le=MAX_SLICES)
+    slice_bytes: int = Field(ge=128, le=1 << 30)
+    """Of neighbouring addresses, that have their home in one slice."""
+    atomic_ns: Nanoseconds
+    """For which each sector of an atomic occupies its slice."""
+    same_integer_ns: Nanoseconds
+    same_float_ns: Nanoseconds
+    """From one atomic to the next on the same word."""
+    waiting_atomics: int = Field(ge=256, le=MAX_WAITING_ATOMICS)
+    """The sectors that can be on their way to the slices before SMs have to wait."""
 
 
 class Dram(Section):

@@ -35,6 +35,7 @@ class Tracing:
         self.warp_words = (MAX_WORDS - UNUSED_WORDS) // (slots * launch.warps)
         self._free = [UNUSED_WORDS + n * launch.warps * self.warp_words for n in reversed(range(slots))]
         self._starts: dict[int, int] = {}
+        self.are_alike, self._length = not tracer.program.waits_for_blocks, 0
 
     @property
     def collisions(self) -> np.ndarray:
@@ -47,6 +48,9 @@ class Tracing:
         cluster, scheduler = self._cluster_of(block), self.execution.scheduler
         if block not in self._starts or cluster in scheduler.waiting:
             scheduler.finish(cluster, cluster + 1, self._give_room)
+            if self.are_alike:
+                length = scheduler.residents[0].own_instructions
+                self.are_alike, self._length = self._length in (0, length), length
         return self._starts[block]
 
     def digest(self) -> bytes:

@@ -65,4 +65,4 @@ def _edited(recording: Recording, edit: Callable[[Program], Program], gpu: Gpu) 
 
 
 def _seconds(trace: Trace) -> float:
-    return trace.cycles / trace.clock_mhz / 1e6
+    return (trace.cycles + trace.drain_cycles) / trace.clock_mhz / 1e6

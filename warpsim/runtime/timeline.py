@@ -36,6 +36,7 @@ def _joined(first: Trace, second: Trace) -> Trace:
         cycles=cycles,
         clock_mhz=cycles / (first.cycles / first.clock_mhz + second.cycles / second.clock_mhz),
         launches=first.launches + second.launches,
+        drain_cycles=first.drain_cycles + second.drain_cycles,
         active_cycles=first.active_cycles + second.active_cycles,
         block_rows=np.concatenate([first.block_rows, blocks]),
         samples=np.concatenate([first.samples, _shifted(second.samples[1:], **totals)]),

@@ -6,6 +6,7 @@ share of each capacity and bandwidth.
 
 import numpy as np
 
+from warpsim.engine.memory.atomics import modify, room_at
 from warpsim.engine.memory.dram import fetch, widened, write_back
 from warpsim.engine.memory.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.memory.state import queue, scatter
@@ -48,7 +49,7 @@ def access(memory: Record, entries: np.ndarray, request: Record, sender: int, ve
     most_lag = min(memory.drift * request.cycle * request.weight, LONGEST_LAG) if request.followers else 0.0
     for index in range(version.first_kept, version.last_kept):
         line, sectors = memory.kept[index].number, memory.kept[index].sectors & WHOLE_LINE
-        if request.traffic == Traffic.WRITE:
+        if request.traffic == Traffic.WRITE or request.turns:
             latest = max(latest, _write(memory, find(entries, line), gpc.partition, sectors, request))
             moved += SECTOR_COUNTS[sectors]
             continue
@@ -126,7 +127,8 @@ def _move(memory: Record, gpc: Record, sectors: int, repeated: int, request: Rec
         cost = sectors * (memory.multicast_cost if is_multicast(request) else 1.0)
         return max(queue(banks, cost, now), queue(gpc.reads, cost + repeated, now))
     memory.write_sectors += sectors * request.weight * memory.scale
-    cost = memory.write_cost * (1 + request.unwritten)  # L2 reads and merges a sector that is written in part
+    merging = 0.0 if request.turns else request.unwritten  # L2 reads and merges a sector that is stored in part
+    cost = memory.write_cost * (1 + merging)
     return max(queue(banks, sectors * cost, now), queue(gpc.writes, sectors, now), memory.dram.free_at)
 
 
@@ -138,11 +140,12 @@ def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record
     if missing:
         home = _home(memory, entry)
         source = copy if home == near else _use(memory, entry, home, request)
-        fetch(memory, entry.line, source, missing, request, max(now, memory.banks[near].free_at))
+        turn = fetch(memory, entry.line, source, missing, request, max(now, memory.banks[near].free_at))
         if home != near:
             missing = widened(memory, missing, request) & source.sectors & ~i64(copy.sectors)
             queue(memory.tags[home], memory.scale, request.cycle)
-            crossed = queue(memory.links[near], SECTOR_COUNTS[missing], request.cycle)
+            due = turn + memory.dram_latency if turn else f64(request.cycle)  # the link keeps the order of requests
+            crossed = _cross(memory, near, missing, request, due)
             copy.arrival = max(source.arrival, crossed, now) + memory.far_latency
             copy.sectors |= missing
     return f64(copy.arrival)
@@ -150,16 +153,31 @@ def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record
 
 @inline
 def _write(memory: Record, entry: Record, near: int, sectors: int, request: Record) -> float:
-    """A write leaves a copy in the SM's partition, and is dirty in the line's home."""
+    """It is dirty in the line's home. A store leaves a copy in its SM's partition, and any other copy is stale."""
     home, ready = _home(memory, entry), 0.0
+    for other in range(memory.partition_count):
+        if other == near != home and not request.turns:
+            _use(memory, entry, near, request).sectors |= sectors
+        elif other != home:
+            entry.copies[other].sectors &= ~sectors
     if home != near:
-        _use(memory, entry, near, request).sectors |= sectors
-        ready = max(queue(memory.links[home], SECTOR_COUNTS[sectors], request.cycle), request.sent) + memory.far_latency
+        ready = max(_cross(memory, home, sectors, request, f64(request.cycle)), request.sent) + memory.far_latency
     copy = _use(memory, entry, home, request)
-    if request.reduces:  # it needs the old values
+    if request.turns:
         fetch(memory, entry.line, copy, sectors, request, f64(request.cycle))
+        done = modify(memory.atomics, entry.line * memory.scale, sectors, request)
+        if request.traffic == Traffic.READ:
+            ready = max(ready, max(done, copy.arrival) + (home != near) * memory.far_latency)
+        else:
+            ready = max(ready, room_at(memory.atomics))
     make_dirty(memory.partitions[home], copy, sectors, request.weight / request.stretch)
     return ready
+
+
+@inline
+def _cross(memory: Record, partition: int, sectors: int, request: Record, now: float) -> float:
+    memory.crossed_sectors += SECTOR_COUNTS[sectors] * request.weight * memory.scale
+    return queue(memory.links[partition], SECTOR_COUNTS[sectors], now)
 
 
 @inline

@@ -14,9 +14,12 @@ def widened(memory: Record, sectors: int, request: Record) -> int:
 
 
 @inline
-def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record, now: float) -> None:
-    """Brings sectors into a copy in L2. A read waits longer, the more of its time DRAM spends on writes."""
-    missing = wanted & ~i64(copy.sectors)
+def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record, now: float) -> float:
+    """Brings sectors into a copy in L2, and returns their turn in DRAM's queue, or 0 if they were there.
+
+    A read waits longer, the more of its time DRAM spends on writes.
+    """
+    missing, turn = wanted & ~i64(copy.sectors), 0.0
     if missing:
         fetched = widened(memory, missing, request) & ~i64(copy.sectors)
         memory.missed_sectors += SECTOR_COUNTS[missing] * request.weight * memory.scale
@@ -29,6 +32,7 @@ def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record,
         start += min(_write_share(memory, request.cycle), 1.0) * memory.write_stall
         copy.arrival = start + _refresh_wait(memory, line * memory.scale, start) + memory.dram_latency
         copy.sectors |= fetched
+    return turn
 
 
 @inline

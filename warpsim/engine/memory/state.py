@@ -4,7 +4,15 @@ import numpy as np
 
 from warpsim.engine.memory.l2 import MAX_PARTITIONS, PARTITION
 from warpsim.engine.state import GOLDEN_32, LINE, MAX_QUANTUM
-from warpsim.hardware.model import MAX_DRAM_BANKS, MAX_GPCS, MAX_PENDING_READS, MAX_SMS, Gpu
+from warpsim.hardware.model import (
+    MAX_DRAM_BANKS,
+    MAX_GPCS,
+    MAX_PENDING_READS,
+    MAX_SLICES,
+    MAX_SMS,
+    MAX_WAITING_ATOMICS,
+    Gpu,
+)
 from warpsim.hardware.occupancy import sms_by_gpc
 from warpsim.jit import Record, inline, record
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
@@ -17,6 +25,21 @@ WAITING_ROWS = 4
 DRAM_BANK = record(latest=np.int64, rows=(np.int64, WAITING_ROWS), opened_at=(np.float64, WAITING_ROWS))
 """A ring of the rows that it opens, in that order."""
 GPC = record(partition=np.int64, reads=SERVER, writes=SERVER, pending=(PENDING_READ, MAX_PENDING_READS))
+SLICE = record(free_at=np.float64, line=np.int64, sectors=np.int64)
+"""With the latest atomic that it has had."""
+ATOMICS_PER_STEP = 256
+ATOMIC_STEPS = MAX_WAITING_ATOMICS // ATOMICS_PER_STEP + 2
+ATOMICS = record(
+    slice_count=np.int64,
+    slice_shift=np.int64,  # from a line to the stretch that has one slice
+    sector_cycles=np.float64,
+    same_word_cycles=(np.float64, 2),  # of integers, and of floats
+    waiting_steps=np.int64,
+    served=np.int64,  # in sectors
+    drained_at=np.float64,
+    step_ends=(np.float64, ATOMIC_STEPS),  # a ring of when all those up to each step were done
+    slices=(SLICE, MAX_SLICES),
+)
 VERSION = record(
     outside=np.bool_,  # whether it misses its matrix altogether
     lines=np.int64,
@@ -52,6 +75,7 @@ MEMORY = record(
     tags=(SERVER, MAX_PARTITIONS),  # of lines; the others are of sectors
     banks=(SERVER, MAX_PARTITIONS),
     links=(SERVER, MAX_PARTITIONS),  # into each partition
+    atomics=ATOMICS,
     dram=SERVER,
     write_stall=np.float64,
     write_share=np.float64,  # of DRAM's time, just before `written_at`
@@ -64,6 +88,7 @@ MEMORY = record(
     read_sectors=np.float64,
     write_sectors=np.float64,
     missed_sectors=np.float64,
+    crossed_sectors=np.float64,
     dram_read_sectors=np.float64,
     dram_write_sectors=np.float64,
     turns=(np.uint32, MAX_QUANTUM),  # of the requests issued in each cycle of the quantum
@@ -109,6 +134,9 @@ def new_memory(gpu: Gpu, scale: int, gpc_of: np.ndarray) -> np.ndarray:
     if tma := gpu.tma:
         memory["multicast_cost"], memory["late_share"] = tma.multicast_cost, tma.late_share
         memory["fill_cost"] = l2.gb_per_s / SECTOR_BYTES / scale / tma.fill_rows_per_ns
+    atomics = memory["atomics"]
+    atomics["slice_count"], atomics["slice_shift"] = l2.slices, (l2.slice_bytes // LINE_BYTES).bit_length() - 1
+    atomics["waiting_steps"] = l2.waiting_atomics // ATOMICS_PER_STEP
     memory["overtaking"] = gpu.lsu.overtaking_cycles
     memory["gpcs"]["partition"] = np.arange(MAX_GPCS) % l2.partitions
     memory["gpcs"]["pending"]["line"] = -1
@@ -134,6 +162,8 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
     }
     for name, value in nanoseconds.items():
         memory[name] = value * per_ns
+    memory["atomics"]["sector_cycles"] = l2.atomic_ns * per_ns
+    memory["atomics"]["same_word_cycles"] = l2.same_integer_ns * per_ns, l2.same_float_ns * per_ns
     memory["l2_latency"] = least_l2_latency(gpu, clock_mhz)
     sector = SECTOR_BYTES * memory["scale"] * per_ns
     memory["tags"]["cycles_each"] = l2.request_bytes * per_ns * l2.partitions / l2.gb_per_s

@@ -29,6 +29,7 @@ LEAST_WINDOW, LEAST_LEADERS, LARGEST_SCALE = 10, 3, 8
 DRIFT = 0.015  # where an SM has many tiles; chosen to match detailed timing
 FEW_BLOCKS = 4  # that take turns, and can still afford a long window
 FEW_BLOCKS_EACH = 7  # for each SM
+SPARSE_ROUND = 2 / 3  # of the SMs; from recorded GEMMs
 LARGE_BUDGET = 5_000_000  # instructions, where few SMs cannot stand for all
 SHORT_RUN = 1_200_000  # instructions, of which sampling would save little
 UNEVEN_BUDGET = 40_000_000  # instructions, where blocks make different numbers of trips
@@ -216,9 +217,18 @@ class Planner:
         return min(clusters, max(LEAST_LEADERS, budget // each_sm))
 
 
+def _has_few_waves(launch: Launch, sms: int) -> bool:
+    return launch.blocks_per_sm > 1 and sms * launch.blocks_per_sm < launch.blocks <= FEW_BLOCKS_EACH * sms
+
+
+def last_round_is_sparse(launch: Launch, sms: int) -> bool:
+    """Whether so many SMs go without a last block that, among like blocks, a GPU seldom gives one SM two."""
+    return _has_few_waves(launch, sms) and 0 < launch.blocks % sms <= SPARSE_ROUND * sms
+
+
 def last_wave_matters(launch: Launch, sms: int) -> bool:
     """Whether an SM may take a block more than its share, and end much later for it. Few leaders seldom show one."""
-    return launch.blocks_per_sm > 1 and sms * launch.blocks_per_sm < launch.blocks <= FEW_BLOCKS_EACH * sms
+    return _has_few_waves(launch, sms) and not last_round_is_sparse(launch, sms)
 
 
 def keeping_like_waves(whole: Sampling, launch: Launch, block_instructions: float) -> Sampling:

@@ -23,6 +23,8 @@ class AddressTraces(Protocol):
     words: np.ndarray
     warp_words: int
     """From the start of one warp's trace to that of the next."""
+    are_alike: bool
+    """Whether all blocks so far have run as many instructions as one another."""
 
     @property
     def collisions(self) -> np.ndarray:
@@ -68,7 +70,7 @@ def traced_access(warp: Record, tables: Tables) -> tuple[int, np.ndarray]:
 
 @inline
 def bank_passes(warp: Record, decoded: Record, tables: Tables) -> int:
-    """Through L1's data banks, of the global access that has just been coalesced."""
+    """Through L1's data banks, of the global access that has just been coalesced. An atomic's are at one word."""
     if decoded.global_footprint < 0:
         return tables.address_trace[split_global(tables.address_trace[warp.cursor - 1])[1] + 1]
     return i64(tables.footprints[decoded.global_footprint + warp.number].wavefronts)

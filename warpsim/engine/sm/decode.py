@@ -46,7 +46,7 @@ def decode(machine_code: MachineCode) -> Decoding:
     decoded["throttle"] = [_THROTTLES.get(kind, Stall.MATH_PIPE_THROTTLE) for kind in kinds]
     decoded["open_share"] = (decoded["throttle"] == Stall.MATH_PIPE_THROTTLE) / np.maximum(decoded["interval"], 1)
     decoded["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE, Op.FENCE) for i in code]
-    decoded["retries"] = [i.op == Op.ATOMIC and bool(i.shared) and i.type.format.is_float for i in code]
+    decoded["on_floats"] = [i.op == Op.ATOMIC and i.type.format.is_float for i in code]
     decoded["operand_wavefronts"] = [_operand_wavefronts(i) if i.op == Op.WGMMA else 0 for i in code]
     decoded["shared_footprint"] = [footprints.of_shared(i, i.shared) if _by_pattern(i.shared) else -1 for i in code]
     decoded["global_footprint"] = [footprints.of_global(i, i.global_) if _by_pattern(i.global_) else -1 for i in code]

@@ -18,7 +18,7 @@ def start_cycles(program: Program, gpu: Gpu, invocation: Invocation, mhz: float,
     """Until the first blocks issue.
 
     The SM that is unluckiest with cold code ends the kernel, so its delay is charged to all. That is a sum of random
-    waits, and grows as the root of their number.
+    waits, and grows as the root of their number. The worst among many SMs grows as the logarithm of theirs.
     """
     dispatch, nanoseconds = gpu.dispatch, gpu.dispatch.start_ns
     cycles = program.parameter_lines * dispatch.parameter_cycles
@@ -27,7 +27,7 @@ def start_cycles(program: Program, gpu: Gpu, invocation: Invocation, mhz: float,
     if cold and any(i.op in TENSOR_COPIES for i in program.instructions):  # TMA reads their maps from memory
         nanoseconds += gpu.l2.latency_ns + gpu.dram.latency_ns
     if cold:
-        crowding = min(invocation.launch.blocks / gpu.sm.count, 1)
+        crowding = math.log1p(min(invocation.launch.blocks, gpu.sm.count) - 1) / math.log(gpu.sm.count + 1)
         nanoseconds += dispatch.straggler_ns * crowding * math.sqrt(len(program.instructions) / STRAGGLER_INSTRUCTIONS)
     return round(cycles + nanoseconds * mhz / 1e3)
 

@@ -3,7 +3,6 @@
 from warpsim.engine.state import (
     ANSWERS,
     GOLDEN_32,
-    GOLDEN_64,
     L1_SETS,
     SECTOR_COUNTS,
     WHOLE_LINE,
@@ -17,8 +16,16 @@ def tag_cycles(chip: Record, sm: Record, first_line: int) -> int:
     """L1 looks up one line a cycle in each bank of tags, which a hash picks."""
     counts = 0  # a byte for each bank
     for index in range(first_line, sm.line_count):
-        counts += 1 << 8 * (sm.lines[index].number * GOLDEN_64 * sm.lines[index].number >> 40 & chip.tag_banks - 1)
+        counts += 1 << 8 * (_folded(sm.lines[index].number) & chip.tag_banks - 1)
     return max(counts & 0xFF, counts >> 8 & 0xFF, counts >> 16 & 0xFF, counts >> 24)
+
+
+@inline
+def _folded(line: int) -> int:
+    """Its pairs of bits, all combined. That deals lines evenly at any pitch that is a power of two."""
+    for shift in 16, 8, 4, 2:
+        line ^= line >> shift
+    return line
 
 
 @inline

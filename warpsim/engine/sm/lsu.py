@@ -9,6 +9,7 @@ from warpsim.engine.sm.addresses import bank_passes, shared_access
 from warpsim.engine.sm.coalescer import coalesce
 from warpsim.engine.sm.l1 import fill_l1, look_up_l1, room_in_l1, tag_cycles, write_through_l1
 from warpsim.engine.sm.scheduler import group_scoreboard
+from warpsim.engine.sm.stores import merge_stores
 from warpsim.engine.state import (
     ANSWERS,
     CONGESTION_SLOTS,
@@ -30,7 +31,7 @@ def issue_shared(
     chip: Record, sm: Record, scheduler: Record, warp: Record, decoded: Record, tables: Tables, now: int
 ) -> None:
     wavefronts, ideal = _count_wavefronts(warp, decoded, tables)
-    if decoded.retries:  # one lane of those that share a word gets through in each trip
+    if decoded.on_floats:  # a loop of compare-and-swaps, in which one lane at each word gets through in each trip
         warp.wait_until = max(warp.wait_until, now + ideal * chip.float_atomic_cycles)
     decoded.pipe_wavefronts += wavefronts * warp.weight
     start = take_turn(chip, sm, scheduler, warp, wavefronts, now)
@@ -77,6 +78,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     request.through_l1 = not (instruction.flags & BYPASS_L1 or _only_writes(instruction))
     request.scoreboard = _scoreboard(warp, decoded, instruction)
     sectors = coalesce(sm, warp, decoded, instruction, tables)
+    request.on_floats, request.turns = decoded.on_floats, _turns(warp, decoded, instruction, sectors, tables)
     if instruction.flags & LOCAL:
         _move_to_own_frames(chip, sm, warp, request.first_line)
     wavefronts = _global_wavefronts(chip, sm, warp, request.first_line, tables)
@@ -85,7 +87,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if _only_writes(instruction):
         if instruction.flags & LOCAL:
             write_through_l1(chip, sm, request.first_line)
-        ready = leaves = _write_out(chip, sm, sectors, start + wavefronts, now)
+        ready = leaves = _write_out(chip, sm, request, sectors, start + wavefronts, now)
     else:
         ready, sectors = _look_up(chip, sm, warp, request, instruction, sectors, start, wavefronts)
         leaves = _reserve(chip, sm, sectors, ready, now) if sectors else ready
@@ -94,6 +96,15 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
+
+
+@inline
+def _turns(warp: Record, decoded: Record, instruction: Record, sectors: int, tables: Tables) -> int:
+    """Where all lanes go to one 32-bit integer, ptxas has the warp combine their values first."""
+    if instruction.op != Op.ATOMIC:
+        return 0
+    is_combined = sectors == 1 and instruction.width <= BANK_BYTES and not decoded.on_floats
+    return 1 if is_combined else max(1, bank_passes(warp, decoded, tables))
 
 
 @inline
@@ -119,7 +130,7 @@ def _global_wavefronts(chip: Record, sm: Record, warp: Record, first_line: int, 
     """
     decoded, instruction, lines = tables.decoded[warp.pc], tables.instructions[warp.pc], sm.line_count - first_line
     if instruction.has_shared:
-        return _copy_cycles(warp, decoded, instruction, lines, tables)
+        return _copy_cycles(chip, sm, warp, decoded, instruction, lines, tables)
     if instruction.op != Op.LOAD:
         return lines
     passes = min(bank_passes(warp, decoded, tables), lines * max(1, instruction.width // BANK_BYTES))
@@ -140,10 +151,13 @@ def _look_up(
 
 
 @inline
-def _copy_cycles(warp: Record, decoded: Record, copy: Record, lines: int, tables: Tables) -> int:
+def _copy_cycles(
+    chip: Record, sm: Record, warp: Record, decoded: Record, copy: Record, lines: int, tables: Tables
+) -> int:
     """A copy that bypasses L1 only writes shared memory, and not through the LSU's data path. Others read L1 first."""
     written = _count_wavefronts(warp, decoded, tables)[0]
     if lines and copy.flags & BYPASS_L1:
+        sm.shared_cycles -= max(written, 1) * chip.wavefront_cycles  # so it takes nothing from wgmma's reads
         return written
     cycles = max(lines, written) + 1 if lines else 1 if copy.flags & PREDICATED else written
     decoded.pipe_wavefronts += cycles * warp.weight
@@ -191,9 +205,11 @@ def _back_at(chip: Record, sm: Record, read: Record, now: int) -> int:
 
 
 @inline
-def _write_out(chip: Record, sm: Record, sectors: int, ready: int, now: int) -> int:
+def _write_out(chip: Record, sm: Record, request: Record, sectors: int, ready: int, now: int) -> int:
     """When a store has left the SM. Once its small buffer is full, everything behind it in the LSU waits too."""
     start = max(sm.write_port_free_at, ready, sm.congested_until[congestion_slot(now)])
+    if request.unwritten > 0 and not request.turns:
+        sectors = merge_stores(sm, request.first_line, ready, start + sectors * chip.write_cycles_per_sector)
     sm.write_port_free_at = start + sectors * chip.write_cycles_per_sector
     sm.lsu_free_at = max(sm.lsu_free_at, i64(sm.write_port_free_at - chip.store_buffer_cycles))
     return i64(sm.write_port_free_at)
@@ -220,8 +236,7 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
         sm.serial += 1
     request.cycle, request.warp, request.followers = now, warp.slot, warp.followers
     request.weight, request.stretch = warp.weight / (1 + warp.followers), warp.stretch
-    request.outside, request.reduces = False, instruction.op == Op.ATOMIC
-    request.wave = sm.blocks[warp.block].wave
+    request.outside, request.wave = False, sm.blocks[warp.block].wave
     request.traffic = Traffic.WRITE.value if _only_writes(instruction) else Traffic.READ.value
     request.prefetch = instruction.flags & PREFETCH_LINE != 0
     warp.pending[request.scoreboard] += 1

@@ -109,7 +109,7 @@ def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: 
     list_lines(sm, request, copy, first_row, traffic == Traffic.READ)
     request.cycle = i64(copy.start + first_row * copy.cycles_per_row)
     request.sent = i64(copy.start + copy.next_row * copy.cycles_per_row)
-    request.traffic, request.prefetch, request.reduces = traffic, not copy.is_bulk, False
+    request.traffic, request.prefetch, request.turns = traffic, not copy.is_bulk, 0
     request.warp, request.scoreboard, request.after, request.serial = copy.warp, STORES, -1, -1
     request.followers = 0 if copy.is_bulk else warp.followers
     request.weight, request.stretch = copy.weight / (1 + request.followers), copy.stretch

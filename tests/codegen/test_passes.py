@@ -1,0 +1,60 @@
+"""The timed program has what ptxas 13 makes of the same PTX for sm_90, as counted in its listings."""
+
+import numpy as np
+import pytest
+
+from tests.ptx.kernels import launch
+
+OWN_WORD = "mad.wide.u32 %rd2, %r0, 4, %rd0; mad.wide.u32 %rd3, %r0, 4, %rd1;"
+STORE = "st.global.u32 [%rd3], %r9;"
+
+
+def listing(body, **options):
+    return launch(f"{OWN_WORD} {body} {STORE}", timing="detailed", **options).trace.listing
+
+
+def count(body, text, **options):
+    return listing(body, **options)["instruction"].str.contains(text).sum()
+
+
+def test_a_repeated_shared_load_is_made_once_unless_a_store_may_come_between():
+    body = "st.shared.u32 [%r1], %r0; bar.sync 0; ld.shared.u32 %r2, [%r1]; {} ld.shared.u32 %r3, [%r1];"
+    body += "mul.lo.u32 %r9, %r2, %r3;"
+    assert count(body.format(""), "ld.shared") == 1
+    assert count(body.format("bar.sync 0; st.shared.u32 [tile], %r2; bar.sync 0;"), "ld.shared", accept_races=True) == 2
+
+
+def test_neighbouring_shared_loads_merge_though_each_has_its_own_address():
+    loads = "".join(f"add.u32 %r{10 + n}, %r2, {4 * n}; ld.shared.u32 %r{20 + n}, [%r{10 + n}];" for n in range(4))
+    body = f"""mov.u32 %r2, tile; mad.lo.u32 %r2, %r0, 16, %r2; st.shared.v4.u32 [%r2], {{%r0, %r0, %r0, %r0}};
+        bar.sync 0; {loads} xor.b32 %r3, %r20, %r21; xor.b32 %r4, %r22, %r23; add.u32 %r9, %r3, %r4;"""
+    assert (count(body, "ld.shared"), count(body, "ld.shared.b128")) == (1, 1)
+
+
+@pytest.mark.parametrize(("pragma", "loads"), [("", 4), ('.pragma "nounroll";', 1)])
+def test_a_short_loop_of_loads_is_unrolled_unless_it_says_not_to(pragma, loads):
+    body = f"""mov.u32 %r2, 0; mov.u32 %r9, 0;
+        again:
+        {pragma}
+        ld.global.u32 %r3, [%rd2]; add.u32 %r9, %r9, %r3; add.u64 %rd2, %rd2, 128;
+        add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 4; @%p0 bra again;"""
+    assert count(body, "ld.global") == loads
+
+
+def test_one_instruction_gives_both_words_of_a_product():
+    body = "ld.global.u32 %r2, [%rd2]; mul.lo.u32 %r3, %r2, %r0; mul.hi.u32 %r4, %r2, %r0; xor.b32 %r9, %r3, %r4;"
+    assert count(body, "^mul") == 1
+
+
+def test_a_doubles_literal_takes_two_moves_unless_its_low_word_is_zero():
+    body = "ld.global.f64 %rd4, [%rd0]; mul.f64 %rd5, %rd4, 0d{}; cvt.u32.u64 %r9, %rd5;"
+    assert count(body.format("3FB999999999999A"), "^mov") == count(body.format("4008000000000000"), "^mov") + 2
+
+
+def test_loads_go_in_batches_where_the_registers_do_not_hold_them_all():
+    loads = "".join(f"ld.global.v2.u64 {{%v{2 * n}, %v{2 * n + 1}}}, [%rd2+{512 * n}];" for n in range(16))
+    sums = "".join(f"xor.b64 %rd4, %rd4, %v{n};" for n in range(32))
+    body = f""".reg .b64 %v<32>; mad.wide.u32 %rd2, %r0, 16, %rd0; mov.u64 %rd4, 0; {loads} {sums}
+        st.global.u64 [%rd2], %rd4;"""
+    few, many = (launch(body, np.zeros(2048, np.uint32), timing="detailed", registers=n).cycles for n in (32, 96))
+    assert few > 1.5 * many

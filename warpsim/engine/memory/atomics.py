@@ -1,0 +1,24 @@
+"""Atomics in L2. Each slice does those of its own lines, a sector at a time, so a busy word is a queue."""
+
+from warpsim.engine.memory.state import ATOMIC_STEPS, ATOMICS_PER_STEP, scatter
+from warpsim.engine.state import SECTOR_COUNTS
+from warpsim.jit import Record, i64, inline
+
+
+@inline
+def modify(atomics: Record, line: int, sectors: int, request: Record) -> float:
+    """When it is done. One on a lone sector is taken to be on the same word as the last one there."""
+    own = atomics.slices[i64(scatter(line >> atomics.slice_shift, 3) * atomics.slice_count)]
+    count, follows = SECTOR_COUNTS[sectors], own.line == line and own.sectors == sectors
+    same_word = request.turns - 1 + (follows and count == 1)
+    cycles = max(count * atomics.sector_cycles, same_word * atomics.same_word_cycles[i64(request.on_floats)])
+    own.free_at, own.line, own.sectors = max(own.free_at, request.cycle) + cycles, line, sectors
+    atomics.served, atomics.drained_at = atomics.served + max(count, same_word), max(atomics.drained_at, own.free_at)
+    atomics.step_ends[atomics.served // ATOMICS_PER_STEP % ATOMIC_STEPS] = atomics.drained_at
+    return own.free_at
+
+
+@inline
+def room_at(atomics: Record) -> float:
+    """When the latest can leave its SM, which need not wait for it if nothing comes back."""
+    return atomics.step_ends[(atomics.served // ATOMICS_PER_STEP + ATOMIC_STEPS - atomics.waiting_steps) % ATOMIC_STEPS]
