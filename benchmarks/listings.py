@@ -53,7 +53,9 @@ def real_steps(ptx: str, entry: str, folder: str) -> list[Step]:
     source.write_text(re.sub(r"(?m)^\.version .*", ".version 8.7", ptx))  # Triton's ptxas is older than nvcc's
     subprocess.run([ptxas, "--gpu-name=sm_90a", f"--entry={entry}", source, "-o", cubin], check=True)
     tools = {"PATH": Path(dump).parent}
-    lines = LINE.findall(subprocess.check_output([dump, "-sass", cubin], text=True, env=tools, stderr=subprocess.DEVNULL))
+    lines = LINE.findall(
+        subprocess.check_output([dump, "-sass", cubin], text=True, env=tools, stderr=subprocess.DEVNULL)
+    )
     places = {int(address, 16): place for place, (address, *_) in enumerate(lines)}
     steps = []
     for _, guard, mnemonic, rest in lines[: max(n for n, line in enumerate(lines) if line[2] == "EXIT") + 1]:

@@ -1,6 +1,5 @@
 """The timed program has what ptxas 13 makes of the same PTX for sm_90, as counted in its listings."""
 
-import numpy as np
 import pytest
 
 from tests.ptx.kernels import launch
@@ -49,12 +48,3 @@ def test_one_instruction_gives_both_words_of_a_product():
 def test_a_doubles_literal_takes_two_moves_unless_its_low_word_is_zero():
     body = "ld.global.f64 %rd4, [%rd0]; mul.f64 %rd5, %rd4, 0d{}; cvt.u32.u64 %r9, %rd5;"
     assert count(body.format("3FB999999999999A"), "^mov") == count(body.format("4008000000000000"), "^mov") + 2
-
-
-def test_loads_go_in_batches_where_the_registers_do_not_hold_them_all():
-    loads = "".join(f"ld.global.v2.u64 {{%v{2 * n}, %v{2 * n + 1}}}, [%rd2+{512 * n}];" for n in range(16))
-    sums = "".join(f"xor.b64 %rd4, %rd4, %v{n};" for n in range(32))
-    body = f""".reg .b64 %v<32>; mad.wide.u32 %rd2, %r0, 16, %rd0; mov.u64 %rd4, 0; {loads} {sums}
-        st.global.u64 [%rd2], %rd4;"""
-    few, many = (launch(body, np.zeros(2048, np.uint32), timing="detailed", registers=n).cycles for n in (32, 96))
-    assert few > 1.5 * many

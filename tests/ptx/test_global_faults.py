@@ -203,3 +203,8 @@ def test_an_allocation_is_unwritten_until_the_host_or_a_kernel_writes_it():
     device.memory.mark_written(buffer.address + 128, 120)
     with pytest.raises(warpsim.WarpsimError, match="neither the host nor a kernel has written byte 248 of scratch"):
         run("ld.global.u32 %r9, [%rd2]; ld.global.u32 %r9, [%rd2+128];")
+
+
+def test_a_wild_pointer_is_not_taken_for_an_overflow():
+    with pytest.raises(warpsim.WarpsimError, match="the pointer itself may be wrong"):
+        launch("add.u64 %rd2, %rd0, 0x200000000000; st.global.u32 [%rd2], 9;")

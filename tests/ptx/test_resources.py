@@ -80,3 +80,9 @@ def test_static_and_dynamic_shared_memory_and_local_sectors_are_counted_apart():
     assert [metrics[f"launch__shared_mem_per_block_{kind}"] for kind in ("static", "dynamic")] == [384, 1000]
     for space in "global", "local":
         assert [metrics[f"l1tex__t_sectors_pipe_lsu_mem_{space}_op_{op}.sum"] for op in ("ld", "st")] == [4, 4]
+
+
+def test_wgmmas_that_ptxas_serialises_are_reported(install):
+    serial = "wgmma.mma_async instructions are serialized due to insufficient register resources in the function 'k'"
+    install("nvidia/cu13/bin", f'echo "{serial}"; echo "Used 24 registers"')
+    assert "one before it, due to insufficient register resources." in launch("serial", timing=None).notes[0]

@@ -32,7 +32,7 @@ from warpsim.codegen.unrolling import rolled_lines, unroll
 from warpsim.codegen.values import Aliases
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import MAX_REGISTERS
-from warpsim.hardware.tensor_cores import AMPERE, TURING
+from warpsim.hardware.tensor_cores import TURING
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, FlowGraph, copied, has_effect, instructions_of, keep, needed_by
 from warpsim.program.instructions import Instruction, Register, reads
@@ -70,8 +70,7 @@ class Compilation:
         pair_zeros(self.timed, literals)
         pair_products(self.timed, literals)
         load_literals(self.timed, literals, self._new_register)
-        if gpu.compute_capability >= AMPERE:
-            emulate_quad_pairs(self.timed, self._new_register)
+        emulate_quad_pairs(self.timed, gpu, self._new_register)
         self._load_constants()
         rejoin(self.timed, self._new_register)
         if gpu.compute_capability >= TURING:

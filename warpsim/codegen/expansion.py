@@ -3,14 +3,15 @@
 from dataclasses import replace
 
 from warpsim.codegen.values import NewRegister, is_integer
-from warpsim.isa.catalogue import QUAD_PAIRS
+from warpsim.hardware.model import Gpu
+from warpsim.hardware.tensor_cores import is_emulated_m8n8k4
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import Function
-from warpsim.program.opcodes import Op, Unit
+from warpsim.program.opcodes import Op, Queue, Unit
 
 _STEPS = {
     "x": (Op.FUNCTION, Type.F32),
@@ -51,9 +52,20 @@ def expand(
         block.code = [step for i in block.code for step in ([i] if i in free else _steps(i, literals, new_register))]
 
 
-def emulate_quad_pairs(blocks: list[Block], new_register: NewRegister) -> None:
+def emulate_quad_pairs(blocks: list[Block], gpu: Gpu, new_register: NewRegister) -> None:
     def steps(i: Instruction) -> list[Instruction]:
-        return _spelt_out(i, _QUAD_PAIR_MMA, new_register) if i.atom and i.atom.lanes == QUAD_PAIRS else [i]
+        return _spelt_out(i, _QUAD_PAIR_MMA, new_register) if i.atom and is_emulated_m8n8k4(gpu, i.atom) else [i]
+
+    for block in blocks:
+        block.code = [step for i in block.code for step in steps(i)]
+
+
+def serialise_wgmmas(blocks: list[Block]) -> None:
+    """Where ptxas can't keep several in flight, it waits for each."""
+
+    def steps(i: Instruction) -> list[Instruction]:
+        after = (Op.COMMIT, Op.WAIT) if i.op == Op.WGMMA else ()
+        return [i, *(Instruction(op, index=Queue.WGMMA, origin=i.origin) for op in after)]
 
     for block in blocks:
         block.code = [step for i in block.code for step in steps(i)]

@@ -9,7 +9,7 @@ from warpsim.isa.scalar import BITS, SIGNED
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, definitions, instructions_of
 from warpsim.program.instructions import Instruction, Register, reads
-from warpsim.program.modes import A, B
+from warpsim.program.modes import A, B, Order
 from warpsim.program.opcodes import Op, Unit
 from warpsim.program.program import Given, Symbol
 
@@ -100,11 +100,20 @@ def modifiers(blocks: list[Block], literals: dict[Register, int]) -> set[Instruc
 
 
 def drop_unused_results(blocks: list[Block]) -> None:
-    """An atomic whose old value nothing reads is a reduction, which doesn't come back."""
+    """An atomic whose old value nothing reads is a reduction, which doesn't come back.
+
+    One that acquires is awaited all the same, by the instruction that then empties L1.
+    """
     read = {register for i in instructions_of(blocks) for register in reads(i)}
-    for i in instructions_of(blocks):
-        if i.op == Op.ATOMIC and read.isdisjoint(i.dst):
-            i.dst = ()
+    for block in blocks:
+        code = []
+        for i in block.code:
+            code.append(i)
+            if i.op == Op.ATOMIC and i.global_ and Order.ACQUIRE in i.order:
+                code.append(Instruction(Op.INDEX, src=i.dst, origin=i.origin))
+            elif i.op == Op.ATOMIC and read.isdisjoint(i.dst):
+                i.dst = ()
+        block.code = code
 
 
 def pair_zeros(blocks: list[Block], literals: dict[Register, int]) -> None:

@@ -2,8 +2,6 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import chain
 
 from warpsim.codegen.dependences import Dependences
 from warpsim.codegen.pipes import Cost
@@ -12,27 +10,20 @@ from warpsim.program.flow import Block
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Pipe
 
-LEAST_ROOM = 24
-"""Above what is live at a block's start. To have it, ptxas computes again what we would hoist. It was fitted."""
-LOOK_AHEAD = 16
+SPARE_REGISTERS = 10
+"""With which even a kernel at its limit runs a few chains side by side. It was fitted."""
 
 
 def schedule(block: Block, costs: list[Cost], pressure: Pressure, budget: int, guard_cycles: int) -> list[Instruction]:
-    """While the live values fill `budget` registers, the instructions go in the order in which they were written.
-
-    A global load is then put off for as long as anything else will free a register.
-    """
+    """While the live values fill `budget` registers, the instructions go nearly in the order of their writing."""
     code, live, order = block.code, LiveRegisters(block, pressure), list[Instruction]()
-    budget = max(budget, live.count + LEAST_ROOM)
-    latencies = [cost.latency for cost in costs]
+    as_written, latencies = pressure.through(block), [cost.latency for cost in costs]
     timetable, oldest = _Timetable(costs, Dependences(block, latencies, guard_cycles)), 0
     while len(order) < len(code):
         while timetable.issued[oldest]:
             oldest += 1
-        room = max(0, budget - live.count)
-        is_load = bool(code[oldest].global_ and code[oldest].dst)
-        candidates = chain(timetable.candidates(), timetable.waiting() if is_load else ())
-        chosen = next((n for n in candidates if live.growth(code[n]) <= room), oldest)
+        room = max(0, max(budget, as_written[oldest] + SPARE_REGISTERS) - live.count)
+        chosen = next((n for n in timetable.candidates() if live.growth(code[n]) <= room), oldest)
         timetable.issue(chosen)
         live.issue(code[chosen])
         order.append(code[chosen])
@@ -60,11 +51,6 @@ class _Timetable:
             if free := sorted(head for pipe, head in heads.items() if self.pipe_free_at[pipe] <= self.now):
                 return [n for _, n in free]
             self.now = min([self.pipe_free_at[pipe] for pipe in heads] + [time for time, _ in self.pending[:1]])
-
-    def waiting(self) -> Iterator[int]:
-        """The next few that lack only time, or their pipe."""
-        yield from (heap[0][1] for heap in self.ready.values() if heap)
-        yield from (n for _, n in sorted(self.pending[:LOOK_AHEAD]) if not self.issued[n])
 
     def _update_ready(self) -> None:
         while self.pending and self.pending[0][0] <= self.now:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from warpsim.codegen.compiler import Compilation
+from warpsim.codegen.expansion import serialise_wgmmas
 from warpsim.codegen.spilling import Spills, spill
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
 from warpsim.program.address_trace import DRAFT_HEADER, IN_TURN, PAIRS, POINTS_AT_A_MAP, POINTS_AT_DATA
@@ -41,8 +42,10 @@ MACS_PER_INSTRUCTION = 512
 class Layout:
     """The scheduled blocks, one after another. They fall into runs, each of which ends in a branch or the exit."""
 
-    def __init__(self, compilation: Compilation, registers: int, spills: Spills) -> None:
+    def __init__(self, compilation: Compilation, registers: int, spills: Spills, serial_wgmmas: bool) -> None:
         self.compilation, self.blocks = compilation, compilation.scheduled(registers)
+        if serial_wgmmas:
+            serialise_wgmmas(self.blocks)
         outline = spill(self.blocks, compilation.excess(registers), spills, compilation.graph.outline)
         self.labels, instructions = {block: Label() for block in self.blocks}, list[Instruction]()
         self.runs, self.skippable = [list[Block]()], _shared_barriers(self.blocks)

@@ -104,7 +104,7 @@ def datapath(gpu: Gpu, atom: Atom) -> Datapath:
     return path
 
 
-def _is_emulated_m8n8k4(gpu: Gpu, atom: Atom) -> bool:
+def is_emulated_m8n8k4(gpu: Gpu, atom: Atom) -> bool:
     return atom.lanes == QUAD_PAIRS and gpu.compute_capability >= AMPERE
 
 
@@ -114,7 +114,7 @@ def summation(gpu: Gpu, atom: Atom) -> Summation:
         method = Method.XOR_COUNT if atom.has("xor") else Method.SATURATING if atom.saturate else Method.WRAPPING
     elif atom.op == "simt" or atom.d == F64:
         method = Method.FMA_CHAIN
-    elif _is_emulated_m8n8k4(gpu, atom):
+    elif is_emulated_m8n8k4(gpu, atom):
         method = Method.FMA_THEN_ADD
     else:
         return _fused_sum(gpu, atom)
@@ -151,7 +151,7 @@ def tensor_pipe(gpu: Gpu, atom: Atom) -> Pipe:
     """The cost of the instruction to each warp's scheduler."""
     if atom.threads == 1:
         return {F32: gpu.pipes.fma, F64: gpu.pipes.fp64, F16: gpu.pipes.fp16}.get(atom.d, gpu.pipes.alu)
-    if _is_emulated_m8n8k4(gpu, atom):
+    if is_emulated_m8n8k4(gpu, atom):
         return _pipe(EMULATED_M8N8K4 + gpu.lsu.shared_latency_cycles, EMULATED_M8N8K4)
     path, tensor = datapath(gpu, atom), gpu.tensor
     if atom.sparsity and not atom.kind and datapath_key(gpu, atom) != _KEYS.get(atom.a.name, atom.a.name):

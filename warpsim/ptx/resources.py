@@ -24,6 +24,8 @@ class Resources(NamedTuple):
     spill_store_bytes: int = 0
     spill_load_bytes: int = 0
     stack_bytes: int = 0
+    why_serial: str = ""
+    """In ptxas's words, if it keeps only one wgmma in flight."""
 
 
 class NoAnswerError(Exception):
@@ -40,9 +42,9 @@ def ask_ptxas(text: str, entry: str, architecture: str, most_registers: int | No
         if used := re.search(r"Used (\d+) registers", output):
             spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", output)
             stack = max(map(int, re.findall(r"(\d+) bytes (?:stack frame|cumulative stack)", output)), default=0)
-            return Resources(
-                int(used[1]), sum(int(stored) for stored, _ in spills), sum(int(read) for _, read in spills), stack
-            )
+            stored, loaded = (sum(int(spill[side]) for spill in spills) for side in range(2))
+            serial = re.search(r"instructions are serialized due to (.*) in the function", output)
+            return Resources(int(used[1]), stored, loaded, stack, serial[1] if serial else "")
         if source is text and (newest := re.search(r"current version is '([\d.]+)'", output)):
             attempts.append((ptxas, _VERSION.sub(rf"\g<1>{newest[1]}", text, count=1)))
         complaints += re.findall(r"(?:fatal|error) +: (.{1,200})", output)[:1] or [output.strip()[:200]]

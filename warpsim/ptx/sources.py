@@ -53,8 +53,8 @@ def read_ptx(path: Path, gpu: Gpu) -> str:
 def source_text(path: Path) -> list[str]:
     """The lines of a file that the PTX was compiled from, or none."""
     try:
-        readable = path.suffix in SOURCE_SUFFIXES and path.is_file() and path.stat().st_size <= MAX_CHARACTERS
-        return as_text(path.read_bytes()).split("\n") if readable else []
+        readable = path.suffix.lower() in SOURCE_SUFFIXES and path.is_file() and path.stat().st_size <= MAX_CHARACTERS
+        return as_text(path.read_text("utf-8", "replace")).split("\n") if readable else []
     except (OSError, ValueError):
         return []
 

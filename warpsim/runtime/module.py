@@ -121,7 +121,8 @@ class PtxKernel(Kernel):
     @functools.cached_property
     def _layout(self) -> Layout:
         needs = self.resources
-        return Layout(self._compilation, needs.registers, Spills(needs.spill_store_bytes, needs.spill_load_bytes))
+        spills = Spills(needs.spill_store_bytes, needs.spill_load_bytes)
+        return Layout(self._compilation, needs.registers, spills, bool(needs.why_serial))
 
     def _resources(self, text: str, registers: Registers) -> Resources:
         """Given `registers`, ptxas is asked only whether so few would spill."""
@@ -141,6 +142,8 @@ class PtxKernel(Kernel):
                 f"ptxas spills registers: with {found.registers} a thread, it has {found.spill_store_bytes} bytes of "
                 f"spill stores and {found.spill_load_bytes} of spill loads."
             )
+        if found.why_serial:
+            self.notes.append(f"ptxas makes each wgmma wait for the one before it, due to {found.why_serial}.")
         return found._replace(registers=registers or found.registers)
 
     def _estimated_registers(self) -> int:

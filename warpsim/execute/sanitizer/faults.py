@@ -21,6 +21,8 @@ from warpsim.program.tensor_memory import LANE_SHIFT
 NULL_PAGE = 2048
 FAR = 1 << 28
 """Bytes. An access that misses its array by more than this hardly has a merely wrong index."""
+LONGEST_INDEXED = 1 << 40
+"""In bytes: 2^32 elements of a large struct."""
 _LIVELINESS = (Status.RUNNING, Status.GATHERING, Status.POLLING, Status.AT_BARRIER, Status.EXITED)
 _BETWEEN_WARPS = (Fault.READ_RACES_WRITE, Fault.WRITE_RACES_READ, Fault.WRITE_RACES_WRITE)
 _CAUSES = {
@@ -161,6 +163,8 @@ def _overflow(offset: int, size: int, width: int) -> str:
     steps = [(1 << 32 + shift) * (1 if offset < 0 else -1) for shift in range(max(width, 1).bit_length())]
     if meant := [offset + step for step in steps if 0 <= offset + step < size and abs(offset) > FAR]:
         return f". Its index has overflowed 32 bits: in 64 it would be byte {meant[0]}"
+    if abs(offset) > LONGEST_INDEXED:
+        return ". No index of 32 bits reaches so far, so the pointer itself may be wrong, or the host's"
     return ". So far off, its index has probably overflowed 32 bits" * (offset < -FAR or offset - size > FAR)
 
 

@@ -105,7 +105,7 @@ class Launcher:
                 profiler.launch(*call, self.metadata.name, forgives_shared=not self.is_gluon)
 
     def _kernel(self, gpu: "Gpu", grid: Grid, keep: bool) -> "PtxKernel":
-        """ptxas need not be asked again about a kernel that doesn't spill."""
+        """ptxas need not be asked again about a kernel that doesn't spill, and has no wgmmas to serialise."""
         from warpsim.ptx.lowering.emitter import Geometry
         from warpsim.ptx.resources import Resources
         from warpsim.runtime.module import load_module
@@ -113,7 +113,7 @@ class Launcher:
         module = self._modules.get(gpu) or load_module(self.ptx, gpu)
         self._modules |= {gpu: module} if keep else {}
         geometry = Geometry((WARP_SIZE * self.metadata.num_warps, 1, 1), (self.metadata.num_ctas, 1, 1))
-        registers = self.registers if self.spills else Resources(self.registers)
+        registers = self.registers if self.spills or "wgmma" in self.ptx else Resources(self.registers)
         return module.kernel(self.metadata.name, geometry, grid, registers)
 
     def _fit(self, kernel: "PtxKernel", grid: Grid) -> Launch:
