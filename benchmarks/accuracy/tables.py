@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.accuracy.predictions import COUNTERS, FITTED, GEMM_SETS, HELD_OUT, OTHER_SETS, TRITON, Case, simulate
+from benchmarks.accuracy.predictions import COUNTERS, FITTED, GEMM_SETS, HELD_OUT, OTHER_SETS, Case, simulate
 
 DISTINCT = 1.05  # two kernels count as a pair to rank if their times differ by more than this
 WORST_CASES = 8
@@ -104,14 +104,11 @@ def other_gpus(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def fast_against_detailed(rows: pd.DataFrame) -> str:
-    def gap(part: pd.DataFrame) -> str:
-        cycles = part.pivot(index="number", columns="timing", values="cycles").dropna()
-        gaps = (cycles.fast / cycles.detailed - 1).abs()
-        return f"{gaps.mean():.1%} on average and {gaps.max():.0%} at most"
-
+    cycles = main_set(rows).pivot(index="number", columns="timing", values="cycles").dropna()
+    gaps = (cycles.fast / cycles.detailed - 1).abs()
     return (
-        f"Fast timing differs from detailed timing by {gap(main_set(rows))} on the 67 kernels, and by "
-        f"{gap(rows[rows.set == TRITON])} on those from Triton and torch.compile."
+        f"On the 67 kernels, fast timing differs from detailed timing by {gaps.mean():.1%} on average and "
+        f"{gaps.max():.0%} at most."
     )
 
 
