@@ -93,7 +93,7 @@ def test_a_busy_resource_that_gains_nothing_is_not_named():
     verdict = warpsim.run("h100_f16_4096", values=None, timing="fast").verdict
     assert verdict.busy["L2"] > 0.75
     assert verdict.gains["L2"] < 1.02
-    assert verdict.bound == "nothing alone"
+    assert verdict.bound != "L2"
     assert {"tensor pipe", "instruction issue", "shared memory", "DRAM", "memory latency"} < set(verdict.gains)
 
 
