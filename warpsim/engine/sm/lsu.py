@@ -25,6 +25,9 @@ from warpsim.layout.units import BANK_BYTES, LINE_BYTES
 from warpsim.program.flags import BYPASS_L1, LOCAL, PREDICATED, PREFETCH_LINE
 from warpsim.program.opcodes import Op, Pipe, Queue
 
+QUEUES_BEHIND_PORT = 8
+"""A store that has had to wait for the port can still be merged with for so many times as long. It was fitted."""
+
 
 @inline
 def issue_shared(
@@ -209,7 +212,8 @@ def _write_out(chip: Record, sm: Record, request: Record, sectors: int, ready: i
     """When a store has left the SM. Once its small buffer is full, everything behind it in the LSU waits too."""
     start = max(sm.write_port_free_at, ready, sm.congested_until[congestion_slot(now)])
     if request.unwritten > 0 and not request.turns:
-        sectors = merge_stores(sm, request.first_line, ready, start + sectors * chip.write_cycles_per_sector)
+        lingering = QUEUES_BEHIND_PORT * (start - ready) + sectors * chip.write_cycles_per_sector
+        sectors = merge_stores(sm, request.first_line, ready, start + lingering)
     sm.write_port_free_at = start + sectors * chip.write_cycles_per_sector
     sm.lsu_free_at = max(sm.lsu_free_at, i64(sm.write_port_free_at - chip.store_buffer_cycles))
     return i64(sm.write_port_free_at)
