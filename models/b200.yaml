@@ -8,11 +8,11 @@ timing_basis: Published microbenchmarks, and the H100's figures where there are 
 clock:
   boost_mhz: {value: 1965, source: SemiAnalysis}
   tensor_mhz: {value: 1855, source: "NVIDIA's datasheet: the clock that its rated peaks imply"}
-  tensor_droop: {value: 0.3, source: "assumed: published GEMMs on random data stop at about 70% of the rated peak"}
+  tensor_droop: {value: 0.36, source: "fitted: published GEMMs on random data stop at 58% to 70% of the rated peak"}
   mma_droop_share: {value: 0.25, source: "scaled by the rates of mma.sync and tcgen05.mma"}
 
 gpc:
-  read_bytes_per_cycle: {value: 640, source: "scaled from L2's bandwidth, over 8 GPCs"}
+  read_bytes_per_cycle: {value: 1280, source: "scaled from L2's bandwidth, over 8 GPCs"}
 
 sm:
   count: {value: 148, source: GPU database}
@@ -75,7 +75,7 @@ l2:
   bytes: {value: 132644864, source: Dewing}
   latency_ns: {value: 150, source: "Dewing: 295 cycles"}
   far_latency_ns: {value: 153, source: "SemiAnalysis: about 300 cycles to the other die"}
-  gb_per_s: {value: 10060, source: "assumed: 5,120 bytes a cycle, as on the A100 and near the H200's rate for each SM"}
+  gb_per_s: {value: 20120, source: "FlashGPU-Sim: 10,240 bytes a cycle. Gluon's published GEMM on 128x256 tiles takes 17 TB/s"}
   link_gb_per_s: {value: 5000, source: "NVIDIA's datasheet: 10 TB/s between the dies"}
 
 dram:
@@ -90,6 +90,7 @@ cluster:
   lone_sms: {value: 0, source: "assumed: the sizes of GPCs vary from card to card"}
 
 tma:
+  start_cycles: {value: 90, source: "fitted: SemiAnalysis's GEMMs of one block with two to four stages"}
   load_bytes_per_cycle: *one_sm
 
 wgmma: null

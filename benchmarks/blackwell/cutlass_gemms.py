@@ -8,6 +8,7 @@ That holds warpsim's reading of descriptors, swizzles and tensor memory to NVIDI
 import argparse
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -135,6 +136,15 @@ def expected(atom: Atom, gpu: str, given: dict[str, np.ndarray]) -> np.ndarray:
     return d.swapaxes(1, 2).reshape(SHAPE[:2])
 
 
+def profile(program: Path, gpu: str, *options: str) -> None:
+    """On the operands in its folder."""
+    folder = program.parent
+    (folder / "gpu.yaml").write_text(FEW_SMS.format(gpu))
+    (folder / "empty.cu").write_text("")
+    command = [sys.executable, "-m", "warpsim", "profile", "--gpu", "gpu.yaml", "--nvcc", program.name, "empty.cu"]
+    subprocess.run([*command, *options, "--", *map(str, SHAPE), "."], cwd=folder, check=True)
+
+
 def differences(name: str, cutlass: Path, folder: Path) -> int:
     case, atom = CASES[name], warpsim.atom(CASES[name].instruction)
     gpu, given, program = "b200" if atom.op == "tcgen05" else "rtx5090", operands(atom), folder / f"{name}.o"
@@ -143,22 +153,23 @@ def differences(name: str, cutlass: Path, folder: Path) -> int:
     for (operand, x), layout in zip(given.items(), (*case.layouts[:2], "Row", "Column"), strict=False):
         rows = x if layout == "Row" else x.T
         (folder / operand).write_bytes(in_chunks(rows) if "scale" in operand else packed(rows, getattr(atom, operand)))
-    (folder / "gpu.yaml").write_text(FEW_SMS.format(gpu))
-    (folder / "empty.cu").write_text("")
-    command = [sys.executable, "-m", "warpsim", "profile", "--gpu", "gpu.yaml", "--nvcc", program.name, "empty.cu"]
-    subprocess.run([*command, "--", *map(str, SHAPE), "."], cwd=folder, check=True)
+    profile(program, gpu)
     d = np.fromfile(folder / "d", np.uint32).reshape(SHAPE[:2], order="C" if case.layouts[2] == "Row" else "F")
     return np.count_nonzero(d != expected(atom, gpu, given).view(np.uint32))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def compare_all(description: str | None, cases: list[str], differences: Callable[[str, Path, Path], int]) -> None:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cutlass", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("cases", nargs="*", default=list(CASES))
+    parser.add_argument("cases", nargs="*", default=cases)
     args = parser.parse_args()
     args.folder.mkdir(exist_ok=True)
     wrong = {name: differences(name, args.cutlass, args.folder.absolute()) for name in args.cases}
     for name, count in wrong.items():
         print(f"{name}: {count} of {SHAPE[0] * SHAPE[1]} elements differ")
     sys.exit(any(wrong.values()))
+
+
+if __name__ == "__main__":
+    compare_all(__doc__, list(CASES), differences)

@@ -1,5 +1,5 @@
-// One of CUTLASS's own Blackwell GEMMs, chosen by the macros in cutlass_gemms.py. D = A B, in f32.
-// Usage: gemm M N K FOLDER. It reads the bytes of a, b and any scales from files there, and writes d.
+// One of CUTLASS's own Blackwell GEMMs, chosen by the macros in cutlass_gemms.py, or as warpsim PRINTED it.
+// Usage: gemm M N K FOLDER. It reads the bytes of a, b, c and any scales from files there, and writes d.
 #include <fstream>
 #include <iterator>
 #include <string>
@@ -14,13 +14,21 @@
 #include "cutlass/transform/kernel/sparse_gemm_compressor.hpp"
 #include "cutlass/util/packed_stride.hpp"
 
-using namespace cute;
+#ifdef PRINTED
+#include PRINTED
+#endif
+
 using namespace cutlass;
+using Problem = cute::Shape<int, int, int, int>;
+
+#ifndef PRINTED
+#define ALPHA 1
+#define BETA 0
+using namespace cute;
 using Row = cutlass::layout::RowMajor;
 using Column = cutlass::layout::ColumnMajor;
 using TileShape = Shape<Int<TILE_M>, Int<TILE_N>, Int<TILE_K>>;
 using Cluster = Shape<Int<CLUSTER_M>, Int<CLUSTER_N>, _1>;
-using Problem = Shape<int, int, int, int>;
 
 using Epilogue = epilogue::collective::CollectiveBuilder<
     arch::ARCH_TAG, arch::OP_CLASS, TileShape, Cluster, epilogue::collective::EpilogueTileAuto, float, float, void, Row, 4, float,
@@ -29,8 +37,9 @@ using Stages = cutlass::gemm::collective::StageCountAutoCarveout<sizeof(Epilogue
 using Mainloop = cutlass::gemm::collective::CollectiveBuilder<
     arch::ARCH_TAG, arch::OP_CLASS, ELEMENT_A, LAYOUT_A, ALIGNMENT_A, ELEMENT_B, LAYOUT_B, ALIGNMENT_B, float, TileShape, Cluster,
     Stages, cutlass::gemm::SCHEDULE>::CollectiveOp;
-using GemmKernel = cutlass::gemm::kernel::GemmUniversal<Problem, Mainloop, Epilogue>;
-using Gemm = cutlass::gemm::device::GemmUniversalAdapter<GemmKernel>;
+using Gemm = cutlass::gemm::device::GemmUniversalAdapter<cutlass::gemm::kernel::GemmUniversal<Problem, Mainloop, Epilogue>>;
+#endif
+using GemmKernel = Gemm::GemmKernel;
 
 template <class T>
 T* allocate(size_t bytes) {
@@ -95,10 +104,12 @@ int main(int, char** argv) {
     operands.layout_SFA = Mainloop::Sm1xxBlkScaledConfig::tile_atom_to_shape_SFA(problem);
     operands.layout_SFB = Mainloop::Sm1xxBlkScaledConfig::tile_atom_to_shape_SFB(problem);
 #endif
-    std::vector<char> d(sizeof(float) * m * n);
-    float* result = allocate<float>(d.size());
+    std::vector<char> d(sizeof(Gemm::ElementD) * m * n);
+    auto result = allocate<Gemm::ElementD>(d.size());
+    Epilogue::ElementC* source = upload<Gemm::ElementD>(folder + "/c");
     auto stride = make_cute_packed_stride(GemmKernel::StrideD{}, {m, n, 1});
-    run<Gemm>({cutlass::gemm::GemmUniversalMode::kGemm, problem, operands, {{1, 0}, nullptr, {}, result, stride}});
+    auto source_stride = make_cute_packed_stride(GemmKernel::StrideC{}, {m, n, 1});
+    run<Gemm>({cutlass::gemm::GemmUniversalMode::kGemm, problem, operands, {{ALPHA, BETA}, source, source_stride, result, stride}});
     cudaMemcpy(d.data(), result, d.size(), cudaMemcpyDeviceToHost);
     std::ofstream(folder + "/d", std::ios::binary).write(d.data(), d.size());
 }

@@ -152,10 +152,3 @@ def test_mistakes_are_explained(name, options, message):
 def test_a_form_that_does_not_exist_gets_a_cure(name, message):
     with pytest.raises(warpsim.WarpsimError, match=message):
         warpsim.atom(name)
-
-
-@pytest.mark.parametrize("gpu", ["b200", "rtx5090"])
-def test_a_built_gemm_uses_mma_sync_and_says_so(gpu):
-    result = warpsim.run({"gpu": gpu, "problem": (128, 128, 64)}, values=None, timing=None)
-    assert result.scenario.kernel.op == "mma"
-    assert any("without TMA or tcgen05.mma" in note for note in result.notes)

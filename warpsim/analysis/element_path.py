@@ -10,6 +10,8 @@ from warpsim.errors import WarpsimError
 from warpsim.hardware.occupancy import Grid
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import GemmKernel, tile_of
+from warpsim.kernels.sm100.kernel import Sm100Kernel
+from warpsim.kernels.warp_specialized.config import WARPGROUP_THREADS
 from warpsim.layout.units import BANK_BYTES, BANKS
 from warpsim.program.instructions import Phase
 from warpsim.program.opcodes import Op
@@ -40,6 +42,8 @@ class ElementPath:
     storing_warp: int | None
     storing_lane: int | None
     """None if TMA stores it."""
+    cell: tuple[int, int] | None
+    """The lane and the column of tensor memory in which it is summed. The warp and its lane then only read it."""
     _kernel: GemmKernel
     _routes: Routes
     _place: tuple[int, int]
@@ -54,7 +58,8 @@ def follow(kernel: GemmKernel, index: Index) -> ElementPath:
     tables, place = routes(kernel, turn), (row % tile.m, column % tile.n)
     thread, accumulator, iteration, slot, address, storer = (int(table[place]) for table in tables)
     sums = (i for i in kernel.program.instructions if i.phase == Phase.MAIN_LOOP and (i.atom or i.op == Op.FMA))
-    first_register = min(register for i in sums for register in i.dst)
+    loads = [i for i in kernel.program.instructions if i.op == Op.TMEM_LOAD]
+    first_register = min(register for i in loads or sums for register in i.dst)
     return ElementPath(
         index=index,
         block=(x, y, z),
@@ -69,10 +74,19 @@ def follow(kernel: GemmKernel, index: Index) -> ElementPath:
         bank=address // BANK_BYTES % BANKS,
         storing_warp=None if storer == BY_TMA else storer // WARP_SIZE,
         storing_lane=None if storer == BY_TMA else storer % WARP_SIZE,
+        cell=_cell(kernel, turn, thread, iteration, slot),
         _kernel=kernel,
         _routes=tables,
         _place=place,
     )
+
+
+def _cell(kernel: GemmKernel, turn: int, thread: int, iteration: int, slot: int) -> tuple[int, int] | None:
+    if not isinstance(kernel, Sm100Kernel):
+        return None
+    layout, memory = kernel.epilogue, kernel.epilogue.memory
+    lane, column = (int(table[thread % WARPGROUP_THREADS, slot]) for table in layout.cells)
+    return lane, turn % memory.buffers * memory.pitch + layout.pieces[iteration].column + column
 
 
 def held_by(kernel: GemmKernel, block: Grid, turn: int, warp: int | None, lane: int, accumulator: int) -> Index:

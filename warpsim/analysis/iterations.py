@@ -8,6 +8,7 @@ from warpsim.analysis.holders import Holders
 from warpsim.analysis.routes import routes
 from warpsim.isa.formats import Format
 from warpsim.kernels.gemm import GemmKernel
+from warpsim.kernels.sm100.kernel import Sm100Kernel
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator
 from warpsim.kernels.universal.kernel import UniversalKernel
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
@@ -47,6 +48,11 @@ def of_kernel(kernel: GemmKernel) -> Iterations:
     layout, tables = kernel.epilogue, routes(kernel, turn=0)
     gather = np.add.outer([piece.first_value for piece in layout.pieces], np.arange(layout.values))
     remark = "The tile is the block's, and T counts its consumers' threads. TMA stores each staging tile."
-    first_lane, staging = tables.thread == tables.thread.min(), Holders.of(layout.coordinates)
+    if isinstance(kernel, Sm100Kernel):
+        width, shape = kernel.epilogue.columns, kernel.epilogue.shape
+        remark = f"They come from {width} columns of tensor memory, by tcgen05.ld.{shape}. {remark}"
+    fold, columns = np.divmod(layout.coordinates[..., 1], layout.fold_columns)
+    staged = np.stack([layout.coordinates[..., 0], fold * layout.columns + columns], axis=-1)
+    first_lane, staging = tables.thread == tables.thread.min(), Holders.of(staged)
     element = kernel.gemm.accumulator
     return Iterations("The TMA epilogue", element, tables.iteration, first_lane, gather, "accumulator", staging, remark)

@@ -52,8 +52,9 @@ class Operands(NamedTuple):
     """Of A's rows. B's leading axis then runs over them."""
 
     def with_layout_of(self, scenario: Scenario) -> "Operands":
-        given = scenario.quantization
-        return self._replace(block=given.group_size if given else BLOCK, groups=scenario.row_groups)
+        given, scales = scenario.quantization, scenario.scales
+        block = given.group_size if given else scales.depth if scales and scales.in_blocks else BLOCK
+        return self._replace(block=block, groups=scenario.row_groups)
 
     def products(self) -> list[tuple[int, slice, np.ndarray]]:
         """For each matrix or group: its batch, its rows of A and D, and its B."""
@@ -100,7 +101,8 @@ def reference_tiles(
         right = operands.scaled_b(b[:, columns], batch, columns, precise)
         for row in range(round_up(own.start, step), own.stop, side * step):
             rows = slice(row, min(row + side * step, own.stop), step)
-            left = a[batch, rows].astype(precise) * operands.broadcast("scale_a", batch, rows, slice(None))
+            scales = operands.broadcast("scale_a", batch, rows, slice(None)).astype(np.float64)
+            left = a[batch, rows].astype(precise) * scales
             tile = alpha * (left @ right) + operands.broadcast("bias", batch, rows, columns).astype(precise)
             tile = tile + beta * c[batch, rows, columns].astype(precise) if beta else tile
             yield (batch, rows, columns), activated(tile, activation)

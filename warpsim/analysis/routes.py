@@ -66,6 +66,8 @@ def routes(kernel: GemmKernel, turn: int) -> Routes:
 def _staged_for_tma(kernel: WarpSpecializedKernel, turn: int) -> Routes:
     """An iteration is a piece, and takes the ring's next buffer. Ping-pong's two consumers take alternate tiles."""
     layout, config = kernel.epilogue, kernel.config
+    if not layout.stages:
+        raise WarpsimError("these stages leave no room for a staging tile, so D is stored directly: use fewer of them")
     tables, slots = _blank(config.threadblock), np.arange(layout.values)
     first_thread = WARPGROUP_THREADS * (1 + turn % 2 * config.pingpong)
     for number, piece in enumerate(layout.pieces):

@@ -55,10 +55,11 @@ def candidates(usage: Usage, gemm: GemmWorkload, bound: str) -> Iterator[tuple[s
 
 def _repairs(usage: Usage) -> Iterator[tuple[str, Changes]]:
     """Settings that are seldom better than their defaults."""
+    newest = "tcgen05" if usage.run.gpu.tensor.tcgen05 else "wgmma"
     yield "alignment", {"alignment": None, "registers": None}
     yield "layout", {"shared_layout": None}
     yield "padding", {"epilogue_padding": None}
-    yield "family", dict.fromkeys(Kernel.model_fields.keys() - _PRECISION) | {"op": "wgmma"}
+    yield "family", dict.fromkeys(Kernel.model_fields.keys() - _PRECISION) | {"op": newest}
     yield "instruction", {"instruction": None, "registers": None}
 
 
@@ -66,13 +67,16 @@ def _variations(usage: Usage, gemm: GemmWorkload) -> Iterator[tuple[str, Changes
     kernel, tile, tiles = usage.run.scenario.kernel, gemm.tile, gemm.tiles
     assert kernel.stages
     (m, n, k), slices = tile, kernel.split_k or 1
+    follow = _FOLLOW_THE_TILE | ({"instruction": None} if kernel.cta_group else {})
     for remedy, sides in (
         ("larger", (m, 2 * n) if m >= n else (2 * m, n)),
         ("smaller", (m // 2, n) if m > n or tiles.m == 1 else (m, n // 2)),
         ("smaller", (m, n // 2) if m > n or tiles.m == 1 else (m // 2, n)),
     ):
         if min(sides) >= LEAST_SIDE and max(sides) <= LONGEST_SIDE:
-            yield remedy, _FOLLOW_THE_TILE | {"threadblock": (*sides, k)}
+            yield remedy, follow | {"threadblock": (*sides, k)}
+    if kernel.cta_group:
+        yield "larger", {"cta_group": 3 - kernel.cta_group} | dict.fromkeys(("cluster", "instruction", "stages"))
     yield "stages", {"stages": kernel.stages + (2 if usage.busy[usage.math_pipe] < SATURATED / 2 else 1)}
     yield "raster", {"raster": RASTER if kernel.raster != RASTER else 1}
     if slices > 1:

@@ -15,6 +15,7 @@ from warpsim.execute.matrix.epilogue import finish
 from warpsim.execute.matrix.formulas import evaluate
 from warpsim.execute.matrix.operands import fill_strips
 from warpsim.execute.matrix.routines import any_products
+from warpsim.execute.matrix.scaled import scaled_step
 from warpsim.execute.matrix.split_sums import add_part
 from warpsim.execute.matrix.weights import dequantized
 from warpsim.isa.formats import Format
@@ -85,7 +86,7 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
         exact = _activated(exact + bias, one_pass.epilogue.activation.name.lower())
         steps.append(_rounded(step._replace(kind=EPILOGUE), float(d.item()), exact, recipe.output))
     left, addend = (part.astype(np.float64).ravel() for part in given[::2])
-    left *= operands.broadcast("scale_a", batch, slice(row, row + 1), slice(None)).ravel()
+    left *= operands.broadcast("scale_a", batch, slice(row, row + 1), slice(None)).astype(np.float64).ravel()
     right = operands.scaled_b(given[1], batch, slice(column, column + 1), np.float64).ravel()
     exact = _scaled(operands.alpha, _dot(left, right)) + _scaled(operands.beta, addend[0]) + bias
     exact = _activated(exact, operands.activation)
@@ -136,10 +137,15 @@ def _slice_steps(
     left, right = _values(recipe, a.mT, recipe.a, k), _values(recipe, b, recipe.b, k)
     rules, work, running, total = np.array([rule], SUMMATION), np.empty(1, WORKSPACE), np.zeros((1, 1, 1)), 0.0
     depth, last_k = (kernel.scenario.kernel.instruction or (rule.products,))[-1], -1
+    blocks = [abs(broadcasts[name].astype(np.float64)).reshape(-1, 1) for name in BLOCK_SCALES if recipe.scaling]
+    factors = (blocks[0] * blocks[1]).ravel()[k // kernel.gemm.scale_depth] if blocks else np.ones(len(k))
     for start in range(0, len(k), rule.products):
         part = slice(start, start + rule.products)
-        exact = _exact(running.item()) + _dot(left[part], right[part])
-        any_products(rules, left[part].reshape(1, 1, -1), right[part].reshape(1, -1, 1), running, work)
+        exact = _exact(running.item()) + _dot(left[part] * factors[part], right[part])
+        if recipe.scaling:
+            running[0] = scaled_step(recipe, start, (left[:, None], right[:, None]), blocks, running[0])
+        else:
+            any_products(rules, left[part].reshape(1, 1, -1), right[part].reshape(1, -1, 1), running, work)
         taken = k[part][k[part] != PADDING]
         last_k = int(taken.max(initial=last_k))
         step = Step(SUM, number, start // depth, int(taken.min(initial=last_k)), last_k, 0, 0, 0)

@@ -11,7 +11,6 @@ from warpsim.api.limits import check_limits
 from warpsim.api.modes import AnyTiming, Values, device_for
 from warpsim.api.result import GemmResult, Result
 from warpsim.execute.matrix.split_sums import multiply_with_splits
-from warpsim.hardware.tensor_cores import BLACKWELL
 from warpsim.isa.formats import FORMATS
 from warpsim.isa.sparsity import Sparsity
 from warpsim.jit.subnormals import keeping_subnormals
@@ -35,11 +34,6 @@ from warpsim.scenario.operands import (
 )
 from warpsim.scenario.schema import Scenario
 
-_NOT_BLACKWELLS_OWN = (
-    "This kernel is built as for Ampere, without TMA or tcgen05.mma. {} runs it, but has faster ones, which warpsim "
-    "doesn't build: run one of those under warpsim profile."
-)
-
 
 @keeping_subnormals()
 def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, timing: AnyTiming | None) -> Result:
@@ -47,8 +41,6 @@ def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, t
     kernel = kernel_for(asked := described_by(loaded, given))
     check_limits(kernel, values, timing)
     completed, gpu, notes = kernel.scenario, kernel.gemm.gpu, [*loaded.notes, *kernel.notes]
-    if gpu.compute_capability >= BLACKWELL:
-        notes.append(_NOT_BLACKWELLS_OWN.format(gpu.name))
     operands = _operands(completed, given, notes, kernel.gemm.sparsity) if values else None
     device = device_for(completed, gpu, timing)
     replay, output = (

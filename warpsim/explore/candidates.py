@@ -7,6 +7,7 @@ offered that is less accurate than the one that the scenario runs as it stands.
 from collections.abc import Iterable, Iterator
 from itertools import product, zip_longest
 
+from warpsim.explore.blackwell_candidates import BLACKWELL_SHAPES
 from warpsim.explore.estimates import MOST_SERIAL_SLICES, rough_cycles
 from warpsim.explore.legality import KernelKeys, keys_of, launchable
 from warpsim.explore.wgmma_candidates import wgmma_clusters, wgmma_shapes
@@ -112,6 +113,9 @@ def _shapes(default: GemmKernel) -> Iterator[KernelKeys]:
     op, depth = default.scenario.kernel.op, tile_of(default).k
     if op == "wgmma":
         yield from wgmma_shapes(default.gemm, depth)
+        return
+    if default.family in BLACKWELL_SHAPES:
+        yield from BLACKWELL_SHAPES[default.family](depth)
         return
     for m, n, k, rows, columns in product(SIDES, SIDES, (depth, 2 * depth), WARP_SIDES, WARP_SIDES):
         squarish = max(rows, columns) <= 2 * min(rows, columns)

@@ -21,7 +21,7 @@ from warpsim.kernels.warp_specialized.epilogue_layout import PIECE_COLUMNS
 from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.layout.units import LINE_BYTES, VECTOR_BYTES
 from warpsim.program.scalars import MBARRIER_BYTES
-from warpsim.scenario.scales import BLOCK, BLOCK_ROWS
+from warpsim.scenario.scales import BLOCK, BLOCK_ROWS, DEPTHS
 from warpsim.scenario.weights import are_narrow
 
 USUAL_WGMMA_WIDTHS = (8, 16, 32, 64, 96, 128, 192, 256)
@@ -36,8 +36,9 @@ class HopperType:
         self.keys, self.kernel, self.types = keys, keys["kernel"], keys["types"]
         self.transposed = self.kernel.get("swap_ab", keys["layouts"].get("c") == "col")
         self.is_grouped, self.is_narrow = "groups" in keys, are_narrow(self.types["a"], self.types["b"])
-        self.abreast = consumers_abreast(self.kernel["schedule"], self.kernel["threadblock"][0]) > 1
-        self.accumulator, self.schedule = ELEMENTS[self.types["accumulator"]], self.kernel["schedule"].title()
+        schedule = self.kernel.get("schedule", "")
+        self.abreast = consumers_abreast(schedule, self.kernel["threadblock"][0]) > 1
+        self.accumulator, self.schedule = ELEMENTS[self.types["accumulator"]], schedule.title()
         rows = [BLOCK_ROWS[kind] for kind in keys.get("scales", {}).values() if kind in BLOCK_ROWS]
         self.block_rows = rows[::-1] if self.transposed else rows
         """The rows of the kernel's A and B that share a scale, where each block of k has its own."""
@@ -48,19 +49,23 @@ class HopperType:
         if self.is_grouped:
             problem = "cutlass::gemm::GroupProblemShape<cute::Shape<int, int, int>>"
         scheduler = ["cutlass::gemm::StreamKScheduler"] * (kernel.get("split_k_mode") == "stream_k")
+        is_unusual = kernel["op"] == "wgmma" and kernel["instruction"][1] not in USUAL_WGMMA_WIDTHS
         return [
-            *["#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED"] * (kernel["instruction"][1] not in USUAL_WGMMA_WIDTHS),
+            *["#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED"] * is_unusual,
             *includes("cutlass.h", *(f"{part}/collective/collective_builder.hpp" for part in ("gemm", "epilogue"))),
             *includes("gemm/device/gemm_universal_adapter.h", "gemm/kernel/gemm_universal.hpp"),
-            f"using Tile = {_cute('Shape', *kernel['threadblock'])};",
-            f"using Cluster = {_cute('Shape', *kernel['cluster'], 1)};",
+            f"using Tile = {cute('Shape', *self.tile())};",
+            f"using Cluster = {cute('Shape', *kernel['cluster'], 1)};",
             *[f"using ScaleConfig = cutlass::detail::Sm90BlockwiseScaleConfig<{granularity}>;"] * bool(self.block_rows),
             *(self._reordering() if self.is_narrow else []),
-            *self._epilogue(),
-            *self._main_loop(),
+            *self.epilogue(),
+            *self.main_loop(),
             *alias("Kernel", "cutlass::gemm::kernel::GemmUniversal", [problem, "Mainloop, Epilogue", *scheduler]),
             "using Gemm = cutlass::gemm::device::GemmUniversalAdapter<Kernel>;",
         ]
+
+    def tile(self) -> list[int]:
+        return list(self.kernel["threadblock"])
 
     def remarks(self) -> Iterator[str]:
         """What is set at run time, and not in the type."""
@@ -80,7 +85,7 @@ class HopperType:
             yield f"Set arguments.mainloop.group_size = {quantization['group_size']}. In the scales, n is contiguous."
         if kernel.get("raster", 1) > 1:
             yield f"Set arguments.scheduler.max_swizzle_size = {kernel['raster']}."
-        if self._fusion().is_tree:
+        if self.fusion().is_tree:
             yield "The first Scalar of Sum is beta, and that of Term is alpha. A Scalar in the bias's place is 0."
         if keys.get("sparsity"):
             yield "Make A and its metadata with cutlass::transform::kernel::StructuredSparseCompressor."
@@ -89,16 +94,16 @@ class HopperType:
         elif every := kernel.get("promote_every"):
             yield f"Set arguments.mainloop.mma_promotion_interval = {every}."
 
-    def _layout(self, matrix: str) -> str:
+    def layout(self, matrix: str) -> str:
         """Groups have a stride each."""
         return layout_of(self.keys, matrix, self.transposed) + "*" * self.is_grouped
 
-    def _fusion(self) -> Fusion:
+    def fusion(self) -> Fusion:
         epilogue, scales = self.keys.get("epilogue", {}), self.keys.get("scales")
         row, column = ("Col", "Row") if self.transposed else ("Row", "Col")
         varies = {"per_row": row, "per_col": column}.get(epilogue.get("bias"))
         bias, in_epilogue = Vector(ELEMENTS[self.types["bias"]], varies) if varies else None, None
-        if scales and not self.block_rows:
+        if scales and scales["a"] not in DEPTHS:
             a, b = (
                 Vector("float", x if scales[name] == "rowwise" else None) for name, x in (("a", row), ("b", column))
             )
@@ -106,9 +111,9 @@ class HopperType:
         output = ELEMENTS[self.types["c"]]
         return Fusion(output, activation_of(self.keys), bias, in_epilogue, bool(epilogue.get("bias_fma")))
 
-    def _epilogue(self) -> list[str]:
-        fusion, element = self._fusion().lines(), ELEMENTS[self.types["c"]]
-        outputs = [f"{element}, {self._layout('c')}, {VECTOR_BYTES // FORMATS[self.types['c']].bytes}"] * 2
+    def epilogue(self) -> list[str]:
+        fusion, element = self.fusion().lines(), ELEMENTS[self.types["c"]]
+        outputs = [f"{element}, {self.layout('c')}, {VECTOR_BYTES // FORMATS[self.types['c']].bytes}"] * 2
         schedule = f"cutlass::epilogue::TmaWarpSpecialized{'Cooperative' * (self.schedule == 'Cooperative')}"
         if self.is_grouped:
             schedule = f"cutlass::epilogue::PtrArrayTmaWarpSpecialized{self.schedule}"
@@ -120,15 +125,15 @@ class HopperType:
         arguments = [f"Tile, Piece, {self.accumulator}, float", *outputs, "Fusion", f"decltype({policy})"]
         return [
             *(fusion or [f"using Fusion = cutlass::epilogue::fusion::LinearCombination<{element}, float>;"]),
-            f"using Piece = {_cute('Shape', SLAB, 2 * math.gcd(PIECE_COLUMNS, self.kernel['instruction'][1]))};",
+            f"using Piece = {cute('Shape', SLAB, 2 * math.gcd(PIECE_COLUMNS, self.kernel['instruction'][1]))};",
             *alias("Epilogue", f"{EPILOGUE}::detail::Sm90TmaBuilderImpl", arguments, "::CollectiveOp"),
         ]
 
-    def _main_loop(self) -> list[str]:
+    def main_loop(self) -> list[str]:
         accumulation = "FP8Blockwise" if self.block_rows else "FP8FastAccum" * accumulates_fast(self.keys)
         arguments = [
             TENSOR_CORES.replace("TensorOp", "SparseTensorOp") if self.keys.get("sparsity") else TENSOR_CORES,
-            *map(self._operand, "ba" if self.transposed else "ab", "AB"),
+            *map(self.operand, "ba" if self.transposed else "ab", "AB"),
             f"{self.accumulator}, Tile, Cluster, {self._stage_count()}",
             f"cutlass::gemm::Kernel{'PtrArray' * self.is_grouped}TmaWarpSpecialized{self.schedule}{accumulation}",
         ]
@@ -138,8 +143,8 @@ class HopperType:
         count = f"struct Stages : {GEMM}::StageCount<{stages}> {{ static constexpr int bytes = {stages}; }};"
         return [count] * self.is_narrow + alias("Mainloop", f"{GEMM}::CollectiveBuilder", arguments, "::CollectiveOp")
 
-    def _operand(self, matrix: str, role: str) -> str:
-        element, layout = element_of(self.keys, matrix), self._layout(matrix)
+    def operand(self, matrix: str, role: str) -> str:
+        element, layout = element_of(self.keys, matrix), self.layout(matrix)
         if self.is_narrow and matrix == "b":
             given = self.keys.get("quantization")
             vectors = [ELEMENTS[self.types["a"]]] * (1 + given.get("zeros", False) if given else 0)
@@ -161,8 +166,8 @@ class HopperType:
     def _reordering(self) -> list[str]:
         """A warp's 16x16 weights, thread by thread. Most types convert fastest with a pair half a word apart."""
         in_pair, down, along = {"s4": (4, 1, 2), "u4": (4, 1, 2), "s8": (2, 1, 4)}.get(self.types["b"], (1, 2, 4))
-        shape = f"cute::Shape<{_cute('Shape', 8, 2)}, {_cute('Shape', 2, 4, 2)}>"
-        strides = f"cute::Stride<{_cute('Stride', 32, down)}, {_cute('Stride', in_pair, 8, along)}>"
+        shape = f"cute::Shape<{cute('Shape', 8, 2)}, {cute('Shape', 2, 4, 2)}>"
+        strides = f"cute::Stride<{cute('Stride', 32, down)}, {cute('Stride', in_pair, 8, along)}>"
         stride = "cutlass::detail::TagToStrideB_t<cutlass::layout::ColumnMajor>"
         return [
             *alias("Fragment", "cute::Layout", [shape, strides]),
@@ -174,7 +179,7 @@ class HopperType:
         """The builder stacks the consumers along m, so only its other choices are kept."""
         _, n, k = self.kernel["instruction"]
         types = f"Usual::ElementAMma, Usual::ElementBMma, {self.accumulator}"
-        atom = f"cute::GMMA::ss_op_selector<{types}, {_cute('Shape', SLAB, n, k)}, Usual::GmmaMajorA>()"
+        atom = f"cute::GMMA::ss_op_selector<{types}, {cute('Shape', SLAB, n, k)}, Usual::GmmaMajorA>()"
         columns = _layout([CORE_ROWS, n // CORE_ROWS, 2], [1, 2 * CORE_ROWS, CORE_ROWS])
         tiling = [f"cute::MMA_Atom<decltype({atom})>", _layout([1, 2, 1], [0, 1, 0])]
         operands = (f"Usual::CollectiveOp::Element{x}, Usual::CollectiveOp::Stride{x}" for x in "AB")
@@ -188,9 +193,9 @@ class HopperType:
         ]
 
 
-def _cute(template: str, *numbers: int) -> str:
+def cute(template: str, *numbers: int) -> str:
     return f"cute::{template}<{', '.join(f'cute::Int<{number}>' for number in numbers)}>"
 
 
 def _layout(shape: list[int], stride: list[int]) -> str:
-    return f"cute::Layout<{_cute('Shape', *shape)}, {_cute('Stride', *stride)}>"
+    return f"cute::Layout<{cute('Shape', *shape)}, {cute('Stride', *stride)}>"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from warpsim.explore.cutlass_blackwell import BlackwellType
 from warpsim.explore.cutlass_fusion import activation_functor
 from warpsim.explore.cutlass_hopper import HopperType
 from warpsim.explore.cutlass_text import (
@@ -16,6 +17,9 @@ from warpsim.explore.cutlass_text import (
     layout_of,
 )
 from warpsim.isa.formats import FORMATS
+from warpsim.kernels.families import kernel_for
+from warpsim.kernels.sm100.kernel import Sm100Kernel
+from warpsim.kernels.sm120.kernel import Sm120Kernel
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.scenario.schema import Scenario
 
@@ -24,7 +28,11 @@ OWN_OUTPUT_OPS = {"identity": "LinearCombination", "relu": "LinearCombinationRel
 
 def cutlass_type(scenario: Scenario) -> str:
     """C++ that defines `Gemm`, for a scenario with every choice filled in."""
-    return cutlass_source(scenario.to_dict())
+    kernel = kernel_for(scenario)
+    if not isinstance(kernel, Sm100Kernel | Sm120Kernel):
+        return cutlass_source(scenario.to_dict())
+    printed = BlackwellType(kernel)
+    return _with_remarks(printed.keys, printed.lines(), printed.remarks())
 
 
 def cutlass_source(keys: Keys) -> str:
@@ -39,6 +47,10 @@ def cutlass_source(keys: Keys) -> str:
     else:
         lines, remarks = _universal(keys), _universal_remarks(kernel)
     lines += _reduction(keys) if is_parallel else []
+    return _with_remarks(keys, lines, remarks)
+
+
+def _with_remarks(keys: Keys, lines: list[str], remarks: Iterator[str]) -> str:
     return "\n".join([*lines, *(f"// {remark}" for remark in (*remarks, *_operand_remarks(keys)))])
 
 

@@ -6,6 +6,7 @@ from warpsim.hardware.model import SCHEDULERS, Gpu
 from warpsim.hardware.tensor_cores import tensor_pipe
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.kernels.gemm import GemmKernel, tile_of
+from warpsim.kernels.sm120.kernel import Sm120Kernel
 from warpsim.layout.gemm import ceil_div
 from warpsim.layout.units import LINE_BYTES
 
@@ -42,11 +43,11 @@ def _busy_cycles(kernel: GemmKernel) -> list[float]:
     gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, tile_of(kernel), kernel.atom
     gpu, (a, b) = gemm.gpu, ((x.narrow or x.format).bits / 8 for x in (gemm.a, gemm.b))
     macs_per_cycle = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / tensor_pipe(gpu, atom).interval_cycles
-    rows, columns, _ = keys.warp or atom.shape
+    rows, columns, _ = kernel.config.warp if isinstance(kernel, Sm120Kernel) else keys.warp or atom.shape
     per_k_tile = (
         tile.mnk / macs_per_cycle,
         tile.mnk * (b / rows + a / columns) / LINE_BYTES,
-        (tile.mk * a + tile.kn * b) / gpu.lsu.read_bytes_per_cycle,
+        (tile.mk * a + tile.kn * b / (keys.cta_group or 1)) / gpu.lsu.read_bytes_per_cycle,
     )
     return [_k_tiles_per_sm(kernel) * cycles for cycles in per_k_tile]
 

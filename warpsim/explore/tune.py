@@ -191,9 +191,8 @@ class Race:
         best: dict[tuple, GemmKernel] = {}
         reach = REACH * self.best["seconds"]
         for kernel in (entrant.kernel for entrant in self.entrants if entrant.row["seconds"] <= reach):
-            best.setdefault(
-                (kernel.family, kernel.scenario.kernel.threadblock, kernel.scenario.kernel.schedule), kernel
-            )
+            keys = kernel.scenario.kernel
+            best.setdefault((kernel.family, keys.threadblock, keys.schedule, keys.cta_group), kernel)
         return list(best.values())
 
     def confirm(self, effort: float, top: int) -> None:

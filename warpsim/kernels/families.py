@@ -7,7 +7,12 @@ import numpy as np
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
+from warpsim.hardware.tensor_cores import BLACKWELL
+from warpsim.isa.formats import F32
 from warpsim.kernels.gemm import Gemm, GemmKernel
+from warpsim.kernels.sm100.kernel import Sm100Kernel
+from warpsim.kernels.sm120.config import is_for_sm120
+from warpsim.kernels.sm120.kernel import Sm120Kernel
 from warpsim.kernels.split.parallel import ParallelSplitKernel, WgmmaSliceKernel
 from warpsim.kernels.split.persistent_stream_k import WgmmaStreamKKernel
 from warpsim.kernels.split.stream_k import StreamKKernel
@@ -37,9 +42,33 @@ def kernel_for(scenario: Scenario) -> GemmKernel:
 def family_of(gemm: Gemm) -> Family:
     """It stops at the first reason why a kernel cannot launch."""
     given = gemm.scenario.kernel
-    prefers = (given.promote_every or _wgmma_features(gemm)) and gemm.gpu.tensor.wgmma
-    hinted = prefers or any(getattr(given, key) is not None for key in WGMMA_KEYS)
+    keyed = any(getattr(given, key) is not None for key in WGMMA_KEYS)
+    needs_tma = keyed or _wgmma_features(gemm) or _is_blackwells(gemm)
+    if given.op == "tcgen05" or (given.cta_group and not given.op):
+        return Sm100Kernel
+    if gemm.gpu.tensor.tcgen05 and not given.op:
+        rounds = gemm.a.format == F32 and not given.tf32_rounding
+        return Sm100Kernel if needs_tma or (not rounds and _suits(Sm100Kernel, gemm)) else _universal
+    if given.op in (None, "mma") and is_for_sm120(gemm):
+        return Sm120Kernel if needs_tma or _suits(Sm120Kernel, gemm) else _universal
+    if _is_blackwells(gemm):
+        return _universal
+    hinted = keyed or ((given.promote_every or _wgmma_features(gemm)) and gemm.gpu.tensor.wgmma)
     return _warp_specialized if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
+
+
+def _is_blackwells(gemm: Gemm) -> bool:
+    """Whether it has fp6, fp4 or scales that an instruction applies."""
+    return bool(gemm.scale_format) or any(x.format.is_float and x.format.bits < 8 for x in (gemm.a, gemm.b))
+
+
+def _suits(family: type[WarpSpecializedKernel], gemm: Gemm) -> bool:
+    """Whether the types, the alignment and the given keys all allow it."""
+    try:
+        family(gemm)
+    except LaunchError:
+        return False
+    return True
 
 
 def _reasons(family: Family, scenario: Scenario, gpu: Gpu, error: LaunchError) -> Iterator[str]:
@@ -87,7 +116,7 @@ def _warp_specialized(gemm: Gemm) -> GemmKernel:
 
 
 def _wgmma_features(gemm: Gemm) -> dict[str, str]:
-    """The keys that ask for what only wgmma kernels have, each with what else can be done."""
+    """The keys that ask for what only warp-specialised kernels have, each with what else can be done."""
     scenario = gemm.scenario
     features = {
         "epilogue.bias": (scenario.epilogue.bias_beside_c, "set it to true, and pass the bias as c"),
@@ -102,10 +131,22 @@ def _wgmma_features(gemm: Gemm) -> dict[str, str]:
 
 def _universal(gemm: Gemm) -> GemmKernel:
     given = gemm.scenario.kernel
+    message = (
+        "only the b200 and rtx5090 have fp6, fp4 and 1x32 or 1x16 scales, in their own kernels: leave op out there"
+    )
+    gemm.require(not _is_blackwells(gemm), "scales" if gemm.scale_format else "types", message)
+    gemm.require(not given.cta_group, "kernel.cta_group", f"it applies only to tcgen05 kernels, and op is {given.op}")
+    tensor = gemm.gpu.tensor
+    is_blackwell = gemm.gpu.compute_capability >= BLACKWELL
+    kernels = "warp-specialised kernels" if is_blackwell else "wgmma kernels"
     for key, cure in _wgmma_features(gemm).items():
-        lack = f"op is {given.op}" if gemm.gpu.tensor.wgmma else f"{gemm.gpu.name} has none"
-        gemm.require(False, key, f"warpsim has this only in wgmma kernels, and {lack}: {cure}")
-    message = f"it applies only to wgmma kernels, and op is {given.op}"
+        lack = (
+            f"op is {given.op}"
+            if tensor.wgmma or tensor.tcgen05
+            else f"{gemm.gpu.name} has none{' for these types' * is_blackwell}"
+        )
+        gemm.require(False, key, f"warpsim has this only in {kernels}, and {lack}: {cure}")
+    message = f"it applies only to {kernels}, and op is {given.op}"
     for key in WGMMA_KEYS:
         gemm.require(getattr(given, key) is None, f"kernel.{key}", message)
     if given.split_k_mode in (None, "serial"):

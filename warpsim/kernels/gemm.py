@@ -1,5 +1,6 @@
 """A GEMM as its kernel sees it, and what every family of kernels offers."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,12 +16,13 @@ from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import E4M3, E5M2, F32, FORMATS, TF32, Format, Tf32Rounding, to_tf32
 from warpsim.isa.sparsity import Sparsity
 from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand, ceil_div
+from warpsim.layout.swizzle import VECTOR_BITS
 from warpsim.program.builder import Builder
 from warpsim.program.program import Program
 from warpsim.program.recipe import BLOCK_SCALES, Activation, Broadcasts, Recipe
 from warpsim.scenario.broadcasts import part_of
 from warpsim.scenario.groups import Groups
-from warpsim.scenario.scales import BLOCK, BLOCK_ROWS
+from warpsim.scenario.scales import BLOCK_ROWS
 from warpsim.scenario.schema import Scenario, Types
 from warpsim.scenario.weights import are_narrow
 
@@ -52,6 +54,11 @@ class Multiplicand(NamedTuple):
     @property
     def contiguous(self) -> int:
         return self.k if self.k_major else self.extent
+
+    @property
+    def vector(self) -> int:
+        """The fewest elements that fill a whole number of 16 bytes."""
+        return VECTOR_BITS // math.gcd(VECTOR_BITS, self.format.bits)
 
     @property
     def bytes(self) -> int:
@@ -169,10 +176,21 @@ class Gemm:
 
     @property
     def block_rows(self) -> tuple[int, ...]:
-        """With block scales, how many of the kernel's rows share one, and how many of its columns."""
+        """With Hopper's block scales, how many of the kernel's rows share one, and how many of its columns."""
         scales = self.scenario.scales
-        rows = (BLOCK_ROWS[scales.a], BLOCK_ROWS[scales.b]) if scales and scales.in_blocks else ()
+        rows = (BLOCK_ROWS[scales.a], BLOCK_ROWS[scales.b]) if scales and scales.a in BLOCK_ROWS else ()
         return rows[::-1] if self.transposed else rows
+
+    @property
+    def scale_depth(self) -> int:
+        """The k that share a block's scale, or 0."""
+        return self.scenario.scales.depth if self.scenario.scales else 0
+
+    @property
+    def scale_format(self) -> Format | None:
+        """Of the scales that the instruction itself applies."""
+        scales = self.scenario.scales
+        return scales.format if scales and scales.format != F32 else None
 
     @property
     def sparsity(self) -> Sparsity | None:
@@ -271,8 +289,8 @@ class Gemm:
         (m, n, k), found = self.shape.transpose() if self.transposed else self.shape, {}
         for name in self.broadcasts:
             found[name] = np.broadcast_to(given[name], (self.batch, m, n))
-        if self.block_rows:
-            blocks = ceil_div(k, BLOCK)
+        if self.scale_depth:
+            blocks = ceil_div(k, self.scale_depth)
             a = part_of(given["scale_a"], (m, blocks))[:, :, None]
             b = part_of(given["scale_b"].mT, (n, blocks))[:, None]
             for name, scales in zip(BLOCK_SCALES[::-1] if self.transposed else BLOCK_SCALES, (a, b), strict=True):
@@ -293,10 +311,19 @@ class Gemm:
         elif not self.row_major:
             c = c.mT
         arrays = {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
+        for matrix in self.a, self.b:
+            if matrix.format.is_float and matrix.format.bits < 8:
+                arrays[matrix.name.value] = _packed(arrays[matrix.name.value], matrix.format.bits)
         for name, vector in self.broadcasts.items():
             spans = vector.batched, vector.down, vector.across
             arrays[name] = broadcasts[name][tuple(slice(None if whole else 1) for whole in spans)]
         return arrays
+
+
+def _packed(values: np.ndarray, bits: int) -> np.ndarray:
+    """End to end, from the lowest bit up."""
+    fours = values.view(np.uint8).reshape(-1, 4).astype(np.uint32) << np.arange(0, 4 * bits, bits, dtype=np.uint32)
+    return fours.sum(axis=1, keepdims=True, dtype=np.uint32).view(np.uint8)[:, : bits // 2]
 
 
 def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from warpsim.isa.atoms import Scaling
 from warpsim.isa.formats import Format, Tf32Rounding, Type
 from warpsim.isa.sparsity import Sparsity
 from warpsim.isa.summation import Summation
@@ -122,3 +123,5 @@ class Recipe:
     sparsity: Sparsity | None = None
     """Of A, which still has its zeros. So has the summation."""
     dequantization: Dequantization | None = None
+    scaling: Scaling | None = None
+    """The block scales that each instruction applies itself."""

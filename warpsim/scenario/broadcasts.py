@@ -32,7 +32,9 @@ def broadcast_shapes(scenario: Scenario) -> dict[str, Shape]:
 def broadcast_format(scenario: Scenario, name: str) -> Format:
     """For a scenario whose types are complete."""
     types = scenario.types
-    return FORMATS[str(types.bias if name == "bias" else types.a if scenario.quantization else "f32")]
+    if scenario.scales and name != "bias":
+        return scenario.scales.format
+    return FORMATS[str(types.bias if name == "bias" else types.a)]
 
 
 def with_broadcasts_of(scenario: Scenario, arrays: Arrays) -> Scenario:
@@ -129,7 +131,8 @@ def _fitting_scales(scenario: Scenario, arrays: Arrays) -> Scales:
     if not given and len(arrays) == 1:
         raise WarpsimError("scale_a and scale_b go together: give both, with 1 for an operand that has no scale")
     choices = [(scales, _scale_shapes(scales, problem)) for scales in ([given] if given else all_scales())]
-    for scales, shapes in choices:
+    dtypes = {array.dtype for array in arrays.values()}
+    for scales, shapes in sorted(choices, key=lambda choice: choice[0].format.dtype not in dtypes):
         if all(_fits(array, shapes[name], problem.batch) for name, array in arrays.items()):
             return scales
     found = " and ".join(f"{name} has shape {array.shape}" for name, array in arrays.items())

@@ -43,6 +43,8 @@ def is_bias(scenario: Scenario, name: str) -> bool:
 
 def _read(scenario: Scenario, name: str, path: Path) -> np.ndarray:
     declared = getattr(scenario.types, name, None) or scenario.types.a
+    if scenario.scales and name.startswith("scale"):
+        declared = scenario.scales.format.name
     try:
         return read_array(path, name, FORMATS.get(declared or ""))
     except WarpsimError as error:

@@ -1,21 +1,28 @@
-"""The scales of fp8 operands, by the names of PyTorch's ScalingType: which go together, and their shapes."""
+"""The scales of narrow floats, by the names of PyTorch's ScalingType: which go together, and their shapes."""
 
 from typing import Annotated, Any, Self
 
 from pydantic import model_validator
 
 from warpsim.documents import Section, as_word
+from warpsim.isa.formats import F32, UE4M3, UE8M0, Format
 from warpsim.layout.gemm import ceil_div
 from warpsim.scenario.spelling import one_of
 
 BLOCK = 128
 BLOCK_ROWS = {"1x128": 1, "128x128": BLOCK}
 """The rows of A, or the columns of B, that share a scale in each block of k."""
+DEPTHS = {"1x128": BLOCK, "128x128": BLOCK, "1x32": 32, "1x16": 16}
+"""The k that share a scale."""
+NARROW_SCALES = {"1x32": UE8M0, "1x16": UE4M3}
+"""Those that Blackwell's instructions apply."""
 KINDS = {
     "tensorwise": "tensor per_tensor",
     "rowwise": "row col column colwise per_row per_col per_token per_channel",
     "1x128": "blockwise1x128 128x1",
     "128x128": "blockwise128x128",
+    "1x32": "blockwise1x32 32x1 mx mxfp8 mxfp6 mxfp4",
+    "1x16": "blockwise1x16 16x1 nvfp4",
 }
 
 Kind = Annotated[str, one_of(KINDS, KINDS)]
@@ -27,16 +34,25 @@ class Scales(Section):
 
     @model_validator(mode="after")
     def _refuse_a_mixture(self) -> Self:
-        if (self.a in BLOCK_ROWS) != (self.b in BLOCK_ROWS):
+        if DEPTHS.get(self.a) != DEPTHS.get(self.b):
             raise ValueError(
-                f"{self.a} and {self.b} don't go together: the main loop applies 1x128 and 128x128 scales to both "
-                "operands, and the epilogue tensorwise and rowwise ones"
+                f"{self.a} and {self.b} don't go together: the main loop applies blocks of one depth to both "
+                "operands, and the epilogue tensorwise and rowwise scales"
             )
         return self
 
     @property
     def in_blocks(self) -> bool:
-        return self.a in BLOCK_ROWS
+        return self.a in DEPTHS
+
+    @property
+    def depth(self) -> int:
+        """Of a block, or 0."""
+        return DEPTHS.get(self.a, 0)
+
+    @property
+    def format(self) -> Format:
+        return NARROW_SCALES.get(self.a, F32)
 
 
 def scale_keys(scales: Any) -> Any:
@@ -50,8 +66,8 @@ def scale_shapes(scales: Scales, m: int, n: int, k: int) -> dict[str, tuple[int,
     """As torch._scaled_mm takes them: each is its operand's shape, with one element for each block."""
 
     def shape(kind: str, rows: int) -> tuple[int, int]:
-        if kind in BLOCK_ROWS:
-            return ceil_div(rows, BLOCK_ROWS[kind]), ceil_div(k, BLOCK)
+        if scales.in_blocks:
+            return ceil_div(rows, BLOCK_ROWS.get(kind, 1)), ceil_div(k, scales.depth)
         return rows if kind == "rowwise" else 1, 1
 
     return {"scale_a": shape(scales.a, m), "scale_b": shape(scales.b, n)[::-1]}
@@ -59,4 +75,4 @@ def scale_shapes(scales: Scales, m: int, n: int, k: int) -> dict[str, tuple[int,
 
 def all_scales() -> list[Scales]:
     """Every pair, the simplest first."""
-    return [Scales(a=a, b=b) for a in KINDS for b in KINDS if (a in BLOCK_ROWS) == (b in BLOCK_ROWS)]
+    return [Scales(a=a, b=b) for a in KINDS for b in KINDS if DEPTHS.get(a) == DEPTHS.get(b)]

@@ -41,7 +41,7 @@ from warpsim.scenario.weights import Quantization, are_narrow
 GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue", "scales", "sparsity", "quantization", "groups")
 MAX_EXTENT = 1 << 24
 MAX_TRACED_INSTRUCTIONS = 10_000_000
-OPS = ("simt", "dp4a", "dp2a", "wmma", "mma", "wgmma")
+OPS = ("simt", "dp4a", "dp2a", "wmma", "mma", "wgmma", "tcgen05")
 SCHEDULES = {"cooperative": "", "pingpong": "ping_pong"}
 ACTIVATIONS = {"identity": "none", "relu": "", "gelu": "", "gelu_tanh": "gelu_taylor", "silu": "swish"}
 BIASES = {"per_col": "per_column col column", "per_row": "row", "true": "yes on 1", "false": "no off 0"}
@@ -92,7 +92,7 @@ class Layouts(Section):
 
 
 class Kernel(Section):
-    op: Annotated[str, one_of(OPS, {"mma": "tensorop tensor_op mma.sync"})] | None = None
+    op: Annotated[str, one_of(OPS, {"mma": "tensorop tensor_op mma.sync", "tcgen05": "umma"})] | None = None
     instruction: Tile | None = None
     threadblock: Tile | None = None
     warp: Tile | None = None
@@ -113,6 +113,8 @@ class Kernel(Section):
     schedule: Annotated[str, one_of(SCHEDULES, SCHEDULES)] | None = None
     cluster: Cluster | None = None
     """Blocks along m and n that share their tiles by multicast."""
+    cta_group: Annotated[Integer, Field(ge=1, le=2)] | None = None
+    """2 for pairs of blocks that share each tcgen05.mma."""
     swap_ab: bool | None = None
     """Whether it computes the transposed problem, so that a tile's m runs along the problem's n."""
     promote_every: Annotated[Integer, Field(ge=0, le=1 << 20), BeforeValidator(never_as_zero)] | None = None
@@ -270,7 +272,7 @@ class Scenario(PtxKeys):
     @property
     def is_transposed(self) -> bool:
         """By default A and B change places to make D row-major, or to take narrow weights through registers."""
-        usual = self.layouts.c == "col" or are_narrow(self.types.a, self.types.b)
+        usual = (self.layouts.c == "col" and self.kernel.op != "tcgen05") or are_narrow(self.types.a, self.types.b)
         return usual if self.kernel.swap_ab is None else self.kernel.swap_ab
 
     @property

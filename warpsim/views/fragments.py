@@ -87,14 +87,16 @@ def element_page(path: ElementPath) -> Page:
     parallel = kernel.scenario.kernel.split_k_mode == "parallel"
     rows = [
         ("Block", f"{path.block}{turn}, at ({row}, {column}) of its {tile.m} x {tile.n} tile{transposed}{slices}"),
+        *([("Summed in", "tensor memory, at lane {}, column {}".format(*path.cell))] if path.cell else []),
         ("Lane", f"holds rows {ranges(np.unique(held[0]))} of columns {ranges(np.unique(held[1]))} of that tile"),
         ("Register", f"accumulator {path.accumulator} of {len(held[0])}: r{path.register} in the listing{half}"),
         ("Epilogue", f"iteration {path.iteration} of {path._routes.iteration.max() + 1}, fragment slot {path.slot}"),
         ("Shared", f"byte {path.shared_address:#x}, in bank {path.bank}"),
         ("Stored by", storer + (", to the workspace that a second launch adds up" if parallel else "")),
     ]
+    verb = "read out of tensor memory" if path.cell else "computed"
     return [
-        Paragraph(f"{element_name(path.index)} is computed by lane {path.lane} of warp {path.warp}.", "strong"),
+        Paragraph(f"{element_name(path.index)} is {verb} by lane {path.lane} of warp {path.warp}.", "strong"),
         Facts(rows),
         Picture("element", partial(deferred("element", "plot_element"), path)),
     ]

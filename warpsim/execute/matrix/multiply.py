@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from warpsim.execute.matrix.epilogue import Place, finish
+from warpsim.execute.matrix.scaled import ScaledAccumulators
 from warpsim.execute.matrix.sums import Accumulators, slices
 from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import round_up
@@ -33,8 +34,9 @@ def multiply(
     try:
         with progress("Multiplying") as report:
             for step, ((batches, rows, columns), number) in enumerate(steps):
-                scales = [broadcasts[name][batches, rows, columns] for name in BLOCK_SCALES if recipe.promotion]
-                sums = Accumulators(recipe, a[batches, rows].mT, b[batches, :, columns], pool, scales)
+                scales = [broadcasts[name][batches, rows, columns] for name in BLOCK_SCALES if name in broadcasts]
+                kind = ScaledAccumulators if recipe.scaling else Accumulators
+                sums = kind(recipe, a[batches, rows].mT, b[batches, :, columns], pool, scales)
                 for fraction in sums.add(recipe.passes[number].k):
                     report((step + fraction) / len(steps))
                 write = partial(finish, recipe, number, c, broadcasts, d)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warpsim.execute.tensor.products import PRODUCT, add_products, set_b
-from warpsim.isa.atoms import Atom
+from warpsim.isa.atoms import Atom, Scaling
 from warpsim.isa.bits import F32_NAN
 from warpsim.isa.summation import Summation
 from warpsim.isa.sums import SUMMATION
@@ -16,23 +16,36 @@ CHUNK_ELEMENTS = 1 << 20
 def execute_scaled(atom: Atom, rule: Summation, e: np.ndarray | None = None, **operands: np.ndarray) -> np.ndarray:
     """D, for a, b, c, scale_a and scale_b in the atom's types, with the same leading axes, one at least."""
     assert atom.scaling
-    (m, n, k), d, product = atom.shape, np.empty(operands["c"].shape, np.float32), np.zeros(1, PRODUCT)
-    figures = {"m": min(m, LANES), "n": n, "k": k, "depth": atom.depth, "scales": atom.scaling.per_row}
-    types = {"a_type": atom.a.type, "b_type": atom.b.type, "scale_type": atom.scaling.format.type}
-    for name, value in (figures | types).items():
-        product[name] = value
+    (m, n, k), d = atom.shape, np.empty(operands["c"].shape, np.float32)
     stack, step = d.reshape(-1, m, n), max(1, CHUNK_ELEMENTS // (m * n + k * (m + n)))
     with np.errstate(invalid="ignore", over="ignore"):
         for start in range(0, len(stack), step):
             index = np.unravel_index(np.arange(start, min(start + step, len(stack))), d.shape[:-2])
             x = {name: operand[index].astype(np.float64, order="C") for name, operand in operands.items()}
-            selected = atom.sparsity.columns(e[index]) if atom.sparsity and e is not None else np.arange(k)
-            selected = np.broadcast_to(selected, x["a"].shape).astype(np.uint8, order="C")
-            scales = abs(x["scale_a"]), abs(x["scale_b"])
-            _multiply_each(np.array([rule], SUMMATION), product, x["a"], selected, x["b"], *scales, x["c"])
+            selected = atom.sparsity.columns(e[index]) if atom.sparsity and e is not None else None
+            add_scaled(rule, atom.scaling, x["a"], x["b"], x["scale_a"], x["scale_b"], x["c"], selected)
             stack[start : start + step] = x["c"]
     d.view(np.uint32)[np.isnan(d)] = F32_NAN
     return d
+
+
+def add_scaled(
+    rule: Summation,
+    scaling: Scaling,
+    a: np.ndarray,
+    b: np.ndarray,
+    a_scales: np.ndarray,
+    b_scales: np.ndarray,
+    c: np.ndarray,
+    selected: np.ndarray | None = None,
+) -> None:
+    """Adds one instruction's products to `c`. All are stacks of float64 matrices. A sparse A has its k `selected`."""
+    (_, m, depth), (_, k, n), product = a.shape, b.shape, np.zeros(1, PRODUCT)
+    figures = {"m": min(m, LANES), "n": n, "k": k, "depth": depth, "scales": scaling.per_row}
+    for name, value in (figures | {"a_type": rule.a, "b_type": rule.b, "scale_type": scaling.format.type}).items():
+        product[name] = value
+    selected = np.broadcast_to(np.arange(k) if selected is None else selected, a.shape).astype(np.uint8, order="C")
+    _multiply_each(np.array([rule], SUMMATION), product, a, selected, b, abs(a_scales), abs(b_scales), c)
 
 
 @entry

@@ -13,6 +13,7 @@ from warpsim.explore.legality import KernelKeys, launchable
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import choices
 from warpsim.isa.formats import E4M3, E5M2, F32, FORMATS, TF32, Format
+from warpsim.isa.kinds import DEPTH_BITS
 from warpsim.isa.summation import Method
 from warpsim.kernels.gemm import tile_of
 from warpsim.kernels.universal.kernel import UniversalKernel
@@ -27,6 +28,7 @@ TILE_BYTES = (128, 64, 256, 32)
 SIMT_DEPTHS = (8, 16, 32)
 LEAST_SLICE = 16  # of k
 MOST_SERIAL_SLICES = 32
+TMA_OPS = ("wgmma", "tcgen05")
 
 Kernel = UniversalKernel | WarpSpecializedKernel
 
@@ -134,7 +136,7 @@ def _proposals(scenario: Scenario) -> Iterator[tuple[Scenario, KernelKeys]]:
     plain = (scenario.epilogue.alpha, scenario.epilogue.beta) == (1, 0)
     for keys in _main_loops(scenario):
         yield scenario, keys
-        if keys["op"] != "wgmma" and FORMATS[scenario.types.accumulator or ""].is_float:
+        if keys["op"] not in TMA_OPS and FORMATS[scenario.types.accumulator or ""].is_float:
             yield scenario, keys | {"k_order": "interleaved"}
             if scenario.problem and scenario.problem.k * FORMATS[scenario.types.a or ""].bytes % LINE_BYTES == 0:
                 yield across, keys
@@ -152,7 +154,7 @@ def _main_loops(scenario: Scenario) -> Iterator[KernelKeys]:
             keys = {"op": op, "instruction": list(instruction), "threadblock": [TILE_SIDE, TILE_SIDE, depth]}
             if rounds:
                 yield from (keys | {"tf32_rounding": rounding} for rounding in ("nearest", "truncate"))
-            elif a in (E4M3, E5M2):
+            elif a in (E4M3, E5M2) and op != "tcgen05":
                 yield from (keys | {"promote_every": every} for every in (depth // instruction[2], 0))
             else:
                 yield keys
@@ -160,6 +162,8 @@ def _main_loops(scenario: Scenario) -> Iterator[KernelKeys]:
 
 def _instructions(gpu: Gpu, op: str, a: Format, b: Format, accumulator: Format) -> list[GemmShape]:
     """One of each depth, the deepest first."""
+    if op == "tcgen05":
+        return [GemmShape(TILE_SIDE, TILE_SIDE, DEPTH_BITS // (8 * a.bytes))] * bool(gpu.tensor.tcgen05)
     try:
         shapes = sorted(choices(gpu, op, a, b, accumulator), key=lambda shape: (shape.k, -abs(shape.m - shape.n)))
     except LaunchError:

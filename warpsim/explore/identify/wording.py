@@ -4,6 +4,7 @@ from warpsim.analysis.wording import counted, joined
 from warpsim.explore.identify.orders import Order
 from warpsim.isa.summation import Method
 from warpsim.kernels.gemm import tile_of
+from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
 from warpsim.program.recipe import PADDING
 
 
@@ -51,6 +52,6 @@ def _partial_tile(order: Order) -> str:
     together = recipe.promotion_depth or (recipe.summation.method == Method.FUSED and recipe.summation.products)
     if not together or not any((part != PADDING).sum() % together for part in order.slices):
         return ""
-    if keys["op"] == "wgmma" or "k_order" in keys:
+    if isinstance(order.loop.kernel, WarpSpecializedKernel) or "k_order" in keys:
         return ", with the partial k-tile last"
     return f", with what is left over from k-tiles of {depth} first"

@@ -13,7 +13,8 @@ from warpsim.isa.formats import F32, Format
 from warpsim.kernels.bias import vector_corner
 from warpsim.kernels.gemm import Broadcast, Gemm
 from warpsim.kernels.linear_combination import convert
-from warpsim.kernels.warp_specialized.config import THREADS, WARPGROUP_THREADS, Config
+from warpsim.kernels.warp_specialized.config import WARPGROUP_THREADS, Config
+from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
 from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder, index_arithmetic
@@ -26,7 +27,7 @@ PER_BROADCAST = 20  # integer instructions in nvcc 13.0's code, for its pointer 
 
 def consumer_threads(config: Config) -> np.ndarray:
     """[thread of the block] -> its number among those that work on a tile."""
-    return (np.arange(THREADS) - WARPGROUP_THREADS) % (WARPGROUP_THREADS * config.warpgroups)
+    return (np.arange(config.threads) - WARPGROUP_THREADS) % (WARPGROUP_THREADS * config.warpgroups)
 
 
 def accumulator_places(config: Config, atom: Atom) -> np.ndarray:
@@ -61,10 +62,10 @@ def staged_bytes(gemm: Gemm, config: Config) -> dict[str, int]:
 class Broadcasts:
     """Those that are staged lie one after another from shared address `start`."""
 
-    def __init__(self, builder: Builder, gemm: Gemm, config: Config, atom: Atom, start: int) -> None:
-        self.builder, self.gemm, self.config = builder, gemm, config
-        self.rows, self.columns = accumulator_places(config, atom)
-        sizes = staged_bytes(gemm, config)
+    def __init__(self, builder: Builder, layout: EpilogueLayout, start: int) -> None:
+        self.builder, self.gemm, self.config = builder, layout.gemm, layout.config
+        self.rows, self.columns = layout.places[consumer_threads(self.config)].transpose(2, 0, 1)
+        sizes = staged_bytes(self.gemm, self.config)
         self.starts = dict(zip(sizes, np.cumsum([start, *sizes.values()]).tolist(), strict=False))
         self.held: dict[str, list[Register]] = {}
 

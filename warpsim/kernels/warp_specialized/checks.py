@@ -1,11 +1,9 @@
 """Why there is no wgmma kernel for a problem, or none with some template arguments."""
 
-from dataclasses import fields
-
 from warpsim.isa.atoms import CORE_ROWS, Atom
-from warpsim.isa.formats import F32
+from warpsim.isa.formats import F32, NARROW_FLOATS
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.warp_specialized.config import LAUNCH_REGISTERS, SLAB, Config
+from warpsim.kernels.warp_specialized.config import SLAB, Config
 from warpsim.kernels.warp_specialized.operand_tiles import operand_tile
 from warpsim.layout.gemm import GemmShape, round_up
 from warpsim.layout.units import LINE_BYTES
@@ -15,15 +13,15 @@ from warpsim.scenario.broadcasts import BIAS_TYPES
 from warpsim.scenario.scales import BLOCK
 
 RASTERS = (1, 2, 4, 8)
-HARMLESS = {"split_k": 1, "shared_layout": "swizzled", "registers": LAUNCH_REGISTERS}
+HARMLESS = {"split_k": 1, "shared_layout": "swizzled"}
 """Keys of other kernels, with the one value that also describes these."""
 WEIGHT_ROWS, WEIGHT_DEPTH = 16, 64
 """Narrow weights are stored in a warp's fragments, and CUTLASS's loop takes four or more steps."""
 
 
 def check_problem(gemm: Gemm) -> None:
-    _refuse_other_keys(gemm)
-    _check_features(gemm)
+    _check_keys(gemm)
+    check_features(gemm)
     if gemm.weights:
         _check_weights(gemm)
     if gemm.groups:
@@ -37,7 +35,7 @@ def check_config(gemm: Gemm, config: Config, atom: Atom) -> None:
         _check_consumers_abreast(gemm, config)
     if gemm.weights:
         _check_weight_tiles(gemm, config)
-    _check_cluster(gemm, config)
+    check_cluster(gemm, config)
     gemm.check_precision_keys(atom)
     _check_promotion(gemm, config)
     if gemm.block_rows:
@@ -48,23 +46,28 @@ def holds_whole_blocks(gemm: Gemm, tile: GemmShape) -> bool:
     return all(side % rows == 0 for side, rows in zip(tile, gemm.block_rows, strict=False))
 
 
-def _refuse_other_keys(gemm: Gemm) -> None:
-    given, own = gemm.scenario.kernel, {field.name for field in fields(Config)}
+def _check_keys(gemm: Gemm) -> None:
+    given, own = gemm.scenario.kernel, Config.keys()
     if given.split_k_mode in ("parallel", "stream_k"):
         own |= {"split_k", "split_k_mode", *["workspace"] * (given.split_k_mode == "parallel")}
     message = "wgmma kernels have no serial split-K: set split_k_mode to parallel or stream_k, or use op mma"
     gemm.require("split_k" in own or given.split_k in (None, 1), "kernel.split_k", message)
     gemm.require("split_k" in own or not given.split_k_mode, "kernel.split_k_mode", message)
-    for key, value in given.model_dump(exclude_defaults=True, exclude=own).items():
-        cure = f"they always have {HARMLESS[key]}" if key in HARMLESS else "leave it out, or use op mma"
-        gemm.require(value == HARMLESS.get(key), f"kernel.{key}", f"it does not apply to wgmma kernels: {cure}")
+    refuse_other_keys(gemm, "wgmma", Config, own)
 
 
-def _check_features(gemm: Gemm) -> None:
+def refuse_other_keys(gemm: Gemm, family: str, config: type[Config], own: set[str]) -> None:
+    harmless, other = HARMLESS | {"registers": config.registers}, ", or use op mma" * (gemm.scenario.kernel.op != "mma")
+    for key, value in gemm.scenario.kernel.model_dump(exclude_defaults=True, exclude=own).items():
+        cure = f"they always have {harmless[key]}" if key in harmless else f"leave it out{other}"
+        gemm.require(value == harmless.get(key), f"kernel.{key}", f"it does not apply to {family} kernels: {cure}")
+
+
+def check_features(gemm: Gemm) -> None:
     scenario = gemm.scenario
     cure = "; narrow weights have theirs under quantization" * bool(gemm.weights)
-    message = f"they are for e4m3 and e5m2 operands, not {gemm.a.format}{cure}"
-    gemm.require(gemm.is_fp8 or not scenario.scales, "scales", message)
+    message = f"they are for fp6 and fp4 on Blackwell, and for e4m3 and e5m2 operands, not {gemm.a.format}{cure}"
+    gemm.require(gemm.a.format in NARROW_FLOATS or not scenario.scales, "scales", message)
     message = f"it is for a B of 4 or 8 bits beside an A of 16, and these are {scenario.types.b} and {scenario.types.a}"
     gemm.require(gemm.weights or not scenario.quantization, "quantization", message)
     if (bias := gemm.broadcasts.get("bias")) and gemm.accumulator.is_float:
@@ -115,25 +118,26 @@ def _check_groups(gemm: Gemm) -> None:
 
 
 def _check_operands(gemm: Gemm) -> None:
-    names, size = "BAC" if gemm.transposed else "ABC", gemm.a.format.bytes
-    rows = (
-        (gemm.a.contiguous, size),
-        (gemm.b.contiguous, gemm.b.format.bytes),
-        (gemm.shape[gemm.row_major], gemm.c.bytes),
-    )
-    message = f"a swap that makes the kernel's D column-major needs a D of 16 bits or more, not {gemm.c}"
+    check_rows(gemm, "wgmma")
+    message = f"wgmma transposes only 16-bit operands, so {gemm.a.format} needs a row-major A and a column-major B"
+    gemm.require(gemm.a.format.bytes == 2 or (gemm.a.k_major and gemm.b.k_major), "layouts", message)
+
+
+def check_rows(gemm: Gemm, family: str) -> None:
+    """As TMA needs them."""
+    rows = (gemm.a.contiguous, gemm.a.format), (gemm.b.contiguous, gemm.b.format), (gemm.shape[gemm.row_major], gemm.c)
+    message = f"where the kernel's own D is column-major, it needs a D of 16 bits or more, not {gemm.c}: set it to"
+    message += f" {str(not gemm.transposed).lower()}"
     gemm.require(gemm.row_major or gemm.c.bytes > 1, "kernel.swap_ab", message)
-    for name, (length, element) in zip(names, rows, strict=True):
+    for name, (length, element) in zip("BAC" if gemm.transposed else "ABC", rows, strict=True):
         message = (
             f"TMA needs rows that are a multiple of {GRANULE} bytes, and {name}'s have {length} elements: "
-            f"pad them to {round_up(length, GRANULE // element)}, or use op mma"
+            f"pad them to {round_up(length, GRANULE // element.bytes)}{', or use op mma' * (family != 'sm120')}"
         )
-        gemm.require(length * element % GRANULE == 0, "kernel.op", message)
-    alignment = gemm.scenario.kernel.alignment
-    message = f"TMA moves {GRANULE} bytes at a time, so wgmma kernels have alignment {GRANULE // size}, not {alignment}"
-    gemm.require(alignment in (None, GRANULE // size), "kernel.alignment", message)
-    message = f"wgmma transposes only 16-bit operands, so {gemm.a.format} needs a row-major A and a column-major B"
-    gemm.require(size == 2 or (gemm.a.k_major and gemm.b.k_major), "layouts", message)
+        gemm.require(length * element.bytes % GRANULE == 0, "kernel.op", message)
+    alignment, vector = gemm.scenario.kernel.alignment, gemm.a.vector
+    message = f"TMA moves {GRANULE} bytes at a time, so {family} kernels have alignment {vector}, not {alignment}"
+    gemm.require(alignment in (None, vector), "kernel.alignment", message)
 
 
 def _check_tiles(gemm: Gemm, config: Config) -> None:
@@ -141,6 +145,10 @@ def _check_tiles(gemm: Gemm, config: Config) -> None:
     gemm.require(config.threadblock.m >= SLAB * config.warpgroups, "kernel.threadblock", message)
     message = f"TMA stores D in rows of {GRANULE} bytes or more, so n must be a multiple of {GRANULE // gemm.c.bytes}"
     gemm.require(config.instruction.n * gemm.c.bytes % GRANULE == 0, "kernel.threadblock", message)
+    check_raster(gemm, config)
+
+
+def check_raster(gemm: Gemm, config: Config) -> None:
     message = f"the tile scheduler swizzles by {', '.join(map(str, RASTERS))}, not {config.raster}"
     gemm.require(config.raster in RASTERS, "kernel.raster", message)
 
@@ -169,13 +177,13 @@ def _check_weight_tiles(gemm: Gemm, config: Config) -> None:
     gemm.require(size % depth == 0, "quantization.group_size", message)
 
 
-def _check_cluster(gemm: Gemm, config: Config) -> None:
+def check_cluster(gemm: Gemm, config: Config) -> None:
     down, across = config.cluster
     message = f"a cluster has up to {MAX_CLUSTER} blocks, and each side is a power of two, so not {down}x{across}"
     gemm.require(MAX_CLUSTER % (down * across) == 0, "kernel.cluster", message)
     message = f"a cluster of {down * across} blocks needs as many SMs, and {gemm.gpu.name} has {gemm.gpu.sm.count}"
     gemm.require(down * across <= gemm.gpu.sm.count, "kernel.cluster", message)
-    for matrix, sharers in (gemm.a, across), (gemm.b, down):
+    for matrix, sharers in (gemm.a, across), (gemm.b, down // config.blocks):
         tile = operand_tile(gemm, matrix, config, 1, 0)
         unit = min(CORE_ROWS, max(1, LINE_BYTES // tile.width))
         message = f"{sharers} blocks cannot each load a multiple of {unit} of {tile.rows} rows: use a smaller cluster"

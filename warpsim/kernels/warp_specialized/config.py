@@ -1,7 +1,8 @@
 """A 3.x kernel's template arguments."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,8 +14,6 @@ from warpsim.scenario.schema import Kernel
 SLAB = 64
 """The rows of one wgmma."""
 WARPGROUP_THREADS = 128
-THREADS = 3 * WARPGROUP_THREADS
-LAUNCH_REGISTERS = 168
 MAX_ACCUMULATORS = 216  # registers a thread, beside which the epilogue still fits in 240
 
 
@@ -26,11 +25,34 @@ class Config:
     stages: int
     alignment: int
     raster: int
-    schedule: str
+    schedule: str | None
     cluster: tuple[int, int]
     promote_every: int | None
     tf32_rounding: str | None
     swap_ab: bool | None
+    threads: ClassVar[int] = 3 * WARPGROUP_THREADS
+    registers: ClassVar[int] = 168
+    """Of each thread, at the launch."""
+
+    @classmethod
+    def keys(cls) -> set[str]:
+        return {field.name for field in fields(cls)}
+
+    @property
+    def blocks(self) -> int:
+        """That share each instruction."""
+        return 1
+
+    @property
+    def share(self) -> GemmShape:
+        """Of which a block holds the operands. The blocks of a pair each have half of B."""
+        m, n, k = self.threadblock
+        return GemmShape(m, n // self.blocks, k)
+
+    @property
+    def releases(self) -> int:
+        """The arrivals that free a stage."""
+        return (sum(self.cluster) - 1) * self.warpgroups
 
     @property
     def pingpong(self) -> bool:
@@ -79,7 +101,7 @@ class Config:
         return Kernel(**given.model_dump() | asdict(self))
 
 
-def consumers_abreast(schedule: str, rows: int) -> int:
+def consumers_abreast(schedule: str | None, rows: int) -> int:
     """Cooperative consumers take alternate slabs or, if a tile has an odd number, alternate groups of 8 columns."""
     return 2 if schedule == "cooperative" and rows % (2 * SLAB) else 1
 

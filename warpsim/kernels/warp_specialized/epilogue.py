@@ -1,7 +1,7 @@
 """The TMA epilogue: D goes out piece by piece through a ring in shared memory, and C comes in through the same."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +60,7 @@ class Epilogue:
         self.arithmetic = op if op.fuses_alpha else op._replace(reads_source=True)  # nvcc then works on zeros for C
         self.cursor = Cursor(builder, "piece", layout.stages)
         self.buffer, self.stored = builder.variable("buffer"), builder.variable("stored")
-        self.by_matrix = layout.gemm.c.bytes == 2
+        self.by_matrix = layout.gemm.c.bytes == 2 and not layout.by_lane
         self.accesses = self._matrix_accesses() if self.by_matrix else self._plain_accesses()
         self.flags = Flag.TRANSPOSE if self.by_matrix and not layout.gemm.row_major else Flag.NONE
 
@@ -75,9 +75,18 @@ class Epilogue:
             self.builder.emit(pipeline.expect(at), *copies, *at.advance())
 
     def emit(
-        self, accumulators: list[Register], corner: Tile, handle: Scalar, bystander: Operand, fresh: Operand
+        self,
+        accumulators: list[Register],
+        corner: Tile,
+        handle: Scalar,
+        bystander: Operand,
+        fresh: Operand,
+        fetch: Callable[[int], None] = lambda number: None,
     ) -> None:
-        """One tile. A `bystander` is any warp but the one that stores. The ring is `fresh` if no piece is in flight."""
+        """One tile. A `bystander` is any warp but the one that stores. The ring is `fresh` if no piece is in flight.
+
+        `fetch` emits what brings a piece into the accumulators, where it isn't there already.
+        """
         builder, layout, at = self.builder, self.layout, self.cursor
         per_register = layout.gemm.accumulator.per_register
         builder.extend(index_arithmetic(PER_TILE, "epilogue setup", chain_every=2))
@@ -87,6 +96,7 @@ class Epilogue:
         if self.broadcasts.starts:
             builder.emit(self._barrier())
         for number, piece in enumerate(layout.pieces):
+            fetch(number)
             builder.emit(self._find_buffer(), *index_arithmetic(PER_PIECE, "piece arithmetic", 2))
             sources = self._bias_of(piece, bias) if bias else self._sources()
             sums = accumulators[piece.first_value // per_register :][: layout.values // per_register]
@@ -166,8 +176,8 @@ class Epilogue:
         ]
 
     def _plain_accesses(self) -> list[Access]:
-        """A thread's values are neighbours in pairs along a row."""
-        offsets, count = self.layout.offsets, 2 if self.layout.gemm.row_major else 1
+        """A thread's values are neighbours along a row."""
+        offsets, count = self.layout.offsets, self.layout.run
         everyone, width = np.ones(len(offsets), bool), count * self.layout.gemm.c.bytes
         return [Access(self._address(first, everyone), max(1, width // 4), width) for first in offsets.T[::count]]
 
@@ -181,9 +191,9 @@ class Epilogue:
     def _copies(
         self, op: Op, mbarrier: Scalar | int, handle: Scalar, corner: Tile, piece: Piece, note: str
     ) -> Iterator[Instruction]:
-        (along, first), across = self.layout.in_memory_order((corner.row, piece.row), (corner.column, piece.column))
-        for byte, box in self.layout.boxes():
-            place = scalar(along, first + box), scalar(*across), corner.batch
+        along, across = self.layout.in_memory_order((corner.row, piece.row), (corner.column, piece.column))
+        for byte, right, down in self.layout.boxes():
+            place = scalar(along[0], along[1] + right), scalar(across[0], across[1] + down), corner.batch
             yield elected(op, mbarrier, scalar(self.buffer, byte), handle, 0, *place, note=note)
 
     def _barrier(self) -> Instruction:

@@ -7,24 +7,19 @@ import numpy as np
 
 from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import summation
-from warpsim.isa.atoms import CORE_ROWS
+from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.dequantization import dequantization
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import pass_of, scalars_of, scaled_promotion
-from warpsim.kernels.warp_specialized.config import (
-    LAUNCH_REGISTERS,
-    MAX_ACCUMULATORS,
-    THREADS,
-    accumulator_registers,
-)
+from warpsim.kernels.warp_specialized.config import MAX_ACCUMULATORS, Config, accumulator_registers
 from warpsim.kernels.warp_specialized.defaults import configure
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
 from warpsim.kernels.warp_specialized.group_scheduler import GroupScheduler
 from warpsim.kernels.warp_specialized.operand_tiles import WeightTile
 from warpsim.kernels.warp_specialized.roles import Roles
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
-from warpsim.kernels.warp_specialized.side_tiles import GroupTile, MetadataTile, ScaleTile
+from warpsim.kernels.warp_specialized.side_tiles import ChunkTile, GroupTile, MetadataTile, ScaleTile
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.program import Program
@@ -39,19 +34,30 @@ class WarpSpecializedKernel:
     family = "wgmma"
 
     def __init__(self, gemm: Gemm) -> None:
-        config, self.atom = configure(gemm)
+        config, self.atom = self.configure(gemm)
         self.gemm, self.batched = gemm, gemm.batched
         gemm.check_output_type()
-        self.epilogue = EpilogueLayout(self.batched, config, self.atom)
-        most = MOST_SWAPPED_STAGES if config.swap_ab else MOST_STAGES
-        for stages in [config.stages] if config.stages else range(most, 1, -1):
-            self.config = replace(config, stages=stages)
-            self.storage = SharedStorage(self.batched, self.config, self.atom, self.epilogue)
-            if self.storage.bytes <= gemm.gpu.sm.shared_bytes_per_block:
-                break
+        self.lay_out(config)
         self.scheduler = self.make_scheduler()
-        self.output_op = self._linear_combination()
-        self.launch = self._launch()
+        self.output_op = self.linear_combination()
+        self.launch = self.make_launch()
+
+    @staticmethod
+    def configure(gemm: Gemm) -> tuple[Config, Atom]:
+        return configure(gemm)
+
+    def lay_out(self, config: Config) -> None:
+        self.epilogue = EpilogueLayout(self.batched, config, self.atom)
+        self.fill_shared_memory(config, MOST_SWAPPED_STAGES if config.swap_ab else MOST_STAGES)
+
+    def fill_shared_memory(self, config: Config, most_stages: int, start: int = 0) -> bool:
+        """With the given stages, or as many as there is room for. Returns whether they fit."""
+        for stages in [config.stages] if config.stages else range(most_stages, 1, -1):
+            self.config = replace(config, stages=stages)
+            self.storage = SharedStorage(self.batched, self.config, self.atom, self.epilogue, start)
+            if self.storage.bytes <= self.gemm.gpu.sm.shared_bytes_per_block:
+                return True
+        return False
 
     def make_scheduler(self) -> TileScheduler:
         return (GroupScheduler if self.gemm.groups else TileScheduler)(self.batched, self.config)
@@ -108,12 +114,13 @@ class WarpSpecializedKernel:
             sparsity=gemm.sparsity,
             split=split,
             dequantization=dequantization(gemm),
+            scaling=self.atom.scaling,
         )
 
     def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts) -> dict[str, np.ndarray]:
         arrays = {}
         for tile in self.storage.side_tiles:
-            if isinstance(tile, ScaleTile | GroupTile):
+            if isinstance(tile, ScaleTile | ChunkTile | GroupTile):
                 arrays[tile.name] = tile.in_memory(broadcasts[tile.name])
             elif isinstance(tile, MetadataTile) and self.atom.sparsity:
                 a, metadata = self.atom.sparsity.compress(a)
@@ -126,7 +133,7 @@ class WarpSpecializedKernel:
     def program(self) -> Program:
         return Roles(self.batched, self.config, self.atom, self.storage, self.scheduler, self.output_op).program()
 
-    def _launch(self) -> Launch:
+    def make_launch(self) -> Launch:
         gemm, config = self.gemm, self.config
         needed = accumulator_registers(gemm, config.threadblock, config.warpgroups)
         message = (
@@ -134,9 +141,9 @@ class WarpSpecializedKernel:
             f"it would spill, so use a smaller tile{' or the cooperative schedule' * config.pingpong}"
         )
         gemm.require(needed <= MAX_ACCUMULATORS, "kernel.threadblock", message)
-        return gemm.fit(THREADS, LAUNCH_REGISTERS, self.storage.bytes, self.scheduler.grid)
+        return gemm.fit(config.threads, config.registers, self.storage.bytes, self.scheduler.grid)
 
-    def _linear_combination(self) -> LinearCombination:
+    def linear_combination(self) -> LinearCombination:
         """nvcc 13.0 fuses alpha's product, except for an f16 output, a tile of one piece, and stream-K."""
         gemm, given = self.gemm, self.gemm.scenario.epilogue
         is_stream_k = gemm.scenario.kernel.split_k_mode == "stream_k"

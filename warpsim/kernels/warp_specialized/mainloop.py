@@ -28,35 +28,51 @@ PER_WGMMA = 4
 class Producer:
     """`place` is the block's (m, n) in its cluster."""
 
+    flags = Flag.NONE
+
     def __init__(self, builder: Builder, config: Config, storage: SharedStorage, place: list[Value]) -> None:
         self.builder, self.config, self.pipeline = builder, config, storage.operands
         self.tiles, self.side_tiles = storage.tiles, storage.side_tiles
         self.cursor = Cursor(builder, "write", config.stages)
         down, across = config.cluster
-        self.masks: list[Operand] = [
-            _power_of_two(builder, place[0], down, 1) * sum(1 << down * n for n in range(across)) if across > 1 else 0,
-            _power_of_two(builder, place[1], across, down) * ((1 << down) - 1) if down > 1 else 0,
-        ]
-        self.first_rows = [share * tile.share for tile, share in zip(self.tiles, reversed(place), strict=True)]
+        row = power_of_two(builder, place[0], down, 1) * sum(1 << down * n for n in range(across)) if across > 1 else 0
+        column, share = self.sharers_of_b(place)
+        self.masks: list[Operand] = [row, column]
+        self.first_rows = [share * tile.share for tile, share in zip(self.tiles, (place[1], share), strict=True)]
         self.starts = [rows * tile.width for tile, rows in zip(self.tiles, self.first_rows, strict=True)]
+
+    def sharers_of_b(self, place: list[Value]) -> tuple[Operand, Value]:
+        """Their mask, or 0 if there are no others, and this block's number among them."""
+        down, across = self.config.cluster
+        return power_of_two(self.builder, place[1], across, down) * ((1 << down) - 1) if down > 1 else 0, place[0]
+
+    def corners(self, work: Tile) -> tuple[Value, Value]:
+        """The first row of A that the block needs, and its first column of B."""
+        return work.row, work.column
+
+    def expect(self) -> Instruction:
+        return self.pipeline.expect(self.cursor)
+
+    def full_barrier(self) -> Scalar:
+        return self.pipeline.full_barrier(self.cursor)
 
     def emit(self, work: Tile, handles: list[Scalar], most_k_tiles: int) -> None:
         """One output tile's k-tiles. `handles` are the maps of A, B and side tiles."""
         builder, at, top, stages = self.builder, self.cursor, Label(), self.config.stages
         left = builder.compute(Op.UMAD, 0, 0, work.k_tiles).named("k_tiles_left")
-        steps, copies = [], []
+        corners, steps, copies = self.corners(work), [], []
         for n, tile in enumerate(self.tiles):
-            contiguous, row = tile.matrix.pitch_linear(work[n], work.first_k_tile * tile.depth)
+            contiguous, row = tile.matrix.pitch_linear(corners[n], work.first_k_tile * tile.depth)
             place = builder.dot(contiguous, (0, 0)), self.first_rows[n] + row
             k, shared = tile.matrix.pitch_linear(*place)[1].named("k"), builder.variable("destination")
             steps.append(k.advance(tile.depth))
             copies.append(shared.assign(Op.UMAD, at.stage, tile.stage_bytes, self.starts[n]))
             for box in tile.boxes():
-                target = self.pipeline.full_barrier(at), scalar(shared, tile.start + tile.offset(*box))
+                target = self.full_barrier(), scalar(shared, tile.start + tile.offset(*box))
                 source = handles[n], self.masks[n], *map(scalar, place, box), work.batch
                 copies += (
                     *index_arithmetic(PER_COPY, "TMA operands"),
-                    elected(Op.TENSOR_LOAD, *target, *source, note="AB"[n]),
+                    elected(Op.TENSOR_LOAD, *target, *source, flags=self.flags, note="AB"[n]),
                 )
         for side_tile, handle in zip(self.side_tiles, handles[2:], strict=True):
             k_tile = builder.compute(Op.UMAD, 0, 0, work.first_k_tile).named("k_tile")
@@ -64,24 +80,24 @@ class Producer:
             copies += self._side_copy(side_tile, handle, work, k_tile)
         builder.place(top)
         builder.emit(self.pipeline.wait_until_empty(at), *index_arithmetic(PRODUCER_TRIP, "to uniform registers", 4))
-        builder.emit(self.pipeline.expect(at), *copies, left.advance(-1), *steps, *at.advance())
+        builder.emit(self.expect(), *copies, left.advance(-1), *steps, *at.advance())
         # Where trips vary, fast timing must see the same number left as in the consumers, which peel one off.
         depth = stages + isinstance(work.k_tiles, Value)
         builder.emit(builder.repeat(left, top, SteadyLoop(2 * stages, depth, most_k_tiles)))
 
     def _side_copy(self, tile: SideTile, handle: Scalar, corner: Tile, k_tile: Value) -> list[Instruction]:
         row, shared = corner[tile.side] // tile.tile[tile.side] * tile.box_rows, self.builder.variable("destination")
-        target = self.pipeline.full_barrier(self.cursor), shared
+        target = self.full_barrier(), shared
         group = self.builder.variable("group") if tile.period > 1 else k_tile
         return [
             shared.assign(Op.UMAD, self.cursor.stage, tile.stage_bytes, tile.start),
             *([group.assign(Op.UDIV, k_tile, tile.period)] if tile.period > 1 else []),
             *index_arithmetic(PER_COPY, "TMA operands"),
-            elected(Op.TENSOR_LOAD, *target, handle, 0, 0, row, group, corner.batch, note=tile.name),
+            elected(Op.TENSOR_LOAD, *target, handle, 0, 0, row, group, corner.batch, flags=self.flags, note=tile.name),
         ]
 
 
-def _power_of_two(builder: Builder, exponent: Value, limit: int, scale: int) -> Value:
+def power_of_two(builder: Builder, exponent: Value, limit: int, scale: int) -> Value:
     """2 ** (scale * exponent), for an exponent below `limit`."""
     power = builder.dot(1, (0, 0))
     for n in range(1, limit):

@@ -1,18 +1,34 @@
 """A's and B's stages in shared memory: how TMA fills them, and how wgmma finds its way in them."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom
-from warpsim.isa.formats import F32, U64, Format
+from warpsim.isa.formats import F32, TF32, U8, U64, Format
+from warpsim.isa.kinds import DEPTH_BITS
 from warpsim.kernels.gemm import Gemm, Multiplicand
 from warpsim.kernels.warp_specialized.config import SLAB, Config
 from warpsim.layout.gemm import Operand
-from warpsim.program.tensor_map import GRANULE, MAX_BOX, TensorMap, matrix_descriptor
+from warpsim.layout.swizzle import Swizzle
+from warpsim.program.tensor_map import (
+    GRANULE,
+    MAX_BOX,
+    WIDE_ATOMS_FIELD,
+    DataType,
+    TensorMap,
+    matrix_descriptor,
+)
 
 WIDEST_SWIZZLE = 128
+PADDINGS = {4: DataType.B4X16_P64, 6: DataType.B6X16_P32}
+
+
+def swizzled(offsets: np.ndarray, width: int) -> np.ndarray:
+    """As TMA lays out rows of `width` bytes."""
+    return np.asarray(Swizzle((width // GRANULE).bit_length() - 1, 4, 3)(offsets))
 
 
 class OperandTile:
@@ -25,7 +41,7 @@ class OperandTile:
         """One element in memory stands for `compression` along k."""
         self.matrix, self.sharers, self.start = matrix, sharers, start
         self.rounds = matrix.format == F32 and config.tf32_rounding == "nearest"
-        tile, self.element_bytes = config.threadblock, matrix.format.bytes
+        tile, self.element_bytes = config.share, matrix.format.bytes
         self.compression, self.interleave = compression, config.abreast if matrix.name == Operand.B else 1
         self.depth = tile.k // self.compression
         contiguous, self.rows = matrix.pitch_linear(matrix.side(tile), self.depth)
@@ -34,13 +50,17 @@ class OperandTile:
         self.swizzle = self.width if GRANULE < self.width <= WIDEST_SWIZZLE else 0
         self.bands = contiguous * self.element_bytes // self.width
         self.stage_bytes = self.bands * self.rows * self.width
+        self.loaded_bytes = self.stage_bytes // self.element_bytes * matrix.format.bits // 8
+        """Without the padding that gives an fp6 or an fp4 a byte."""
+        self.wide_atoms = self.element_bytes == TF32.bytes and not matrix.k_major
+        """Whether the swizzle moves 32 bytes together, as tcgen05 needs to transpose tf32."""
         self.end = start + config.stages * self.stage_bytes
         self.share = self.rows // sharers
         step = math.gcd(self.share, CORE_ROWS)
         self.box_rows = max(rows for rows in range(step, MAX_BOX + 1, step) if self.share % rows == 0)
 
     def _band_width(self, config: Config) -> int:
-        reach = self.depth if self.matrix.k_major else self.matrix.side(config.instruction)
+        reach = self.depth if self.matrix.k_major else min(map(self.matrix.side, (config.instruction, config.share)))
         return math.gcd(WIDEST_SWIZZLE, reach * self.element_bytes)
 
     def offset(self, contiguous: Any, row: Any) -> Any:
@@ -56,9 +76,10 @@ class OperandTile:
     def tensor_map(self, batch: int) -> TensorMap:
         matrix = self.matrix
         sizes = (*matrix.pitch_linear(matrix.extent, matrix.k), batch)
-        strides = matrix.contiguous * self.element_bytes, matrix.bytes
+        strides = matrix.contiguous * matrix.format.bits // 8, matrix.bytes
         box = self.width // self.element_bytes, self.box_rows, 1
-        return TensorMap(matrix.format, 0, sizes, strides, box, self.swizzle, self.rounds)
+        tensor = TensorMap(matrix.format, 0, sizes, strides, box, self.swizzle, self.rounds)
+        return replace(tensor, packing=PADDINGS.get(matrix.format.bits), swizzle_atom=GRANULE << self.wide_atoms)
 
     def descriptor(self, x: int, k: int) -> int:
         """For the instruction whose corner is (x, k) in stage 0, with x along m or n."""
@@ -67,9 +88,10 @@ class OperandTile:
             leading = GRANULE  # unused
         elif not self.swizzle:
             leading, stride = stride, leading
-        return matrix_descriptor(
-            self.start + self.offset(*self.matrix.pitch_linear(x, k // self.compression)), leading, stride, self.swizzle
-        )
+        start = self.start + self.offset(*self.matrix.pitch_linear(x, k // self.compression))
+        if self.wide_atoms:
+            return matrix_descriptor(start, leading, stride // 2, 0) | 1 << WIDE_ATOMS_FIELD
+        return matrix_descriptor(start, leading, stride, self.swizzle)
 
 
 class WeightTile(OperandTile):
@@ -111,4 +133,6 @@ class WeightTile(OperandTile):
 def operand_tile(gemm: Gemm, matrix: Multiplicand, config: Config, sharers: int, start: int) -> OperandTile:
     if matrix.narrow:
         return WeightTile(matrix, matrix.narrow, config, sharers, start)
+    if matrix.format.bits == 4 and 4 * config.instruction.k == DEPTH_BITS:  # fp4 stays two to a byte
+        matrix = matrix._replace(format=U8, k=matrix.k // 2)
     return OperandTile(matrix, config, sharers, start, gemm.shape.k // matrix.k)

@@ -13,10 +13,10 @@ def scalar(value: Operand = 0, offset: int = 0) -> Scalar:
     return Scalar(offset, value.register) if isinstance(value, Value) else Scalar(offset + value)
 
 
-def elected(op: Op, *operands: Scalar | Operand, **fields: Any) -> Instruction:
+def elected(op: Op, *operands: Scalar | Operand, flags: Flag = Flag.NONE, **fields: Any) -> Instruction:
     """An instruction that one lane carries out for its warp."""
     scalars = tuple(operand if isinstance(operand, Scalar) else scalar(operand) for operand in operands)
-    return Instruction(op, flags=Flag.ELECTED, scalars=scalars, **fields)
+    return Instruction(op, flags=Flag.ELECTED | flags, scalars=scalars, **fields)
 
 
 class Cursor:

@@ -1,17 +1,19 @@
 """The program: a common start, and then what each warp does by its role."""
 
+from typing import Protocol
+
 from warpsim.isa.atoms import Atom
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.broadcasts import Broadcasts
-from warpsim.kernels.warp_specialized.config import THREADS, Config, accumulator_registers
+from warpsim.kernels.warp_specialized.config import Config, accumulator_registers
 from warpsim.kernels.warp_specialized.consumers import BlockScaledConsumer, NarrowConsumer, SparseConsumer
 from warpsim.kernels.warp_specialized.epilogue import Epilogue
 from warpsim.kernels.warp_specialized.mainloop import Consumer, Producer
-from warpsim.kernels.warp_specialized.pipeline import elected
+from warpsim.kernels.warp_specialized.pipeline import Cursor, elected
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler
 from warpsim.program.builder import Builder, Operand, barrier, index_arithmetic, slow_reads
-from warpsim.program.instructions import Instruction, Phase
+from warpsim.program.instructions import Instruction, Phase, Register
 from warpsim.program.opcodes import Op
 from warpsim.program.program import Program
 from warpsim.program.recipe import LinearCombination
@@ -30,6 +32,17 @@ PRODUCER_SETUP = 25
 CONSUMER_SETUP = 40
 
 
+class AnyConsumer(Protocol):
+    cursor: Cursor
+    accumulators: list[Register]
+
+    def emit(self, k_tiles: Operand, most_k_tiles: int) -> None:
+        """Issues one output tile's instructions."""
+
+    def finish(self) -> None:
+        """Waits for them."""
+
+
 class Roles:
     def __init__(
         self,
@@ -41,7 +54,7 @@ class Roles:
         output_op: LinearCombination,
     ) -> None:
         self.gemm, self.config, self.atom, self.storage, self.scheduler = gemm, config, atom, storage, scheduler
-        self.builder = builder = Builder(THREADS)
+        self.builder = builder = Builder(config.threads)
         scheduler.declare(builder)
         operands = {str(tile.matrix.name.value): tile.tensor_map(scheduler.operand_batch) for tile in storage.tiles}
         outputs = dict.fromkeys(scheduler.outputs, storage.epilogue.tensor_map())
@@ -49,23 +62,23 @@ class Roles:
         for tile in storage.side_tiles:
             builder.pointer(tile.name, tile.bytes)
         self.side_handles = [builder.tensor_map(tile.name, tile.tensor_map()) for tile in storage.side_tiles]
-        broadcasts = Broadcasts(builder, gemm, config, atom, storage.vectors)
+        broadcasts = Broadcasts(builder, storage.epilogue, storage.vectors)
         self.epilogue = Epilogue(builder, storage.epilogue, output_op, storage.ring, storage.source, broadcasts)
         self.k_tiles = scheduler.k_tiles
         self.period = 2 if config.pingpong else 1
 
     def program(self) -> Program:
         builder, config = self.builder, self.config
-        self._start()
+        self.start(self.storage.turns.initialise() * config.pingpong)
         accumulators = accumulator_registers(self.gemm, config.threadblock, config.warpgroups)
         producer, consumer = BUDGETS[accumulators >= HEAVY_ACCUMULATORS]
         with builder.unless(builder.warp > WARPGROUP - 1):
             builder.emit(Instruction(Op.SETMAXNREG, count=producer))
             with builder.unless(builder.warp - OPERAND_WARP):
-                self._load_operands()
+                self.load_operands(Producer)
             if self.epilogue.op.reads_source:
                 with builder.unless(builder.warp - SOURCE_WARP):
-                    self._load_source()
+                    self.load_source()
             builder.emit(Instruction(Op.EXIT))
         builder.phase = Phase.PROLOGUE
         builder.emit(Instruction(Op.SETMAXNREG, count=consumer), *index_arithmetic(CONSUMER_SETUP, "consumer setup", 2))
@@ -75,25 +88,24 @@ class Roles:
             self._cooperate()
         return self.scheduler.describe(builder.finish(PARAMETER_LINES))
 
-    def _start(self) -> None:
+    def start(self, initialise: list[Instruction]) -> None:
+        """`initialise` sets up the mbarriers that only this kind of kernel has."""
         builder, storage, alone = self.builder, self.storage, self.config.cluster == (1, 1)
         builder.extend(index_arithmetic(BEFORE_BARRIERS, "roles and parameters", chain_every=2))
         builder.extend(slow_reads(SLOW_READS, "thread and block indices"))
         with builder.unless(builder.warp):
             builder.emit(*storage.operands.initialise(), *storage.source.initialise())
-            builder.emit(
-                elected(Op.MBARRIER_INIT, storage.load_order, 1), *storage.turns.initialise() * self.config.pingpong
-            )
+            builder.emit(elected(Op.MBARRIER_INIT, storage.load_order, 1), *initialise)
         builder.extend(index_arithmetic(AFTER_BARRIERS, "pipeline setup", chain_every=2))
         builder.emit(barrier() if alone else Instruction(Op.CLUSTER_ARRIVE))
         self.scheduler.start(builder)
         builder.extend([] if alone else [Instruction(Op.CLUSTER_WAIT)])
         self.scheduler.dismiss_idle(builder)
 
-    def _load_operands(self) -> None:
+    def load_operands(self, kind: type[Producer]) -> None:
         builder, storage = self.builder, self.storage
         builder.extend(index_arithmetic(PRODUCER_SETUP, "producer setup", chain_every=2))
-        producer = Producer(builder, self.config, storage, self.scheduler.place)
+        producer = kind(builder, self.config, storage, self.scheduler.place)
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period) as corner:
             self.scheduler.prepare_maps(builder, count=2)
@@ -103,7 +115,7 @@ class Roles:
         builder.phase = Phase.EPILOGUE
         builder.extend(storage.operands.drain(producer.cursor))
 
-    def _load_source(self) -> None:
+    def load_source(self) -> None:
         builder = self.builder
         builder.emit(elected(Op.MBARRIER_WAIT, self.storage.load_order, 0, note="A and B first"))
         with self.scheduler.tiles(builder, self.period) as corner, self.scheduler.finishing(builder):
@@ -111,7 +123,7 @@ class Roles:
             self.epilogue.emit_source_loads(corner, self.handles[2])
         builder.extend(self.storage.source.drain(self.epilogue.cursor))
 
-    def _consumer(self, number: Operand) -> Consumer:
+    def consumer(self, number: Operand) -> AnyConsumer:
         gemm = self.gemm
         kinds = (SparseConsumer, gemm.sparsity), (BlockScaledConsumer, gemm.block_rows), (NarrowConsumer, gemm.weights)
         kind = next((kind for kind, applies in kinds if applies), Consumer)
@@ -121,7 +133,7 @@ class Roles:
         """Both consumers work on each tile, so the tensor cores idle during its epilogue."""
         builder = self.builder
         number, bystander = builder.warp // WARPGROUP - 1, builder.warp - WARPGROUP
-        consumer, fresh = self._consumer(number), builder.variable("ring_fresh", 1)
+        consumer, fresh = self.consumer(number), builder.variable("ring_fresh", 1)
         builder.phase = Phase.MAIN_LOOP
         with self.scheduler.tiles(builder, self.period) as corner:
             self.scheduler.prepare_maps(builder, count=1)
@@ -142,7 +154,7 @@ class Roles:
             builder.warp % WARPGROUP,
             len(storage.epilogue.pieces),
         )
-        consumer = self._consumer(0)
+        consumer = self.consumer(0)
         turns.join(builder, number)
         builder.emit(*consumer.cursor.advance(number * self.k_tiles), *epilogue.cursor.advance(number * pieces))
         builder.phase = Phase.MAIN_LOOP

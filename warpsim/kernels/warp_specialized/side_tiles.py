@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from warpsim.isa.atoms import Atom
+from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.formats import U32
 from warpsim.isa.sparsity import NIBBLES_PER_REGISTER
 from warpsim.kernels.gemm import Gemm
@@ -17,6 +17,7 @@ from warpsim.scenario.scales import BLOCK
 
 WORD = U32.bytes
 METADATA = "metadata"
+CHUNK_ROWS, CHUNK_SCALES, CHUNK_BYTES = 128, 4, 512
 
 
 class SideTile:
@@ -61,6 +62,30 @@ class ScaleTile(SideTile):
         batch, k_tiles, tiles, words = self.shape
         own = scales.take(0, axis=2 - self.side)[:, :: self.rows_per_word].mT
         return np.pad(own, [(0, 0), (0, 0), (0, tiles * words - own.shape[2])]).reshape(batch, k_tiles, tiles, words)
+
+
+class ChunkTile(SideTile):
+    """The scales that Blackwell's instructions apply, in CUTLASS's chunks of four for each of 128 rows."""
+
+    def __init__(self, gemm: Gemm, config: Config, side: int, start: int) -> None:
+        self.depth, self.abreast = CHUNK_SCALES * gemm.scale_depth, ceil_div(config.threadblock[side], CHUNK_ROWS)
+        """Of a chunk, and the chunks that have the same k."""
+        words = config.threadblock.k // self.depth * self.abreast * CHUNK_BYTES // WORD
+        super().__init__(gemm, config, BLOCK_SCALES[side], side, words, start)
+
+    def offsets(self, rows: np.ndarray, k: int) -> np.ndarray:
+        """The byte in a stage of the word that has each row's scale for this k."""
+        chunk, quarter = np.divmod(rows // WARP_SIZE, CHUNK_ROWS // WARP_SIZE)
+        return (k // self.depth * self.abreast + chunk) * CHUNK_BYTES + rows % WARP_SIZE * GRANULE + quarter * WORD
+
+    def in_memory(self, scales: np.ndarray) -> np.ndarray:
+        """From (batch, m, n, block of k). Past the edges lie zeros."""
+        (batch, k_tiles, tiles, _), side, chunks = self.shape, self.tile[self.side], self.tile.k // self.depth
+        own = scales.take(0, axis=2 - self.side).view(np.uint8)
+        own = np.pad(own, [(0, 0), (0, -own.shape[1] % side), (0, -own.shape[2] % (chunks * CHUNK_SCALES))])
+        own = np.pad(own.reshape(batch, tiles, side, -1), [(0, 0), (0, 0), (0, -side % CHUNK_ROWS), (0, 0)])
+        cut = own.reshape(batch, tiles, self.abreast, -1, WARP_SIZE, k_tiles, chunks, CHUNK_SCALES)
+        return cut.transpose(0, 5, 1, 6, 2, 4, 3, 7)
 
 
 class GroupTile(SideTile):
@@ -109,6 +134,8 @@ def side_tiles(gemm: Gemm, config: Config, atom: Atom, start: int) -> list[SideT
     if given := gemm.scenario.quantization:
         for name in given.vectors:
             tiles.append(GroupTile(gemm, config, name, given.group_size, tiles[-1].end if tiles else start))
-    for side in range(len(gemm.block_rows)):
-        tiles.append(ScaleTile(gemm, config, side, tiles[-1].end if tiles else start))
+    for side in range(2 if gemm.scale_depth else 0):
+        tiles.append(
+            (ChunkTile if gemm.scale_format else ScaleTile)(gemm, config, side, tiles[-1].end if tiles else start)
+        )
     return tiles

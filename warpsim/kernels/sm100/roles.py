@@ -1,0 +1,77 @@
+"""The program. Warp 0 loads A and B, warp 1 multiplies, warp 2 loads C, and warps 4 to 7 are the epilogue."""
+
+from warpsim.isa.tcgen05 import COLUMNS
+from warpsim.kernels.sm100.config import Sm100Config
+from warpsim.kernels.sm100.epilogue import Reader, TensorMemoryLayout, emit_direct_epilogue
+from warpsim.kernels.sm100.mainloop import Multiplier, PairProducer, pairing
+from warpsim.kernels.warp_specialized.mainloop import Producer
+from warpsim.kernels.warp_specialized.pipeline import elected
+from warpsim.kernels.warp_specialized.roles import CONSUMER_SETUP, OPERAND_WARP, PARAMETER_LINES, SOURCE_WARP, Roles
+from warpsim.program.builder import index_arithmetic
+from warpsim.program.instructions import Instruction, Phase
+from warpsim.program.opcodes import Op
+from warpsim.program.program import Program
+from warpsim.program.scalars import WARPGROUP
+
+MMA_WARP = 1
+
+
+class Sm100Roles(Roles):
+    """CUTLASS's warps are in another order. Fast timing takes its pace from warp 0, which must loop in every block."""
+
+    config: Sm100Config
+
+    @property
+    def layout(self) -> TensorMemoryLayout:
+        assert isinstance(self.storage.epilogue, TensorMemoryLayout)
+        return self.storage.epilogue
+
+    def program(self) -> Program:
+        builder, memory = self.builder, self.layout.memory
+        finished = elected(Op.MBARRIER_INIT, memory.finished, memory.pipeline.releases)
+        self.start([*memory.pipeline.initialise(), finished])
+        with builder.unless(builder.warp > WARPGROUP - 1):
+            with builder.unless(builder.warp - OPERAND_WARP):
+                self.load_operands(PairProducer if self.config.blocks > 1 else Producer)
+            if self.epilogue.op.reads_source and not self.layout.is_direct:
+                with builder.unless(builder.warp - SOURCE_WARP):
+                    self.load_source()
+            builder.phase = Phase.PROLOGUE
+            with builder.unless(builder.warp - MMA_WARP):
+                self._multiply()
+            builder.emit(Instruction(Op.EXIT))
+        self._store()
+        return self.scheduler.describe(builder.finish(PARAMETER_LINES))
+
+    def _multiply(self) -> None:
+        """The block takes all of tensor memory, which therefore starts at column 0. Only a pair's leader multiplies."""
+        builder, config, memory, place = self.builder, self.config, self.layout.memory, self.scheduler.place
+        flags = pairing(config)
+        builder.emit(elected(Op.TMEM_ALLOCATE, COLUMNS, flags=flags, dst=tuple(builder.registers(1))))
+        with builder.unless(place[0] % config.blocks):
+            multiplier = Multiplier(builder, config, self.atom, self.storage, memory, place)
+            builder.phase = Phase.MAIN_LOOP
+            with self.scheduler.tiles(builder, self.period):
+                multiplier.emit(self.k_tiles)
+        builder.emit(elected(Op.TMEM_RELINQUISH, flags=flags))
+        builder.emit(elected(Op.MBARRIER_WAIT, memory.finished, 0, note="finished"))
+        builder.phase = Phase.EPILOGUE
+        builder.emit(elected(Op.TMEM_FREE, COLUMNS, 0, flags=flags))
+
+    def _store(self) -> None:
+        """One tile's epilogue runs while the next one is being multiplied."""
+        builder, config, (x, y) = self.builder, self.config, self.scheduler.place
+        builder.phase = Phase.PROLOGUE
+        builder.extend(index_arithmetic(CONSUMER_SETUP, "epilogue setup", 2))
+        reader = Reader(builder, self.layout, builder.dot(x - x % config.blocks, (y, config.cluster[0])))
+        bystander, fresh = builder.warp - WARPGROUP, builder.variable("ring_fresh", 1)
+        builder.phase = Phase.EPILOGUE
+        with self.scheduler.tiles(builder, self.period) as corner:
+            if self.layout.is_direct:
+                emit_direct_epilogue(builder, self.layout, self.epilogue.op, reader.accumulators, corner, reader.fetch)
+            else:
+                self.epilogue.emit(reader.accumulators, corner, self.handles[-1], bystander, fresh, reader.fetch)
+                builder.emit(fresh.assign(Op.UMAD, 0, 0, 0))
+        reader.finish()
+        with builder.unless(fresh):
+            self.epilogue.finish()
