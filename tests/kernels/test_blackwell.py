@@ -220,3 +220,8 @@ def test_the_epilogue_rounds_as_cutlasss_compiled_kernels_do(gpu):
 
     assert run(a, b, c, alpha=1 + 2**-23, beta=1)[0, 0] == 2**-21
     assert np.signbit(run(a, b, alpha=-1)[1, 0])
+
+
+def test_the_epilogues_wait_for_its_sums_counts_as_main_loop():
+    result = warpsim.run(scenario(256, 128, 16384, gpu="b200"), values=None, timing="fast")
+    assert result.metrics["main_loop_pct"] > 80

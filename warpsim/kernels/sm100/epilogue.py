@@ -95,9 +95,9 @@ class Reader:
         builder, last = self.builder, len(self.layout.pieces) - 1
         if number == 0:
             self.buffer = (self.slot.count % self.memory.buffers).named("buffer")
-            self.address = builder.dot(self.quarter, (self.buffer, self.memory.pitch)).named("cells")
-            builder.phase = Phase.MAIN_LOOP  # which is what the warp waits for
+            builder.phase = Phase.MAIN_LOOP  # which is what the warp waits for, at the instruction after its wait
             builder.emit(self.memory.pipeline.wait_until_full(self.slot))
+            self.address = builder.dot(self.quarter, (self.buffer, self.memory.pitch)).named("cells")
             builder.phase = Phase.EPILOGUE
         if not self.memory.overlap:
             self._load(number)

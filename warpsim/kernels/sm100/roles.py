@@ -55,7 +55,6 @@ class Sm100Roles(Roles):
                 multiplier.emit(self.k_tiles)
         builder.emit(elected(Op.TMEM_RELINQUISH, flags=flags))
         builder.emit(elected(Op.MBARRIER_WAIT, memory.finished, 0, note="finished"))
-        builder.phase = Phase.EPILOGUE
         builder.emit(elected(Op.TMEM_FREE, COLUMNS, 0, flags=flags))
 
     def _store(self) -> None:
