@@ -26,8 +26,6 @@ CASES = {
     "sm120_nvfp4": NVFP4 | {"gpu": "rtx5090"} | WITH_C,
     "sm120_mxfp4": {"gpu": "rtx5090", "types": {"a": "e2m1", "c": "bf16"}, "scales": "mx"} | WITHOUT_C,
 }
-UNAWAITED = ("nvfp4",)
-"""Where tiles overlap in tensor memory, CUTLASS frees it with no tcgen05.wait::ld for the last loads."""
 
 
 def build(scenario: warpsim.Scenario, cutlass: Path, target: Path) -> None:
@@ -61,7 +59,7 @@ def differences(name: str, cutlass: Path, folder: Path) -> int:
         rows = x if getattr(scenario.layouts, operand, "row" if operand == "scale_a" else "col") == "row" else x.T
         data = in_chunks(rows) if "scale" in operand else packed(rows, FORMATS[getattr(scenario.types, operand)])
         (folder / operand).write_bytes(data)
-    profile(program, scenario.gpu, *["--set", "accept_races=true"] * (name in UNAWAITED))
+    profile(program, scenario.gpu)
     bits = f"u{given['c'].itemsize}"
     d = np.fromfile(folder / "d", bits).reshape(SHAPE[:2], order="C" if scenario.layouts.c == "row" else "F")
     built = [warpsim.run(asked, values=values, timing=None, **given).output for values in ("matrix", "lanes")]

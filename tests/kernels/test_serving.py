@@ -8,6 +8,7 @@ import pytest
 
 import warpsim
 from tests import recorded
+from warpsim.cli.show import run_or_profile
 from warpsim.explore.cutlass_type import cutlass_type
 from warpsim.explore.legality import launchable
 from warpsim.kernels.families import kernel_for
@@ -71,6 +72,25 @@ def test_every_finite_weight_is_converted_exactly(narrow, everything, wide, valu
     scenario = {"gpu": "h100", "types": {"a": wide, "b": narrow, "c": "f32"}}
     output = warpsim.run(scenario, np.eye(64), weights, values=values, timing=None).output
     np.testing.assert_array_equal(output, weights.astype(np.float32))
+
+
+def test_a_partial_last_group_keeps_the_size_of_the_others():
+    scales, k = 2.0 ** RANDOM.integers(-1, 2, (3, N)), 320
+    result = warpsim.run(EXACT, A[:, :k], B[:k].astype(ml_dtypes.int4), scale_b=scales, timing=None)
+    np.testing.assert_array_equal(result.output, A[:, :k] @ (B * scales.repeat(128, 0))[:k])
+
+
+def test_four_bit_weights_are_read_from_a_file(tmp_path):
+    np.save(tmp_path / "b.npy", B.astype(ml_dtypes.int4))
+    result = warpsim.run(EXACT | INT4 | {"data": {"b": str(tmp_path / "b.npy")}}, A, timing=None)
+    np.testing.assert_array_equal(result.output, A @ B)
+
+
+def test_a_stored_run_keeps_its_scales_when_its_zeros_are_taken_away(tmp_path):
+    scales, weights = 2.0 ** RANDOM.integers(-1, 2, (3, N)), B.astype(ml_dtypes.int4)
+    warpsim.run(EXACT, A, weights, scale_b=scales, zero_b=np.ones((3, N)), timing=None).save(tmp_path)
+    changed = run_or_profile(tmp_path, ["quantization.zeros=false"], timing=None)
+    np.testing.assert_array_equal(changed.output, A @ (B * scales.repeat(128, 0)))
 
 
 @BOTH_PATHS
@@ -297,6 +317,10 @@ def test_the_printed_type_has_each_part(keys, parts):
     [
         (INT4, {"scale_b": np.ones((5, N))}, r"shape \(5, 144\).*group_size of 128 needs \(3, 144\)"),
         (INT4, {"scale_b": np.ones((12, N))}, "must be a multiple of 64, not 32"),
+        (INT4, {"scale_b": np.ones((2, N))}, "may have 192 or 256: give quantization.group_size"),
+        ({"types": "f32"}, {"bias": C[0]}, "round f32 to tf32"),
+        ({"types": "f32", "gpu": "b200"}, {"bias": C[0]}, "round f32 to tf32"),
+        ({}, {"b": B[:, :70], "bias": C[0, :70]}, "pad them to 72$"),
         (INT4, {"zero_b": np.ones((3, N))}, "zero_b needs scale_b"),
         (INT4, {"scale_a": 1, "scale_b": 1}, "A has no scale"),
         (INT4, {"b": 8 * B}, "whole numbers from -8 to 7"),

@@ -167,6 +167,12 @@ def test_a_copy_deals_rows_out_to_quarters(shape, quarters, words):
     assert not cells[0, :, 8 + words :].any()
 
 
+def test_cells_may_be_freed_after_a_wait_for_only_the_first_load():
+    later = "tcgen05.ld.sync.aligned.32x32b.x1.b32 {%c0}, [%quarter+20];"
+    launch(cells=(cells := NUMBERED.copy()), await_read=PARTS["await_read"] + later)
+    np.testing.assert_array_equal(cells[0, :, 0], NUMBERED[0, :, 20])
+
+
 MMA = mma_text(F16)
 OVERWRITE = "bar.sync 0; st.shared.u32 [image], 7;"
 

@@ -183,14 +183,20 @@ def run_or_profile(source: Path, changes: list[str] | None, **how: Any) -> "Resu
 
 def _kept_operands(stored: "Result", changed: "Scenario") -> dict[str, Any]:
     """They may have been passed from Python, and then the scenario cannot make them again."""
+    from warpsim.scenario.broadcasts import broadcast_shapes
+
     before, operands = stored.scenario, stored._operands
     if not operands or any(getattr(before, key) != getattr(changed, key) for key in ("problem", "groups", "data")):
         return {}
     keeps_c = before.epilogue.beta and changed.epilogue.beta and before.epilogue.bias_as_c == changed.epilogue.bias_as_c
     c = operands.c[0, 0] if before.epilogue.bias_as_c else operands.c
-    same_bias = before.epilogue.bias == changed.epilogue.bias
-    same_scales = (before.scales, before.quantization) == (changed.scales, changed.quantization)
-    broadcasts = {name: x for name, x in operands.broadcasts.items() if (same_bias if name == "bias" else same_scales)}
+    sizes = [scenario.quantization and scenario.quantization.group_size for scenario in (before, changed)]
+    same_scales, shapes = before.scales == changed.scales and sizes[0] == sizes[1], broadcast_shapes(changed)
+    broadcasts = {
+        name: x
+        for name, x in operands.broadcasts.items()
+        if x.shape[1:] == shapes.get(name) and (name == "bias" or same_scales)
+    }
     return {"a": operands.a, "b": operands.b, "c": c if keeps_c else None} | broadcasts
 
 

@@ -44,6 +44,8 @@ def family_of(gemm: Gemm) -> Family:
     given = gemm.scenario.kernel
     keyed = any(getattr(given, key) is not None for key in WGMMA_KEYS)
     needs_tma = keyed or _wgmma_features(gemm) or _is_blackwells(gemm)
+    if gemm.gpu.tensor.wgmma or gemm.gpu.tensor.tcgen05:
+        _refuse_silent_tf32(gemm)
     if given.op == "tcgen05" or (given.cta_group and not given.op):
         return Sm100Kernel
     if gemm.gpu.tensor.tcgen05 and not given.op:
@@ -55,6 +57,14 @@ def family_of(gemm: Gemm) -> Family:
         return _universal
     hinted = keyed or ((given.promote_every or _wgmma_features(gemm)) and gemm.gpu.tensor.wgmma)
     return _warp_specialized if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
+
+
+def _refuse_silent_tf32(gemm: Gemm) -> None:
+    given = gemm.scenario.kernel
+    is_exact = gemm.a.format == F32 and not (given.op or given.cta_group or given.tf32_rounding)
+    for key, cure in _wgmma_features(gemm).items():
+        message = f"its kernels round f32 to tf32: set types.a and types.b to tf32 to allow that, or {cure}"
+        gemm.require(not is_exact, key, message)
 
 
 def _is_blackwells(gemm: Gemm) -> bool:
@@ -94,7 +104,7 @@ def _without(scenario: Scenario, dotted: str) -> Scenario | None:
     default = type(section).model_fields[key].default
     if getattr(section, key) == default:
         return None
-    defaults = {key: default} | ({"workspace": None} if key == "split_k_mode" else {})
+    defaults = {key: default} | ({"workspace": None, "split_k": None} if key == "split_k_mode" else {})
     return scenario.model_copy(update={name: section.model_copy(update=defaults)})
 
 

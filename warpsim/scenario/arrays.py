@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import BF16, E4M3, E5M2, Format
+from warpsim.isa.formats import BF16, E4M3, E5M2, S4, U4, Format
 
 MAX_PACKED_BYTES = 1 << 32  # of one array in a .npz file, which is read whole
 NPY_HEADER_BYTES = 128
@@ -58,9 +58,9 @@ def read_array(path: Path, name: str, declared: Format | None = None) -> np.ndar
     if array.dtype == "V2":  # what np.save writes for bf16
         array = array.view(BF16.dtype)
     elif array.dtype == "V1":
-        if declared not in (E4M3, E5M2):
-            raise WarpsimError(f"{path} doesn't say which 8-bit float it holds: give the type, e4m3 or e5m2")
-        array = array.view(declared.dtype)
+        if declared not in (E4M3, E5M2, S4, U4):
+            raise WarpsimError(f"{path} doesn't say which 8-bit float or 4-bit integer it holds: give the type")
+        array = array.view({S4: "int4", U4: "uint4"}.get(declared, declared.dtype))  # by the names of ml_dtypes
     return as_array(array, str(path))
 
 

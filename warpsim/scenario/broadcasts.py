@@ -14,6 +14,8 @@ from warpsim.scenario.weights import WEIGHT_VECTORS, Quantization, are_narrow
 
 BROADCASTS = ("bias", "scale_a", "scale_b", "zero_b")
 BIAS_TYPES = (F16, BF16, F32)
+SMALLEST_GROUP = 64
+"""Of narrow weights, that a kernel can take."""
 
 Arrays = Mapping[str, np.ndarray]
 Shape = tuple[int, int]
@@ -105,7 +107,6 @@ def _with_bias(scenario: Scenario, bias: np.ndarray) -> Scenario:
 
 
 def _fitting_quantization(scenario: Scenario, arrays: Arrays) -> Quantization:
-    """A group size that is left out is the one that divides k into as many groups as the arrays have rows."""
     problem, given = scenario.problem, scenario.quantization or Quantization()
     assert problem
     if "scale_a" in arrays:
@@ -113,8 +114,8 @@ def _fitting_quantization(scenario: Scenario, arrays: Arrays) -> Quantization:
     if "scale_b" not in arrays and not scenario.quantization:
         raise WarpsimError("zero_b needs scale_b: each weight is b * scale_b + zero_b")
     count = np.atleast_2d(next(iter(arrays.values()))).shape[-2]
-    if "group_size" not in given.model_fields_set and count and problem.k % count == 0:
-        given = given.model_copy(update={"group_size": problem.k // count})
+    if "group_size" not in given.model_fields_set and count:
+        given = given.model_copy(update={"group_size": _group_size(problem.k, count) or given.group_size})
     shape = _weight_vector_shape(given, problem)
     for name in filter(arrays.__contains__, WEIGHT_VECTORS):
         if not _fits(arrays[name], shape, problem.batch):
@@ -125,11 +126,24 @@ def _fitting_quantization(scenario: Scenario, arrays: Arrays) -> Quantization:
     return given.model_copy(update={"zeros": given.zeros or "zero_b" in arrays})
 
 
+def _group_size(k: int, count: int) -> int | None:
+    """What cuts k into `count` groups: an equal share, or a power of two that leaves the last one partial."""
+    power = 1 << (ceil_div(k, count) - 1).bit_length()
+    partial = power if count > 1 and ceil_div(k, power) == count else None
+    equal = k // count if k % count == 0 else None
+    if equal and partial and equal != partial and equal % SMALLEST_GROUP == 0:
+        raise WarpsimError(f"{count} groups in a k of {k} may have {equal} or {partial}: give quantization.group_size")
+    return partial or equal
+
+
 def _fitting_scales(scenario: Scenario, arrays: Arrays) -> Scales:
     problem, given = scenario.problem, scenario.scales
     assert problem
     if not given and len(arrays) == 1:
-        raise WarpsimError("scale_a and scale_b go together: give both, with 1 for an operand that has no scale")
+        raise WarpsimError(
+            "scale_a and scale_b go together: give both, with 1 for an operand that has no scale. "
+            "For group scales, set types.a to f16 or bf16, and types.b to the weights' type, such as s8"
+        )
     choices = [(scales, _scale_shapes(scales, problem)) for scales in ([given] if given else all_scales())]
     dtypes = {array.dtype for array in arrays.values()}
     for scales, shapes in sorted(choices, key=lambda choice: choice[0].format.dtype not in dtypes):

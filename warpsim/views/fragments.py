@@ -81,7 +81,8 @@ def element_page(path: ElementPath) -> Page:
     half = f", {('low', 'high')[path.accumulator % 2]} half" if per_register > 1 else ""
     turn = f", after {counted(path.turn, 'other tile')}" if path.turn else ""
     slices = ". It has the last slice of k" if (kernel.scenario.kernel.split_k or 1) > 1 else ""
-    transposed = ", which is transposed since C is column-major" if kernel.gemm.transposed else ""
+    cause = "the operands are swapped" if kernel.scenario.kernel.swap_ab else "C is column-major"
+    transposed = f", which is transposed since {cause}" if kernel.gemm.transposed else ""
     held = np.nonzero(path._routes.thread == path.warp * WARP_SIZE + path.lane)
     storer = "TMA" if path.storing_lane is None else f"lane {path.storing_lane} of warp {path.storing_warp}"
     parallel = kernel.scenario.kernel.split_k_mode == "parallel"

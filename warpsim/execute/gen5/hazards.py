@@ -53,7 +53,9 @@ def use_cells(
         if use >= Use.STORE:
             for slot in range(len(shadow.loaded)):
                 loader = slot * WARPGROUP + lane // WARP_SIZE
-                if shadow.loaded[slot] > known[loader] and not _follows_in_order(loader, warp, use):
+                if shadow.loaded[slot] <= known[loader] or _follows_in_order(loader, warp, use):
+                    continue
+                if use != Use.FREE or shadow.loaded[slot] != IN_FLIGHT or not _has_waited(memory, lane // BAND, slot):
                     _blame(block, warp, cell, loader, i64(shadow.loaded[slot]), Fault.LOAD_NOT_AWAITED)
             if shadow.multiplied > known[shadow.multiplier] and use != Use.PRODUCE:
                 _blame(block, warp, cell, i64(shadow.multiplier), i64(0), Fault.MMA_NOT_AWAITED)
@@ -71,6 +73,15 @@ def use_cells(
 def _follows_in_order(agent: int, warp: Record, use: int) -> bool:
     """A warp may overwrite what it has itself loaded or stored."""
     return agent >= MAX_WARPS if use == Use.MULTIPLY or use == Use.PRODUCE else agent == warp.number and use != Use.LOAD
+
+
+@routine
+def _has_waited(memory: Record, band: int, slot: int) -> bool:
+    """For any load. Where tiles overlap, CUTLASS waits for a tile's first load, and just uses the others' results."""
+    found = False
+    for column in range(COLUMNS):
+        found |= 0 < memory.shadows[band, column].loaded[slot] < IN_FLIGHT
+    return found
 
 
 @routine

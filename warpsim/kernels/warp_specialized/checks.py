@@ -129,10 +129,13 @@ def check_rows(gemm: Gemm, family: str) -> None:
     message = f"where the kernel's own D is column-major, it needs a D of 16 bits or more, not {gemm.c}: set it to"
     message += f" {str(not gemm.transposed).lower()}"
     gemm.require(gemm.row_major or gemm.c.bytes > 1, "kernel.swap_ab", message)
+    scenario = gemm.scenario
+    only_here = scenario.scales or scenario.sparsity or scenario.groups or scenario.epilogue.bias_beside_c
+    has_other_op = family != "sm120" and not (only_here or gemm.weights)
     for name, (length, element) in zip("BAC" if gemm.transposed else "ABC", rows, strict=True):
         message = (
             f"TMA needs rows that are a multiple of {GRANULE} bytes, and {name}'s have {length} elements: "
-            f"pad them to {round_up(length, GRANULE // element.bytes)}{', or use op mma' * (family != 'sm120')}"
+            f"pad them to {round_up(length, GRANULE // element.bytes)}{', or use op mma' * has_other_op}"
         )
         gemm.require(length * element.bytes % GRANULE == 0, "kernel.op", message)
     alignment, vector = gemm.scenario.kernel.alignment, gemm.a.vector
