@@ -84,7 +84,7 @@ dram:
   latency_ns: {value: 211, source: "Dewing: 860 cycles, less L2's and half a trip to the other die"}
   peak_gb_per_s: {value: 7700, source: NVIDIA's datasheet}
   sustained_gb_per_s: {value: 7260, source: SemiAnalysis}
-  banks: {value: 4410, source: scaled from the H100 by bandwidth}
+  banks: {value: 11760, source: scaled from the H100 by bandwidth}
 
 cluster:
   lone_sms: {value: 0, source: "assumed: the sizes of GPCs vary from card to card"}
