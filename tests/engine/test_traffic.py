@@ -31,6 +31,13 @@ def test_stores_to_parts_of_a_sector_merge_while_they_wait():
     assert 32 <= written <= 8 * 32 / 2
 
 
+def test_different_warps_stores_do_not_merge():
+    """A naive transpose is as slow on the GPU as if they did not."""
+    body = """and.b32 %r2, %r0, 31; shr.u32 %r3, %r0, 5; mad.lo.u32 %r2, %r2, 8, %r3;
+        mad.wide.u32 %rd2, %r2, 4, %rd0; st.global.u32 [%rd2], %r0;"""
+    assert timed(body, threads=256).metrics[L2_WRITES] == 8 * 32
+
+
 @pytest.mark.parametrize(("stride", "passes"), [(4, 1), (32, 8), (36, 3), (132, 8), (128, 32)])
 def test_a_hit_in_l1_takes_its_passes_through_the_banks_or_the_tags(stride, passes):
     def cycles(trips):

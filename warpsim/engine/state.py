@@ -189,7 +189,7 @@ REQUEST = record(
 )
 LINE = record(number=np.int64, sectors=np.int64)
 READ = record(serial=np.int64, cycle=np.int64, sent=np.int64, sectors=np.int64)
-STORE = record(line=np.int64, sectors=np.int64, leaves=np.float64)
+STORE = record(line=np.int64, warp=np.int64, sectors=np.int64, leaves=np.float64)
 L1_ENTRY = record(line=np.int64, sectors=np.int64, used=np.int64, request=np.int64)
 SM = record(
     number=np.int64,

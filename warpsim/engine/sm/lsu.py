@@ -90,7 +90,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     if _only_writes(instruction):
         if instruction.flags & LOCAL:
             write_through_l1(chip, sm, request.first_line)
-        ready = leaves = _write_out(chip, sm, request, sectors, start + wavefronts, now)
+        ready = leaves = _write_out(chip, sm, warp, request, sectors, start + wavefronts, now)
     else:
         ready, sectors = _look_up(chip, sm, warp, request, instruction, sectors, start, wavefronts)
         leaves = _reserve(chip, sm, sectors, ready, now) if sectors else ready
@@ -208,12 +208,12 @@ def _back_at(chip: Record, sm: Record, read: Record, now: int) -> int:
 
 
 @inline
-def _write_out(chip: Record, sm: Record, request: Record, sectors: int, ready: int, now: int) -> int:
+def _write_out(chip: Record, sm: Record, warp: Record, request: Record, sectors: int, ready: int, now: int) -> int:
     """When a store has left the SM. Once its small buffer is full, everything behind it in the LSU waits too."""
     start = max(sm.write_port_free_at, ready, sm.congested_until[congestion_slot(now)])
     if request.unwritten > 0 and not request.turns:
         lingering = QUEUES_BEHIND_PORT * (start - ready) + sectors * chip.write_cycles_per_sector
-        sectors = merge_stores(sm, request.first_line, ready, start + lingering)
+        sectors = merge_stores(sm, warp, request.first_line, ready, start + lingering)
     sm.write_port_free_at = start + sectors * chip.write_cycles_per_sector
     sm.lsu_free_at = max(sm.lsu_free_at, i64(sm.write_port_free_at - chip.store_buffer_cycles))
     return i64(sm.write_port_free_at)

@@ -1,18 +1,18 @@
-"""Stores on their way out of the SM. Those that write parts of one sector go together if they wait together."""
+"""Stores on their way out of the SM. A warp's stores to parts of one sector go together if they wait together."""
 
 from warpsim.engine.state import GOLDEN_32, SECTOR_COUNTS, WAITING_STORES
 from warpsim.jit import Record, inline
 
 
 @inline
-def merge_stores(sm: Record, first_line: int, ready: int, leaves: float) -> int:
+def merge_stores(sm: Record, warp: Record, first_line: int, ready: int, leaves: float) -> int:
     """Keeps and counts the sectors that no waiting store has. Those will have left at `leaves`."""
     last, sm.line_count, count = sm.line_count, first_line, 0
     for index in range(first_line, last):
         number, sectors = sm.lines[index].number, sm.lines[index].sectors
         waiting = sm.stores[(number * GOLDEN_32 & 0xFFFFFFFF) * WAITING_STORES >> 32]
-        if waiting.line != number or waiting.leaves <= ready:
-            waiting.line, waiting.sectors, waiting.leaves = number, 0, leaves
+        if waiting.line != number or waiting.warp != warp.slot or waiting.leaves <= ready:
+            waiting.line, waiting.warp, waiting.sectors, waiting.leaves = number, warp.slot, 0, leaves
         own = sectors & ~waiting.sectors
         if own:
             sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, own
