@@ -76,7 +76,7 @@ def test_numbers_that_no_gpu_has_are_refused_and_kept(command, programs):
 
 
 def test_an_unknown_generation_needs_a_base(command, programs, caplog):
-    programs(device=f"echo '{DEVICE.replace('75', '120')}'", pipes="echo pipe.xu.latency_cycles 21")
+    programs(device=f"echo '{DEVICE.replace('75', '130')}'", pipes="echo pipe.xu.latency_cycles 21")
     assert "--base" in command("calibrate", "mine.yaml").err
     assert command("calibrate", "mine.yaml", "--base", "rtx4090").code == 0
     assert "rounding and limits of rtx4090" in caplog.text
