@@ -10,7 +10,6 @@ from warpsim.isa.formats import Type
 from warpsim.isa.fragments import Step
 from warpsim.isa.kinds import MMA_KINDS
 from warpsim.isa.tcgen05 import LANES
-from warpsim.jit import inline
 from warpsim.layout.cute import Layout
 
 LANE_SHIFT = 16
@@ -97,20 +96,3 @@ def _operand_types() -> np.ndarray:
 OPERAND_TYPES = _operand_types()
 """[kind, number in the descriptor]."""
 ELEMENT_BITS = np.array([kind.element_bits for kind in MMA_KINDS.values()])
-
-
-@inline
-def split_cell(address: int) -> tuple[int, int]:
-    """(lane, column). The top two bits are ignored: CUTLASS keeps the number of a scale's byte there."""
-    return address >> LANE_SHIFT & (1 << 14) - 1, address & (1 << LANE_SHIFT) - 1
-
-
-@inline
-def field(descriptor: int, first: Field, bits: int) -> int:
-    return descriptor >> first.value & (1 << bits) - 1
-
-
-@inline
-def mma_shape(descriptor: int) -> tuple[int, int]:
-    """(m, n), for both blocks of a pair together."""
-    return 16 * field(descriptor, Field.M, 5), 8 * field(descriptor, Field.N, 6)

@@ -19,7 +19,7 @@ from warpsim.program.clusters import split_address
 from warpsim.program.flags import A_IN_TENSOR_MEMORY, PAIRED, SPARSE
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import ANSWER_BYTES, COMMIT_MASK, INSTRUCTION_DESCRIPTOR, MBARRIER, TMEM_COLUMNS
-from warpsim.program.tensor_memory import mma_shape
+from warpsim.program.tcgen05_operands import mma_shape
 
 ROWS_PER_WAVEFRONT = 8 * LINE_BYTES // DEPTH_BITS
 

@@ -17,15 +17,9 @@ from warpsim.jit.intrinsics import read_unsigned
 from warpsim.program.flags import PACKED
 from warpsim.program.opcodes import Op, Queue
 from warpsim.program.scalars import COPIED_MATRIX, TMEM_ADDRESS, WARPGROUP
+from warpsim.program.tcgen05_operands import split_cell
 from warpsim.program.tensor_map import GRANULE
-from warpsim.program.tensor_memory import (
-    CELL_BYTES,
-    COPIED_ROWS,
-    LANE_SHIFT,
-    REGISTER_OFFSETS,
-    THREAD_OFFSETS,
-    split_cell,
-)
+from warpsim.program.tensor_memory import CELL_BYTES, COPIED_ROWS, LANE_SHIFT, REGISTER_OFFSETS, THREAD_OFFSETS
 
 LOW_HALF = 0xFFFF
 

@@ -6,7 +6,8 @@ from warpsim.execute.units.rules import Rule, break_rule
 from warpsim.execute.units.state import Cluster
 from warpsim.isa.tcgen05 import COLUMNS, LANES
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.program.tensor_memory import LEAST_COLUMNS, split_cell
+from warpsim.program.tcgen05_operands import split_cell
+from warpsim.program.tensor_memory import LEAST_COLUMNS
 
 MUST_WAIT = -1
 

@@ -32,18 +32,9 @@ from warpsim.program.scalars import (
     MMA_B,
     MMA_D,
 )
+from warpsim.program.tcgen05_operands import field, mma_shape, split_cell
 from warpsim.program.tensor_map import GRANULE
-from warpsim.program.tensor_memory import (
-    CELL_BYTES,
-    ELEMENT_BITS,
-    F32_NUMBER,
-    NO_TYPE,
-    OPERAND_TYPES,
-    Field,
-    field,
-    mma_shape,
-    split_cell,
-)
+from warpsim.program.tensor_memory import CELL_BYTES, ELEMENT_BITS, F32_NUMBER, NO_TYPE, OPERAND_TYPES, Field
 
 HALF = LANES // 2
 DEPTH_CELLS = DEPTH_BITS // 32
