@@ -41,7 +41,7 @@ _ROOT = "xa ia t^ j^ j^ f^ f^ f^ f^ j^"
 _SINE = "fa x^"
 _SCALED_FUNCTION = "ta f^ x^ f^"  # approximate, but keeping subnormals
 _SIZE_TEST = "ia"
-_QUAD_PAIR_MMA = "sa" + " i^ i^ sb" * 26 + " f^" * 108
+_QUAD_PAIR_MMA = "sa" + (" sb" * 13 + " i^" * 26) * 2 + " f^" * 108
 """From Ampere on, it is a subroutine that shuffles its operands into place and multiplies them as floats."""
 
 
