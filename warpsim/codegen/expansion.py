@@ -1,5 +1,6 @@
 """What takes several machine instructions. The sequences have the length, pipes and dependences of ptxas 13's."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from warpsim.codegen.values import NewRegister, is_integer
@@ -48,16 +49,14 @@ _QUAD_PAIR_MMA = "sa" + (" sb" * 13 + " i^" * 26) * 2 + " f^" * 108
 def expand(
     blocks: list[Block], literals: dict[Register, int], free: set[Instruction], new_register: NewRegister
 ) -> None:
-    for block in blocks:
-        block.code = [step for i in block.code for step in ([i] if i in free else _steps(i, literals, new_register))]
+    _replace_each(blocks, lambda i: [i] if i in free else _steps(i, literals, new_register))
 
 
 def emulate_quad_pairs(blocks: list[Block], gpu: Gpu, new_register: NewRegister) -> None:
     def steps(i: Instruction) -> list[Instruction]:
         return _spelt_out(i, _QUAD_PAIR_MMA, new_register) if i.atom and is_emulated_m8n8k4(gpu, i.atom) else [i]
 
-    for block in blocks:
-        block.code = [step for i in block.code for step in steps(i)]
+    _replace_each(blocks, steps)
 
 
 def serialise_wgmmas(blocks: list[Block]) -> None:
@@ -67,6 +66,10 @@ def serialise_wgmmas(blocks: list[Block]) -> None:
         after = (Op.COMMIT, Op.WAIT) if i.op == Op.WGMMA else ()
         return [i, *(Instruction(op, index=Queue.WGMMA, origin=i.origin) for op in after)]
 
+    _replace_each(blocks, steps)
+
+
+def _replace_each(blocks: list[Block], steps: Callable[[Instruction], list[Instruction]]) -> None:
     for block in blocks:
         block.code = [step for i in block.code for step in steps(i)]
 
