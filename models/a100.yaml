@@ -73,7 +73,7 @@ l2:
   link_gb_per_s: {value: 770, source: scaled from the H100 by clock}
 
 dram:
-  bytes: {value: 42949672960, source: NVIDIA's datasheet}
+  bytes: {value: 42949672960, source: "assumed: recalled from the datasheet, and not checked"}
   latency_ns: {value: 189, source: Luo et al. 2025}
   peak_gb_per_s: {value: 1555, source: NeuSight}
   sustained_gb_per_s: {value: 1500, source: RRZE gpu-benches}

@@ -15,5 +15,5 @@ tensor:
   f32_slowdown: {value: 1, source: "NVIDIA's datasheet: 154.8 TFLOP/s"}
 
 dram:
-  bytes: {value: 51539607552, source: NVIDIA's datasheet}
+  bytes: {value: 51539607552, source: "assumed: recalled from the datasheet, and not checked"}
   peak_gb_per_s: {value: 768, source: NVIDIA's datasheet}

@@ -52,8 +52,8 @@ l2:
   gb_per_s: {value: 790, source: "MT4G on a Quadro P6000, a lower bound"}
 
 dram:
-  bytes: {value: 11811160064, source: NVIDIA's datasheet}
-  bus_bits: {value: 352, source: NVIDIA's datasheet}
+  bytes: {value: 11811160064, source: "assumed: recalled from the datasheet, and not checked"}
+  bus_bits: {value: 352, source: "assumed: recalled from the datasheet, and not checked"}
   row_bytes: {value: 2048, source: "assumed: the usual page of GDDR"}
   latency_ns: {value: 114, source: "MT4G on a Quadro P6000: 415 cycles, less L2's"}
   peak_gb_per_s: {value: 484, source: GPU database}

@@ -23,6 +23,6 @@ l2:
   gb_per_s: {value: 1613, source: scaled from the RTX 4090 by SMs and boost clock}
 
 dram:
-  bus_bits: {value: 192, source: NVIDIA's datasheet}
+  bus_bits: {value: 192, source: "assumed: recalled from the datasheet, and not checked"}
   latency_ns: {value: 141, source: "RRZE gpu-benches on an L40: 624 cycles, less L2's"}
   peak_gb_per_s: {value: 300, source: GPU database}

@@ -23,7 +23,7 @@ l2:
   gb_per_s: {value: 2296, source: scaled from the V100 by SMs and clock}
 
 dram:
-  bytes: {value: 11811160064, source: NVIDIA's datasheet}
-  bus_bits: {value: 352, source: NVIDIA's datasheet}
+  bytes: {value: 11811160064, source: "assumed: recalled from the datasheet, and not checked"}
+  bus_bits: {value: 352, source: "assumed: recalled from the datasheet, and not checked"}
   peak_gb_per_s: {value: 616, source: GPU database}
   sustained_gb_per_s: {value: 544, source: MT4G}

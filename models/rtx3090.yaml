@@ -58,8 +58,8 @@ l2:
   gb_per_s: {value: 2160, source: cost-rental}
 
 dram:
-  bytes: {value: 25769803776, source: NVIDIA's datasheet}
-  bus_bits: {value: 384, source: NVIDIA's datasheet}
+  bytes: {value: 25769803776, source: "assumed: recalled from the datasheet, and not checked"}
+  bus_bits: {value: 384, source: "assumed: recalled from the datasheet, and not checked"}
   row_bytes: {value: 2048, source: "assumed: the usual page of GDDR"}
   latency_ns: {value: 145, source: "cost-rental: 287 ns, less L2's"}
   peak_gb_per_s: {value: 936, source: GPU database}

@@ -61,7 +61,7 @@ l2:
   gb_per_s: {value: 1241, source: scaled from the V100 by SMs and boost clock}
 
 dram:
-  bus_bits: {value: 256, source: NVIDIA's datasheet}
+  bus_bits: {value: 256, source: "assumed: recalled from the datasheet, and not checked"}
   row_bytes: {value: 2048, source: "assumed: the usual page of GDDR"}
   latency_ns: {value: 185, source: "MT4G on an RTX 2080 Ti: 496 cycles, less L2's 176"}
   peak_gb_per_s: {value: 320, source: GPU database}

@@ -59,8 +59,8 @@ l2:
   gb_per_s: {value: 2389, source: "Jia et al. 2018, scaled from the PCIe board by clock"}
 
 dram:
-  bytes: {value: 17179869184, source: NVIDIA's datasheet}
-  bus_bits: {value: 4096, source: NVIDIA's datasheet}
+  bytes: {value: 17179869184, source: "assumed: recalled from the datasheet, and not checked"}
+  bus_bits: {value: 4096, source: "assumed: recalled from the datasheet, and not checked"}
   latency_ns: {value: 158, source: "RRZE gpu-benches: 430 cycles at 1380 MHz, less L2's"}
   peak_gb_per_s: {value: 898, source: GPU database}
   sustained_gb_per_s: {value: 867, source: RRZE gpu-benches}
