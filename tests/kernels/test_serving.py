@@ -350,3 +350,12 @@ def test_the_printed_type_has_each_part(keys, parts):
 def test_mistakes_are_explained(keys, given, message):
     with pytest.raises(warpsim.WarpsimError, match=message):
         warpsim.run(EXACT | keys, **{"a": A, "b": B} | given, timing=None)
+
+
+def test_tables_and_comparisons_write_groups_as_a_list_and_a_tile_as_a_shape():
+    base = {"gpu": "h100", "problem": {"n": 64, "k": 64}}
+    point = {"groups": [0, 3, 77], "kernel.threadblock": [64, 64, 64]}
+    row = warpsim.sweep(base, [point], timing=None, values="matrix", jobs=1).iloc[0]
+    assert (row["groups"], row["kernel.threadblock"]) == ("[0, 3, 77]", "64x64x64")
+    one, other = (warpsim.run(base | {"groups": rows}, timing=None) for rows in ([0, 3, 77], [40, 40]))
+    assert "groups: [0, 3, 77] -> [40, 40]" in str(warpsim.compare(one, other))

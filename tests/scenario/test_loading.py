@@ -198,3 +198,14 @@ def test_a_sections_short_form_means_the_same_with_or_without_changes(short, cha
     keys = {"gpu": "t4", "problem": {"m": 8, "n": 16, "k": 24}, "types": {"a": "f32"}}
     keys["layouts"] = {"a": "col", "b": "row"}
     assert load_scenario(keys | short, changes) == load_scenario(keys, changes)
+
+
+@pytest.mark.parametrize("value", [0.5, "0.5", [1, 2]])
+def test_numbers_in_the_place_of_an_arrays_file_are_refused_with_a_cure(value):
+    with pytest.raises(WarpsimError, match=r"data\.scale_a: should be the path of a \.npy file, not .*np\.save"):
+        load_scenario({"gpu": "h100", "data": {"scale_a": value}})
+
+
+def test_a_number_is_no_path():
+    with pytest.raises(WarpsimError, match="ptx: should be the path of a file, not 3"):
+        load_scenario({"gpu": "h100", "ptx": 3})

@@ -1,5 +1,6 @@
 """Quantities and instructions, as sentences name them."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,6 +24,8 @@ STALL_MEANINGS = {
     "membar": "a memory fence",
     "sleeping": "a wake-up",
 }
+
+SHAPE_KEYS = ("problem", "threadblock", "warp", "instruction", "cluster", "grid", "block", "shape", "box")
 
 
 def stall_phrase(name: str) -> str:
@@ -60,17 +63,18 @@ def element_name(index: Sequence[int], array: str = "D") -> str:
     return f"{f'args[{array}]' if array.isdigit() else array}[{', '.join(map(str, index))}]"
 
 
-def setting(value: object) -> str:
-    """A scenario's value, as `--set` takes it."""
+def setting(key: str, value: object) -> str:
+    """A scenario's value, as `--set` takes it. Only a shape is written as 128x128x32."""
     if isinstance(value, list | tuple):
-        return "x".join(map(str, value))
+        is_shape = key.rpartition(".")[2] in SHAPE_KEYS and len(value) > 1 and all(isinstance(n, int) for n in value)
+        return "x".join(map(str, value)) if is_shape else json.dumps(value, default=str)
     return "null" if value is None else f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def settings(changes: Mapping[str, object]) -> str:
     """As options for the shell. Keys that fall away with a change of others come last."""
     ordered = sorted(changes.items(), key=lambda item: item[1] is None)
-    return " ".join(f"--set {shlex.quote(f'{key}={setting(value)}')}" for key, value in ordered)
+    return " ".join(f"--set {shlex.quote(f'{key}={setting(key, value)}')}" for key, value in ordered)
 
 
 def ranges(numbers: Iterable[int]) -> str:

@@ -72,7 +72,7 @@ class GemmWorkload(Workload):
         choices = self.scenario.kernel.model_dump(exclude_none=True).items()
         return [
             ("Problem", f"{sizes}; {matrices}, {types.accumulator} accumulators{''.join(self._features)}"),
-            ("Kernel", ", ".join(f"{key} {setting(value)}" for key, value in choices)),
+            ("Kernel", ", ".join(f"{key} {setting(key, value)}" for key, value in choices)),
         ]
 
     @property

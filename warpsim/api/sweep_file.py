@@ -3,7 +3,6 @@
 import codecs
 import csv
 import io
-import json
 import logging
 import re
 from collections import Counter
@@ -12,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from warpsim.analysis.wording import setting
 from warpsim.errors import WarpsimError
 
 if TYPE_CHECKING:
@@ -49,13 +49,12 @@ class Sheet:
     """Whether the file has another separator or decimal mark than `rows` have."""
 
 
-def as_cell(value: Any) -> Any:
-    """A number, text or None. A list of sizes becomes text such as 128x128x32."""
+def as_cell(key: str, value: Any) -> Any:
+    """A number, text or None."""
     if value is None or isinstance(value, int | float | str):
         return value
     if isinstance(value, list | tuple):
-        sizes = len(value) > 1 and all(isinstance(item, int) for item in value)
-        return "x".join(map(str, value)) if sizes else json.dumps(value, default=str)
+        return setting(key, value)
     return str(getattr(value, "__name__", value))
 
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from warpsim.api.display import Displayable
     from warpsim.api.profile import Profile
     from warpsim.api.result import Result
-    from warpsim.scenario.schema import Scenario
 
 show = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw a layout, or look into a run.")
 
@@ -168,6 +167,7 @@ def run_or_profile(source: Path, changes: list[str] | None, **how: Any) -> "Resu
     from warpsim.api.comparison import run_with_notes
     from warpsim.api.loading import holds_result, load_stored
     from warpsim.api.profile import Profile
+    from warpsim.api.rerun import rerun
     from warpsim.scenario.loading import load_scenario
 
     if not holds_result(source := as_path(source)):
@@ -177,27 +177,7 @@ def run_or_profile(source: Path, changes: list[str] | None, **how: Any) -> "Resu
         return stored
     if isinstance(stored, Profile):
         raise WarpsimError("a stored profile cannot be run again: give --set to warpsim profile, and compare the two")
-    changed = load_scenario(stored.scenario, options.parse_changes(changes))
-    return warpsim.run(changed, **_kept_operands(stored, changed), **how)
-
-
-def _kept_operands(stored: "Result", changed: "Scenario") -> dict[str, Any]:
-    """They may have been passed from Python, and then the scenario cannot make them again."""
-    from warpsim.scenario.broadcasts import broadcast_shapes
-
-    before, operands = stored.scenario, stored._operands
-    if not operands or any(getattr(before, key) != getattr(changed, key) for key in ("problem", "groups", "data")):
-        return {}
-    keeps_c = before.epilogue.beta and changed.epilogue.beta and before.epilogue.bias_as_c == changed.epilogue.bias_as_c
-    c = operands.c[0, 0] if before.epilogue.bias_as_c else operands.c
-    sizes = [scenario.quantization and scenario.quantization.group_size for scenario in (before, changed)]
-    same_scales, shapes = before.scales == changed.scales and sizes[0] == sizes[1], broadcast_shapes(changed)
-    broadcasts = {
-        name: x
-        for name, x in operands.broadcasts.items()
-        if x.shape[1:] == shapes.get(name) and (name == "bias" or same_scales)
-    }
-    return {"a": operands.a, "b": operands.b, "c": c if keeps_c else None} | broadcasts
+    return rerun(stored, options.parse_changes(changes), **how)
 
 
 def present(answer: "Displayable", out: Path | None, quiet: bool = False) -> None:

@@ -103,14 +103,14 @@ def _ranking(frame: "pd.DataFrame") -> Iterator[str]:
 
 def _names(frame: "pd.DataFrame") -> Iterator[str]:
     """Each kernel by its family, its tile, and the keys in which the list varies."""
-    from warpsim.api.sweep_file import as_cell
+    from warpsim.analysis.wording import setting
 
     kernels = [scenario["kernel"] for scenario in frame["scenario"]]
     varied = {key for kernel in kernels for key in kernel if any(o.get(key) != kernels[0].get(key) for o in kernels)}
     for kernel in kernels:
         keys = [key for key in kernel if key in varied - {"op", "threadblock", "instruction"}]
-        settings = [f"{key} {as_cell(kernel[key])}" for key in keys]
-        yield ", ".join([f"{kernel['op']} {as_cell(kernel['threadblock'])}", *settings])
+        settings = [f"{key} {setting(key, kernel[key])}" for key in keys]
+        yield ", ".join([f"{kernel['op']} {setting('threadblock', kernel['threadblock'])}", *settings])
 
 
 def _as_yaml(scenario: dict[str, Any]) -> str:

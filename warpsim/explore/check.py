@@ -29,7 +29,7 @@ class Alternative:
     launch: Launch
 
     def __str__(self) -> str:
-        changes = " ".join(f"--set {key}={setting(value)}" for key, value in self.changes.items())
+        changes = " ".join(f"--set {key}={setting(key, value)}" for key, value in self.changes.items())
         return f"{changes}\n    {_resources(self.launch)}; {_occupancy(self.launch)}"
 
 

@@ -44,7 +44,7 @@ def _points_of(source: ScenarioLike, over: Over | None) -> list[Problem]:
         raise WarpsimError(f"there are {len(points)} problems to tune, and the limit is {MAX_PROBLEMS}: split them")
     problems = []
     for point in points:
-        labels = {key: as_cell(value) for key, value in point.items()}
+        labels = {key: as_cell(key, value) for key, value in point.items()}
         try:
             problems.append(Problem(labels, _checked(load_scenario(base, changes_of(point, folder)))))
         except WarpsimError as error:
@@ -66,6 +66,6 @@ def _with_differences(problems: list[Problem]) -> list[Problem]:
     names = dict.fromkeys(name for own in read for name in own)
     varied = [name for name in names if any(own.get(name) != read[0].get(name) for own in read)]
     return [
-        Problem(labels | {name: as_cell(own[name]) for name in varied if name in own}, scenario)
+        Problem(labels | {name: as_cell(name, own[name]) for name in varied if name in own}, scenario)
         for (labels, scenario), own in zip(problems, keys, strict=True)
     ]

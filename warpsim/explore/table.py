@@ -48,5 +48,5 @@ class Table:
         return map(self._row, self.points, self.fingerprints)
 
     def _row(self, point: Point, fingerprint: str) -> Row:
-        labels = {key: as_cell(value) for key, value in point.items()}
+        labels = {key: as_cell(key, value) for key, value in point.items()}
         return labels | self.figures.get(fingerprint, {}) | {FINGERPRINT: fingerprint}

@@ -229,7 +229,7 @@ class Race:
 
     def _row(self, entrant: Entrant) -> Row:
         completed = entrant.kernel.scenario
-        labels = {key: as_cell(value) for key, value in (entrant.point | _point(completed)).items()}
+        labels = {key: as_cell(key, value) for key, value in (entrant.point | _point(completed)).items()}
         given = load_scenario(self.scenario, changes_of(entrant.point)).to_dict()
         chosen = completed.model_dump(mode="json", exclude_none=True, include={"problem", "types", "layouts", "kernel"})
         unchanged = Scenario(gpu=None).to_dict()
@@ -250,5 +250,5 @@ class Race:
         for rival in (entrant for entrant in others if entrant.row["seconds"] >= winner.row["seconds"]):
             if (other := rival.kernel.scenario.kernel.threadblock) != tile:
                 loss = rival.row["seconds"] / winner.row["seconds"] - 1
-                return f" The best other tile, {as_cell(other)}, takes {loss:.1%} longer."
+                return f" The best other tile, {as_cell('threadblock', other)}, takes {loss:.1%} longer."
         return ""

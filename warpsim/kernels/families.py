@@ -40,23 +40,44 @@ def kernel_for(scenario: Scenario) -> GemmKernel:
 
 
 def family_of(gemm: Gemm) -> Family:
-    """It stops at the first reason why a kernel cannot launch."""
-    given = gemm.scenario.kernel
-    keyed = any(getattr(given, key) is not None for key in WGMMA_KEYS)
-    needs_tma = keyed or _wgmma_features(gemm) or _is_blackwells(gemm)
+    """The first that takes the scenario. It stops at the first reason why a kernel cannot launch."""
     if gemm.gpu.tensor.wgmma or gemm.gpu.tensor.tcgen05:
         _refuse_silent_tf32(gemm)
-    if given.op == "tcgen05" or (given.cta_group and not given.op):
-        return Sm100Kernel
-    if gemm.gpu.tensor.tcgen05 and not given.op:
-        rounds = gemm.a.format == F32 and not given.tf32_rounding
-        return Sm100Kernel if needs_tma or (not rounds and _suits(Sm100Kernel, gemm)) else _universal
-    if given.op in (None, "mma") and is_for_sm120(gemm):
-        return Sm120Kernel if needs_tma or _suits(Sm120Kernel, gemm) else _universal
-    if _is_blackwells(gemm):
-        return _universal
-    hinted = keyed or ((given.promote_every or _wgmma_features(gemm)) and gemm.gpu.tensor.wgmma)
-    return _warp_specialized if given.op == "wgmma" or (not given.op and (hinted or suits_wgmma(gemm))) else _universal
+    families: list[tuple[Family, Callable[[Gemm], bool]]] = [
+        (Sm100Kernel, _takes_tcgen05),
+        (Sm120Kernel, _takes_sm120),
+        (_warp_specialized, _takes_wgmma),
+    ]
+    return next((family for family, takes in families if takes(gemm)), _universal)
+
+
+def _takes_tcgen05(gemm: Gemm) -> bool:
+    given = gemm.scenario.kernel
+    if given.op or given.cta_group:
+        return given.op in (None, "tcgen05")
+    would_round = gemm.a.format == F32 and not given.tf32_rounding
+    return bool(gemm.gpu.tensor.tcgen05) and (_needs_tma(gemm) or (not would_round and _suits(Sm100Kernel, gemm)))
+
+
+def _takes_sm120(gemm: Gemm) -> bool:
+    is_open = gemm.scenario.kernel.op in (None, "mma") and is_for_sm120(gemm)
+    return is_open and (_needs_tma(gemm) or _suits(Sm120Kernel, gemm))
+
+
+def _takes_wgmma(gemm: Gemm) -> bool:
+    given = gemm.scenario.kernel
+    if _is_blackwells(gemm) or given.op not in (None, "wgmma"):
+        return False
+    is_implied = bool(gemm.gpu.tensor.wgmma and (given.promote_every or _wgmma_features(gemm)))
+    return bool(given.op) or _has_wgmma_keys(gemm) or is_implied or suits_wgmma(gemm)
+
+
+def _has_wgmma_keys(gemm: Gemm) -> bool:
+    return any(getattr(gemm.scenario.kernel, key) is not None for key in WGMMA_KEYS)
+
+
+def _needs_tma(gemm: Gemm) -> bool:
+    return _has_wgmma_keys(gemm) or bool(_wgmma_features(gemm)) or _is_blackwells(gemm)
 
 
 def _refuse_silent_tf32(gemm: Gemm) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from warpsim.errors import WarpsimError
 from warpsim.isa.formats import BF16, F16, F32, FORMATS, Format
 from warpsim.layout.gemm import ceil_div
-from warpsim.scenario.scales import BLOCK, Scales, all_scales, scale_shapes
+from warpsim.scenario.scales import BLOCK, BLOCK_ROWS, Scales, all_scales, scale_shapes
 from warpsim.scenario.schema import Problem, Scenario
 from warpsim.scenario.weights import WEIGHT_VECTORS, Quantization, are_narrow
 
@@ -71,6 +71,32 @@ def part_of(
         if array.shape[axis] > 1:
             array = array.take(np.arange(*part.indices(extent)) // (1 if array.shape[axis] == extent else block), axis)
     return array
+
+
+def recut(array: np.ndarray, name: str, old: Scenario, new: Scenario) -> np.ndarray | None:
+    """A batch of scales or biases for the new scenario, if each of its blocks lies within one of the old."""
+    if old.problem != new.problem:
+        return None
+    for axis, count, was, now in zip(
+        (-2, -1), broadcast_shapes(new)[name], _block(old, name), _block(new, name), strict=True
+    ):
+        if was % now and array.shape[axis] > 1:
+            return None
+        array = array.take(np.arange(count) * now // was, axis)
+    return array
+
+
+def _block(scenario: Scenario, name: str) -> Shape:
+    """The rows and columns of A, B or D that share a number."""
+    assert scenario.problem
+    m, n, k, scales = scenario.problem.m, scenario.problem.n, scenario.problem.k, scenario.scales
+    if name == "bias":
+        return (m, 1) if scenario.epilogue.bias == "per_col" else (1, n)
+    if not scales:
+        return (scenario.quantization or Quantization()).group_size, 1
+    kind, extent = (scales.a, m) if name == "scale_a" else (scales.b, n)
+    rows = extent if kind == "tensorwise" else BLOCK_ROWS.get(kind, 1)
+    return (rows, scales.depth or k) if name == "scale_a" else (scales.depth or k, rows)
 
 
 def _bias_shapes(problem: Problem) -> dict[bool | str, Shape]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from warpsim.documents import as_word
+from warpsim.documents import as_word, unquoted
 from warpsim.files import as_path
 from warpsim.hardware.catalogue import SUFFIXES
 
@@ -35,5 +35,5 @@ def _is_path(value: Any, key: tuple[str, ...]) -> bool:
         case ("gpu", *bases) if set(bases) <= {"base"}:
             return isinstance(value, Path) or (isinstance(value, str) and value.lower().endswith(SUFFIXES))
         case ("ptx",) | ("data", "a" | "b" | "c" | "bias" | "scale_a" | "scale_b" | "zero_b") | ("args", *_, _, "file"):
-            return isinstance(value, str | Path) and Path(value) != TEXT
+            return isinstance(unquoted(value), str | Path) and Path(value) != TEXT
     return False

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, PlainSerializer, PlainValidator
 from warpsim.documents import Section, unquoted, whole_number
 from warpsim.errors import suggestion
 from warpsim.layout.gemm import ceil_div
-from warpsim.scenario.spelling import File, Integer, TypeName, one_of
+from warpsim.scenario.spelling import ArrayFile, File, Integer, TypeName, one_of
 
 MAX_FORMULA = 200
 MAX_NESTING = 16
@@ -55,7 +55,7 @@ class Array(Section):
     type: TypeName | None = None
     shape: Sizes | None = None
     fill: Annotated[str, one_of(FILLS)] | None = None
-    file: File | None = None
+    file: ArrayFile | None = None
     box: Sizes | None = None
     swizzle: Integer | None = None
     element_strides: Sizes | None = None

@@ -23,8 +23,8 @@ from warpsim.scenario.paths import anchored
 from warpsim.scenario.ptx_keys import PtxKeys
 from warpsim.scenario.scales import Scales, scale_keys
 from warpsim.scenario.spelling import (
+    ArrayFile,
     Cluster,
-    File,
     Integer,
     LayoutName,
     Tile,
@@ -155,13 +155,13 @@ class Epilogue(Section):
 class Data(Section):
     seed: Natural = 0
     distribution: Annotated[str, one_of(["normal", "uniform", "integers", "ones"], {"normal": "gaussian"})] = "normal"
-    a: File | None = None
-    b: File | None = None
-    c: File | None = None
-    bias: File | None = None
-    scale_a: File | None = None
-    scale_b: File | None = None
-    zero_b: File | None = None
+    a: ArrayFile | None = None
+    b: ArrayFile | None = None
+    c: ArrayFile | None = None
+    bias: ArrayFile | None = None
+    scale_a: ArrayFile | None = None
+    scale_b: ArrayFile | None = None
+    zero_b: ArrayFile | None = None
 
 
 class Tracing(Section):

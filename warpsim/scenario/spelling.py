@@ -1,5 +1,6 @@
 """The ways in which people write sizes, shapes, types and layouts."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from warpsim.documents import as_word, whole_number
+from warpsim.documents import as_word, unquoted, whole_number
 from warpsim.errors import suggestion
 from warpsim.files import as_path
 from warpsim.isa.formats import FORMATS
@@ -108,7 +109,22 @@ def _flat_cluster(cluster: Any) -> Any:
     return sides(2, "2x1")(cluster)
 
 
-File = Annotated[Path, AfterValidator(as_path)]
+def _file_name(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return value
+    raise ValueError(f"should be the path of a file, not {value!r:.60}")
+
+
+def _array_name(value: Any) -> Any:
+    if isinstance(unquoted(value), str | os.PathLike):
+        return value
+    raise ValueError(
+        f"should be the path of a .npy file, not {value!r:.60}: save the numbers with np.save, or pass them from Python"
+    )
+
+
+File = Annotated[Path, BeforeValidator(_file_name), AfterValidator(as_path)]
+ArrayFile = Annotated[File, BeforeValidator(_array_name)]
 Integer = Annotated[int, BeforeValidator(whole_number)]
 Side = Annotated[Integer, Field(ge=1, le=1024)]
 Tile = Annotated[tuple[Side, Side, Side], BeforeValidator(sides(3, "128x128x32"))]

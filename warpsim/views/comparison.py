@@ -18,7 +18,7 @@ LEAST_STALL_RATIO, LEAST_PERCENT = 0.1, 3
 
 
 def comparison_page(found: Differences, every_metric: bool) -> Page:
-    changes = [f"{key}: {setting(one)} -> {setting(other)}" for key, (one, other) in found.changes.items()]
+    changes = [f"{key}: {setting(key, one)} -> {setting(key, other)}" for key, (one, other) in found.changes.items()]
     rows = [*listed("Changed", changes), *_time_rows(found), *listed("Why", found.causes), *_output_rows(found)]
     page: Page = [Paragraph(_headline(found), "strong"), Facts(rows)]
     metrics = list(found.metrics.items())

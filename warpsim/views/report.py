@@ -102,7 +102,7 @@ def _kernel_rows(run: RunData) -> Rows:
     block = f"{launch.threads} threads, {launch.registers} registers, {launch.shared_bytes} shared bytes"
     yield (
         "Launch",
-        f"grid {setting(launch.grid)}, {block}; {launch.blocks_per_sm} per SM, limited by {launch.limited_by}",
+        f"grid {setting('grid', launch.grid)}, {block}; {launch.blocks_per_sm} per SM, limited by {launch.limited_by}",
     )
     achieved = run.metrics.get("sm__warps_active.avg.pct_of_peak_sustained_active")
     occupancy = ("" if achieved is None else f"{achieved:.1f}% achieved, ") + f"{launch.occupancy:.1%} theoretical"
