@@ -24,12 +24,15 @@ NAMED_BARRIER = 2
 FIRST_UNIT = 150
 PER_PART = 100
 BEFORE_FIXUP = 80
+OTHER_PATHS = 2700
+"""Each role has three copies of the scheduler, and the fixup has modes that the host never chooses."""
 
 
 class WholeTileScheduler(TileScheduler):
     """Stream-K's, where its estimate says that sharing tiles would not pay."""
 
     instructions = TileScheduler.instructions + PER_PART
+    unused_code = OTHER_PATHS
 
 
 class StreamKScheduler(WholeTileScheduler):

@@ -10,7 +10,7 @@ from warpsim.kernels.warp_specialized.pipeline import Cursor, elected, scalar
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.side_tiles import SideTile
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
-from warpsim.program.builder import Builder, Operand, Value, commit, index_arithmetic, wait
+from warpsim.program.builder import Builder, Operand, Value, commit, index_arithmetic, slow_reads, wait
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Label, Register, Scalar, SteadyLoop
 from warpsim.program.opcodes import Op, Queue
@@ -180,6 +180,8 @@ class Consumer:
         builder, stages = self.builder, self.config.stages
         builder.emit(self.left.assign(Op.UMAD, 0, 0, trips))
         top = builder.place(Label())
+        if isinstance(trips, Value):  # stream-K's scheduler leaves nvcc no uniform register for the stages' address
+            builder.extend(slow_reads(1, "the block's rank"))
         self.k_tile(is_first=False)
         builder.emit(builder.repeat(self.left, top, SteadyLoop(2 * stages, stages, most_trips)))
 

@@ -68,24 +68,24 @@ class Roles:
         self.period = 2 if config.pingpong else 1
 
     def program(self) -> Program:
+        """The roles are in nvcc's order, which decides whose code is the coldest."""
         builder, config = self.builder, self.config
         self.start(self.storage.turns.initialise() * config.pingpong)
         accumulators = accumulator_registers(self.gemm, config.threadblock, config.warpgroups)
         producer, consumer = BUDGETS[accumulators >= HEAVY_ACCUMULATORS]
-        with builder.unless(builder.warp > WARPGROUP - 1):
-            builder.emit(Instruction(Op.SETMAXNREG, count=producer))
-            with builder.unless(builder.warp - OPERAND_WARP):
-                self.load_operands(Producer)
-            if self.epilogue.op.reads_source:
-                with builder.unless(builder.warp - SOURCE_WARP):
-                    self.load_source()
-            builder.emit(Instruction(Op.EXIT))
+        with builder.unless(builder.warp < WARPGROUP):
+            builder.emit(Instruction(Op.SETMAXNREG, count=consumer))
+            builder.extend(index_arithmetic(CONSUMER_SETUP, "consumer setup", chain_every=2))
+            (self._ping_pong if config.pingpong else self._cooperate)()
+            builder.emit(Instruction(Op.EXIT), *index_arithmetic(self.scheduler.unused_code, "never run"))
         builder.phase = Phase.PROLOGUE
-        builder.emit(Instruction(Op.SETMAXNREG, count=consumer), *index_arithmetic(CONSUMER_SETUP, "consumer setup", 2))
-        if config.pingpong:
-            self._ping_pong()
-        else:
-            self._cooperate()
+        builder.emit(Instruction(Op.SETMAXNREG, count=producer))
+        if self.epilogue.op.reads_source:
+            with builder.unless(builder.warp - SOURCE_WARP):
+                self.load_source()
+        builder.phase = Phase.PROLOGUE
+        with builder.unless(builder.warp - OPERAND_WARP):
+            self.load_operands(Producer)
         return self.scheduler.describe(builder.finish(PARAMETER_LINES))
 
     def start(self, initialise: list[Instruction]) -> None:
@@ -118,6 +118,7 @@ class Roles:
     def load_source(self) -> None:
         builder = self.builder
         builder.emit(elected(Op.MBARRIER_WAIT, self.storage.load_order, 0, note="A and B first"))
+        builder.phase = Phase.EPILOGUE
         with self.scheduler.tiles(builder, self.period) as corner, self.scheduler.finishing(builder):
             self.scheduler.prepare_maps(builder, count=1)
             self.epilogue.emit_source_loads(corner, self.handles[2])

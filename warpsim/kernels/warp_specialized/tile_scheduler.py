@@ -47,6 +47,8 @@ class TileScheduler:
     """The arrays of the epilogue."""
     instructions = 54
     """For each tile in nvcc 13.0's code, beyond the uniform ones here. Most are divisions, by multiplication."""
+    unused_code = 0
+    """Instructions that never run, and that put the producer's past the code that a launch preloads."""
 
     def __init__(self, gemm: Gemm, config: Config) -> None:
         self.gemm, self.config, self.tile, self.cluster = gemm, config, config.threadblock, config.cluster
