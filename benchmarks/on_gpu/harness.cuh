@@ -8,7 +8,7 @@
 #endif
 
 struct Call {
-  int m, n, k, batch, slices, launches, group_size, groups;
+  int m, n, k, batch, slices, launches, group_size, groups, raster;
   double alpha, beta;
   void *a, *b, *c, *d;
   void *bias, *scale_a, *scale_b, *zero_b;
@@ -181,6 +181,7 @@ static Gemm::Arguments arguments(const Call& given) {
                        operands(x),
                        {scalars(x), (Gemm::ElementC*)x.c, output, (Gemm::ElementC*)x.d, output},
                        hardware()};
+  args.scheduler.max_swizzle_size = x.raster;
 #if defined(STREAM_K)
   args.scheduler.splits = x.slices;
 #elif defined(PARALLEL)  // as a batch, for a k that is contiguous and that the slices divide

@@ -15,7 +15,7 @@ from typing import Any
 
 import nsight
 import numpy as np
-from recorded import DTYPES, broadcasts, digest, fused_operands, matrix, operands, prune
+from recorded import broadcasts, digest, fused_operands, matrix, operands, prune
 
 FOLDER = Path(__file__).resolve().parent
 LAUNCHES = 3
@@ -40,7 +40,7 @@ class Call(ctypes.Structure):
     """As in harness.cuh."""
 
     _fields_ = (
-        *((name, ctypes.c_int) for name in ("m", "n", "k", "batch", "slices", "launches", "group_size", "groups")),
+        *((name, ctypes.c_int) for name in (*"mnk", "batch", "slices", "launches", "group_size", "groups", "raster")),
         *((name, ctypes.c_double) for name in ("alpha", "beta")),
         *((name, ctypes.c_void_p) for name in (*"abcd", *BROADCASTS, "rows")),
         *((f"{name}_bytes", ctypes.c_size_t) for name in (*"ab", *BROADCASTS)),
@@ -48,7 +48,12 @@ class Call(ctypes.Structure):
 
 
 def _sizes(case: Case) -> list[int]:
-    return [case["scenario"]["problem"].get(side, 1) for side in ("m", "n", "k", "batch")]
+    """wgmma's parallel slices are a batch, so k is padded to make them equal."""
+    m, n, k, batch = (case["scenario"]["problem"].get(side, 1) for side in ("m", "n", "k", "batch"))
+    kernel = case["scenario"]["kernel"]
+    if (kernel["op"], kernel.get("split_k_mode")) == ("wgmma", "parallel"):
+        k += -k % (kernel["split_k"] * kernel["threadblock"][2])
+    return [m, n, k, batch]
 
 
 def multiply(
@@ -65,7 +70,8 @@ def multiply(
         np.array(scenario.get("groups", []), np.int32),
         scenario.get("quantization", {}).get("group_size"),
     )
-    sizes += [scenario["kernel"].get("split_k", 1), launches, group_size or 0, len(rows)]
+    kernel = scenario["kernel"]
+    sizes += [kernel.get("split_k", 1), launches, group_size or 0, len(rows), kernel.get("raster", 1)]
     call = Call(*sizes, scalars["alpha"], scalars["beta"], *pointers, rows.ctypes.data, *lengths)
     if status := ctypes.CDLL(str(FOLDER / case["library"])).gemm(ctypes.byref(call)):
         sys.exit(f"status {status} from {scenario}")
@@ -105,17 +111,21 @@ def launch_all(cases: list[Case]) -> None:
             a = a if case["scenario"]["layouts"]["a"] == "row" else np.ascontiguousarray(a.T)
         multiply(case, a, b, c, LAUNCHES, **broadcasts(case["scenario"], 0))
         if case.get("cublas"):
-            _torch_matmul(a, b)
+            k = case["scenario"]["problem"]["k"]
+            _torch_matmul(a[:, :k].copy(), b[:, :k].copy())
 
 
 def _torch_matmul(a: np.ndarray, b: np.ndarray) -> None:
-    """For a row-major A and a column-major B of a 16-bit type."""
+    """For a row-major A and a column-major B. fp8 has scales of 1, and a bf16 result."""
     import torch
 
-    element = torch.float16 if a.dtype == DTYPES["f16"] else torch.bfloat16
-    left, right = (torch.from_numpy(x.view(np.int16)).view(element).cuda() for x in (a, b))
+    left, right = (torch.from_numpy(x.view(np.uint8)).view(getattr(torch, x.dtype.name)).cuda() for x in (a, b))
+    one = torch.ones(()).cuda()
     for _ in range(LAUNCHES):
-        torch.matmul(left, right.T)
+        if a.itemsize == 1:
+            torch._scaled_mm(left, right.T, one, one, out_dtype=torch.bfloat16)
+        else:
+            torch.matmul(left, right.T)
     torch.cuda.synchronize()
 
 
@@ -144,7 +154,7 @@ def _summary(launches: list[nsight.Launch]) -> Case:
 
 
 def main() -> None:
-    cases = json.loads((FOLDER / "cases.json").read_text())
+    cases = [case for case in json.loads((FOLDER / "cases.json").read_text()) if (FOLDER / case["library"]).exists()]
     timed = [case for case in cases if "seed" not in case]
     if "--launch" in sys.argv:
         launch_all(timed)
