@@ -1,5 +1,5 @@
 // One of CUTLASS's own Blackwell GEMMs, chosen by the macros in cutlass_gemms.py, or as warpsim PRINTED it.
-// Usage: gemm M N K FOLDER. It reads the bytes of a, b, c and any scales from files there, and writes d.
+// Usage: gemm M N K FOLDER. It reads the bytes of a, b, c and any bias or scales from files there, and writes d.
 #include <fstream>
 #include <iterator>
 #include <string>
@@ -109,7 +109,19 @@ int main(int, char** argv) {
     Epilogue::ElementC* source = upload<Gemm::ElementD>(folder + "/c");
     auto stride = make_cute_packed_stride(GemmKernel::StrideD{}, {m, n, 1});
     auto source_stride = make_cute_packed_stride(GemmKernel::StrideC{}, {m, n, 1});
-    run<Gemm>({cutlass::gemm::GemmUniversalMode::kGemm, problem, operands, {{ALPHA, BETA}, source, source_stride, result, stride}});
+    Epilogue::Arguments epilogue{{}, source, source_stride, result, stride};
+#if IS_ROWWISE
+    auto scale_a = upload<float>(folder + "/scale_a"), scale_b = upload<float>(folder + "/scale_b");
+    auto bias = upload<float>(folder + "/bias");
+    epilogue.thread = {{{{BETA}}, {}, {{{{ALPHA}}, {scale_a}, {}}, {{scale_b}, {}, {}}, {bias}, {}}, {}}, {}};
+#else
+    epilogue.thread.alpha = ALPHA;
+    epilogue.thread.beta = BETA;
+#if HAS_BIAS
+    epilogue.thread.bias_ptr = upload<float>(folder + "/bias");
+#endif
+#endif
+    run<Gemm>({cutlass::gemm::GemmUniversalMode::kGemm, problem, operands, epilogue});
     cudaMemcpy(d.data(), result, d.size(), cudaMemcpyDeviceToHost);
     std::ofstream(folder + "/d", std::ios::binary).write(d.data(), d.size());
 }
