@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sys
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from warpsim.hardware.catalogue import GpuSpec, load_gpu
 from warpsim.hardware.tensor_cores import require, summation
 from warpsim.isa.atoms import Atom
 from warpsim.isa.catalogue import find_atom
-from warpsim.isa.formats import E2M1, UE4M3, Format
+from warpsim.isa.formats import UE4M3, Format
 from warpsim.jit.subnormals import keeping_subnormals
 from warpsim.scenario.arrays import as_array, leading_axes
 from warpsim.scenario.operands import converted
@@ -58,8 +57,8 @@ def mma(
     found = instruction if isinstance(instruction, Atom) else atom(instruction)
     model = load_gpu(_FIRST_GPUS.get(found.since, "h100") if gpu is None else gpu)
     rule, (m, n, k) = summation(model, found), found.shape
-    operands = _left_operands(found, _unpaired(a, "a", -1), metadata) | {
-        "b": _operand(_unpaired(b, "b", -2), "b", (k, n), found.b),
+    operands = _left_operands(found, a, metadata) | {
+        "b": _operand(b, "b", (k, n), found.b),
         "c": _operand(_filled(c, "c", (m, n)), "c", (m, n), found.c),
         **_scales(found, scale_a=scale_a, scale_b=scale_b),
     }
@@ -73,15 +72,6 @@ def mma(
 def _filled(value: Any, name: str, shape: tuple[int, int]) -> np.ndarray:
     array = as_array(value, name)
     return array if array.ndim else np.full(shape, array)
-
-
-def _unpaired(value: Any, name: str, k_axis: int) -> Any:
-    """A byte of PyTorch's fp4 has two neighbours along k, the first in its low bits."""
-    if str(getattr(value, "dtype", "")) != "torch.float4_e2m1fn_x2" or value.ndim < 2:
-        return value
-    pairs = as_array(value.view(sys.modules["torch"].uint8), name).swapaxes(k_axis, -1)
-    nibbles = np.stack([pairs & 0xF, pairs >> 4], axis=-1).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
-    return nibbles.view(E2M1.dtype).swapaxes(k_axis, -1)
 
 
 def _scales(atom: Atom, **given: Any) -> dict[str, np.ndarray]:

@@ -327,9 +327,10 @@ def _packed(values: np.ndarray, bits: int) -> np.ndarray:
 
 
 def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:
-    """Operands are f16, unless the kernel's family or a GPU without tensor cores calls for others."""
+    """Operands are f16, unless NVFP4's scales, the kernel's family or a GPU without tensor cores call for others."""
     types, op = scenario.types, scenario.kernel.op or ("simt" if gpu.compute_capability < VOLTA else "")
-    a = types.a or (types.b if op != "dp2a" else None) or USUAL_OPERANDS.get(op, "f16")
+    usual = "e2m1" if scenario.scales and scenario.scales.a == "1x16" else USUAL_OPERANDS.get(op, "f16")
+    a = types.a or (types.b if op != "dp2a" else None) or usual
     b = types.b or ("s8" if a in ("s16", "u16") else a)
     accumulator = types.accumulator or ("f64" if a == "f64" else "f32" if FORMATS[a].is_float else "s32")
     c = types.c or (a if FORMATS[a].is_float and FORMATS[a].bits == 16 else accumulator)

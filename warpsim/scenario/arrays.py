@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import BF16, E4M3, E5M2, S4, U4, Format
+from warpsim.isa.formats import BF16, E2M1, E5M2, S4, U4, Format
 
 MAX_PACKED_BYTES = 1 << 32  # of one array in a .npz file, which is read whole
 NPY_HEADER_BYTES = 128
+K_AXES = {"a": -1, "b": -2}
 
 
 def as_array(value: Any, name: str) -> np.ndarray:
@@ -34,9 +35,18 @@ def _from_tensor(tensor: Any, torch: Any, name: str) -> np.ndarray:
     if tensor.device.type != "cpu":
         raise WarpsimError(f"{name} is on {tensor.device}: pass {name}.cpu()")
     tensor = tensor.detach().resolve_neg()
+    if str(tensor.dtype) == "torch.float4_e2m1fn_x2" and name in K_AXES and tensor.ndim > 1:
+        return _unpaired(tensor.view(torch.uint8).numpy(), K_AXES[name])
     if dtype := getattr(ml_dtypes, str(tensor.dtype).removeprefix("torch."), None):
         return tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).numpy().view(dtype)
     return tensor.numpy()
+
+
+def _unpaired(pairs: np.ndarray, k_axis: int) -> np.ndarray:
+    """A byte of PyTorch's fp4 has two neighbours along k, the first in its low bits."""
+    pairs = pairs.swapaxes(k_axis, -1)
+    nibbles = np.stack([pairs & 0xF, pairs >> 4], axis=-1).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
+    return nibbles.view(E2M1.dtype).swapaxes(k_axis, -1)
 
 
 def leading_axes(**matrices: np.ndarray) -> tuple[int, ...]:
@@ -58,8 +68,10 @@ def read_array(path: Path, name: str, declared: Format | None = None) -> np.ndar
     if array.dtype == "V2":  # what np.save writes for bf16
         array = array.view(BF16.dtype)
     elif array.dtype == "V1":
-        if declared not in (E4M3, E5M2, S4, U4):
-            raise WarpsimError(f"{path} doesn't say which 8-bit float or 4-bit integer it holds: give the type")
+        if not (declared and (declared in (S4, U4) or (declared.is_float and declared.bits <= 8))):
+            raise WarpsimError(
+                f"{path} doesn't say which 8-bit float, fp6, fp4 or 4-bit integer it holds: give the type"
+            )
         array = array.view({S4: "int4", U4: "uint4"}.get(declared, declared.dtype))  # by the names of ml_dtypes
     return as_array(array, str(path))
 
