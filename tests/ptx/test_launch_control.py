@@ -54,6 +54,15 @@ def test_blocks_that_nobody_cancels_are_launched():
     assert sorted(result.trace.block_rows["block"]) == [0, 1, 4, 5, 8, 9]
 
 
+def test_a_cluster_with_a_long_tile_is_given_fewer():
+    """Tile 0 is as long as the other nine together. In turn, block 0 would do four more."""
+    work = """setp.eq.u32 p, tile, 0; selp.u32 t, 1800, 200, p;
+    .pragma "nounroll"; SPIN: red.global.add.u32 [at], 0; sub.u32 t, t, 1; setp.ne.u32 p, t, 0; @p bra SPIN;"""
+    ptx = STEALING.replace("setp.eq.u32 p, left, 0;", f"{work} setp.eq.u32 p, left, 0;")
+    even = steal(99, ptx=ptx.replace("1800, 200", "360, 360"))[1]
+    assert steal(99, ptx=ptx)[1].cycles < 1.15 * even.cycles
+
+
 def test_the_answer_is_not_there_before_the_wait():
     ptx = STEALING.replace("WAIT: mbarrier.try_wait.parity.shared.b64 p, [full], phase; @!p bra WAIT;", "")
     with pytest.raises(warpsim.WarpsimError, match="shared-memory race: it reads"):

@@ -63,7 +63,7 @@ def _is_short(side: Block, branch: Instruction) -> bool:
     simple = all(
         i.guard is None
         and branch.guard not in i.dst
-        and (i.unit in (Unit.ARITHMETIC, Unit.MEMORY) or i.op in (Op.FROM_PATTERN, *ONCE_FOR_A_WARP))
+        and (i.unit in (Unit.ARITHMETIC, Unit.MEMORY) or i.op in (Op.FROM_PATTERN, Op.TCGEN05_FENCE, *ONCE_FOR_A_WARP))
         for i in side.code
     )
     is_elected = any(i.op in ONCE_FOR_A_WARP for i in side.code)

@@ -76,8 +76,8 @@ class Simulation:
             answer(*state, int(self.env.now))
 
     def _governor(self) -> Process:
-        """Sets the clock by how busy the tensor pipes have just been."""
-        machine, before = self.machine, np.zeros(2)
+        """Sets the clock by how busy the tensor pipes have just been. tcgen05 keeps its own count of that."""
+        machine, before, multiplied = self.machine, np.zeros(2), 0.0
         while machine.clock.droop:
             yield self.env.timeout(self.clock_period)
             sample = self.recorder.totals(int(self.env.now))
@@ -85,6 +85,8 @@ class Simulation:
             (busy, resident), before = totals - before, totals
             warps = self.dispatcher.resident_blocks * machine.launch.warps
             activity = busy / max(resident, 1) * warps / (SCHEDULERS * machine.gpu.sm.count)
+            if total := machine.sms["units"]["mma_queue"]["busy_cycles"] @ machine.sampling.groups:
+                activity, multiplied = (total - multiplied) / (self.clock_period * machine.gpu.sm.count), total
             set_clock(machine.memories[0], machine.gpu, machine.clock.mhz(activity))
 
     def _trace(self) -> Trace:

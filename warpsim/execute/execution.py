@@ -55,7 +55,7 @@ class Execution:
         self.memory = Memory(space.origin, space.table, locks, log, address_trace, collisions, *checks.shadows)
         size = math.prod(program.cluster)
         clusters, wave = launch.blocks // size, max(executable.gpu.sm.count // size * launch.blocks_per_sm, 1)
-        self.launches = Launches(np.zeros(clusters if Unit.LAUNCH_CONTROL in program.units else 0, np.uint8), wave)
+        self.launches = Launches.in_turn(clusters if Unit.LAUNCH_CONTROL in program.units else 0, wave)
         new_resident = partial(Resident, executable, checks, code, self.memory, space, self.launches, max_instructions)
         self.scheduler = Scheduler(new_resident, clusters, wave if program.waits_for_blocks else 1, space.digest)
 

@@ -95,6 +95,8 @@ class Fault(IntEnum):
     STORE_NOT_AWAITED = 26
     LOAD_NOT_AWAITED = 27
     CELL_RACE = 28
+    NO_FENCE_BEFORE = 29
+    NO_FENCE_AFTER = 30
 
 
 ACCEPTABLE = sum(
@@ -116,6 +118,8 @@ ACCEPTABLE = sum(
         Fault.STORE_NOT_AWAITED,
         Fault.LOAD_NOT_AWAITED,
         Fault.CELL_RACE,
+        Fault.NO_FENCE_BEFORE,
+        Fault.NO_FENCE_AFTER,
     )
 )
 """A mask of the faults that leave a value in doubt, and no more. A run can go on past them."""

@@ -5,7 +5,7 @@ import numpy as np
 from warpsim.isa.formats import Type
 from warpsim.jit import Record, i64, inline, record, routine
 from warpsim.jit.intrinsics import read_unsigned
-from warpsim.program.scalars import OFFSET_BITS
+from warpsim.program.scalars import FOUR_ROWS, OFFSET_BITS
 from warpsim.program.tensor_map import (
     CORNER_BITS,
     FIELD_OFFSETS,
@@ -29,6 +29,7 @@ TENSOR = record(
     interleaved=np.bool_,
     nan_fill=np.bool_,
     im2col=np.bool_,
+    four_rows=np.bool_,  # whether the copy at hand gathers or scatters them
     rows=np.int64,  # of the box
     width=np.int64,  # of a row, in bytes
     padded_width=np.int64,  # in shared memory
@@ -53,8 +54,8 @@ _ADDRESS, _STRIDES, _SIZES, _BOX, _STEPS, _RANK, _TYPE, _INTERLEAVE, _SWIZZLE, _
 
 
 @routine
-def read_tensor_map(space: np.ndarray, start: int, tensor: Record) -> None:
-    """Whatever the bytes, `tensor` is safe to use."""
+def read_tensor_map(space: np.ndarray, start: int, mode: int, tensor: Record) -> None:
+    """For a copy in that mode. Whatever the bytes, `tensor` is safe to use."""
     rank, kind = _word(space, start + _RANK) + 1, _word(space, start + _TYPE)
     atom, swizzle = divmod(_word(space, start + _SWIZZLE), 1 << 16)
     tensor.swizzle_atom = SWIZZLE_ATOMS[atom] if atom < len(SWIZZLE_ATOMS) else 0
@@ -72,7 +73,10 @@ def read_tensor_map(space: np.ndarray, start: int, tensor: Record) -> None:
             _read_axis(space, start, axis, tensor)
     tensor.width = tensor.box[0] * tensor.element_bits >> 3
     tensor.padded_width = tensor.box[0] if kind > DataType.B4X16 else tensor.width
-    if tensor.im2col:
+    tensor.four_rows = mode == FOUR_ROWS
+    if tensor.four_rows:
+        tensor.rows = 4
+    elif tensor.im2col:
         _read_corners(space, start, tensor)
 
 
@@ -112,7 +116,9 @@ def box_row(tensor: Record, coordinates: np.ndarray, row: int) -> tuple[int, int
     address, inside = tensor.address + (column * bits >> 3), True
     for axis in range(1, tensor.rank):
         place = coordinates[axis]
-        if tensor.im2col:
+        if tensor.four_rows:
+            place = coordinates[1 + row]
+        elif tensor.im2col:
             place, row = _pixel(tensor, axis, place, row, coordinates[MAX_RANK])
         elif tensor.box[axis] > 1:
             place, row = place + row % tensor.box[axis] * tensor.steps[axis], row // tensor.box[axis]
@@ -141,7 +147,7 @@ def is_outside(tensor: Record, coordinates: np.ndarray) -> bool:
     inside = True
     for axis in range(MAX_RANK):
         inside &= -(tensor.box[axis] - 1) * tensor.steps[axis] <= coordinates[axis] < tensor.sizes[axis]
-    return not (inside or tensor.im2col)
+    return not (inside or tensor.im2col or tensor.four_rows)
 
 
 @inline

@@ -165,7 +165,7 @@ class Op(IntEnum):
     TENSOR_LOAD = Unit.TMA, Pipe.LSU, "cp.async.bulk.tensor.shared.global"
     """(mbarrier, shared address, tensor map's address, mask of ranks or 0 for this block, *coordinates, offsets).
 
-    `count` is the rank that the map must have, or 0 for any. `index` is IM2COL if that is its mode. With Flag.PAIRED,
+    `count` is the rank that the map must have, or 0 for any. `index` is IM2COL, FOUR_ROWS or 0. With Flag.PAIRED,
     each block's copy reports to the block of its pair that is on the mbarrier's side.
     """
     TENSOR_STORE = Unit.TMA, Pipe.LSU, "cp.async.bulk.tensor.global.shared"
@@ -249,6 +249,8 @@ class Op(IntEnum):
     """(address, matrix descriptor): `width` bytes to each lane, from the `count` rows that `mode` deals out."""
     TCGEN05_COMMIT = Unit.TCGEN05, Pipe.CONTROL, "tcgen05.commit"
     """(mbarrier, mask of ranks or 0): closes the group, which arrives there once it is over."""
+    TCGEN05_FENCE = Unit.TCGEN05, Pipe.CONTROL, "tcgen05.fence"
+    """Before a thread sync, or with a `mode` after one."""
     TMEM_ALLOCATE = Unit.TCGEN05, Pipe.LSU, "tcgen05.alloc"
     """(columns). The destination gets their address."""
     TMEM_FREE = Unit.TCGEN05, Pipe.LSU, "tcgen05.dealloc"

@@ -15,7 +15,8 @@ COMMIT_MASK = 1
 OFFSETS = COORDINATES + MAX_RANK
 MAX_SCALARS = OFFSETS + 1
 
-IM2COL = 1
+IM2COL, FOUR_ROWS = 1, 2
+"""A tensor copy's modes, beside tiled. The coordinates of gather4 and scatter4 are a column and then each row."""
 OFFSET_BITS = 16
 """Of each of im2col's offsets, which share a scalar."""
 PENDING_SHIFT = 1

@@ -30,6 +30,8 @@ class Tracing:
         self.execution = Execution(
             tracer, invocation, recording.memory(), max_instructions=limit, address_trace=self.words
         )
+        if len(successors := self.execution.launches.successors):
+            successors[:] = recording.successors
         waves = WAVES_AHEAD if tracer.program.waits_for_blocks else 1
         slots = min(launch.blocks, waves * tracer.gpu.sm.count * launch.blocks_per_sm) + math.prod(self.cluster)
         self.warp_words = (MAX_WORDS - UNUSED_WORDS) // (slots * launch.warps)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from warpsim.execute.executable import Executable
 from warpsim.program.invocation import Buffer, Invocation
 from warpsim.program.program import POINTER_BYTES
 from warpsim.runtime.kernel import Call
+from warpsim.runtime.launch_control import rehearse
 from warpsim.runtime.memory import ALIGNMENT, Dram
 
 TESTED_ALIGNMENT = 64
@@ -35,6 +37,11 @@ class Recording:
             b.address: self.before[b.address].copy() if b.address in self.before else np.zeros(b.bytes, np.uint8)
             for b in buffers
         }
+
+    @cached_property
+    def successors(self) -> np.ndarray:
+        """For a kernel with cluster launch control."""
+        return rehearse(self.call, self.invocation, self.memory())
 
     def alone_in_dram(self, order: Iterable[Buffer]) -> "Recording":
         """With only these buffers, placed one after another. Its time then owes nothing to other allocations."""

@@ -71,8 +71,8 @@ TENSOR_CORE = record(
     shared_cycles=np.float64,  # the SM's count, as it was at the last wgmma
     accessed_until=np.float64,  # its quarter of tensor memory
 )
-MMA_QUEUE = record(queued=np.int64, done_at=np.int64, ends=(np.int64, MAX_QUEUE))
-"""An SM's tcgen05 MMAs and copies."""
+MMA_QUEUE = record(queued=np.int64, done_at=np.int64, ends=(np.int64, MAX_QUEUE), busy_cycles=np.float64)
+"""An SM's tcgen05 MMAs and copies. `busy_cycles` is their arithmetic, for a whole pair, and is not weighted."""
 WARP = record(
     cluster_arrivals=np.int64,
     queued=np.int64,  # wgmmas so far

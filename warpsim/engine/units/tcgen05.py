@@ -26,32 +26,36 @@ ROWS_PER_WAVEFRONT = 8 * LINE_BYTES // DEPTH_BITS
 
 @routine
 def issue_tcgen05(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
-    i, own, given, timing = tables.instructions[warp.pc], sm.units.warps[warp.slot], sm.units.scalars, sm.units.tcgen05
+    """A fence is a NOP in machine code."""
+    i = tables.instructions[warp.pc]
     if i.op == Op.TMEM_LOAD or i.op == Op.TMEM_STORE:
-        port, cycles = (
-            sm.units.tensor_cores[scheduler.number],
-            (i.end - i.dst) * LINE_BYTES / timing.access_bytes_per_cycle,
-        )
-        port.accessed_until = max(port.accessed_until, now) + cycles
-        own.accessed_at, scoreboard = i64(port.accessed_until) + timing.access_cycles, tables.decoded[warp.pc].signal
-        warp.done[scoreboard] = max(warp.done[scoreboard], own.accessed_at)
+        _access(sm, scheduler, warp, i, tables.decoded[warp.pc], now)
     elif i.op == Op.TMEM_WAIT:
-        warp.held_until, warp.held_by = own.accessed_at, Stall.SHORT_SCOREBOARD.value
-    for group in range(lane_groups(warp, tables) if _is_traced(i) else 0):
-        lanes = read_scalars(warp, tables, group, given)
-        if i.op == Op.TMEM_ALLOCATE or i.op == Op.TMEM_FREE:
-            _share_columns(chip, sm, warp, i, tables, now)
-            continue
-        for _ in range(lanes):
-            if i.op == Op.TCGEN05_MMA or i.op == Op.TCGEN05_COPY:
-                _enqueue(chip, sm, warp, i, tables.decoded[warp.pc], now)
-            else:
-                _report(chip, sm, warp, i, tables, now)
+        warp.held_until, warp.held_by = sm.units.warps[warp.slot].accessed_at, Stall.SHORT_SCOREBOARD.value
+    elif i.op != Op.TMEM_RELINQUISH and i.op != Op.TCGEN05_FENCE:
+        for group in range(lane_groups(warp, tables)):
+            _issue_for_lanes(chip, sm, warp, i, read_scalars(warp, tables, group, sm.units.scalars), tables, now)
 
 
 @inline
-def _is_traced(i: Record) -> bool:
-    return i.op != Op.TMEM_LOAD and i.op != Op.TMEM_STORE and i.op != Op.TMEM_WAIT and i.op != Op.TMEM_RELINQUISH
+def _access(sm: Record, scheduler: Record, warp: Record, i: Record, decoded: Record, now: int) -> None:
+    """Each quarter of tensor memory has a port of its own."""
+    own, port, timing = sm.units.warps[warp.slot], sm.units.tensor_cores[scheduler.number], sm.units.tcgen05
+    port.accessed_until = max(port.accessed_until, now) + (i.end - i.dst) * LINE_BYTES / timing.access_bytes_per_cycle
+    own.accessed_at = i64(port.accessed_until) + timing.access_cycles
+    warp.done[decoded.signal] = max(warp.done[decoded.signal], own.accessed_at)
+
+
+@inline
+def _issue_for_lanes(chip: Record, sm: Record, warp: Record, i: Record, lanes: int, tables: Tables, now: int) -> None:
+    if i.op == Op.TMEM_ALLOCATE or i.op == Op.TMEM_FREE:
+        _share_columns(chip, sm, warp, i, tables, now)
+        return
+    for _ in range(lanes):
+        if i.op == Op.TCGEN05_MMA or i.op == Op.TCGEN05_COPY:
+            _enqueue(chip, sm, warp, i, tables.decoded[warp.pc], now)
+        else:
+            _report(chip, sm, warp, i, tables, now)
 
 
 @inline
@@ -71,11 +75,8 @@ def _enqueue(chip: Record, sm: Record, warp: Record, i: Record, decoded: Record,
     core.shared_cycles, queue.ends[queue.queued % MAX_QUEUE] = sm.shared_cycles, core.free_at
     queue.done_at = max(queue.done_at, core.free_at + (0 if cycles else timing.copy_cycles))
     oldest = queue.ends[(queue.queued - (timing.pair_queue if blocks == 2 else timing.queue)) % MAX_QUEUE]
-    warp.held_until, warp.held_by, queue.queued = (
-        max(oldest, now + timing.issue_cycles),
-        Stall.MIO_THROTTLE.value,
-        queue.queued + 1,
-    )
+    warp.held_until, warp.held_by = max(oldest, now + timing.issue_cycles), Stall.MIO_THROTTLE.value
+    queue.queued, queue.busy_cycles = queue.queued + 1, queue.busy_cycles + cycles * blocks
     count_wavefronts(chip, sm, decoded, wavefronts * blocks * warp.weight)
     decoded.tensor_cycles += cycles * SCHEDULERS * blocks * warp.weight
 
@@ -86,11 +87,8 @@ def _report(chip: Record, sm: Record, warp: Record, i: Record, tables: Tables, n
     given, timing = sm.units.scalars, sm.units.tcgen05
     rank, address = split_address(given[MBARRIER], sm.rank)
     if i.op == Op.TCGEN05_COMMIT:
-        when = (
-            max(sm.units.mma_queue.done_at, now)
-            + timing.latency_cycles
-            + (timing.pair_cycles if i.flags & PAIRED else 0)
-        )
+        latency = timing.latency_cycles + (timing.pair_cycles if i.flags & PAIRED else 0)
+        when = max(sm.units.mma_queue.done_at, now) + latency
         targets, arrivals, expected = given[COMMIT_MASK] or 1 << rank, 1, 0
     else:
         when = now + sm.units.launch_control.latency_cycles
@@ -111,16 +109,12 @@ def _share_columns(chip: Record, sm: Record, warp: Record, i: Record, tables: Ta
         units.taken_columns -= columns
     else:
         units.warps[warp.slot].wanted_columns = columns
-        warp.held_until, warp.held_by = (
-            NEVER if columns else now + units.tcgen05.allocate_cycles,
-            Stall.LONG_SCOREBOARD.value,
-        )
+        warp.held_until = NEVER if columns else now + units.tcgen05.allocate_cycles
+        warp.held_by = Stall.LONG_SCOREBOARD.value
     for slot in range(chip.blocks_per_sm * chip.warps_per_block):
         if 0 < units.warps[slot].wanted_columns <= COLUMNS - units.taken_columns:
-            units.taken_columns, units.warps[slot].wanted_columns = (
-                units.taken_columns + units.warps[slot].wanted_columns,
-                0,
-            )
+            units.taken_columns += units.warps[slot].wanted_columns
+            units.warps[slot].wanted_columns = 0
             sm.warps[slot].held_until = now + units.tcgen05.allocate_cycles
             if slot != warp.slot:
                 wake(sm, sm.warps[slot], tables)

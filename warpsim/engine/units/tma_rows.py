@@ -4,7 +4,7 @@ from warpsim.engine.sm.addresses import evaluate_scalars
 from warpsim.engine.sm.coalescer import touch
 from warpsim.engine.state import NO_ACCESS, UNALIGNED, Tables
 from warpsim.engine.units.state import EITHER_SIDE
-from warpsim.jit import Record, inline
+from warpsim.jit import Record, i64, inline
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.boxes import box_row, is_outside, read_tensor_map
 from warpsim.program.clusters import split_address
@@ -23,8 +23,8 @@ def describe(sm: Record, warp: Record, copy: Record, op: int, tables: Tables, pl
     if copy.is_bulk:
         copy.coordinates[0], copy.bytes = given[GLOBAL], given[COPIED_BYTES]
     else:
-        tensor = copy.tensor
-        read_tensor_map(tables.tensor_maps, given[GLOBAL] - sm.units.maps_address, tensor)
+        tensor, mode = copy.tensor, i64(tables.instructions[warp.pc].index)
+        read_tensor_map(tables.tensor_maps, given[GLOBAL] - sm.units.maps_address, mode, tensor)
         for axis in range(len(copy.coordinates)):
             copy.coordinates[axis] = given[COORDINATES + axis]
         copy.bytes, width = tensor.rows * tensor.width, tensor.width

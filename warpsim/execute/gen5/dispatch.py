@@ -4,6 +4,7 @@ import numpy as np
 
 from warpsim.execute.gen5.accesses import access_cells, copy_to_cells
 from warpsim.execute.gen5.allocation import MUST_WAIT, allocate, free
+from warpsim.execute.gen5.fences import fence_after, fence_before
 from warpsim.execute.gen5.hazards import await_accesses
 from warpsim.execute.gen5.launch_control import try_cancel
 from warpsim.execute.gen5.narrow_mma import repack, run_narrow_mma
@@ -40,6 +41,10 @@ def run_gen5(
         repack(i, registers, code.operands[i.dst : i.src], block.sources)
     elif i.op == Op.TMEM_WAIT:
         await_accesses(memory, warp, i.mode != 0)
+    elif i.op == Op.TCGEN05_FENCE and i.mode:
+        fence_after(gen5, cluster, block, warp)
+    elif i.op == Op.TCGEN05_FENCE:
+        fence_before(gen5, block, warp)
     elif i.op == Op.TMEM_RELINQUISH:
         memory.relinquished = True
     elif code.rules[warp.pc].aligned:
@@ -48,10 +53,8 @@ def run_gen5(
     else:
         for lane in range(WARP_SIZE):
             if has_lane(lanes & -lanes if i.flags & ELECTED else lanes, lane) and block.fault.kind == Fault.NONE:
-                given, masks = (
-                    evaluate(cluster.scalars[warp.pc], warp, registers, lane, block.results),
-                    block.sources[0],
-                )
+                given = evaluate(cluster.scalars[warp.pc], warp, registers, lane, block.results)
+                masks = block.sources[0]
                 for word in range(MASK_WORDS):
                     masks[word] = registers[code.operands[i.src + word], lane] if i.src + word < i.end else 0
                 _run_for_thread(i, given, masks, block, warp, cluster, gen5)
@@ -94,6 +97,7 @@ def _run_for_thread(
         for rank in range(leader, leader + blocks):
             copy_to_cells(i, given, rank, block, warp, cluster, gen5)
     elif i.op == Op.TCGEN05_COMMIT:
+        fence_before(gen5, block, warp)  # which a commit implies
         _commit(given, leader, blocks, block, warp, cluster)
     else:
         try_cancel(i, given, block, warp, cluster, gen5)

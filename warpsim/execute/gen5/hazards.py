@@ -1,11 +1,12 @@
 """Races in tensor memory, by the same clocks as in shared memory.
 
-A warp's loads and stores join its epoch only once it has waited for them. MMAs and copies run in order, so they don't
-race with one another.
+A warp's loads and stores join its epoch only once it has waited for them. Its MMAs and copies run in order, and another
+warp's follow them without a wait if both warps fence.
 """
 
 from enum import IntEnum
 
+from warpsim.execute.gen5.fences import known_epoch
 from warpsim.execute.gen5.state import BAND, Gen5
 from warpsim.execute.sanitizer.hazards import epoch_of, queue_agent
 from warpsim.execute.state import MAX_WARPS, Fault, raise_fault
@@ -20,7 +21,7 @@ from warpsim.program.scalars import WARPGROUP
 from warpsim.program.tensor_memory import LANE_SHIFT, LEAST_COLUMNS
 
 IN_FLIGHT = S32_MAX
-"""The epoch of an access that its warp has not waited for."""
+"""The end of an access that its warp has not waited for."""
 
 
 class Use(IntEnum):
@@ -32,47 +33,110 @@ class Use(IntEnum):
     """An MMA or a copy writes it."""
 
 
+@inline
+def _is_queued(use: int) -> bool:
+    return use == Use.MULTIPLY or use == Use.PRODUCE
+
+
 @routine
 def use_cells(
     gen5: Gen5, cluster: Cluster, block: Record, warp: Record, rank: int, lane: int, first: int, count: int, use: int
 ) -> int:
     """Some columns of the lane's band. Returns how many of them had been written, or -1 if one doesn't exist."""
-    memory, written = gen5.memories[rank], 0
-    known = warp.clock[:] if rank == block.rank else cluster.members[block.rank].known[rank]
-    queue = queue_agent(warp, Queue.WGMMA.value)
-    epoch = epoch_of(cluster.blocks[rank].warps[warp.number], queue)
+    memory, written, agent, ends = gen5.memories[rank], 0, warp.number, IN_FLIGHT
+    if _is_queued(use):
+        agent = queue_agent(warp, Queue.WGMMA.value)
+        ends = epoch_of(cluster.blocks[rank].warps[warp.number], agent)
+    issued = warp.clock[warp.number] if rank == block.rank else 0
     for column in range(first, first + count):
         cell = lane << LANE_SHIFT | column
         if lane >= LANES or column >= COLUMNS or not memory.allocated >> column // LEAST_COLUMNS & 1:
             break_rule(block, warp, Rule.UNALLOCATED.value, 0, cell)
             return -1
         shadow = memory.shadows[lane // BAND, column]
-        written += shadow.written != 0
-        if shadow.written > known[shadow.writer] and not _follows_in_order(shadow.writer, warp, use):
-            _blame(block, warp, cell, i64(shadow.writer), i64(shadow.written), Fault.STORE_NOT_AWAITED)
+        written += shadow.write.ends != 0
+        _check(gen5, cluster, block, warp, rank, cell, use, shadow.write, Fault.STORE_NOT_AWAITED)
         if use >= Use.STORE:
-            for slot in range(len(shadow.loaded)):
-                loader = slot * WARPGROUP + lane // WARP_SIZE
-                if shadow.loaded[slot] <= known[loader] or _follows_in_order(loader, warp, use):
-                    continue
-                if use != Use.FREE or shadow.loaded[slot] != IN_FLIGHT or not _has_waited(memory, lane // BAND, slot):
-                    _blame(block, warp, cell, loader, i64(shadow.loaded[slot]), Fault.LOAD_NOT_AWAITED)
-            if shadow.multiplied > known[shadow.multiplier] and use != Use.PRODUCE:
-                _blame(block, warp, cell, i64(shadow.multiplier), i64(0), Fault.MMA_NOT_AWAITED)
-            shadow.writer, shadow.written = (queue, epoch) if use == Use.PRODUCE else (warp.number, IN_FLIGHT)
+            for slot in range(len(shadow.loads)):
+                load = shadow.loads[slot]
+                if not (use == Use.FREE and load.ends == IN_FLIGHT and _has_waited(memory, lane // BAND, slot)):
+                    _check(gen5, cluster, block, warp, rank, cell, use, load, Fault.LOAD_NOT_AWAITED)
+            _check(gen5, cluster, block, warp, rank, cell, use, shadow.product, Fault.MMA_NOT_AWAITED)
+            _note(shadow.write, agent, issued, ends)
         elif use == Use.LOAD:
-            shadow.loaded[warp.number // WARPGROUP] = IN_FLIGHT
-        elif shadow.written:
-            shadow.multiplier, shadow.multiplied = queue, epoch
+            _note(shadow.loads[warp.number // WARPGROUP], agent, issued, ends)
+        elif shadow.write.ends:
+            _note(shadow.product, agent, issued, ends)
         else:
             raise_fault(block, warp, Fault.CELL_UNWRITTEN, 0, cell, True)
     return written
 
 
 @inline
-def _follows_in_order(agent: int, warp: Record, use: int) -> bool:
-    """A warp may overwrite what it has itself loaded or stored."""
-    return agent >= MAX_WARPS if use == Use.MULTIPLY or use == Use.PRODUCE else agent == warp.number and use != Use.LOAD
+def _note(access: Record, agent: int, issued: int, ends: int) -> None:
+    access.agent, access.issued, access.ends = agent, issued, ends
+
+
+@inline
+def _check(
+    gen5: Gen5,
+    cluster: Cluster,
+    block: Record,
+    warp: Record,
+    rank: int,
+    cell: int,
+    use: int,
+    earlier: Record,
+    unawaited: Fault,
+) -> None:
+    if earlier.ends and block.fault.kind == Fault.NONE:
+        kind = _hazard(gen5, cluster, block, warp, rank, use, earlier, unawaited)
+        if kind != Fault.NONE:
+            raise_fault(block, warp, kind, 0, cell, True)
+            block.fault.other_agent = earlier.agent
+
+
+@routine
+def _hazard(
+    gen5: Gen5, cluster: Cluster, block: Record, warp: Record, rank: int, use: int, earlier: Record, unawaited: Fault
+) -> Fault:
+    """What is missing between an earlier access and this use. A warp may overwrite what it has loaded or stored."""
+    fences = gen5.memories[block.rank].fences[warp.number]
+    was_queued, issuer = earlier.agent >= MAX_WARPS, earlier.agent % MAX_WARPS
+    is_pipelined, is_own = was_queued and _is_queued(use), issuer == warp.number and rank == block.rank
+    if is_pipelined and (is_own or rank != block.rank):
+        return Fault.NONE
+    if earlier.ends <= known_epoch(cluster, block, warp, rank, i64(earlier.agent)):
+        is_exempt = use == Use.FREE or (is_own and not was_queued)
+        return Fault.NONE if is_exempt else _missing_fence(gen5, fences, rank & 1, earlier)
+    if is_pipelined:
+        return _missing_handover(fences, rank & 1, earlier, known_epoch(cluster, block, warp, rank, issuer))
+    if was_queued:
+        return Fault.MMA_NOT_AWAITED
+    if is_own and (use == Use.STORE or use == Use.FREE):
+        return Fault.NONE
+    return unawaited if earlier.ends == IN_FLIGHT else Fault.CELL_RACE
+
+
+@inline
+def _missing_fence(gen5: Gen5, fences: Record, side: int, earlier: Record) -> Fault:
+    """After an access that is known to be over. A commit has handed an MMA or a copy over."""
+    if gen5.fencing.after and earlier.ends > fences.seen[side, earlier.agent]:
+        return Fault.NO_FENCE_AFTER
+    if gen5.fencing.before and earlier.agent < MAX_WARPS and earlier.issued > fences.handed[side, earlier.agent]:
+        return Fault.NO_FENCE_BEFORE
+    return Fault.NONE
+
+
+@inline
+def _missing_handover(fences: Record, side: int, earlier: Record, known: int) -> Fault:
+    """Of another warp's MMA or copy that may still be running. `known` is that warp's epoch."""
+    issuer = earlier.agent % MAX_WARPS
+    if earlier.issued > known:
+        return Fault.CELL_RACE
+    if earlier.issued > fences.seen[side, issuer]:
+        return Fault.NO_FENCE_AFTER
+    return Fault.NO_FENCE_BEFORE if earlier.issued > fences.handed[side, issuer] else Fault.NONE
 
 
 @routine
@@ -80,16 +144,8 @@ def _has_waited(memory: Record, band: int, slot: int) -> bool:
     """For any load. Where tiles overlap, CUTLASS waits for a tile's first load, and just uses the others' results."""
     found = False
     for column in range(COLUMNS):
-        found |= 0 < memory.shadows[band, column].loaded[slot] < IN_FLIGHT
+        found |= 0 < memory.shadows[band, column].loads[slot].ends < IN_FLIGHT
     return found
-
-
-@routine
-def _blame(block: Record, warp: Record, cell: int, agent: int, epoch: int, unawaited: Fault) -> None:
-    if block.fault.kind == Fault.NONE:
-        kind = Fault.MMA_NOT_AWAITED if agent >= MAX_WARPS else unawaited if epoch == IN_FLIGHT else Fault.CELL_RACE
-        raise_fault(block, warp, kind, 0, cell, True)
-        block.fault.other_agent = agent
 
 
 @routine
@@ -99,10 +155,10 @@ def await_accesses(memory: Record, warp: Record, stores: bool) -> None:
     for band in range(lane // BAND, (lane + WARP_SIZE) // BAND):
         for column in range(COLUMNS):
             shadow = memory.shadows[band, column]
-            if shadow.loaded[slot] == IN_FLIGHT:
-                shadow.loaded[slot] = epoch
-            if stores and shadow.written == IN_FLIGHT and shadow.writer == warp.number:
-                shadow.written = epoch
+            if shadow.loads[slot].ends == IN_FLIGHT:
+                shadow.loads[slot].ends = epoch
+            if stores and shadow.write.ends == IN_FLIGHT and shadow.write.agent == warp.number:
+                shadow.write.ends = epoch
 
 
 @inline
@@ -110,6 +166,6 @@ def forget(memory: Record, first: int, count: int) -> None:
     for band in range(len(memory.shadows)):
         for column in range(first, first + count):
             shadow = memory.shadows[band, column]
-            shadow.written = shadow.multiplied = 0
-            for slot in range(len(shadow.loaded)):
-                shadow.loaded[slot] = 0
+            shadow.write.ends = shadow.product.ends = 0
+            for slot in range(len(shadow.loads)):
+                shadow.loads[slot].ends = 0

@@ -1,8 +1,4 @@
-"""Cluster launch control.
-
-Values come before timing, so which cluster asks first is not known. Each is given the one that would have followed it
-if all took the same time: the next that is a whole number of waves after it.
-"""
+"""Cluster launch control. Clusters run one at a time here, so which one each is given has been planned beforehand."""
 
 import numpy as np
 
@@ -36,6 +32,7 @@ def try_cancel(i: Record, given: np.ndarray, block: Record, warp: Record, cluste
     if address % ANSWER_BYTES:
         break_rule(block, warp, Rule.BULK_ALIGNMENT.value, 0, address)
         return
+    gen5.launches.asked[block.cluster] = warp.cursor
     cancelled, (across, down) = _cancel(gen5, block.cluster), (block.grid[0], block.grid[1])
     first = block_of(max(cancelled, 0), 0, block.grid, block.cluster_shape)
     answer = first % across, first // across % down, first // (across * down), i64(cancelled != NONE_LEFT)
@@ -54,8 +51,10 @@ def try_cancel(i: Record, given: np.ndarray, block: Record, warp: Record, cluste
 
 @inline
 def _cancel(gen5: Gen5, asking: int) -> int:
-    fates, wave = gen5.launches
-    for cluster in range(asking + wave, len(fates), wave):
+    fates, successors = gen5.launches.fates, gen5.launches.successors
+    while successors[asking] < len(fates):
+        cluster = successors[asking]
+        successors[asking] = successors[cluster]
         if fates[cluster] == Fate.PENDING:
             fates[cluster] = Fate.CANCELLED.value
             return cluster

@@ -58,6 +58,14 @@ _CAUSES = {
     Fault.STORE_NOT_AWAITED: "missing tcgen05.wait::st: {other}'s store to {cell} may still be in flight",
     Fault.LOAD_NOT_AWAITED: "missing tcgen05.wait::ld: {other}'s load from {cell} may still be in flight",
     Fault.CELL_RACE: "tensor-memory race: it and {other} use {cell}, and one writes, with no barrier between",
+    Fault.NO_FENCE_BEFORE: (
+        "missing tcgen05.fence::before_thread_sync: {other} used {cell}, and that warp needs the fence between there "
+        "and its barrier or arrival"
+    ),
+    Fault.NO_FENCE_AFTER: (
+        "missing tcgen05.fence::after_thread_sync: {other} used {cell}, and this warp needs the fence between its "
+        "barrier or wait and here"
+    ),
     Fault.TRACE_FULL: "a warp has too many branches and accesses to time: use fast timing, or a smaller problem",
 }
 

@@ -45,6 +45,7 @@ class Rule(IntEnum):
     FIRST_LANE = 28
     MMA_DESCRIPTOR = 29
     SCALE_SELECTOR = 30
+    BOX_ROWS = 31
 
 
 BROKEN = {
@@ -59,6 +60,7 @@ BROKEN = {
     Rule.ROW_BYTES: f"bad tensor map: a row of {{value}} bytes is no multiple of {GRANULE}, or exceeds its swizzle",
     Rule.COORDINATE_COUNT: "wrong rank: the tensor map has {value} axes, and the copy has another count of coordinates",
     Rule.MODE: "wrong mode: one of the copy and its tensor map is im2col, and the other is tiled",
+    Rule.BOX_ROWS: "wrong mode: gather4 and scatter4 need a tensor map whose box has one row, not {value}",
     Rule.BOX_ALIGNMENT: f"misaligned box: {{place}} is not a multiple of {BOX_ALIGNMENT}",
     Rule.COLUMN_ALIGNMENT: f"misaligned box: its first coordinate, {{value}}, is no multiple of {GRANULE} bytes",
     Rule.NEGATIVE_STORE: "negative coordinate: TMA loads a box that starts at {value}, and stores none",
@@ -132,13 +134,15 @@ def check_box(i: Record, tensor: Record, coordinates: np.ndarray, shared: int) -
         return Rule.COORDINATE_COUNT.value, tensor.rank
     if (i.index == IM2COL) != tensor.im2col:
         return Rule.MODE.value, shared
+    if tensor.four_rows and tensor.box[1] != 1:
+        return Rule.BOX_ROWS.value, tensor.box[1]
     if shared % BOX_ALIGNMENT:
         return Rule.BOX_ALIGNMENT.value, shared
     if tensor.padded_width != tensor.width and i.op != Op.TENSOR_LOAD:
         return Rule.PADDED_STORE.value, shared
     if coordinates[0] * tensor.element_bits % (8 * GRANULE):
         return Rule.COLUMN_ALIGNMENT.value, coordinates[0]
-    for axis in range(tensor.rank):
+    for axis in range(1 + tensor.rows if tensor.four_rows else tensor.rank):
         place, is_spatial = coordinates[axis], tensor.im2col and 0 < axis < tensor.rank - 1
         if place < 0 and i.op != Op.TENSOR_LOAD:
             return Rule.NEGATIVE_STORE.value, place

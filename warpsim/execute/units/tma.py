@@ -56,7 +56,7 @@ def _read_map(i: Record, given: np.ndarray, block: Record, warp: Record, memory:
     address = given[GLOBAL]
     if not _in_a_buffer(block, warp, memory, address, address + TENSOR_MAP_BYTES):
         return
-    read_tensor_map(memory.origin, on_host(memory.buffers, address), tensor)
+    read_tensor_map(memory.origin, on_host(memory.buffers, address), i64(i.index), tensor)
     rule, value = (Rule.MAP_ALIGNMENT.value, address) if address % MAP_ALIGNMENT else check_map(tensor, address)
     if rule == Rule.NONE:
         rule, value = check_box(i, tensor, given[COORDINATES:], split_address(given[SHARED], block.rank)[1])

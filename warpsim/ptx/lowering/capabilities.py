@@ -48,13 +48,13 @@ _NEEDS = {
         f"{_ATOMIC} v2|v4|v8|b128",
     ],
     100: [
-        "f32x2|tcgen05|clusterlaunchcontrol|cta_group::1|cta_group::2|swizzle_atomicity",
+        "f32x2|tcgen05|clusterlaunchcontrol|cta_group::1|cta_group::2|swizzle_atomicity|tile::gather4|tile::scatter4",
         "redux f32",
         "cvt e3m2x2|e2m3x2|e2m1x2|ue8m0x2",
         "ldmatrix|stmatrix b8|b8x16",
     ],
 }
-_OF_ONE_FAMILY = {"wgmma": 90, "tcgen05": 100, "cta_group::2": 100}
+_OF_ONE_FAMILY = {"wgmma": 90, "tcgen05": 100, "cta_group::2": 100, "tile::scatter4": 100}
 _RULES = [
     (capability, Counter(frozenset(group.split("|")) for group in rule.split()))
     for capability, rules in _NEEDS.items()

@@ -95,7 +95,7 @@ def wait(e: Emitter, words: Words) -> None:
 
 @lowers("tcgen05.fence::before_thread_sync", "tcgen05.fence::after_thread_sync")
 def fence(e: Emitter, words: Words) -> None:
-    """It only keeps ptxas from moving instructions, and none of these moves here."""
+    e.emit(Op.TCGEN05_FENCE, mode="after" in words.name)
 
 
 @lowers("tcgen05.commit")
@@ -159,7 +159,7 @@ def _scales_of_a_row(words: Words, kind: MmaKind) -> int:
 def try_cancel(e: Emitter, words: Words, answer: Operand, mbarrier: Operand) -> None:
     words.need(COMPLETES_BYTES)
     words.skip("async", "shared::cta", "b128")
-    e.notes.append("cluster launch control deals the clusters out in turn, as if all took the same time")
+    e.notes.append("cluster launch control deals tiles out by their counts of instructions, and not by the clock")
     scalars = e.shared_scalar(mbarrier), e.shared_scalar(answer)
     e.emit(Op.TRY_CANCEL, scalars=scalars, mode=bool(words.take("multicast::cluster::all")))
 

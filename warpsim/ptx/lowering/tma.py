@@ -10,7 +10,7 @@ from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Scalar
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op, Queue
-from warpsim.program.scalars import IM2COL, OFFSET_BITS
+from warpsim.program.scalars import FOUR_ROWS, IM2COL, OFFSET_BITS
 from warpsim.program.tensor_map import ENCODED, FIELD_OFFSETS, GRANULE, MAX_RANK, OF_A_MAP, TENSOR_MAP_BYTES
 from warpsim.ptx.lowering.emitter import Emitter, elements, lowers
 from warpsim.ptx.lowering.mbarriers import COMPLETES_BYTES, NOTHING
@@ -72,14 +72,16 @@ def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, 
 
 @lowers("cp.async.bulk.tensor", "cp.reduce.async.bulk.tensor")
 def copy_tensor(e: Emitter, words: Words, to: Operand, source: Operand, *more: Operand) -> None:
-    if refused := words.take("tile::gather4", "tile::scatter4", "im2col::w", "im2col::w::128"):
+    if refused := words.take("im2col::w", "im2col::w::128"):
         raise RefusalError(f"warpsim doesn't have {words.name} with .{refused}")
     words.skip("tile")
     rank, route = int(words.need("1d", "2d", "3d", "4d", "5d")[0]), _route(e, words, more)
     shared, tensor = (source, to) if route.from_shared else (to, source)
     if not isinstance(tensor, Pointer) or tensor.coordinates is None or route.to_shared == route.from_shared:
         raise RefusalError("it needs [tensor map, {coordinates}] in global memory")
-    coordinates = [_coordinate(e, x) for x in elements(tensor.coordinates, rank)]
+    is_plain = rank == 2 and route.reduction is None and not route.offsets
+    four_rows = is_plain and words.take("tile::gather4" if route.to_shared else "tile::scatter4")
+    coordinates = [_coordinate(e, x) for x in elements(tensor.coordinates, 1 + 4 if four_rows else rank)]
     if route.offsets:
         coordinates += [NOTHING] * (MAX_RANK - rank) + [_offsets(e, elements(route.offsets, rank - 2))]
     im2col = route.offsets or (route.from_shared and words.take("im2col_no_offs"))
@@ -88,7 +90,7 @@ def copy_tensor(e: Emitter, words: Words, to: Operand, source: Operand, *more: O
         Op.TENSOR_LOAD if route.to_shared else Op.TENSOR_STORE if route.reduction is None else Op.TENSOR_REDUCE,
         scalars=(route.mbarrier, *addresses, route.multicast, *coordinates),
         count=rank,
-        index=IM2COL if im2col else 0,
+        index=FOUR_ROWS if four_rows else IM2COL if im2col else 0,
         mode=route.reduction or 0,
         flags=pairing(words),
     )
