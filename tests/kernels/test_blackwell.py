@@ -1,6 +1,8 @@
 """The sm100 and sm120 kernels: their defaults, what they refuse, their bits on both value paths, and their time."""
 
 import random
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -115,6 +117,54 @@ def test_block_scales_are_read_from_the_arrays_and_give_the_exact_product(gpu, e
     assert steps.value == steps.exact == result.output[3, 5]
 
 
+def test_each_tile_waits_for_an_answer_from_cluster_launch_control():
+    """A request is made once the tile before has begun, so slow answers set the pace."""
+
+    def cycles(tiles):
+        gpu = {"base": "b200", "sm": {"count": 2}, "gpc": {"count": 1}, "launch_control": {"latency_cycles": 10_000}}
+        return warpsim.run(scenario(256, 64 * tiles, 64, gpu=gpu, threadblock=[128, 64, 64]), values=None).cycles
+
+    assert 10_000 < (cycles(6) - cycles(2)) / 4 < 11_000
+
+
+@pytest.mark.parametrize("name", ["e2m1", "e3m2", "e2m3"])
+def test_narrow_operands_and_their_scales_come_from_files(name, tmp_path):
+    for file, value, shape, element in [("a", 1.5, (16, 128), name), ("scale_a", 4, (16, 4), "ue8m0")]:
+        np.save(tmp_path / file, np.full(shape, value, FORMATS[element].dtype))
+    keys = {"types": {"a": name}, "scales": "mx", "data": {x: tmp_path / f"{x}.npy" for x in ("a", "scale_a")}}
+    result = warpsim.run({"gpu": "b200"} | keys, b=np.ones((128, 16)), scale_b=np.ones((4, 16)), timing=None)
+    assert (result.output == 1.5 * 4 * 128).all()
+
+
+def test_pytorchs_packed_fp4_has_the_first_of_two_k_in_its_low_bits():
+    torch = pytest.importorskip("torch")
+    a, b = (torch.full((16, 64), byte, dtype=torch.uint8).view(torch.float4_e2m1fn_x2) for byte in (0x42, 0x65))
+    assert (warpsim.matmul(a, b.t(), gpu="b200") == 64 * (1 * 3 + 2 * 4)).all()
+
+
+def test_nvfp4_needs_no_type():
+    assert warpsim.run({"gpu": "b200", "problem": "64x64x64", "scales": "nvfp4"}).scenario.types.a == "e2m1"
+
+
+def test_a_run_takes_as_long_at_the_clock_that_it_reports():
+    """It is bound by L2, which has a clock of its own."""
+    given = scenario(4096, 4096, 16384, gpu="b200", threadblock=[128, 256, 64], cta_group=1, stages=4)
+    free = warpsim.run(given, values=None, timing="fast").trace
+    locked = warpsim.run(given | {"clock_mhz": free.clock_mhz}, values=None, timing="fast")
+    assert locked.cycles == pytest.approx(free.cycles, rel=0.03)
+
+
+@pytest.mark.parametrize(("gpu", "op"), [("b200", None), ("b200", "mma"), ("rtx5090", None)])
+def test_a_report_quotes_the_manuals_errors_against_published_times(gpu, op):
+    def accuracy(model):
+        return warpsim.run(scenario(gpu=model, op=op), values=None).timing_accuracy
+
+    figures, manual = re.findall(r"\d\.\d%", accuracy(gpu)), Path(__file__).parents[2] / "docs/blackwell.md"
+    assert figures
+    assert [x for x in figures if f"| {x} |" not in manual.read_text(encoding="utf-8")] == []
+    assert "%" not in accuracy({"base": gpu, "sm": {"count": 8}})
+
+
 def test_each_gpu_has_its_own_kernel_by_default():
     large = chosen(scenario(8192, 8192, 4096, gpu="b200"))
     assert (large.op, large.cta_group, large.cluster, large.instruction) == ("tcgen05", 2, (2, 1), (256, 256, 16))
@@ -133,6 +183,9 @@ def test_each_gpu_has_its_own_kernel_by_default():
         (scenario() | NVFP4, "b200 and rtx5090"),
         (scenario(gpu="b200", op="mma", cta_group=2), "only to tcgen05"),
         (scenario(gpu="b200", op="tcgen05", threadblock=[256, 128, 64]), "one block's tile"),
+        (scenario(gpu="b200", threadblock=[256, 256, 64]), "(?s)registers.*With op tcgen05.*one block's tile"),
+        (scenario(gpu="rtx5090", schedule="pingpong"), "rtx5090 has none for these types"),
+        (scenario(gpu="rtx5090") | {"scales": "mx"}, "these are f16 by f16"),
         (scenario(gpu="b200", cta_group=2, cluster=[1, 2]), "must be even"),
         (scenario(gpu="b200", op="tcgen05", schedule="pingpong"), "does not apply to tcgen05"),
         (scenario(gpu="b200", op="tcgen05", split_k=2), "no split of k"),

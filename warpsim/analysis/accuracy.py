@@ -10,6 +10,20 @@ from warpsim.scenario.schema import Scenario
 
 MEASURED = Path(__file__).with_name("measured_error.json")
 _KINDS = {"ptx": "CUDA and Triton kernels"}
+_PUBLISHED = {
+    "b200": (
+        "tcgen05",
+        "Against times that others have published, built tcgen05 GEMMs are off by 3.5% on average on one block "
+        "(471 runs, to which TMA's start and rate were fitted), by 5.8% on the whole GPU (12 runs, to which the clock "
+        "under load was fitted), and by 8.1% over 10 runs that had no part in fitting.",
+    ),
+    "rtx5090": (
+        "mma_two_stage",
+        "Against times that others have published, built mma_two_stage GEMMs are off by 5.1% on average, over 6 runs "
+        "that had no part in fitting. No time with fp8, fp6 or fp4 has been checked.",
+    ),
+}
+"""For GPUs that were not recorded: a family, and what docs/blackwell.md says of it."""
 
 
 @functools.cache
@@ -32,8 +46,12 @@ def measured_error(gpu: Gpu, kind: str, timing: str, scenario: Scenario) -> str:
         (measured[key] for mode in (timing, "detailed", "fast") if (key := f"{gpu.name} {kind} {mode}") in measured),
         None,
     )
+    unmeasured = f"No error has been measured for {kernels} on this GPU model."
+    if gpu.name in _PUBLISHED and gpu == load_gpu(gpu.name):
+        family, published = _PUBLISHED[gpu.name]
+        return published if kind == family else f"{unmeasured} {published}"
     if found is None or gpu != load_gpu(gpu.name):
-        return f"No error has been measured for {kernels} on this GPU model."
+        return unmeasured
     epilogue = scenario.epilogue
     if (
         scenario.scales

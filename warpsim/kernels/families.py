@@ -36,7 +36,18 @@ def kernel_for(scenario: Scenario) -> GemmKernel:
     try:
         return family(gemm)
     except LaunchError as error:
-        raise LaunchError("\n".join(_reasons(family, scenario, gemm.gpu, error))) from None
+        reasons = [*_reasons(family, scenario, gemm.gpu, error), *_why_not_tcgen05(family, gemm)]
+        raise LaunchError("\n".join(reasons)) from None
+
+
+def _why_not_tcgen05(family: Family, gemm: Gemm) -> Iterator[str]:
+    """A tile that suits neither of a B200's kernels was most likely meant for its own."""
+    given = gemm.scenario.kernel
+    if family is _universal and gemm.gpu.tensor.tcgen05 and given.threadblock and not (given.op or given.warp):
+        try:
+            Sm100Kernel(gemm)
+        except LaunchError as error:
+            yield f"That is for op mma. With op tcgen05, {error}"
 
 
 def family_of(gemm: Gemm) -> Family:
@@ -69,7 +80,8 @@ def _takes_wgmma(gemm: Gemm) -> bool:
     if _is_blackwells(gemm) or given.op not in (None, "wgmma"):
         return False
     is_implied = bool(gemm.gpu.tensor.wgmma and (given.promote_every or _wgmma_features(gemm)))
-    return bool(given.op) or _has_wgmma_keys(gemm) or is_implied or suits_wgmma(gemm)
+    is_keyed = _has_wgmma_keys(gemm) and gemm.gpu.compute_capability < BLACKWELL
+    return bool(given.op) or is_keyed or is_implied or suits_wgmma(gemm)
 
 
 def _has_wgmma_keys(gemm: Gemm) -> bool:
@@ -165,6 +177,8 @@ def _universal(gemm: Gemm) -> GemmKernel:
     message = (
         "only the b200 and rtx5090 have fp6, fp4 and 1x32 or 1x16 scales, in their own kernels: leave op out there"
     )
+    if gemm.gpu.compute_capability >= BLACKWELL and not given.op:
+        message = f"1x32 and 1x16 scales are for fp8, fp6 and fp4, and these are {gemm.a.format} by {gemm.b.format}"
     gemm.require(not _is_blackwells(gemm), "scales" if gemm.scale_format else "types", message)
     gemm.require(not given.cta_group, "kernel.cta_group", f"it applies only to tcgen05 kernels, and op is {given.op}")
     tensor = gemm.gpu.tensor
@@ -177,7 +191,8 @@ def _universal(gemm: Gemm) -> GemmKernel:
             else f"{gemm.gpu.name} has none{' for these types' * is_blackwell}"
         )
         gemm.require(False, key, f"warpsim has this only in {kernels}, and {lack}: {cure}")
-    message = f"it applies only to {kernels}, and op is {given.op}"
+    lack = f"op is {given.op}" if given.op else f"{gemm.gpu.name} has none for these types"
+    message = f"it applies only to {kernels}, and {lack}"
     for key in WGMMA_KEYS:
         gemm.require(getattr(given, key) is None, f"kernel.{key}", message)
     if given.split_k_mode in (None, "serial"):

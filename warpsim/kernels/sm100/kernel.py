@@ -9,6 +9,7 @@ from warpsim.kernels.sm100.config import FAMILY, Sm100Config, configure
 from warpsim.kernels.sm100.epilogue import TensorMemoryLayout, suits_direct_epilogue
 from warpsim.kernels.sm100.roles import Sm100Roles
 from warpsim.kernels.sm100.tensor_memory import TensorMemory
+from warpsim.kernels.sm100.tile_scheduler import Answers, LaunchControlScheduler
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
 from warpsim.kernels.warp_specialized.kinds import as_compiled
@@ -22,6 +23,7 @@ class Sm100Kernel(WarpSpecializedKernel):
     family = FAMILY
     config: Sm100Config
     epilogue: TensorMemoryLayout
+    scheduler: LaunchControlScheduler
 
     def __init__(self, gemm: Gemm) -> None:
         """It stores a column-major D as it is, so the problem is taken anew, with `op` known."""
@@ -36,10 +38,14 @@ class Sm100Kernel(WarpSpecializedKernel):
         """Stages that leave no room for the epilogue's ring get the direct epilogue."""
         assert isinstance(config, Sm100Config)
         memory = TensorMemory(self.gemm, config)
+        self.answers = Answers(memory.barriers_end)
         for is_direct in sorted({False, suits_direct_epilogue(self.gemm)}):
             self.epilogue = TensorMemoryLayout(self.gemm, config, self.atom, memory, is_direct)
-            if self.fill_shared_memory(config, MOST_STAGES, memory.barriers_end):
+            if self.fill_shared_memory(config, MOST_STAGES, self.answers.end):
                 break
+
+    def make_scheduler(self) -> LaunchControlScheduler:
+        return LaunchControlScheduler(self.batched, self.config, self.answers)
 
     @property
     def notes(self) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
-"""The program. Warp 0 loads A and B, warp 1 multiplies, warp 2 loads C, and warps 4 to 7 are the epilogue."""
+"""The program. Warp 0 loads A and B, warp 1 multiplies, warp 2 loads C, warp 3 asks for tiles, and 4 to 7 store D."""
 
 from warpsim.isa.tcgen05 import COLUMNS
 from warpsim.kernels.sm100.config import Sm100Config
 from warpsim.kernels.sm100.epilogue import Reader, TensorMemoryLayout, emit_direct_epilogue
 from warpsim.kernels.sm100.mainloop import Multiplier, PairProducer, pairing
+from warpsim.kernels.sm100.tile_scheduler import LaunchControlScheduler
 from warpsim.kernels.warp_specialized.mainloop import Producer
 from warpsim.kernels.warp_specialized.pipeline import elected
 from warpsim.kernels.warp_specialized.roles import CONSUMER_SETUP, OPERAND_WARP, PARAMETER_LINES, SOURCE_WARP, Roles
@@ -13,27 +14,42 @@ from warpsim.program.opcodes import Op
 from warpsim.program.program import Program
 from warpsim.program.scalars import WARPGROUP
 
-MMA_WARP = 1
+MMA_WARP, SCHEDULING_WARP = 1, 3
 
 
 class Sm100Roles(Roles):
     """CUTLASS's warps are in another order. Fast timing takes its pace from warp 0, which must loop in every block."""
 
     config: Sm100Config
+    scheduler: LaunchControlScheduler
 
     @property
     def layout(self) -> TensorMemoryLayout:
         assert isinstance(self.storage.epilogue, TensorMemoryLayout)
         return self.storage.epilogue
 
+    @property
+    def _loads_source(self) -> bool:
+        return self.epilogue.op.reads_source and not self.layout.is_direct
+
+    @property
+    def _looping_warps(self) -> int:
+        """Of a cluster: the scheduling one, each pair's multiplier, and each block's loaders and epilogue."""
+        blocks = self.config.cluster[0] * self.config.cluster[1]
+        return 1 + blocks // self.config.blocks + blocks * (1 + self._loads_source + WARPGROUP)
+
     def program(self) -> Program:
-        builder, memory = self.builder, self.layout.memory
+        builder, memory, scheduler = self.builder, self.layout.memory, self.scheduler
         finished = elected(Op.MBARRIER_INIT, memory.finished, memory.pipeline.releases)
-        self.start([*memory.pipeline.initialise(), finished])
+        self.start([*memory.pipeline.initialise(), finished, *scheduler.answers.initialise(self._looping_warps)])
         with builder.unless(builder.warp > WARPGROUP - 1):
-            with builder.unless(builder.warp - OPERAND_WARP):
+            with builder.unless(builder.warp - OPERAND_WARP), scheduler.loading():
                 self.load_operands(PairProducer if self.config.blocks > 1 else Producer)
-            if self.epilogue.op.reads_source and not self.layout.is_direct:
+            builder.phase = Phase.MAIN_LOOP
+            with builder.unless(builder.warp - SCHEDULING_WARP), builder.unless(scheduler.rank):
+                scheduler.ask(builder, self.period)
+            builder.phase = Phase.EPILOGUE
+            if self._loads_source:
                 with builder.unless(builder.warp - SOURCE_WARP):
                     self.load_source()
             builder.phase = Phase.PROLOGUE

@@ -1,0 +1,95 @@
+"""Cluster launch control: one warp asks for its cluster's next tile, and every other waits for the answer.
+
+The engine follows no data, so the answer's time counts and its contents don't. All tiles are as much work, so a cluster
+takes the one that it would get if none overtook another, and the grid has only the clusters that would ever start.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.warp_specialized.config import Config
+from warpsim.kernels.warp_specialized.pipeline import Cursor, Pipeline, elected, scalar
+from warpsim.kernels.warp_specialized.tile_scheduler import Tile, TileScheduler
+from warpsim.layout.gemm import round_up
+from warpsim.program.builder import Builder, Operand
+from warpsim.program.instructions import Instruction
+from warpsim.program.opcodes import Op
+from warpsim.program.scalars import ANSWER_BYTES, MBARRIER_BYTES, RANK_SHIFT
+
+STAGES = 2
+FIRST_BLOCK = 1 << RANK_SHIFT
+"""Added to a shared address, it points into the cluster's first block."""
+
+
+class Answers:
+    """Their place in shared memory, from `start` on."""
+
+    def __init__(self, start: int) -> None:
+        self.pipeline = Pipeline("next tile", start, STAGES, ANSWER_BYTES, 0)
+        self.throttle = self.pipeline.end
+        """The mbarrier at which the loading warp says that it has begun a tile."""
+        self.first = round_up(self.throttle + MBARRIER_BYTES, ANSWER_BYTES)
+        self.end = self.first + STAGES * ANSWER_BYTES
+
+    def initialise(self, readers: int) -> list[Instruction]:
+        """So many warps of the whole cluster read each answer."""
+        self.pipeline.releases = readers
+        return [*self.pipeline.initialise(), elected(Op.MBARRIER_INIT, self.throttle, 1)]
+
+
+class LaunchControlScheduler(TileScheduler):
+    def __init__(self, gemm: Gemm, config: Config, answers: Answers) -> None:
+        super().__init__(gemm, config)
+        self.answers, self.is_loading = answers, False
+
+    def start(self, builder: Builder) -> None:
+        super().start(builder)
+        self.cursor = Cursor(builder, "answer", STAGES)
+        self.rank = builder.dot(self.place[0], (self.place[1], self.cluster[0])).named("rank")
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """The loop that is emitted inside is that of the warp that loads A and B."""
+        self.is_loading = True
+        yield
+        self.is_loading = False
+
+    @contextmanager
+    def tiles(self, builder: Builder, period: int, first_wave: Operand = 0, step: int = 1) -> Iterator[Tile]:
+        """The loading warp reads the answer after its tile, and the others before theirs."""
+        with super().tiles(builder, period, first_wave, step) as corner:
+            if self.is_loading:
+                with builder.unless(self.rank):
+                    builder.emit(elected(Op.MBARRIER_ARRIVE, self.answers.throttle, 1, note="tile begun"))
+            else:
+                self._read_answer(builder)
+            yield corner
+            if self.is_loading:
+                self._read_answer(builder)
+
+    def ask(self, builder: Builder, period: int) -> None:
+        """The scheduling warp, in a cluster's first block. Its last request is the one that fails."""
+        at, pipeline, blocks = self.cursor, self.answers.pipeline, self.cluster[0] * self.cluster[1]
+        with super().tiles(builder, period):
+            builder.emit(elected(Op.MBARRIER_WAIT, self.answers.throttle, at.count, note="tile begun"))
+            builder.emit(pipeline.wait_until_empty(at))
+            for rank in range(blocks):
+                full = scalar(at.mbarrier, pipeline.full + FIRST_BLOCK + (rank << RANK_SHIFT))
+                builder.emit(elected(Op.MBARRIER_ARRIVE, full, 1, ANSWER_BYTES, note="next tile expected"))
+            builder.emit(elected(Op.TRY_CANCEL, pipeline.full_barrier(at), self._answer(builder), mode=blocks > 1))
+            self._read_answer(builder)
+        builder.extend(pipeline.drain(at))
+
+    def _answer(self, builder: Builder) -> Operand:
+        return builder.dot(self.answers.first, (self.cursor.stage, ANSWER_BYTES))
+
+    def _read_answer(self, builder: Builder) -> None:
+        at, pipeline, answer = self.cursor, self.answers.pipeline, tuple(builder.registers(ANSWER_BYTES // 4))
+        builder.emit(pipeline.wait_until_full(at))
+        address = builder.shared_address(np.zeros(self.config.threads, int), self._answer(builder))
+        builder.emit(Instruction(Op.LOAD, answer, width=ANSWER_BYTES, shared=address, note="next tile"))
+        builder.emit(Instruction(Op.INDEX, src=answer, note="clusterlaunchcontrol.query_cancel"))
+        builder.emit(pipeline.release(at.mbarrier + FIRST_BLOCK), *at.advance())
