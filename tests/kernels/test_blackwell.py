@@ -142,6 +142,13 @@ def test_pytorchs_packed_fp4_has_the_first_of_two_k_in_its_low_bits():
     assert (warpsim.matmul(a, b.t(), gpu="b200") == 64 * (1 * 3 + 2 * 4)).all()
 
 
+@pytest.mark.parametrize(("element", "scales"), [("e2m1", "nvfp4"), ("e5m2", "mx"), ("e3m2", "mx")])
+def test_a_stored_run_keeps_its_block_scales(element, scales, tmp_path):
+    result = warpsim.run(scenario(16, 16, 128, gpu="b200", types={"a": element}) | {"scales": scales}, timing=None)
+    result.save(tmp_path)
+    assert warpsim.load(tmp_path).sum_steps(3, 5).exact == result.sum_steps(3, 5).exact
+
+
 def test_nvfp4_needs_no_type():
     assert warpsim.run({"gpu": "b200", "problem": "64x64x64", "scales": "nvfp4"}).scenario.types.a == "e2m1"
 

@@ -27,6 +27,7 @@ from warpsim.hardware.catalogue import SUFFIXES
 from warpsim.hardware.occupancy import Launch
 from warpsim.isa.formats import FORMATS
 from warpsim.scenario.migration import with_stored_meaning
+from warpsim.scenario.scales import Scales
 from warpsim.scenario.schema import Scenario
 
 if TYPE_CHECKING:
@@ -119,9 +120,10 @@ def _from_folder(path: Path) -> Result | Profile:
 
 
 def _operands(stored: dict[str, np.ndarray], scenario: dict[str, Any]) -> Operands:
-    arrays = {
-        name: _typed(array, scenario["types"].get(name, scenario["types"]["a"])) for name, array in stored.items()
-    }
+    types = scenario["types"]
+    if scales := scenario.get("scales"):
+        types = types | dict.fromkeys(("scale_a", "scale_b"), Scales(**scales).format.name)
+    arrays = {name: _typed(array, types.get(name, types["a"])) for name, array in stored.items()}
     (a, b, c), epilogue = map(arrays.pop, "abc"), scenario["epilogue"]
     c = np.broadcast_to(c, (*a.shape[:2], b.shape[2]))
     return Operands(a, b, c, epilogue["alpha"], epilogue["beta"], epilogue.get("activation", "identity"), arrays)
