@@ -74,6 +74,8 @@ def _rule(rule: Summation) -> str:
     products = counted(rule.products, "product")
     if rule.method == Method.FUSED:
         rounding = "to nearest" if rule.nearest else "toward zero"
+        if rule.group > 1:
+            products = f"the exact sums of {products}, {rule.group} at a time,"
         return (
             f"Each step aligns {products} and the accumulator to the largest of them, cuts each to "
             f"{rule.fraction_bits} fraction bits, adds them, and rounds {rounding} to {rule.result_bits}."
