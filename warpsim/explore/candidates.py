@@ -10,11 +10,12 @@ from itertools import product, zip_longest
 from warpsim.explore.blackwell_candidates import BLACKWELL_SHAPES
 from warpsim.explore.estimates import MOST_SERIAL_SLICES, rough_cycles
 from warpsim.explore.legality import KernelKeys, keys_of, launchable
-from warpsim.explore.wgmma_candidates import wgmma_clusters, wgmma_shapes
+from warpsim.explore.wgmma_candidates import wgmma_clusters, wgmma_rasters, wgmma_shapes
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import Gemm, GemmKernel, tile_of
 from warpsim.kernels.precision import is_as_accurate
 from warpsim.kernels.split.persistent_stream_k import WgmmaStreamKKernel
+from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.schema import OPS, Scenario
@@ -65,8 +66,8 @@ class Candidates:
         kinds = (
             [{"cluster": cluster} for cluster in wgmma_clusters(kernel)] if "cluster" in keys else [],
             list(_splits(kernel)),
+            [{"raster": raster} for raster in _rasters(kernel)] if "raster" in keys else [],
             [{"stages": stages} for stages in self._depths(keys)],
-            [{"raster": raster} for raster in RASTERS if keys.get("raster", raster) != raster],
         )
         return self._legal(keys | change for turn in zip_longest(*kinds) for change in turn if change)
 
@@ -121,6 +122,12 @@ def _shapes(default: GemmKernel) -> Iterator[KernelKeys]:
         squarish = max(rows, columns) <= 2 * min(rows, columns)
         if squarish and m * n <= LARGEST_TILE and m * n / (rows * columns) in WARP_COUNTS:
             yield {"op": op, "threadblock": (m, n, k), "warp": (rows, columns, k)}
+
+
+def _rasters(kernel: GemmKernel) -> list[int]:
+    if isinstance(kernel, WarpSpecializedKernel):
+        return wgmma_rasters(kernel)
+    return [raster for raster in RASTERS if raster != kernel.scenario.kernel.raster]
 
 
 def _is_usual(kernel: GemmKernel) -> bool:

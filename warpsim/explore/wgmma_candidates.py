@@ -1,14 +1,15 @@
 """The tiles and clusters that the tuner proposes for wgmma. Tiles are cut to fit the problem into whole waves."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 
 from warpsim.explore.legality import KernelKeys
 from warpsim.isa.atoms import CORE_ROWS
 from warpsim.kernels.gemm import Gemm, GemmKernel, tile_of
 from warpsim.kernels.warp_specialized.config import MAX_ACCUMULATORS, accumulator_registers
-from warpsim.kernels.warp_specialized.kernel import MOST_SWAPPED_STAGES
-from warpsim.kernels.warp_specialized.tile_scheduler import clusters_that_fit
+from warpsim.kernels.warp_specialized.kernel import MOST_SWAPPED_STAGES, WarpSpecializedKernel
+from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler, clusters_that_fit
 from warpsim.layout.gemm import GemmShape, ceil_div
 
 ROWS = {"pingpong": (64, 128, 192), "cooperative": (128, 192, 256)}
@@ -20,6 +21,8 @@ FITTED_WAVES = 2
 SMALL_SIDES = 256
 """A tile whose m and n add up to no more is also tried twice as deep."""
 CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4))
+RASTERS = (4, 8, 2, 1)
+"""With 4, a GPC's tiles make a square, and so the most of its reads can merge."""
 OPERANDS_SHARE = 0.9  # of shared memory, for a small tile
 
 
@@ -71,3 +74,14 @@ def wgmma_clusters(kernel: GemmKernel) -> list[tuple[int, int]]:
 
     others = (x for x in CLUSTERS if x != keys.cluster and waves(x) <= waves((1, 1)) and is_whole(x))
     return sorted(others, key=lambda cluster: tile.m / cluster[1] + tile.n / cluster[0])
+
+
+def wgmma_rasters(kernel: WarpSpecializedKernel) -> list[int]:
+    """The others that take effect, and whose padding takes no more waves."""
+
+    def scheduler(raster: int) -> TileScheduler:
+        return TileScheduler(kernel.batched, replace(kernel.config, raster=raster))
+
+    waves = ceil_div((plain := scheduler(1)).total, plain.room)
+    others = (scheduler(raster) for raster in RASTERS if raster != kernel.scheduler.swizzle)
+    return [x.swizzle for x in others if x.swizzle == x.config.raster and ceil_div(x.total, x.room) <= waves]

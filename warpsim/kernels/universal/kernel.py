@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from warpsim.hardware.occupancy import Launch
-from warpsim.hardware.tensor_cores import summation
+from warpsim.hardware.tensor_cores import datapath_key, summation
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.gemm import Gemm
@@ -110,7 +110,8 @@ class UniversalKernel:
         """Returns the accumulators."""
         converts = (self.gemm.a.format, self.atom.a) == (F32, TF32)
         rounding = self.gemm.tf32_rounding if converts else "truncate"
-        warp = WarpPipeline(builder, self.config, self.mma, self.tiles, rounding)
+        widens = self.gemm.is_fp8 and datapath_key(self.gemm.gpu, self.atom) == "f16"
+        warp = WarpPipeline(builder, self.config, self.mma, self.tiles, rounding, widens)
         if self.config.stages == 2:
             Pipelined(builder, self.config, warp, work, self.core.loop_plan(self.config)).emit()
         else:

@@ -14,8 +14,8 @@ from warpsim.kernels.fragment_loads import fragment_loads
 from warpsim.kernels.linear_combination import promotion
 from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.operand_tiles import SharedTile
-from warpsim.layout.gemm import GemmCoord, GemmShape, Operand
-from warpsim.program.builder import Builder, Value
+from warpsim.layout.gemm import GemmCoord, GemmShape, Operand, ceil_div
+from warpsim.program.builder import Builder, Value, index_arithmetic
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Op
@@ -101,8 +101,16 @@ class WarpPipeline:
     """The fragments of one k-tile. Each step has registers of its own, so that its loads may run any way ahead."""
 
     def __init__(
-        self, builder: Builder, config: Config, mma: WarpMma, tiles: list[SharedTile], rounding: Tf32Rounding
+        self,
+        builder: Builder,
+        config: Config,
+        mma: WarpMma,
+        tiles: list[SharedTile],
+        rounding: Tf32Rounding,
+        widens: bool,
     ) -> None:
+        """`widens` is for fp8 where mma.sync has no datapath for it."""
+        self.widens = widens
         self.builder, self.config, self.mma, self.tiles, self.rounding = builder, config, mma, tiles, rounding
         self.accumulators = builder.registers(mma.registers(Operand.C))
         self.sums = builder.registers(len(self.accumulators)) if config.promote_every else self.accumulators
@@ -118,8 +126,8 @@ class WarpPipeline:
         fragments = self.buffers[step]
         math = self.mma.multiply_accumulate(fragments, self.sums)
         if self.config.promote_every and step < 2:
-            return self._restarting(math) if step else self._promoting(math)
-        return self._to_tf32(fragments.a + fragments.b) + math
+            math = self._restarting(math) if step else self._promoting(math)
+        return self._widened(math, fragments) if self.widens else self._to_tf32(fragments.a + fragments.b) + math
 
     def last_promotion(self) -> list[Instruction]:
         return promotion(self.accumulators, self.sums, self.mma.atom.d) if self.config.promote_every else []
@@ -149,6 +157,14 @@ class WarpPipeline:
     def _promotion(self, mma: Instruction) -> list[Instruction]:
         totals = [self.accumulators[self.sums.index(register)] for register in mma.dst]
         return promotion(totals, mma.dst, self.mma.atom.d)
+
+    def _widened(self, math: list[Instruction], fragments: Fragments) -> list[Instruction]:
+        """ptxas makes two registers of f16 from each one, sums from zero, and adds the result to each accumulator."""
+        conversions, code = ceil_div(2 * len(fragments.a + fragments.b), self.mma.count.mn), []
+        for i in math:
+            others = conversions + len(i.dst) if i.atom else 0
+            code += [*index_arithmetic(others, "fp8 as f16", chain_every=2), i]
+        return code
 
     def _to_tf32(self, values: list[Register]) -> list[Instruction]:
         """Before Hopper, a finite value gets half a unit added, and the tensor core then drops its low bits."""

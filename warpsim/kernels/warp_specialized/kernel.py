@@ -16,7 +16,7 @@ from warpsim.kernels.warp_specialized.config import MAX_ACCUMULATORS, Config, ac
 from warpsim.kernels.warp_specialized.defaults import configure
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
 from warpsim.kernels.warp_specialized.group_scheduler import GroupScheduler
-from warpsim.kernels.warp_specialized.operand_tiles import WeightTile
+from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, WeightTile
 from warpsim.kernels.warp_specialized.roles import Roles
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.side_tiles import ChunkTile, GroupTile, MetadataTile, ScaleTile
@@ -73,9 +73,15 @@ class WarpSpecializedKernel:
 
     def _uneven_swizzle(self) -> tuple[str, ...]:
         """CuTe cannot slice a stage out of such a layout, though the hardware has no objection."""
-        n, unit = self.config.threadblock.n, CORE_ROWS * self.gemm.b.format.bytes
-        note = f"CUTLASS 4.2 would not compile this tile: its n must be a power of two or a multiple of {unit}."
-        return (note,) if self.gemm.b.k_major and n % unit and n.bit_count() > 1 else ()
+        (_, n, k), element = self.config.threadblock, self.gemm.b
+        unit, stages = CORE_ROWS * element.format.bytes, self.config.stages
+        if not element.k_major or n % unit == 0:
+            return ()
+        if n.bit_count() > 1:
+            return (f"CUTLASS 4.2 would not compile this tile: its n must be a power of two or a multiple of {unit}.",)
+        together = ceil_div(unit, n * ceil_div(k * element.format.bytes, WIDEST_SWIZZLE))
+        note = f"CUTLASS 4.2 would not compile this kernel: with this tile, stages must be a multiple of {together}."
+        return (note,) if stages % min(together, stages) else ()
 
     def _spills(self) -> tuple[str, ...]:
         needed = accumulator_registers(self.gemm, self.config.threadblock, self.config.warpgroups)

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from warpsim.codegen.loop_plan import END, Batch, LoopPlan, Span
+from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import F64
 from warpsim.isa.fragments import core_matrices
 from warpsim.kernels.gemm import Multiplicand
@@ -118,6 +119,12 @@ class TensorOpCore(MmaCore):
         ahead = (0, len(self.thread_map(a, config).vectors)) if a.k_major and not b.k_major else (0,)
         first = Batch(Span(0.05, 0.09), Span(0.63, 0.63) if config.warp.m >= 64 else END, ahead)
         return LoopPlan((first, Batch(Span(0.78, 0.95), END)), fragments)
+
+    def notes(self, config: Config) -> tuple[str, ...]:
+        """In CUTLASS's epilogue, every thread takes a vector of the eight rows that the warps stage."""
+        least = WARP_SIZE // TensorOpPolicy.rows_per_iteration * self.output_vector(config.alignment)
+        note = f"CUTLASS would not compile this kernel: warps that stand side by side need {least} columns each."
+        return (note,) if config.warps.n > 1 and config.warp.n < least else ()
 
     def swizzled(self, matrix: Multiplicand, config: Config, contiguous: int, strided: int) -> TileLayout:
         return tensor_op_layout(matrix, config, contiguous, strided)
