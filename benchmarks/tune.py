@@ -31,7 +31,7 @@ def contests() -> dict[tuple[str, str], list[Case]]:
 
 def our_pick(cases: list[Case], effort: float) -> Case:
     points = [{"name": number} | case["scenario"] for number, case in enumerate(cases)]
-    return cases[warpsim.tune({"gpu": "h100"}, among=points, effort=effort)["name"][0]]
+    return cases[warpsim.tune({"gpu": "h100"}, among=points, effort=effort, top=1, jobs=1)["name"][0]]
 
 
 def their_pick(cases: list[Case]) -> Case | None:

@@ -1,30 +1,27 @@
-"""Tunes five problems, and builds the recorder that times each winner's CUTLASS type beside cuBLAS on an H100.
+"""Tunes the problems of winners.jsonl again, and builds the recorder that times each winner beside cuBLAS.
 
-python benchmarks/on_gpu/winners.py CUTLASS FOLDER
+python benchmarks/on_gpu/winners.py CUTLASS FOLDER --gpu h100
 python FOLDER/record.py > benchmarks/on_gpu/winners.jsonl
 """
 
+import json
 from typing import Any
 
-from build import build, command_line
+from build import HERE, build, command_line
 
 import warpsim
 
-PROBLEMS = [
-    ("f16", 4096, 4096, 4096),
-    ("bf16", 2048, 11008, 4096),  # a language model's up projection, in prefill
-    ("bf16", 16, 4096, 11008),  # its down projection, in decode
-    ("f16", 1536, 3072, 768),
-    ("f16", 256, 256, 16384),  # a weight gradient
-]
 
-
-def winner(element: str, m: int, n: int, k: int) -> dict[str, Any]:
-    best = warpsim.tune({"gpu": "h100", "problem": {"m": m, "n": n, "k": k}, "types": {"a": element}}).iloc[0]
+def winner(gpu: str, recorded: dict[str, Any]) -> dict[str, Any]:
+    best = warpsim.tune({"gpu": gpu, "problem": recorded["problem"], "types": recorded["types"]}).iloc[0]
     scenario = best["scenario"] | {"epilogue": {"alpha": 1, "beta": 0}}
-    return {"scenario": scenario, "predicted_seconds": best["seconds"], "cublas": True}
+    return {"scenario": scenario, "chosen_by": "warpsim", "timing": best["timing"], "cublas": True}
 
 
 if __name__ == "__main__":
-    arguments = command_line(__doc__).parse_args()
-    build([winner(*problem) for problem in PROBLEMS], arguments.cutlass, arguments.folder)
+    parser = command_line(__doc__)
+    parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
+    arguments = parser.parse_args()
+    cases = map(json.loads, (HERE / "winners.jsonl").read_text().splitlines())
+    winners = [winner(arguments.gpu, case["scenario"]) for case in cases if case["chosen_by"] == "warpsim"]
+    build(winners, arguments.cutlass, arguments.folder)

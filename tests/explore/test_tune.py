@@ -7,8 +7,9 @@ import warpsim
 from warpsim.explore.candidates import Candidates
 from warpsim.explore.cutlass_type import cutlass_type
 from warpsim.explore.estimates import least_cycles
-from warpsim.explore.legality import settled
+from warpsim.explore.legality import launchable, settled
 from warpsim.explore.tune import STARTING_POINTS
+from warpsim.explore.wgmma_candidates import wgmma_rasters
 from warpsim.scenario.loading import load_scenario
 
 DEEP = {"gpu": "a100", "problem": {"m": 64, "n": 64, "k": 4096}}
@@ -157,3 +158,14 @@ def test_the_answer_is_the_same_on_all_cores(tuned):
 def test_the_tiles_that_cublas_wins_with_are_among_the_starting_points(problem, wanted):
     offered = Candidates(load_scenario({"gpu": "h100", "problem": problem})).starting_points()[:STARTING_POINTS]
     assert any(wanted.items() <= kernel.scenario.kernel.model_dump().items() for kernel in offered)
+
+
+@pytest.mark.parametrize(("problem", "rasters"), [("1024x1024x512", [4, 8, 2]), ("1408x768x512", [])])
+def test_rasters_are_tried_unless_their_padding_adds_a_wave(problem, rasters):
+    scenario = settled(load_scenario({"gpu": "h100", "problem": problem}))
+    assert wgmma_rasters(launchable(scenario, {"op": "wgmma", "threadblock": "128x64x64"})) == rasters
+
+
+def test_the_points_to_choose_among_may_bring_the_sizes():
+    among = [{"name": k, "problem": {"m": 64, "n": 64, "k": k}} for k in (1024, 64)]
+    assert list(warpsim.tune({"gpu": "a100"}, among=among, jobs=1)["name"]) == [64, 1024]

@@ -53,6 +53,29 @@ def test_bits_are_those_of_cutlasss_kernel(case, values):
     assert recorded.digest(warpsim.run(case["scenario"], **given, values=values, timing=None).output) == case["sha256"]
 
 
+@pytest.mark.parametrize("values", ["matrix", pytest.param("lanes", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "case",
+    [case for name in ("unseen_serving", "fp8_mma") for case in recorded.cases(name) if "seed" in case],
+    ids=named,
+)
+def test_bits_are_those_of_random_kernels_of_every_kind(case, values):
+    test_bits_are_those_of_cutlasss_kernel(case, values)
+
+
+def test_mma_sync_spends_the_recorded_instructions_on_widening_fp8():
+    for case in (case for case in recorded.cases("fp8_mma") if case["scenario"]["problem"]["m"] == 512):
+        executed = warpsim.run(case["scenario"], values=None, timing="fast").metrics["smsp__inst_executed.sum"]
+        assert executed == pytest.approx(case["kernels"][0]["instructions"], rel=0.15)
+
+
+def test_stream_k_pays_for_its_cold_code():
+    """In so short a run, the start is much of the time."""
+    timed = (case for case in recorded.cases("serving") if "cycles" in case)
+    for case in (case for case in timed if case["scenario"]["problem"] == {"m": 512, "n": 768, "k": 8192}):
+        assert warpsim.run(case["scenario"], values=None).cycles == pytest.approx(case["cycles"], rel=0.12)
+
+
 @BOTH_PATHS
 @pytest.mark.parametrize("wide", ["f16", "bf16"])
 @pytest.mark.parametrize(
@@ -350,6 +373,21 @@ def test_the_printed_type_has_each_part(keys, parts):
 def test_mistakes_are_explained(keys, given, message):
     with pytest.raises(warpsim.WarpsimError, match=message):
         warpsim.run(EXACT | keys, **{"a": A, "b": B} | given, timing=None)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "compiles"),
+    [
+        ({"threadblock": "64x8x64", "swap_ab": True, "stages": 15}, False),
+        ({"threadblock": "64x8x64", "swap_ab": True, "stages": 16}, True),
+        ({"threadblock": "64x8x128", "swap_ab": True, "stages": 11}, True),
+        ({"op": "mma", "threadblock": "32x32x64", "warp": "16x16x64"}, False),
+        ({"op": "mma", "threadblock": "32x32x64", "warp": "16x32x64"}, True),
+    ],
+)
+def test_a_note_says_which_small_tiles_nvcc_refuses(kernel, compiles):
+    notes = warpsim.check({"gpu": "h100", "problem": "64x96x128", "types": "bf16", "kernel": kernel}).notes
+    assert ["would not compile" in note for note in notes] == [True] * (not compiles)
 
 
 def test_tables_and_comparisons_write_groups_as_a_list_and_a_tile_as_a_shape():

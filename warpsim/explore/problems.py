@@ -24,21 +24,23 @@ class Problem(NamedTuple):
     """Or else why it cannot be tuned."""
 
 
-def problems_of(given: ScenarioLike | Sequence[ScenarioLike], over: Over | None = None) -> list[Problem]:
-    """All are read before any is tuned."""
+def problems_of(
+    given: ScenarioLike | Sequence[ScenarioLike], over: Over | None = None, needs_sizes: bool = True
+) -> list[Problem]:
+    """All are read before any is tuned. A list of kernels to choose among may bring the sizes itself."""
     if not isinstance(given, list | tuple):
-        return _points_of(given, over)  # type: ignore[arg-type]
+        return _points_of(given, over, needs_sizes)  # type: ignore[arg-type]
     if not given:
         raise WarpsimError("there is nothing to tune: the list of scenarios is empty")
     problems = [
         Problem({LABEL: os.fspath(source) if isinstance(source, str | os.PathLike) else number} | labels, scenario)
         for number, source in enumerate(given)
-        for labels, scenario in _points_of(source, over)
+        for labels, scenario in _points_of(source, over, needs_sizes)
     ]
     return _with_differences(problems)
 
 
-def _points_of(source: ScenarioLike, over: Over | None) -> list[Problem]:
+def _points_of(source: ScenarioLike, over: Over | None, needs_sizes: bool) -> list[Problem]:
     base, points, folder = plan(source, over, required=False)
     if len(points) > MAX_PROBLEMS:
         raise WarpsimError(f"there are {len(points)} problems to tune, and the limit is {MAX_PROBLEMS}: split them")
@@ -46,16 +48,17 @@ def _points_of(source: ScenarioLike, over: Over | None) -> list[Problem]:
     for point in points:
         labels = {key: as_cell(key, value) for key, value in point.items()}
         try:
-            problems.append(Problem(labels, _checked(load_scenario(base, changes_of(point, folder)))))
+            problems.append(Problem(labels, _checked(load_scenario(base, changes_of(point, folder)), needs_sizes)))
         except WarpsimError as error:
             problems.append(Problem(labels, error))
     return problems
 
 
-def _checked(scenario: Scenario) -> Scenario:
+def _checked(scenario: Scenario, needs_sizes: bool) -> Scenario:
     if scenario.ptx:
         raise WarpsimError(scenario.blame("ptx", "the tuner searches CUTLASS's kernels: sweep a PTX kernel's keys"))
-    settled(scenario)
+    if needs_sizes:
+        settled(scenario)
     return scenario
 
 

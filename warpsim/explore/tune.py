@@ -65,7 +65,7 @@ def tune(
     as a sweep takes them. `effort` scales the number of simulations. `jobs` and `client` are as for `sweep`.
     Each row has a `scenario` for `warpsim.run` and a `cutlass` type. The `top` best have a `bound` and a `reason`.
     """
-    return Tuner(among, effort, top, jobs, client).table(problems_of(scenario, over))
+    return Tuner(among, effort, top, jobs, client).table(problems_of(scenario, over, among is None))
 
 
 class Tuner:

@@ -1,0 +1,38 @@
+"""Splits the tuner's distance from cuBLAS into the model's error and the real gap, from on_gpu/winners.jsonl."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import warpsim
+
+RECORDED = Path(__file__).parent / "on_gpu/winners.jsonl"
+SHORT_SECONDS = 20e-6
+
+
+def row_of(case: dict[str, Any]) -> dict[str, Any]:
+    scenario, measured, theirs = case["scenario"], case["seconds"], case["cublas"]["seconds"]
+    predicted = warpsim.run(scenario, values=None, timing=case["timing"]).seconds
+    length = "under 20 us" if theirs < SHORT_SECONDS else "longer"
+    return {
+        "problems": "e4m3" if scenario["types"]["a"] == "e4m3" else f"16 bits, {length}",
+        "predicted against measured": predicted / measured - 1,
+        "measured against cuBLAS": measured / theirs - 1,
+        "predicted against cuBLAS": predicted / theirs - 1,
+    }
+
+
+def main() -> None:
+    cases = map(json.loads, RECORDED.read_text().splitlines())
+    rows = pd.DataFrame(row_of(case) for case in cases if case["chosen_by"] == "warpsim").set_index("problems")
+    print("| Problems | Count |", " | ".join(rows.columns), "|")
+    for name, part in [*rows.groupby("problems"), ("all", rows)]:
+        cells = (f"{errors.abs().mean():.1%} ({errors.mean():+.1%})" for _, errors in part.items())
+        print(f"| {name} | {len(part)} |", " | ".join(cells), "|")
+    print(f"The winner is the faster in {(rows['measured against cuBLAS'] < 0).sum()}.")
+
+
+if __name__ == "__main__":
+    main()
