@@ -48,3 +48,49 @@ def test_one_instruction_gives_both_words_of_a_product():
 def test_a_doubles_literal_takes_two_moves_unless_its_low_word_is_zero():
     body = "ld.global.f64 %rd4, [%rd0]; mul.f64 %rd5, %rd4, 0d{}; cvt.u32.u64 %r9, %rd5;"
     assert count(body.format("3FB999999999999A"), "^mov") == count(body.format("4008000000000000"), "^mov") + 2
+
+
+def order(body, *texts, **options):
+    """The first letters of those texts, as the listing has them."""
+    lines = listing(body, **options)["instruction"]
+    return "".join(text[0] for line in lines for text in texts if text in line)
+
+
+@pytest.mark.parametrize(("division", "expected"), [("div.rn", "lfl"), ("div.approx.ftz", "llf")])
+def test_no_load_moves_up_past_a_quotient_with_a_slow_path(division, expected):
+    body = f"""ld.global.f32 %r2, [%rd2]; {division}.f32 %r3, %r0, %r2; sin.approx.f32 %r6, %r3;
+        ld.global.f32 %r4, [%rd2+128]; add.f32 %r9, %r6, %r4;"""
+    assert order(body, "ld.global", "function")[:3] == expected
+
+
+def test_loads_move_up_past_atomics_in_shared_memory():
+    step = "ld.global.u32 %r2, [%rd2+{}]; and.b32 %r2, %r2, 252; add.u32 %r2, %r2, %r1; red.shared.add.u32 [%r2], 1;"
+    body = "st.shared.u32 [%r1], 0; bar.sync 0; mov.u32 %r9, 0;" + "".join(step.format(128 * n) for n in range(3))
+    assert order(body, "ld.global", "atomic") == "lllaaa"
+
+
+@pytest.mark.parametrize(("registers", "most_in_flight"), [(128, 8), (24, 5)])
+def test_loads_that_would_overfill_the_registers_wait_for_earlier_ones(registers, most_in_flight):
+    loads = "".join(f"ld.global.v4.f32 {{a{n}, b{n}, c{n}, d{n}}}, [%rd0+{16 * n}];" for n in range(8))
+    sums = "".join(f"add.f32 %r9, %r9, {letter}{n};" for n in range(8) for letter in "abcd")
+    body = f".reg .f32 a<8>, b<8>, c<8>, d<8>; mov.f32 %r9, 0f3F800000; {loads} {sums}"
+    first_loads = order(body, "ld.global", "add.f32", registers=registers).index("a")
+    assert most_in_flight - 1 <= first_loads <= most_in_flight
+
+
+def test_a_loop_compares_again_for_predicates_that_it_cannot_keep():
+    def compares(predicates):
+        tests = "".join(f"setp.gt.u32 q{n}, %r0, {n};" for n in range(predicates))
+        sums = "".join(f"selp.u32 %r4, %r9, {n}, q{n}; add.u32 %r9, %r9, %r4;" for n in range(predicates))
+        body = f""".reg .pred q<12>; {tests} mov.u32 %r9, 0; mov.u32 %r2, 0;
+            again: {sums} add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 100; @%p0 bra again;"""
+        rows = listing(body).query("executions == 100")
+        return rows["instruction"].str.contains("compare").sum()
+
+    assert compares(4) == 1
+    assert compares(12) >= 1 + 12 - 7
+
+
+def test_rounding_before_a_conversion_to_an_integer_is_free():
+    body = "ld.global.f32 %r2, [%rd2]; cvt.rzi.f32.f32 %r3, %r2; cvt.rzi.s32.f32 %r9, %r3;"
+    assert count(body, "^cvt") == 1

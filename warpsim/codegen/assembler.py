@@ -4,12 +4,14 @@ from itertools import cycle
 
 import numpy as np
 
+from warpsim.codegen.expansion import is_slow_path_branch
+from warpsim.codegen.hoisting import joins_lanes
 from warpsim.codegen.pipes import Cost, costs_of
 from warpsim.codegen.scoreboards import Scoreboards
 from warpsim.hardware.model import Gpu
 from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import Type
-from warpsim.layout.gemm import GemmShape
+from warpsim.layout.gemm import GemmShape, ceil_div
 from warpsim.program.instructions import Instruction
 from warpsim.program.machine_code import CONTROL_FIELDS, MachineCode
 from warpsim.program.opcodes import OPTIONAL_UNITS, Op, Unit
@@ -29,7 +31,7 @@ def assemble(program: Program, gpu: Gpu) -> MachineCode:
     controls["passes_barrier"] = [gpu.sm.defers_barriers and i.unit in _REGISTER_ONLY for i in code]
     controls["yields"] = _yields(code)
     queued = [Cost(cost.pipe, 0, 1) if i.op == Op.WGMMA else cost for i, cost in zip(code, costs, strict=True)]
-    controls["stall"] = scoreboards.stall_counts(queued, gpu.sm.guard_cycles)
+    controls["stall"] = scoreboards.stall_counts(queued, gpu.sm.guard_cycles, [_least_stall(i, gpu) for i in code])
     controls["signal"] = signals = scoreboards.signals()
     controls["address_signal"], controls["waits"] = scoreboards.address_reuse()
     controls["waits"] |= scoreboards.waits(signals)
@@ -38,10 +40,18 @@ def assemble(program: Program, gpu: Gpu) -> MachineCode:
 
 def assembles_alike(one: Gpu, other: Gpu) -> bool:
     def figures(gpu: Gpu) -> tuple:
-        sm = gpu.sm.defers_barriers, gpu.sm.special_read_cycles, gpu.sm.guard_cycles
+        sm = gpu.sm.defers_barriers, gpu.sm.special_read_cycles, gpu.sm.guard_cycles, gpu.sm.branch_cycles
         return gpu.pipes, gpu.conversions, gpu.tensor, gpu.lsu, *sm
 
     return one is other or figures(one) == figures(other)
+
+
+def _least_stall(i: Instruction, gpu: Gpu) -> int:
+    """A branch that is not taken costs half as much as one that is. Joining a warp's lanes costs one of each."""
+    taken, untaken = gpu.sm.branch_cycles, ceil_div(gpu.sm.branch_cycles, 2)
+    if is_slow_path_branch(i):
+        return taken + (taken + untaken)
+    return taken + untaken if joins_lanes(i) else untaken if i.op in (Op.BRANCH, Op.UBRANCH) else 1
 
 
 def _yields(instructions: list[Instruction]) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import count
 
 from warpsim.codegen.addresses import share_bases
+from warpsim.codegen.dependences import Dependences
 from warpsim.codegen.expansion import emulate_quad_pairs, expand, load_literals
 from warpsim.codegen.folding import (
     combine,
@@ -26,6 +27,7 @@ from warpsim.codegen.merging import merge_shared_accesses
 from warpsim.codegen.pipes import Cost, costs_of
 from warpsim.codegen.predication import ONCE_FOR_A_WARP, predicate
 from warpsim.codegen.pressure import Pressure
+from warpsim.codegen.register_budget import budget_for
 from warpsim.codegen.renaming import split_registers
 from warpsim.codegen.scheduling import schedule
 from warpsim.codegen.unrolling import rolled_lines, unroll
@@ -135,11 +137,12 @@ class Compilation:
     def scheduled(self, registers: int) -> list[Block]:
         """A warp that takes registers from others has them to use."""
         most = max([registers, *(i.count for i in instructions_of(self.timed) if i.op == Op.SETMAXNREG)])
-        blocks, guard_cycles = copied(self.timed), self.gpu.sm.guard_cycles
+        blocks, data = copied(self.timed), Pressure(self.timed, only_data=True)
         for block, original in zip(blocks, self.timed, strict=True):
-            block.code = schedule(
-                original, self._costs(block.code), self._pressure, most - RESERVED_REGISTERS, guard_cycles
-            )
+            costs = self._costs(block.code)
+            graph = Dependences(original, [cost.latency for cost in costs], self.gpu.sm.guard_cycles)
+            budget = budget_for(original, graph, data, self._pressure, most - RESERVED_REGISTERS)
+            block.code = schedule(original.code, costs, graph, budget)
         return blocks
 
     def excess(self, registers: int) -> list[int]:

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 
+from warpsim.codegen.expansion import is_slow_path_branch
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block
 from warpsim.program.instructions import Instruction, Register, reads
+from warpsim.program.modes import Order
 from warpsim.program.opcodes import OPTIONAL_UNITS, Op, Queue, Unit
 
 MAX_UNORDERED = 64
 """Accesses that are compared with a new one. The next is ordered against all of them, as a fence is."""
 FENCES = (Unit.CONTROL, *OPTIONAL_UNITS)
 """No access moves past these."""
+_LOADS = {Op.LOAD, Op.LDMATRIX}
 
 
 class Dependences:
@@ -21,7 +24,7 @@ class Dependences:
         self.after: list[dict[int, int]] = [{} for _ in code]
         """For each, those that wait for it, and for how many cycles."""
         self._order_registers(code, latencies)
-        self._order_wgmma_waits(code)
+        self._order_regions(code)
         self._order_memory(code)
         self.heights = [0] * len(code)
         """The cycles of the longest path from each to the block's end."""
@@ -49,20 +52,20 @@ class Dependences:
                     self._link(earlier, n)
                 writer[register] = n
 
-    def _order_wgmma_waits(self, code: list[Instruction]) -> None:
-        """What wgmma has written is there only after a wait, so nothing moves up past one."""
-        wait = None
+    def _order_regions(self, code: list[Instruction]) -> None:
+        """Nothing moves up past the branch to a slow path, or past the wait after which wgmma's results are there."""
+        start = None
         for n, i in enumerate(code):
-            self._link(wait, n)
-            if i.op == Op.WAIT and i.index == Queue.WGMMA:
-                wait = n
+            self._link(start, n)
+            if (i.op == Op.WAIT and i.index == Queue.WGMMA) or is_slow_path_branch(i):
+                start = n
 
     def _order_memory(self, code: list[Instruction]) -> None:
         fence, since = None, list[int]()
         for n, i in enumerate(code):
             if i.unit not in (*FENCES, Unit.MEMORY):
                 continue
-            is_fence = i.unit in FENCES or Flag.VOLATILE in i.flags or len(since) >= MAX_UNORDERED
+            is_fence = i.unit in FENCES or i.order & (Order.ACQUIRE | Order.RELEASE) or len(since) >= MAX_UNORDERED
             self._link(fence, n)
             for earlier in since:
                 if is_fence or may_conflict(code[earlier], i):
@@ -71,7 +74,9 @@ class Dependences:
 
 
 def may_conflict(one: Instruction, other: Instruction) -> bool:
-    if (one.dst and other.dst) or Flag.CONSTANT in one.flags | other.flags:
+    if Flag.VOLATILE in one.flags & other.flags:
+        return True
+    if {one.op, other.op} <= _LOADS or Flag.CONSTANT in one.flags | other.flags:
         return False
     for a, b in (one.shared, other.shared), (one.global_, other.global_):
         if a and b:

@@ -23,7 +23,8 @@ _STEPS = {
     "h": (Op.MUL_HIGH, Type.U32),
     "s": (Op.SHUFFLE, Type.U32),
     "i": (Op.LOGIC, Type.U32),
-    "j": (Op.SELECT, Type.U32),  # stands for the branch past a slow path, and what joins the lanes again
+    "j": (Op.SELECT, Type.U32),  # stands for what joins the lanes again after a slow path
+    "B": (Op.SELECT, Type.B1),  # and this for the branch past one
 }
 """A sequence has a word for each step: one of these letters, and then what the step reads.
 
@@ -36,12 +37,13 @@ _IF_64_BITS, _IF_SIGNED = " iab i^ i^", " ia i^ i^ i^"  # what these add to a di
 _DIVISION_BY_CONSTANT, _IF_REMAINDER = "ha i^ i^", " m^"
 _LONG_PRODUCT, _LONG_HIGH_PRODUCT = "mab m^c m^ i^", "mab m^ m^ m^ i^ i^ m^"
 _BIT_FIELD = "ia i^"
-_FLOAT_DIVISION = "xb f^ f^ tab f^a f^ f^ j^ j^ j^"
-_DOUBLE_DIVISION = "xb i^ d^ d^ d^ d^ d^ d^a d^ d^ f^ t^ t^ j^ j^ j^"
-_ROOT = "xa ia t^ j^ j^ f^ f^ f^ f^ j^"
+_FLOAT_DIVISION = "xb f^ f^ tab f^a f^ f^ j^ B^ j^"
+_DOUBLE_DIVISION = "xb i^ d^ d^ d^ d^ d^ d^a d^ d^ f^ t^ t^ j^ B^ j^"
+_ROOT = "ia t^ j^ B^ xa f^ f^ f^ f^ j^"
 _SINE = "fa x^"
 _SCALED_FUNCTION = "ta f^ x^ f^"  # approximate, but keeping subnormals
 _SIZE_TEST = "ia"
+_EMPTY_LOADS = 3
 _QUAD_PAIR_MMA = "sa" + (" sb" * 13 + " i^" * 26) * 2 + " f^" * 108
 """From Ampere on, it is a subroutine that shuffles its operands into place and multiplies them as floats."""
 
@@ -52,9 +54,31 @@ def expand(
     _replace_each(blocks, lambda i: [i] if i in free else _steps(i, literals, new_register))
 
 
+def has_slow_path(i: Instruction) -> bool:
+    """A correctly rounded quotient or root branches to a subroutine for awkward operands."""
+    return i.op in (Op.DIV, Op.FUNCTION) and not is_integer(i) and Flag.APPROXIMATE not in i.flags
+
+
+def is_slow_path_branch(i: Instruction) -> bool:
+    return (i.op, i.type) == _STEPS["B"] and i.count > 0
+
+
 def emulate_quad_pairs(blocks: list[Block], gpu: Gpu, new_register: NewRegister) -> None:
     def steps(i: Instruction) -> list[Instruction]:
         return _spelt_out(i, _QUAD_PAIR_MMA, new_register) if i.atom and is_emulated_m8n8k4(gpu, i.atom) else [i]
+
+    _replace_each(blocks, steps)
+
+
+def drain_before_copies(blocks: list[Block]) -> None:
+    """Copies to shared memory could overtake its loads, so three empty loads lead those that follow a barrier."""
+    is_drained = False
+
+    def steps(i: Instruction) -> list[Instruction]:
+        nonlocal is_drained
+        leads = i.op == Op.CP_ASYNC and not is_drained
+        is_drained = i.op == Op.CP_ASYNC or (is_drained and i.op != Op.BARRIER)
+        return [*(Instruction(Op.SHUFFLE, origin=i.origin) for _ in range(_EMPTY_LOADS * leads)), i]
 
     _replace_each(blocks, steps)
 

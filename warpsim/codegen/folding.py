@@ -153,7 +153,7 @@ def combine(blocks: list[Block], literals: dict[Register, int], free: set[Instru
                 inner = nearby.get(register) or products.get(register)
                 if inner and i not in free and _absorb(i, place, inner, uses[register] == 1, literals):
                     break
-            if is_pure(i, writes) and i.unit == Unit.ARITHMETIC and (is_integer(i) or i.op == Op.COMPARE):
+            if is_pure(i, writes) and i.unit == Unit.ARITHMETIC and (is_integer(i) or i.op in (Op.COMPARE, Op.CVT)):
                 nearby[i.dst[0]] = i
                 if i.op == Op.MUL and BITS[i.source_type] < BITS[i.type]:
                     products[i.dst[0]] = i
@@ -168,7 +168,9 @@ def _absorb(i: Instruction, place: int, inner: Instruction, only_use: bool, lite
         i.op, i.source_type = Op.FMA, inner.source_type
     elif is_sum and inner.op == Op.SHL and inner.src[1] in literals and BITS[i.type] < 64:  # LEA
         i.op, i.source_type = Op.ADD, inner.source_type
-    elif is_scaling and inner.op == Op.CVT and BITS[inner.source_type] == 32:  # IMAD.WIDE
+    elif i.op == inner.op == Op.CVT and is_integer(i) and Flag.INTEGRAL in inner.flags and not is_integer(inner):  # F2I
+        i.source_type = inner.source_type
+    elif is_scaling and is_integer(inner) and inner.op == Op.CVT and BITS[inner.source_type] == 32:  # IMAD.WIDE
         i.op, i.source_type = Op.MUL, inner.source_type
     elif only_use and i.op == Op.LOGIC and inner.op == Op.COMPARE and len(inner.src) == len(i.src) == 2:  # ISETP
         i.op, i.type, i.source_type = Op.COMPARE, inner.type, inner.source_type

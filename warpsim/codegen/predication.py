@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from warpsim.codegen.expansion import has_slow_path
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, has_effect, live_out, mask_of, predecessors
 from warpsim.program.instructions import Instruction, reads
@@ -63,6 +64,7 @@ def _is_short(side: Block, branch: Instruction) -> bool:
     simple = all(
         i.guard is None
         and branch.guard not in i.dst
+        and not has_slow_path(i)
         and (i.unit in (Unit.ARITHMETIC, Unit.MEMORY) or i.op in (Op.FROM_PATTERN, Op.TCGEN05_FENCE, *ONCE_FOR_A_WARP))
         for i in side.code
     )

@@ -13,9 +13,11 @@ from warpsim.program.opcodes import Op
 class Pressure:
     """With the instructions in the order in which they were written."""
 
-    def __init__(self, blocks: list[Block]) -> None:
+    def __init__(self, blocks: list[Block], only_data: bool = False) -> None:
+        """Data is what is loaded, and floats. The other integers are mostly addresses."""
         self.live_out = live_out(blocks)
-        self._sizes = {register: _result_size(i) for i in instructions_of(blocks) for register in i.dst}
+        counted = (i for i in instructions_of(blocks) if not only_data or i.op == Op.LOAD or _gives_floats(i))
+        self._sizes = {register: _result_size(i) for i in counted for register in i.dst}
         # A pair is in both masks, and so counts twice.
         self._masks = [sum(1 << r for r, size in self._sizes.items() if size >= least) for least in (1, 2)]
 
@@ -60,6 +62,10 @@ class LiveRegisters:
         self.count += self.growth(i)
         self._unborn.difference_update(i.dst)
         self._uses_left.subtract(set(reads(i)))
+
+
+def _gives_floats(i: Instruction) -> bool:
+    return i.atom is not None or i.type.format.is_float
 
 
 def _result_size(i: Instruction) -> int:

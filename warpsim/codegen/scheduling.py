@@ -5,25 +5,19 @@ from collections import Counter, defaultdict
 
 from warpsim.codegen.dependences import Dependences
 from warpsim.codegen.pipes import Cost
-from warpsim.codegen.pressure import LiveRegisters, Pressure
-from warpsim.program.flow import Block
+from warpsim.codegen.register_budget import Budget
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Pipe
 
-SPARE_REGISTERS = 10
-"""With which even a kernel at its limit runs a few chains side by side. It was fitted."""
 
-
-def schedule(block: Block, costs: list[Cost], pressure: Pressure, budget: int, guard_cycles: int) -> list[Instruction]:
-    """While the live values fill `budget` registers, the instructions go nearly in the order of their writing."""
-    code, live, order = block.code, LiveRegisters(block, pressure), list[Instruction]()
-    as_written, latencies = pressure.through(block), [cost.latency for cost in costs]
-    timetable, oldest = _Timetable(costs, Dependences(block, latencies, guard_cycles)), 0
+def schedule(code: list[Instruction], costs: list[Cost], graph: Dependences, budget: Budget) -> list[Instruction]:
+    """While the live values use up their budget, the instructions go in its order."""
+    timetable, live, order, step = _Timetable(costs, graph, budget.priorities), budget.live, list[Instruction](), 0
     while len(order) < len(code):
-        while timetable.issued[oldest]:
-            oldest += 1
-        room = max(0, max(budget, as_written[oldest] + SPARE_REGISTERS) - live.count)
-        chosen = next((n for n in timetable.candidates() if live.growth(code[n]) <= room), oldest)
+        while timetable.issued[budget.places[step]]:
+            step += 1
+        room = max(0, budget.limits[step] - live.count)
+        chosen = next((n for n in timetable.candidates() if live.growth(code[n]) <= room), budget.places[step])
         timetable.issue(chosen)
         live.issue(code[chosen])
         order.append(code[chosen])
@@ -33,9 +27,13 @@ def schedule(block: Block, costs: list[Cost], pressure: Pressure, budget: int, g
 class _Timetable:
     """One warp, which issues an instruction a cycle. Instructions go by their places in their block."""
 
-    def __init__(self, costs: list[Cost], graph: Dependences) -> None:
-        self.costs, self.graph = costs, graph
+    def __init__(self, costs: list[Cost], graph: Dependences, priorities: list[int]) -> None:
+        self.costs, self.graph, self.priorities = costs, graph, priorities
         self.now, self.pipe_free_at = 0, dict.fromkeys(Pipe, 0)
+        work = Counter[Pipe]()
+        for cost in costs:
+            work[cost.pipe] += cost.interval
+        self.busiest = max(work, key=work.__getitem__, default=None)
         self.issued, self.ready_at = [False] * len(costs), [0] * len(costs)
         self.blockers = Counter(later for after in self.graph.after for later in after)
         self.pending = [(0, n) for n in range(len(costs)) if not self.blockers[n]]
@@ -44,18 +42,21 @@ class _Timetable:
         """For each pipe, a heap of those that wait only for it, the highest first."""
 
     def candidates(self) -> list[int]:
-        """Waits until any can issue. Returns the highest of each free pipe, the highest first."""
+        """Waits until any can issue. Returns the highest of each free pipe: the busiest pipe's, and then by height."""
         while True:
             self._update_ready()
             heads = {pipe: heap[0] for pipe, heap in self.ready.items() if heap}
-            if free := sorted(head for pipe, head in heads.items() if self.pipe_free_at[pipe] <= self.now):
-                return [n for _, n in free]
+            free = [
+                (pipe != self.busiest, *head) for pipe, head in heads.items() if self.pipe_free_at[pipe] <= self.now
+            ]
+            if free:
+                return [n for *_, n in sorted(free)]
             self.now = min([self.pipe_free_at[pipe] for pipe in heads] + [time for time, _ in self.pending[:1]])
 
     def _update_ready(self) -> None:
         while self.pending and self.pending[0][0] <= self.now:
             _, n = heapq.heappop(self.pending)
-            heapq.heappush(self.ready[self.costs[n].pipe], (-self.graph.heights[n], n))
+            heapq.heappush(self.ready[self.costs[n].pipe], (-self.priorities[n], n))
         for heap in self.ready.values():
             while heap and self.issued[heap[0][1]]:
                 heapq.heappop(heap)

@@ -38,6 +38,11 @@ def _registers_written(i: Instruction) -> tuple[int, ...]:
     return (_INDEX_RESULT,) if i.op == Op.INDEX else i.dst if i.uniform_dst is None else (~i.uniform_dst,)
 
 
+def _forwarding_cycles(maker: Pipe | None, reader: Pipe) -> int:
+    """A result takes a cycle longer to reach another pipe than its own, as ptxas's stall counts show."""
+    return maker in (Pipe.ALU, Pipe.FMA) and reader not in (maker, Pipe.XU)
+
+
 class Scoreboards:
     def __init__(self, instructions: list[Instruction]) -> None:
         self.instructions = instructions
@@ -47,19 +52,21 @@ class Scoreboards:
             pc for pc, i in enumerate(instructions) if i.dst and i.op.pipe == Pipe.LSU and i.unit != Unit.MBARRIER
         ]
 
-    def stall_counts(self, costs: list[Cost], guard_cycles: int) -> np.ndarray:
+    def stall_counts(self, costs: list[Cost], guard_cycles: int, least: list[int]) -> np.ndarray:
         """Issues the program on paper, for a warp that has the SM to itself and whose loads take no time."""
         ready: dict[int, int] = defaultdict(int)
+        makers: dict[int, Pipe] = {}
         written: dict[int | None, int] = defaultdict(lambda: -guard_cycles)
         pipe_free, issues, earliest = [0] * len(Pipe), list[int](), 0
         loops = {loop.stop: loop for loop in self.loops}
         for pc, (pipe, latency, interval) in enumerate(costs):
             guarded = written[self.instructions[pc].guard] + guard_cycles
-            now = max(earliest, guarded, pipe_free[pipe], *map(ready.__getitem__, self.reads[pc]))
+            operands = (ready[r] + _forwarding_cycles(makers.get(r), pipe) for r in self.reads[pc])
+            now = max(earliest, guarded, pipe_free[pipe], *operands)
             issues.append(now)
-            earliest, pipe_free[pipe] = now + 1, now + interval
+            earliest, pipe_free[pipe] = now + least[pc], now + interval
             for register in _registers_written(self.instructions[pc]):
-                ready[register], written[register] = now + latency, now
+                ready[register], written[register], makers[register] = now + latency, now, pipe
             if loop := loops.get(pc):  # the next trip needs this one's results
                 needs = (ready[r] - (issues[n] - issues[loop.start]) for n in loop for r in self.reads[n])
                 earliest = max(earliest, max(needs, default=0))

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from warpsim.codegen.compiler import Compilation
-from warpsim.codegen.expansion import serialise_wgmmas
+from warpsim.codegen.expansion import drain_before_copies, serialise_wgmmas
+from warpsim.codegen.predicates import compare_again
 from warpsim.codegen.spilling import Spills, spill
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
 from warpsim.program.address_trace import DRAFT_HEADER, IN_TURN, PAIRS, POINTS_AT_A_MAP, POINTS_AT_DATA
@@ -44,6 +45,8 @@ class Layout:
 
     def __init__(self, compilation: Compilation, registers: int, spills: Spills, serial_wgmmas: bool) -> None:
         self.compilation, self.blocks = compilation, compilation.scheduled(registers)
+        compare_again(self.blocks)
+        drain_before_copies(self.blocks)
         if serial_wgmmas:
             serialise_wgmmas(self.blocks)
         outline = spill(self.blocks, compilation.excess(registers), spills, compilation.graph.outline)

@@ -1,0 +1,65 @@
+"""How far the scheduler may run ahead of a block's own order, by the registers that there are to spare.
+
+Only data is counted. Addresses take their share of the rest, and ptxas makes again those for which there is no room.
+"""
+
+from typing import NamedTuple
+
+from warpsim.codegen.dependences import Dependences
+from warpsim.codegen.pressure import LiveRegisters, Pressure
+from warpsim.program.flow import Block
+
+SPARE_REGISTERS, DATA_SHARE, ADDRESS_REGISTERS = 10, 0.55, 4
+"""Data may take what is free, a few more than as written, or a share of all. At the limit it takes all but a few.
+
+These were fitted.
+"""
+
+
+class Budget(NamedTuple):
+    places: list[int]
+    """The block's instructions, in an order that fits."""
+    limits: list[int]
+    """The registers that may be live until each of those has issued."""
+    live: LiveRegisters
+    priorities: list[int]
+    """By their places."""
+
+
+def budget_for(block: Block, graph: Dependences, data: Pressure, every: Pressure, registers: int) -> Budget:
+    """Where the order of writing would overfill the registers, ptxas delays loads until their results are needed."""
+    written = data.through(block)
+    if max(written) > registers and (tight := _tight(block, graph, data, registers)):
+        return tight
+    limits = [
+        max(count + max(SPARE_REGISTERS, registers - in_all), int(DATA_SHARE * registers))
+        for count, in_all in zip(written, every.through(block), strict=True)
+    ]
+    return Budget(list(range(len(block.code))), limits, LiveRegisters(block, data), graph.heights)
+
+
+def _tight(block: Block, graph: Dependences, data: Pressure, registers: int) -> Budget | None:
+    """None if even that order would spill."""
+    budget = Budget(_on_demand(graph), [], LiveRegisters(block, data), [0] * len(block.code))
+    live = LiveRegisters(block, data)
+    for step, place in enumerate(budget.places):
+        budget.limits.append(max(live.count, registers - ADDRESS_REGISTERS))
+        budget.priorities[place] = -step
+        live.issue(block.code[place])
+    return budget if max(budget.limits, default=0) <= registers else None
+
+
+def _on_demand(graph: Dependences) -> list[int]:
+    """Each instruction that no other waits for, just after all that it needs. Longer chains go first."""
+    before, depths, order = [list[int]() for _ in graph.after], [0] * len(graph.after), dict[int, None]()
+    for place, after in enumerate(graph.after):
+        for later in after:
+            before[later].append(place)
+            depths[later] = max(depths[later], depths[place] + 1)
+    stack = [place for place, after in enumerate(graph.after) if not after][::-1]
+    while stack:
+        if missing := [place for place in before[stack[-1]] if place not in order]:
+            stack += sorted(missing, key=depths.__getitem__)
+        else:
+            order[stack.pop()] = None
+    return list(order)
