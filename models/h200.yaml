@@ -30,7 +30,7 @@ dram:
   write_stall_ns: {value: 696.5, source: microbenchmark loaded.read_dram.write_dram.cycles}
   banks: {value: 6144, source: "scaled from the H100 by bus width"}
   refresh_ns: {value: 261.1, source: microbenchmark refresh.length.cycles}
-  refresh_period_ns: {value: 3857, source: microbenchmark refresh.period.cycles}
+  refresh_period_ns: {value: 1928, source: microbenchmark refresh.period.cycles}
 
 dispatch:
   parameter_cycles: {value: 86, source: microbenchmark fetch.parameters.each_64_bytes.cycles}

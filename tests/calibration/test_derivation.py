@@ -80,6 +80,14 @@ def test_a_miss_leaves_out_the_far_partition_and_refresh(partitions, ns):
     assert values(CLOCK | measurements | {"topology.partitions.sms": partitions})["dram.latency_ns"] == ns
 
 
+@pytest.mark.parametrize("gap", [4000, 8000])
+def test_refresh_comes_as_often_as_the_mean_latency_shows(gap):
+    """A stop of 400 cycles in every 4000 adds 400 / 2 to a tenth of the reads."""
+    refresh = {"refresh.period.cycles": gap, "refresh.length.cycles": 400, "latency.dram.mean.cycles": 620}
+    deciles = {"latency.dram.deciles.cycles": [500] * 5 + [700] * 4 + [1000]}
+    assert values(CLOCK | refresh | deciles)["dram.refresh_period_ns"] == 2000
+
+
 def test_a_geforce_sums_in_f32_at_half_the_rate():
     intervals = {"f16_f16.m16n8k16": 16, "f16.m16n8k16": 32.1, "bf16.m16n8k16": 32, "tf32.m16n8k8": 32}
     measurements = {f"mma.{shape}.warps_2.cycles": cycles for shape, cycles in intervals.items()}

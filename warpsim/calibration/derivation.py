@@ -144,6 +144,8 @@ def _dram() -> Iterator[Rule]:
     mixed = "loaded.read_dram.write_dram.cycles", "loaded.read_dram.write_l2.cycles", "loaded.warps"
     yield Rule("dram.write_stall_ns", _write_stall, *mixed, "device.sms", reads, CLOCK)
     yield _in_ns("dram.refresh_ns", float, "refresh.length.cycles")
+    tail = "refresh.length.cycles", "latency.dram.mean.cycles", "latency.dram.deciles.cycles"
+    yield _in_ns("dram.refresh_period_ns", _refresh_period, "refresh.period.cycles", *tail)
     yield _in_ns("dram.refresh_period_ns", float, "refresh.period.cycles")
 
 
@@ -242,6 +244,13 @@ def _miss(dram: Series, l2: Series, partitions: Series) -> float:
     """Medians leave refresh out. With two partitions, only the faster half of the reads had their home near."""
     near = dram[: len(dram) // len(partitions)]
     return median(near) - median(l2)
+
+
+def _refresh_period(gap: float, length: float, mean: float, deciles: Series) -> float:
+    """The commonest gap between held-up reads can be several periods. What refresh adds to the mean says how many."""
+    near, far = deciles[: len(deciles) // 2], deciles[len(deciles) // 2 :]
+    added = mean - (median(near) + median(far)) / 2
+    return gap / max(1, round(gap * 2 * added / length**2))
 
 
 def _link(ns: Series, read_bytes: Series) -> float:
