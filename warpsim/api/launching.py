@@ -134,7 +134,7 @@ def _caveats(kernel: PtxKernel, launch: Launch, trace: Trace | None) -> Iterator
     if trace and trace.sampled and launch.blocks * launch.warps > MAX_TALLIED_WARPS:
         yield "Of so many blocks, only a sample was checked to be alike. A few longer ones would be missed."
     if trace and kernel.program.waits_for_blocks and launch.blocks > 1:
-        yield "The kernel polls global memory, and the time for which one block waits for another is left out."
+        yield "The kernel polls global memory, and only its waits at locks and at grid barriers are timed in full."
 
 
 def _check_size(launch: Launch, values: Values | None, timing: Timing | None) -> None:

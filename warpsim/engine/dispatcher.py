@@ -1,6 +1,5 @@
-"""The block dispatcher, and the locks in global memory on which blocks take turns."""
+"""The block dispatcher."""
 
-from collections import defaultdict
 from collections.abc import Generator, Iterator
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -12,8 +11,9 @@ from warpsim.engine.machine import Machine
 from warpsim.engine.sampling.extrapolation import SkippedTime
 from warpsim.engine.sampling.followers import find_idle_blocks
 from warpsim.engine.sampling.plan import Waves, last_round_is_sparse
-from warpsim.engine.sm.control import release_warp, start_block
+from warpsim.engine.sm.control import start_block
 from warpsim.engine.state import Notice
+from warpsim.engine.waits import Waiter, Waits
 from warpsim.jit import specialise
 from warpsim.layout.gemm import ceil_div
 from warpsim.program.clusters import blocks_of
@@ -33,39 +33,13 @@ class Resident(NamedTuple):
     """Of the skipped waves, how many it stands for."""
 
 
-class Locks:
-    """A poll is a round trip to L2. A new value reaches L2 half of one after its fence, and the next poll finds it."""
-
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        self.values: dict[int, tuple[int, int]] = {}
-        self.pollers: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-
-    def acquire(self, lock: int, value: int, sm: int, slot: int, cycle: int) -> None:
-        held, since = self.values.get(lock, (0, 0))
-        if held == value or self.machine.settings.only:
-            self._admit(sm, slot, max(cycle, since))
-        else:
-            self.pollers[lock, value].append((sm, slot))
-
-    def release(self, lock: int, step: int, cycle: int) -> None:
-        held, since = self.values.get(lock, (0, 0))
-        value, visible = held + step, max(since, cycle + self.machine.fence_cycles + self.machine.l2_latency // 2)
-        self.values[lock] = value, visible
-        for sm, slot in self.pollers.pop((lock, value), ()):
-            self._admit(sm, slot, visible)
-
-    def _admit(self, sm: int, slot: int, cycle: int) -> None:
-        release_warp(self.machine.sms, self.machine.tables, sm, slot, cycle + self.machine.l2_latency)
-
-
 class Dispatcher:
     """Deals blocks out in launch order: round the SMs at first, and then to whichever slot frees first."""
 
     def __init__(self, env: simpy.Environment, machine: Machine) -> None:
         self.machine = machine
         self.inbox = simpy.Store(env)
-        self.locks = Locks(machine)
+        self.waits = Waits(machine)
         self.waiting = self._launch_order()
         self.running: dict[tuple[int, int], Resident] = {}
         self.finished: list[tuple[int, int, int, int, int]] = []
@@ -96,16 +70,28 @@ class Dispatcher:
                 self.free_at = 0.0  # the first wave is dealt before the SMs start
         while self.running:
             notices = yield self.inbox.get()
-            for cycle, sm, kind, slot, lock, value in sorted(notices, key=lambda notice: notice[:2]):
-                if kind == Notice.BLOCK_DONE:
-                    self._retire(sm, slot, cycle)
-                    self._fill(
-                        sm - sm % self.machine.cluster_size, slot, cycle + self.machine.gpu.dispatch.block_cycles
-                    )
-                elif kind == Notice.ACQUIRE:
-                    self.locks.acquire(lock, value, sm, slot, cycle)
-                else:
-                    self.locks.release(lock, value, cycle)
+            for notice in sorted(notices, key=lambda notice: notice[:2]):
+                self._act_on(*notice)
+
+    def _act_on(self, cycle: int, sm: int, kind: int, slot: int, lock: int, value: int) -> None:
+        machine, waits = self.machine, self.waits
+        match kind:
+            case Notice.BLOCK_DONE:
+                self._retire(sm, slot, cycle)
+                self._fill(sm - sm % machine.cluster_size, slot, cycle + machine.gpu.dispatch.block_cycles)
+            case Notice.ACQUIRE:
+                waits.acquire(lock, value, Waiter(sm, slot), cycle)
+            case Notice.RELEASE:
+                waits.release(lock, value, cycle)
+            case Notice.LOCK:
+                waits.lock(lock, Waiter(sm, slot), cycle)
+            case Notice.UNLOCK:
+                waits.unlock(lock, cycle)
+            case Notice.ARRIVE:
+                waits.arrived.append(Waiter(sm, slot))
+        if waits.arrived:  # a grid that doesn't fit at once can have no barrier
+            clusters = len(self.running) // machine.cluster_size
+            waits.open_barrier(clusters if machine.launch.blocks <= self._wave else 0, cycle)
 
     def _launch_order(self) -> Iterator[tuple[int, float]]:
         """Each block or cluster that runs, with the waves that it stands for."""

@@ -113,7 +113,7 @@ class Machine:
             footprints=decoding.footprints,
             spans=decoding.spans,
             events=np.empty(self.settings.max_events, EVENT),
-            notices=np.zeros(sms * (MAX_WARPS * 2 + MAX_BLOCKS), NOTICE),
+            notices=np.zeros(sms * (MAX_WARPS * 2 + MAX_BLOCKS * 2), NOTICE),
             followers=np.zeros((sms, launch.blocks_per_sm * launch.warps, followers, len(uniforms)), np.int64),
             shifts=np.zeros((sms, MAX_REQUESTS + 2 * MAX_COPIES, followers), np.int64),
             scalars=decoding.scalars,

@@ -40,6 +40,7 @@ class Simulation:
         self.dispatcher = Dispatcher(self.env, machine)
         self.recorder = Recorder(self.env, machine)
         self.requests_sent = self.env.event()
+        self.holds_answers = False
         self.clock_period = QUANTA_PER_CLOCK_CHANGE * machine.lookahead
 
     def run(self) -> Trace:
@@ -56,8 +57,8 @@ class Simulation:
         while True:
             quantum = min(machine.quantum, self.clock_period - int(env.now) % self.clock_period)
             requests, notices, alive = advance(machine.chips, machine.sms, machine.tables, int(env.now) + quantum)
-            if requests:
-                self.requests_sent.succeed()
+            if requests := requests or self.holds_answers:
+                self.requests_sent.succeed(int(env.now) + quantum)
             if notices:
                 self.dispatcher.inbox.put(machine.tables.notices[:notices].tolist())
                 self.report(self.dispatcher.finished_count / machine.launch.blocks)
@@ -69,11 +70,11 @@ class Simulation:
         machine = self.machine
         order = np.empty(len(machine.sms) * MAX_REQUESTS, TURN)
         state = machine.memories, machine.l2_entries, machine.sms, machine.tables, order
-        answer = specialise(serve, *state, 0)
+        answer = specialise(serve, *state, 0, 0)
         while True:
-            yield self.requests_sent
+            end = yield self.requests_sent
             self.requests_sent = self.env.event()
-            answer(*state, int(self.env.now))
+            self.holds_answers = answer(*state, int(self.env.now), end)
 
     def _governor(self) -> Process:
         """Sets the clock by how busy the tensor pipes have just been. tcgen05 keeps its own count of that."""

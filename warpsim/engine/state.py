@@ -64,11 +64,25 @@ class Notice(IntEnum):
     BLOCK_DONE = 0
     ACQUIRE = 1
     RELEASE = 2
+    LOCK = 3
+    UNLOCK = 4
+    ARRIVE = 5
+
+
+class Role(IntEnum):
+    """Of a global access, in a traced kernel whose blocks wait for one another."""
+
+    NONE = 0
+    POLL = 1
+    LOCK = 2
+    WRITE = 3
+    ADD = 4
 
 
 DECODED = record(
     **CONTROL_FIELDS,
     kind=np.uint8,
+    role=np.uint8,
     throttle=np.uint8,  # the Stall while its pipe is busy
     on_floats=np.bool_,  # whether it is such an atomic
     gated=np.bool_,  # whether it waits for asynchronous groups or for stores
@@ -151,6 +165,9 @@ BLOCK = record(
     trips_left=np.int64,  # when `skip` was decided
     skip=np.int64,
     skipped_trips=np.float64,
+    lock=np.int64,  # the address of one that it holds, or -1
+    locker=np.int64,  # the warp that asked for it
+    counter=np.int64,  # to which it has just added, or -1
     window_opened=np.int64,  # of waves
     skipped_cycles=np.float64,  # of those, but for their skipped trips
     arrived=(np.int64, BARRIERS),

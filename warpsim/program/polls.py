@@ -20,7 +20,7 @@ def with_retries(program: Program) -> Program:
     """Each such loop gets a RETRY for its branch back."""
     code, registers = list(program.instructions), program.registers
     for loop in loops_of(code):
-        if polls := _polls(program.instructions, loop):
+        if polls := polls_in(program.instructions, loop):
             polled = [r for i in polls for r in (*i.dst, *(a.lanes for a in (i.shared, i.global_) if a))]
             code[loop[-1]] = replace(
                 code[loop[-1]], op=Op.RETRY, dst=(Register(registers),), src=tuple(polled), mode=max(map(_kind, polls))
@@ -35,7 +35,7 @@ def _kind(i: Instruction) -> Poll:
     return Poll.COUNTER if i.op == Op.ATOMIC and i.mode in (Reduction.ADD, Reduction.INC) else Poll.GLOBAL
 
 
-def _polls(code: list[Instruction], loop: range) -> list[Instruction]:
+def polls_in(code: list[Instruction], loop: range) -> list[Instruction]:
     """Its atomics and volatile loads, and its loads of one address past L1, that decide whether it goes on."""
     changing = {register for pc in loop for register in code[pc].dst}
 

@@ -9,6 +9,7 @@ import numpy as np
 from warpsim.engine.memory.atomics import modify, room_at
 from warpsim.engine.memory.dram import fetch, widened, write_back
 from warpsim.engine.memory.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
+from warpsim.engine.memory.link import send_read, send_write
 from warpsim.engine.memory.state import queue, scatter
 from warpsim.engine.state import GOLDEN_32, NO_ACCESS, SECTOR_COUNTS, UNALIGNED, WHOLE_LINE, Traffic
 from warpsim.jit import Record, f64, i64, inline
@@ -125,10 +126,11 @@ def _move(memory: Record, gpc: Record, sectors: int, repeated: int, request: Rec
     if request.traffic == Traffic.READ:
         memory.read_sectors += sectors * request.weight * memory.scale
         cost = sectors * (memory.multicast_cost if is_multicast(request) else 1.0)
-        return max(queue(banks, cost, now), queue(gpc.reads, cost + repeated, now))
+        rewriting = sectors * memory.write_cost if request.turns else 0.0
+        return max(queue(banks, cost + rewriting, now), queue(gpc.reads, cost + repeated, now))
     memory.write_sectors += sectors * request.weight * memory.scale
-    merging = 0.0 if request.turns else request.unwritten  # L2 reads and merges a sector that is stored in part
-    cost = memory.write_cost * (1 + merging)
+    reading = 1.0 if request.turns else request.unwritten * memory.write_cost  # a sector that is stored in part, too
+    cost = memory.write_cost + reading
     return max(queue(banks, sectors * cost, now), queue(gpc.writes, sectors, now), memory.dram.free_at)
 
 
@@ -144,8 +146,8 @@ def _read(memory: Record, entry: Record, near: int, wanted: int, request: Record
         if home != near:
             missing = widened(memory, missing, request) & source.sectors & ~i64(copy.sectors)
             queue(memory.tags[home], memory.scale, request.cycle)
-            due = turn + memory.dram_latency if turn else f64(request.cycle)  # the link keeps the order of requests
-            crossed = _cross(memory, near, missing, request, due)
+            due = turn + memory.dram_latency if turn else f64(request.cycle)
+            crossed = send_read(memory.links[near], _crossing(memory, missing, request), due)
             copy.arrival = max(source.arrival, crossed, now) + memory.far_latency
             copy.sectors |= missing
     return f64(copy.arrival)
@@ -161,7 +163,8 @@ def _write(memory: Record, entry: Record, near: int, sectors: int, request: Reco
         elif other != home:
             entry.copies[other].sectors &= ~sectors
     if home != near:
-        ready = max(_cross(memory, home, sectors, request, f64(request.cycle)), request.sent) + memory.far_latency
+        crossed = send_write(memory.links[home], _crossing(memory, sectors, request), request.cycle)
+        ready = max(crossed, request.sent) + memory.far_latency
     copy = _use(memory, entry, home, request)
     if request.turns:
         fetch(memory, entry.line, copy, sectors, request, f64(request.cycle))
@@ -175,9 +178,10 @@ def _write(memory: Record, entry: Record, near: int, sectors: int, request: Reco
 
 
 @inline
-def _cross(memory: Record, partition: int, sectors: int, request: Record, now: float) -> float:
+def _crossing(memory: Record, sectors: int, request: Record) -> int:
+    """Counts the sectors of a mask."""
     memory.crossed_sectors += SECTOR_COUNTS[sectors] * request.weight * memory.scale
-    return queue(memory.links[partition], SECTOR_COUNTS[sectors], now)
+    return SECTOR_COUNTS[sectors]
 
 
 @inline

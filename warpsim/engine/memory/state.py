@@ -40,6 +40,17 @@ ATOMICS = record(
     step_ends=(np.float64, ATOMIC_STEPS),  # a ring of when all those up to each step were done
     slices=(SLICE, MAX_SLICES),
 )
+HELD_READS = 1 << 14
+HELD_READ = record(turn=np.float64, done=np.int64, sm=np.uint16, warp=np.uint8, scoreboard=np.uint8, sectors=np.uint32)
+LINK = record(
+    booked=SERVER,  # by all requests so far
+    writes=SERVER,
+    held=SERVER,  # by the writes, and the held reads that have had their turn
+    unheld_sectors=np.int64,  # of the read at hand
+    first=np.int64,
+    last=np.int64,
+    reads=(HELD_READ, HELD_READS),
+)
 VERSION = record(
     outside=np.bool_,  # whether it misses its matrix altogether
     lines=np.int64,
@@ -74,7 +85,6 @@ MEMORY = record(
     read_cycles_per_sector=np.float64,
     tags=(SERVER, MAX_PARTITIONS),  # of lines; the others are of sectors
     banks=(SERVER, MAX_PARTITIONS),
-    links=(SERVER, MAX_PARTITIONS),  # into each partition
     atomics=ATOMICS,
     dram=SERVER,
     write_stall=np.float64,
@@ -96,6 +106,7 @@ MEMORY = record(
     kept=(LINE, MAX_SMS * MOST_LINES_PER_REQUEST),  # of their lines, by the scale model
     gpc_of=(np.uint8, MAX_SMS),
     gpcs=(GPC, MAX_GPCS),
+    links=(LINK, MAX_PARTITIONS),  # into each partition
     partitions=(PARTITION, MAX_PARTITIONS),
 )
 
@@ -168,7 +179,8 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
     sector = SECTOR_BYTES * memory["scale"] * per_ns
     memory["tags"]["cycles_each"] = l2.request_bytes * per_ns * l2.partitions / l2.gb_per_s
     memory["banks"]["cycles_each"] = sector * l2.partitions / l2.gb_per_s
-    memory["links"]["cycles_each"] = sector / l2.link_gb_per_s
+    for server in "booked", "writes", "held":
+        memory["links"][server]["cycles_each"] = sector / l2.link_gb_per_s
     memory["dram"]["cycles_each"] = sector / dram.sustained_gb_per_s
     at_boost = sector * 1e3 / gpu.clock.boost_mhz  # a GPC's port does not slow down with its SMs
     memory["gpcs"]["reads"]["cycles_each"] = at_boost / gpu.gpc.read_bytes_per_cycle

@@ -7,6 +7,7 @@ import numpy as np
 
 from warpsim.engine.memory.crossbar import access, anticipate, keep_lines
 from warpsim.engine.memory.l2 import place_of
+from warpsim.engine.memory.link import hold, let_through, next_turn
 from warpsim.engine.sm.lsu import congestion_slot
 from warpsim.engine.sm.scheduler import wake
 from warpsim.engine.state import (
@@ -30,20 +31,35 @@ LOOK_AHEAD = 2  # turns
 
 @scalar_entry
 def serve(
-    memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Tables, order: np.ndarray, start: int
-) -> None:
-    """Answers the requests of the quantum that began at `start`: by cycle, then by SM, then in order of issue."""
+    memories: np.ndarray, entries: np.ndarray, sms: np.ndarray, tables: Tables, order: np.ndarray, start: int, end: int
+) -> bool:
+    """Answers a quantum's requests: by cycle, then by SM, then in order of issue. Returns whether any are held back."""
     memory = memories[0]
     count = _sort(memory, sms, order, start)
     for turn in range(count):
         if turn + 3 * LOOK_AHEAD < count and memory.scale == 1:
             _look_ahead(memory, entries, sms, order, turn)
         sm, request = sms[order[turn].sm], _request(sms, order[turn])
+        _answer_held(memory, sms, tables, request.cycle)
+        link = memory.links[memory.gpcs[memory.gpc_of[sm.first_sm]].partition]
+        link.unheld_sectors = 0
         done = _finish_time(memory, entries, sm, request, tables.shifts[sm.number, order[turn].request])
         if request.targets:
             deliver(sms, sm, request, done, _port_cycles(memory, sm, request), tables)
-        else:
-            _answer(memory, sm, request, tables, done)
+            continue
+        done = _in_order(memory, sm, request, done)
+        if request.traffic == Traffic.WRITE or not hold(link, sm, request, done, memory.l2_latency):
+            _answer(sm, request, tables, done)
+    _answer_held(memory, sms, tables, end)
+    return min(next_turn(memory.links[0]), next_turn(memory.links[1])) < NEVER
+
+
+@inline
+def _answer_held(memory: Record, sms: np.ndarray, tables: Tables, now: int) -> None:
+    for partition in range(memory.partition_count):
+        while next_turn(memory.links[partition]) < now:
+            read = let_through(memory.links[partition])
+            _answer(sms[read.sm], read, tables, read.done)
 
 
 @inline
@@ -86,7 +102,7 @@ def _sort(memory: Record, sms: np.ndarray, order: np.ndarray, start: int) -> int
 
 
 @inline
-def _answer(memory: Record, sm: Record, request: Record, tables: Tables, done: int) -> None:
+def _in_order(memory: Record, sm: Record, request: Record, done: int) -> int:
     """L1 hands its misses back nearly in order, so one slow line holds up the later reads of all the SM's warps."""
     if request.through_l1 and request.last_line > request.first_line:
         sm.missed_until = max(sm.missed_until, done)
@@ -95,6 +111,11 @@ def _answer(memory: Record, sm: Record, request: Record, tables: Tables, done: i
         done = max(done, sm.answers[request.after % ANSWERS])
     if request.last_line > request.first_line and request.serial >= 0:
         sm.answers[request.serial % ANSWERS] = done
+    return done
+
+
+@inline
+def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
     warp = sm.warps[request.warp]
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], done)
     warp.pending[request.scoreboard] -= 1
@@ -124,6 +145,7 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
         slot = congestion_slot(request.cycle + MAX_QUANTUM + CONGESTION_STEP)
         sm.congested_until[slot] = max(sm.congested_until[slot], i64(latest - memory.l2_latency))
         memory.last_write = max(memory.last_write, request.sent, latest - memory.l2_latency)
+        latest += memory.far_latency  # a fence hears from both partitions
     return i64(latest + memory.l2_latency)
 
 

@@ -33,6 +33,7 @@ def start_block(
     block.number, block.first_warp, block.live_warps = numbers[0], slot * chip.warps_per_block, chip.warps_per_block
     block.weight, block.followers, block.trips_left, block.skipped_trips = weight, len(numbers) - 1, NEVER, 0
     block.wave, block.progress, block.skipped_cycles = block.wave + 1, OUTSIDE, 0.0
+    block.lock = block.counter = -1
     start_member(chip, sm, slot)
     for index in range(chip.warps_per_block):
         warp = sm.warps[block.first_warp + index]
@@ -53,7 +54,7 @@ def start_block(
 
 @scalar_entry
 def release_warp(sms: np.ndarray, tables: Tables, sm_number: int, slot: int, cycle: int) -> None:
-    """The warp has its lock."""
+    """The warp's wait for another block is over."""
     warp = sms[sm_number].warps[slot]
     warp.held_until = cycle
     wake(sms[sm_number], warp, tables)
@@ -85,7 +86,7 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
     elif op == Op.FENCE and warp.done[STORES] < now:  # a round trip to L2, unless it has just awaited one
         warp.held_until, warp.held_by = now + chip.l2_latency, Stall.MEMBAR.value
     elif op == Op.ACQUIRE or op == Op.RELEASE:
-        notice = _notify(chip, sm, tables, Notice.ACQUIRE if op == Op.ACQUIRE else Notice.RELEASE, warp.slot, now)
+        notice = notify(chip, sm, tables, Notice.ACQUIRE if op == Op.ACQUIRE else Notice.RELEASE, warp.slot, now)
         notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]
         if op == Op.ACQUIRE:
             warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
@@ -119,18 +120,20 @@ def _release(chip: Record, sm: Record, block: Record, barrier: int, tables: Tabl
 def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
     """A barrier for the whole block no longer waits for this warp."""
     block = sm.blocks[warp.block]
-    warp.held_until = warp.counted_until = NEVER
+    warp.held_until, warp.held_by, warp.counted_until = NEVER, Stall.DRAIN.value, NEVER
     block.live_warps -= 1
     check_cluster_barrier(chip, sm, warp, now)
     if block.live_warps == 0:
-        _notify(chip, sm, tables, Notice.BLOCK_DONE, warp.block, now + 1)
+        if block.lock >= 0:
+            notify(chip, sm, tables, Notice.UNLOCK, warp.slot, now).lock = block.lock
+        notify(chip, sm, tables, Notice.BLOCK_DONE, warp.block, now + 1)
     for barrier in range(BARRIERS):
         if block.arrived[barrier] == block.live_warps > 0 and not block.expected[barrier]:
             _release(chip, sm, block, barrier, tables, now)
 
 
 @inline
-def _notify(chip: Record, sm: Record, tables: Tables, kind: Notice, slot: int, cycle: int) -> Record:
+def notify(chip: Record, sm: Record, tables: Tables, kind: Notice, slot: int, cycle: int) -> Record:
     notice = tables.notices[chip.notice_count]
     notice.cycle, notice.sm, notice.kind, notice.slot = cycle, sm.number, kind.value, slot
     chip.notice_count += 1

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from warpsim.engine.sm.footprints import Footprints
+from warpsim.engine.sm.waits import roles_of
 from warpsim.engine.state import DECODED, STORES, Kind
 from warpsim.engine.trace import Stall
 from warpsim.layout.units import LINE_BYTES
@@ -43,6 +44,7 @@ def decode(machine_code: MachineCode) -> Decoding:
         decoded[name] = machine_code.controls[name]
     decoded["signal"][decoded["signal"] == NO_SCOREBOARD] = STORES
     decoded["kind"] = kinds = list(map(_kind, code))
+    decoded["role"] = roles_of(program)
     decoded["throttle"] = [_THROTTLES.get(kind, Stall.MATH_PIPE_THROTTLE) for kind in kinds]
     decoded["open_share"] = (decoded["throttle"] == Stall.MATH_PIPE_THROTTLE) / np.maximum(decoded["interval"], 1)
     decoded["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE, Op.FENCE) for i in code]

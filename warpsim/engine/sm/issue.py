@@ -8,6 +8,7 @@ from warpsim.engine.sm.control import issue_control
 from warpsim.engine.sm.fetch import fetch_next
 from warpsim.engine.sm.lsu import issue_global, issue_shared, issue_shuffle
 from warpsim.engine.sm.scheduler import choose, count_stalls, decode_choice, give_way, occupy, prepare
+from warpsim.engine.sm.waits import follow_wait
 from warpsim.engine.state import NEVER, REGISTER_SCOREBOARDS, Kind, Tables
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.issue import issue_to_unit
@@ -99,6 +100,8 @@ def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Ta
             issue_shared(chip, sm, scheduler, warp, decoded, tables, now)
         elif decoded.kind == Kind.GLOBAL:
             issue_global(chip, sm, scheduler, warp, tables, now)
+            if decoded.role:
+                follow_wait(chip, sm, warp, decoded.role, tables, now)
         elif decoded.kind == Kind.SHUFFLE:
             issue_shuffle(chip, sm, scheduler, warp, decoded, now)
         elif decoded.kind == Kind.OPTIONAL:

@@ -144,9 +144,9 @@ def _global_wavefronts(chip: Record, sm: Record, warp: Record, first_line: int, 
 def _look_up(
     chip: Record, sm: Record, warp: Record, request: Record, instruction: Record, sectors: int, start: int, cycles: int
 ) -> tuple[int, int]:
-    """When a read is through the pipeline, and how many sectors it counts as while it is in flight."""
+    """When a read is through the pipeline, and how many of L1's sectors it holds while it is in flight."""
     if not request.through_l1:
-        return max(start + cycles, _ask_l2(chip, sm, sm.line_count - request.first_line, start)), sectors
+        return max(start + cycles, _ask_l2(chip, sm, sm.line_count - request.first_line, start)), min(sectors, 1)
     missed = look_up_l1(chip, sm, request)
     if instruction.has_shared:
         fill_l1(chip, sm, warp, missed)

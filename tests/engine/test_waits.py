@@ -1,0 +1,43 @@
+"""A traced block's time at a lock or a grid barrier. A trip to an H100's L2 takes 283 cycles."""
+
+import numpy as np
+import pytest
+
+from tests.ptx.kernels import launch
+from tests.ptx.test_waiting_blocks import BLOCK, grid_barrier
+
+TRIP = 283
+LOCKED = """{BLOCK} @!%p7 ret; rem.u32 %r4, %r10, {locks}; mad.wide.u32 %rd4, %r4, 4, %rd0; mad.wide.u32 %rd5, %r4, 4, %rd1;
+    TRY: atom.acquire.gpu.cas.b32 %r2, [%rd4], 0, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra TRY;
+    ld.global.cg.u32 %r3, [%rd5]; add.u32 %r3, %r3, 1; st.global.u32 [%rd5], %r3;
+    atom.release.gpu.exch.b32 %r2, [%rd4], 0;"""
+
+
+def cycles_with(locks, blocks):
+    y = np.zeros(64, np.uint32)
+    result = launch(LOCKED.format(BLOCK=BLOCK, locks=locks), y=y, blocks=blocks, timing="detailed")
+    assert y.sum() == blocks
+    return result.cycles
+
+
+def test_blocks_that_share_a_lock_take_turns():
+    """Each turn is at least a load, a fence and a poll."""
+    alone, shared = cycles_with(32, 32), cycles_with(1, 32)
+    assert shared > 32 * 3 * TRIP > 5 * alone
+    assert cycles_with(2, 32) == pytest.approx(shared / 2, rel=0.15)
+
+
+def test_a_grid_barrier_holds_every_block_until_the_slowest():
+    """Each block in turn is the slow one, so their delays add up."""
+    body = f"""{BLOCK} mov.u32 %r12, 0; mov.u32 %r13, 0;
+        ROUND: setp.ne.u32 %p2, %r12, %r10; @%p2 bra DONE; mov.u32 %r14, 0;
+        SLOW: add.u32 %r14, %r14, 1; setp.lt.u32 %p3, %r14, {{trips}}; @%p3 bra SLOW;
+        DONE: add.u32 %r13, %r13, %r11; BARRIER add.u32 %r12, %r12, 1; setp.lt.u32 %p1, %r12, 4; @%p1 bra ROUND;"""
+
+    def cycles(trips, barrier):
+        return launch(body.format(trips=trips).replace("BARRIER", barrier), blocks=4, timing="detailed").cycles
+
+    one_delay = cycles(2000, "") - cycles(1000, "")
+    assert cycles(2000, grid_barrier("%r13")) - cycles(1000, grid_barrier("%r13")) == pytest.approx(
+        4 * one_delay, rel=0.05
+    )

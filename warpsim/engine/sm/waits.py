@@ -1,0 +1,57 @@
+"""A traced block's waits for others. Its trace has only the polls that the executor made, in an order of its own.
+
+Two kinds of wait are told from their addresses. A lock is held from a compare-and-swap that a loop repeats until the
+block writes that word again. A block that polls a word to which it has just added is at a barrier for the whole grid.
+"""
+
+from warpsim.engine.sm.control import notify
+from warpsim.engine.state import NEVER, Notice, Role, Tables
+from warpsim.engine.trace import Stall
+from warpsim.jit import Record, inline, routine
+from warpsim.program.address_trace import split_global
+from warpsim.program.instructions import Instruction
+from warpsim.program.modes import Reduction
+from warpsim.program.opcodes import Op
+from warpsim.program.polls import loops_of, polls_in
+from warpsim.program.program import Program
+
+
+@routine
+def follow_wait(chip: Record, sm: Record, warp: Record, role: int, tables: Tables, now: int) -> None:
+    """After an access that has a role."""
+    block, word = sm.blocks[warp.block], tables.address_trace[warp.cursor - 1]
+    address = split_global(word)[0] if word else NEVER
+    if role == Role.LOCK and word and block.lock < 0:
+        block.lock, block.locker = address, warp.slot
+        notify(chip, sm, tables, Notice.LOCK, warp.slot, now).lock = address
+        warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
+    elif role == Role.POLL and address == block.counter:
+        block.counter = -1
+        notify(chip, sm, tables, Notice.ARRIVE, warp.slot, now)
+        warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
+    elif role >= Role.WRITE and address == block.lock and not _is_waiting(sm.warps[block.locker]):
+        block.lock = -1
+        notify(chip, sm, tables, Notice.UNLOCK, warp.slot, now).lock = address
+    elif role == Role.ADD and word:
+        block.counter = address
+
+
+@inline
+def _is_waiting(warp: Record) -> bool:
+    return warp.held_until == NEVER and warp.held_by == Stall.LONG_SCOREBOARD
+
+
+def roles_of(program: Program) -> list[Role]:
+    code = program.instructions
+    polls = {i for loop in loops_of(code) for i in polls_in(code, loop) if i.global_}
+
+    def role(i: Instruction) -> Role:
+        if not (polls and i.global_ and i.global_.lanes >= 0) or i.shared:
+            return Role.NONE
+        if i.op == Op.LOAD:
+            return Role.POLL if i in polls else Role.NONE
+        if i.op == Op.ATOMIC and i.mode in (Reduction.CAS, Reduction.EXCH) and i in polls:
+            return Role.LOCK if all(source in program.constants for source in i.src) else Role.NONE
+        return Role.ADD if i.op == Op.ATOMIC and i.mode in (Reduction.ADD, Reduction.INC) else Role.WRITE
+
+    return list(map(role, code))
