@@ -29,10 +29,17 @@ struct DeviceArray {
 static std::list<DeviceArray> temporaries;
 static void* temporary(size_t bytes, const void* source = nullptr) { return temporaries.emplace_back(bytes, source).data; }
 
+#ifdef HOPPER
+using Source = Gemm::ElementC;  // which may be void
+using Stored = Gemm::ElementD;
+#else
+using Stored = Gemm::ElementC;
+#endif
+
 #ifdef PARALLEL
 using Output = ReductionKernel::ElementOutput;
 #else
-using Output = Gemm::ElementC;
+using Output = Stored;
 #endif
 
 #ifdef HOPPER
@@ -63,7 +70,7 @@ static Gemm::Arguments arguments(const Call& all) {
   static std::vector<cute::Shape<int, int, int>> shapes;
   std::vector<const Gemm::ElementA*> a;
   std::vector<const Gemm::ElementB*> b;
-  std::vector<const Output*> c;
+  std::vector<const Source*> c;
   std::vector<Output*> d;
   std::vector<Kernel::InternalStrideA> a_strides;
   std::vector<Kernel::InternalStrideB> b_strides;
@@ -179,7 +186,7 @@ static Gemm::Arguments arguments(const Call& given) {
   Gemm::Arguments args{cutlass::gemm::GemmUniversalMode::kGemm,
                        {x.m, x.n, x.k, x.batch},
                        operands(x),
-                       {scalars(x), (Gemm::ElementC*)x.c, output, (Gemm::ElementC*)x.d, output},
+                       {scalars(x), (Source*)x.c, output, (Stored*)x.d, output},
                        hardware()};
   args.scheduler.max_swizzle_size = x.raster;
 #if defined(STREAM_K)
@@ -208,7 +215,7 @@ static Gemm::Arguments arguments(const Call& x, cutlass::gemm::GemmUniversalMode
 #ifdef PARALLEL
 static cutlass::Status launch(const Call& x) {
   size_t size = size_t(x.m) * x.n;
-  DeviceArray workspace(x.slices * size * sizeof(Gemm::ElementC));
+  DeviceArray workspace(x.slices * size * sizeof(Stored));
   Call partial = x;
   partial.alpha = 1, partial.beta = 0, partial.d = workspace.data;
 #ifdef HOPPER
@@ -220,7 +227,7 @@ static cutlass::Status launch(const Call& x) {
 #endif
   if (auto status = Gemm()(args, workspace.data); status != cutlass::Status::kSuccess) return status;
   cutlass::layout::RowMajor rows(x.n);
-  return Reduction()(Reduction::Arguments({x.m, x.n}, slices, size, {(Gemm::ElementC*)workspace.data, rows},
+  return Reduction()(Reduction::Arguments({x.m, x.n}, slices, size, {(Stored*)workspace.data, rows},
                                           {(Output*)x.d, rows}, {(Output*)x.c, rows},
                                           {Gemm::ElementAccumulator(x.alpha), Gemm::ElementAccumulator(x.beta)}));
 }

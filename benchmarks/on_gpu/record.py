@@ -26,6 +26,7 @@ METRICS = {
     "nanoseconds": "gpu__time_duration.sum",
     "instructions": "smsp__inst_executed.sum",
     "registers": "launch__registers_per_thread",
+    "shared_bytes": "launch__shared_mem_per_block_dynamic",
     "blocks": nsight.BLOCKS,
     "l2_sectors": "lts__t_sectors_srcunit_tex_op_read.sum",
     "dram_read_bytes": "dram__bytes_read.sum",

@@ -28,6 +28,7 @@ UNUSUAL = {
     "schedule": "pingpong",
     "cluster": "1x2",
     "swap_ab": True,
+    "void_c": True,
     "cta_group": 2,
     "promote_every": 8,
     "k_order": "interleaved",

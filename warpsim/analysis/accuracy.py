@@ -63,6 +63,8 @@ def measured_error(gpu: Gpu, kind: str, timing: str, scenario: Scenario) -> str:
     is_split_wgmma = scenario.kernel.op == "wgmma" and scenario.kernel.split_k_mode
     if scenario.groups or scenario.kernel.swap_ab or is_split_wgmma:
         return "Too few wgmma runs with groups, swapped operands or a split of k have been recorded to quote an error."
+    if scenario.kernel.void_c or scenario.kernel.schedule == "nonpersistent":
+        return "Too few runs with a void C or the nonpersistent schedule have been recorded to quote an error."
     if scenario.l2 == "warm" or scenario.clock_mhz:
         return f"No error has been measured with {'a warm L2' if scenario.l2 == 'warm' else 'a locked clock'}."
     where = f" on an {found['on']}" if "on" in found else ""

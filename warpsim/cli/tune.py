@@ -102,13 +102,14 @@ def _ranking(frame: "pd.DataFrame") -> Iterator[str]:
 
 
 def _names(frame: "pd.DataFrame") -> Iterator[str]:
-    """Each kernel by its family, its tile, and the keys in which the list varies."""
+    """Each kernel by its family, its tile with the keys that say how to read it, and those in which the list varies."""
     from warpsim.analysis.wording import setting
 
     kernels = [scenario["kernel"] for scenario in frame["scenario"]]
     varied = {key for kernel in kernels for key in kernel if any(o.get(key) != kernels[0].get(key) for o in kernels)}
     for kernel in kernels:
-        keys = [key for key in kernel if key in varied - {"op", "threadblock", "instruction"}]
+        shown = varied - {"op", "threadblock", "instruction"} | {"cta_group", "swap_ab"}
+        keys = [key for key in kernel if key in shown]
         settings = [f"{key} {setting(key, kernel[key])}" for key in keys]
         yield ", ".join([f"{kernel['op']} {setting('threadblock', kernel['threadblock'])}", *settings])
 

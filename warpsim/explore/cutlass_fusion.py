@@ -23,6 +23,7 @@ class Vector(NamedTuple):
 
 class Fusion(NamedTuple):
     output: str
+    source: str
     activation: str
     bias: Vector | None
     scales: tuple[Vector, Vector] | None
@@ -33,6 +34,11 @@ class Fusion(NamedTuple):
         """CUTLASS's own operations scale by single numbers, and add the bias in the same FMA."""
         return bool(self.scales and (any(scale.varies for scale in self.scales) or (self.bias and not self.bias_fma)))
 
+    @property
+    def void(self) -> str:
+        """An operation's last argument, if its source is not the output's type by default."""
+        return ", void" * (self.source == "void")
+
     def lines(self) -> list[str]:
         """They define `Fusion`, given `Tile`. There are none for a plain linear combination."""
         functor = activation_functor(self.activation)
@@ -41,8 +47,9 @@ class Fusion(NamedTuple):
         if self.bias or self.scales:
             element, varies = self.bias or Vector(self.output, "Col")
             name = f"{'Scaled' * bool(self.scales)}LinCombPer{varies}BiasEltAct"
-            return [f"using Fusion = cutlass::epilogue::fusion::{name}<{functor}, {self.output}, float, {element}>;"]
-        operation = f"cutlass::epilogue::fusion::LinCombEltAct<{functor}, {self.output}, float>"
+            arguments = f"{functor}, {self.output}, float, {element}{self.void}"
+            return [f"using Fusion = cutlass::epilogue::fusion::{name}<{arguments}>;"]
+        operation = f"cutlass::epilogue::fusion::LinCombEltAct<{functor}, {self.output}, float{self.void}>"
         return [f"using Fusion = {operation};"] * (self.activation != "identity")
 
     def _tree(self, functor: str) -> list[str]:
@@ -62,7 +69,7 @@ class Fusion(NamedTuple):
             "using Scalar = fusion::Sm90ScalarBroadcast<float>;",
             *(f"using {name} = {_broadcast(vector)};" for name, vector in leaves.items()),
             f"using Term = Node<{'MultiplyThenAdd' if unfused else fma}, float, {factor}, {scaled}, Bias>;",
-            f"using Sum = Node<{fma}, float, Scalar, fusion::Sm90SrcFetch<{self.output}>, Term>;",
+            f"using Sum = Node<{fma}, float, Scalar, fusion::Sm90SrcFetch<{self.source}>, Term>;",
             f"using Fusion = Node<{functor}, {self.output}, Sum>;",
         ]
 

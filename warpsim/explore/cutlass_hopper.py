@@ -26,6 +26,7 @@ from warpsim.scenario.weights import are_narrow
 
 USUAL_WGMMA_WIDTHS = (8, 16, 32, 64, 96, 128, 192, 256)
 """Unless told to, CUTLASS builds any other tile from several of these, which is slower."""
+SCHEDULES = {"cooperative": "Cooperative", "pingpong": "Pingpong", "nonpersistent": ""}
 SM90_SHARED_BYTES = 232448  # CUTLASS's sm90_smem_capacity_bytes
 TENSOR_CORES = "cutlass::arch::Sm90, cutlass::arch::OpClassTensorOp"
 GEMM, EPILOGUE = "cutlass::gemm::collective", "cutlass::epilogue::collective"
@@ -38,7 +39,8 @@ class HopperType:
         self.is_grouped, self.is_narrow = "groups" in keys, are_narrow(self.types["a"], self.types["b"])
         schedule = self.kernel.get("schedule", "")
         self.abreast = consumers_abreast(schedule, self.kernel["threadblock"][0]) > 1
-        self.accumulator, self.schedule = ELEMENTS[self.types["accumulator"]], schedule.title()
+        self.accumulator, self.schedule = ELEMENTS[self.types["accumulator"]], SCHEDULES.get(schedule, "")
+        self.source = "void" if self.kernel.get("void_c") else ELEMENTS[self.types["c"]]
         rows = [BLOCK_ROWS[kind] for kind in keys.get("scales", {}).values() if kind in BLOCK_ROWS]
         self.block_rows = rows[::-1] if self.transposed else rows
         """The rows of the kernel's A and B that share a scale, where each block of k has its own."""
@@ -77,6 +79,8 @@ class HopperType:
             yield f"Set arguments.scheduler.splits = {slices}."
         if self.transposed:
             yield "This is the transposed problem: pass B as A, A as B, and n as m."
+        if kernel.get("void_c"):
+            yield "Pass nullptr as C. It is void, so beta has no effect."
         if self.is_grouped:
             yield "Run it in kGrouped mode, with a shape, pointers and strides for each group."
         if self.is_narrow:
@@ -109,11 +113,12 @@ class HopperType:
             )
             in_epilogue = a, b
         output = ELEMENTS[self.types["c"]]
-        return Fusion(output, activation_of(self.keys), bias, in_epilogue, bool(epilogue.get("bias_fma")))
+        return Fusion(output, self.source, activation_of(self.keys), bias, in_epilogue, bool(epilogue.get("bias_fma")))
 
     def epilogue(self) -> list[str]:
         fusion, element = self.fusion().lines(), ELEMENTS[self.types["c"]]
-        outputs = [f"{element}, {self.layout('c')}, {VECTOR_BYTES // FORMATS[self.types['c']].bytes}"] * 2
+        alignment = VECTOR_BYTES // FORMATS[self.types["c"]].bytes
+        outputs = [f"{each}, {self.layout('c')}, {alignment}" for each in (self.source, element)]
         schedule = f"cutlass::epilogue::TmaWarpSpecialized{'Cooperative' * (self.schedule == 'Cooperative')}"
         if self.is_grouped:
             schedule = f"cutlass::epilogue::PtrArrayTmaWarpSpecialized{self.schedule}"
@@ -121,10 +126,12 @@ class HopperType:
             head = [f"{TENSOR_CORES}, Tile, Cluster", f"{EPILOGUE}::EpilogueTileAuto, {self.accumulator}, float"]
             arguments = [*head, *outputs, schedule, *["Fusion"] * bool(fusion)]
             return fusion + alias("Epilogue", f"{EPILOGUE}::CollectiveBuilder", arguments, "::CollectiveOp")
-        policy = f"{EPILOGUE}::detail::sm90_get_tma_dispatch_policy<Tile, Piece, {element}, {element}, {schedule}>()"
+        choices = f"Tile, Piece, {self.source}, {element}, {schedule}"
+        policy = f"{EPILOGUE}::detail::sm90_get_tma_dispatch_policy<{choices}>()"
+        plain = f"cutlass::epilogue::fusion::LinearCombination<{element}, float{self.fusion().void}>"
         arguments = [f"Tile, Piece, {self.accumulator}, float", *outputs, "Fusion", f"decltype({policy})"]
         return [
-            *(fusion or [f"using Fusion = cutlass::epilogue::fusion::LinearCombination<{element}, float>;"]),
+            *(fusion or [f"using Fusion = {plain};"]),
             f"using Piece = {cute('Shape', SLAB, 2 * math.gcd(PIECE_COLUMNS, self.kernel['instruction'][1]))};",
             *alias("Epilogue", f"{EPILOGUE}::detail::Sm90TmaBuilderImpl", arguments, "::CollectiveOp"),
         ]

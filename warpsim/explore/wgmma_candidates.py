@@ -7,7 +7,7 @@ from itertools import product
 from warpsim.explore.legality import KernelKeys
 from warpsim.isa.atoms import CORE_ROWS
 from warpsim.kernels.gemm import Gemm, GemmKernel, tile_of
-from warpsim.kernels.warp_specialized.config import MAX_ACCUMULATORS, accumulator_registers
+from warpsim.kernels.warp_specialized.config import MAX_ACCUMULATORS, accumulator_registers, consumers_of
 from warpsim.kernels.warp_specialized.kernel import MOST_SWAPPED_STAGES, WarpSpecializedKernel
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler, clusters_that_fit
 from warpsim.layout.gemm import GemmShape, ceil_div
@@ -27,7 +27,8 @@ OPERANDS_SHARE = 0.9  # of shared memory, for a small tile
 
 
 def wgmma_shapes(default: Gemm, depth: int) -> Iterator[KernelKeys]:
-    """As the problem stands, and with its operands swapped."""
+    """As the problem stands, and with its operands swapped. Leaving out an unused C never costs time."""
+    void_c = None if default.scenario.epilogue.beta else True
     for swap_ab in dict.fromkeys((default.scenario.kernel.swap_ab, not default.transposed)):
         kernel = default.scenario.kernel.model_copy(update={"swap_ab": swap_ab})
         gemm = Gemm.of(default.scenario.model_copy(update={"kernel": kernel}), default.gpu)
@@ -35,12 +36,20 @@ def wgmma_shapes(default: Gemm, depth: int) -> Iterator[KernelKeys]:
             for m, n in [(side, n) for side in rows for n in _widths(gemm, side, schedule)]:
                 for k in (depth, 2 * depth) if m + n <= SMALL_SIDES else (depth,):
                     tile = GemmShape(m, n, k)
-                    keys = {"op": "wgmma", "threadblock": tile, "schedule": schedule, "swap_ab": swap_ab}
-                    yield keys | {"stages": _stages(gemm, tile)}
+                    keys = {"op": "wgmma", "threadblock": tile, "swap_ab": swap_ab, "void_c": void_c}
+                    yield keys | {"schedule": _lightest(gemm, tile, schedule), "stages": _stages(gemm, tile)}
+
+
+def _lightest(gemm: Gemm, tile: GemmShape, schedule: str) -> str:
+    """In a single wave, ping-pong's second consumer has no tile, and its scheduler nothing to decide."""
+    given = gemm.scenario.kernel
+    must_persist = gemm.groups or gemm.block_rows or (given.raster or 1) > 1
+    is_one_wave = gemm.tiles(tile).mn * gemm.batch * (given.split_k or 1) <= gemm.gpu.sm.count
+    return "nonpersistent" if schedule == "pingpong" and is_one_wave and not must_persist else schedule
 
 
 def _widths(gemm: Gemm, m: int, schedule: str) -> list[int]:
-    warpgroups, found = 1 if schedule == "pingpong" else 2, set()
+    warpgroups, found = consumers_of(schedule), set()
     tiles = (GemmShape(m, n, 1) for n in range(CORE_ROWS, USUAL_COLUMNS[-1] + 1, CORE_ROWS))
     waves = {
         tile.n: ceil_div(gemm.tiles(tile).mn * gemm.batch, gemm.gpu.sm.count)
@@ -78,6 +87,8 @@ def wgmma_clusters(kernel: GemmKernel) -> list[tuple[int, int]]:
 
 def wgmma_rasters(kernel: WarpSpecializedKernel) -> list[int]:
     """The others that take effect, and whose padding takes no more waves."""
+    if not kernel.config.persistent:
+        return []
 
     def scheduler(raster: int) -> TileScheduler:
         return TileScheduler(kernel.batched, replace(kernel.config, raster=raster))

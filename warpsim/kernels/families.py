@@ -1,6 +1,7 @@
 """Which family of kernels serves a scenario."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import BLACKWELL
 from warpsim.isa.formats import F32
 from warpsim.kernels.gemm import Gemm, GemmKernel
+from warpsim.kernels.sm100.config import is_tile_of_a_pair
 from warpsim.kernels.sm100.kernel import Sm100Kernel
 from warpsim.kernels.sm120.config import is_for_sm120
 from warpsim.kernels.sm120.kernel import Sm120Kernel
@@ -24,7 +26,7 @@ from warpsim.program.recipe import Broadcasts
 from warpsim.scenario.loading import gpu_of
 from warpsim.scenario.schema import Scenario
 
-WGMMA_KEYS = ("schedule", "cluster", "swap_ab")
+WGMMA_KEYS = ("schedule", "cluster", "swap_ab", "void_c")
 
 Family = Callable[[Gemm], GemmKernel]
 
@@ -67,7 +69,19 @@ def _takes_tcgen05(gemm: Gemm) -> bool:
     if given.op or given.cta_group:
         return given.op in (None, "tcgen05")
     would_round = gemm.a.format == F32 and not given.tf32_rounding
-    return bool(gemm.gpu.tensor.tcgen05) and (_needs_tma(gemm) or (not would_round and _suits(Sm100Kernel, gemm)))
+    return bool(gemm.gpu.tensor.tcgen05) and (
+        _needs_tma(gemm) or (not would_round and _suits(Sm100Kernel, _per_block(gemm)))
+    )
+
+
+def _per_block(gemm: Gemm) -> Gemm:
+    """A pair's tile may suit Ampere's kernel too. Taken for tcgen05, it gets a refusal that names both."""
+    given = gemm.scenario.kernel
+    if not (given.threadblock and is_tile_of_a_pair(gemm)):
+        return gemm
+    m, n, k = given.threadblock
+    kernel = given.model_copy(update={"threadblock": (m // 2, n, k)})
+    return replace(gemm, scenario=gemm.scenario.model_copy(update={"kernel": kernel}))
 
 
 def _takes_sm120(gemm: Gemm) -> bool:

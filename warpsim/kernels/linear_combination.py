@@ -102,7 +102,7 @@ def _scaled_and_biased(each: Elementwise, op: LinearCombination, sums: Vector, g
 def _plus_source(each: Elementwise, op: LinearCombination, term: Vector, source: Vector) -> Vector:
     """beta * C is rounded wherever it would be with no bias. Without C, beta is a zero, and so is its product."""
     if not source:
-        return each(Op.ADD, term, op.beta)
+        return each(Op.ADD, term, op.beta) if op.adds_zero else term
     return each(Op.ADD, each(Op.MUL, op.beta, source), term) if op.fuses_alpha else each(Op.FMA, op.beta, source, term)
 
 

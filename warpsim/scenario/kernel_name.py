@@ -69,6 +69,12 @@ class NamedKernel:
         assumptions = [f"Assumed, since the kernel's name doesn't say: {', '.join(used)}."] if used else []
         return merged, assumptions + self.remarks
 
+    def take_c(self) -> bool:
+        """Varies a kernel whose C is void, for a beta that isn't 0. Returns whether it was one."""
+        if was_void := self.stated.pop("kernel.void_c", False):
+            self.remarks.append("The name's C is void, but beta is not 0. Here C has D's type.")
+        return was_void
+
     def check_agrees(self, sections: Mapping[str, Mapping[str, Any]]) -> None:
         """The `kernel` keys may vary a named kernel, but other types or layouts are more likely a mistake."""
         for section, keys in sections.items():
@@ -135,15 +141,18 @@ def _read_3x(name: re.Match[str]) -> NamedKernel:
         kernel.assumed |= _library_choices(op, tile, name["a"])
         return kernel
     schedule = next((word for word in words if word in ("cooperative", "pingpong")), None)
-    if {"cpasync", "unspecialized", "stream"} & set(words) or ("warpspecialized" in words and not schedule):
+    schedule = schedule or ("nonpersistent" if "warpspecialized" in words else None)
+    if {"cpasync", "unspecialized", "stream"} & set(words):
         raise ValueError(
             f"the schedule {name['ending']} is not modelled; "
-            "_warpspecialized_cooperative and _warpspecialized_pingpong are"
+            "_warpspecialized, _warpspecialized_cooperative and _warpspecialized_pingpong are"
         )
     (kernel.stated if schedule else kernel.assumed)["kernel.schedule"] = schedule or (
         "pingpong" if tile[0] == 64 else "cooperative"
     )
     kernel.stated["kernel.cluster"] = [int(name["cm"]), int(name["cn"])]
+    if name["c"] == "void":
+        kernel.stated["kernel.void_c"] = True
     if "fastaccum" in words:
         kernel.stated["kernel.promote_every"] = 0
     if not int(name["stages"]):

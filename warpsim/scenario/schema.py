@@ -42,7 +42,7 @@ GEMM_KEYS = ("problem", "types", "layouts", "kernel", "epilogue", "scales", "spa
 MAX_EXTENT = 1 << 24
 MAX_TRACED_INSTRUCTIONS = 10_000_000
 OPS = ("simt", "dp4a", "dp2a", "wmma", "mma", "wgmma", "tcgen05")
-SCHEDULES = {"cooperative": "", "pingpong": "ping_pong"}
+SCHEDULES = {"cooperative": "", "pingpong": "ping_pong", "nonpersistent": "non_persistent"}
 ACTIVATIONS = {"identity": "none", "relu": "", "gelu": "", "gelu_tanh": "gelu_taylor", "silu": "swish"}
 BIASES = {"per_col": "per_column col column", "per_row": "row", "true": "yes on 1", "false": "no off 0"}
 
@@ -117,6 +117,8 @@ class Kernel(Section):
     """2 for pairs of blocks that share each tcgen05.mma."""
     swap_ab: bool | None = None
     """Whether it computes the transposed problem, so that a tile's m runs along the problem's n."""
+    void_c: bool | None = None
+    """Whether the epilogue is compiled without C, which a beta of 0 allows."""
     promote_every: Annotated[Integer, Field(ge=0, le=1 << 20), BeforeValidator(never_as_zero)] | None = None
     """The fp8 instructions after which the sums are added to separate totals. 0 means fast accumulation."""
 
@@ -221,6 +223,9 @@ class Scenario(PtxKeys):
             return validate(data)
         expanded, assumptions = named.under(written_out(data))
         scenario = validate(expanded)
+        if scenario.epilogue.beta and named.take_c():
+            expanded, assumptions = named.under(written_out(data))
+            scenario = validate(expanded)
         named.check_agrees(scenario.model_dump(include={"types", "layouts"}))
         scenario._assumptions = tuple(assumptions)
         return scenario

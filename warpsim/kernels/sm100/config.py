@@ -28,16 +28,15 @@ ROUND_WIDTH = 64
 @dataclass(frozen=True)
 class Sm100Config(Config):
     cta_group: int
-    threads: ClassVar[int] = 2 * WARPGROUP_THREADS
     registers: ClassVar[int] = 91  # from ptxas 13.0, for a pair of 64x128 tiles
+
+    @property
+    def threads(self) -> int:
+        return 2 * WARPGROUP_THREADS
 
     @property
     def blocks(self) -> int:
         return self.cta_group
-
-    @property
-    def warpgroups(self) -> int:
-        return 1
 
     @property
     def releases(self) -> int:
@@ -64,7 +63,7 @@ def configure(gemm: Gemm) -> tuple[Sm100Config, Atom]:
         require(gemm.gpu, example_of(kind, gemm.accumulator))
     except LaunchError as error:
         raise LaunchError(gemm.scenario.blame("kernel.op", str(error))) from None
-    refuse_other_keys(gemm, FAMILY, Sm100Config, Sm100Config.keys() - {"schedule"})
+    refuse_other_keys(gemm, FAMILY, Sm100Config, Sm100Config.keys() - {"schedule", "void_c"})
     tile = GemmShape(*given.threadblock) if given.threadblock else _default_threadblock(gemm, kind)
     blocks = given.cta_group or _default_cta_group(gemm, tile)
     _check_tile(gemm, tile, blocks)
@@ -82,6 +81,7 @@ def configure(gemm: Gemm) -> tuple[Sm100Config, Atom]:
         promote_every=None,
         tf32_rounding=given.tf32_rounding or ("nearest" if atom.a == TF32 else None),
         swap_ab=given.swap_ab,
+        void_c=None,
         cta_group=blocks,
     )
     message = f"the blocks of a pair are neighbours along m, so the cluster's m must be even, not {config.cluster[0]}"
@@ -118,9 +118,17 @@ def _default_cta_group(gemm: Gemm, tile: GemmShape) -> int:
     return 2 if down % 2 == 0 and tile.m == LANES and tile.n % ROUND_WIDTH == 0 and gemm.gpu.sm.count > 1 else 1
 
 
+def is_tile_of_a_pair(gemm: Gemm) -> bool:
+    """Whether the given tile is as CUTLASS writes that of two blocks."""
+    given = gemm.scenario.kernel
+    return given.threadblock is not None and given.threadblock[0] == 2 * LANES
+
+
 def _check_tile(gemm: Gemm, tile: GemmShape, blocks: int) -> None:
     rows = (LANES,) if gemm.scale_format else (LANES // 2, LANES)
     message = f"it is one block's tile, even in a pair, and its m is {' or '.join(map(str, rows))}, not {tile.m}"
+    if is_tile_of_a_pair(gemm):
+        message += f": give {LANES} rows and cta_group 2, or op mma for Ampere's kernel"
     gemm.require(tile.m in rows, "kernel.threadblock", message)
     row_bytes = WIDEST_SWIZZLE if gemm.b.format.bytes == TF32.bytes else GRANULE
     unit = max(

@@ -59,4 +59,4 @@ class Sm100Kernel(WarpSpecializedKernel):
         return self.gemm.fit(self.config.threads, self.config.registers, self.storage.bytes, self.scheduler.grid)
 
     def linear_combination(self) -> LinearCombination:
-        return as_compiled(super().linear_combination())
+        return as_compiled(self.gemm, super().linear_combination())

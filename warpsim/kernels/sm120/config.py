@@ -70,7 +70,9 @@ def configure(gemm: Gemm) -> tuple[Sm120Config, Atom]:
     """The kernel, or an error that says why there is none. Stages that are not given are 0, for the kernel to fill."""
     given = gemm.scenario.kernel
     check_problem(gemm, FAMILY)
-    refuse_other_keys(gemm, FAMILY, Sm120Config, Sm120Config.keys())
+    refuse_other_keys(gemm, FAMILY, Sm120Config, Sm120Config.keys() - {"void_c"})
+    message = f"{FAMILY} kernels are cooperative or pingpong"
+    gemm.require(given.schedule != "nonpersistent", "kernel.schedule", message)
     message = f"{FAMILY} kernels need a row-major A and a column-major B"
     gemm.require(gemm.a.k_major and gemm.b.k_major, "layouts", message)
     message = f"{FAMILY} kernels add in f32, not {gemm.accumulator}"
@@ -89,6 +91,7 @@ def configure(gemm: Gemm) -> tuple[Sm120Config, Atom]:
         promote_every=None,
         tf32_rounding=None,
         swap_ab=given.swap_ab,
+        void_c=None,
     )
     _check_tile(gemm, config)
     check_instruction(gemm, tile, atom)

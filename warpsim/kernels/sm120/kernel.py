@@ -50,7 +50,7 @@ class Sm120Kernel(WarpSpecializedKernel):
         return ()
 
     def linear_combination(self) -> LinearCombination:
-        return as_compiled(super().linear_combination())
+        return as_compiled(self.gemm, super().linear_combination())
 
     @cached_property
     def program(self) -> Program:

@@ -20,6 +20,7 @@ from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.kernels.warp_specialized.defaults import configure
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
+from warpsim.kernels.warp_specialized.nonpersistent import TileGrid
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile, TileScheduler
 from warpsim.layout.gemm import BatchedGemmCoord, ceil_div
 from warpsim.layout.units import VECTOR_BYTES
@@ -71,6 +72,10 @@ class SliceScheduler(TileScheduler):
         return corner._replace(batch=0, first_k_tile=corner.batch * self.k_tiles)
 
 
+class SliceGrid(SliceScheduler, TileGrid):
+    """Each slice of each tile has a block."""
+
+
 class WgmmaSliceKernel(WarpSpecializedKernel):
     """Its slices are equal numbers of whole k-tiles, as cuBLAS's are. TMA fills up the last slice with zeros."""
 
@@ -82,7 +87,7 @@ class WgmmaSliceKernel(WarpSpecializedKernel):
         super().__init__(replace(gemm, scenario=scenario, problem=BatchedGemmCoord(*gemm.shape, self.count)))
 
     def make_scheduler(self) -> TileScheduler:
-        return SliceScheduler(self.gemm, self.config, self.slice_tiles)
+        return (SliceScheduler if self.config.persistent else SliceGrid)(self.gemm, self.config, self.slice_tiles)
 
 
 class ParallelSplitKernel:

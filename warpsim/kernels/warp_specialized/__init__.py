@@ -1,1 +1,1 @@
-"""CUTLASS 3's warp-specialised, persistent GEMMs: TMA, wgmma and mbarriers."""
+"""CUTLASS 3's warp-specialised GEMMs: TMA, wgmma and mbarriers."""

@@ -26,6 +26,8 @@ def check_problem(gemm: Gemm) -> None:
         _check_weights(gemm)
     if gemm.groups:
         _check_groups(gemm)
+    if gemm.scenario.kernel.schedule == "nonpersistent":
+        _check_nonpersistent(gemm)
     _check_operands(gemm)
 
 
@@ -53,7 +55,9 @@ def _check_keys(gemm: Gemm) -> None:
     message = "wgmma kernels have no serial split-K: set split_k_mode to parallel or stream_k, or use op mma"
     gemm.require("split_k" in own or given.split_k in (None, 1), "kernel.split_k", message)
     gemm.require("split_k" in own or not given.split_k_mode, "kernel.split_k_mode", message)
-    refuse_other_keys(gemm, "wgmma", Config, own)
+    message = "a kernel with a void C can read none: leave it out, or make beta 0"
+    gemm.require(not (given.void_c and gemm.scenario.epilogue.beta), "kernel.void_c", message)
+    refuse_other_keys(gemm, "wgmma", Config, own | ({"registers"} if given.schedule == "nonpersistent" else set()))
 
 
 def refuse_other_keys(gemm: Gemm, family: str, config: type[Config], own: set[str]) -> None:
@@ -115,6 +119,15 @@ def _check_groups(gemm: Gemm) -> None:
         gemm.require(getattr(scenario.layouts, name) == "row", f"layouts.{name}", message)
     message = "the scheduler for groups does not swizzle: leave it out"
     gemm.require(scenario.kernel.raster in (None, 1), "kernel.raster", message)
+
+
+def _check_nonpersistent(gemm: Gemm) -> None:
+    given = gemm.scenario.kernel
+    others = {"groups": gemm.groups, "block scales": gemm.block_rows, "stream-K": given.split_k_mode == "stream_k"}
+    for name, asked in others.items():
+        gemm.require(not asked, "kernel.schedule", f"CUTLASS has no nonpersistent kernel with {name}: leave it out")
+    message = "a nonpersistent kernel has no tile scheduler to swizzle its tiles: leave it out"
+    gemm.require(given.raster in (None, 1), "kernel.raster", message)
 
 
 def _check_operands(gemm: Gemm) -> None:

@@ -30,13 +30,17 @@ class Config:
     promote_every: int | None
     tf32_rounding: str | None
     swap_ab: bool | None
-    threads: ClassVar[int] = 3 * WARPGROUP_THREADS
+    void_c: bool | None
     registers: ClassVar[int] = 168
-    """Of each thread, at the launch."""
+    """Of each thread, at a persistent kernel's launch."""
 
     @classmethod
     def keys(cls) -> set[str]:
         return {field.name for field in fields(cls)}
+
+    @property
+    def threads(self) -> int:
+        return (3 if self.persistent else 2) * WARPGROUP_THREADS
 
     @property
     def blocks(self) -> int:
@@ -59,9 +63,12 @@ class Config:
         return self.schedule == "pingpong"
 
     @property
+    def persistent(self) -> bool:
+        return self.schedule != "nonpersistent"
+
+    @property
     def warpgroups(self) -> int:
-        """The consumers that work on one tile."""
-        return 1 if self.pingpong else 2
+        return consumers_of(self.schedule)
 
     @property
     def abreast(self) -> int:
@@ -99,6 +106,11 @@ class Config:
 
     def as_scenario(self, given: Kernel) -> Kernel:
         return Kernel(**given.model_dump() | asdict(self))
+
+
+def consumers_of(schedule: str | None) -> int:
+    """Those that work on one tile."""
+    return 2 if schedule == "cooperative" else 1
 
 
 def consumers_abreast(schedule: str | None, rows: int) -> int:

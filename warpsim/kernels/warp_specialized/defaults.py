@@ -12,6 +12,7 @@ from warpsim.kernels.warp_specialized.config import (
     Config,
     accumulator_registers,
     consumers_abreast,
+    consumers_of,
 )
 from warpsim.layout.gemm import GemmShape, ceil_div, round_up
 from warpsim.program.tensor_map import GRANULE
@@ -41,6 +42,7 @@ def configure(gemm: Gemm) -> tuple[Config, Atom]:
         promote_every=gemm.promotion_interval(round_up(PROMOTION_INTERVAL, tile.k // atom.shape.k)),
         tf32_rounding=given.tf32_rounding or ("nearest" if atom.a == TF32 else None),
         swap_ab=True if gemm.weights else given.swap_ab,
+        void_c=given.void_c,
     )
     check_config(gemm, config, atom)
     return config, atom
@@ -71,7 +73,7 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
     """The tile that leaves the busiest SM the least to multiply and to load."""
     given = gemm.scenario.kernel
     schedule = given.schedule or ("cooperative" if given.split_k_mode == "stream_k" else "")
-    depth, warpgroups = DEFAULT_K_BYTES // gemm.a.format.bytes, {"cooperative": 2, "pingpong": 1}.get(schedule)
+    depth, warpgroups = DEFAULT_K_BYTES // gemm.a.format.bytes, consumers_of(schedule) if schedule else None
     sides = [(m, given.instruction[1] if given.instruction else _narrowed(gemm, n)) for m, n in DEFAULT_TILES]
     tiles = [GemmShape(m, n, depth) for m, n in sides if m >= SLAB * (warpgroups or 1)]
 

@@ -27,6 +27,7 @@ PER_TILE = 66
 READS_PER_TILE = 7
 PER_PIECE = 12
 PER_SOURCE = 16
+VOID_PER_TILE, VOID_READS_PER_TILE = 12, 3  # with no C to point at, and no beta
 PER_STORE = 6
 
 
@@ -85,39 +86,58 @@ class Epilogue:
     ) -> None:
         """One tile. A `bystander` is any warp but the one that stores. The ring is `fresh` if no piece is in flight.
 
-        `fetch` emits what brings a piece into the accumulators, where it isn't there already.
+        `fetch` emits what brings a piece into the accumulators, where it isn't there already. With a void C, a
+        piece is sent only after the next one's arithmetic, which is CUTLASS's DelayTmaStore.
         """
-        builder, layout, at = self.builder, self.layout, self.cursor
+        builder, layout, is_void = self.builder, self.layout, self.layout.config.void_c
         per_register = layout.gemm.accumulator.per_register
-        builder.extend(index_arithmetic(PER_TILE, "epilogue setup", chain_every=2))
-        builder.extend(slow_reads(READS_PER_TILE, "alpha and beta"))
+        builder.extend(index_arithmetic(VOID_PER_TILE if is_void else PER_TILE, "epilogue setup", chain_every=2))
+        builder.extend(slow_reads(VOID_READS_PER_TILE if is_void else READS_PER_TILE, "alpha and beta"))
         bias = Bias(builder, layout.gemm, corner.row, corner.column) if layout.gemm.has_bias else None
         self.broadcasts.begin(corner)
         if self.broadcasts.starts:
             builder.emit(self._barrier())
         for number, piece in enumerate(layout.pieces):
             fetch(number)
-            builder.emit(self._find_buffer(), *index_arithmetic(PER_PIECE, "piece arithmetic", 2))
+            if not is_void:
+                builder.emit(self._find_buffer(), *index_arithmetic(PER_PIECE, "piece arithmetic", 2))
             sources = self._bias_of(piece, bias) if bias else self._sources()
             sums = accumulators[piece.first_value // per_register :][: layout.values // per_register]
-            self._combine(
+            outputs = self._combine(
                 sums, sources, self.broadcasts.of(slice(piece.first_value, piece.first_value + layout.values))
             )
-            builder.emit(Instruction(Op.PROXY_FENCE), self._barrier())
-            with builder.unless(bystander):
-                builder.emit(
-                    *index_arithmetic(PER_STORE, "TMA operands"),
-                    *self._copies(Op.TENSOR_STORE, 0, handle, corner, piece, "D"),
-                )
-                builder.emit(commit(Queue.BULK), self._await_stores(layout.in_flight))
-            builder.emit(self._barrier())
-            if self.op.reads_source and not layout.in_flight:
-                builder.emit(self.pipeline.release(at.mbarrier))
-            elif self.op.reads_source:
-                with builder.unless(0 if number else fresh):
-                    builder.emit(self.pipeline.release(self.stored))
-                builder.emit(self.stored.assign(Op.UMAD, at.mbarrier, 1, 0))
-            builder.extend(at.advance())
+            if is_void:
+                if number:
+                    self._send(layout.pieces[number - 1], corner, handle, bystander)
+                    builder.extend(self.cursor.advance())
+                builder.emit(self._find_buffer())
+            self._stage(outputs)
+            if not is_void or piece is layout.pieces[-1]:
+                self._send(piece, corner, handle, bystander)
+                self._release_source(0 if number else fresh)
+                builder.extend(self.cursor.advance())
+
+    def _send(self, piece: Piece, corner: Tile, handle: Scalar, bystander: Operand) -> None:
+        """From the buffer at hand to D. The next buffer is then free."""
+        builder = self.builder
+        builder.emit(Instruction(Op.PROXY_FENCE), self._barrier())
+        with builder.unless(bystander):
+            builder.emit(
+                *index_arithmetic(PER_STORE, "TMA operands"),
+                *self._copies(Op.TENSOR_STORE, 0, handle, corner, piece, "D"),
+            )
+            builder.emit(commit(Queue.BULK), self._await_stores(self.layout.in_flight))
+        builder.emit(self._barrier())
+
+    def _release_source(self, fresh: Operand) -> None:
+        """C may come into the buffer that has just been read out."""
+        builder, at = self.builder, self.cursor
+        if self.op.reads_source and not self.layout.in_flight:
+            builder.emit(self.pipeline.release(at.mbarrier))
+        elif self.op.reads_source:
+            with builder.unless(fresh):
+                builder.emit(self.pipeline.release(self.stored))
+            builder.emit(self.stored.assign(Op.UMAD, at.mbarrier, 1, 0))
 
     def finish(self) -> None:
         """Waits until the ring is free."""
@@ -144,21 +164,23 @@ class Epilogue:
 
     def _combine(
         self, accumulators: list[Register], sources: list[list[Register]], broadcasts: dict[str, list[Register]]
-    ) -> None:
-        builder, count, store = self.builder, len(self.accesses), Op.STMATRIX if self.by_matrix else Op.STORE
+    ) -> list[Register]:
+        builder, count = self.builder, len(self.accesses)
         op, share, values = self.arithmetic, len(accumulators) // count, self.layout.values
         if self.layout.gemm.c.bytes == 1:  # each pair has a register of its own
-            outputs = [
+            return [
                 emit_linear_combination(builder, op, accumulators[n * share :][:share], sources[n], 2)[0]
                 for n in range(count)
             ]
-        else:
-            outputs = emit_linear_combination(
-                builder, op, accumulators, [r for part in sources for r in part], values, broadcasts
-            )
+        return emit_linear_combination(
+            builder, op, accumulators, [r for part in sources for r in part], values, broadcasts
+        )
+
+    def _stage(self, outputs: list[Register]) -> None:
+        store = Op.STMATRIX if self.by_matrix else Op.STORE
         for n, access in enumerate(self.accesses):
             part = tuple(outputs[n * access.registers :][: access.registers])
-            builder.emit(Instruction(store, src=part, flags=self.flags, **access.place))
+            self.builder.emit(Instruction(store, src=part, flags=self.flags, **access.place))
 
     def _matrix_accesses(self) -> list[Access]:
         """Each register is an 8x8 matrix, whose row r starts at lane 4r. Lane 8j + r points at that of register j.

@@ -16,6 +16,8 @@ from warpsim.program.tensor_map import GRANULE, TensorMap
 
 PIECE_COLUMNS = 32
 """Of each consumer."""
+MOST_SOURCES = 4
+"""The pieces of C that may be in flight."""
 
 
 class Piece(NamedTuple):
@@ -62,13 +64,20 @@ class EpilogueLayout:
 
     def piece_width(self) -> int:
         """The columns that each consumer has of a piece."""
-        widest = 2 * PIECE_COLUMNS if self.config.pingpong and self.gemm.c.bytes == 1 else PIECE_COLUMNS
+        widest = 2 * PIECE_COLUMNS if self.config.warpgroups == 1 and self.gemm.c.bytes == 1 else PIECE_COLUMNS
         n = self.atom.shape.n
         return n if self.config.threadblock.n == n < PIECE_COLUMNS else math.gcd(widest, n)
 
     def count_stages(self) -> int:
-        sources = min(len(self.pieces), 4)
+        if self.config.void_c:
+            return self.outputs
+        sources = min(len(self.pieces), MOST_SOURCES)
         return sources + self.outputs if self.gemm.c.bytes == 1 else max(sources, self.outputs + 1)
+
+    @property
+    def source_stages(self) -> int:
+        """A void C has no buffers, but keeps their mbarriers."""
+        return min(len(self.pieces), MOST_SOURCES) if self.config.void_c else self.stages
 
     @property
     def run(self) -> int:

@@ -16,6 +16,7 @@ from warpsim.kernels.warp_specialized.config import MAX_ACCUMULATORS, Config, ac
 from warpsim.kernels.warp_specialized.defaults import configure
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
 from warpsim.kernels.warp_specialized.group_scheduler import GroupScheduler
+from warpsim.kernels.warp_specialized.nonpersistent import NonPersistentRoles, TileGrid, estimated_registers
 from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, WeightTile
 from warpsim.kernels.warp_specialized.roles import Roles
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
@@ -60,7 +61,8 @@ class WarpSpecializedKernel:
         return False
 
     def make_scheduler(self) -> TileScheduler:
-        return (GroupScheduler if self.gemm.groups else TileScheduler)(self.batched, self.config)
+        kind = GroupScheduler if self.gemm.groups else TileScheduler if self.config.persistent else TileGrid
+        return kind(self.batched, self.config)
 
     @property
     def scenario(self) -> Scenario:
@@ -83,12 +85,16 @@ class WarpSpecializedKernel:
         note = f"CUTLASS 4.2 would not compile this kernel: with this tile, stages must be a multiple of {together}."
         return (note,) if stages % min(together, stages) else ()
 
+    @property
+    def _weight_registers(self) -> int:
+        return self.config.slabs * self.config.steps * self.atom.registers("a") if self.gemm.weights else 0
+
     def _spills(self) -> tuple[str, ...]:
         needed = accumulator_registers(self.gemm, self.config.threadblock, self.config.warpgroups)
         spilled = self.gemm.accumulator_sets * needed - MAX_ACCUMULATORS
         culprit, cure = "Promotion's second set of accumulators", ", or promote_every 0 for fast accumulation"
         if self.gemm.weights:
-            spilled += self.config.slabs * self.config.steps * self.atom.registers("a")
+            spilled += self._weight_registers
             culprit = "The converted weights"
         note = (
             f"{culprit} would spill about {spilled} registers a thread, which is not "
@@ -137,26 +143,33 @@ class WarpSpecializedKernel:
 
     @cached_property
     def program(self) -> Program:
-        return Roles(self.batched, self.config, self.atom, self.storage, self.scheduler, self.output_op).program()
+        roles = Roles if self.config.persistent else NonPersistentRoles
+        return roles(self.batched, self.config, self.atom, self.storage, self.scheduler, self.output_op).program()
 
     def make_launch(self) -> Launch:
         gemm, config = self.gemm, self.config
         needed = accumulator_registers(gemm, config.threadblock, config.warpgroups)
         message = (
             f"the accumulators need {needed} registers a thread, and a consumer can spare {MAX_ACCUMULATORS}: "
-            f"it would spill, so use a smaller tile{' or the cooperative schedule' * config.pingpong}"
+            f"it would spill, so use a smaller tile{' or the cooperative schedule' * (config.warpgroups == 1)}"
         )
         gemm.require(needed <= MAX_ACCUMULATORS, "kernel.threadblock", message)
-        return gemm.fit(config.threads, config.registers, self.storage.bytes, self.scheduler.grid)
+        registers = config.registers
+        if not config.persistent:
+            registers = gemm.scenario.kernel.registers or estimated_registers(gemm, config, self._weight_registers)
+        return gemm.fit(config.threads, registers, self.storage.bytes, self.scheduler.grid)
 
     def linear_combination(self) -> LinearCombination:
-        """nvcc 13.0 fuses alpha's product, except for an f16 output, a tile of one piece, and stream-K."""
+        """nvcc 13.0 fuses alpha's product, except for an f16 output, a tile of one piece, and stream-K.
+
+        With a void C there is no sum to fuse it into.
+        """
         gemm, given = self.gemm, self.gemm.scenario.epilogue
         is_stream_k = gemm.scenario.kernel.split_k_mode == "stream_k"
         compute = F32 if gemm.accumulator.is_float else gemm.accumulator
         gemm.check_epilogue_type(compute)
         scales = [vector for name, vector in gemm.broadcasts.items() if name != "bias"]
-        return LinearCombination(
+        op = LinearCombination(
             accumulator=gemm.accumulator.type,
             compute=compute.type,
             output=gemm.c.type,
@@ -168,3 +181,4 @@ class WarpSpecializedKernel:
             scales_in_turn=any(scale.down or scale.across for scale in scales),
             fuses_bias=bool(given.bias_fma) or not (scales and given.bias_beside_c),
         )
+        return op._replace(fuses_alpha=True, adds_zero=False) if self.config.void_c else op

@@ -32,9 +32,12 @@ def kind_of(gemm: Gemm) -> MmaKind:
     return max(kinds, key=lambda kind: kind.depth)
 
 
-def as_compiled(op: LinearCombination) -> LinearCombination:
-    """nvcc 13.0 fuses beta's product. A kernel that reads no C has `void` for it, and then only multiplies."""
-    return op._replace(fuses_alpha=not op.reads_source, adds_zero=False)
+def as_compiled(gemm: Gemm, op: LinearCombination) -> LinearCombination:
+    """nvcc 13.0 fuses beta's product. A kernel that reads no C has `void` for it, and then only multiplies.
+
+    The operations with a bias or scales still add beta's zero.
+    """
+    return op._replace(fuses_alpha=not op.reads_source, adds_zero=bool(gemm.broadcasts))
 
 
 def check_problem(gemm: Gemm, family: str) -> None:

@@ -24,10 +24,10 @@ HEAVY_ACCUMULATORS = 208
 BUDGETS = {False: (40, 232), True: (24, 240)}
 """The registers of a producer's thread and of a consumer's, by whether the accumulators are that many."""
 PARAMETER_LINES = 12  # that it reads at its start (fitted)
+SCHEDULER_LINES, SOURCE_LINES = 4, 2  # of those, what only the tile scheduler reads, and only an epilogue with C
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
 SLOW_READS = 8
 BEFORE_BARRIERS = 37
-AFTER_BARRIERS = 67
 PRODUCER_SETUP = 25
 CONSUMER_SETUP = 40
 
@@ -44,6 +44,9 @@ class AnyConsumer(Protocol):
 
 
 class Roles:
+    after_barriers = 67
+    """Integer instructions, for the barriers that order the roles and for the tile scheduler's parameters."""
+
     def __init__(
         self,
         gemm: Gemm,
@@ -57,7 +60,8 @@ class Roles:
         self.builder = builder = Builder(config.threads)
         scheduler.declare(builder)
         operands = {str(tile.matrix.name.value): tile.tensor_map(scheduler.operand_batch) for tile in storage.tiles}
-        outputs = dict.fromkeys(scheduler.outputs, storage.epilogue.tensor_map())
+        names = scheduler.outputs[-1:] if config.void_c else scheduler.outputs
+        outputs = dict.fromkeys(names, storage.epilogue.tensor_map())
         self.handles = [scheduler.tensor_map(builder, name, tensor) for name, tensor in (operands | outputs).items()]
         for tile in storage.side_tiles:
             builder.pointer(tile.name, tile.bytes)
@@ -66,6 +70,7 @@ class Roles:
         self.epilogue = Epilogue(builder, storage.epilogue, output_op, storage.ring, storage.source, broadcasts)
         self.k_tiles = scheduler.k_tiles
         self.period = 2 if config.pingpong else 1
+        self.parameter_lines = PARAMETER_LINES - (SOURCE_LINES if config.void_c else 0)
 
     def program(self) -> Program:
         """The roles are in nvcc's order, which decides whose code is the coldest."""
@@ -86,7 +91,7 @@ class Roles:
         builder.phase = Phase.PROLOGUE
         with builder.unless(builder.warp - OPERAND_WARP):
             self.load_operands(Producer)
-        return self.scheduler.describe(builder.finish(PARAMETER_LINES))
+        return self.scheduler.describe(builder.finish(self.parameter_lines))
 
     def start(self, initialise: list[Instruction]) -> None:
         """`initialise` sets up the mbarriers that only this kind of kernel has."""
@@ -95,8 +100,8 @@ class Roles:
         builder.extend(slow_reads(SLOW_READS, "thread and block indices"))
         with builder.unless(builder.warp):
             builder.emit(*storage.operands.initialise(), *storage.source.initialise())
-            builder.emit(elected(Op.MBARRIER_INIT, storage.load_order, 1), *initialise)
-        builder.extend(index_arithmetic(AFTER_BARRIERS, "pipeline setup", chain_every=2))
+            builder.extend([elected(Op.MBARRIER_INIT, storage.load_order, 1)] * self.config.persistent + initialise)
+        builder.extend(index_arithmetic(self.after_barriers, "pipeline setup", chain_every=2))
         builder.emit(barrier() if alone else Instruction(Op.CLUSTER_ARRIVE))
         self.scheduler.start(builder)
         builder.extend([] if alone else [Instruction(Op.CLUSTER_WAIT)])
@@ -110,10 +115,13 @@ class Roles:
         with self.scheduler.tiles(builder, self.period) as corner:
             self.scheduler.prepare_maps(builder, count=2)
             producer.emit(self.scheduler.operands_of(corner), self.handles[:2] + self.side_handles, self.k_tiles)
-            with builder.unless(self.scheduler.wave):
-                builder.emit(elected(Op.MBARRIER_ARRIVE, storage.load_order, 1, note="C may follow"))
+            self.let_source_follow()
         builder.phase = Phase.EPILOGUE
         builder.extend(storage.operands.drain(producer.cursor))
+
+    def let_source_follow(self) -> None:
+        with self.builder.unless(self.scheduler.wave):
+            self.builder.emit(elected(Op.MBARRIER_ARRIVE, self.storage.load_order, 1, note="C may follow"))
 
     def load_source(self) -> None:
         builder = self.builder

@@ -1,4 +1,4 @@
-"""What lies where in shared memory: the mbarriers, the epilogue's ring and vectors, and then the stages."""
+"""What lies where in shared memory."""
 
 from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.kernels.gemm import Gemm
@@ -18,28 +18,49 @@ GROUP_BYTES = 1024
 
 
 class SharedStorage:
-    """The mbarriers begin at `start`, after any others."""
+    """A persistent kernel has the mbarriers from `start` on, then the epilogue's ring and vectors, and then the stages.
+
+    In a nonpersistent one, the epilogue's part lies over the stages, and the mbarriers come last.
+    """
 
     def __init__(self, gemm: Gemm, config: Config, atom: Atom, epilogue: EpilogueLayout, start: int = 0) -> None:
-        (down, across), self.epilogue = config.cluster, epilogue
+        self.gemm, self.config, self.atom, self.epilogue = gemm, config, atom, epilogue
+        if config.persistent:
+            self._place_barriers(start)
+            ring = round_up(self.load_order + MBARRIER_BYTES, epilogue.alignment)
+            self.bytes = self._place_stages(round_up(self._place_epilogue(ring), ALIGNMENT))
+        else:
+            alignment = ALIGNMENT if gemm.weights else epilogue.alignment
+            self._place_barriers(round_up(max(self._place_epilogue(0), self._place_stages(0)), alignment))
+            self.bytes = round_up(self.source.end, alignment)
+        self.operands.stage_bytes = sum(tile.loaded_bytes for tile in self.tiles)
+        self.operands.stage_bytes += sum(tile.words * WORD for tile in self.side_tiles)
+
+    def _place_barriers(self, start: int) -> None:
+        config, epilogue = self.config, self.epilogue
         self.operands = Pipeline("stage", start, config.stages, 0, config.releases)
         self.source = Pipeline(
-            "C", self.operands.end, epilogue.stages, epilogue.piece_bytes, WARPGROUP * config.warpgroups
+            "C", self.operands.end, epilogue.source_stages, epilogue.piece_bytes, WARPGROUP * config.warpgroups
         )
         self.turns = Turns(self.source.end, WARPGROUP)
         self.load_order = self.turns.end
         """The mbarrier that holds C back until the first tile's A and B have been asked for."""
-        self.ring = round_up(self.load_order + MBARRIER_BYTES, epilogue.alignment)
-        self.vectors = self.ring + epilogue.stages * epilogue.piece_bytes
-        end = self.vectors + max(1, sum(staged_bytes(gemm, config).values()))  # an empty C++ struct takes a byte
-        a = operand_tile(gemm, gemm.a, config, across, round_up(end, ALIGNMENT))
+
+    def _place_epilogue(self, start: int) -> int:
+        """Returns where it ends. An empty C++ struct takes a byte."""
+        self.ring, self.vectors = start, start + self.epilogue.stages * self.epilogue.piece_bytes
+        return self.vectors + max(1, sum(staged_bytes(self.gemm, self.config).values()))
+
+    def _place_stages(self, start: int) -> int:
+        """Returns where they end."""
+        gemm, config, (down, across) = self.gemm, self.config, self.config.cluster
+        a = operand_tile(gemm, gemm.a, config, across, start)
         self.tiles = [a, operand_tile(gemm, gemm.b, config, down // config.blocks, a.end)]
-        self.side_tiles = side_tiles(gemm, config, atom, self.tiles[-1].end)
-        self.bytes = (self.side_tiles or self.tiles)[-1].end + GROUP_BYTES * bool(gemm.groups)
+        self.side_tiles = side_tiles(gemm, config, self.atom, self.tiles[-1].end)
+        end = self.staged[-1].end + GROUP_BYTES * bool(gemm.groups)
         if gemm.weights:  # its struct has an array of zeros even where that is empty
-            self.bytes = round_up(self.bytes + (len(self.side_tiles) < len(WEIGHT_VECTORS)), ALIGNMENT)
-        self.operands.stage_bytes = sum(tile.loaded_bytes for tile in self.tiles)
-        self.operands.stage_bytes += sum(tile.words * WORD for tile in self.side_tiles)
+            return round_up(end + (len(self.side_tiles) < len(WEIGHT_VECTORS)), ALIGNMENT)
+        return end
 
     @property
     def staged(self) -> list[OperandTile | SideTile]:

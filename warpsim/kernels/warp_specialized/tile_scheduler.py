@@ -87,11 +87,14 @@ class TileScheduler:
 
     def start(self, builder: Builder) -> None:
         """Emits what all of a block's warps work out once."""
-        self.place = [(builder.block[axis] % self.cluster[axis]).named(f"cluster.{'mn'[axis]}") for axis in (0, 1)]
+        self.place = self.place_in_cluster(builder)
         self.first = (builder.block[self.major] // self.cluster[self.major]).named("cluster")
         names = "wave", "number", "more", "row", "column", "batch", "abreast"
         self.wave, self.number, self.more, self.row, self.column, self.batch, self.spare = map(builder.variable, names)
         self.corner = Tile(self.row, self.column, self.batch, 0, self.k_tiles)
+
+    def place_in_cluster(self, builder: Builder) -> list[Value]:
+        return [(builder.block[axis] % self.cluster[axis]).named(f"cluster.{'mn'[axis]}") for axis in (0, 1)]
 
     def dismiss_idle(self, builder: Builder) -> None:
         """Emits the exit of any block that has no tile."""
