@@ -59,7 +59,7 @@ def _repairs(usage: Usage) -> Iterator[tuple[str, Changes]]:
     yield "alignment", {"alignment": None, "registers": None}
     yield "layout", {"shared_layout": None}
     yield "padding", {"epilogue_padding": None}
-    yield "family", dict.fromkeys(Kernel.model_fields.keys() - _PRECISION) | {"op": newest}
+    yield "family", dict.fromkeys(Kernel.model_fields.keys() - _PRECISION - {"void_c"}) | {"op": newest}
     yield "instruction", {"instruction": None, "registers": None}
 
 
