@@ -1,5 +1,6 @@
-"""The error in cycles, under fast timing, on the random kernels of tests/data/gemm/unseen_serving.jsonl."""
+"""The error in cycles, under fast timing, on the random wgmma kernels of tests/data/gemm/unseen_*.jsonl."""
 
+import argparse
 import json
 from pathlib import Path
 
@@ -7,14 +8,19 @@ import pandas as pd
 
 import warpsim
 
-RECORDED = Path(__file__).parents[1] / "tests/data/gemm/unseen_serving.jsonl"
+RECORDED = Path(__file__).parents[1] / "tests/data/gemm"
+GROUPED_BY = {"serving": "kind", "lean": "variant"}
 
 
 def main() -> None:
-    cases = [case for case in map(json.loads, RECORDED.read_text().splitlines()) if "cycles" in case]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kernels", nargs="?", choices=GROUPED_BY, default="serving")
+    name = parser.parse_args().kernels
+    lines = (RECORDED / f"unseen_{name}.jsonl").read_text().splitlines()
+    cases = [case for case in map(json.loads, lines) if "cycles" in case]
     errors = pd.Series(
         [warpsim.run(case["scenario"], values=None, timing="fast").cycles / case["cycles"] - 1 for case in cases],
-        [case["kind"] for case in cases],
+        [case[GROUPED_BY[name]] for case in cases],
     )
     for kind, part in [*errors.groupby(level=0, sort=False), ("all", errors)]:
         print(f"| {kind} | {part.abs().mean():.1%} | {part.min():+.0%} to {part.max():+.0%} |")

@@ -17,6 +17,7 @@ def row_of(case: dict[str, Any]) -> dict[str, Any]:
     predicted = warpsim.run(scenario, values=None, timing=case["timing"]).seconds
     length = "under 20 us" if theirs < SHORT_SECONDS else "longer"
     return {
+        "C": "void" if scenario["kernel"].get("void_c") else "kept",
         "problems": "e4m3" if scenario["types"]["a"] == "e4m3" else f"16 bits, {length}",
         "predicted against measured": predicted / measured - 1,
         "measured against cuBLAS": measured / theirs - 1,
@@ -26,7 +27,13 @@ def row_of(case: dict[str, Any]) -> dict[str, Any]:
 
 def main() -> None:
     cases = map(json.loads, RECORDED.read_text().splitlines())
-    rows = pd.DataFrame(row_of(case) for case in cases if case["chosen_by"] == "warpsim").set_index("problems")
+    rows = pd.DataFrame(row_of(case) for case in cases if case["chosen_by"] == "warpsim")
+    for kind, part in rows.groupby("C"):
+        print(f"With C {kind}:")
+        print_table(part.drop(columns="C").set_index("problems"))
+
+
+def print_table(rows: pd.DataFrame) -> None:
     print("| Problems | Count |", " | ".join(rows.columns), "|")
     for name, part in [*rows.groupby("problems"), ("all", rows)]:
         cells = (f"{errors.abs().mean():.1%} ({errors.mean():+.1%})" for _, errors in part.items())

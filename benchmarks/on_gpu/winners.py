@@ -23,5 +23,6 @@ if __name__ == "__main__":
     parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
     arguments = parser.parse_args()
     cases = map(json.loads, (HERE / "winners.jsonl").read_text().splitlines())
-    winners = [winner(arguments.gpu, case["scenario"]) for case in cases if case["chosen_by"] == "warpsim"]
+    problems = {repr((s["problem"], s["types"])): s for s in (case["scenario"] for case in cases)}
+    winners = [winner(arguments.gpu, scenario) for scenario in problems.values()]
     build(winners, arguments.cutlass, arguments.folder)

@@ -3,10 +3,12 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import warpsim
 from tests.recorded import matrix
+from warpsim.cli.tune import _names
 
 SIZES = "--gpu a100 --m 64 --n 64 --k 256"
 
@@ -134,3 +136,9 @@ def test_identify_reads_files_and_says_by_its_status_whether_one_fits(command):
     missed = command("identify", "a.npy", "b.npy", "other.npy", "--type=e4m3", "--gpu=rtx4090")
     assert (missed.code, missed.out.startswith("No exact match")) == (1, True)
     assert "three files" in command("identify", "a.npy", "b.npy").err
+
+
+def test_a_ranking_says_how_to_read_its_tiles_even_where_all_agree():
+    kernel = {"op": "tcgen05", "threadblock": [128, 64, 64], "stages": 4, "cta_group": 2, "swap_ab": True}
+    frame = pd.DataFrame({"scenario": [{"kernel": kernel}] * 2})
+    assert list(_names(frame)) == ["tcgen05 128x64x64, cta_group 2, swap_ab True"] * 2

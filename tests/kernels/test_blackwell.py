@@ -285,3 +285,13 @@ def test_the_epilogue_rounds_as_cutlasss_compiled_kernels_do(gpu):
 def test_the_epilogues_wait_for_its_sums_counts_as_main_loop():
     result = warpsim.run(scenario(256, 128, 16384, gpu="b200"), values=None, timing="fast")
     assert result.metrics["main_loop_pct"] > 80
+
+
+def test_the_tile_of_a_pair_is_not_taken_for_amperes_unasked():
+    scenario = {"gpu": "b200", "problem": "512x512x256"}
+    kernel = {"threadblock": "256x128x64"}
+    assert "128 rows and cta_group 2, or op mma" in str(warpsim.check(scenario | {"kernel": kernel}).error)
+    for amperes in {"op": "mma"}, {"warp": "64x64x64"}:
+        assert (
+            warpsim.run(scenario | {"kernel": kernel | amperes}, values=None, timing=None).scenario.kernel.op == "mma"
+        )

@@ -57,9 +57,11 @@ def emit_linear_combination(
     compute = op.compute.format
     packed = Flag.PACKED if compute.per_register > 1 else Flag.NONE
 
+    def constant(scalar: int) -> Register:
+        return builder.constant(scalar << compute.bits | scalar if packed else scalar)
+
     def each(operation: Op, scalar: int, *vectors: Sequence[Register], flags: Flag = Flag.NONE) -> list[Register]:
-        factor = builder.constant(scalar << compute.bits | scalar if packed else scalar)
-        results = builder.registers(len(vectors[0]))
+        factor, results = constant(scalar), builder.registers(len(vectors[0]))
         for result, *operands in zip(results, *vectors, strict=True):
             builder.emit(Instruction(operation, (result,), (factor, *operands), op.compute, flags=packed | flags))
         return results
@@ -70,7 +72,7 @@ def emit_linear_combination(
         source = convert(builder, source, count, op.output, op.compute) if op.reads_source else []
         values = _plus_source(elementwise, op, _scaled_and_biased(elementwise, op, values, broadcasts), source)
     elif not op.reads_source and op.adds_zero:
-        values = each(Op.FMA, op.alpha, values, [builder.constant(op.beta)] * len(values))
+        values = each(Op.FMA, op.alpha, values, [constant(op.beta)] * len(values))
     elif not op.reads_source:
         values = each(Op.MUL, op.alpha, values)
     else:

@@ -106,7 +106,9 @@ class ParallelSplitKernel:
         self.by_rows = gemm = Gemm.of(unswapped, gemm.gpu)
         """As the reduction sees it, with a row-major D."""
         self.vector = math.gcd(gemm.shape.n, VECTOR_BYTES // max(self.workspace.bytes, gemm.c.bytes))
-        self.op = linear_combination(gemm, scenario.epilogue.beta, self.vector)._replace(fuses_alpha=True)
+        op = linear_combination(gemm, scenario.epilogue.beta, self.vector)
+        self.op = op._replace(fuses_alpha=True, adds_zero=True)
+        """ReduceSplitK takes zeros for a C that it doesn't read."""
         grid = ceil_div(gemm.shape.m, ROWS_PER_BLOCK), ceil_div(gemm.shape.n, WARP_SIZE * self.vector), 1
         self.reduction_launch: Launch = fit(gemm.gpu, ROWS_PER_BLOCK * WARP_SIZE, REGISTERS, 0, grid)
 
