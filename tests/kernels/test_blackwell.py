@@ -190,7 +190,7 @@ def test_each_gpu_has_its_own_kernel_by_default():
         (scenario() | NVFP4, "b200 and rtx5090"),
         (scenario(gpu="b200", op="mma", cta_group=2), "only to tcgen05"),
         (scenario(gpu="b200", op="tcgen05", threadblock=[256, 128, 64]), "one block's tile"),
-        (scenario(gpu="b200", threadblock=[256, 256, 64]), "(?s)registers.*With op tcgen05.*one block's tile"),
+        (scenario(gpu="b200", threadblock=[128, 512, 64]), "(?s)registers.*With op tcgen05.*up to 256, not 512"),
         (scenario(gpu="rtx5090", schedule="pingpong"), "rtx5090 has none for these types"),
         (scenario(gpu="rtx5090") | {"scales": "mx"}, "these are f16 by f16"),
         (scenario(gpu="b200", cta_group=2, cluster=[1, 2]), "must be even"),
