@@ -7,7 +7,8 @@ from tests.ptx.kernels import launch
 from tests.ptx.test_waiting_blocks import BLOCK, grid_barrier
 
 TRIP = 283
-LOCKED = """{BLOCK} @!%p7 ret; rem.u32 %r4, %r10, {locks}; mad.wide.u32 %rd4, %r4, 4, %rd0; mad.wide.u32 %rd5, %r4, 4, %rd1;
+LOCKED = """{BLOCK} @!%p7 ret; rem.u32 %r4, %r10, {locks};
+    mad.wide.u32 %rd4, %r4, 4, %rd0; mad.wide.u32 %rd5, %r4, 4, %rd1;
     TRY: atom.acquire.gpu.cas.b32 %r2, [%rd4], 0, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra TRY;
     ld.global.cg.u32 %r3, [%rd5]; add.u32 %r3, %r3, 1; st.global.u32 [%rd5], %r3;
     atom.release.gpu.exch.b32 %r2, [%rd4], 0;"""
