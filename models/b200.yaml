@@ -84,7 +84,8 @@ dram:
   latency_ns: {value: 211, source: "Dewing: 860 cycles, less L2's and half a trip to the other die"}
   peak_gb_per_s: {value: 7700, source: NVIDIA's datasheet}
   sustained_gb_per_s: {value: 7260, source: SemiAnalysis}
-  banks: {value: 11760, source: scaled from the H100 by bandwidth}
+  channel_gb_per_s: {value: 30.08, source: "assumed: the peak, over 256 pseudo channels"}
+  banks: {value: 5880, source: scaled from the H100 by bandwidth}
 
 cluster:
   lone_sms: {value: 0, source: "assumed: the sizes of GPCs vary from card to card"}

@@ -167,7 +167,8 @@ dram:
   half_line_efficiency: {value: 0.7025, source: microbenchmark dram.segment_64.read.gb_per_s}
   write_stall_ns: {value: 657.7, source: microbenchmark loaded.read_dram.write_dram.cycles}
   write_window_cycles: {value: 4000, source: "assumed: several times DRAM's latency"}
-  banks: {value: 5120, source: "assumed: 32 in each of HBM3's 160 pseudo channels"}
+  channel_gb_per_s: {value: 20.95, source: "assumed: the peak, over HBM3's 160 pseudo channels"}
+  banks: {value: 2560, source: "fitted: 16 in each of HBM3's 160 pseudo channels, of 12, 16 and 32 that were tried"}
   row_bytes: {value: 1024, source: "assumed: the page of an HBM pseudo channel"}
   row_cycle_ns: {value: 45, source: "assumed: usual for DRAM"}
   refresh_ns: {value: 219.2, source: microbenchmark refresh.length.cycles}

@@ -28,7 +28,8 @@ dram:
   sustained_gb_per_s: {value: 4417, source: microbenchmark dram.segment_1024.read.gb_per_s}
   half_line_efficiency: {value: 0.6798, source: microbenchmark dram.segment_64.read.gb_per_s}
   write_stall_ns: {value: 696.5, source: microbenchmark loaded.read_dram.write_dram.cycles}
-  banks: {value: 6144, source: "scaled from the H100 by bus width"}
+  channel_gb_per_s: {value: 25.6, source: "assumed: the peak, over 188 pseudo channels"}
+  banks: {value: 3072, source: "scaled from the H100 by bus width"}
   refresh_ns: {value: 261.1, source: microbenchmark refresh.length.cycles}
   refresh_period_ns: {value: 1928, source: microbenchmark refresh.period.cycles}
 

@@ -5,7 +5,7 @@ from itertools import cycle
 import numpy as np
 
 from warpsim.codegen.expansion import is_slow_path_branch
-from warpsim.codegen.hoisting import joins_lanes
+from warpsim.codegen.hoisting import joins_lanes, outcomes_of_waits
 from warpsim.codegen.pipes import Cost, costs_of
 from warpsim.codegen.scoreboards import Scoreboards
 from warpsim.hardware.model import Gpu
@@ -31,7 +31,7 @@ def assemble(program: Program, gpu: Gpu) -> MachineCode:
     controls["passes_barrier"] = [gpu.sm.defers_barriers and i.unit in _REGISTER_ONLY for i in code]
     controls["yields"] = _yields(code)
     queued = [Cost(cost.pipe, 0, 1) if i.op == Op.WGMMA else cost for i, cost in zip(code, costs, strict=True)]
-    controls["stall"] = scoreboards.stall_counts(queued, gpu.sm.guard_cycles, [_least_stall(i, gpu) for i in code])
+    controls["stall"] = scoreboards.stall_counts(queued, gpu.sm.guard_cycles, _least_stalls(code, gpu))
     controls["signal"] = signals = scoreboards.signals()
     controls["address_signal"], controls["waits"] = scoreboards.address_reuse()
     controls["waits"] |= scoreboards.waits(signals)
@@ -46,12 +46,19 @@ def assembles_alike(one: Gpu, other: Gpu) -> bool:
     return one is other or figures(one) == figures(other)
 
 
-def _least_stall(i: Instruction, gpu: Gpu) -> int:
-    """A branch that is not taken costs half as much as one that is. Joining a warp's lanes costs one of each."""
-    taken, untaken = gpu.sm.branch_cycles, ceil_div(gpu.sm.branch_cycles, 2)
-    if is_slow_path_branch(i):
-        return taken + (taken + untaken)
-    return taken + untaken if joins_lanes(i) else untaken if i.op in (Op.BRANCH, Op.UBRANCH) else 1
+def _least_stalls(code: list[Instruction], gpu: Gpu) -> list[int]:
+    """A branch that is not taken costs half as much as one that is. Joining a warp's lanes costs one of each.
+
+    The time to wake from an mbarrier has the branch after it.
+    """
+    taken, untaken, woken = gpu.sm.branch_cycles, ceil_div(gpu.sm.branch_cycles, 2), outcomes_of_waits(code)
+
+    def cycles(i: Instruction) -> int:
+        if i.op in (Op.BRANCH, Op.UBRANCH):
+            return 1 if i.guard in woken else untaken
+        return 2 * taken + untaken if is_slow_path_branch(i) else taken + untaken if joins_lanes(i) else 1
+
+    return list(map(cycles, code))
 
 
 def _yields(instructions: list[Instruction]) -> np.ndarray:

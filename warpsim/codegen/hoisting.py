@@ -83,8 +83,12 @@ def mark_uniform(blocks: list[Block]) -> None:
 
 
 def rejoin(blocks: list[Block], new_register: NewRegister) -> None:
-    """A branch that may part a warp's lanes has one instruction before it, and one where they meet again."""
-    varying, places = _varying(list(instructions_of(blocks))), {block: n for n, block in enumerate(blocks)}
+    """A branch that may part a warp's lanes has one instruction before it, and one where they meet again.
+
+    A loop that waits at an mbarrier has neither.
+    """
+    code, places = list(instructions_of(blocks)), {block: n for n, block in enumerate(blocks)}
+    varying = _varying(code) - outcomes_of_waits(code)
     meetings = set[Block]()
     for block in blocks:
         if block.branch and block.branch.guard in varying and blocks[-1] not in block.successors:
@@ -96,6 +100,10 @@ def rejoin(blocks: list[Block], new_register: NewRegister) -> None:
                 marker = Instruction(Op.MOV, flags=Flag.UNIFORM, origin=block.branch.origin)
                 (blocks[places[near] - 1] if is_loop else block).code.append(replace(marker, dst=(new_register(),)))
                 meeting.code.insert(0, replace(marker, dst=(new_register(),), flags=_JOINS))
+
+
+def outcomes_of_waits(code: list[Instruction]) -> set[Register]:
+    return {register for i in code if i.op == Op.MBARRIER_WAIT for register in i.dst}
 
 
 def joins_lanes(i: Instruction) -> bool:

@@ -28,7 +28,7 @@ _LATER_KEYS = {
         "interleave_bytes", "fill_bytes", "persisting_share", "slices", "slice_bytes", "atomic_ns", "same_integer_ns",
         "same_float_ns", "waiting_atomics",
     ),
-    "dram": ("write_window_cycles", "row_bytes", "bytes", "bus_bits"),
+    "dram": ("write_window_cycles", "row_bytes", "bytes", "bus_bits", "channel_gb_per_s"),
     "dispatch": ("fetch_lead_cycles", "l2_fetch_cycles", "preloaded_code_bytes", "dram_fetch_cycles", "jump_cycles"),
     "tma": ("queue", "unaligned_lookups", "fill_lines"),
 }  # fmt: skip

@@ -315,6 +315,7 @@ class Dram(Section):
     """Added to a read, times the share of DRAM's time that writes take."""
     write_window_cycles: Count
     """Over which that share is taken."""
+    channel_gb_per_s: Rate
     banks: int = Field(gt=0, le=MAX_DRAM_BANKS)
     row_bytes: int = Field(ge=128, le=1 << 20)
     row_cycle_ns: Nanoseconds

@@ -1,4 +1,4 @@
-"""DRAM: one queue for its bandwidth, and behind it banks that open rows and stop to refresh."""
+"""DRAM: one queue for its bandwidth, and behind it channels, and banks that open rows and stop to refresh."""
 
 from warpsim.engine.memory.state import WAITING_ROWS, queue, scatter
 from warpsim.engine.state import SECTOR_COUNTS, SECTORS_PER_LINE, WHOLE_LINE
@@ -28,7 +28,8 @@ def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record,
         if copy.sectors and copy.arrival > request.cycle:  # it joins the rest of its line, which has paid for a burst
             burst = max(SECTOR_COUNTS[fetched | copy.sectors] - memory.least_burst, 0.0)
         turn = queue(memory.dram, burst, request.cycle)
-        start = max(_open_row(memory, line * memory.scale >> memory.row_shift, turn), now)
+        row = line * memory.scale >> memory.row_shift
+        start = max(_open_row(memory, row, turn), _channel_turn(memory, row, burst, turn), now)
         start += min(_write_share(memory, request.cycle), 1.0) * memory.write_stall
         copy.arrival = start + _refresh_wait(memory, line * memory.scale, start) + memory.dram_latency
         copy.sectors |= fetched
@@ -54,6 +55,14 @@ def write_back(memory: Record, sectors: float, request: Record) -> None:
 def _write_share(memory: Record, now: float) -> float:
     """A running average."""
     return memory.write_share / (1 + (now - memory.written_at) / memory.write_window)
+
+
+@inline
+def _channel_turn(memory: Record, row: int, burst: float, turn: float) -> float:
+    """A channel can have a queue well before DRAM is full. The hash deals each run of rows round all of them."""
+    count = memory.channel_count
+    channel = memory.channels[(row + i64(scatter(row // count, 1) * count)) % count]
+    return queue(channel, burst, turn) - burst * channel.cycles_each
 
 
 @inline

@@ -18,6 +18,7 @@ from warpsim.jit import Record, inline, record
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 
 MOST_LINES_PER_REQUEST = 128
+MAX_CHANNELS = 1024
 
 SERVER = record(cycles_each=np.float64, free_at=np.float64)
 PENDING_READ = record(line=np.int64, ready=np.uint32, sectors=np.uint8, readers=np.uint8)
@@ -87,6 +88,8 @@ MEMORY = record(
     banks=(SERVER, MAX_PARTITIONS),
     atomics=ATOMICS,
     dram=SERVER,
+    channel_count=np.int64,
+    channels=(SERVER, MAX_CHANNELS),
     write_stall=np.float64,
     write_share=np.float64,  # of DRAM's time, just before `written_at`
     written_at=np.float64,
@@ -130,6 +133,9 @@ def new_memory(gpu: Gpu, scale: int, gpc_of: np.ndarray) -> np.ndarray:
     memory = memories[0]
     memory["scale"], memory["partition_count"] = scale, l2.partitions
     memory["dram_bank_count"], memory["dram_banks"]["opened_at"] = max(1, gpu.dram.banks // scale), -np.inf
+    memory["channel_count"] = np.clip(
+        round(gpu.dram.peak_gb_per_s / gpu.dram.channel_gb_per_s / scale), 1, MAX_CHANNELS
+    )
     memory["pending_reads"] = max(1, gpu.gpc.pending_reads // scale)
     memory["merged_reads"], memory["unshared_sectors"] = (
         gpu.gpc.merged_reads,
@@ -182,6 +188,9 @@ def set_clock(memory: np.void, gpu: Gpu, clock_mhz: float) -> None:
     for server in "booked", "writes", "held":
         memory["links"][server]["cycles_each"] = sector / l2.link_gb_per_s
     memory["dram"]["cycles_each"] = sector / dram.sustained_gb_per_s
+    memory["channels"]["cycles_each"] = (
+        sector * memory["channel_count"] / max(dram.peak_gb_per_s, dram.sustained_gb_per_s)
+    )
     at_boost = sector * 1e3 / gpu.clock.boost_mhz  # a GPC's port does not slow down with its SMs
     memory["gpcs"]["reads"]["cycles_each"] = at_boost / gpu.gpc.read_bytes_per_cycle
     memory["gpcs"]["writes"]["cycles_each"] = at_boost / gpu.gpc.write_bytes_per_cycle
