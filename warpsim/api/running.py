@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from warpsim.api.gemm import run_gemm
-from warpsim.api.launching import run_ptx
 from warpsim.api.modes import Timing, Values, check_choice
 from warpsim.api.result import Result
 from warpsim.errors import WarpsimError
@@ -43,7 +42,12 @@ def run(
     check_choice("values", values, Values)
     check_choice("timing", timing, Timing)
     loaded = load_scenario(scenario, None if offs is None else {"groups": rows_from_offsets(as_array(offs, "offs"))})
-    return (run_ptx if loaded.ptx else run_gemm)(loaded, (a, b, c, bias, scale_a, scale_b, zero_b), values, timing)
+    matrices = a, b, c, bias, scale_a, scale_b, zero_b
+    if not loaded.ptx:
+        return run_gemm(loaded, matrices, values, timing)
+    from warpsim.api.launching import run_ptx  # slow to import
+
+    return run_ptx(loaded, matrices, values, timing)
 
 
 def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:

@@ -26,8 +26,6 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a scenario: its output bits, its time, and where the time went."""
-    from rich.console import Console
-
     from warpsim.api.storage import check_savable
     from warpsim.scenario.loading import load_scenario
 
@@ -38,6 +36,8 @@ def run(
     if as_json:
         print(json.dumps(result.to_dict() | ({"listing": result.listing} if listing else {})))
     else:
+        from rich.console import Console
+
         Console().print(result, crop=False)
         if listing:
             print(f"\n{result.listing}")

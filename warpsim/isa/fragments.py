@@ -3,6 +3,7 @@
 A's tile is (m, k) and B's is (n, k), so one function serves both.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ def fragment(rows: int, threads: Sequence[Step], values: Sequence[Step]) -> Layo
     return Layout.of(mode(threads), mode(values))
 
 
+@functools.cache
 def whole_tile(rows: int, columns: int, threads: int = 1) -> Layout:
     """Every thread sees all of the tile: a scalar instruction's operand, or one that wgmma reads from shared memory."""
     return fragment(rows, [Step(threads)], [Step(rows, down=1), Step(columns, across=1)])
@@ -39,6 +41,7 @@ def _quads(run: int) -> list[Step]:
     return [Step(4, across=run), Step(8, down=1)]
 
 
+@functools.cache
 def core_matrices(rows: int, columns: int, run: int, warps: int = 1) -> Layout:
     """Every fragment of mma.sync since Turing, and of wgmma: a core matrix, repeated downward and then across."""
     band = rows // warps
