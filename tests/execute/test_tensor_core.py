@@ -5,6 +5,7 @@ import pytest
 
 import warpsim
 from tests import recorded_instructions as recorded
+from warpsim.isa.catalogue import atoms_of
 
 
 def kernel(instruction, registers):
@@ -33,3 +34,12 @@ def test_registers_are_the_h100s(instruction):
     d = np.zeros_like(registers["d"])
     warpsim.launch(kernel(instruction, registers), 1, 32, [d, *(registers[x] for x in "abc")], timing=None)
     np.testing.assert_array_equal(d, registers["d"])
+
+
+@pytest.mark.parametrize("family", ["wmma", "mma", "wgmma", "mma.sp", "wgmma.sp"])
+def test_lanes_four_apart_hold_neighbours_along_m_or_n(family):
+    """`unpack` stores them together. Volta's quad pairs and wgmma's B don't go through it."""
+    for atom in atoms_of(family):
+        for operand in "" if atom.copies > 1 else "a" if atom.op == "wgmma" else "ab":
+            places = atom.coordinates(operand)[:32].reshape(8, 4, -1, 2)
+            assert (np.diff(places, axis=0) == (1, 0)).all(), (atom.ptx, operand)

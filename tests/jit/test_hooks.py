@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from warpsim.jit.hooks import DISK_CACHE, HOOKS, LEAN_HELPERS, NO_REFERENCE_COUNTS, SCALAR_LOOPS, fits
+from warpsim.jit.hooks import DISK_CACHE, HOOKS, LEAN_HELPERS, NO_REFERENCE_COUNTS, ONE_PASS, SCALAR_LOOPS, fits
 
 MOVED = "import sys; sys.modules['warpsim.jit.pipelines'] = None"
 NO_OPTION = """
@@ -42,7 +42,7 @@ def test_every_hook_fits_the_installed_numba():
 @pytest.mark.parametrize(
     ("change", "lost"),
     [
-        pytest.param(MOVED, [LEAN_HELPERS, SCALAR_LOOPS], id="an import fails"),
+        pytest.param(MOVED, [LEAN_HELPERS, ONE_PASS, SCALAR_LOOPS], id="an import fails"),
         pytest.param(MISCOMPILES, [LEAN_HELPERS], id="a result is wrong"),
         pytest.param(NO_REBUILD, [DISK_CACHE], id="code cannot be loaded"),
         pytest.param(f"{NO_OPTION}\n{MOVED}\n{NO_REBUILD}", HOOKS, id="nothing fits"),

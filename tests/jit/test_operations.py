@@ -4,6 +4,7 @@ import numpy as np
 
 from warpsim.jit import entry
 from warpsim.jit.intrinsics import as_matrix, f32_bits, fma, read_unsigned, trailing_zeros, write_unsigned
+from warpsim.jit.linking import address_of, call_at
 from warpsim.jit.vectors import WIDTH, astype, lanes_less, load, maximum, store, total, where_lanes
 
 
@@ -30,6 +31,23 @@ def test_each_lane_has_numpys_result():
     rows = np.zeros((4, WIDTH), np.int32)
     assert on_vectors(a, b, rows) == (sum(1 << lane for lane in range(WIDTH) if a[lane] < b[lane]), a.sum())
     np.testing.assert_array_equal(rows, [(a * b + 7) >> 2, np.maximum(a, b), np.minimum(a, b), np.trunc(a / 4)])
+
+
+@entry
+def add_to_first(row, amount):
+    row[0] += amount
+
+
+@entry
+def call_twice(address, row, amount):
+    for _ in range(2):
+        call_at(address, (row, amount))
+
+
+def test_an_entry_is_called_by_its_address():
+    row = np.array([5, 6])
+    call_twice(address_of(add_to_first, row, 0), row, 7)
+    assert row.tolist() == [19, 6]
 
 
 def test_scalar_operations():

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 from warpsim.engine.machine import Settings
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
+from warpsim.jit.first_run import plan
 from warpsim.runtime.device import Device
 from warpsim.runtime.memory import BEYOND_THE_HOST, GlobalMemory
 from warpsim.scenario.schema import Scenario
@@ -13,6 +14,8 @@ Values = Literal["matrix", "lanes"]
 Timing = Literal["detailed", "fast"]
 AnyTiming = Timing | Literal["rough"]
 """The tuner first ranks its kernels by the least sample that fast timing would take."""
+
+plan("warpsim.api.compiled_parts")
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:

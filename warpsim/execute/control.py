@@ -6,7 +6,7 @@ from warpsim.execute.lanes import gather, move_on, park
 from warpsim.execute.sanitizer.hazards import await_groups, learn
 from warpsim.execute.sanitizer.ordering import fence
 from warpsim.execute.state import NO_PC, Code, Fault, Status, has_lane, raise_fault
-from warpsim.execute.units.wgmma import commit_wgmma, warpgroup_done
+from warpsim.execute.units.wgmma_groups import commit_wgmma, warpgroup_done
 from warpsim.execute.waiting import retry
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE

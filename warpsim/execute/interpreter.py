@@ -1,11 +1,12 @@
 """The executor's loop: a warp runs until it blocks, and then the next one has its turn."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from warpsim.execute.alu.arithmetic import run_arithmetic
 from warpsim.execute.control import exit_warp, run_control
 from warpsim.execute.gen5.allocation import check_freed
-from warpsim.execute.gen5.dispatch import run_gen5
 from warpsim.execute.gen5.launch_control import launch
 from warpsim.execute.gen5.state import Gen5
 from warpsim.execute.lanes import give_way, reconverge, start_lanes, wake
@@ -13,9 +14,7 @@ from warpsim.execute.lsu.memory import run_memory
 from warpsim.execute.sanitizer.hazards import start_epochs
 from warpsim.execute.sanitizer.ordering import acquire_from_cluster, release_to_cluster, start_ordering
 from warpsim.execute.state import Code, Fault, Memory, Outcome, SharedMemory, Status
-from warpsim.execute.tensor.tensor_core import run_mma
 from warpsim.execute.tracing import end_trace, run_tracing, start_trace
-from warpsim.execute.units.dispatch import run_on_unit
 from warpsim.execute.units.state import Cluster, start_member
 from warpsim.execute.waiting import end_round, start_polls
 from warpsim.execute.warp import run_across_lanes
@@ -23,11 +22,20 @@ from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline, routine
 from warpsim.jit.intrinsics import write_unsigned
+from warpsim.jit.linking import call_at
 from warpsim.jit.vectors import lanes_less, load
 from warpsim.program.clusters import block_of
 from warpsim.program.flags import NEGATE_GUARD
-from warpsim.program.opcodes import FIRST_OPTIONAL_UNIT, Unit
+from warpsim.program.opcodes import FIRST_OPTIONAL_UNIT, Op, Unit
 from warpsim.program.uniform import run_uniform, start_uniforms
+
+
+class Links(NamedTuple):
+    """The addresses of the parts that are compiled apart from the interpreter. One that a kernel doesn't use is 0."""
+
+    tensor_core: int
+    units: int
+    gen5: int
 
 
 @entry
@@ -37,9 +45,9 @@ def advance(
     code: Code,
     memory: Memory,
     shared: SharedMemory,
-    atoms: np.ndarray | None,
-    cluster: Cluster | None,
-    gen5: Gen5 | None,
+    cluster: Cluster,
+    gen5: Gen5,
+    links: Links,
     stop: int,
     until: int,
     patience: int,
@@ -47,17 +55,15 @@ def advance(
     """Runs clusters in launch order, up to number `stop`, a fault, a count of `until` instructions, or one that waits.
 
     It returns an `Outcome`. A cluster waits once its warps have polled in vain for `patience` rounds.
-    Without `atoms`, matrix instructions are not even compiled, nor the optional units without a `cluster`, nor
-    Blackwell's instructions without `gen5`.
     """
     first = blocks[0]
     while first.cluster < stop:
-        if gen5 is not None and not first.started and not launch(gen5, first.cluster):
+        if links.gen5 and not first.started and not launch(gen5, first.cluster):
             _move_on(blocks)
             continue
         for rank in range(len(blocks)):
             if not blocks[rank].started:
-                if cluster is not None:
+                if links.units:
                     start_member(cluster, blocks[rank])
                 _start(blocks[rank], code.uniforms, memory)
         progress = live_warps = 0
@@ -66,8 +72,8 @@ def advance(
             own = SharedMemory(shared.bytes[rank], shared.writes[rank], shared.reads[rank])
             for number in range(block.warp_count):
                 warp, own_registers = block.warps[number], registers[rank, number]
-                _run_warp(block, warp, own_registers, code, memory, own, atoms, cluster, gen5, until)
-            if gen5 is not None and block.live_warps == 0:
+                _run_warp(block, warp, own_registers, code, memory, own, cluster, gen5, links, until)
+            if links.gen5 and block.live_warps == 0:
                 check_freed(gen5, block)
             if block.fault.kind != Fault.NONE or block.instructions >= until:
                 return Outcome.RAN.value
@@ -115,9 +121,9 @@ def _run_warp(
     code: Code,
     memory: Memory,
     shared: SharedMemory,
-    atoms: np.ndarray | None,
-    cluster: Cluster | None,
-    gen5: Gen5 | None,
+    cluster: Cluster,
+    gen5: Gen5,
+    links: Links,
     until: int,
 ) -> None:
     if warp.status == Status.POLLING:
@@ -144,17 +150,18 @@ def _run_warp(
             run_across_lanes(i, lanes, block, warp, registers, code)
         elif unit == Unit.MEMORY:
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
-        elif gen5 is not None and cluster is not None and code.rules[warp.pc].gen5:
-            run_gen5(i, lanes, block, warp, registers, code, cluster, gen5)
-        elif atoms is not None and unit == Unit.MATRIX and lanes:
-            block.accepts = code.rules[warp.pc].accepted
-            run_mma(i, lanes, atoms[i.atom], block, warp, registers, code.operands)
-        elif cluster is not None and unit >= FIRST_OPTIONAL_UNIT:
+        elif code.rules[warp.pc].gen5:
+            call_at(links.gen5, (i, lanes, block, warp, registers, code, cluster, gen5))
+        elif unit == Unit.MATRIX or i.op == Op.WGMMA:
+            if lanes:
+                block.accepts = code.rules[warp.pc].accepted
+                call_at(links.tensor_core, (i, lanes, block, warp, registers, code, cluster))
+        elif unit >= FIRST_OPTIONAL_UNIT:
             rule = code.rules[warp.pc]
             block.accepts = rule.accepted
             if rule.releases and lanes:
                 release_to_cluster(block, warp, memory)
-            run_on_unit(i, lanes, block, warp, registers, code, memory, cluster)
+            call_at(links.units, (i, lanes, block, warp, registers, code, memory, cluster))
             if rule.acquires and lanes and warp.status == Status.RUNNING:
                 acquire_from_cluster(warp, memory)
         warp.pc += 1

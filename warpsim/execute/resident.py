@@ -3,21 +3,18 @@
 import math
 import zlib
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from warpsim.execute.address_space import AddressSpace
 from warpsim.execute.executable import Executable
-from warpsim.execute.gen5.state import Launches, make_gen5
-from warpsim.execute.interpreter import advance
+from warpsim.execute.gen5.state import NO_GEN5, Launches, make_gen5
 from warpsim.execute.sanitizer.checks import Checks
 from warpsim.execute.sanitizer.faults import endless_error, fault_error
 from warpsim.execute.state import BLOCK, NO_PC, Code, Fault, Memory
 from warpsim.execute.traps import serve_trap
 from warpsim.execute.units.state import make_cluster
-from warpsim.jit import specialise
 from warpsim.program.program import LOCAL_MEMORY
 
 INSTRUCTIONS_PER_CALL = 50_000  # short enough for Ctrl-C
@@ -38,21 +35,21 @@ class Resident:
         self.space, self.max_instructions, invocation = space, max_instructions, checks.invocation
         self.blocks, self.registers = self._blocks(), executable.registers(invocation)
         self.shared = executable.shared_memory(invocation.launch.shared_bytes)
-        self.cluster = (
-            make_cluster(self.blocks, self.shared, executable.scalars, invocation, executable.gpu)
-            if executable.uses_units
-            else None
-        )
-        atoms = code.atoms if executable.uses_units or len(code.atoms) else None
-        gen5 = make_gen5(self.program, executable.gpu, launches) if executable.uses_gen5 else None
-        state = self.blocks, self.registers, code, memory, self.shared, atoms, self.cluster, gen5
-        self._advance: Callable[..., Any] = partial(specialise(advance, *state, 0, 0, 0), *state)
+        self.cluster = make_cluster(self.blocks, self.shared, executable.scalars, invocation, executable.gpu)
+        gen5 = make_gen5(self.program, executable.gpu, launches) if executable.uses_gen5 else NO_GEN5
+        self.state = self.blocks, self.registers, code, memory, self.shared, self.cluster, gen5
         self._counts, self._earlier = self.blocks["instructions"], self.blocks["earlier_instructions"]
         self._faults, self._numbers = self.blocks["fault"]["kind"], self.blocks["cluster"]
         self._trace_starts, self._trace_words = self.blocks["trace_start"], self.blocks["trace_words"]
         frames = invocation.symbols.get(LOCAL_MEMORY, 0)
         self._frames = [arrays[frames] for arrays in (space.contents, space.written) if frames in arrays]
         self._kept_frames: list[np.ndarray] = []
+
+    @cached_property
+    def _advance(self) -> Callable[[int, int, int], int]:
+        from warpsim.execute.entries import interpreter_for  # slow to import, and a GEMM's timing needs none of it
+
+        return interpreter_for(self.executable, self.state)
 
     def _blocks(self) -> np.ndarray:
         program, invocation, ranks = self.program, self.checks.invocation, math.prod(self.program.cluster)

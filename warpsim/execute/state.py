@@ -12,7 +12,7 @@ from warpsim.isa.sparsity import NIBBLES, NIBBLES_PER_REGISTER
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
 from warpsim.jit.references import by_reference
-from warpsim.jit.vectors import Vector, lanes_less, load, store, where_lanes
+from warpsim.jit.vectors import Vector, lanes_less, load, store, union, where_lanes
 from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import MAX_MBARRIERS
@@ -28,6 +28,7 @@ MAX_FRAGMENT = 32 * 256
 """The elements of the largest operand: B of an 8-bit wgmma. A sparse one selects as many from twice that."""
 MAX_KEPT = 16 * 64
 """A warp's elements of a sparse A."""
+LANE_NUMBERS = np.arange(WARP_SIZE)
 NO_PC = 1 << 30
 REMEMBERED_PATTERNS = 512
 REMEMBERED_GROUPS = 8
@@ -177,8 +178,10 @@ _PADDED = (2, 2 * MAX_FRAGMENT + WARP_SIZE)
 TILES = record(
     bits=(np.int32, _PADDED),  # of A and B, each as (k, m or n)
     values=(np.float32, _PADDED),
-    exponents=(np.int16, _PADDED),
+    exponents=(np.int8, _PADDED),
     sums=(np.int32, (MAX_FRAGMENT // WARP_SIZE, WARP_SIZE)),
+    scales=(np.float32, (MAX_FRAGMENT // WARP_SIZE, WARP_SIZE)),  # that bring each sum's last kept bit to 1
+    products=(np.int32, (MAX_FRAGMENT // WARP_SIZE, WARP_SIZE)),  # added up, in those units
     kept=(np.int32, MAX_KEPT),  # the bits of a sparse A, as (k / 2, m)
     columns=(np.int32, MAX_KEPT),  # and the k of each
 )
@@ -258,6 +261,7 @@ ATOM = record(
     scale_type=np.int64,
     scales=np.int64,  # of a row, or 0
     rule=SUMMATION,
+    corners=(np.uint32, (MAX_FRAGMENT // WARP_SIZE, 2)),  # the row and column of each accumulator of lane 0
     fragments=(FRAGMENT, 4),  # of A, B, C and D
 )
 WRITE = record(epoch=np.int32, meeting=np.uint16, agent=np.uint8, lane=np.int8)  # the lane, plus 32 times its Access
@@ -343,6 +347,11 @@ def has_lane(mask: int, lane: int) -> bool:
 @inline
 def lanes_equal(values: Vector, value: int) -> int:
     return lanes_less(values, value + 1) & ~lanes_less(values, value)
+
+
+@inline
+def is_uniform(register: np.ndarray) -> bool:
+    return union(load(register) ^ register[0]) == 0
 
 
 @routine

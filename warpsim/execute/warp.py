@@ -4,12 +4,12 @@ import numpy as np
 
 from warpsim.execute.lanes import gather, meet, meet_all, move_on, park
 from warpsim.execute.lsu.elements import combine
-from warpsim.execute.state import Code, Fault, has_lane, lanes_equal, raise_fault, write_lanes
+from warpsim.execute.state import LANE_NUMBERS, Code, Fault, has_lane, lanes_equal, raise_fault, write_lanes
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.bits import LOW_WORD
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import trailing_zeros
-from warpsim.jit.vectors import load, store, where_lanes
+from warpsim.jit.vectors import Vector, astype, lanes_less, load, store, where_lanes, where_less
 from warpsim.program.modes import Shuffle
 from warpsim.program.opcodes import Op
 
@@ -119,20 +119,29 @@ def _shuffle(mode: int, lanes: int, block: Record, warp: Record) -> None:
     first = choices[trailing_zeros(lanes)]
     broadcasts = mode == Shuffle.IDX and first < WARP_SIZE and not lanes & ~lanes_equal(load(choices), first)
     needed = warp.live if broadcasts or mode == Shuffle.BFLY else 0
+    own, choice, limits = _words(LANE_NUMBERS), _words(choices) & 31, _words(bounds)
+    segment = limits >> 8 & 31
+    bound = own & segment | limits & 31 & (segment ^ -1)
+    if mode == Shuffle.UP or mode == Shuffle.DOWN:
+        source = own - choice if mode == Shuffle.UP else own + choice
+    else:
+        source = own ^ choice if mode == Shuffle.BFLY else own & segment | choice & (segment ^ -1)
+    inside = where_less(source - bound if mode == Shuffle.UP else bound - source, 0, 0, 1)
+    source = where_less(inside, 1, own, source)
+    strays = lanes & warp.active & lanes_less(((_words(members) ^ -1) & needed) >> source << 31, 0)
+    store(choices, astype(source, np.int64))
+    if strays and block.fault.kind == Fault.NONE:
+        lane = trailing_zeros(strays)
+        raise_fault(block, warp, Fault.SOURCE_OUTSIDE_MASK, lane, members[lane] & LOW_WORD, False)
+        block.fault.other_agent = choices[lane]
     for lane in range(WARP_SIZE):
-        choice, segment = choices[lane] & 31, bounds[lane] >> 8 & 31
-        bound = lane & segment | bounds[lane] & 31 & ~segment
-        if mode == Shuffle.UP or mode == Shuffle.DOWN:
-            source = lane - choice if mode == Shuffle.UP else lane + choice
-        else:
-            source = lane ^ choice if mode == Shuffle.BFLY else lane & segment | choice & ~segment
-        inside = source >= bound if mode == Shuffle.UP else source <= bound
-        source = source if inside else lane
-        block.results[lane], choices[lane] = values[source], inside
-        strays = has_lane(needed & ~members[lane], source) and has_lane(lanes & warp.active, lane)
-        if strays and block.fault.kind == Fault.NONE:
-            raise_fault(block, warp, Fault.SOURCE_OUTSIDE_MASK, lane, members[lane] & LOW_WORD, False)
-            block.fault.other_agent = source
+        block.results[lane] = values[choices[lane] & 31]
+    store(choices, astype(inside, np.int64))
+
+
+@inline
+def _words(register: np.ndarray) -> Vector:
+    return astype(load(register), np.int32)
 
 
 @inline

@@ -23,6 +23,7 @@ JOBS_AHEAD = 2  # for each worker, so that none waits for its next job
 LEAST_CLUSTER_THREADS = 64  # workers may join later
 CONNECT_SECONDS = 10
 POLL_SECONDS = 0.5
+THREAD_LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")  # workers share the cores out
 
 Runner = Callable[[Iterable[tuple[Job, str]]], Iterator[tuple[str, Row]]]
 """Takes jobs with their fingerprints, a few at a time, and yields each fingerprint with its row as it finishes."""
@@ -50,7 +51,8 @@ def workers(count: int, client: Any = None) -> Iterator[Runner]:
 @contextmanager
 def _processes(count: int) -> Iterator[Runner]:
     """The pool outlives the sweep by some seconds, for the next one."""
-    pool = loky.get_reusable_executor(count, initializer=_serve, initargs=(os.getpid(),))
+    threads = dict.fromkeys(THREAD_LIMITS, str(max(1, loky.cpu_count() // count)))
+    pool = loky.get_reusable_executor(count, initializer=_serve, initargs=(os.getpid(),), env=threads)
     try:
         _start(pool)
         yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * count)

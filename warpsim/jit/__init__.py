@@ -14,7 +14,16 @@ import numpy as np
 from numba.core import event
 
 from warpsim.jit.fingerprints import of_module
-from warpsim.jit.hooks import DISK_CACHE, LEAN_HELPERS, NO_REFERENCE_COUNTS, SCALAR_LOOPS, Hook, attach, try_waiting
+from warpsim.jit.hooks import (
+    DISK_CACHE,
+    LEAN_HELPERS,
+    NO_REFERENCE_COUNTS,
+    ONE_PASS,
+    SCALAR_LOOPS,
+    Hook,
+    attach,
+    try_waiting,
+)
 
 Record: TypeAlias = Any
 """One element of a structured array. Compiled code reads and writes its fields as attributes."""
@@ -41,13 +50,13 @@ def inline(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """A helper for compiled code."""
-    return _compile(function, LEAN_HELPERS)
+    """A helper for compiled code, which LLVM merges into its callers where that pays."""
+    return _compile(function, LEAN_HELPERS, forceinline=False)  # left out, it would be that of its first caller
 
 
 def entry(function: Function) -> Function:
     """Compiled code that Python calls. It releases the GIL and is cached on disk."""
-    return _compile(function, DISK_CACHE, nogil=True)
+    return _compile(function, ONE_PASS, DISK_CACHE, nogil=True)
 
 
 def scalar_entry(function: Function) -> Function:
@@ -76,12 +85,14 @@ def _kind(value: Any) -> Hashable:
     """All that a value's Numba type depends on. It is much quicker to find."""
     if isinstance(value, tuple):
         return type(value), *map(_kind, value)
+    if isinstance(value, np.void):
+        return value.dtype
     return (value.dtype, value.ndim, value.flags.num) if isinstance(value, np.ndarray) else numba.typeof(value)
 
 
 def type_of(value: Any) -> Any:
-    """Numba takes milliseconds over a large record, so arrays' types are remembered."""
-    if not isinstance(value, np.ndarray):
+    """Numba takes milliseconds over a large record, so the types of records and arrays are remembered."""
+    if not isinstance(value, np.ndarray | np.void):
         return numba.typeof(value)
     if (key := _kind(value)) not in _array_types:
         _array_types[key] = numba.typeof(value)
@@ -96,7 +107,8 @@ class _WhileCompiling(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
         if not self.depth and started.data["dispatcher"] in _compiled:
             if not self.explained:
-                logging.getLogger("warpsim").warning("Compiling warpsim for this machine. Later runs skip this step.")
+                message = "Compiling %s, which warpsim has not needed on this machine before."
+                logging.getLogger("warpsim").warning(message, started.data["dispatcher"].__name__)
             self.depth, self.explained, self.was_collecting = 1, True, gc.isenabled()
             gc.disable()
             try_waiting()

@@ -7,6 +7,7 @@ from numba import types
 from numba.core import caching, compiler, serialize, sigutils
 
 from warpsim.jit.fingerprints import of_compiler, of_function
+from warpsim.jit.first_run import compile_all
 from warpsim.jit.store import read, write
 
 
@@ -17,8 +18,12 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
         self.compiled = compiled
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
-        stored = read(self._key(signature, context.codegen()))
+        if self.compiled.targetoptions.get("_nrt", True):
+            context.refresh()  # it is slow, and all that loading needs of it is the runtime that counts references
+        stored = read(key := self._key(signature, context.codegen()))
+        if not stored and self._is_the_simulators():
+            compile_all(_target(context.codegen()))
+            stored = read(key)
         return compiler.CompileResult._rebuild(context, *pickle.loads(stored)) if stored else None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -27,7 +32,16 @@ class DiskCache(caching.NullCache):  # type: ignore[misc]
 
     def _key(self, signature: Any, codegen: Any) -> str:
         arguments, _ = sigutils.normalize_signature(signature)
-        return f"{of_compiler()} {codegen.magic_tuple()} {of_function(self.compiled)} {[*map(_spelling, arguments)]}"
+        return f"{_target(codegen)} {of_function(self.compiled)} {[*map(_spelling, arguments)]}"
+
+    def _is_the_simulators(self) -> bool:
+        """Unlike the sample that hooks are tried on."""
+        module: str = self.compiled.py_func.__module__
+        return module.startswith("warpsim.") and not module.startswith("warpsim.jit.")
+
+
+def _target(codegen: Any) -> str:
+    return f"{of_compiler()} {codegen.magic_tuple()}"
 
 
 def _spelling(kind: Any) -> str:

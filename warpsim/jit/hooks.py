@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from warpsim.jit.fingerprints import of_compiler
 from warpsim.jit.store import read, write
@@ -40,6 +41,12 @@ def _make_lean(compiled: Any) -> None:
     compiled._compiler.pipeline_class = HelperCompiler
 
 
+def _optimise_once(compiled: Any) -> None:
+    from warpsim.jit.pipelines import EntryCompiler
+
+    compiled._compiler.pipeline_class = EntryCompiler
+
+
 def _keep_loops_scalar(compiled: Any) -> None:
     from warpsim.jit.pipelines import ScalarCompiler
 
@@ -54,9 +61,10 @@ def _cache_on_disk(compiled: Any) -> None:
 
 NO_REFERENCE_COUNTS = Hook(_count_no_references, "simulates more slowly", for_helpers=True, for_entries=True)
 LEAN_HELPERS = Hook(_make_lean, "compiles more slowly", for_helpers=True)
+ONE_PASS = Hook(_optimise_once, "optimises more slowly", for_entries=True)
 SCALAR_LOOPS = Hook(_keep_loops_scalar, "compiles its loops more slowly", for_entries=True)
 DISK_CACHE = Hook(_cache_on_disk, "compiles in every run", for_entries=True)
-HOOKS = (NO_REFERENCE_COUNTS, LEAN_HELPERS, SCALAR_LOOPS, DISK_CACHE)
+HOOKS = (NO_REFERENCE_COUNTS, LEAN_HELPERS, ONE_PASS, SCALAR_LOOPS, DISK_CACHE)
 """Each is tried together with those before it that fit."""
 
 _waiting: deque[tuple[Hook, Any]] = deque()
@@ -68,6 +76,15 @@ def attach(hook: Hook, compiled: Any) -> None:
         hook.apply(compiled)
     else:
         _waiting.append((hook, compiled))
+        if hook is DISK_CACHE:
+            compiled.compile = functools.partial(_compile_after_trials, compiled)
+
+
+def _compile_after_trials(compiled: Any, signature: Any) -> Any:
+    """Numba looks in the cache before it tells anyone that it compiles, so that hook cannot wait as long."""
+    with global_compiler_lock:
+        try_waiting()
+    return type(compiled).compile(compiled, signature)
 
 
 def try_waiting() -> None:

@@ -71,16 +71,37 @@ class HelperCompiler(compiler.Compiler):  # type: ignore[misc]
         return [pipeline]
 
 
-class _ScalarLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """An entry with its helpers, optimised in one pass. They are private to it, so LLVM may change their arguments."""
+
+    widens_loops = True
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
     def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal
         options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+        options.loop_vectorization = options.loop_unrolling = self.widens_loops
+        options.slp_vectorization = False
         builder = llvm.create_pass_builder(self._codegen._tm, options)
         builder.getModulePassManager().run(self._final_module, builder)
 
 
-class ScalarCompiler(compiler.Compiler):  # type: ignore[misc]
+class _ScalarLibrary(_EntryLibrary):
+    widens_loops = False
+
+
+class EntryCompiler(compiler.Compiler):  # type: ignore[misc]
+    library = _EntryLibrary
+
     def define_pipelines(self) -> Any:
-        self.state.library = _ScalarLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
         return super().define_pipelines()
+
+
+class ScalarCompiler(EntryCompiler):
+    library = _ScalarLibrary

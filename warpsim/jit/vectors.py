@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 32
+WIDTH, RUN = 32, 8
 
 Vector: TypeAlias = Any
 
@@ -144,18 +144,34 @@ def _where_lanes(context: Any, mask: Any, chosen: Any, otherwise: VectorType) ->
     return otherwise(types.int64, chosen, otherwise), generate
 
 
-def _total(context: Any, vector: VectorType) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.FunctionType(context.get_value_type(vector.element), [args[0].type])
-        name = f"llvm.vector.reduce.add.v{WIDTH}i{vector.element.bitwidth}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+def _reduction(operation: str) -> Any:
+    def typed(context: Any, vector: VectorType) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.FunctionType(context.get_value_type(vector.element), [args[0].type])
+            name = f"llvm.vector.reduce.{operation}.v{WIDTH}i{vector.element.bitwidth}"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
-    return vector.element(vector), generate
+        return vector.element(vector), generate
+
+    return intrinsic(typed)
+
+
+def _store_runs(context: Any, row: Any, starts: Any, vector: VectorType) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(row)(context, builder, args[0]).data
+        places = context.make_array(starts)(context, builder, args[1]).data
+        for number in range(WIDTH // RUN):
+            run = builder.shuffle_vector(args[2], args[2], _lane_numbers(range(number * RUN, (number + 1) * RUN)))
+            start = builder.gep(data, [builder.load(builder.gep(places, [ir.IntType(64)(number)]))])
+            builder.store(run, builder.bitcast(start, run.type.as_pointer()), align=1)
+        return context.get_dummy_value()
+
+    return types.none(row, starts, VectorType(row.dtype)), generate
 
 
 def spread(choices: Iterable[int]) -> Any:
     """Makes the function (row, start) -> the vector whose lanes have row[start + choice]. A choice is below 8."""
-    mask = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), [int(choice) for choice in choices])
+    choices = [int(choice) for choice in choices]
 
     def typed(context: Any, row: Any, start: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -163,16 +179,53 @@ def spread(choices: Iterable[int]) -> Any:
             eight = builder.load(
                 builder.bitcast(first, ir.VectorType(context.get_value_type(row.dtype), 8).as_pointer()), align=1
             )
-            return builder.shuffle_vector(eight, eight, mask)
+            return builder.shuffle_vector(eight, eight, _lane_numbers(choices))
 
         return VectorType(row.dtype)(row, types.int64), generate
 
     return intrinsic(typed)
 
 
+def broadcast(choices: Iterable[int]) -> Any:
+    """As `spread`, but it loads each element by itself. That is quicker where a choice fills a whole SIMD register."""
+    choices = [int(choice) for choice in choices]
+
+    def typed(context: Any, row: Any, start: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            first = builder.gep(context.make_array(row)(context, builder, args[0]).data, [args[1]])
+            vector = ir.Constant(context.get_value_type(signature.return_type), None)
+            for choice in set(choices):
+                element = builder.load(builder.gep(first, [ir.IntType(64)(choice)]))
+                filled = _spread(context, builder, element, row.dtype, signature.return_type)
+                taken = (lane + WIDTH * (chosen == choice) for lane, chosen in enumerate(choices))
+                vector = builder.shuffle_vector(vector, filled, _lane_numbers(taken))
+            return vector
+
+        return VectorType(row.dtype)(row, types.int64), generate
+
+    return intrinsic(typed)
+
+
+def permutation(sources: Iterable[int]) -> Any:
+    """Makes the function vector -> the vector whose lanes have what these lanes had."""
+    mask = _lane_numbers(sources)
+
+    def typed(context: Any, vector: VectorType) -> Any:
+        return vector(vector), lambda context, builder, signature, args: builder.shuffle_vector(*args, *args, mask)
+
+    return intrinsic(typed)
+
+
+def _lane_numbers(lanes: Iterable[int]) -> Any:
+    numbers = [int(lane) for lane in lanes]
+    return ir.Constant(ir.VectorType(ir.IntType(32), len(numbers)), numbers)
+
+
 load = intrinsic(_load)
 """The WIDTH elements of a contiguous row."""
 store = intrinsic(_store)
+store_runs = intrinsic(_store_runs)
+"""(row, starts, vector). Each RUN lanes go to the next of the starts in the row."""
 astype = _cast(_conversion)
 """(vector, NumPy type). A float becomes an integer by truncation, and has to fit."""
 view = _cast(lambda source, target: "bitcast")
@@ -182,8 +235,8 @@ lanes_less = intrinsic(_lanes_less)
 """(a, b) -> a mask with a bit for each lane where a < b."""
 where_lanes = intrinsic(_where_lanes)
 """(mask, a, b) -> a in the mask's lanes, and b elsewhere."""
-total = intrinsic(_total)
-"""The sum of a vector of integers."""
+total, union, largest = _reduction("add"), _reduction("or"), _reduction("smax")
+"""Of a vector of integers: their sum, the bits that any of them has, and their maximum."""
 maximum = intrinsic(lambda context, a, b: _llvm("smax", a, b))
 minimum = intrinsic(lambda context, a, b: _llvm("smin", a, b))
 add_saturating = intrinsic(lambda context, a, b: _llvm("sadd.sat", a, b))

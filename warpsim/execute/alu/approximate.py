@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from warpsim.execute.state import is_uniform
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.bits import (
     F32_FIELD,
@@ -40,11 +41,14 @@ HIGH_WORD_NAN = F32_MAGNITUDE << 32
 
 @routine
 def approximate(function: int, kind: int, flags: int, a: np.ndarray, out: np.ndarray) -> None:
-    """For a whole warp."""
-    if kind == Type.F32:
+    """For a whole warp. Softmax has two short cuts: a loop for ex2 alone, and one result for equal arguments."""
+    if kind == Type.F32 and function == Function.EX2:
         for lane in range(WARP_SIZE):
-            bits = a[lane] & LOW_WORD
-            out[lane] = _unit(function, bits) if flags & FLUSH or _in_range(function, bits) else _scaled(function, bits)
+            out[lane] = _of_f32(Function.EX2.value, flags, a[lane] & LOW_WORD)
+    elif kind == Type.F32:
+        uniform = is_uniform(a)
+        for lane in range(WARP_SIZE):
+            out[lane] = out[0] if lane and uniform else _of_f32(function, flags, a[lane] & LOW_WORD)
     elif kind == Type.F64:
         for lane in range(WARP_SIZE):
             out[lane] = _of_high_word(function, a[lane]) if flags & FLUSH else _refined_rsqrt(a[lane])
@@ -52,6 +56,11 @@ def approximate(function: int, kind: int, flags: int, a: np.ndarray, out: np.nda
         for lane in range(WARP_SIZE):
             high = _of_half(function, kind, a[lane] >> 16) if flags & PACKED else 0
             out[lane] = high << 16 | _of_half(function, kind, a[lane])
+
+
+@inline
+def _of_f32(function: int, flags: int, bits: int) -> int:
+    return _unit(function, bits) if flags & FLUSH or _in_range(function, bits) else _scaled(function, bits)
 
 
 @inline

@@ -3,6 +3,7 @@
 import numpy as np
 
 from warpsim.execute.alu.approximate import approximate
+from warpsim.execute.alu.bit_fields import move_fields
 from warpsim.execute.alu.conversions import conversion
 from warpsim.execute.alu.floats import float_operation
 from warpsim.execute.alu.integers import integer_operation
@@ -34,7 +35,7 @@ def run_arithmetic(i: Record, lanes: int, registers: np.ndarray, operands: np.nd
             _convert(i, lanes, registers, operands[i.src : i.end], out)
         elif i.flags & APPROXIMATE:
             approximate(i64(i.index), i64(i.type), i64(i.flags), a, out)
-        else:
+        elif not move_fields(i, a, b, c, registers[operands[last]], out):
             _each_lane(i, lanes, a, b, c, registers[operands[last]], out)
     if lanes != ALL_LANES:
         write_lanes(destination, lanes, scratch)

@@ -124,6 +124,10 @@ def integer_element(register: np.ndarray, kind: int, slot: int) -> Vector:
 def _floats(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> bool:
     """In f32, which is wide enough that a half's sum, product or quotient is not harmed by rounding twice."""
     op, kind, source = i.op, i64(i.type), i64(i.source_type if i.op == Op.CVT else i.type)
+    if kind == Type.F32 and op != Op.CVT and op != Op.COMPARE and not i.flags & FLUSH:
+        x, y, z = astype(load(a), np.int32), astype(load(b), np.int32), astype(load(c), np.int32)
+        store(out, astype(narrowed(_float_operation(op, i64(i.mode), x, y, z), kind), np.int64) & LOW_WORD)
+        return True
     packed, least = astype(load(a), np.int32) & 0, F32_LEAST_NORMAL if i.flags & FLUSH else 0
     for half in range(i.end - i.src if op == Op.CVT else 2 if i.flags & PACKED else 1):
         slot = i64(i.index) if op == Op.CVT else half

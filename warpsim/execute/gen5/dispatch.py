@@ -12,12 +12,11 @@ from warpsim.execute.gen5.state import Gen5
 from warpsim.execute.gen5.tcgen05_mma import run_tcgen05_mma
 from warpsim.execute.sanitizer.hazards import queue_agent
 from warpsim.execute.state import Code, Fault, Status, has_lane, raise_fault
-from warpsim.execute.units.dispatch import evaluate
 from warpsim.execute.units.mbarriers import MISSING, arrive, find_mbarrier
 from warpsim.execute.units.rules import Rule, break_rule
-from warpsim.execute.units.state import Cluster
+from warpsim.execute.units.state import Cluster, evaluate
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit import Record, entry, i64, inline
 from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.clusters import split_address
 from warpsim.program.flags import ELECTED, PAIRED
@@ -28,7 +27,7 @@ MASK_WORDS = 8
 """Of an MMA's disabled lanes, for a pair."""
 
 
-@routine
+@entry
 def run_gen5(
     i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, code: Code, cluster: Cluster, gen5: Gen5
 ) -> None:

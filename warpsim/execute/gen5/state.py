@@ -101,6 +101,16 @@ class Gen5(NamedTuple):
     fencing: Fencing
 
 
+NO_GEN5 = Gen5(
+    np.zeros(0, TENSOR_MEMORY),
+    np.zeros((0, 0), SUMMATION),
+    np.zeros(0, PRODUCT),
+    Launches.in_turn(0, 1),
+    Fencing(before=False, after=False),
+)
+"""For a kernel that has none of Blackwell's instructions."""
+
+
 def make_gen5(program: Program, gpu: Gpu, launches: Launches) -> Gen5:
     rules, kinds = np.zeros((len(MMA_KINDS), 4), SUMMATION), list(MMA_KINDS.values())
     for number in {i.mode for i in program.instructions if i.op == Op.TCGEN05_MMA}:

@@ -13,6 +13,7 @@ from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.scalar import low_bits
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, trailing_zeros, write_unsigned
+from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.flags import TRANSPOSE, VOLATILE
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op, Queue
@@ -265,6 +266,10 @@ def _copy(block: Record, shared: np.ndarray, origin: np.ndarray, lanes: int, ins
         if has_lane(lanes, lane):
             to, source = block.shared_addresses[lane], block.translated[lane]
             size = block.results[lane] if has_lane(inside, lane) else 0
+            if size == VECTOR_BYTES:
+                for offset in range(0, VECTOR_BYTES, 8):
+                    write_unsigned(shared, to + offset, read_unsigned(origin, source + offset, np.uint64))
+                continue
             for offset in range(0, width, 4):
                 word = read_unsigned(origin, source + offset, np.uint32) if offset + 4 <= size else 0
                 write_unsigned(shared, to + offset, np.uint32(word))

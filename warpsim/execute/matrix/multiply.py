@@ -3,12 +3,12 @@
 D is taken a region at a time, and k a stretch at a time, so memory is bounded and so is the wait after Ctrl-C.
 """
 
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from itertools import product
 
+import numba
 import numpy as np
 
 from warpsim.execute.matrix.epilogue import Place, finish
@@ -30,7 +30,7 @@ def multiply(
     """D for operands of shape (batch, m, k), (batch, k, n) and (batch, m, n)."""
     d, broadcasts = np.empty(c.shape, recipe.output.dtype), broadcasts or {}
     steps = list(product(_regions(*c.shape), range(len(recipe.passes))))
-    pool = ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)
     try:
         with progress("Multiplying") as report:
             for step, ((batches, rows, columns), number) in enumerate(steps):

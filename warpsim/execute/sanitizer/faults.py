@@ -70,7 +70,7 @@ _CAUSES = {
 }
 
 
-def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster | None) -> KernelFaultError:
+def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster) -> KernelFaultError:
     program, block = checks.program, blocks[rank]
     fault, kind = block["fault"], Fault(block["fault"]["kind"])
     if kind == Fault.DEADLOCK:
@@ -115,7 +115,7 @@ def error_at_fault(cause: str, program: Program, block: Record) -> KernelFaultEr
 
 
 def hang_error(
-    program: Program, blocks: np.ndarray, cluster: Cluster | None, waiting: int, unstarted: int
+    program: Program, blocks: np.ndarray, cluster: Cluster, waiting: int, unstarted: int
 ) -> KernelFaultError:
     """`blocks` is the first of the clusters that wait."""
     cause = "deadlock: the kernel would hang, since its threads poll for a change that no thread will make"
@@ -194,7 +194,7 @@ def _agent_name(agent: int, program: Program) -> str:
     return f"warp {warp}" + ("", "", f"'s {mma}", "'s TMA store")[queue]
 
 
-def _waits(program: Program, block: Record, cluster: Cluster | None) -> list[str]:
+def _waits(program: Program, block: Record, cluster: Cluster) -> list[str]:
     lines, wrong_mask = [], False
     for warp in block["warps"][: block["warp_count"]]:
         groups = _groups(warp)
@@ -203,7 +203,7 @@ def _waits(program: Program, block: Record, cluster: Cluster | None) -> list[str
             who = f"{name} waits" if len(groups) == 1 else f"lanes {lanes:#010x} of {name} wait"
             lines.append(f"  {who} at {place_of(program, pc)}")
             wrong_mask |= instruction.op in COLLECTIVES and bool(lanes & warp["gathered"])
-            if instruction.op == Op.MBARRIER_WAIT and cluster:
+            if instruction.op == Op.MBARRIER_WAIT:
                 lines[-1] += unmet(instruction.note, cluster.mbarriers[block["rank"], warp["barrier"]])
     cause = " a wrong mask names lanes that never come" * (wrong_mask and not block["polls"]["futile_trips"])
     return [f"deadlock in {_block_name(block)}:{cause}", *lines] if lines else []

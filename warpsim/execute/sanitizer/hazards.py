@@ -20,6 +20,7 @@ from warpsim.execute.state import (
 )
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.vectors import WIDTH, load, maximum, store
 from warpsim.program.opcodes import Queue
 
 QUEUES = len(Queue)
@@ -69,8 +70,9 @@ def start_epochs(block: Record) -> None:
 @routine
 def learn(clock: np.ndarray, other: np.ndarray) -> None:
     """One clock comes to know whatever the other does."""
-    for agent in range(CLOCK):
-        clock[agent] = max(clock[agent], other[agent])
+    for start in range(0, CLOCK, WIDTH):
+        first = min(start, CLOCK - WIDTH)
+        store(clock[first:], maximum(load(clock[first:]), load(other[first:])))
 
 
 @inline

@@ -10,7 +10,17 @@ from warpsim.execute.lanes import have_met
 from warpsim.execute.lsu.addressing import find_buffer
 from warpsim.execute.sanitizer.hazards import conflict
 from warpsim.execute.sanitizer.ordering import LAST_EPOCH, is_published, own_epoch
-from warpsim.execute.state import ACQUIRED, NO_STAMPS, OBSERVED, Access, Fault, Memory, has_lane, raise_fault
+from warpsim.execute.state import (
+    ACQUIRED,
+    LANE_NUMBERS,
+    NO_STAMPS,
+    OBSERVED,
+    Access,
+    Fault,
+    Memory,
+    has_lane,
+    raise_fault,
+)
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, trailing_zeros, write_unsigned
@@ -22,7 +32,6 @@ LANE, ACCESS, MEETING, EPOCH, GRID_WARP = 4, 9, 11, 22, 37
 BYTES, LAST_MEETING = (1 << LANE) - 1, (1 << EPOCH - MEETING) - 1
 MOST_GRID_WARPS = 1 << 63 - GRID_WARP
 SMALLEST_CELL = 4
-LANE_NUMBERS = np.arange(WARP_SIZE)
 DISPLACED = Access.TESTED.value
 """Marks a plain write that an atomic has overwritten, among the reads. Other atomics may still race with it."""
 

@@ -6,7 +6,7 @@ to int32 is the tensor core's truncation, and the terms add exactly as integers.
 
 import numpy as np
 
-from warpsim.isa.bits import F32_BIAS, F32_FIELD, F64_FIELD
+from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_SIGN, F64_FIELD
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BIAS, power_of_two
 from warpsim.isa.summation import Method, Summation
@@ -17,6 +17,7 @@ from warpsim.jit.vectors import (
     Vector,
     add_saturating,
     astype,
+    lanes_less,
     load,
     magnitude,
     maximum,
@@ -31,6 +32,7 @@ SAFE_EXPONENT = 42
 """Operands within this many binades of 1 keep every step inside f32's normal range, and exponents inside int8's."""
 LOWEST_EXPONENT = -2 * SAFE_EXPONENT
 ZERO_EXPONENT = -128  # with any safe exponent added, it is still below the lowest
+HALF_OF_INT32 = 1 << 30
 
 SCRATCH = record(scale=(np.float32, (WIDTH, WIDTH)), total=(np.int32, (WIDTH, WIDTH)))
 
@@ -114,10 +116,12 @@ def scale_for(exponent: Vector, fraction_bits: int) -> Vector:
 
 @inline
 def rounded_sum(rule: Record, products: Vector, addend: Vector, scale: Vector) -> Vector:
-    """The addend joins in float64, since it could overflow the int32."""
-    units = astype(products, np.float64) + astype(truncate(addend * scale), np.float64)
+    """The addend joins in float64 if it could overflow the int32, or be infinite."""
     unit = view(view(scale, np.int32) * -1 + (2 * F32_BIAS << F32_FIELD), np.float32)  # 1 / scale
     bits, bias = rule.result_bits, BIAS[rule.accumulator]
+    if not (rule.nearest or lanes_less(products + HALF_OF_INT32, 0)):
+        return _truncated(products + astype(addend * scale, np.int32), bits) * unit
+    units = astype(products, np.float64) + astype(truncate(addend * scale), np.float64)
     return _to_nearest(units, unit, bits, bias) if rule.nearest else _toward_zero(units, unit, bits)
 
 
@@ -134,6 +138,14 @@ def addend_exponent(addend: Vector, subnormal: int, floor: int) -> Vector:
 @inline
 def _power_of_two(exponent: Vector) -> Vector:
     return view((exponent + F32_BIAS) << F32_FIELD, np.float32)
+
+
+@inline
+def _truncated(units: Vector, bits: int) -> Vector:
+    """An int32 as an f32 with so many bits of fraction. Clearing the first bit that f32 lacks makes it round down."""
+    size = maximum(units, units * -1)
+    kept = view(astype(size & (size >> F32_FIELD + 1 ^ -1), np.float32), np.int32) & -1 << F32_FIELD - bits
+    return view(kept | units & F32_SIGN, np.float32)
 
 
 @inline

@@ -5,27 +5,46 @@ It applies where lane 4g + t holds accumulators (g, 2t) of 8 x 8 squares, and th
 
 import numpy as np
 
-from warpsim.execute.alu.whole_warp import as_f32, narrowed
-from warpsim.execute.state import A, B, C
+from warpsim.execute.alu.whole_warp import HALF_NAN, as_f32, narrowed
+from warpsim.execute.state import LANE_NUMBERS, A, B, C
 from warpsim.execute.tensor.fused_f32 import (
     LOWEST_EXPONENT,
     SAFE_EXPONENT,
+    ZERO_EXPONENT,
     addend_exponent,
     rounded_sum,
     scale_for,
     suits,
 )
 from warpsim.isa.atoms import WARP_SIZE, Atom
-from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_MAGNITUDE, LOW_WORD, S32_MAX, S32_MIN
+from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_MAGNITUDE, F32_SIGN, LOW_WORD, S32_MAX, S32_MIN
 from warpsim.isa.formats import BF16, F16, S8, TF32, TF32_UNUSED_BITS, U8, Type
-from warpsim.isa.scalar import BIAS, BITS, is_float
+from warpsim.isa.scalar import BIAS, BITS, FRACTION_BITS, is_float
 from warpsim.isa.summation import Method, Summation
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.jit.vectors import Vector, astype, lanes_less, load, maximum, minimum, spread, store, view, where_less
+from warpsim.jit.vectors import (
+    Vector,
+    add_saturating,
+    astype,
+    broadcast,
+    largest,
+    load,
+    maximum,
+    minimum,
+    permutation,
+    spread,
+    store,
+    store_runs,
+    view,
+    where_less,
+)
 
-NO_EXPONENT = -1000
-_LANES = np.arange(WARP_SIZE)
-by_row, by_column = spread(_LANES // 4), spread(_LANES % 4 * 2)
+F16_FIELD, F16_BIAS = int(FRACTION_BITS[Type.F16]), int(BIAS[Type.F16])
+to_columns = permutation(LANE_NUMBERS % 8 * 4 + LANE_NUMBERS // 8)
+"""From lane 4g + t to lane 8t + g. Elements that are neighbours in a tile are then in neighbouring lanes."""
+from_columns = permutation(LANE_NUMBERS % 4 * 8 + LANE_NUMBERS // 4)
+by_row, by_column = spread(LANE_NUMBERS % 8), spread(LANE_NUMBERS // 8 * 2)
+values_by_column = broadcast(LANE_NUMBERS // 8 * 2)
 
 
 def is_quick(atom: Atom, rule: Summation) -> bool:
@@ -34,7 +53,7 @@ def is_quick(atom: Atom, rule: Summation) -> bool:
     if atom.sparsity and rule.products % atom.sparsity.kept:
         return False
     places = atom.coordinates("c")[:WARP_SIZE]
-    in_squares = (places - places[0] == np.stack([_LANES // 4, _LANES % 4 * 2], axis=-1)[:, None]).all()
+    in_squares = (places - places[0] == np.stack([LANE_NUMBERS // 4, LANE_NUMBERS % 4 * 2], axis=-1)[:, None]).all()
     return bool(in_squares) and (suits(rule) if atom.a.is_float else rule.products == atom.depth)
 
 
@@ -43,99 +62,152 @@ def unpack(registers: np.ndarray, names: np.ndarray, fragment: Record, tile: np.
     """Puts the bits of each element of A or B in the low end of its place in a tile, which is (k, m) or (k, n)."""
     bits, value = BITS[fragment.type], fragment.count
     for name in range(fragment.registers - 1, -1, -1):
-        register = registers[names[name]]
+        register = to_columns(astype(load(registers[names[name]]), np.int32))
         for shift in range(32 - bits, -1, -bits):
             value -= 1
-            places = fragment.tile_places[value * WARP_SIZE :]
-            for lane in range(WARP_SIZE):
-                tile[places[lane]] = register[lane] >> shift
+            store_runs(tile, fragment.tile_places[value * WARP_SIZE :], register >> shift)
 
 
 @routine
 def multiply_quickly(atom: Record, tiles: Record, registers: np.ndarray, c: np.ndarray, d: np.ndarray) -> bool:
     """From `tiles.bits`, and C's registers if there are any. Returns False, and changes none, for extreme operands."""
-    kind, count = atom.fragments[C].type, atom.fragments[C].count
-    packing, extreme = i64(BITS[kind] < 32), 0
     for operand in range(2):
-        extreme |= _decode(tiles, operand, atom.fragments[operand].type, atom.k * (atom.n if operand else atom.m))
-    for value in range(count):
-        bits = astype(load(registers[d[0]]), np.int32) & 0
-        if len(c):
-            bits = astype(load(registers[c[value >> packing]]), np.int32) >> 16 * (value & packing)
-        bits = as_f32(bits, kind) if packing else bits
-        extreme |= _beyond(bits, -LOWEST_EXPONENT) if is_float(kind) else 0
-        store(tiles.sums[value], bits)
-    if extreme:
+        if not _decode(tiles, operand, i64(atom.fragments[operand].type), atom.k * (atom.n if operand else atom.m)):
+            return False
+    fragment = atom.fragments[C]
+    _load_sums(registers, c, fragment, tiles.sums)
+    if not is_float(fragment.type):
+        _add_integers(atom, tiles)
+    elif _are_ordinary(tiles.sums, fragment.count):
+        _add_floats(atom, tiles)
+    else:
         return False
-    for value in range(count):
-        row, column = divmod(i64(atom.fragments[C].places[value * WARP_SIZE]), atom.n)
-        if is_float(kind):
-            bits = _float_sum(atom, tiles, row, column, load(tiles.sums[value]))
-            bits = narrowed(bits, kind) if packing else bits
-        else:
-            bits = _integer_sum(atom, tiles, row, column, load(tiles.sums[value]))
-        result, register = astype(bits, np.int64) & LOW_WORD, registers[d[value >> packing]]
-        store(register, load(register) | result << 16 if value & packing else result)
+    _store_sums(registers, d, fragment, tiles.sums)
     return True
 
 
 @inline
-def _decode(tiles: Record, operand: int, kind: int, size: int) -> int:
-    """Fills in an operand's values and exponents. Returns 0 unless one of them is out of range."""
-    extreme = 0
-    for first in range(0, size, WARP_SIZE):
-        bits = load(tiles.bits[operand][first:])
-        if is_float(kind):
-            bits = bits & -1 << TF32_UNUSED_BITS if kind == Type.TF32 else as_f32(bits, kind)
-            exponent = maximum(((bits & F32_MAGNITUDE) >> F32_FIELD) - F32_BIAS, 1 - BIAS[kind])
-            store(
-                tiles.exponents[operand][first:],
-                astype(where_less(bits & F32_MAGNITUDE, 1, NO_EXPONENT, exponent), np.int16),
-            )
-            extreme |= _beyond(bits, i64(SAFE_EXPONENT))
-        else:
-            bits = view(astype(bits << 24 >> 24 if kind == Type.S8 else bits & 0xFF, np.float32), np.int32)
-        store(tiles.values[operand][first:], view(bits, np.float32))
-    return extreme
+def _load_sums(registers: np.ndarray, names: np.ndarray, fragment: Record, sums: np.ndarray) -> None:
+    """As s32 or f32. With no registers they are zeros."""
+    packing = i64(BITS[fragment.type] < 32)
+    for value in range(fragment.count):
+        bits = load(sums[value]) & 0
+        if len(names):
+            bits = astype(load(registers[names[value >> packing]]), np.int32) >> 16 * (value & packing)
+        store(sums[value], to_columns(bits))
+    for value in range(fragment.count * packing):
+        store(sums[value], as_f32(load(sums[value]), fragment.type))
 
 
 @inline
-def _beyond(bits: Vector, binades: int) -> int:
-    """The lanes whose f32 is neither zero nor within so many binades of 1."""
-    size = bits & F32_MAGNITUDE
-    too_small = lanes_less(size, F32_BIAS - binades << F32_FIELD) & ~lanes_less(size, 1)
-    return too_small | lanes_less(size * -1, -(F32_BIAS + binades << F32_FIELD))
+def _store_sums(registers: np.ndarray, names: np.ndarray, fragment: Record, sums: np.ndarray) -> None:
+    packing = i64(BITS[fragment.type] < 32)
+    for name in range(fragment.registers * packing):
+        low, high = narrowed(load(sums[2 * name]), fragment.type), narrowed(load(sums[2 * name + 1]), fragment.type)
+        store(sums[name], low | high << 16)
+    for name in range(fragment.registers):
+        store(registers[names[name]], astype(from_columns(load(sums[name])), np.int64) & LOW_WORD)
 
 
 @inline
-def _float_sum(atom: Record, tiles: Record, row: int, column: int, addend: Vector) -> Vector:
-    """A sparse A has been written out with its zeros, so each sum spans twice its products."""
-    rule, m, n, total = atom.rule, atom.m, atom.n, view(addend, np.float32)
-    floor, span = max(rule.min_exponent, LOWEST_EXPONENT), rule.products * atom.k // atom.depth
-    a, b, a_exponents, b_exponents = (
-        tiles.values[A][row:],
-        tiles.values[B][column:],
-        tiles.exponents[A][row:],
-        tiles.exponents[B][column:],
-    )
+def _are_ordinary(sums: np.ndarray, count: int) -> bool:
+    reach = load(sums[0]) & 0
+    for value in range(count):
+        size = load(sums[value]) & F32_MAGNITUDE
+        reach = _widened(reach, size, (size >> F32_FIELD) - F32_BIAS)
+    return largest(reach) <= -LOWEST_EXPONENT
+
+
+@inline
+def _decode(tiles: Record, operand: int, kind: int, count: int) -> bool:
+    """Fills in an operand's values and exponents. Returns whether all are of ordinary size."""
+    given, values, exponents = tiles.bits[operand], tiles.values[operand], tiles.exponents[operand]
+    reach = load(given) & 0
+    for first in range(0, count, WARP_SIZE):
+        bits = load(given[first:])
+        if not is_float(kind):
+            store(values[first:], astype(bits << 24 >> 24 if kind == Type.S8 else bits & 0xFF, np.float32))
+            continue
+        size, exponent, value = _parts_of_f16(bits) if kind == Type.F16 else _parts_of_wider(bits, kind)
+        reach = _widened(reach, size, exponent)
+        store(values[first:], value)
+        store(exponents[first:], astype(where_less(size, 1, ZERO_EXPONENT, exponent), np.int8))
+    return largest(reach) <= (F16_BIAS if kind == Type.F16 else SAFE_EXPONENT)
+
+
+@inline
+def _parts_of_f16(bits: Vector) -> tuple[Vector, Vector, Vector]:
+    """The bits without the sign, the exponent, and the value if it is finite."""
+    size = bits & HALF_NAN
+    field = maximum(size >> F16_FIELD, 1)
+    unit = field + (F32_BIAS - F16_BIAS - F16_FIELD) << F32_FIELD | bits << 16 & F32_SIGN
+    return size, field - F16_BIAS, astype(size - (field - 1 << F16_FIELD), np.float32) * view(unit, np.float32)
+
+
+@inline
+def _parts_of_wider(bits: Vector, kind: int) -> tuple[Vector, Vector, Vector]:
+    """The same of a bf16 or a tf32."""
+    bits = bits & -1 << TF32_UNUSED_BITS if kind == Type.TF32 else bits << 16
+    return bits & F32_MAGNITUDE, ((bits & F32_MAGNITUDE) >> F32_FIELD) - F32_BIAS, view(bits, np.float32)
+
+
+@inline
+def _widened(reach: Vector, size: Vector, exponent: Vector) -> Vector:
+    """`reach` has the most binades by which a number that is not zero has been away from 1."""
+    return maximum(reach, where_less(size, 1, 0, maximum(exponent, exponent * -1)))
+
+
+@routine
+def _add_floats(atom: Record, tiles: Record) -> None:
+    """Each step is a loop of its own over the accumulators, which lets the host overlap one with the next.
+
+    A sparse A has been written out with its zeros, so each sum spans twice its products.
+    """
+    rule, count = atom.rule, atom.fragments[C].count
+    span = rule.products * atom.k // atom.depth
     for first in range(0, atom.k, span):
-        exponent = astype(addend_exponent(total, max(1 - BIAS[rule.accumulator], floor), floor), np.int16)
-        for k in range(first, first + span):
-            exponent = maximum(exponent, by_row(a_exponents, k * m) + by_column(b_exponents, k * n))
-        scale, units = scale_for(exponent, rule.fraction_bits), addend & 0
-        for k in range(first, first + span):
-            units = units + astype(by_row(a, k * m) * by_column(b, k * n) * scale, np.int32)
-        total = rounded_sum(rule, units, total, scale)
-    return view(total, np.int32)
+        _align(atom, tiles, first, first + span)
+        _add_products(atom, tiles, first, first + span)
+        for value in range(count):
+            addend = view(load(tiles.sums[value]), np.float32)
+            total = rounded_sum(rule, load(tiles.products[value]), addend, load(tiles.scales[value]))
+            store(tiles.sums[value], view(total, np.int32))
 
 
 @inline
-def _integer_sum(atom: Record, tiles: Record, row: int, column: int, addend: Vector) -> Vector:
+def _align(atom: Record, tiles: Record, first: int, last: int) -> None:
+    rule, m, n, a, b = atom.rule, atom.m, atom.n, tiles.exponents[A], tiles.exponents[B]
+    floor, fraction_bits = max(rule.min_exponent, LOWEST_EXPONENT), rule.fraction_bits
+    subnormal = max(1 - BIAS[rule.accumulator], floor)
+    for value in range(atom.fragments[C].count):
+        row, column = atom.corners[value, 0], atom.corners[value, 1]
+        exponent = addend_exponent(view(load(tiles.sums[value]), np.float32), subnormal, floor)
+        for k in range(first, last):
+            exponent = maximum(exponent, add_saturating(by_row(a, k * m + row), by_column(b, k * n + column)))
+        store(tiles.scales[value], scale_for(exponent, fraction_bits))
+
+
+@inline
+def _add_products(atom: Record, tiles: Record, first: int, last: int) -> None:
+    m, n, a, b = atom.m, atom.n, tiles.values[A], tiles.values[B]
+    for value in range(atom.fragments[C].count):
+        row, column, scale = atom.corners[value, 0], atom.corners[value, 1], load(tiles.scales[value])
+        total = view(scale, np.int32) & 0
+        for k in range(first, last):
+            total = total + astype(by_row(a, k * m + row) * values_by_column(b, k * n + column) * scale, np.int32)
+        store(tiles.products[value], total)
+
+
+@inline
+def _add_integers(atom: Record, tiles: Record) -> None:
     """One instruction's products add exactly in f32."""
-    a, b, products = tiles.values[A][row:], tiles.values[B][column:], view(addend & 0, np.float32)
-    for k in range(atom.k):
-        products = products + by_row(a, k * atom.m) * by_column(b, k * atom.n)
-    total = astype(addend, np.int64) + astype(astype(products, np.int32), np.int64)
-    if atom.rule.method == Method.SATURATING:
-        total = minimum(maximum(total, S32_MIN), S32_MAX)
-    return astype(total, np.int32)
+    m, n, a, b = atom.m, atom.n, tiles.values[A], tiles.values[B]
+    for value in range(atom.fragments[C].count):
+        row, column, addend = atom.corners[value, 0], atom.corners[value, 1], load(tiles.sums[value])
+        products = view(addend & 0, np.float32)
+        for k in range(atom.k):
+            products = products + by_row(a, k * m + row) * values_by_column(b, k * n + column)
+        total = astype(addend, np.int64) + astype(astype(products, np.int32), np.int64)
+        if atom.rule.method == Method.SATURATING:
+            total = minimum(maximum(total, S32_MIN), S32_MAX)
+        store(tiles.sums[value], astype(total, np.int32))

@@ -37,6 +37,8 @@ def atom_table(gpu: Gpu, atoms: list[Atom]) -> np.ndarray:
                 fragment["tile_places"][: places.size] = (
                     places % atom.depth * row["m"] + places // atom.depth if name == "a" else places
                 ).ravel()
+        corners = atom.coordinates("c")[0]
+        row["corners"][: len(corners)] = corners
         _describe_sparsity(row["sparsity"], atom)
     return table
 

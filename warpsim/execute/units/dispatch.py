@@ -14,18 +14,17 @@ from warpsim.execute.units.mbarriers import (
     initialise,
     phase_ended,
 )
-from warpsim.execute.units.state import Cluster
+from warpsim.execute.units.state import Cluster, evaluate
 from warpsim.execute.units.tma import run_copy
-from warpsim.execute.units.wgmma import run_wgmma
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.jit import Record, inline, routine
+from warpsim.jit import Record, entry, inline
 from warpsim.program.clusters import split_address
 from warpsim.program.flags import ELECTED
 from warpsim.program.opcodes import Op, Unit
-from warpsim.program.scalars import ARRIVALS, DROPPED, EXPECTED_BYTES, MAX_SCALARS, MBARRIER, PARITY, PENDING_SHIFT
+from warpsim.program.scalars import ARRIVALS, DROPPED, EXPECTED_BYTES, MBARRIER, PARITY, PENDING_SHIFT
 
 
-@routine
+@entry
 def run_on_unit(
     i: Record,
     lanes: int,
@@ -49,28 +48,16 @@ def run_on_unit(
     elif i.op == Op.CLUSTER_LOAD or i.op == Op.CLUSTER_STORE or i.op == Op.CLUSTER_ATOMIC:
         access_cluster(i, lanes, block, warp, registers, code, memory, cluster)
     elif i.op != Op.WGMMA_FENCE:
-        acting = lanes & -lanes if i.flags & ELECTED or i.op == Op.WGMMA else lanes
+        acting = lanes & -lanes if i.flags & ELECTED else lanes
         for lane in range(WARP_SIZE):
             if has_lane(acting, lane):
                 given = evaluate(cluster.scalars[warp.pc], warp, registers, lane, block.results)
-                if i.op == Op.WGMMA:
-                    run_wgmma(i, code.atoms[i.atom], given, block, warp, registers, code.operands, cluster)
-                elif i.unit == Unit.TMA:
+                if i.unit == Unit.TMA:
                     run_copy(i, given, lane, block, warp, cluster, memory)
                 else:
                     done &= _use_mbarrier(i.op, given, lane, block, warp, cluster, registers, dst)
     if not done:
         warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
-
-
-@inline
-def evaluate(scalars: np.ndarray, warp: Record, registers: np.ndarray, lane: int, out: np.ndarray) -> np.ndarray:
-    for place in range(MAX_SCALARS):
-        scalar = scalars[place]
-        out[place] = scalar.offset + warp.uniforms[scalar.uniform]
-        if scalar.lanes >= 0:
-            out[place] += registers[scalar.lanes, lane]
-    return out
 
 
 @inline

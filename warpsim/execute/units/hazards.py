@@ -1,5 +1,7 @@
 """Races in which TMA, an MMA or another block takes part. The first two reach shared memory a granule at a time."""
 
+import numpy as np
+
 from warpsim.execute.sanitizer.hazards import epoch_of, queue_agent, reader_agent, reader_row
 from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Access, Fault, raise_fault
 from warpsim.execute.units.state import FIRST_REMOTE_AGENT, Cluster
@@ -42,10 +44,11 @@ def check_async_read(
     row, epoch = reader_row(block, agent), epoch_of(owner.warps[warp.number], agent)
     if queue != NO_QUEUE:
         owner.last_reads[row] = epoch
-    for cell in range(address >> block.cell_shift, (address + width - 1 >> block.cell_shift) + 1):
-        write = cluster.shared.writes[rank, cell]
+    writes, reads = cluster.shared.writes[np.uint64(rank)], cluster.shared.reads[np.uint64(rank), np.uint64(row)]
+    for cell in range(np.uint64(address >> block.cell_shift), np.uint64((address + width - 1 >> block.cell_shift) + 1)):
+        write = writes[cell]
         if queue != NO_QUEUE:
-            cluster.shared.reads[rank, row, cell] = epoch
+            reads[cell] = epoch
         if write.epoch < owner.first_epoch:
             raise_fault(block, warp, Fault.UNINITIALISED, 0, address, True)
         elif write.epoch > known[write.agent]:
@@ -119,14 +122,29 @@ def _check_write(
 ) -> None:
     known = warp.clock[:] if rank == block.rank else cluster.members[block.rank].known[rank]
     over, reads = cluster.blocks[rank].first_epoch - 1, cluster.shared.reads[rank]
-    for cell in range(address >> block.cell_shift, (address + width) >> block.cell_shift):
-        write = cluster.shared.writes[rank, cell]
+    cells = range(np.uint64(address >> block.cell_shift), np.uint64(address + width >> block.cell_shift))
+    writes, races = cluster.shared.writes[rank], _has_unordered_read(cluster.blocks[rank], known, reads, cells)
+    for cell in cells:
+        write = writes[cell]
         if write.epoch > max(known[write.agent], over) and not (volatile and write.lane >= WARP_SIZE):
             _blame(block, warp, Fault.WRITE_RACES_WRITE, address, i64(write.agent))
-        for row in range(len(reads)):
+        for row in range(len(reads) if races else 0):
             if reads[row, cell] > max(known[reader_agent(block, row)], over):
                 _blame(block, warp, Fault.WRITE_RACES_READ, address, reader_agent(block, row))
         write.epoch, write.agent, write.lane = epoch, agent, access_of(volatile) * WARP_SIZE
+
+
+@inline
+def _has_unordered_read(owner: Record, known: np.ndarray, reads: np.ndarray, cells: range) -> bool:
+    """Of these cells. Most readers have made none anywhere."""
+    found = False
+    for row in range(len(reads)):
+        if owner.last_reads[row] >= owner.first_epoch:
+            over, epochs = max(known[reader_agent(owner, row)], owner.first_epoch - 1), reads[row]
+            if owner.last_reads[row] > over:
+                for cell in cells:
+                    found |= epochs[cell] > over
+    return found
 
 
 @routine

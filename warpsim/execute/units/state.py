@@ -12,7 +12,7 @@ from warpsim.jit import Record, inline, record
 from warpsim.jit.references import by_reference
 from warpsim.program.boxes import TENSOR
 from warpsim.program.invocation import Invocation
-from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS
+from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS, MAX_SCALARS
 
 CLOCKS = (np.int64, (MAX_CLUSTER, CLOCK))  # what is known of each block's agents
 FIRST_REMOTE_AGENT = AGENTS - MAX_CLUSTER
@@ -72,3 +72,13 @@ def start_member(cluster: Cluster, block: Record) -> None:
     member.mbarrier_count = 0
     for number in range(block.warp_count):
         member.cluster_arrivals[number], member.registers[number] = 0, member.launch_registers
+
+
+@inline
+def evaluate(scalars: np.ndarray, warp: Record, registers: np.ndarray, lane: int, out: np.ndarray) -> np.ndarray:
+    for place in range(MAX_SCALARS):
+        scalar = scalars[place]
+        out[place] = scalar.offset + warp.uniforms[scalar.uniform]
+        if scalar.lanes >= 0:
+            out[place] += registers[scalar.lanes, lane]
+    return out

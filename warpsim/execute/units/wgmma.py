@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from warpsim.execute.sanitizer.hazards import queue_agent
-from warpsim.execute.state import REMEMBERED_GROUPS, A, B, C, D
+from warpsim.execute.state import A, B, C, D
 from warpsim.execute.tensor.fragments import gather_sums, scatter
 from warpsim.execute.tensor.quick_mma import multiply_quickly, unpack
 from warpsim.execute.tensor.sparse_mma import multiply_sparse
@@ -13,7 +12,7 @@ from warpsim.isa.atoms import CORE_ROWS
 from warpsim.isa.scalar import BITS, decode
 from warpsim.isa.sums import accumulate
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.jit.intrinsics import as_matrix, read_unsigned, trailing_zeros
+from warpsim.jit.intrinsics import as_matrix, read_unsigned, trailing_zeros, write_unsigned
 from warpsim.layout.units import LINE_BYTES
 from warpsim.program.boxes import swizzled
 from warpsim.program.flags import NEGATE_PRODUCT, TRANSPOSE, TRANSPOSE_B
@@ -95,9 +94,21 @@ def _read(
             address = granule_of(descriptor, mn_major, first + x, k, 8 * size)
             if not check_async_read(cluster, block, warp, block.rank, Queue.WGMMA.value, address, i64(GRANULE)):
                 return
-            for step in range(run):
-                bits = read_unsigned(shared, address + (step * size & ~3), np.uint32) >> (step * size & 3) * 8
-                tile[(k, x + step) if mn_major else (k + step, x)] = bits
+            place, step = k * extent + x, 1 if mn_major else extent
+            if size == 2:
+                _copy_granule(shared, address, np.uint16, 2, tile, place, step)
+            elif size == 1:
+                _copy_granule(shared, address, np.uint8, 1, tile, place, step)
+            else:
+                _copy_granule(shared, address, np.uint32, 4, tile, place, step)
+
+
+@inline
+def _copy_granule(
+    shared: np.ndarray, address: int, element: type, size: int, tile: np.ndarray, place: int, step: int
+) -> None:
+    for index in range(GRANULE // size):
+        write_unsigned(tile, place + index * step, np.int32(read_unsigned(shared, address + index * size, element)))
 
 
 @inline
@@ -122,29 +133,3 @@ def granule_of(descriptor: int, mn_major: bool, x: int, k: int, bits: int) -> in
 @inline
 def _field(descriptor: int, bit: int) -> int:
     return (descriptor >> bit & FIELD_MASK) * GRANULE
-
-
-@inline
-def commit_wgmma(warp: Record) -> None:
-    warp.committed[Queue.WGMMA.value] += 1
-    warp.wgmma_epochs[warp.committed[Queue.WGMMA.value] % REMEMBERED_GROUPS] = warp.clock[warp.number]
-    warp.clock[warp.number] += 1
-
-
-@inline
-def warpgroup_done(block: Record, warp: Record, pending: int) -> bool:
-    """Whether all four warps have committed the groups that this one waits for. If so it knows that they are over.
-
-    So is what each warp did before them, such as loading metadata or scales from a stage that one warp then releases.
-    """
-    queue, first = Queue.WGMMA.value, i64(warp.number) // WARPGROUP * WARPGROUP
-    epoch, last = warp.committed[queue] - pending, min(first + WARPGROUP, block.warp_count)
-    for number in range(first, last):
-        if block.warps[number].committed[queue] < epoch:
-            return False
-    for number in range(first, last):
-        agent = queue_agent(block.warps[number], queue)
-        warp.clock[agent] = max(warp.clock[agent], epoch)
-        if epoch >= block.first_epoch:
-            warp.clock[number] = max(warp.clock[number], block.warps[number].wgmma_epochs[epoch % REMEMBERED_GROUPS])
-    return True

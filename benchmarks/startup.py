@@ -1,0 +1,66 @@
+"""How long a first run compiles for, and how long a later command takes, beside a bare SimPy event loop.
+
+Run it from the repository's root, as python -m benchmarks.startup. It has a cache of its own, and leaves yours alone.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from statistics import median
+from typing import NamedTuple
+
+from benchmarks.engine import EVENTS, bare_events, seconds
+
+MOST_EVENTS_COMPILING = 20e6
+MOST_SECONDS_LATER = 0.8
+FIRST_RUN = """
+import warpsim
+from tests.recorded_ptx import launch, small_case
+
+warpsim.run("h100_f16_4096", timing="fast", values=None)
+warpsim.run({"gpu": "h100", "problem": {"m": 256, "n": 256, "k": 256}})
+for name in KERNELS:
+    launch(small_case(name))
+"""
+KERNELS = "softmax_rows", "mma_pipelined", "triton_matmul_f16_sm90"
+LATER_RUN = ["-m", "warpsim", "run", "h100_f16_4096", "--values", "none", "--timing", "fast", "--json"]
+
+
+class Times(NamedTuple):
+    wall: float
+    processor: float
+    """Of all its processes."""
+
+
+def timed(*arguments: str) -> Times:
+    start, before = time.perf_counter(), os.times()
+    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+    after = os.times()
+    used = after.children_user + after.children_system - before.children_user - before.children_system
+    return Times(time.perf_counter() - start, used)
+
+
+def report(name: str, times: Times) -> float:
+    """Returns its wall time as a number of events."""
+    events = times.wall * EVENTS / median(seconds(bare_events) for _ in range(5))
+    print(f"{name}: {times.wall:.2f} s, {times.processor:.2f} s of processor time, {events / 1e6:.2f} million events")
+    return events
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=5)
+    repeats = parser.parse_args().repeats
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ.update(NUMBA_CACHE_DIR=folder)
+        events = report("first run", timed("-c", f"KERNELS = {KERNELS}{FIRST_RUN}"))
+        report("later run", later := min(timed(*LATER_RUN) for _ in range(repeats)))
+    sys.exit(events > MOST_EVENTS_COMPILING or later.wall > MOST_SECONDS_LATER)
+
+
+if __name__ == "__main__":
+    main()
