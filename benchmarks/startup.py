@@ -45,9 +45,10 @@ def timed(*arguments: str) -> Times:
 
 def report(name: str, times: Times) -> float:
     """Returns its wall time as a number of events."""
-    events = times.wall * EVENTS / median(seconds(bare_events) for _ in range(5))
-    print(f"{name}: {times.wall:.2f} s, {times.processor:.2f} s of processor time, {events / 1e6:.2f} million events")
-    return events
+    rate = EVENTS / median(seconds(bare_events) for _ in range(5))
+    for clock, taken in times._asdict().items():
+        print(f"{name}, {clock} time: {taken:.2f} s, or {taken * rate / 1e6:.2f} million events")
+    return times.wall * rate
 
 
 def main() -> None:

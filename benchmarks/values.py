@@ -97,9 +97,9 @@ def main() -> int:
             rates[family] = macs / best_seconds(product(family, a, b), args.repeats, clock)
     if find_spec("mmasim"):
         rates["mmasim f16"] = mmasim_rate(args.repeats, clock)
-    print(f"{'':36}{'GMAC/s':>8}{'of NumPy':>10}")
+    print(f"{'':36}{'seconds':>8}{'GMAC/s':>8}{'of NumPy':>10}")
     for name, rate in rates.items():
-        print(f"{name:36}{rate / 1e9:8.3g}{rate / rates['NumPy float32']:10.3f}")
+        print(f"{name:36}{macs / rate:8.3g}{rate / 1e9:8.3g}{rate / rates['NumPy float32']:10.3f}")
     passed = rates[HEADLINE] >= LEAST_SHARE_OF_NUMPY * rates["NumPy float32"]
     if "mmasim f16" in rates:
         print(f"{HEADLINE} is {rates[HEADLINE] / rates['mmasim f16']:.0f} times mmasim, with the same bits.")
