@@ -169,7 +169,8 @@ static Scalars scalars(const Call& x) {
 }
 #else
 static Scalars scalars(const Call& x) {
-  Scalars given{float(x.alpha), float(x.beta)};
+  using Number = decltype(Scalars::alpha);
+  Scalars given{Number(x.alpha), Number(x.beta)};
 #ifdef BIAS
   given.bias_ptr = (Fusion::ElementBias*)x.bias;
 #endif

@@ -169,3 +169,10 @@ def test_rasters_are_tried_unless_their_padding_adds_a_wave(problem, rasters):
 def test_the_points_to_choose_among_may_bring_the_sizes():
     among = [{"name": k, "problem": {"m": 64, "n": 64, "k": k}} for k in (1024, 64)]
     assert list(warpsim.tune({"gpu": "a100"}, among=among, jobs=1)["name"]) == [64, 1024]
+
+
+@pytest.mark.parametrize(("element", "types"), [("s8", "int32_t,int32_t"), ("f16", "float,float")])
+def test_a_printed_wgmma_epilogue_computes_in_the_simulated_type(element, types):
+    scenario = {"gpu": "h100", "problem": "256x256x256", "types": {"a": element}, "kernel": {"op": "wgmma"}}
+    text = "".join(cutlass_type(warpsim.run(scenario, values=None, timing=None).scenario).split())
+    assert f"EpilogueTileAuto,{types}," in text

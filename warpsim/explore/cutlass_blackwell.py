@@ -40,7 +40,7 @@ class BlackwellType(HopperType):
         if self.is_sm100:
             schedule = f"cutlass::epilogue::{'Tma' if layout.stages else 'NoSmem'}WarpSpecialized{self.sms}"
             piece = cute("Shape", layout.rows, layout.columns) if layout.stages and layout.folds == 1 else piece
-        head = [f"{self.head}, Tile, Cluster", f"{piece}, {self.accumulator}, float"]
+        head = [f"{self.head}, Tile, Cluster", f"{piece}, {self.accumulator}, {self.compute}"]
         arguments = [*head, *outputs, schedule, *["Fusion"] * bool(fusion)]
         return fusion + alias("Epilogue", f"{EPILOGUE}::CollectiveBuilder", arguments, "::CollectiveOp")
 

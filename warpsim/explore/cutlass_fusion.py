@@ -28,6 +28,7 @@ class Fusion(NamedTuple):
     bias: Vector | None
     scales: tuple[Vector, Vector] | None
     bias_fma: bool
+    compute: str
 
     @property
     def is_tree(self) -> bool:
@@ -47,9 +48,9 @@ class Fusion(NamedTuple):
         if self.bias or self.scales:
             element, varies = self.bias or Vector(self.output, "Col")
             name = f"{'Scaled' * bool(self.scales)}LinCombPer{varies}BiasEltAct"
-            arguments = f"{functor}, {self.output}, float, {element}{self.void}"
+            arguments = f"{functor}, {self.output}, {self.compute}, {element}{self.void}"
             return [f"using Fusion = cutlass::epilogue::fusion::{name}<{arguments}>;"]
-        operation = f"cutlass::epilogue::fusion::LinCombEltAct<{functor}, {self.output}, float{self.void}>"
+        operation = f"cutlass::epilogue::fusion::LinCombEltAct<{functor}, {self.output}, {self.compute}{self.void}>"
         return [f"using Fusion = {operation};"] * (self.activation != "identity")
 
     def _tree(self, functor: str) -> list[str]:

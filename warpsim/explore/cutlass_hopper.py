@@ -102,6 +102,11 @@ class HopperType:
         """Groups have a stride each."""
         return layout_of(self.keys, matrix, self.transposed) + "*" * self.is_grouped
 
+    @property
+    def compute(self) -> str:
+        """The epilogue's type."""
+        return self.accumulator if self.types["accumulator"] == "s32" else "float"
+
     def fusion(self) -> Fusion:
         epilogue, scales = self.keys.get("epilogue", {}), self.keys.get("scales")
         row, column = ("Col", "Row") if self.transposed else ("Row", "Col")
@@ -113,7 +118,8 @@ class HopperType:
             )
             in_epilogue = a, b
         output = ELEMENTS[self.types["c"]]
-        return Fusion(output, self.source, activation_of(self.keys), bias, in_epilogue, bool(epilogue.get("bias_fma")))
+        activation, bias_fma = activation_of(self.keys), bool(epilogue.get("bias_fma"))
+        return Fusion(output, self.source, activation, bias, in_epilogue, bias_fma, self.compute)
 
     def epilogue(self) -> list[str]:
         fusion, element = self.fusion().lines(), ELEMENTS[self.types["c"]]
@@ -123,13 +129,13 @@ class HopperType:
         if self.is_grouped:
             schedule = f"cutlass::epilogue::PtrArrayTmaWarpSpecialized{self.schedule}"
         if not self.abreast:
-            head = [f"{TENSOR_CORES}, Tile, Cluster", f"{EPILOGUE}::EpilogueTileAuto, {self.accumulator}, float"]
+            head = [f"{TENSOR_CORES}, Tile, Cluster", f"{EPILOGUE}::EpilogueTileAuto, {self.accumulator}, {self.compute}"]
             arguments = [*head, *outputs, schedule, *["Fusion"] * bool(fusion)]
             return fusion + alias("Epilogue", f"{EPILOGUE}::CollectiveBuilder", arguments, "::CollectiveOp")
         choices = f"Tile, Piece, {self.source}, {element}, {schedule}"
         policy = f"{EPILOGUE}::detail::sm90_get_tma_dispatch_policy<{choices}>()"
-        plain = f"cutlass::epilogue::fusion::LinearCombination<{element}, float{self.fusion().void}>"
-        arguments = [f"Tile, Piece, {self.accumulator}, float", *outputs, "Fusion", f"decltype({policy})"]
+        plain = f"cutlass::epilogue::fusion::LinearCombination<{element}, {self.compute}{self.fusion().void}>"
+        arguments = [f"Tile, Piece, {self.accumulator}, {self.compute}", *outputs, "Fusion", f"decltype({policy})"]
         return [
             *(fusion or [f"using Fusion = {plain};"]),
             f"using Piece = {cute('Shape', SLAB, 2 * math.gcd(PIECE_COLUMNS, self.kernel['instruction'][1]))};",
