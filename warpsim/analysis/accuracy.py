@@ -13,13 +13,13 @@ _KINDS = {"ptx": "CUDA and Triton kernels"}
 _PUBLISHED = {
     "b200": (
         "tcgen05",
-        "Against times that others have published, built tcgen05 GEMMs are off by 3.5% on average on one block "
-        "(471 runs, to which TMA's start and rate were fitted), by 5.8% on the whole GPU (12 runs, to which the clock "
-        "under load was fitted), and by 8.1% over 10 runs that had no part in fitting.",
+        "Against times that others have published, built tcgen05 GEMMs are off by 3.4% on average on one block "
+        "(471 runs, to which TMA's start and rate were fitted), by 6.0% on the whole GPU (12 runs, to which the clock "
+        "under load was fitted), and by 8.6% over 10 runs that had no part in fitting.",
     ),
     "rtx5090": (
         "mma_two_stage",
-        "Against times that others have published, built mma_two_stage GEMMs are off by 5.1% on average, over 6 runs "
+        "Against times that others have published, built mma_two_stage GEMMs are off by 4.6% on average, over 6 runs "
         "that had no part in fitting. No time with fp8, fp6 or fp4 has been checked.",
     ),
 }
