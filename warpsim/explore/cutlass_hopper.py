@@ -129,7 +129,10 @@ class HopperType:
         if self.is_grouped:
             schedule = f"cutlass::epilogue::PtrArrayTmaWarpSpecialized{self.schedule}"
         if not self.abreast:
-            head = [f"{TENSOR_CORES}, Tile, Cluster", f"{EPILOGUE}::EpilogueTileAuto, {self.accumulator}, {self.compute}"]
+            head = [
+                f"{TENSOR_CORES}, Tile, Cluster",
+                f"{EPILOGUE}::EpilogueTileAuto, {self.accumulator}, {self.compute}",
+            ]
             arguments = [*head, *outputs, schedule, *["Fusion"] * bool(fusion)]
             return fusion + alias("Epilogue", f"{EPILOGUE}::CollectiveBuilder", arguments, "::CollectiveOp")
         choices = f"Tile, Piece, {self.source}, {element}, {schedule}"
