@@ -26,7 +26,7 @@ from warpsim.codegen.hoisting import mark_uniform, rejoin, share_and_hoist
 from warpsim.codegen.merging import merge_shared_accesses
 from warpsim.codegen.pipes import Cost, costs_of
 from warpsim.codegen.predication import ONCE_FOR_A_WARP, predicate
-from warpsim.codegen.pressure import Pressure
+from warpsim.codegen.pressure import LiveRegisters, Pressure
 from warpsim.codegen.register_budget import budget_for
 from warpsim.codegen.renaming import split_registers
 from warpsim.codegen.scheduling import schedule
@@ -142,7 +142,7 @@ class Compilation:
             costs = self._costs(block.code)
             graph = Dependences(original, [cost.latency for cost in costs], self.gpu.sm.guard_cycles)
             budget = budget_for(original, graph, data, self._pressure, most - RESERVED_REGISTERS)
-            block.code = schedule(original.code, costs, graph, budget)
+            block.code = schedule(original.code, costs, graph, budget, LiveRegisters(original, data))
         return blocks
 
     def excess(self, registers: int) -> list[int]:

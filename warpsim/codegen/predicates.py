@@ -1,5 +1,6 @@
 """A warp has few predicate registers. ptxas compares again for a predicate that it could not keep."""
 
+from warpsim.codegen.values import gives_a_predicate
 from warpsim.isa.formats import Type
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, instructions_of
@@ -11,7 +12,8 @@ KEPT_PREDICATES = 5
 
 
 def compare_again(blocks: list[Block]) -> None:
-    predicates = {r for i in instructions_of(blocks) if _gives_a_predicate(i) for r in i.dst}
+    makers = (i for i in instructions_of(blocks) if gives_a_predicate(i) and Flag.UNIFORM not in i.flags)
+    predicates = {register for i in makers for register in i.dst}
     for block in blocks:
         uses = [[r for r in dict.fromkeys(reads(i)) if r in predicates] for i in block.code]
         block.code = [
@@ -19,10 +21,6 @@ def compare_again(blocks: list[Block]) -> None:
             for i, count in zip(block.code, _misses(block, uses), strict=True)
             for new in (*(Instruction(Op.COMPARE, type=Type.S32, origin=i.origin) for _ in range(count)), i)
         ]
-
-
-def _gives_a_predicate(i: Instruction) -> bool:
-    return (i.op == Op.COMPARE or i.type == Type.B1) and Flag.UNIFORM not in i.flags
 
 
 def _misses(block: Block, uses: list[list[Register]]) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from warpsim.isa.formats import Type
+from warpsim.codegen.values import gives_a_predicate
 from warpsim.isa.scalar import BITS
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, instructions_of, live_out
@@ -70,6 +70,6 @@ def _gives_floats(i: Instruction) -> bool:
 
 def _result_size(i: Instruction) -> int:
     """Predicates and uniform values have register files of their own."""
-    if i.op == Op.COMPARE or i.type == Type.B1 or Flag.UNIFORM in i.flags:
+    if gives_a_predicate(i) or Flag.UNIFORM in i.flags:
         return 0
     return 2 if (i.atom.d.bits if i.atom else BITS[i.type]) == 64 else 1

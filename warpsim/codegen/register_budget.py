@@ -21,7 +21,6 @@ class Budget(NamedTuple):
     """The block's instructions, in an order that fits."""
     limits: list[int]
     """The registers that may be live until each of those has issued."""
-    live: LiveRegisters
     priorities: list[int]
     """By their places."""
 
@@ -35,13 +34,12 @@ def budget_for(block: Block, graph: Dependences, data: Pressure, every: Pressure
         max(count + max(SPARE_REGISTERS, registers - in_all), int(DATA_SHARE * registers))
         for count, in_all in zip(written, every.through(block), strict=True)
     ]
-    return Budget(list(range(len(block.code))), limits, LiveRegisters(block, data), graph.heights)
+    return Budget(list(range(len(block.code))), limits, graph.heights)
 
 
 def _tight(block: Block, graph: Dependences, data: Pressure, registers: int) -> Budget | None:
     """None if even that order would spill."""
-    budget = Budget(_on_demand(graph), [], LiveRegisters(block, data), [0] * len(block.code))
-    live = LiveRegisters(block, data)
+    budget, live = Budget(_on_demand(graph), [], [0] * len(block.code)), LiveRegisters(block, data)
     for step, place in enumerate(budget.places):
         budget.limits.append(max(live.count, registers - ADDRESS_REGISTERS))
         budget.priorities[place] = -step

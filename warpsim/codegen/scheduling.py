@@ -5,14 +5,17 @@ from collections import Counter, defaultdict
 
 from warpsim.codegen.dependences import Dependences
 from warpsim.codegen.pipes import Cost
+from warpsim.codegen.pressure import LiveRegisters
 from warpsim.codegen.register_budget import Budget
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Pipe
 
 
-def schedule(code: list[Instruction], costs: list[Cost], graph: Dependences, budget: Budget) -> list[Instruction]:
+def schedule(
+    code: list[Instruction], costs: list[Cost], graph: Dependences, budget: Budget, live: LiveRegisters
+) -> list[Instruction]:
     """While the live values use up their budget, the instructions go in its order."""
-    timetable, live, order, step = _Timetable(costs, graph, budget.priorities), budget.live, list[Instruction](), 0
+    timetable, order, step = _Timetable(costs, graph, budget.priorities), list[Instruction](), 0
     while len(order) < len(code):
         while timetable.issued[budget.places[step]]:
             step += 1

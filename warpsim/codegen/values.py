@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
+from warpsim.isa.formats import Type
 from warpsim.program.flow import Block, instructions_of
 from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.opcodes import Op, Unit
@@ -13,6 +14,10 @@ NewRegister = Callable[[], Register]
 def is_integer(i: Instruction) -> bool:
     """Predicates count too."""
     return not i.type.format.is_float
+
+
+def gives_a_predicate(i: Instruction) -> bool:
+    return i.op == Op.COMPARE or i.type == Type.B1
 
 
 def is_pure(i: Instruction, writes: Counter[Register]) -> bool:
