@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from random import Random
 
-from build import build, command_line
 from fused_cases import ALPHA_AND_BETA, Keys
 from unseen import LAYERS
-from unseen_serving import CHECKED, KINDS, THIN_TILES, TOKENS, base, completed
+from unseen_serving import CHECKED, KINDS, THIN_TILES, TOKENS, base, build_drawn, completed
 
 VOID, NONPERSISTENT = {"void_c": True}, {"schedule": "nonpersistent"}
 VARIANTS = {"void C": VOID, "nonpersistent": NONPERSISTENT, "both": VOID | NONPERSISTENT}
@@ -70,8 +69,4 @@ def cases(gpu: str, random: Random) -> Iterator[Keys]:
 
 
 if __name__ == "__main__":
-    parser = command_line(__doc__)
-    parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
-    parser.add_argument("--seed", type=int, required=True)
-    arguments = parser.parse_args()
-    build(list(cases(arguments.gpu, Random(arguments.seed))), arguments.cutlass, arguments.folder)
+    build_drawn(__doc__, cases)

@@ -84,9 +84,13 @@ def cases(gpu: str, random: Random) -> Iterator[Keys]:
                 yield {"kind": kind, "scenario": scenario}
 
 
-if __name__ == "__main__":
-    parser = command_line(__doc__)
+def build_drawn(description: str, draw: Callable[[str, Random], Iterator[Keys]]) -> None:
+    parser = command_line(description)
     parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
     parser.add_argument("--seed", type=int, required=True)
     arguments = parser.parse_args()
-    build(list(cases(arguments.gpu, Random(arguments.seed))), arguments.cutlass, arguments.folder)
+    build(list(draw(arguments.gpu, Random(arguments.seed))), arguments.cutlass, arguments.folder)
+
+
+if __name__ == "__main__":
+    build_drawn(__doc__, cases)
