@@ -4,16 +4,16 @@ D is taken a region at a time, and k a stretch at a time, so memory is bounded a
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from functools import partial
 from itertools import product
 
-import numba
 import numpy as np
 
 from warpsim.execute.matrix.epilogue import Place, finish
 from warpsim.execute.matrix.scaled import ScaledAccumulators
 from warpsim.execute.matrix.sums import Accumulators, slices
+from warpsim.jit import threads
 from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import round_up
 from warpsim.program.recipe import BLOCK_SCALES, Broadcasts, Recipe
@@ -30,19 +30,15 @@ def multiply(
     """D for operands of shape (batch, m, k), (batch, k, n) and (batch, m, n)."""
     d, broadcasts = np.empty(c.shape, recipe.output.dtype), broadcasts or {}
     steps = list(product(_regions(*c.shape), range(len(recipe.passes))))
-    pool = ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS)
-    try:
-        with progress("Multiplying") as report:
-            for step, ((batches, rows, columns), number) in enumerate(steps):
-                scales = [broadcasts[name][batches, rows, columns] for name in BLOCK_SCALES if name in broadcasts]
-                kind = ScaledAccumulators if recipe.scaling else Accumulators
-                sums = kind(recipe, a[batches, rows].mT, b[batches, :, columns], pool, scales)
-                for fraction in sums.add(recipe.passes[number].k):
-                    report((step + fraction) / len(steps))
-                write = partial(finish, recipe, number, c, broadcasts, d)
-                _finish_region(write, sums.matrices(), (batches, rows, columns), pool)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with threads.pool() as pool, progress("Multiplying") as report:
+        for step, ((batches, rows, columns), number) in enumerate(steps):
+            scales = [broadcasts[name][batches, rows, columns] for name in BLOCK_SCALES if name in broadcasts]
+            kind = ScaledAccumulators if recipe.scaling else Accumulators
+            sums = kind(recipe, a[batches, rows].mT, b[batches, :, columns], pool, scales)
+            for fraction in sums.add(recipe.passes[number].k):
+                report((step + fraction) / len(steps))
+            write = partial(finish, recipe, number, c, broadcasts, d)
+            _finish_region(write, sums.matrices(), (batches, rows, columns), pool)
     return d
 
 
