@@ -1,11 +1,15 @@
 """What must hold of every run, whatever the model's numbers."""
 
+from itertools import product
+
+import numba
 import numpy as np
 import pandas as pd
 import pytest
 
 import warpsim
 from tests.built import built, execute, simulate
+from warpsim.engine import sm_threads
 
 KERNELS = {
     "multistage": {},
@@ -16,6 +20,11 @@ KERNELS = {
 }
 each_kernel = pytest.mark.parametrize("kernel", KERNELS.values(), ids=KERNELS)
 WGMMA = {"op": "wgmma", "threadblock": [128, 128, 64], "warp": None}
+THREADED = {
+    "multistage": {},
+    "locks": {"split_k": 3},
+    "clusters": WGMMA | {"cluster": [2, 1]},
+}
 FEW_SMS = {"base": "h100", "sm": {"count": 6}}
 
 
@@ -39,6 +48,18 @@ def test_the_quantum_changes_nothing(scenario, kernel):
         assert trace.cycles == first.cycles
         assert sum(trace.stalls.values()) == sum(first.stalls.values())
         assert trace.blocks.equals(first.blocks)
+
+
+@pytest.mark.parametrize("kernel", THREADED.values(), ids=THREADED)
+def test_the_number_of_threads_changes_nothing(scenario, kernel, monkeypatch):
+    run, traces = built(scenario(776, 648, 520, gpu=FEW_SMS, kernel=kernel, epilogue={"beta": 1})), []
+    monkeypatch.setattr(sm_threads, "HANDOVER_TURNS", 1)
+    for count in 1, 2, 5:
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", count)
+        traces.append(simulate(*run, traced_sms=(1, 2), max_events=20_000))
+
+    for trace, name in product(traces[1:], ("cycles", "clock_mhz", "block_rows", "samples", "steps", "events")):
+        assert np.array_equal(getattr(trace, name), getattr(traces[0], name)), name
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS.values(), WGMMA], ids=[*KERNELS, "wgmma"])

@@ -14,7 +14,18 @@ from warpsim.engine.sm.addresses import AddressTraces
 from warpsim.engine.sm.decode import decode
 from warpsim.engine.sm.fetch import fetch_figures, start_cycles
 from warpsim.engine.sm.scheduler import CYCLE_SHIFT
-from warpsim.engine.state import CHIP, EVENT, MAX_QUANTUM, MAX_REQUESTS, NEVER, NOTICE, SM, WARPS_PER_SCHEDULER, Tables
+from warpsim.engine.state import (
+    CHIP,
+    EVENT,
+    MAX_QUANTUM,
+    MAX_REQUESTS,
+    NEVER,
+    NOTICE,
+    SM,
+    WARPS_PER_SCHEDULER,
+    Tables,
+    countable,
+)
 from warpsim.engine.units.state import MAX_COPIES
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
@@ -77,6 +88,8 @@ class Machine:
         self.quantum = min(settings.quantum, self.lookahead)
         self.sampling = replace(sampling, memory_scale=l2.scale) if l2 else sampling
         self.tables, self.chips = self._tables(), self._chip()
+        self.copies = [(self.chips, self.tables)]
+        """Of what an SM writes outside itself, for each thread that has had work."""
         self.sms = self._sms(len(self.sampling.groups))
         gpcs = gpcs_of(gpu, sum(self.sampling.groups), self.cluster_size)
         self.memories, self.l2_entries = new_memory(gpu, self.sampling.memory_scale, gpcs), self._l2_entries()
@@ -88,6 +101,12 @@ class Machine:
 
     def cycles(self, nanoseconds: float) -> float:
         return nanoseconds * self.clock.light_mhz / 1e3
+
+    def copies_for(self, threads: int) -> list[tuple[np.ndarray, Tables]]:
+        while len(self.copies) < threads:
+            own = {"decoded": self.decoding.decoded.copy(), "notices": np.zeros_like(self.tables.notices)}
+            self.copies.append((self.chips.copy(), self.tables._replace(**own)))
+        return self.copies[:threads]
 
     @property
     def l2(self) -> L2Contents:
@@ -171,7 +190,7 @@ class Machine:
         sms["first_sm"] = before[sms["number"] - sms["rank"]] + sms["rank"]
         for name in (unit.name.lower() for unit in OPTIONAL_UNITS):
             _fill(sms["units"][name], **dict(getattr(self.gpu, name) or {}))
-        sms["units"]["column_cycles"] = column_cycles(self.gpu)
+        sms["units"]["column_cycles"] = countable(column_cycles(self.gpu))
         sms["units"]["maps_address"] = 0 if self.traces else self.invocation.symbols[PARAMETERS]
         sms["traced"] = np.isin(sms["first_sm"], self.settings.traced_sms)
         sms["lead_cycles"] = np.where(sms["traced"], 0, self._lead_cycles())

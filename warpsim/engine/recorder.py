@@ -11,7 +11,7 @@ from warpsim.engine.machine import Machine
 from warpsim.engine.sm.scheduler import count_stalls
 from warpsim.engine.trace import Stall
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.jit import Record, entry, inline, record, specialise
+from warpsim.jit import Record, inline, record, scalar_entry, specialise
 from warpsim.layout.units import SECTOR_BYTES
 from warpsim.program.opcodes import Pipe
 
@@ -34,15 +34,16 @@ class Recorder:
     """When it has MAX_SAMPLES, it drops every other one and halves its rate."""
 
     def __init__(self, env: simpy.Environment, machine: Machine) -> None:
-        self.env, self.quantum = env, machine.quantum
+        self.env, self.machine = env, machine
         self.samples, self.count = np.zeros(MAX_SAMPLES + 1, SAMPLE), 0
         state = machine.sms, machine.tables.decoded, machine.memories, self.samples
-        self._sample = partial(specialise(_sample, *state, 0, 0), *state)
+        self._start_sample = partial(specialise(_start_sample, *state, 0, 0), *state)
+        self._add_counts = specialise(_add_counts, machine.tables.decoded, self.samples, 0)
 
     def run(self) -> Generator[simpy.Event, Any, None]:
-        period = self.quantum
+        period = self.machine.quantum
         while True:
-            self._sample(self.count, int(self.env.now))
+            self.totals(int(self.env.now))
             self.count += 1
             if self.count > MAX_SAMPLES:
                 self.count, period = MAX_SAMPLES // 2 + 1, 2 * period
@@ -51,7 +52,9 @@ class Recorder:
 
     def totals(self, cycle: int) -> np.void:
         """A SAMPLE, which holds until the next is taken."""
-        self._sample(self.count, cycle)
+        self._start_sample(self.count, cycle)
+        for _, tables in self.machine.copies:
+            self._add_counts(tables.decoded, self.samples, self.count)
         return self.samples[self.count]
 
     def finish(self, cycle: int) -> np.ndarray:
@@ -60,15 +63,18 @@ class Recorder:
         return self.samples[: self.count + 1].copy()
 
 
-@entry
-def _sample(
+@scalar_entry
+def _start_sample(
     sms: np.ndarray, decoded: np.ndarray, memories: np.ndarray, samples: np.ndarray, row: int, now: int
 ) -> None:
     sample, memory, lsu_cycles = samples[row], memories[0], 0.0
     for number in range(len(sms)):
         _count_open_stalls(sms[number], decoded, now)
         lsu_cycles += sms[number].lsu_cycles
-    _add_up(decoded, sample)
+    for stall in range(len(sample.stalls)):
+        sample.stalls[stall] = 0
+    for pipe in range(len(sample.pipes)):
+        sample.pipes[pipe] = 0
     sample.cycle, sample.pipes[Pipe.LSU.value] = now, lsu_cycles
     sample.l2_read_bytes = memory.read_sectors * SECTOR_BYTES
     sample.l2_write_bytes = memory.write_sectors * SECTOR_BYTES
@@ -88,15 +94,14 @@ def _count_open_stalls(sm: Record, decoded: np.ndarray, now: int) -> None:
             count_stalls(warp, decoded[warp.pc], scheduler.pipe_free_at[scheduler.pipe[place]], now)
 
 
-@inline
-def _add_up(decoded: np.ndarray, sample: Record) -> None:
-    for stall in range(len(sample.stalls)):
-        sample.stalls[stall] = 0
-    for pipe in range(len(sample.pipes)):
-        sample.pipes[pipe] = 0
+@scalar_entry
+def _add_counts(decoded: np.ndarray, samples: np.ndarray, row: int) -> None:
+    """The LSU's time is counted by the SMs."""
+    sample = samples[row]
     for pc in range(len(decoded)):
         counted = decoded[pc]
-        sample.pipes[counted.pipe] += counted.stalls[Stall.SELECTED.value] * counted.interval
+        if counted.pipe != Pipe.LSU:
+            sample.pipes[counted.pipe] += counted.stalls[Stall.SELECTED.value] * counted.interval
         sample.pipes[Pipe.TENSOR.value] += counted.tensor_cycles
         for stall in range(len(sample.stalls)):
             sample.stalls[stall] += counted.stalls[stall]

@@ -17,12 +17,12 @@ from warpsim.engine.memory.state import set_clock
 from warpsim.engine.memory.system import TURN, serve
 from warpsim.engine.recorder import Recorder, stretch_time
 from warpsim.engine.sampling.extrapolation import within_peaks
-from warpsim.engine.sm.issue import advance_sms
+from warpsim.engine.sm_threads import SmThreads
 from warpsim.engine.state import MAX_REQUESTS, NEVER
 from warpsim.engine.trace import BLOCK_ROW, STEP_ROW, Trace
 from warpsim.errors import KernelFaultError
 from warpsim.hardware.model import SCHEDULERS
-from warpsim.jit import specialise
+from warpsim.jit import specialise, threads
 from warpsim.program.flags import LOCAL
 from warpsim.program.instructions import Instruction
 from warpsim.program.listing import place_of, unmet
@@ -46,21 +46,21 @@ class Simulation:
     def run(self) -> Trace:
         """Closing the processes breaks the cycles that would keep the machine's memory until a garbage collection."""
         with ExitStack() as stack:
-            processes = self.dispatcher.run(), self.recorder.run(), self._governor(), self._memory_system(), self._sms()
+            sms = self._sms(SmThreads(self.machine, stack.enter_context(threads.pool())))
+            processes = self.dispatcher.run(), self.recorder.run(), self._governor(), self._memory_system(), sms
             finished, *_ = [self.env.process(stack.enter_context(closing(process))) for process in processes]
             self.env.run(finished)
         return self._trace()
 
-    def _sms(self) -> Process:
+    def _sms(self, sms: SmThreads) -> Process:
         machine, env = self.machine, self.env
-        advance = specialise(advance_sms, machine.chips, machine.sms, machine.tables, 0)
         while True:
             quantum = min(machine.quantum, self.clock_period - int(env.now) % self.clock_period)
-            requests, notices, alive = advance(machine.chips, machine.sms, machine.tables, int(env.now) + quantum)
+            requests, notices, alive = sms.advance(int(env.now) + quantum)
             if requests := requests or self.holds_answers:
                 self.requests_sent.succeed(int(env.now) + quantum)
             if notices:
-                self.dispatcher.inbox.put(machine.tables.notices[:notices].tolist())
+                self.dispatcher.inbox.put(notices)
                 self.report(self.dispatcher.finished_count / machine.launch.blocks)
             if not (requests or notices or alive):
                 raise self._deadlock()
@@ -104,8 +104,9 @@ class Simulation:
         steps = np.zeros(len(program.instructions), STEP_ROW)
         steps["phase"], steps["op"] = machine.decoding.phases, machine.tables.instructions["op"]
         steps["local"] = machine.tables.instructions["flags"] & LOCAL != 0
-        for name in set(STEP_ROW.names or ()) - {"phase", "op", "local"}:
-            steps[name] = machine.tables.decoded[name]
+        steps["pipe"] = machine.tables.decoded["pipe"]
+        for name in set(STEP_ROW.names or ()) - {"phase", "op", "local", "pipe"}:
+            steps[name] = sum(tables.decoded[name] for _, tables in machine.copies)
         events = machine.tables.events[: machine.chips[0]["event_count"]]
         return Trace(
             cycles=cycles,

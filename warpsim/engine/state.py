@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.state import UNITS
@@ -23,6 +24,7 @@ SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
 WHOLE_LINE = (1 << SECTORS_PER_LINE) - 1  # a line is used by a mask of its sectors
 UNALIGNED = 1 << SECTORS_PER_LINE  # beside the mask: its row starts inside a sector
 SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(WHOLE_LINE + 1)])
+COUNT_STEP = 2.0**-10
 GOLDEN_32 = 0x9E3779B1  # the multiplier for Fibonacci hashing
 
 # A warp's scoreboards. Each counts unanswered operations, and holds the time at which the last of them is done.
@@ -100,6 +102,12 @@ DECODED = record(
     ideal_sectors=np.float64,
 )
 """One instruction's timing, and what has been counted at it."""
+
+
+def countable(values: ArrayLike) -> np.ndarray:
+    """As multiples of COUNT_STEP, whose sums do not depend on their order."""
+    return np.round(np.divide(values, COUNT_STEP)) * COUNT_STEP
+
 
 FOOTPRINT = record(first_span=np.int32, last_span=np.int32, wavefronts=np.int32, ideal_wavefronts=np.int32)
 """One warp's lane pattern, as the memory pipeline sees it."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpsim.engine.sm.footprints import Footprints
 from warpsim.engine.sm.waits import roles_of
-from warpsim.engine.state import DECODED, STORES, Kind
+from warpsim.engine.state import DECODED, STORES, Kind, countable
 from warpsim.engine.trace import Stall
 from warpsim.layout.units import LINE_BYTES
 from warpsim.program.encoding import encode, encode_scalars
@@ -46,7 +46,8 @@ def decode(machine_code: MachineCode) -> Decoding:
     decoded["kind"] = kinds = list(map(_kind, code))
     decoded["role"] = roles_of(program)
     decoded["throttle"] = [_THROTTLES.get(kind, Stall.MATH_PIPE_THROTTLE) for kind in kinds]
-    decoded["open_share"] = (decoded["throttle"] == Stall.MATH_PIPE_THROTTLE) / np.maximum(decoded["interval"], 1)
+    is_math = decoded["throttle"] == Stall.MATH_PIPE_THROTTLE
+    decoded["open_share"] = countable(is_math / np.maximum(decoded["interval"], 1))
     decoded["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE, Op.FENCE) for i in code]
     decoded["on_floats"] = [i.op == Op.ATOMIC and i.type.format.is_float for i in code]
     decoded["operand_wavefronts"] = [_operand_wavefronts(i) if i.op == Op.WGMMA else 0 for i in code]

@@ -20,19 +20,22 @@ from warpsim.program.uniform import run_uniform
 
 
 @scalar_entry
-def advance_sms(chips: np.ndarray, sms: np.ndarray, tables: Tables, until: int) -> tuple[int, int, bool]:
-    """Runs each SM up to a cycle. Returns how many requests and notices they sent, and whether any warp can go on."""
-    chip, requests, alive = chips[0], 0, False
+def advance_sms(
+    chips: np.ndarray, sms: np.ndarray, tables: Tables, numbers: np.ndarray, until: int
+) -> tuple[int, int, int, bool]:
+    """Runs some SMs up to a cycle. Returns their numbers of turns, requests and notices, and if any warp can go on."""
+    chip, turns, requests, alive = chips[0], 0, 0, False
     chip.notice_count = 0
-    for number in range(len(sms)):
+    for number in numbers:
         sm = sms[number]
         _fetch_warps(sm, tables, until)
-        alive |= _advance(chip, sm, tables, until) < NEVER
+        turns += _advance(chip, sm, tables, until)
+        alive |= _next_issue(sm)[0] < NEVER
         if sm.units.tma_busy:
             run_tma(sm, tables, until)
             alive = True
         requests += sm.request_count
-    return requests, chip.notice_count, alive
+    return turns, requests, chip.notice_count, alive
 
 
 @inline
@@ -57,12 +60,19 @@ def _fetch_first(items: np.ndarray, count: int) -> None:
 
 @inline
 def _advance(chip: Record, sm: Record, tables: Tables, until: int) -> int:
-    """Returns the cycle of the SM's next issue."""
+    """Returns how many turns its warps have had."""
+    turns = 0
     while True:
-        now, number, place = decode_choice(min(sm.next_issue[0], sm.next_issue[1], sm.next_issue[2], sm.next_issue[3]))
+        now, number, place = _next_issue(sm)
         if now >= until:
-            return now
+            return turns
         _run_warp(chip, sm, number, place, tables, now, min(until, now + sm.lead_cycles))
+        turns += 1
+
+
+@inline
+def _next_issue(sm: Record) -> tuple[int, int, int]:
+    return decode_choice(min(sm.next_issue[0], sm.next_issue[1], sm.next_issue[2], sm.next_issue[3]))
 
 
 @inline
