@@ -7,7 +7,7 @@ order. A sample's are weighted, and it stays on one thread.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import NamedTuple
@@ -54,7 +54,7 @@ class SmThreads:
         noticed = (tables.notices[:length] for (_, tables), length in zip(copies, notices, strict=True) if length)
         return Sent(sum(requests), [notice for some in noticed for notice in some.tolist()], any(alive))
 
-    def _run(self, jobs: list[Callable[[], tuple[int, int, int, bool]]]) -> list[tuple[int, int, int, bool]]:
+    def _run(self, jobs: Sequence[Callable[[], tuple[int, int, int, bool]]]) -> list[tuple[int, int, int, bool]]:
         """This thread takes the first, and then any that has found no free core."""
         handed = [(job, self.pool.submit(job)) for job in jobs[1:]]
         return [jobs[0](), *(job() if future.cancel() else future.result() for job, future in handed)]
