@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from warpsim.explore.sweep import sweep
     from warpsim.explore.tune import tune
     from warpsim.hosts.python.context import profile
+    from warpsim.kernels.universal.cores.volta import VoltaTensorOpPolicy
+    from warpsim.kernels.universal.cores.wmma_fragments import FragmentIteratorWmmaTensorOp, WmmaAccumulator
     from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord, GemmShape, Operand
     from warpsim.runtime.arguments import TensorMap
     from warpsim.scenario.schema import Scenario
@@ -29,13 +31,16 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BatchedGemmCoord",
+    "FragmentIteratorWmmaTensorOp",
     "GemmCoord",
     "GemmShape",
     "Operand",
     "Result",
     "Scenario",
     "TensorMap",
+    "VoltaTensorOpPolicy",
     "WarpsimError",
+    "WmmaAccumulator",
     "atom",
     "check",
     "compare",
@@ -55,12 +60,15 @@ __all__ = [
 
 _HOMES = {
     "BatchedGemmCoord": "layout.gemm",
+    "FragmentIteratorWmmaTensorOp": "kernels.universal.cores.wmma_fragments",
     "GemmCoord": "layout.gemm",
     "GemmShape": "layout.gemm",
     "Operand": "layout.gemm",
     "Result": "api.result",
     "Scenario": "scenario.schema",
     "TensorMap": "runtime.arguments",
+    "VoltaTensorOpPolicy": "kernels.universal.cores.volta",
+    "WmmaAccumulator": "kernels.universal.cores.wmma_fragments",
     "atom": "api.instructions",
     "check": "explore.check",
     "compare": "api.comparison",

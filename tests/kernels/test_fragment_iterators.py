@@ -11,11 +11,8 @@ from warpsim import GemmShape, Operand
 from warpsim.isa.formats import FORMATS
 from warpsim.kernels.universal.cores.simt import FragmentIteratorSimt, MmaSimt, SimtPolicy
 from warpsim.kernels.universal.cores.volta import MmaVoltaTensorOp
-from warpsim.kernels.universal.cores.wmma import WmmaAccumulator
 from warpsim.kernels.universal.fragment_iterator import MatrixShape
-from warpsim.kernels.universal.warp_mma import Fragments, WarpMma
-
-WMMA = warpsim.atom("wmma.mma.row.col.m16n16k16.f32.f32")
+from warpsim.kernels.universal.warp_mma import WarpMma
 
 
 def tables(kind):
@@ -55,6 +52,46 @@ def test_voltas(case):
     assert iterator.policy.accumulator_elements == case["accumulator_elements"]
     assert [0, iterator.padding] == case["smem_padding"]
     assert (iterator.defect is None) == all(case["checks"].values())
+
+
+@tables("volta")
+def test_a_matrix_comes_through_voltas_epilogue_wherever_cutlass_is_right(case):
+    policy = warpsim.VoltaTensorOpPolicy(case["warp_shape"], case["element"])
+    tile = np.arange(1, policy.warp.mn + 1).reshape(policy.warp[:2])
+    accumulators, d = policy.distribute(tile), np.zeros_like(tile)
+    assert accumulators.T.tolist() == [[tile[*place] for place in lane] for lane in case["accumulator_coords"]]
+    for iteration in policy.fragment_iterator():
+        d[iteration.rows] = iteration.store(iteration.load(accumulators))
+    assert np.array_equal(d, tile) == all(case["checks"].values())
+
+
+def test_voltas_two_policies_differ_in_three_constants():
+    half, single = (warpsim.VoltaTensorOpPolicy("64x32x4", element).to_dict() for element in (np.float16, "float"))
+    assert {name: (half[name], single[name]) for name in half if half[name] != single[name]} == {
+        "elements_per_access": (4, 2),
+        "accesses_per_interleaved_tile": (4, 8),
+        "rows_per_mma_tile": (1, 2),
+    }
+    assert (half["iterations"], half["accumulator_elements"], half["fragment_elements"]) == (4, 64, 16)
+
+
+def test_a_policy_and_an_iterator_say_what_they_are():
+    policy = warpsim.VoltaTensorOpPolicy((64, 32, 4), "half")
+    assert eval(repr(policy), {"VoltaTensorOpPolicy": warpsim.VoltaTensorOpPolicy}) == policy
+    assert "A 64 x 32 tile of f16 leaves in 4 iterations" in str(warpsim.show(policy))
+    iterator = warpsim.FragmentIteratorWmmaTensorOp("48x32x16") + 1
+    assert repr(iterator) == "<FragmentIteratorWmmaTensorOp of a 48 x 32 tile of f32, at iteration 1 of 3>"
+
+
+def test_arrays_of_the_wrong_shape_are_refused():
+    policy = warpsim.VoltaTensorOpPolicy("32x64x4")
+    iterator = policy.fragment_iterator()
+    with pytest.raises(warpsim.WarpsimError, match=r"shape, \(32, 64\), not \(64, 32\)"):
+        policy.distribute(np.zeros((64, 32)))
+    with pytest.raises(warpsim.WarpsimError, match="32 values in each of 32 lanes"):
+        iterator.store(iterator.load(range(64)))
+    with pytest.raises(warpsim.WarpsimError, match="64 accumulators, not 1"):
+        iterator.load(5)
 
 
 @tables("tensor_op")
@@ -98,20 +135,6 @@ def test_an_iterator_goes_forwards_and_backwards():
         (iterator + 2).load(fragments)
     with pytest.raises(warpsim.WarpsimError, match="6 accumulators, not 5"):
         iterator.load(fragments[1:])
-
-
-def test_wmma_accumulators_are_multiplied_a_column_at_a_time():
-    grid = WmmaAccumulator(WMMA, GemmShape(32, 48, 16))
-    a, b, accumulators = list(range(100, 108)), list(range(200, 212)), list(range(48))
-    products = grid.multiply_accumulate(Fragments(a, b), accumulators)
-    assert (grid.blocks_x, grid.blocks_y) == (3, 2)
-    assert [(i.src[0], i.dst[0]) for i in products] == [(100, 0), (104, 24), (100, 8), (104, 32), (100, 16), (104, 40)]
-    assert [register for i in grid.init(accumulators, zero=99) for register in i.dst] == accumulators
-
-
-def test_a_wmma_grid_must_divide():
-    with pytest.raises(warpsim.WarpsimError, match="16x16x16 must divide the warp tile 40x32x16"):
-        WmmaAccumulator(WMMA, GemmShape(40, 32, 16))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Single matrix instructions: what they compute, and which lane holds which element."""
 
-import logging
 import math
 from typing import Any
 
@@ -17,7 +16,7 @@ from warpsim.isa.catalogue import find_atom
 from warpsim.isa.formats import UE4M3, Format
 from warpsim.jit.subnormals import keeping_subnormals
 from warpsim.scenario.arrays import as_array, leading_axes
-from warpsim.scenario.operands import converted
+from warpsim.scenario.operands import converted_with_warning
 
 _FIRST_GPUS = {100: "b200", 120: "rtx5090"}
 
@@ -118,12 +117,9 @@ def _left_operands(atom: Atom, a: Any, metadata: Any) -> dict[str, np.ndarray]:
 
 
 def _operand(value: Any, name: str, shape: tuple[int, ...], element: Format) -> np.ndarray:
-    array, notes = as_array(value, name), list[str]()
+    array = as_array(value, name)
     if array.shape[-2:] != shape:
         raise WarpsimError(f"{name} has shape {array.shape}, and the instruction needs its last two axes to be {shape}")
     if element.is_float and element.bits < 8 and not np.isfinite(array).all():
         raise WarpsimError(f"{name} has values that don't fit {element}, which has no NaN and no infinity")
-    array = converted(array, element, name, notes)
-    for note in notes:
-        logging.getLogger("warpsim").warning(note)
-    return array
+    return converted_with_warning(array, element, name)

@@ -8,20 +8,23 @@ import numpy as np
 
 from warpsim.analysis.conflicts import Collisions, Conflict, Cure, find_conflicts, traced_conflicts
 from warpsim.analysis.element_path import ElementPath, follow, held_by
-from warpsim.analysis.iterations import Iterations, of_iterator, of_kernel
+from warpsim.analysis.iterations import of_iterator, of_kernel
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.wording import element_name
 from warpsim.api.advice import changed_kernel, changed_keys
 from warpsim.api.answers import checked_index, kernel_of
 from warpsim.api.display import Displayable
+from warpsim.api.dot_products import WorkedDotProduct
 from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import Atom
 from warpsim.isa.catalogue import find_atom
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.kernels.split.parallel import ParallelSplitKernel
+from warpsim.kernels.universal.cores.volta import VoltaTensorOpPolicy
+from warpsim.kernels.universal.cores.wmma_fragments import WmmaAccumulator
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator
 from warpsim.views.conflicts import conflicts_page
-from warpsim.views.fragments import atom_page, element_page, epilogue_page
+from warpsim.views.fragments import accumulator_page, atom_page, element_page, epilogue_page
 from warpsim.views.page import Page
 
 _LAYOUTS = [{"shared_layout": layout} for layout in ("swizzled", "padded")]
@@ -30,29 +33,51 @@ _PADDINGS = [{"epilogue_padding": padding} for padding in (8, 4, 2, 16, 1, 5, 9,
 
 @dataclass(frozen=True, repr=False)
 class Drawing(Displayable):
-    """An atom's fragments or an epilogue's iterations."""
+    """An atom's fragments, a grid of accumulators or an epilogue's iterations."""
 
-    _subject: Atom | Iterations
+    _name: str
+    _blocks: Page
 
     def _title(self) -> str:
-        return "Fragments" if isinstance(self._subject, Atom) else "An epilogue"
+        return self._name
 
     def _page(self) -> Page:
-        return atom_page(self._subject) if isinstance(self._subject, Atom) else epilogue_page(self._subject)
+        return self._blocks
 
 
-def show(subject: str | Atom | FragmentIterator | RunData) -> Drawing:
-    """Which lane holds what: in an atom, given or named, or in the epilogue of a fragment iterator or of a result."""
+def show(
+    subject: str | Atom | WmmaAccumulator | VoltaTensorOpPolicy | FragmentIterator | RunData,
+    *,
+    a: Any = None,
+    b: Any = None,
+    c: Any = None,
+) -> Displayable:
+    """Which lane holds what: in an atom, in an accumulator's grid, or in the epilogue of an iterator, policy or result.
+
+    A dp4a or a dp2a is worked through byte by byte, on an example or on `a`, `b` and `c`. Each of the first two is a
+    register's bits as one number, or the elements in it with the lowest first.
+    """
+    subject = find_atom(subject) if isinstance(subject, str) else subject
+    operands = {name: value for name, value in {"a": a, "b": b, "c": c}.items() if value is not None}
+    if isinstance(subject, Atom) and subject.op in ("dp4a", "dp2a"):
+        return WorkedDotProduct.of(subject, **operands)
+    if operands:
+        raise WarpsimError("show takes a, b and c only for dp4a and dp2a: warpsim.mma runs the other instructions")
     match subject:
-        case str():
-            return Drawing(find_atom(subject))
         case Atom():
-            return Drawing(subject)
+            return Drawing("Fragments", atom_page(subject))
+        case WmmaAccumulator():
+            return Drawing("A warp's accumulators", accumulator_page(subject))
+        case VoltaTensorOpPolicy():
+            return show(subject.fragment_iterator())
         case FragmentIterator():
-            return Drawing(of_iterator(subject))
+            return Drawing("An epilogue", epilogue_page(of_iterator(subject)))
         case RunData():
-            return Drawing(of_kernel(_first_launch(subject)))
-    raise WarpsimError(f"show takes an atom, its name, a fragment iterator or a result, not {type(subject).__name__}")
+            return Drawing("An epilogue", epilogue_page(of_kernel(_first_launch(subject))))
+    raise WarpsimError(
+        "show takes an atom, its name, a WmmaAccumulator, a VoltaTensorOpPolicy, a fragment iterator or a result, "
+        f"not {type(subject).__name__}"
+    )
 
 
 class Element(Displayable, ElementPath):

@@ -1,5 +1,6 @@
 """The operands: from the caller, from files, or drawn at random, and in the kernel's types."""
 
+import logging
 import warnings
 from pathlib import Path
 from typing import Any
@@ -141,6 +142,15 @@ def converted(array: np.ndarray, to: Format, name: str, notes: list[str]) -> np.
             beyond = f" {overflows} of its values are too large for it, and are no longer finite." if overflows else ""
             notes.append(f"{name.upper()} was rounded from {array.dtype} to {to}.{beyond}")
     return result
+
+
+def converted_with_warning(array: np.ndarray, to: Format, name: str) -> np.ndarray:
+    """For where there is no report to hold the note."""
+    notes: list[str] = []
+    array = converted(array, to, name, notes)
+    for note in notes:
+        logging.getLogger("warpsim").warning(note)
+    return array
 
 
 def _check_range(array: np.ndarray, result: np.ndarray, to: Format, name: str) -> None:

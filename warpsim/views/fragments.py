@@ -1,4 +1,4 @@
-"""Who holds what: an atom's fragments, an epilogue's iterations, and one element's way to D."""
+"""Who holds what: an atom's fragments, a warp's accumulators, an epilogue's iterations, and one element's way to D."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -11,6 +11,7 @@ from warpsim.analysis.iterations import Iterations
 from warpsim.analysis.wording import counted, element_name, ranges
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.kernels.gemm import tile_of
+from warpsim.kernels.universal.cores.wmma_fragments import WmmaAccumulator
 from warpsim.views.gallery import deferred
 from warpsim.views.page import Facts, Page, Paragraph, Picture, Table
 
@@ -40,6 +41,26 @@ def atom_remarks(atom: Atom) -> Iterator[str]:
     if atom.selectors > 1:
         yield f"Selector s, up to {atom.selectors - 1}, takes it from these lanes plus s x {4 // atom.selectors}."
     yield f"The layouts come from {atom.layout_source}."
+
+
+def accumulator_page(grid: WmmaAccumulator) -> Page:
+    (m, n, k), cells = grid.atom.shape, grid.cells()
+    summary = (
+        f"A warp's {grid.warp.m} x {grid.warp.n} tile of {grid.atom.c} is {counted(len(cells), 'fragment')} "
+        f"of {m} x {n}: {grid.blocks_y} down (y) and {grid.blocks_x} across (x). Each step of {k} along k takes one "
+        "instruction for each, which multiplies A's fragment y by B's fragment x."
+    )
+    numbers = {cell: number for number, cell in enumerate(cells)}
+    rows = [
+        [*map(str, (turn, x, y, numbers[y, x])), f"{y * m}-{y * m + m - 1}", f"{x * n}-{x * n + n - 1}"]
+        for turn, (y, x) in enumerate(grid.order())
+    ]
+    return [
+        Paragraph(f"WmmaAccumulator of {grid.atom.ptx}", "strong"),
+        Paragraph(summary),
+        Table(("Instruction", "x", "y", "Fragment", "Rows", "Columns"), ">>>><<", rows),
+        Picture("accumulators", partial(deferred("fragments", "plot_accumulator"), grid)),
+    ]
 
 
 def epilogue_page(epilogue: Iterations) -> Page:

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from warpsim.errors import WarpsimError
+from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import Format
 from warpsim.layout.gemm import GemmShape
 
@@ -17,7 +19,7 @@ class MatrixShape(NamedTuple):
     column: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FragmentIterator(ABC):
     """Each iteration gathers a fragment from the accumulators, and stores it to a staging tile in shared memory.
 
@@ -67,25 +69,53 @@ class FragmentIterator(ABC):
         """Why CUTLASS's iterator gives wrong results for this warp tile, if it does."""
         return None
 
+    @property
+    def rows(self) -> np.ndarray:
+        """The rows of the warp's tile that this iteration stages, in the staging tile's order."""
+        return self.output_rows[self._checked_index()]
+
     def load(self, accumulators: Any) -> np.ndarray:
         """This iteration's fragment. The first axis of `accumulators` is the one that `gather` indexes."""
+        slots, given = self.gather[self._checked_index()], np.atleast_1d(accumulators)
+        if len(given) != self.gather.size:
+            raise WarpsimError(f"this warp tile has {self.gather.size} accumulators, not {len(given)}")
+        return given[slots]
+
+    def store(self, fragment: Any) -> np.ndarray:
+        """The staging tile, without its padding, once the lanes have stored `fragment`. Its last axis is the lane."""
+        (rows, columns), values = self.staging.T, np.asarray(fragment)
+        if values.shape[-1:] != (WARP_SIZE,) or values.size != rows.size:
+            wanted = f"{len(rows)} values in each of {WARP_SIZE} lanes, with the lane as its last axis"
+            raise WarpsimError(f"the fragment should have {wanted}, not shape {values.shape}")
+        tile = np.zeros((self.output_rows.shape[1], self.warp.n), values.dtype)
+        tile[rows, columns] = values.reshape(rows.shape)
+        return tile
+
+    def _checked_index(self) -> int:
         if not 0 <= self.index < len(self):
             raise WarpsimError(f"the iterator is at {self.index}, and its iterations are 0 to {len(self) - 1}")
-        if len(accumulators) != self.gather.size:
-            raise WarpsimError(f"this warp tile has {self.gather.size} accumulators, not {len(accumulators)}")
-        return np.asarray(accumulators)[self.gather[self.index]]
+        return self.index
+
+    def _at(self, index: int) -> Self:
+        moved = copy(self)
+        object.__setattr__(moved, "index", index)
+        return moved
+
+    def __repr__(self) -> str:
+        tile = f"a {self.warp.m} x {self.warp.n} tile of {self.element}"
+        return f"<{type(self).__name__} of {tile}, at iteration {self.index} of {len(self)}>"
 
     def __len__(self) -> int:
         return len(self.gather)
 
     def __add__(self, count: int) -> Self:
-        return replace(self, index=self.index + count)
+        return self._at(self.index + count)
 
     def __sub__(self, count: int) -> Self:
         return self + -count
 
     def __iter__(self) -> Iterator[Self]:
-        return (replace(self, index=index) for index in range(len(self)))
+        return map(self._at, range(len(self)))
 
     def __reversed__(self) -> Iterator[Self]:
-        return (replace(self, index=index) for index in reversed(range(len(self))))
+        return map(self._at, reversed(range(len(self))))

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from warpsim.codegen.interleaving import by_first_use
+from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.formats import TF32_HALF_ULP, Format, Tf32Rounding, Type
 from warpsim.kernels.fragment_loads import fragment_loads
@@ -19,6 +20,7 @@ from warpsim.program.builder import Builder, Value, index_arithmetic
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Op
+from warpsim.scenario.arrays import as_array
 
 Fragment = tuple[Register, ...]
 Cell = tuple[int, int]
@@ -72,15 +74,22 @@ class WarpMma:
             corners = [(x, 0) for x in self.offsets(operand)]
         return (self.fragment(operand)[:, None] + np.array(corners)[:, None]).reshape(WARP_SIZE, -1, 2)
 
+    def distribute(self, tile: Any) -> np.ndarray:
+        """[accumulator, lane]: the warp's tile of C, as the instructions leave it in the registers."""
+        if (tile := as_array(tile, "the tile")).shape != self.warp[:2]:
+            raise WarpsimError(f"the tile should have the warp's shape, {self.warp[:2]}, not {tile.shape}")
+        rows, columns = self.coordinates(Operand.C).T
+        return tile[rows, columns]
+
     def registers(self, operand: Operand) -> int:
         return self.coordinates(operand).shape[1] // self.format(operand).per_register
 
-    def init(self, accumulators: list[Register], zero: Register) -> list[Instruction]:
+    def init_code(self, accumulators: list[Register], zero: Register) -> list[Instruction]:
         """Zeroes the accumulators, two at a time as CS2R does."""
         pairs = (tuple(accumulators[first : first + 2]) for first in range(0, len(accumulators), 2))
         return [Instruction(Op.MOV, pair, (zero,) * len(pair)) for pair in pairs]
 
-    def multiply_accumulate(self, fragments: Fragments, accumulators: list[Register]) -> list[Instruction]:
+    def multiply_accumulate_code(self, fragments: Fragments, accumulators: list[Register]) -> list[Instruction]:
         tile_a, tile_b = _split(fragments.a, self.count.m), _split(fragments.b, self.count.n)
         tile_c = dict(zip(self.cells(), _split(accumulators, self.count.mn), strict=True))
         return [part for m, n in self.order() for part in self.instructions(tile_a[m], tile_b[n], tile_c[m, n])]
@@ -120,11 +129,11 @@ class WarpPipeline:
         self.stages = [builder.variable(f"{tile.matrix.name}.read") for tile in tiles]
 
     def clear(self) -> list[Instruction]:
-        return self.mma.init(list(dict.fromkeys(self.accumulators + self.sums)), self.builder.constant(0))
+        return self.mma.init_code(list(dict.fromkeys(self.accumulators + self.sums)), self.builder.constant(0))
 
     def multiply(self, step: int) -> list[Instruction]:
         fragments = self.buffers[step]
-        math = self.mma.multiply_accumulate(fragments, self.sums)
+        math = self.mma.multiply_accumulate_code(fragments, self.sums)
         if self.config.promote_every and step < 2:
             math = self._restarting(math) if step else self._promoting(math)
         return self._widened(math, fragments) if self.widens else self._to_tf32(fragments.a + fragments.b) + math

@@ -1,4 +1,4 @@
-"""An atom's fragments and an epilogue's iterations, cell by cell."""
+"""An atom's fragments, a warp's accumulators and an epilogue's iterations, cell by cell."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,12 +11,13 @@ from matplotlib.patches import Rectangle
 from warpsim.analysis.holders import Run, atom_holders
 from warpsim.analysis.iterations import Iterations
 from warpsim.isa.atoms import Atom
+from warpsim.kernels.universal.cores.wmma_fragments import WmmaAccumulator
 from warpsim.layout.gemm import ceil_div
 from warpsim.views.fragments import KEY, STAGING, atom_remarks, grid_title
-from warpsim.views.plots.style import INK, THREAD_COLOURS, WIDTH_INCHES, caption, new_figure
+from warpsim.views.plots.style import FAINT, INK, THREAD_COLOURS, WIDTH_INCHES, caption, draw_box, new_figure
 
 ROW_INCHES, RUN_INCHES, MARGIN_INCHES = 0.19, 0.72, 0.6
-MOST_RUNS = 12
+MOST_RUNS, MOST_BLOCKS = 12, 8
 MOST_LABELLED_SLOTS, MOST_STAGED_ROWS = 32, 32
 
 
@@ -60,13 +61,38 @@ def draw_runs(axes: Axes, rows: list[list[Run]]) -> None:
     axes.spines[:].set_visible(False)
 
 
+def plot_accumulator(grid: WmmaAccumulator) -> Figure:
+    """A's fragments are to the left of their rows, and B's above their columns. A row's colour is its iteration's."""
+    (m, n, k), down, across = grid.atom.shape, min(grid.blocks_y, MOST_BLOCKS), min(grid.blocks_x, MOST_BLOCKS)
+    title = f"WmmaAccumulator: {grid.warp.m} x {grid.warp.n}, {grid.atom.c}"
+    figure = new_figure(title, 0.75 * (down + 1) + 0.9, max(6, 1.1 * (across + 1)))
+    axes, colours, order = figure.subplots(), _iteration_colours(down), grid.order()
+    for y in range(down):
+        draw_box(axes, (-1.1, y), (1, 1), f"A, y = {y}\n{m} x {k}", FAINT)
+    for x in range(across):
+        draw_box(axes, (x, -1.1), (1, 1), f"B, x = {x}\n{k} x {n}", FAINT)
+    for number, (y, x) in enumerate(grid.cells()):
+        if y < down and x < across:
+            draw_box(axes, (x, y), (1, 1), f"fragment {number}\ninstruction {order.index((y, x))}", colours[y])
+    axes.set(xlim=(-1.1, across), ylim=(down, -1.1))
+    axes.set_axis_off()
+    part = f"\nThese are the first {down} x {across} of {grid.blocks_y} x {grid.blocks_x} fragments."
+    key = "Instructions go down the columns, and the epilogue takes a row at a time."
+    figure.supxlabel(key + part * (down * across < grid.count.mn), fontsize=8.5)
+    return figure
+
+
+def _iteration_colours(count: int) -> np.ndarray:
+    return colormaps["tab20"]((np.arange(count) * 2 + 1) % 20)
+
+
 def plot_epilogue(epilogue: Iterations) -> Figure:
     count, staged = len(epilogue.gather), epilogue.staging.runs(MOST_RUNS)[:MOST_STAGED_ROWS]
     heights = (max(3.2, count * ROW_INCHES * 1.4), len(staged) * ROW_INCHES)
     title = "{}: {} x {}, {}".format(epilogue.name, *epilogue.tile.shape, epilogue.element)
     figure = new_figure(title, sum(heights) + 1.8)
     axes = figure.subplot_mosaic([["tile", "gather"], ["staging"] * 2], height_ratios=heights, width_ratios=(1, 1.7))
-    colours = colormaps["tab20"]((np.arange(count) * 2 + 1) % 20)
+    colours = _iteration_colours(count)
     _draw_tile(axes["tile"], epilogue, colours)
     _draw_gather(axes["gather"], epilogue, colours)
     draw_runs(axes["staging"], staged)

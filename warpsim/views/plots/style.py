@@ -9,7 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, Rectangle
 from matplotlib.ticker import EngFormatter
 
 from warpsim.errors import printable
@@ -74,6 +74,11 @@ def stall_colours(names: list[str]) -> dict[str, str]:
 
 def caption(axes: Axes, text: str) -> None:
     axes.set_title(text, loc="left", fontsize=10, parse_math=False)
+
+
+def draw_box(axes: Axes, corner: tuple[float, float], size: tuple[float, float], text: str, colour: Any) -> None:
+    axes.add_patch(Rectangle(corner, *size, facecolor=colour, edgecolor="white", linewidth=2))
+    axes.text(corner[0] + size[0] / 2, corner[1] + size[1] / 2, text, ha="center", va="center", fontsize=9)
 
 
 def legend(axes: Axes, colours: Mapping[str, Any] | None = None, **options: Any) -> None:

@@ -61,7 +61,7 @@ class SimtPolicy:
         return blocks(np.arange(blocks.size))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FragmentIteratorSimt(FragmentIterator):
     """One row of each lane's tile an iteration, stored one element at a time."""
 

@@ -47,7 +47,7 @@ class TensorOpPolicy:
         return self.warp.m // self.rows_per_iteration
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class FragmentIteratorTensorOp(FragmentIterator):
     """Eight rows an iteration, and two neighbours from each instruction along them."""
 

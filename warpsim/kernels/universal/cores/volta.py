@@ -4,14 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from warpsim.codegen.loop_plan import Batch, LoopPlan, Span
+from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.isa.formats import F16, Format
+from warpsim.isa.formats import F16, F32, Format
 from warpsim.isa.fragments import Step, fragment
 from warpsim.kernels.gemm import Multiplicand
+from warpsim.kernels.universal.arguments import accumulating, as_format, as_warp_tile
 from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.cores.core import MmaCore
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator, MatrixShape
@@ -28,11 +31,19 @@ ITERATOR_REACH = 64  # the rows, and with f32 the columns, after which CUTLASS's
 
 _SPREAD = Layout((4, 2), (1, 16))
 """A quad pair's eight rows or columns -> those of the interleaved tile."""
+_CONSTANTS = (
+    *("interleaved_tile_shape", "instruction_shape", "mma_iterations", "tile_iterations", "elements_per_mma"),
+    *("accumulator_elements", "iterations", "rows_per_iteration", "fragment_elements"),
+    *("rows_per_mma_tile", "elements_per_access", "accesses_per_interleaved_tile"),
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False, repr=False)
 class VoltaTensorOpPolicy:
-    """volta_tensor_op_policy.h. Its half and float policies differ where `element` is asked."""
+    """volta_tensor_op_policy.h: the constants of Volta's epilogue, for a `warp` tile of accumulators.
+
+    Their type, `element`, is f16 for the header's half policy, and f32 for its float policy.
+    """
 
     warp: GemmShape
     element: Format
@@ -42,6 +53,15 @@ class VoltaTensorOpPolicy:
     """What the four quad pairs compute together."""
     elements_per_mma = 8
     rows_per_iteration = 16
+
+    def __init__(self, warp: Any, element: Any = "f32") -> None:
+        object.__setattr__(self, "warp", as_warp_tile(warp, INTERLEAVED_TILE))
+        object.__setattr__(self, "element", as_format(element, "element"))
+        if self.element not in (F16, F32):
+            raise WarpsimError(f"element: Volta accumulates in f16 or f32, not {self.element}")
+
+    def __repr__(self) -> str:
+        return f"VoltaTensorOpPolicy(warp='{self.warp}', element='{self.element}')"
 
     @property
     def mma_iterations(self) -> MatrixShape:
@@ -82,12 +102,24 @@ class VoltaTensorOpPolicy:
     def accumulator_elements(self) -> int:
         return self.tile_iterations.row * self.tile_iterations.column * self.elements_per_interleaved_tile
 
+    def to_dict(self) -> dict[str, Any]:
+        """The constants, by name."""
+        return {name: getattr(self, name) for name in _CONSTANTS}
 
-@dataclass(frozen=True)
+    def distribute(self, tile: Any) -> np.ndarray:
+        """[accumulator, lane]: a matrix of the warp's shape, as Volta's instructions leave it in the registers."""
+        return MmaVoltaTensorOp(accumulating("volta", self.element), self.warp).distribute(tile)
+
+    def fragment_iterator(self) -> "FragmentIteratorVoltaTensorOp":
+        """The iterator that takes those accumulators through the epilogue."""
+        return FragmentIteratorVoltaTensorOp(self.warp, self.element)
+
+
+@dataclass(frozen=True, repr=False)
 class FragmentIteratorVoltaTensorOp(FragmentIterator):
     """One row of instructions an iteration. The maps are CUTLASS's, with its wrapping round."""
 
-    @property
+    @cached_property
     def policy(self) -> VoltaTensorOpPolicy:
         return VoltaTensorOpPolicy(self.warp, self.element)
 
@@ -190,4 +222,4 @@ class VoltaCore(MmaCore):
         return MmaVoltaTensorOp(self.atom, warp)
 
     def fragment_iterator(self, warp: GemmShape) -> FragmentIterator:
-        return FragmentIteratorVoltaTensorOp(warp, self.atom.c)
+        return VoltaTensorOpPolicy(warp, self.atom.c).fragment_iterator()
