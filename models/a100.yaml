@@ -1,4 +1,4 @@
-# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+# docs/internals/model-keys.md explains each key, and lists the sources that are cited here by name.
 base: h100
 name: a100
 title: NVIDIA A100 SXM4 40GB

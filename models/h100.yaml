@@ -1,4 +1,4 @@
-# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+# docs/internals/model-keys.md explains each key, and lists the sources that are cited here by name.
 name: h100
 title: NVIDIA H100 SXM 80GB
 compute_capability: {value: 90, source: CCCL}

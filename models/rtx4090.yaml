@@ -1,4 +1,4 @@
-# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+# docs/internals/model-keys.md explains each key, and lists the sources that are cited here by name.
 base: rtx3090
 name: rtx4090
 title: NVIDIA GeForce RTX 4090

@@ -1,4 +1,4 @@
-# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+# docs/internals/model-keys.md explains each key, and lists the sources that are cited here by name.
 base: rtx4090
 name: rtx5090
 title: NVIDIA GeForce RTX 5090

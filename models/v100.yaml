@@ -1,4 +1,4 @@
-# docs/gpu-models.md explains each key, and lists the sources that are cited here by name.
+# docs/internals/model-keys.md explains each key, and lists the sources that are cited here by name.
 base: a100
 name: v100
 title: NVIDIA V100 SXM2

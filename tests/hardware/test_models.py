@@ -185,6 +185,6 @@ def test_instructions_take_what_they_took_on_an_h100(instruction, interval, late
 
 
 def test_the_manual_names_every_key():
-    manual = (Path(__file__).parents[2] / "docs" / "gpu-models.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/internals/model-keys.md").read_text(encoding="utf-8")
     keys = {key.rpartition(".")[2] for key, _ in leaves(load_gpu("h100").model_dump(exclude={"sources"}))}
     assert {key for key in keys if f"{key}`" not in manual} == set()

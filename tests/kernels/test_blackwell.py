@@ -166,7 +166,7 @@ def test_a_report_quotes_the_manuals_errors_against_published_times(gpu, op):
     def accuracy(model):
         return warpsim.run(scenario(gpu=model, op=op), values=None).timing_accuracy
 
-    figures, manual = re.findall(r"\d\.\d%", accuracy(gpu)), Path(__file__).parents[2] / "docs/blackwell.md"
+    figures, manual = re.findall(r"\d\.\d%", accuracy(gpu)), Path(__file__).parents[2] / "docs/internals/evidence.md"
     assert figures
     assert [x for x in figures if f"| {x} |" not in manual.read_text(encoding="utf-8")] == []
     assert "%" not in accuracy({"base": gpu, "sm": {"count": 8}})

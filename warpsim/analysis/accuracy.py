@@ -23,7 +23,7 @@ _PUBLISHED = {
         "that had no part in fitting. No time with fp8, fp6 or fp4 has been checked.",
     ),
 }
-"""For GPUs that were not recorded: a family, and what docs/blackwell.md says of it."""
+"""For GPUs that were not recorded: a family, and what docs/internals/evidence.md says of it."""
 
 
 @functools.cache

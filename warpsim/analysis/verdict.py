@@ -1,4 +1,4 @@
-"""What bounds a kernel, and the evidence. docs/reports.md states the rules."""
+"""What bounds a kernel, and the evidence. docs/internals/searches.md states the rules."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""A sweep's CSV file, as warpsim wrote it or a spreadsheet saved it again. docs/explore.md describes the format."""
+"""A sweep's CSV file, as warpsim wrote it or a spreadsheet saved it again. See docs/internals/formats.md."""
 
 import codecs
 import csv

@@ -2,7 +2,7 @@
 
 CUTLASS's source loads the next tile in the first step and stores it in the last, but ptxas moves both. How much math
 is left between them decides how much of memory's latency a warp can hide. Each family has its own plan, from the
-machine code that nvcc 13.0 makes for sm_90; docs/kernels.md has the evidence.
+machine code that nvcc 13.0 makes for sm_90; docs/internals/built-kernels.md has the evidence.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Makes a mul and an add into an fma where ptxas does, which changes the bits. docs/scalar.md has the rules."""
+"""Makes a mul and an add into an fma where ptxas does, which changes the bits. See docs/internals/scalar.md."""
 
 from collections import Counter
 from collections.abc import Iterator

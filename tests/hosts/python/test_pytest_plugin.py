@@ -8,7 +8,7 @@ import pytest
 
 MODULE = "warpsim.hosts.python.pytest_plugin"
 PLUGIN = [] if entry_points(group="pytest11", value=MODULE) else ["-p", MODULE]
-MANUAL = (Path(__file__).parents[3] / "docs/triton.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs/programs.md").read_text()
 
 TESTS = """
 import contextlib, pytest, torch, kernels, warpsim

@@ -21,7 +21,7 @@ def start_call(thread: Thread, arguments: bytes) -> Status:
     """The call may leave the thread a pause, at the end of which `finish_call` has the last word."""
     if not (signature := SIGNATURES.get((thread.runtime, thread.call))):
         cures = (cure for pattern, cure in _LACKING.items() if re.search(pattern, thread.call))
-        cure = next(cures, "do without it, or see docs/cuda.md for the calls that it has")
+        cure = next(cures, "do without it, or see docs/programs.md for the calls that it has")
         raise UnsupportedError(f"the program calls {thread.call}, which warpsim doesn't have: {cure}")
     decoded = []
     try:
