@@ -1,5 +1,6 @@
 """PTX from a string, from a file, or from a .cu file by way of nvcc."""
 
+import linecache
 import os
 import re
 import shutil
@@ -51,7 +52,9 @@ def read_ptx(path: Path, gpu: Gpu) -> str:
 
 
 def source_text(path: Path) -> list[str]:
-    """The lines of a file that the PTX was compiled from, or none."""
+    """The lines of a file that the PTX was compiled from, or none. A notebook's cell is only in Python's cache."""
+    if str(path) in linecache.cache and not path.exists():
+        return linecache.getlines(str(path))
     try:
         readable = path.suffix.lower() in SOURCE_SUFFIXES and path.is_file() and path.stat().st_size <= MAX_CHARACTERS
         return as_text(path.read_text("utf-8", "replace")).split("\n") if readable else []

@@ -1,6 +1,7 @@
 """What a kernel sees of the program's memory, and what its faults say."""
 
 import gc
+import linecache
 import weakref
 
 import numpy as np
@@ -117,3 +118,18 @@ def test_a_failed_assertion_gives_its_words(kernels):
 def test_a_cooperative_grid_must_fit_at_once(torch, kernels):
     with warpsim.profile(timing=None), pytest.raises(warpsim.WarpsimError, match="it has 5000, and 2112 fit"):
         kernels.increment[(5000,)](torch.zeros(16), torch.zeros(16), 16, launch_cooperative_grid=True)
+
+
+@pytest.mark.parametrize("is_saved", [True, False], ids=["file", "cell"])
+def test_a_report_quotes_the_kernels_lines(torch, triton, is_saved, tmp_path, monkeypatch):
+    """IPython gives a cell a file's name, and puts its text in Python's cache of lines."""
+    text, path = "@triton.jit\ndef fill(x):\n    tl.store(x, 7.0)\n", tmp_path / "123.py"
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
+    if is_saved:
+        path.write_text(text)
+    else:
+        monkeypatch.setitem(linecache.cache, str(path), (len(text), None, text.splitlines(True), str(path)))
+    exec(compile(text, path, "exec"), names := {"triton": triton, "tl": triton.language, "__name__": "__main__"})
+    with warpsim.profile() as profile:
+        names["fill"][(1,)](torch.zeros(1))
+    assert profile[-1].source_lines.text["123.py:3"] == "tl.store(x, 7.0)"

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from triton.runtime import _allocation
@@ -33,6 +34,8 @@ class Launcher:
         self.signature, self.metadata = source.signature, metadata
         self.is_gluon = source.language.name == "GLUON"
         """Only then is shared memory the user's to order."""
+        self.folder = Path(source.fn.fn.__code__.co_filename).parent if hasattr(source, "fn") else None
+        """Where its source is, for reports to quote. A kernel that was compiled from Triton's IR has none."""
         self._modules: dict[Gpu, Module] = {}
 
     def loaded(self, compiled: Any) -> None:
@@ -110,7 +113,7 @@ class Launcher:
         from warpsim.ptx.resources import Resources
         from warpsim.runtime.module import load_module
 
-        module = self._modules.get(gpu) or load_module(self.ptx, gpu)
+        module = self._modules.get(gpu) or load_module(self.ptx, gpu, self.folder)
         self._modules |= {gpu: module} if keep else {}
         geometry = Geometry((WARP_SIZE * self.metadata.num_warps, 1, 1), (self.metadata.num_ctas, 1, 1))
         registers = self.registers if self.spills or "wgmma" in self.ptx else Resources(self.registers)
