@@ -79,7 +79,7 @@ def array_difference(one: np.ndarray, other: np.ndarray) -> OutputDifference:
 
 def _format_of(array: np.ndarray) -> Format:
     """What is of no known format counts as bytes or words."""
-    known = (element for element in FORMATS.values() if element.dtype == array.dtype)
+    known = (element for element in FORMATS.values() if element.dtype_name == array.dtype.name)
     return next(known, FORMATS.get(f"u{8 * array.itemsize}", U64))
 
 

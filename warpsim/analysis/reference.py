@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from itertools import product
 from types import MappingProxyType
 from typing import NamedTuple
@@ -128,7 +129,6 @@ def measure_error(operands: Operands, d: np.ndarray, operand_format: Format) -> 
 
 def value_range(dtype: np.dtype) -> tuple[float, float]:
     """The lowest and the highest finite value."""
-    import ml_dtypes
-
-    info = (ml_dtypes.iinfo if dtype.kind in "iu" else ml_dtypes.finfo)(dtype)
+    library = np if hasattr(np, dtype.name) else import_module("ml_dtypes")  # which is slow to import
+    info = (library.iinfo if dtype.kind in "iu" else library.finfo)(dtype)
     return float(info.min), float(info.max)

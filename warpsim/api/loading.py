@@ -110,7 +110,7 @@ def _from_folder(path: Path) -> Result | Profile:
     if OUTPUT in files:
         parts["output"] = _typed(np.load(place(OUTPUT), allow_pickle=False), scenario["types"]["c"])
     if OUTPUTS in files:
-        arrays, types = _archive(place(OUTPUTS), OUTPUTS), {f.dtype.name: f.name for f in FORMATS.values()}
+        arrays, types = _archive(place(OUTPUTS), OUTPUTS), {f.dtype_name: f.name for f in FORMATS.values()}
         parts["outputs"] = {
             name: _typed(arrays[f"args.{name}"], types.get(kind)) for name, kind in summary["outputs"].items()
         }

@@ -41,6 +41,11 @@ class Type(IntEnum):
         return FORMATS[self.name.lower()]
 
 
+def dtype_named(name: str) -> np.dtype:
+    """ml_dtypes is slow to import, so only a run with such values pays for it."""
+    return np.dtype(getattr(np if hasattr(np, name) else import_module("ml_dtypes"), name))
+
+
 @dataclass(frozen=True)
 class Format:
     type: Type
@@ -56,8 +61,7 @@ class Format:
 
     @cached_property
     def dtype(self) -> np.dtype:
-        """ml_dtypes is slow to import, so only a run with such values pays for it."""
-        return np.dtype(getattr(np if hasattr(np, self.dtype_name) else import_module("ml_dtypes"), self.dtype_name))
+        return dtype_named(self.dtype_name)
 
     @property
     def bytes(self) -> int:

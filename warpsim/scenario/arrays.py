@@ -3,13 +3,14 @@
 import io
 import sys
 import zipfile
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import BF16, E2M1, E5M2, S4, U4, Format
+from warpsim.isa.formats import BF16, E2M1, E5M2, S4, U4, Format, dtype_named
 
 MAX_PACKED_BYTES = 1 << 32  # of one array in a .npz file, which is read whole
 NPY_HEADER_BYTES = 128
@@ -30,14 +31,13 @@ def as_array(value: Any, name: str) -> np.ndarray:
 
 def _from_tensor(tensor: Any, torch: Any, name: str) -> np.ndarray:
     """NumPy has no bf16 or fp8 of its own, so those cross as integers. ml_dtypes names them as PyTorch does."""
-    import ml_dtypes
-
     if tensor.device.type != "cpu":
         raise WarpsimError(f"{name} is on {tensor.device}: pass {name}.cpu()")
     tensor = tensor.detach().resolve_neg()
     if str(tensor.dtype) == "torch.float4_e2m1fn_x2" and name in K_AXES and tensor.ndim > 1:
         return _unpaired(tensor.view(torch.uint8).numpy(), K_AXES[name])
-    if dtype := getattr(ml_dtypes, str(tensor.dtype).removeprefix("torch."), None):
+    kind = str(tensor.dtype).removeprefix("torch.")
+    if not hasattr(np, kind) and (dtype := getattr(import_module("ml_dtypes"), kind, None)):
         return tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).numpy().view(dtype)
     return tensor.numpy()
 
@@ -72,7 +72,7 @@ def read_array(path: Path, name: str, declared: Format | None = None) -> np.ndar
             raise WarpsimError(
                 f"{path} doesn't say which 8-bit float, fp6, fp4 or 4-bit integer it holds: give the type"
             )
-        array = array.view({S4: "int4", U4: "uint4"}.get(declared, declared.dtype))  # by the names of ml_dtypes
+        array = array.view(dtype_named({S4: "int4", U4: "uint4"}.get(declared, declared.dtype_name)))
     return as_array(array, str(path))
 
 

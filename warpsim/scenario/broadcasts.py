@@ -127,7 +127,7 @@ def _with_bias(scenario: Scenario, bias: np.ndarray) -> Scenario:
     if kind is None:
         needs = ", and ".join(f"{kind} needs {shape}" for kind, shape in choices.items())
         raise WarpsimError(f"bias has shape {bias.shape}, but {needs}")
-    element = scenario.types.bias or next((f.name for f in BIAS_TYPES if f.dtype == bias.dtype), None)
+    element = scenario.types.bias or next((f.name for f in BIAS_TYPES if f.dtype_name == bias.dtype.name), None)
     types = scenario.types.model_copy(update={"bias": element})
     return scenario.model_copy(update={"types": types, "epilogue": epilogue.model_copy(update={"bias": kind})})
 

@@ -99,7 +99,7 @@ def _type_of(array: np.ndarray, name: str) -> str:
     native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
     if native.name in NIBBLES:
         return NIBBLES[native.name]
-    matches = [f.name for f in FORMATS.values() if f.dtype == native and f not in (S64, U64)]
+    matches = [f.name for f in FORMATS.values() if f.dtype_name == native.name and f not in (S64, U64)]
     if not matches:
         raise WarpsimError(
             f"no kernel takes {array.dtype} for {name}: convert it, or say which type to use in types.{name}"
