@@ -12,6 +12,8 @@ import time
 from statistics import median
 from typing import NamedTuple
 
+import loky
+
 from benchmarks.engine import EVENTS, bare_events, seconds
 
 MOST_EVENTS_COMPILING = 20e6
@@ -43,12 +45,13 @@ def timed(*arguments: str) -> Times:
     return Times(time.perf_counter() - start, used)
 
 
-def report(name: str, times: Times) -> float:
-    """Returns its wall time as a number of events."""
-    rate = EVENTS / median(seconds(bare_events) for _ in range(5))
-    for clock, taken in times._asdict().items():
-        print(f"{name}, {clock} time: {taken:.2f} s, or {taken * rate / 1e6:.2f} million events")
-    return times.wall * rate
+def event_rate() -> float:
+    return EVENTS / median(seconds(bare_events) for _ in range(5))
+
+
+def report(name: str, times: Times, rate: float) -> None:
+    events = times.wall * rate / 1e6
+    print(f"{name}: {times.wall:.2f} s, or {events:.2f} million events ({times.processor:.2f} s of processor time)")
 
 
 def main() -> None:
@@ -58,9 +61,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ.update(NUMBA_CACHE_DIR=folder)
-        events = report("first run", timed("-c", f"KERNELS = {KERNELS}{FIRST_RUN}"))
-        report("later run", later := min(timed(*LATER_RUN) for _ in range(repeats)))
-    sys.exit(events > MOST_EVENTS_COMPILING or later.wall > MOST_SECONDS_LATER)
+        before, first = event_rate(), timed("-c", f"KERNELS = {KERNELS}{FIRST_RUN}")
+        rate, later = (before + event_rate()) / 2, min(timed(*LATER_RUN) for _ in range(repeats))
+    print(f"On the clock, with {loky.cpu_count()} cores, beside {rate / 1e6:.2f} million bare SimPy events a second:")
+    report("  first run", first, rate)
+    report("  later run", later, rate)
+    sys.exit(first.wall * rate > MOST_EVENTS_COMPILING or later.wall > MOST_SECONDS_LATER)
 
 
 if __name__ == "__main__":
