@@ -20,11 +20,12 @@ TargetOptions.parse_as_flags = classmethod(refuse)
 """
 NO_REBUILD = "from numba.core.compiler import CompileResult; del CompileResult._rebuild"
 MISCOMPILES = """
-from llvmlite import binding
-from warpsim.jit.pipelines import _HelperLibrary
-def miscompile(self):
-    self._final_module = binding.parse_assembly(str(self._final_module).replace(" mul ", " add "))
-_HelperLibrary._optimize_final_module = miscompile
+from warpsim.jit.libraries import HelperLibrary
+add = HelperLibrary.add_ir_module
+def miscompile(self, module):
+    add(self, module)
+    self.text = self.text.replace(" mul ", " add ")
+HelperLibrary.add_ir_module = miscompile
 """
 HOLDS_ITS_ARRAYS = """
 import sys
@@ -44,6 +45,7 @@ def test_every_hook_fits_the_installed_numba():
     [
         pytest.param(MOVED, [LEAN_HELPERS, ONE_PASS, SCALAR_LOOPS], id="an import fails"),
         pytest.param(MISCOMPILES, [LEAN_HELPERS], id="a result is wrong"),
+        pytest.param(NO_OPTION, [NO_REFERENCE_COUNTS, LEAN_HELPERS], id="references are counted"),
         pytest.param(NO_REBUILD, [DISK_CACHE], id="code cannot be loaded"),
         pytest.param(f"{NO_OPTION}\n{MOVED}\n{NO_REBUILD}", HOOKS, id="nothing fits"),
     ],

@@ -45,9 +45,9 @@ def _executor(entry: Any) -> None:
 
 
 PARTS = (
-    Part(partial(_executor, advance), seconds=15),
-    Part(_engine, seconds=12),
-    Part(partial(_executor, run_gen5), seconds=8),
+    Part(partial(_executor, advance), seconds=12),
+    Part(_engine, seconds=11),
+    Part(partial(_executor, run_gen5), seconds=5, is_usual=False),
     Part(partial(_executor, run_on_unit), seconds=4),
     Part(partial(_executor, run_on_tensor_core), seconds=4),
     Part(_matrix_path, seconds=3),

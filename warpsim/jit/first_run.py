@@ -4,6 +4,7 @@ Numba compiles on one thread, so each core gets a process, and those fill the ca
 process that needs it, which then reports the cause.
 """
 
+import gc
 import logging
 import os
 import queue
@@ -29,6 +30,8 @@ class Part(NamedTuple):
     compile: Callable[[], object]
     seconds: float
     """Roughly. The longest parts start first."""
+    is_usual: bool = True
+    """Any other is compiled now only if a core would be idle. Otherwise it waits for the run that needs it."""
 
 
 def plan(module: str) -> None:
@@ -53,8 +56,10 @@ def _on_all_cores(module: str, parts: Sequence[Part]) -> None:
     import loky
 
     logging.getLogger("warpsim").warning("Compiling warpsim for this machine. Later runs skip this step.")
+    count = min(loky.cpu_count(), len(parts))
+    chosen = [number for number, part in enumerate(parts) if part.is_usual or count == len(parts)]
     waiting, done = queue.SimpleQueue[int](), list[float]()
-    for number in sorted(range(len(parts)), key=lambda number: -parts[number].seconds):
+    for number in sorted(chosen, key=lambda number: -parts[number].seconds):
         waiting.put(number)
 
     def feed(worker: subprocess.Popen[bytes]) -> None:
@@ -66,11 +71,10 @@ def _on_all_cores(module: str, parts: Sequence[Part]) -> None:
             worker.stdout.readline()
             done.append(parts[number].seconds)
 
-    count = min(loky.cpu_count(), len(parts))
     with progress("Compiling") as report, ThreadPoolExecutor(count) as pool, ExitStack() as workers:
         feeding = [pool.submit(feed, _start(module, workers)) for _ in range(count)]
         while wait(feeding, REDRAW_SECONDS).not_done:
-            report(sum(done) / sum(part.seconds for part in parts))
+            report(sum(done) / sum(parts[number].seconds for number in chosen))
 
 
 def _start(module: str, stack: ExitStack) -> subprocess.Popen[bytes]:
@@ -85,6 +89,7 @@ def _start(module: str, stack: ExitStack) -> subprocess.Popen[bytes]:
 
 def serve(module: str) -> None:
     """A worker. It reads the number of each part, and answers with an empty line."""
+    gc.disable()  # Numba keeps most of what it makes
     parts = import_module(module).PARTS
     _plans.clear()
     for line in sys.stdin:

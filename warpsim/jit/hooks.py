@@ -132,7 +132,7 @@ def _run_sample(hooks: list[Hook]) -> None:
 
     @numba.njit  # type: ignore[untyped-decorator]
     def add(total: Any, value: int) -> None:
-        total.sum += scaled(value, 3)
+        total.sums[1][-1] += scaled(value, 3)
 
     @numba.njit(nogil=True)  # type: ignore[untyped-decorator]
     def add_up(totals: np.ndarray, count: int) -> None:
@@ -145,7 +145,7 @@ def _run_sample(hooks: list[Hook]) -> None:
             hook.apply(add)
         if hook.for_entries:
             hook.apply(add_up)
-    totals = np.zeros(2, [("sum", np.int64)])
+    totals = np.zeros(2, [("sums", np.int64, (2, 3))])
     add_up(totals, 5)
-    if totals["sum"].tolist() != [3 * (0 + 2 + 4), 3 * (1 + 3)]:
+    if totals["sums"][:, 1, 2].tolist() != [3 * (0 + 2 + 4), 3 * (1 + 3)]:
         raise ArithmeticError(f"the sample's sums are {totals}")

@@ -4,15 +4,21 @@ import copy
 import functools
 from typing import Any
 
-from llvmlite import binding as llvm
 from numba import types
-from numba.core import codegen, compiler
+from numba.core import compiler, ir_utils, ssa, typed_passes, untyped_passes
+from numba.core.compiler_machinery import PassManager, register_pass
+
+from warpsim.jit.libraries import EntryLibrary, HelperLibrary, ScalarLibrary
+from warpsim.jit.lowering import HelperLowering
 
 _IDLE_PASSES = {
+    "annotate_types",
     "dump_parfor_diagnostics",
     "find_literally",
     "inline_closure_likes",
     "inline_inlinables",
+    "ir_legalization",
+    "ir_processing",
     "literal_unroll",
     "LiteralPropagation",
     "make_function_op_code_to_jit_function",
@@ -20,30 +26,47 @@ _IDLE_PASSES = {
     "rewrite_semantic_constants",
     "with_lifting",
 }
-"""For closures, `with`, array expressions and `literal_unroll`, of which helpers have none."""
+"""For closures, `with`, array expressions, `literal_unroll` and reference counts, of which helpers have none."""
+
+_registered = register_pass(mutates_CFG=True, analysis_only=False)
 
 
-class _HelperLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A helper's code, left for its entry to optimise.
+@_registered
+class _ReconstructSsa(untyped_passes.ReconstructSSA):  # type: ignore[misc]
+    """Like the next, it leaves out the lifetimes of variables, which only reference counts need."""
 
-    Numba would optimise and assemble it for itself, and again inside each caller up the chain, which took most of the
-    time to compile. All that it needs to load is the helper's environment variable.
-    """
+    _name = "warpsim_reconstruct_ssa"
 
-    _final_module: Any
+    def run_pass(self, state: Any) -> None:
+        _replace_ir(state, ssa.reconstruct_ssa(state.func_ir))
 
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
 
-    def _optimize_final_module(self) -> None:
-        pass
+@_registered
+class _StripPhis(typed_passes.PreLowerStripPhis):  # type: ignore[misc]
+    _name = "warpsim_strip_phis"
 
-    def _finalize_final_module(self) -> None:
-        code = self._final_module
-        environments = [str(variable) for variable in code.global_variables if "NumbaEnv" in variable.name]
-        self._final_module = llvm.parse_assembly("\n".join(environments))
-        super()._finalize_final_module()
-        self._environments, self._final_module = self._final_module, code
+    def run_pass(self, state: Any) -> None:
+        _replace_ir(state, self._strip_phi_nodes(state.func_ir))
+
+
+@_registered
+class _Lower(typed_passes.NativeLowering):  # type: ignore[misc]
+    _name, lowering_class = "warpsim_lowering", HelperLowering
+
+
+_IN_PLACE_OF = {lean.__base__: lean for lean in (_ReconstructSsa, _StripPhis, _Lower)}
+
+
+def _replace_ir(state: Any, function: Any) -> None:
+    function._definitions = ir_utils.build_definitions(function.blocks)
+    state.func_ir = function
+
+
+class _QuietPasses(PassManager):  # type: ignore[misc]
+    """Numba would announce each pass, with every record's type spelled out."""
+
+    def _runPass(self, index: int, step: Any, state: Any) -> None:
+        step.run_pass(state)
 
 
 @functools.cache
@@ -63,39 +86,19 @@ def _remembering(typing: Any) -> Any:
 
 class HelperCompiler(compiler.Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
+        if self.state.flags.nrt:
+            raise NotImplementedError("a lean helper would never release its references")
         self.state.typingctx = _remembering(self.state.typingctx)
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [(step, text) for step, text in pipeline.passes if step.name() not in _IDLE_PASSES]
-        pipeline.finalize()
-        return [pipeline]
-
-
-class _EntryLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """An entry with its helpers, optimised in one pass. They are private to it, so LLVM may change their arguments."""
-
-    widens_loops = True
-
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr:
-                function.linkage = llvm.Linkage.internal
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = options.loop_unrolling = self.widens_loops
-        options.slp_vectorization = False
-        builder = llvm.create_pass_builder(self._codegen._tm, options)
-        builder.getModulePassManager().run(self._final_module, builder)
-
-
-class _ScalarLibrary(_EntryLibrary):
-    widens_loops = False
+        self.state.library = HelperLibrary(self.state.targetctx.codegen())
+        (stock,), lean = super().define_pipelines(), _QuietPasses("helper")
+        needed = ((step, text) for step, text in stock.passes if step.name() not in _IDLE_PASSES)
+        lean.passes = [(_IN_PLACE_OF.get(step, step), text) for step, text in needed]
+        lean.finalize()
+        return [lean]
 
 
 class EntryCompiler(compiler.Compiler):  # type: ignore[misc]
-    library = _EntryLibrary
+    library = EntryLibrary
 
     def define_pipelines(self) -> Any:
         self.state.library = self.library(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
@@ -104,4 +107,4 @@ class EntryCompiler(compiler.Compiler):  # type: ignore[misc]
 
 
 class ScalarCompiler(EntryCompiler):
-    library = _ScalarLibrary
+    library = ScalarLibrary
