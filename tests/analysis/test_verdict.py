@@ -1,6 +1,7 @@
 import pickle
 import shlex
 
+import numba
 import pytest
 
 import warpsim
@@ -116,11 +117,23 @@ def test_a_sweep_finds_the_bound_that_the_run_has():
 
 def test_a_partial_wave_needs_only_the_memories_ruled_out(monkeypatch):
     result = warpsim.run({"gpu": "a100", "problem": "256x256x2048", "kernel": TILE}, values=None, timing="fast")
-    runs, run = [], Replay.share_of_time
-    monkeypatch.setattr(Replay, "share_of_time", lambda *arguments: runs.append(arguments) or run(*arguments))
+    runs, run = [], Replay.shares_of_time
+    monkeypatch.setattr(
+        Replay, "shares_of_time", lambda replay, variants: runs.extend(variants) or run(replay, variants)
+    )
     bound = main_finding(result._experiments).bound
     assert len(runs) <= 1
     assert result.verdict.bound == bound == "partial wave"
+
+
+def test_a_verdict_is_the_same_on_any_number_of_threads(monkeypatch):
+    def verdict(threads):
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        return warpsim.run({"gpu": "a100", "problem": "2048x2048x128", "kernel": TILE}, values=None).verdict
+
+    alone = verdict(1)
+    assert len(set(alone.gains.values())) > 3
+    assert verdict(4) == alone
 
 
 def test_a_run_without_timing_has_no_verdict():

@@ -1,7 +1,7 @@
 """What a kernel would gain from each resource being twice as fast, found by simulating it so."""
 
 import math
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple, Protocol
@@ -27,12 +27,15 @@ MOST_SAVED = 0.6
 _PLAIN_PIPES = ("alu", "fma", "fp16", "fp64", "xu", "uniform")
 _EPILOGUE_WORK = (Unit.ARITHMETIC, Unit.MEMORY)
 
+Variant = tuple[Gpu, Callable[[Program], Program] | None]
+"""A GPU, and perhaps an edit to the program."""
+
 
 class Replay(Protocol):
     @property
     def atoms(self) -> list[Atom]: ...
 
-    def share_of_time(self, gpu: Gpu, edit: Callable[[Program], Program] | None = None) -> float: ...
+    def shares_of_time(self, variants: Sequence[Variant]) -> list[float]: ...
 
 
 class Experiment(NamedTuple):
@@ -53,13 +56,13 @@ class Experiments:
 
     def gain(self, resource: str) -> float:
         """The run's time, over what it would be."""
-        if resource not in self._gains:
-            self._gains[resource] = self._gain_from([resource])
+        self._try([resource])
         return self._gains[resource]
 
     def all_gains(self) -> dict[str, float]:
         """The largest first."""
-        return dict(sorted(((name, self.gain(name)) for name in self.planned), key=lambda pair: -pair[1]))
+        self._try(self.planned)
+        return dict(sorted(((name, self._gains[name]) for name in self.planned), key=lambda pair: -pair[1]))
 
     def best(self, least: float, among: Container[str] | None = None) -> str | None:
         """What gains most, if any gains `least`. One that cannot gain as much as another has is not run.
@@ -72,22 +75,33 @@ class Experiments:
         for name in sorted(busy, key=lambda name: -busy[name]):
             if busy[name] <= LIKELY and not pooled:
                 rest = [other for other in busy if other not in (*self._gains, EPILOGUE) and ceilings[other] > least]
-                together, pooled = self._gain_from(rest) if rest[1:] else math.inf, True
+                together, pooled = self._gains_from([rest])[0] if rest[1:] else math.inf, True
                 ceilings |= {other: min(ceilings[other], together) for other in rest}
             if ceilings[name] > least and self.gain(name) > least:
                 best, least = name, self.gain(name)
         return best
 
-    def _gain_from(self, resources: list[str]) -> float:
-        overhead = self.usage.overhead
-        return float(1 / (overhead + (1 - overhead) * self._share_of_time(resources)))
+    def _try(self, resources: Iterable[str]) -> None:
+        if untried := [name for name in resources if name not in self._gains]:
+            self._gains |= zip(untried, self._gains_from([[name] for name in untried]), strict=True)
 
-    def _share_of_time(self, resources: list[str]) -> float:
-        """An epilogue at twice the speed is halfway to none."""
+    def _gains_from(self, groups: list[list[str]]) -> list[float]:
+        """From doubling each group of resources. An epilogue at twice the speed is halfway to none."""
+        variants, overhead = list(map(self._variant, groups)), self.usage.overhead
+        to_run = list(filter(None, variants))
+        timed = iter(self.replay.shares_of_time(to_run) if to_run else ())
+        shares = [next(timed) if variant else 1.0 for variant in variants]
+        shares = [
+            (1 + share) / 2 if group == [EPILOGUE] else share for group, share in zip(groups, shares, strict=True)
+        ]
+        return [float(1 / (overhead + (1 - overhead) * share)) for share in shares]
+
+    def _variant(self, resources: list[str]) -> Variant | None:
+        """None if nothing would change."""
         if resources == [EPILOGUE]:
-            return (1 + self.replay.share_of_time(self.gpu, _without_epilogue)) / 2
+            return self.gpu, _without_epilogue
         changed = reduce(_changed, (self.planned[name].changes for name in resources), self.gpu)
-        return 1.0 if changed is self.gpu else self.replay.share_of_time(changed)
+        return None if changed is self.gpu else (changed, None)
 
     def _planned(self) -> Iterator[Experiment]:
         usage, gpu = self.usage, self.gpu

@@ -106,6 +106,13 @@ class Program:
         """Whether it has a loop that polls global memory, so that no block can be run without the others."""
         return any(i.op == Op.RETRY and i.mode != Poll.SHARED for i in self.instructions)
 
+    @property
+    def blocks_cooperate(self) -> bool:
+        """Whether a block's path may depend on which others have run, as in a queue of work or a wait."""
+        return any(
+            i.op in (Op.RETRY, Op.TRY_CANCEL) or (i.op == Op.ATOMIC and i.global_ and i.dst) for i in self.instructions
+        )
+
     @cached_property
     def units(self) -> set[Unit]:
         return {i.unit for i in self.instructions}

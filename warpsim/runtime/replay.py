@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
+from threading import main_thread
 
 from warpsim.engine.machine import Settings
 from warpsim.engine.sampling.miniature import Miniature
 from warpsim.engine.trace import Trace
 from warpsim.hardware.model import Gpu
 from warpsim.isa.atoms import Atom
+from warpsim.jit import threads
 from warpsim.program.program import Program
 from warpsim.progress import quiet
 from warpsim.runtime.kernel import Kernel
 from warpsim.runtime.recording import Recording
-from warpsim.runtime.survey import cooperate
 from warpsim.runtime.timer import Timer
+
+Edit = Callable[[Program], Program]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +35,22 @@ class Replay:
     def atoms(self) -> list[Atom]:
         return [atom for recording in self.recordings for atom in recording.call.kernel.program.atoms]
 
-    def share_of_time(self, gpu: Gpu, edit: Callable[[Program], Program] | None = None) -> float:
-        """How long the kernels take there, as a share of what they took. `edit` is for an untraced program."""
+    def shares_of_time(self, variants: Sequence[tuple[Gpu, Edit | None]]) -> list[float]:
+        """How long the kernels take on each GPU, as a share of what they took. An edit is for an untraced program.
+
+        The runs go side by side, unless each has a tracer and so its own copy of memory, or Python is exiting.
+        """
+        runs: list[Callable[[], float]] = [lambda: self._baseline]
+        runs += [partial(self._seconds_on, gpu, edit, self._miniature) for gpu, edit in variants]
+        in_turn = any(recording.tracer for recording in self.recordings) or not main_thread().is_alive()
+        with threads.pool() as pool:
+            results = runs if in_turn else [pool.submit(run).result for run in runs]
+            baseline, *times = (result() for result in results)
+        return [time / baseline for time in times]
+
+    def _seconds_on(self, gpu: Gpu, edit: Edit | None, miniature: Miniature | None) -> float:
         recordings = [_edited(recording, edit, gpu) if edit else recording for recording in self.recordings]
-        return _seconds(self._run(gpu, recordings, self._miniature)) / self._baseline
+        return _seconds(self._run(gpu, recordings, miniature))
 
     @cached_property
     def _baseline(self) -> float:
@@ -47,7 +62,7 @@ class Replay:
         """Where fast timing would have to simulate every SM."""
         first, *others = self.recordings
         program, tracer = first.call.kernel.program, first.tracer
-        if others or (cooperate(tracer.program) if tracer else program.blocks_alike):
+        if others or (tracer.program.blocks_cooperate if tracer else program.blocks_alike):
             return None
         miniature = Miniature.of(self.trace, first.call.launch, prod(program.cluster), self.gpu)
         return miniature and miniature.matched(self._run(self.gpu, self.recordings, miniature), self.trace)
@@ -60,7 +75,7 @@ class Replay:
             return Timer(gpu, settings).run(recordings)
 
 
-def _edited(recording: Recording, edit: Callable[[Program], Program], gpu: Gpu) -> Recording:
+def _edited(recording: Recording, edit: Edit, gpu: Gpu) -> Recording:
     return replace(recording, call=recording.call._replace(kernel=Kernel(edit(recording.call.kernel.program), gpu)))
 
 

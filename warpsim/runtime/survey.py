@@ -9,8 +9,6 @@ from warpsim.engine.sm.decode import decode
 from warpsim.errors import LaunchError
 from warpsim.execute.execution import Execution
 from warpsim.hardware.model import Gpu
-from warpsim.program.opcodes import Op
-from warpsim.program.program import Program
 from warpsim.runtime.address_traces import Tracing
 from warpsim.runtime.recording import Recording
 
@@ -29,7 +27,7 @@ def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
     if (
         launch.blocks >= LEAST_SKIPPING_WAVES * wave
         and math.prod(kernel.program.cluster) == 1
-        and not cooperate(tracer.program)
+        and not tracer.program.blocks_cooperate
     ):
         traces = Tracing(recording)
         code = decode(kernel.machine_code(gpu)).instructions
@@ -39,13 +37,6 @@ def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
     if not found and warps > MAX_GRID_WARPS:
         raise LaunchError(f"the grid has {warps} warps, and the limit is {MAX_GRID_WARPS} unless its blocks are alike")
     return found
-
-
-def cooperate(tracer: Program) -> bool:
-    """Whether a block's path may depend on which others have run, as in a queue of work or a wait."""
-    return any(
-        i.op in (Op.RETRY, Op.TRY_CANCEL) or (i.op == Op.ATOMIC and i.global_ and i.dst) for i in tracer.instructions
-    )
 
 
 def _tally(recording: Recording) -> Tally:
