@@ -1,5 +1,7 @@
-"""No file imports itself by way of others. lint-imports holds the packages to their layers."""
+"""What imports what. lint-imports holds the packages to their layers."""
 
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 
 import grimp
@@ -10,3 +12,14 @@ def test_no_files_import_each_other():
     graph = grimp.build_graph("warpsim", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules - {"warpsim"}}
     assert len(list(TopologicalSorter(imports).static_order())) >= len(imports)
+
+
+def test_timing_a_gemm_imports_nothing_that_only_values_or_pictures_need():
+    code = (
+        "import sys, warpsim; warpsim.run({'gpu': 'h100', 'problem': '64x64x64'}, values=None).to_dict();"
+        "print(*sys.modules)"
+    )
+    for _ in range(2):  # the first may have to compile
+        loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "warpsim.engine" in loaded
+    assert not {"warpsim.execute", "warpsim.ptx", "matplotlib", "ml_dtypes", "pandas"} & set(loaded)

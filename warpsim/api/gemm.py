@@ -10,7 +10,6 @@ from warpsim.analysis.reference import Operands
 from warpsim.api.limits import check_limits
 from warpsim.api.modes import AnyTiming, Values, device_for
 from warpsim.api.result import GemmResult, Result
-from warpsim.execute.matrix.split_sums import multiply_with_splits
 from warpsim.isa.formats import FORMATS
 from warpsim.isa.sparsity import Sparsity
 from warpsim.jit.subnormals import keeping_subnormals
@@ -120,6 +119,8 @@ def _kernels_view(gemm: Gemm, operands: Operands) -> tuple[np.ndarray, np.ndarra
 
 def _multiply(kernel: GemmKernel, operands: Operands) -> np.ndarray:
     """The whole-matrix path. Each group is a product of its own."""
+    from warpsim.execute.matrix.split_sums import multiply_with_splits  # slow to import
+
     gemm, (a, _, c, *_) = kernel.gemm, operands
     parts = (
         [operands._replace(a=a[:, rows], b=b[None], c=c[:, rows]) for _, rows, b in operands.products()]

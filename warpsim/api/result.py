@@ -15,9 +15,7 @@ from warpsim.analysis.verdict import Verdict, diagnose
 from warpsim.analysis.workload import GemmWorkload
 from warpsim.api import storage
 from warpsim.api.advice import suggest
-from warpsim.api.answers import Numerics, Sum
 from warpsim.api.display import Displayable
-from warpsim.api.layouts import BankConflicts, Element
 from warpsim.api.result_folder import FORMAT_VERSION
 from warpsim.errors import WarpsimError
 from warpsim.files import as_path
@@ -36,6 +34,9 @@ if TYPE_CHECKING:
 
     import pandas as pd
     from matplotlib.figure import Figure
+
+    from warpsim.api.answers import Numerics, Sum  # these are slow to import, and most runs need none of them
+    from warpsim.api.layouts import BankConflicts, Element
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,27 +100,35 @@ class Result(storage.Storable, Displayable):
         lane: int | None = None,
         accumulator: int | None = None,
         turn: int | None = None,
-    ) -> Element:
+    ) -> "Element":
         """D[index]'s block, warp, lane, register, epilogue iteration, slot and bank, and the lane that stores it.
 
         With no index, the same for the element that one lane's accumulator holds. What is left out is the first.
         """
+        from warpsim.api.layouts import Element
+
         if not index:
             return Element.held_by(self, block or 0, turn or 0, warp, lane or 0, accumulator or 0)
         if any(part is not None for part in (block, warp, lane, accumulator, turn)):
             raise WarpsimError("follow either an element of D or a lane's accumulator, not both")
         return Element.at(self, index)
 
-    def bank_conflicts(self) -> BankConflicts:
+    def bank_conflicts(self) -> "BankConflicts":
         """Which lanes collide in which instruction, and a padding or swizzle that was checked to remove it."""
+        from warpsim.api.layouts import BankConflicts
+
         return BankConflicts.traced(self)
 
-    def numerics(self) -> Numerics:
+    def numerics(self) -> "Numerics":
         """D's error against a higher-precision product, with a histogram and a map."""
+        from warpsim.api.answers import Numerics
+
         return Numerics.of(self)
 
-    def sum_steps(self, *index: int) -> Sum:
+    def sum_steps(self, *index: int) -> "Sum":
         """D[index], a rounding at a time, with what each dropped."""
+        from warpsim.api.answers import Sum
+
         return Sum.of(self, index)
 
     def to_dict(self) -> dict[str, Any]:
@@ -194,5 +203,7 @@ class GemmResult(Result):
     def suggestions(self) -> list[Suggestion]:
         return suggest(self, self.verdict.bound, self._asked or self.scenario) if self.verdict else []
 
-    def bank_conflicts(self) -> BankConflicts:
+    def bank_conflicts(self) -> "BankConflicts":
+        from warpsim.api.layouts import BankConflicts
+
         return BankConflicts.of(self)

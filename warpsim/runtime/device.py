@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from warpsim.engine.machine import Settings
-from warpsim.execute.execution import Execution
 from warpsim.hardware.model import Gpu
 from warpsim.jit.subnormals import keeping_subnormals
 from warpsim.program.invocation import Buffer, Invocation, number_at
@@ -71,6 +70,8 @@ class Device:
     @keeping_subnormals()
     def _execute(self, call: Call, invocation: Invocation) -> list[Buffer]:
         """Returns the buffers that it has touched. What TMA writes is not followed, so they then count as written."""
+        from warpsim.execute.execution import Execution  # slow to import
+
         executable, memory = call.kernel.executable, self.memory
         execution = Execution(
             executable,

@@ -3,12 +3,10 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from warpsim.codegen.assembler import assemble, assembles_alike
 from warpsim.errors import LaunchError
-from warpsim.execute.executable import Executable
-from warpsim.execute.sanitizer.checks import Accepted
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.program.invocation import Buffer, Invocation
@@ -17,6 +15,10 @@ from warpsim.program.opcodes import OPTIONAL_UNITS
 from warpsim.program.program import POINTER_BYTES, Program
 from warpsim.program.tensor_map import TENSOR_MAP_BYTES
 from warpsim.runtime.memory import GlobalMemory
+
+if TYPE_CHECKING:
+    from warpsim.execute.executable import Executable
+    from warpsim.execute.sanitizer.checks import Accepted
 
 UNLIMITED = 1 << 60
 
@@ -33,7 +35,9 @@ class Kernel:
             raise LaunchError(f"the kernel uses {' and '.join(lacking)}, which the model of {gpu.name} lacks")
 
     @cached_property
-    def executable(self) -> Executable:
+    def executable(self) -> "Executable":
+        from warpsim.execute.executable import Executable  # slow to import, and a GEMM's timing needs none of it
+
         return Executable(self.program, self.gpu)
 
     @property
@@ -48,7 +52,7 @@ class Kernel:
     def _machine_code(self) -> MachineCode:
         return assemble(self.timed, self.gpu)
 
-    def tracer(self, invocation: Invocation, tally: bool = False) -> Executable | None:
+    def tracer(self, invocation: Invocation, tally: bool = False) -> "Executable | None":
         """What writes the address trace, if the timed program reads one; or what only tallies each block's work."""
         return None
 
@@ -68,7 +72,7 @@ class Call(NamedTuple):
     parameters: bytes
     max_instructions: int = UNLIMITED
     """A block that runs more is taken to be in an endless loop."""
-    accepted_races: Accepted = False
+    accepted_races: "Accepted" = False
     forgives_shared: bool = False
     """Whether it goes on past races in shared memory, which a compiler and not the user has laid out."""
 

@@ -4,15 +4,17 @@ import hashlib
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from warpsim.execute.executable import Executable
 from warpsim.program.invocation import Buffer, Invocation
 from warpsim.program.program import POINTER_BYTES
 from warpsim.runtime.kernel import Call
-from warpsim.runtime.launch_control import rehearse
 from warpsim.runtime.memory import ALIGNMENT, Dram
+
+if TYPE_CHECKING:
+    from warpsim.execute.executable import Executable
 
 TESTED_ALIGNMENT = 64
 """A kernel may choose its path by a pointer's low bits, as for vector loads. No path is taken to turn on more."""
@@ -22,7 +24,7 @@ TESTED_ALIGNMENT = 64
 class Recording:
     call: Call
     invocation: Invocation
-    tracer: Executable | None
+    tracer: "Executable | None"
     before: dict[int, np.ndarray]
     """The bytes of each buffer on which a path or an address may depend, by its address."""
 
@@ -41,6 +43,8 @@ class Recording:
     @cached_property
     def successors(self) -> np.ndarray:
         """For a kernel with cluster launch control."""
+        from warpsim.runtime.launch_control import rehearse  # slow to import
+
         return rehearse(self.call, self.invocation, self.memory())
 
     def alone_in_dram(self, order: Iterable[Buffer]) -> "Recording":

@@ -9,9 +9,7 @@ from warpsim.engine.timing import Timing, Traced
 from warpsim.engine.trace import Trace
 from warpsim.hardware.model import Gpu
 from warpsim.jit.subnormals import keeping_subnormals
-from warpsim.runtime.address_traces import Tracing
 from warpsim.runtime.recording import Recording
-from warpsim.runtime.survey import like_instructions
 from warpsim.runtime.timeline import one_after_another
 
 
@@ -50,6 +48,9 @@ class Timer:
     def _traced(self, recording: Recording) -> Traced | None:
         if not recording.tracer:
             return None
+        from warpsim.runtime.address_traces import Tracing  # slow to import
+        from warpsim.runtime.survey import like_instructions
+
         may_skip = self.settings.fast and not self.settings.only
         alike = like_instructions(recording, self.gpu) if may_skip else None
         return Traced(Tracing(recording), alike)

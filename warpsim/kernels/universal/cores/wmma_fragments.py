@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.execute.matrix.instruction import execute
 from warpsim.hardware.catalogue import GpuSpec, load_gpu
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.tensor_cores import choices, has, require, summation
@@ -163,6 +162,8 @@ class WmmaAccumulator(WarpMma):
     @keeping_subnormals()
     def multiply_accumulate(self, a: Any, b: Any) -> None:
         """Adds a @ b to the sums, with one instruction for each fragment and each step along k."""
+        from warpsim.execute.matrix.instruction import execute  # slow to import
+
         (a, b), (y, x), rule = self._operands(a, b), np.transpose(self.order()), summation(self.gpu, self.atom)
         for start in range(0, len(b), self.atom.shape.k):
             step = slice(start, start + self.atom.shape.k)
