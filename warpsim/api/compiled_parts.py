@@ -28,9 +28,11 @@ def _engine() -> None:
     run(_SMALL | {"kernel": {"op": "mma", "split_k": 2}}, values=None)
 
 
-def _matrix_path() -> None:
-    for element in "f16", "f32", "s8":
-        run(_SMALL | {"types": {"a": element, "b": element}}, timing=None)
+def _matrix_path(element: str) -> None:
+    run(_SMALL | {"types": {"a": element, "b": element}}, timing=None)
+
+
+def _infinite_products() -> None:
     run(_SMALL, *np.full((2, 64, 64), np.inf, np.float16), timing=None)
 
 
@@ -50,5 +52,6 @@ PARTS = (
     Part(partial(_executor, run_gen5), seconds=5, is_usual=False),
     Part(partial(_executor, run_on_unit), seconds=4),
     Part(partial(_executor, run_on_tensor_core), seconds=4),
-    Part(_matrix_path, seconds=3),
+    *(Part(partial(_matrix_path, element), seconds=1) for element in ("f16", "f32", "s8")),
+    Part(_infinite_products, seconds=0.5),
 )

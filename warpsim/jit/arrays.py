@@ -1,4 +1,4 @@
-"""Short IR for the elements and rows of C-ordered arrays. This uses Numba's private hooks.
+"""Short IR for the elements and rows of C-ordered arrays, and the fields of records. This uses Numba's private hooks.
 
 Numba copies an array's header to the stack for each access, and LLVM then spends its time on undoing that. A view that
 is made here holds no reference to its array.
@@ -10,7 +10,6 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.np.arrayobj import load_item, store_item
 
 
 class Array:
@@ -24,14 +23,14 @@ class Array:
         """An element or, with fewer indices than axes, a view of type `result`."""
         builder, address, shape = self.builder, self._address(indices), self.shape[len(indices) :]
         if not shape:
-            return load_item(self.context, builder, self.kind, address)
+            return self.context.unpack_value(builder, self.kind.dtype, address, _alignment(self.kind))
         strides = [self._field("strides", axis) for axis in range(len(indices), self.kind.ndim)]
         sizes = {"nitems": reduce(builder.mul, shape), "itemsize": self._field("itemsize")}
         axes = {"shape": cgutils.pack_array(builder, shape), "strides": cgutils.pack_array(builder, strides)}
         return _header(self.context, builder, result, data=address, **sizes, **axes)
 
     def set(self, indices: list[Any], element: Any) -> None:
-        store_item(self.context, self.builder, self.kind, element, self._address(indices))
+        self.context.pack_value(self.builder, self.kind.dtype, element, self._address(indices), _alignment(self.kind))
 
     def _address(self, indices: list[Any]) -> Any:
         offset, *inner = map(self._from_start, indices, self.shape)
@@ -50,13 +49,21 @@ class Array:
         return self.builder.extract_value(self.value, [place, *axis])
 
 
-def in_record(context: Any, builder: Any, kind: Any, record: Any, offset: int) -> Any:
-    """The array that a record holds at `offset`. All but its address is constant."""
+def field_of(context: Any, builder: Any, kind: Any, record: Any, name: str) -> Any:
+    """If it is an array, all but its address is constant."""
+    field = kind.typeof(name)
+    element = field.dtype if isinstance(field, types.NestedArray) else field
+    data = cgutils.get_record_member(builder, record, kind.offset(name), context.get_data_type(element))
+    if element is field:
+        return context.unpack_value(builder, field, data, _alignment(kind))
     word = context.get_value_type(types.intp)
-    axes = ir.ArrayType(word, kind.ndim)
-    data = cgutils.get_record_member(builder, record, offset, context.get_data_type(kind.dtype))
-    sizes = {"nitems": word(kind.nitems), "itemsize": word(kind.size)}
-    return _header(context, builder, kind, data=data, shape=axes(kind.shape), strides=axes(kind.strides), **sizes)
+    axes, sizes = ir.ArrayType(word, field.ndim), {"nitems": word(field.nitems), "itemsize": word(field.size)}
+    return _header(context, builder, field, data=data, shape=axes(field.shape), strides=axes(field.strides), **sizes)
+
+
+def _alignment(holder: Any) -> int | None:
+    """None is that of the value's own type."""
+    return None if holder.aligned else 1
 
 
 def _header(context: Any, builder: Any, kind: Any, **fields: Any) -> Any:

@@ -6,6 +6,7 @@ process that needs it, which then reports the cause.
 
 import gc
 import logging
+import math
 import os
 import queue
 import subprocess
@@ -31,7 +32,7 @@ class Part(NamedTuple):
     seconds: float
     """Roughly. The longest parts start first."""
     is_usual: bool = True
-    """Any other is compiled now only if a core would be idle. Otherwise it waits for the run that needs it."""
+    """Any other is compiled now only if that makes the wait no longer. Otherwise the run that needs it does so."""
 
 
 def plan(module: str) -> None:
@@ -56,10 +57,12 @@ def _on_all_cores(module: str, parts: Sequence[Part]) -> None:
     import loky
 
     logging.getLogger("warpsim").warning("Compiling warpsim for this machine. Later runs skip this step.")
-    count = min(loky.cpu_count(), len(parts))
-    chosen = [number for number, part in enumerate(parts) if part.is_usual or count == len(parts)]
+    seconds = [part.seconds for part in parts]
+    needed_cores = math.ceil(sum(seconds) / max(seconds))  # for all the rest to fit beside the longest
+    cores = loky.cpu_count()
+    chosen = [number for number, part in enumerate(parts) if part.is_usual or cores >= needed_cores]
     waiting, done = queue.SimpleQueue[int](), list[float]()
-    for number in sorted(chosen, key=lambda number: -parts[number].seconds):
+    for number in sorted(chosen, key=lambda number: -seconds[number]):
         waiting.put(number)
 
     def feed(worker: subprocess.Popen[bytes]) -> None:
@@ -69,12 +72,13 @@ def _on_all_cores(module: str, parts: Sequence[Part]) -> None:
         while True:
             worker.stdin.write(b"%d\n" % (number := waiting.get_nowait()))
             worker.stdout.readline()
-            done.append(parts[number].seconds)
+            done.append(seconds[number])
 
+    count = min(cores, needed_cores)
     with progress("Compiling") as report, ThreadPoolExecutor(count) as pool, ExitStack() as workers:
         feeding = [pool.submit(feed, _start(module, workers)) for _ in range(count)]
         while wait(feeding, REDRAW_SECONDS).not_done:
-            report(sum(done) / sum(parts[number].seconds for number in chosen))
+            report(sum(done) / sum(seconds[number] for number in chosen))
 
 
 def _start(module: str, stack: ExitStack) -> subprocess.Popen[bytes]:

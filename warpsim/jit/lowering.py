@@ -5,9 +5,8 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils, ir, lowering
-from numba.np.arrayobj import record_getattr
 
-from warpsim.jit.arrays import Array, in_record
+from warpsim.jit.arrays import Array, field_of
 
 
 @functools.cache
@@ -27,12 +26,8 @@ class HelperLowering(lowering.Lower):  # type: ignore[misc]
     def lower_expr(self, result: Any, expression: Any) -> Any:
         if expression.op != "getattr" or not isinstance(kind := self.typeof(expression.value.name), types.Record):
             return super().lower_expr(result, expression)
-        record, field = self.loadvar(expression.value.name), kind.typeof(expression.attr)
-        if isinstance(field, types.NestedArray):
-            value = in_record(self.context, self.builder, field, record, kind.offset(expression.attr))
-        else:
-            value = record_getattr(self.context, self.builder, kind, record, expression.attr)
-        return self.context.cast(self.builder, value, field, result)
+        value = field_of(self.context, self.builder, kind, self.loadvar(expression.value.name), expression.attr)
+        return self.context.cast(self.builder, value, kind.typeof(expression.attr), result)
 
     def lower_binop(self, result: Any, expression: Any, operator: Any) -> Any:
         """Numba would choose the signature a second time."""
