@@ -1,11 +1,12 @@
 """Where the host keeps the bytes behind a kernel's addresses. Nothing is copied, wherever that is."""
 
+import copy
 import zlib
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from warpsim.execute.state import BUFFER
+from warpsim.execute.state import BUFFER, Sharing
 from warpsim.program.invocation import Buffer
 
 Contents = Mapping[int, np.ndarray]
@@ -26,6 +27,19 @@ class AddressSpace:
             table[column] = [
                 self.distance(arrays[b.address]) - b.address if b.address in arrays else 0 for b in buffers
             ]
+
+    def with_own(self, address: int) -> "AddressSpace":
+        """For another thread: the same bytes, but for those of the buffer at `address`, if there is one."""
+        space = copy.copy(self)
+        space.table = table = self.table.copy()
+        if address in self.contents:
+            buffer = table[table["start"].searchsorted(address)]
+            space.contents = {**self.contents, address: np.zeros_like(self.contents[address])}
+            buffer["sharing"], buffer["to_bytes"] = Sharing.PRIVATE, self.distance(space.contents[address]) - address
+            if address in self.written:
+                space.written = {**self.written, address: np.zeros_like(self.written[address])}
+                buffer["to_written"] = self.distance(space.written[address]) - address
+        return space
 
     def distance(self, array: np.ndarray) -> int:
         return array.ctypes.data - self.origin.ctypes.data

@@ -2,6 +2,7 @@
 
 import math
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.encoding import encode, encode_scalars
 from warpsim.program.flags import Flag
-from warpsim.program.flow import Block, needed_by
+from warpsim.program.flow import Block, needed_by, read_unwritten
 from warpsim.program.instructions import Register, reads
 from warpsim.program.invocation import Invocation
 from warpsim.program.listing import place_of
@@ -27,6 +28,7 @@ from warpsim.program.tensor_map import OF_A_MAP
 
 _WITHOUT_EFFECT = (Unit.ARITHMETIC, Unit.MATRIX)
 _READING_SHARED = (*OPERAND_READERS, *CLUSTER_ACCESSES)
+_REDUCING_COPIES = (Op.BULK_REDUCE, Op.TENSOR_REDUCE)
 _ANYWHERE = frozenset[Register]()
 
 
@@ -55,6 +57,26 @@ class Executable:
         self.hides_pointers = any(i.unit == Unit.TMA or (i.op == Op.TRAP and i.src) for i in code)
         """Whether it follows pointers that its rules know nothing of: in a tensor map, or among what it prints."""
         self.touches_memory = self.hides_pointers or any(i.unit == Unit.MEMORY and i.global_ for i in code)
+
+    @cached_property
+    def needs_launch_order(self) -> bool:
+        """Whether its blocks are made to work together, or share what the checks know of flags."""
+        program, code = self.program, self.program.instructions
+        reduces = any((i.op == Op.ATOMIC and i.global_) or i.op in _REDUCING_COPIES for i in code)
+        waits = program.waits_for_blocks or self.takes_locks or Unit.LAUNCH_CONTROL in program.units
+        return reduces or waits or (self.rules.releases and bool(self.rules.table["access"].any()))
+
+    @cached_property
+    def telling_registers(self) -> np.ndarray:
+        """Those that could show a block what an earlier one left in them.
+
+        An aligned instruction reads even the lanes that have exited, and one that waits may not write its result.
+        """
+        code, live = self.program.instructions, read_unwritten(self.program.instructions)
+        found = {register for i in compress(code, self.rules.table["aligned"]) for register in reads(i)}
+        found |= {register for i in code if i.unit in (Unit.CONTROL, *OPTIONAL_UNITS) for register in i.dst}
+        written = {register for i in code for register in i.dst}
+        return np.array(sorted(r for r in written if r in found or live >> r & 1), np.int64)
 
     def registers(self, invocation: Invocation) -> np.ndarray:
         """[rank, warp, register, lane], as each cluster finds them."""

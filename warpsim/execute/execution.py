@@ -1,7 +1,8 @@
 """Executes a program lane by lane, through registers and shared memory."""
 
 import math
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -10,17 +11,19 @@ from warpsim.execute.address_space import AddressSpace, Contents
 from warpsim.execute.control import FREE
 from warpsim.execute.executable import Executable
 from warpsim.execute.gen5.state import Launches
-from warpsim.execute.resident import Resident
+from warpsim.execute.resident import UNLIMITED, Job, Resident
 from warpsim.execute.sanitizer.checks import Accepted, Checks
 from warpsim.execute.scheduler import Scheduler
-from warpsim.execute.state import LOG_ENTRY, NO_PC, Code, Memory
+from warpsim.execute.state import LOG_ENTRY, NO_PC, Memory
+from warpsim.execute.team import Team
+from warpsim.jit import threads
 from warpsim.program.address_trace import COLLISION
 from warpsim.program.invocation import Buffer, Invocation
 from warpsim.program.opcodes import Unit
 from warpsim.program.program import LOCAL_MEMORY
 from warpsim.progress import progress
 
-_NO_TRACE = np.zeros(0, np.int64)
+_NO_WORDS = np.zeros(0, np.int64)
 
 
 class Execution:
@@ -37,8 +40,8 @@ class Execution:
         invocation: Invocation,
         contents: Contents,
         logged_accesses: int = 0,
-        max_instructions: int = 1 << 60,
-        address_trace: np.ndarray = _NO_TRACE,
+        max_instructions: int = UNLIMITED,
+        address_trace: np.ndarray = _NO_WORDS,
         accepted: Accepted = False,
         written: Contents | None = None,
         forgives_shared: bool = False,
@@ -49,24 +52,34 @@ class Execution:
             written = {b.address: written[b.address] for b in self.buffers if b.name == LOCAL_MEMORY}
         space = AddressSpace(invocation.buffers, contents, written)
         checks = Checks(executable.rules, invocation, accepted, space.table, forgives_shared)
-        code = Code(*executable.tables, invocation.uniforms(program), checks.table)
         locks = np.tile(np.array([FREE, 0], np.int64), (2 * launch.blocks * executable.takes_locks + 1, 1))
         log, collisions = np.zeros(logged_accesses, LOG_ENTRY), np.zeros(executable.traced_pcs, COLLISION)
-        self.memory = Memory(space.origin, space.table, locks, log, address_trace, collisions, *checks.shadows)
+        shadows = checks.new_shadows()
+        self.memory = Memory(space.origin, space.table, locks, log, address_trace, collisions, _NO_WORDS, *shadows)
         size = math.prod(program.cluster)
-        clusters, wave = launch.blocks // size, max(executable.gpu.sm.count // size * launch.blocks_per_sm, 1)
-        self.launches = Launches.in_turn(clusters if Unit.LAUNCH_CONTROL in program.units else 0, wave)
-        new_resident = partial(Resident, executable, checks, code, self.memory, space, self.launches, max_instructions)
-        self.scheduler = Scheduler(new_resident, clusters, wave if program.waits_for_blocks else 1, space.digest)
+        self.clusters, wave = launch.blocks // size, max(executable.gpu.sm.count // size * launch.blocks_per_sm, 1)
+        self.launches = Launches.in_turn(self.clusters if Unit.LAUNCH_CONTROL in program.units else 0, wave)
+        self._job = Job(executable, checks, self.memory, space, self.launches, max_instructions)
+        self._team: Team | None = None
+        """If one has run the launch."""
+
+    @cached_property
+    def scheduler(self) -> Scheduler:
+        room = self.launches.wave if self._job.executable.program.waits_for_blocks else 1
+        return Scheduler(partial(Resident, self._job), self.clusters, room, self._job.space.digest)
+
+    @property
+    def residents(self) -> list[Resident]:
+        return (self._team or self.scheduler).residents
 
     @property
     def log(self) -> np.ndarray:
-        return self.memory.log[: self.scheduler.residents[0].blocks[0]["logged"]]
+        return self.memory.log[: self.residents[0].blocks[0]["logged"]]
 
     @property
     def instructions(self) -> int:
         """How many warp instructions have run."""
-        return sum(resident.instructions for resident in self.scheduler.residents)
+        return sum(resident.instructions for resident in self.residents)
 
     @property
     def touched(self) -> list[Buffer]:
@@ -74,11 +87,25 @@ class Execution:
 
     @property
     def forgiven(self) -> list[int]:
-        """The pcs of some faults in shared memory that it went on past."""
-        pcs = {pc for resident in self.scheduler.residents for pc in resident.blocks["forgiven_pc"].tolist()}
-        return sorted(pcs - {NO_PC})
+        """For each rank in a cluster, the pc of the first fault in shared memory that it went on past."""
+        firsts = dict[int, int]()
+        blocks = [block for resident in self.residents for block in resident.blocks if block["forgiven_pc"] != NO_PC]
+        for block in sorted(blocks, key=lambda block: block["forgiven_in"]):
+            firsts.setdefault(int(block["rank"]), int(block["forgiven_pc"]))
+        return sorted(set(firsts.values()))
 
     def run(self) -> "Execution":
-        with progress("Executing") as self.scheduler.report:
-            self.scheduler.finish(0, self.scheduler.clusters)
+        with progress("Executing") as report:
+            self._team = self._run_on_threads(report)
+            if not self._team:
+                self.scheduler.report = report
+                self.scheduler.finish(0, self.clusters)
         return self
+
+    def _run_on_threads(self, report: Callable[[float], None]) -> Team | None:
+        """A log and an address trace are written in launch order."""
+        executable = self._job.executable
+        if min(self.clusters, threads.count()) < 2 or len(self.memory.log) or executable.traced_pcs:
+            return None
+        team = None if executable.needs_launch_order else Team(self._job, self.clusters, report)
+        return team if team and team.run() else None

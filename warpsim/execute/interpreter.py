@@ -13,7 +13,7 @@ from warpsim.execute.lanes import give_way, reconverge, start_lanes, wake
 from warpsim.execute.lsu.memory import run_memory
 from warpsim.execute.sanitizer.hazards import start_epochs
 from warpsim.execute.sanitizer.ordering import acquire_from_cluster, release_to_cluster, start_ordering
-from warpsim.execute.state import Code, Fault, Memory, Outcome, SharedMemory, Status
+from warpsim.execute.state import LANE_NUMBERS, Code, Fault, Memory, Outcome, SharedMemory, Status
 from warpsim.execute.tracing import end_trace, run_tracing, start_trace
 from warpsim.execute.units.state import Cluster, start_member
 from warpsim.execute.waiting import end_round, start_polls
@@ -21,13 +21,16 @@ from warpsim.execute.warp import run_across_lanes
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline, routine
-from warpsim.jit.intrinsics import write_unsigned
+from warpsim.jit.intrinsics import clear_bytes
 from warpsim.jit.linking import call_at
-from warpsim.jit.vectors import lanes_less, load
+from warpsim.jit.vectors import lanes_less, load, store
 from warpsim.program.clusters import block_of
 from warpsim.program.flags import NEGATE_GUARD
 from warpsim.program.opcodes import FIRST_OPTIONAL_UNIT, Op, Unit
 from warpsim.program.uniform import run_uniform, start_uniforms
+
+LONGEST_ROUND = 50_000
+"""Instructions of one block, after which the first warp has its turn again."""
 
 
 class Links(NamedTuple):
@@ -54,37 +57,57 @@ def advance(
 ) -> int:
     """Runs clusters in launch order, up to number `stop`, a fault, a count of `until` instructions, or one that waits.
 
-    It returns an `Outcome`. A cluster waits once its warps have polled in vain for `patience` rounds.
+    It returns an `Outcome`. A cluster waits once its warps have polled in vain for `patience` rounds. The next call
+    goes on just where this one stopped, so the order of the warps owes nothing to `until`.
     """
     first = blocks[0]
     while first.cluster < stop:
         if links.gen5 and not first.started and not launch(gen5, first.cluster):
             _move_on(blocks)
             continue
-        for rank in range(len(blocks)):
-            if not blocks[rank].started:
-                if links.units:
-                    start_member(cluster, blocks[rank])
-                _start(blocks[rank], code.uniforms, memory)
-        progress = live_warps = 0
-        for rank in range(len(blocks)):
-            block, before = blocks[rank], blocks[rank].instructions
+        for rank in range(0 if first.started else len(blocks)):
+            if links.units:
+                start_member(cluster, blocks[rank])
+            _start(blocks[rank], code.uniforms, memory)
+            _clear(blocks[rank], registers[rank], code.cleared, shared.bytes[rank], memory.origin)
+        while first.turn < len(blocks) * first.warp_count:
+            rank, number = divmod(first.turn, first.warp_count)
+            block, warp, before = blocks[rank], blocks[rank].warps[number], blocks[rank].instructions
             own = SharedMemory(shared.bytes[rank], shared.writes[rank], shared.reads[rank])
-            for number in range(block.warp_count):
-                warp, own_registers = block.warps[number], registers[rank, number]
-                _run_warp(block, warp, own_registers, code, memory, own, cluster, gen5, links, until)
+            pause = min(until, block.earlier_instructions + block.max_instructions + 1)
+            limit = min(pause, block.new_round_at)
+            _run_warp(block, warp, registers[rank, number], code, memory, own, cluster, gen5, links, limit)
+            first.round_has_run |= block.instructions > before
+            _pass_turn(first, block, warp)
             if links.gen5 and block.live_warps == 0:
                 check_freed(gen5, block)
-            if block.fault.kind != Fault.NONE or block.instructions >= until:
+            if block.fault.kind != Fault.NONE or block.instructions >= pause:
                 return Outcome.RAN.value
-            progress, live_warps = progress + block.instructions - before, live_warps + block.live_warps
-        if live_warps == 0:
+        has_run, first.turn, first.round_has_run = first.round_has_run, 0, False
+        if _have_exited(blocks):
             _move_on(blocks)
         else:
-            outcome = end_round(blocks, progress > 0, patience)
+            outcome = end_round(blocks, has_run, patience)
             if outcome != Outcome.RAN or first.fault.kind != Fault.NONE:
                 return outcome
     return Outcome.RAN.value
+
+
+@inline
+def _pass_turn(first: Record, block: Record, warp: Record) -> None:
+    """A warp that can go on keeps it, but not for ever, since it may be waiting in a way that doesn't show."""
+    if block.instructions >= block.new_round_at:
+        first.turn, block.new_round_at = 0, block.instructions + LONGEST_ROUND
+    elif warp.status != Status.RUNNING:
+        first.turn += 1
+
+
+@inline
+def _have_exited(blocks: np.ndarray) -> bool:
+    live_warps = 0
+    for rank in range(len(blocks)):
+        live_warps += blocks[rank].live_warps
+    return live_warps == 0
 
 
 @inline
@@ -97,6 +120,7 @@ def _move_on(blocks: np.ndarray) -> None:
 def _start(block: Record, uniforms: np.ndarray, memory: Memory) -> None:
     block.number = block_of(block.cluster, block.rank, block.grid, block.cluster_shape)
     block.started, block.live_warps, block.earlier_instructions = True, block.warp_count, block.instructions
+    block.new_round_at = block.instructions + LONGEST_ROUND
     for barrier in range(BARRIERS):
         block.arrived[barrier] = 0
     for number in range(block.warp_count):
@@ -108,9 +132,17 @@ def _start(block: Record, uniforms: np.ndarray, memory: Memory) -> None:
     start_epochs(block)
     start_ordering(block)
     start_polls(block)
-    origin, flags = memory.origin, block.frame_flags + block.rank * block.watched_frames
-    for flag in range(flags, flags + block.watched_frames):
-        write_unsigned(origin, flag, np.uint8(0))
+
+
+@inline
+def _clear(block: Record, registers: np.ndarray, cleared: np.ndarray, shared: np.ndarray, origin: np.ndarray) -> None:
+    """A block finds nothing that another has left, so it doesn't matter which one ran before it."""
+    for number in range(block.warp_count):
+        for place in range(len(cleared)):
+            store(registers[number, cleared[place]], load(LANE_NUMBERS) & 0)
+    clear_bytes(shared, 0, len(shared))
+    for start in (block.frames, block.frame_flags):
+        clear_bytes(origin, start, block.frame_bytes if start else 0)
 
 
 @inline

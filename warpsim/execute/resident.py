@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Callable
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,27 +13,34 @@ from warpsim.execute.executable import Executable
 from warpsim.execute.gen5.state import NO_GEN5, Launches, make_gen5
 from warpsim.execute.sanitizer.checks import Checks
 from warpsim.execute.sanitizer.faults import endless_error, fault_error
-from warpsim.execute.state import BLOCK, NO_PC, Code, Fault, Memory
+from warpsim.execute.state import BLOCK, NO_PC, Code, Fault, Memory, Outcome, buffer_mask
 from warpsim.execute.traps import serve_trap
 from warpsim.execute.units.state import make_cluster
 from warpsim.program.program import LOCAL_MEMORY
 
 INSTRUCTIONS_PER_CALL = 50_000  # short enough for Ctrl-C
+UNLIMITED = 1 << 60
+
+
+class Job(NamedTuple):
+    """What the clusters of a launch have in common."""
+
+    executable: Executable
+    checks: Checks
+    memory: Memory
+    space: AddressSpace
+    launches: Launches
+    max_instructions: int
 
 
 class Resident:
-    def __init__(
-        self,
-        executable: Executable,
-        checks: Checks,
-        code: Code,
-        memory: Memory,
-        space: AddressSpace,
-        launches: Launches,
-        max_instructions: int,
-    ) -> None:
+    def __init__(self, job: Job) -> None:
+        executable, checks, memory, space, launches, max_instructions = job
         self.executable, self.program, self.checks = executable, executable.program, checks
         self.space, self.max_instructions, invocation = space, max_instructions, checks.invocation
+        is_reused = invocation.launch.blocks > math.prod(self.program.cluster)
+        cleared = executable.telling_registers if is_reused else np.zeros(0, np.int64)
+        code = Code(*executable.tables, cleared, invocation.uniforms(self.program), checks.table)
         self.blocks, self.registers = self._blocks(), executable.registers(invocation)
         self.shared = executable.shared_memory(invocation.launch.shared_bytes)
         self.cluster = make_cluster(self.blocks, self.shared, executable.scalars, invocation, executable.gpu)
@@ -58,9 +66,11 @@ class Resident:
         blocks["threads"], blocks["warp_count"] = program.threads, program.warps
         blocks["cell_shift"] = self.executable.cell_bytes.bit_length() - 1
         blocks["local_memory"] = frames = invocation.symbols.get(LOCAL_MEMORY, 0)
-        if frames in self.space.written:
-            blocks["watched_frames"] = program.local_bytes * program.threads
-            blocks["frame_flags"] = self.space.distance(self.space.written[frames])
+        blocks["frame_bytes"] = program.local_bytes * program.threads
+        for field, arrays in ("frames", self.space.contents), ("frame_flags", self.space.written):
+            if program.local_bytes and frames in arrays:
+                blocks[field] = self.space.distance(arrays[frames]) + blocks["rank"] * blocks["frame_bytes"]
+        blocks["max_instructions"] = min(self.max_instructions, UNLIMITED)
         blocks["checks_races"], blocks["draft_words"] = self.executable.rules.finds_races, self.executable.draft_words
         blocks["forgives_shared"], blocks["forgiven_pc"] = self.checks.forgives_shared, NO_PC
         return blocks
@@ -89,22 +99,37 @@ class Resident:
     def trace_to(self, rank: int, start: int, warp_words: int) -> None:
         self._trace_starts[rank], self._trace_words[rank] = start, warp_words
 
+    def claim_as(self, thread: int, claimed: np.ndarray) -> None:
+        """Other threads run the launch too. `claimed` says which buffers they may write."""
+        self.blocks["thread"], self.blocks["claimed"] = thread, buffer_mask(np.flatnonzero(claimed).tolist())
+
     def step(self, stop: int, patience: int) -> int:
         """Runs for a moment, and returns an `Outcome`."""
-        counts = self._counts
-        outcome = self._advance(
-            stop, max(counts.tolist()) + min(INSTRUCTIONS_PER_CALL, self.max_instructions + 1), patience
-        )
+        outcome = self._run(stop, patience, INSTRUCTIONS_PER_CALL)
         for rank, fault in enumerate(self._faults.tolist()):
             if fault == Fault.TRAP:
                 serve_trap(self.program, self.blocks[rank], self.registers[rank], self.space)
-            elif fault == Fault.UNINITIALISED and self.checks.excuse(int(self.blocks[rank]["fault"]["pc"])):
-                self._faults[rank] = Fault.NONE
             elif fault != Fault.NONE:
                 raise fault_error(self.checks, self.blocks, rank, self.cluster)
-            if counts[rank] - self._earlier[rank] > self.max_instructions:
+            if self._is_endless(rank):
                 raise endless_error(self.program, self.blocks[rank], self.max_instructions)
+        return outcome
+
+    def step_unaided(self, stop: int, patience: int, instructions: int) -> bool:
+        """Returns False where `step` would print or raise, or the cluster waits."""
+        if self._run(stop, patience, instructions) != Outcome.RAN or any(self._faults.tolist()):
+            return False
+        return not any(map(self._is_endless, range(len(self.blocks))))
+
+    def _run(self, stop: int, patience: int, instructions: int) -> int:
+        outcome = self._advance(stop, max(self._counts.tolist()) + instructions, patience)
+        for rank, fault in enumerate(self._faults.tolist()):
+            if fault == Fault.UNINITIALISED and self.checks.excuse(int(self.blocks[rank]["fault"]["pc"])):
+                self._faults[rank] = Fault.NONE
         return int(outcome)
+
+    def _is_endless(self, rank: int) -> bool:
+        return bool(self._counts[rank] - self._earlier[rank] > self.max_instructions)
 
     def set_aside(self) -> None:
         """Every cluster finds its local memory at the same addresses."""

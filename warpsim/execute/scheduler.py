@@ -1,4 +1,4 @@
-"""Which cluster runs next. A kernel without clusters has clusters of one block.
+"""Which cluster runs next on one thread. A kernel without clusters has clusters of one block.
 
 They run one at a time, in launch order. One that waits for another is set aside, and the next starts if the GPU has
 room for it. Those that are set aside take turns.

@@ -1,5 +1,6 @@
-"""The executor's state. It runs one block at a time, or one cluster, and each that waits for another keeps its own."""
+"""The executor's state. A thread runs one block or cluster at a time, and each that waits for another keeps its own."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -66,6 +67,15 @@ class Access(IntEnum):
     """An atomic such as cas or max, which kernels try only after a plain read says that it is worth it."""
 
 
+class Sharing(IntEnum):
+    """How a buffer is used where several of the host's threads run a launch."""
+
+    READ_ONLY = 0
+    CLAIMED = 1
+    PRIVATE = 2
+    """Each thread has one of its own."""
+
+
 class Fault(IntEnum):
     NONE = 0
     OUT_OF_RANGE = 1
@@ -98,6 +108,8 @@ class Fault(IntEnum):
     CELL_RACE = 28
     NO_FENCE_BEFORE = 29
     NO_FENCE_AFTER = 30
+    CLAIM_REFUSED = 31
+    """No fault of the kernel's: the launch starts again on one thread."""
 
 
 ACCEPTABLE = sum(
@@ -196,19 +208,27 @@ BLOCK = record(
     warp_count=np.int64,
     live_warps=np.int64,
     started=np.bool_,
+    thread=np.int64,  # of the host's, as its claims name it, or 0 if it makes none
+    claimed=np.int64,  # the buffers that it may not read without a claim, as in RULE
+    turn=np.int64,  # in a cluster's first block: the warp that runs now, counted through all its blocks
+    round_has_run=np.bool_,  # and whether any has run an instruction in this round
     first_epoch=np.int64,  # anything older was done by an earlier block
     cell_shift=np.int64,  # hazards are tracked in cells of this many bytes, as a power of two
     checks_races=np.bool_,
     accepts=np.bool_,  # whether the instruction at hand goes on past an acceptable fault
     forgives_shared=np.bool_,  # whether all go on past one in shared memory
     forgiven_pc=np.int64,  # of the first such fault, or NO_PC
+    forgiven_in=np.int64,  # and its cluster
     instructions=np.int64,
     earlier_instructions=np.int64,  # those of the blocks before it
+    max_instructions=np.int64,  # of its own
+    new_round_at=np.int64,  # the count at which a round starts afresh
     trace_start=np.int64,
     trace_words=np.int64,  # for each warp
     local_memory=np.int64,  # where the frames of a cluster's threads start
-    watched_frames=np.int64,  # the bytes of a block's, if reads of them are checked
-    frame_flags=np.int64,  # where the flags of those bytes are, as in BUFFER
+    frame_bytes=np.int64,  # of all the block's threads
+    frames=np.int64,  # where those are, counted from Memory.origin, or 0 if nowhere
+    frame_flags=np.int64,  # and where their flags are, or 0 if reads of them are not checked
     draft_words=np.int64,
     polls=POLLS,
     logged=np.int64,
@@ -291,6 +311,10 @@ BUFFER = record(
     writes=np.int64,  # where its last writes are among the stamps, one for each cell
     reads=np.int64,
     cell_shift=np.int64,
+    sharing=np.int64,
+    to_claim=np.int64,  # from an address's cell to its byte of Memory.claims
+    to_saved=np.int64,  # from an address to where its byte is saved, counted from Memory.origin
+    to_saved_flags=np.int64,
 )
 PUBLISHED = record(epoch=np.int32, time=np.int32, earlier_epoch=np.int32, first_time=np.int32)
 """A warp's last epoch that other blocks can know of and since when, with what is left of the releases before."""
@@ -308,6 +332,8 @@ class Code(NamedTuple):
     patterns: np.ndarray
     """[pattern, row or column, thread]."""
     atoms: np.ndarray
+    cleared: np.ndarray
+    """The registers that each block starts with zeros in."""
     uniforms: np.ndarray
     rules: np.ndarray
 
@@ -324,6 +350,7 @@ class Memory(NamedTuple):
     address_trace: np.ndarray
     collisions: np.ndarray
     """[timed pc] -> its worst bank conflict."""
+    claims: np.ndarray
     stamps: np.ndarray
     published: np.ndarray
     """[warp of the grid]."""
@@ -337,6 +364,10 @@ class SharedMemory(NamedTuple):
     """[cell] -> the last write."""
     reads: np.ndarray
     """[reader, cell] -> the epoch of its last read. See `hazards.reader_row`."""
+
+
+def buffer_mask(numbers: Iterable[int]) -> int:
+    return sum({1 << number % BUFFER_BITS for number in numbers})
 
 
 @inline
@@ -371,7 +402,7 @@ def raise_fault(block: Record, warp: Record, kind: Fault, lane: int, address: in
         return
     if acceptable and shared and block.forgives_shared:
         if block.forgiven_pc == NO_PC:
-            block.forgiven_pc = warp.pc
+            block.forgiven_pc, block.forgiven_in = warp.pc, block.cluster
     else:
         fault.kind, fault.warp, fault.lane, fault.pc = kind.value, warp.number, lane, warp.pc
         fault.address, fault.shared = address, shared

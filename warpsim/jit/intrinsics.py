@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 CACHE_LINE_BYTES = 64
@@ -51,6 +52,31 @@ def _write_unsigned(context: Any, space: Any, address: Any, value: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(space, types.int64, value), generate
+
+
+def _copy_bytes(context: Any, space: Any, to: Any, source: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(space)(context, builder, args[0]).data
+        cgutils.raw_memcpy(builder, builder.gep(data, [args[1]]), builder.gep(data, [args[2]]), args[3], 1)
+        return context.get_dummy_value()
+
+    return types.none(space, types.int64, types.int64, types.int64), generate
+
+
+def _clear_bytes(context: Any, space: Any, start: Any, size: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        cgutils.memset(builder, _pointer(context, builder, signature, args, types.uint8), args[2], 0)
+        return context.get_dummy_value()
+
+    return types.none(space, types.int64, types.int64), generate
+
+
+def _compare_and_swap(context: Any, words: Any, index: Any, expected: Any, new: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        word = _pointer(context, builder, signature, args, words.dtype)
+        return builder.extract_value(builder.cmpxchg(word, args[2], args[3], "seq_cst"), 1)
+
+    return types.boolean(words, types.int64, words.dtype, words.dtype), generate
 
 
 def _fetch_bytes(builder: Any, pointer: Any, size: int) -> None:
@@ -105,6 +131,12 @@ trailing_zeros = intrinsic(_trailing_zeros)
 read_unsigned = intrinsic(_read_unsigned)
 """(bytes, address, type) -> the value there. It checks no bounds."""
 write_unsigned = intrinsic(_write_unsigned)
+copy_bytes = intrinsic(_copy_bytes)
+"""(bytes, to, source, size), where the two ranges don't overlap."""
+clear_bytes = intrinsic(_clear_bytes)
+"""(bytes, start, size)."""
+compare_and_swap = intrinsic(_compare_and_swap)
+"""(words, index, expected, new) -> whether the word was as expected, and so has been replaced. It is atomic."""
 prefetch = intrinsic(_prefetch)
 """Starts to bring a record into the CPU's cache, or the first fields of a large one."""
 prefetch_item = intrinsic(_prefetch_item)

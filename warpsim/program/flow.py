@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Label, Origin, Register, reads
@@ -216,6 +217,20 @@ def live_out(blocks: list[Block]) -> dict[Block, int]:
                 live |= needs[successor] | after[successor] & ~kills[successor]
             changed, after[block] = changed or live != after[block], live
     return after
+
+
+def read_unwritten(code: list[Instruction]) -> int:
+    """A mask of the registers that a thread of a finished program may read before it has written them."""
+    ends = {pc + 1 for pc, i in enumerate(code) if i.op in (Op.BRANCH, Op.UBRANCH)}
+    targets = {end: target.pc for end in ends if (target := code[end - 1].target)}
+    starts = sorted({0, len(code), *ends, *targets.values()})
+    blocks = {start: Block(code[start:end]) for start, end in pairwise([*starts, len(code)])}
+    for start, end in pairwise(starts):
+        always_jumps = code[end - 1].op == Op.BRANCH and code[end - 1].guard is None
+        blocks[start].taken = blocks[targets[end]] if end in targets else None
+        blocks[start].following = None if always_jumps else blocks[end]
+    entry = Block(following=blocks[0])
+    return live_out([entry, *blocks.values()])[entry]
 
 
 def mask_of(registers: set[Register]) -> int:

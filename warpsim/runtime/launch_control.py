@@ -20,7 +20,7 @@ def rehearse(call: Call, invocation: Invocation, memory: Contents) -> np.ndarray
     counter, words = call.kernel.tracer(invocation, tally=True), np.zeros(2 * call.launch.blocks, np.int64)
     assert counter
     rehearsal = Execution(counter, invocation, memory, max_instructions=call.max_instructions, address_trace=words)
-    launches, clusters = rehearsal.launches, rehearsal.scheduler.clusters
+    launches, clusters = rehearsal.launches, rehearsal.clusters
     if clusters <= launches.wave or call.kernel.program.waits_for_blocks:  # their work depends on one another's
         return launches.successors
     launches.successors[:] = clusters

@@ -163,6 +163,10 @@ def await_accesses(memory: Record, warp: Record, stores: bool) -> None:
 
 @inline
 def forget(memory: Record, first: int, count: int) -> None:
+    """Of columns that have just been allocated: what was in them, and who used it."""
+    for lane in range(LANES):
+        for column in range(first, first + count):
+            memory.cells[lane, column] = 0
     for band in range(len(memory.shadows)):
         for column in range(first, first + count):
             shadow = memory.shadows[band, column]

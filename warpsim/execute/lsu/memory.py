@@ -4,6 +4,7 @@ import numpy as np
 
 from warpsim.execute.lanes import meet_all, wake
 from warpsim.execute.lsu.addressing import bytes_copied, check_global, check_shared, locate
+from warpsim.execute.lsu.claims import claim_lanes
 from warpsim.execute.lsu.elements import apply_atomic, read_element, write_element
 from warpsim.execute.sanitizer.hazards import check_reads, check_writes, queue_agent
 from warpsim.execute.sanitizer.ordering import fence, now, observe, release
@@ -14,7 +15,7 @@ from warpsim.isa.scalar import low_bits
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, trailing_zeros, write_unsigned
 from warpsim.layout.units import VECTOR_BYTES
-from warpsim.program.flags import TRANSPOSE, VOLATILE
+from warpsim.program.flags import LOCAL, TRANSPOSE, VOLATILE
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op, Queue
 
@@ -85,7 +86,10 @@ def _locate_global(
     """Returns the lanes that are in bounds and have bytes to move."""
     found = locate(i.global_, lanes, warp, registers, code.patterns, block.global_addresses, False)
     found = bytes_copied(i, found, registers, code.operands, block.results)
-    check_global(i, block, warp, found, memory.buffers, code.rules[warp.pc].buffers, False)
+    allowed, writes = code.rules[warp.pc].buffers, i.op == Op.STORE or i.op == Op.ATOMIC
+    check_global(i, block, warp, found, memory.buffers, allowed, False)
+    if block.thread and (writes or allowed & block.claimed) and not i.flags & LOCAL and block.fault.kind == Fault.NONE:
+        claim_lanes(block, warp, memory, found, writes)
     _log(block, warp, memory.log, found, False)
     return found
 

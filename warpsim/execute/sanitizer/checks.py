@@ -11,7 +11,7 @@ import numpy as np
 from warpsim.errors import LaunchError
 from warpsim.execute.sanitizer.ordering import FLAG_SLOTS
 from warpsim.execute.sanitizer.shadow import MOST_GRID_WARPS, SMALLEST_CELL
-from warpsim.execute.state import BUFFER_BITS, NO_STAMPS, PUBLISHED, RULE, Access
+from warpsim.execute.state import NO_STAMPS, PUBLISHED, RULE, Access, buffer_mask
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, needed_by
 from warpsim.program.idle_threads import idle_lanes
@@ -64,6 +64,10 @@ class Rules:
         if self.finds_races:
             self._note_orders()
         self.stores_by_tma = any(i.unit == Unit.TMA and i.op not in _ONLY_READING for i in code)
+        self.hides_stores = self.stores_by_tma or any(
+            i.op == Op.STORE and i.global_ and i.global_.lanes < 0 for i in code
+        )
+        """Whether it writes global memory at addresses that are in no register."""
         self.releases = bool(self.table["releases"].any()) or any(i.op == Op.FENCE for i in code)
 
     @cached_property
@@ -101,20 +105,32 @@ class Checks:
         self.table["accepted"] |= _accepted(self.program, accepted)
         self._targets = [(uses, invocation.pointed_at(bases, self.program)) for bases, uses in rules.uses.items()]
         buffers["writes"] = buffers["reads"] = NO_STAMPS
-        warps = invocation.launch.blocks * self.program.warps
-        stamps = self._lay_out_stamps(buffers) if rules.finds_races and warps <= MOST_GRID_WARPS else 0
+        buffers["cell_shift"] = SMALLEST_CELL.bit_length() - 1
+        self._warps = invocation.launch.blocks * self.program.warps
+        self._stamps = self._lay_out_stamps(buffers) if rules.finds_races and self._warps <= MOST_GRID_WARPS else 0
         watched = buffers["has_unwritten"] | (buffers["writes"] != NO_STAMPS)
         for uses, numbers in self._targets:
-            self.table["buffers"][uses.pcs] = sum({1 << n % BUFFER_BITS for n in numbers}) or -1
+            self.table["buffers"][uses.pcs] = buffer_mask(numbers) or -1
             self.table["watched"][uses.pcs] = watched[numbers or slice(None)].any()
         if any(self.program.instructions[pc].op == Op.LOAD for pc in np.flatnonzero(self.table["watched"])):
             for pc, masks in rules.idle_lanes.items():
                 self.table["idle"][pc, : len(masks)] = masks
-        self.shadows = Shadows(
-            np.zeros(stamps, np.int64),
-            np.zeros(warps if stamps and rules.releases else 0, PUBLISHED),
-            np.zeros(FLAG_SLOTS * rules.releases + 1, np.int64),
-        )
+
+    def new_shadows(self) -> Shadows:
+        published = np.zeros(self._warps if self._stamps and self.rules.releases else 0, PUBLISHED)
+        return Shadows(np.zeros(self._stamps, np.int64), published, self.new_releases())
+
+    def new_releases(self) -> np.ndarray:
+        return np.zeros(FLAG_SLOTS * self.rules.releases + 1, np.int64)
+
+    @property
+    def writable(self) -> np.ndarray:
+        """[buffer] -> whether the kernel's pointers suggest that it writes there."""
+        buffers = self.invocation.buffers
+        found = np.full(len(buffers), self.rules.hides_stores)
+        for uses, numbers in self._targets:
+            found[numbers or slice(None)] |= uses.written_bytes > 0
+        return found & [buffer.name not in (LOCAL_MEMORY, PARAMETERS) for buffer in buffers]
 
     def excuse(self, pc: int) -> bool:
         """Whether a load that has read unwritten memory is meant to. If so it is not checked again."""

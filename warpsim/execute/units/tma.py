@@ -3,6 +3,7 @@
 import numpy as np
 
 from warpsim.execute.lsu.addressing import buffer_end, on_host
+from warpsim.execute.lsu.claims import claim
 from warpsim.execute.lsu.elements import combine, read_element, write_element
 from warpsim.execute.state import Fault, Memory, raise_fault
 from warpsim.execute.units.distributed import is_present
@@ -54,7 +55,7 @@ def _has_map(i: Record) -> bool:
 @inline
 def _read_map(i: Record, given: np.ndarray, block: Record, warp: Record, memory: Memory, tensor: Record) -> None:
     address = given[GLOBAL]
-    if not _in_a_buffer(block, warp, memory, address, address + TENSOR_MAP_BYTES):
+    if not _may_read(block, warp, memory, address, address + TENSOR_MAP_BYTES):
         return
     read_tensor_map(memory.origin, on_host(memory.buffers, address), i64(i.index), tensor)
     rule, value = (Rule.MAP_ALIGNMENT.value, address) if address % MAP_ALIGNMENT else check_map(tensor, address)
@@ -99,6 +100,11 @@ def _in_a_buffer(block: Record, warp: Record, memory: Memory, start: int, end: i
 
 
 @inline
+def _may_read(block: Record, warp: Record, memory: Memory, start: int, end: int) -> bool:
+    return _in_a_buffer(block, warp, memory, start, end) and claim(block, warp, memory, start, end, False)
+
+
+@inline
 def _deliver(
     i: Record, given: np.ndarray, block: Record, warp: Record, cluster: Cluster, memory: Memory, tensor: Record
 ) -> None:
@@ -139,7 +145,7 @@ def _load(
     piece = GRANULE * tensor.width // max(tensor.padded_width, 1)  # the bytes that go into a granule
     for row in range(tensor.rows):
         source, first, last = _row(i, given, tensor, row)
-        if first < last and not _in_a_buffer(block, warp, memory, source + first, source + last):
+        if first < last and not _may_read(block, warp, memory, source + first, source + last):
             return
         source = on_host(memory.buffers, source + first) - first if first < last else 0
         for granule in range(tensor.padded_width // GRANULE):
@@ -170,6 +176,8 @@ def _store(
         overrun = target + last + -last % GRANULE - buffer_end(memory.buffers, target)
         if last > 0 and overrun > 0:
             break_rule(block, warp, Rule.STORE_OVERRUN.value, 0, overrun)
+            return
+        if not claim(block, warp, memory, target, target + last + -last % GRANULE, True):
             return
         target = on_host(memory.buffers, target) if last > 0 else 0
         for offset in range(0, last, GRANULE):
