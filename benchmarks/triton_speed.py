@@ -1,7 +1,7 @@
 """Triton kernels under warpsim, with values and checks, beside Triton's own interpreter.
 
 Run it from the repository's root, as python -m benchmarks.triton_speed. Triton chooses its interpreter when it is
-imported, so each side has a process of its own. Both count processor time, on one thread.
+imported, so each side has a process of its own. Both go by the wall clock, and may use the same number of threads.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import triton
 import triton.language as tl
 
 import warpsim
+from warpsim.jit import threads
 
 SIDE, ROWS, COLUMNS = 1024, 4096, 1024
 
@@ -59,36 +60,40 @@ KERNELS = {"matmul": matmul, "softmax": softmax}
 LEAST_TIMES_THE_INTERPRETER = {"matmul": 6, "softmax": 50}
 
 
-def best_seconds(kernel: str, gpu: str | None, repeats: int) -> float:
+def best_seconds(kernel: str, gpu: str | None, repeats: int, clock: Callable[[], float]) -> float:
     """With no GPU it is interpreted. Otherwise the first launch compiles, and doesn't count."""
     launch, output, expected = KERNELS[kernel]()
     times = []
     with warpsim.profile(gpu=gpu, timing=None) if gpu else nullcontext():
         for _ in range(1 + repeats if gpu else 1):
-            start = time.process_time()
+            start = clock()
             launch()
-            times.append(time.process_time() - start)
+            times.append(clock() - start)
     torch.testing.assert_close(output, expected, atol=1e-3, rtol=2e-3)
     return min(times)
 
 
-def in_new_process(kernel: str, gpu: str | None, repeats: int) -> float:
-    os.environ.update(TRITON_INTERPRET="0" if gpu else "1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+def in_new_process(kernel: str, gpu: str | None, args: argparse.Namespace) -> float:
+    os.environ["TRITON_INTERPRET"] = "0" if gpu else "1"
+    os.environ.update({f"{library}_NUM_THREADS": str(args.threads) for library in ("NUMBA", "OPENBLAS", "OMP", "MKL")})
+    clock = time.process_time if args.cpu_time else time.perf_counter
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(best_seconds, kernel, gpu, repeats).result()
+        return pool.submit(best_seconds, kernel, gpu, args.repeats, clock).result()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gpus", nargs="+", default=["h100", "a100"])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--threads", type=int, default=threads.count())
+    parser.add_argument("--cpu-time", action="store_true", help="count processor time, which suits a busy machine")
     args, passed = parser.parse_args(), True
     for kernel, least in LEAST_TIMES_THE_INTERPRETER.items():
-        peer = in_new_process(kernel, None, args.repeats)
+        peer = in_new_process(kernel, None, args)
         print(f"{kernel:8} interpreted {peer:6.2f} s")
         for gpu in args.gpus:
-            ours = in_new_process(kernel, gpu, args.repeats)
-            print(f"{kernel:8} {gpu:11} {ours:6.2f} s, {peer / ours:.1f} times as fast", flush=True)
+            ours = in_new_process(kernel, gpu, args)
+            print(f"{kernel:8} {gpu:11} {ours:6.3f} s, {peer / ours:.1f} times as fast", flush=True)
             passed &= peer >= least * ours
     sys.exit(not passed)
 

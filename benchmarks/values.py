@@ -1,22 +1,26 @@
 """The speed of values="matrix" for every family, beside NumPy's float32 product and the mmasim package.
 
-All run on the same cores, so leave OPENBLAS_NUM_THREADS unset. mmasim is optional: pip install mmasim.
+All run on the same number of threads, by the wall clock. mmasim is optional: pip install mmasim.
 """
 
 import argparse
 import functools
+import os
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
+from multiprocessing import get_context
 
 import numpy as np
 
 import warpsim
 from warpsim.isa.formats import FORMATS
+from warpsim.jit import threads
 
 HEADLINE = "mma.sync f16"
-LEAST_SHARE_OF_NUMPY = 1 / 8
+LEAST_SHARE_OF_NUMPY = 1 / 4
 LEAST_TIMES_MMASIM = 100
 MMASIM_BLOCK = 64, 256, 1024  # its largest instruction, chained along k
 BLAS_SPIN_SECONDS = 0.3  # its threads keep the cores busy for a while after a product
@@ -87,7 +91,14 @@ def main() -> int:
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--only", default="", help="families whose name has this in it, besides the first")
     parser.add_argument("--cpu-time", action="store_true", help="count processor time, which suits a busy machine")
+    parser.add_argument("--threads", type=int, default=threads.count())
     args = parser.parse_args()
+    os.environ.update({f"{library}_NUM_THREADS": str(args.threads) for library in ("NUMBA", "OPENBLAS", "OMP", "MKL")})
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # the libraries read those as they are imported
+        return pool.submit(compare, args).result()
+
+
+def compare(args: argparse.Namespace) -> int:
     clock, macs = time.process_time if args.cpu_time else time.perf_counter, args.size**3
     a, b = np.random.default_rng(0).standard_normal((2, args.size, args.size), np.float32)
     rates = {"NumPy float32": macs / best_seconds(lambda: a @ b, args.repeats, clock)}
@@ -95,9 +106,9 @@ def main() -> int:
     for family in FAMILIES:
         if family == HEADLINE or args.only in family:
             rates[family] = macs / best_seconds(product(family, a, b), args.repeats, clock)
-    if find_spec("mmasim"):
+    if find_spec("mmasim") and find_spec("mmasim.nv_ptx"):
         rates["mmasim f16"] = mmasim_rate(args.repeats, clock)
-    print(f"{'':36}{'seconds':>8}{'GMAC/s':>8}{'of NumPy':>10}")
+    print(f"{f'Threads: {args.threads}':36}{'seconds':>8}{'GMAC/s':>8}{'of NumPy':>10}")
     for name, rate in rates.items():
         print(f"{name:36}{macs / rate:8.3g}{rate / 1e9:8.3g}{rate / rates['NumPy float32']:10.3f}")
     passed = rates[HEADLINE] >= LEAST_SHARE_OF_NUMPY * rates["NumPy float32"]

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import warpsim
-from tests.ptx.kernels import kernel, launch
+from tests.ptx.kernels import FIRST_LINE, kernel, launch
 from warpsim.execute import resident, team
 from warpsim.execute.team import Team
 from warpsim.hardware.catalogue import load_gpu
@@ -44,7 +44,7 @@ def teams(monkeypatch):
 
     def fairly(self):
         share = next_share(self)
-        self.takers = getattr(self, "takers", set()) | {threading.get_ident()}
+        vars(self).setdefault("takers", set()).add(threading.get_ident())
         while len(self.takers) < 2 and self._dealt < self.clusters and not self._has_given_up:
             time.sleep(0.001)
         return share
@@ -89,15 +89,19 @@ def outcome(on_any_threads, capsys):
     return run
 
 
+def call_on(device, body, x):
+    example = load_module(kernel(START + body), device.gpu).kernel(None, Geometry((32, 1, 1)), (BLOCKS, 1, 1), 32)
+    return Call(example, example.fit((BLOCKS, 1, 1)), x.address.to_bytes(8, "little") * 2)
+
+
 def fault_in_place(body, written=True):
     """The fault, and what it leaves in the first array and in that one's flags. `warpsim.launch` would keep neither."""
     device = Device(load_gpu("h100"))
     x = device.memory.allocate("x", 4 * WORDS, written=written)
     words = device.memory.view(x).view(np.uint32)
     words[:] = range(WORDS)
-    example = load_module(kernel(START + body), device.gpu).kernel(None, Geometry((32, 1, 1)), (BLOCKS, 1, 1), 32)
     with pytest.raises(warpsim.WarpsimError) as error:
-        device.execute(Call(example, example.fit((BLOCKS, 1, 1)), x.address.to_bytes(8, "little") * 2))
+        device.execute(call_on(device, body, x))
     return str(error.value), words.tolist(), [flags.sum() for flags in device.memory.written([x]).values()]
 
 
@@ -242,6 +246,19 @@ def test_what_a_team_has_written_counts_as_unwritten_again(on_any_threads, teams
     fault, x, written = on_any_threads(lambda: fault_in_place(body, written=False))
     assert "uninitialised read" in fault and x == [1] * 32 + [*range(32, WORDS)] and written == [128]
     assert gave_up(teams)
+
+
+def test_the_fault_that_is_forgiven_is_that_of_the_first_block(on_any_threads, teams):
+    body = """mov.u32 %r2, 0; setp.ge.u32 %p0, %r10, 2; @%p0 ld.shared.u32 %r2, [%r1];
+        setp.eq.u32 %p0, %r10, 1; @%p0 ld.shared.u32 %r2, [%r1+4]; st.global.u32 [%rd2], %r2;"""
+
+    def lines():
+        device = Device(load_gpu("h100"))
+        call = call_on(device, body, device.memory.allocate("x", 4 * WORDS))
+        device.execute(call._replace(forgives_shared=True))
+        return [call.kernel.program.instructions[pc].origin.line for pc in device.forgiven]
+
+    assert on_any_threads(lines) == [FIRST_LINE + 2] and were_shared(teams)
 
 
 def test_the_blocks_of_a_cluster_pass_values_through_global_memory(outcome, teams):

@@ -12,6 +12,7 @@ from warpsim.execute.state import WRITE, SharedMemory
 from warpsim.execute.tensor.tensor_core import atom_table
 from warpsim.hardware.model import Gpu
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.jit.alignment import aligned
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.encoding import encode, encode_scalars
 from warpsim.program.flags import Flag
@@ -81,7 +82,7 @@ class Executable:
     def registers(self, invocation: Invocation) -> np.ndarray:
         """[rank, warp, register, lane], as each cluster finds them."""
         program = self.program
-        registers = np.zeros((math.prod(program.cluster), program.warps, program.registers, WARP_SIZE), np.int64)
+        registers = aligned((math.prod(program.cluster), program.warps, program.registers, WARP_SIZE), np.int64)
         bits = [*program.constants.values(), *map(invocation.value, program.givens.values())]
         registers.view(np.uint64)[:, :, [*program.constants, *program.givens]] = np.array(bits, np.uint64)[:, None]
         return registers

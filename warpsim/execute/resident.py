@@ -16,6 +16,7 @@ from warpsim.execute.sanitizer.faults import endless_error, fault_error
 from warpsim.execute.state import BLOCK, NO_PC, Code, Fault, Memory, Outcome, buffer_mask
 from warpsim.execute.traps import serve_trap
 from warpsim.execute.units.state import make_cluster
+from warpsim.jit.alignment import aligned
 from warpsim.program.program import LOCAL_MEMORY
 
 INSTRUCTIONS_PER_CALL = 50_000  # short enough for Ctrl-C
@@ -61,7 +62,7 @@ class Resident:
 
     def _blocks(self) -> np.ndarray:
         program, invocation, ranks = self.program, self.checks.invocation, math.prod(self.program.cluster)
-        blocks = np.zeros(ranks, BLOCK)
+        blocks = aligned((ranks,), BLOCK)
         blocks["rank"], blocks["cluster_shape"], blocks["grid"] = range(ranks), program.cluster, invocation.launch.grid
         blocks["threads"], blocks["warp_count"] = program.threads, program.warps
         blocks["cell_shift"] = self.executable.cell_bytes.bit_length() - 1

@@ -12,6 +12,7 @@ from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.sparsity import NIBBLES, NIBBLES_PER_REGISTER
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit import Record, inline, record, routine
+from warpsim.jit.alignment import aligned_record
 from warpsim.jit.references import by_reference
 from warpsim.jit.vectors import Vector, lanes_less, load, store, union, where_lanes
 from warpsim.program.instructions import MAX_UNIFORMS
@@ -29,6 +30,7 @@ MAX_FRAGMENT = 32 * 256
 """The elements of the largest operand: B of an 8-bit wgmma. A sparse one selects as many from twice that."""
 MAX_KEPT = 16 * 64
 """A warp's elements of a sparse A."""
+MAX_GRANULES = 2 * MAX_FRAGMENT // 16
 LANE_NUMBERS = np.arange(WARP_SIZE)
 NO_PC = 1 << 30
 REMEMBERED_PATTERNS = 512
@@ -137,7 +139,7 @@ ACCEPTABLE = sum(
 )
 """A mask of the faults that leave a value in doubt, and no more. A run can go on past them."""
 
-WARP = record(
+WARP = aligned_record(
     number=np.int64,
     status=np.int64,
     pc=np.int64,
@@ -187,7 +189,7 @@ POLLS = record(
 A, B, C, D = range(4)
 """The operands of a matrix instruction."""
 _PADDED = (2, 2 * MAX_FRAGMENT + WARP_SIZE)
-TILES = record(
+TILES = aligned_record(
     bits=(np.int32, _PADDED),  # of A and B, each as (k, m or n)
     values=(np.float32, _PADDED),
     exponents=(np.int8, _PADDED),
@@ -196,9 +198,11 @@ TILES = record(
     products=(np.int32, (MAX_FRAGMENT // WARP_SIZE, WARP_SIZE)),  # added up, in those units
     kept=(np.int32, MAX_KEPT),  # the bits of a sparse A, as (k / 2, m)
     columns=(np.int32, MAX_KEPT),  # and the k of each
+    granules=(np.int32, MAX_GRANULES),  # the shared addresses of an operand of wgmma
+    granule_places=(np.int32, MAX_GRANULES),  # and where in `bits` each one's first element goes
 )
 PATTERN = record(lanes=np.int64, kind=np.int64, owner=np.int64, word=np.int64, offsets=(np.int64, WARP_SIZE))
-BLOCK = record(
+BLOCK = aligned_record(
     number=np.int64,
     cluster=np.int64,
     rank=np.int64,

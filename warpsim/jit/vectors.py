@@ -79,6 +79,20 @@ def _llvm(name: str, vector: VectorType, *others: Any) -> Any:
     return vector(vector, *others), generate
 
 
+def _bytewise(name: str) -> Any:
+    def typed(context: Any, vector: VectorType, other: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            kind = ir.VectorType(ir.IntType(8), WIDTH * vector.element.bitwidth // 8)
+            full_name = f"llvm.{name}.v{kind.count}i8"
+            function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind] * 2), full_name)
+            operands = [builder.bitcast(operand, kind) for operand in _operands(context, builder, signature, args)]
+            return builder.bitcast(builder.call(function, operands), args[0].type)
+
+        return vector(vector, other), generate
+
+    return intrinsic(typed)
+
+
 def _address(context: Any, builder: Any, row_type: Any, row: Any) -> Any:
     data = context.make_array(row_type)(context, builder, row).data
     return builder.bitcast(data, context.get_value_type(VectorType(row_type.dtype)).as_pointer())
@@ -240,6 +254,8 @@ total, union, largest = _reduction("add"), _reduction("or"), _reduction("smax")
 maximum = intrinsic(lambda context, a, b: _llvm("smax", a, b))
 minimum = intrinsic(lambda context, a, b: _llvm("smin", a, b))
 add_saturating = intrinsic(lambda context, a, b: _llvm("sadd.sat", a, b))
+maximum_of_bytes, add_bytes_saturating = _bytewise("smax"), _bytewise("sadd.sat")
+"""The same, for each signed byte of each lane."""
 magnitude = intrinsic(lambda context, a: _llvm("fabs", a))
 truncate = intrinsic(lambda context, a: _llvm("trunc", a))
 fma = intrinsic(lambda context, a, b, c: _llvm("fma", a, b, c))

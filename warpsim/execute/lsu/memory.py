@@ -236,15 +236,16 @@ def _atomic(
 def _ldmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: np.ndarray, dst: np.ndarray) -> None:
     """Lane 8j + r gives row r of matrix j. Lane 4g + t gets (g, 2t) and (g, 2t + 1), or their transposes."""
     for matrix in range(len(dst)):
-        for lane in range(WARP_SIZE):
-            g, t = lane >> 2, lane & 3
-            if transpose:
-                low, high = rows[8 * matrix + 2 * t] + 2 * g, rows[8 * matrix + 2 * t + 1] + 2 * g
-                registers[dst[matrix], lane] = (
-                    read_unsigned(space, low, np.uint16) | read_unsigned(space, high, np.uint16) << 16
-                )
-            else:
-                registers[dst[matrix], lane] = read_unsigned(space, rows[8 * matrix + g] + 4 * t, np.uint32)
+        register = registers[dst[matrix]]
+        for t in range(4 if transpose else 0):
+            low, high = rows[8 * matrix + 2 * t], rows[8 * matrix + 2 * t + 1]
+            for g in range(8):
+                upper = read_unsigned(space, high + 2 * g, np.uint16)
+                register[4 * g + t] = read_unsigned(space, low + 2 * g, np.uint16) | upper << 16
+        for g in range(0 if transpose else 8):
+            row = rows[8 * matrix + g]
+            for t in range(4):
+                register[4 * g + t] = read_unsigned(space, row + 4 * t, np.uint32)
 
 
 @routine

@@ -33,12 +33,12 @@ def multiply(
     with threads.pool() as pool, progress("Multiplying") as report:
         for step, ((batches, rows, columns), number) in enumerate(steps):
             scales = [broadcasts[name][batches, rows, columns] for name in BLOCK_SCALES if name in broadcasts]
-            kind = ScaledAccumulators if recipe.scaling else Accumulators
+            kind: type[Accumulators | ScaledAccumulators] = ScaledAccumulators if recipe.scaling else Accumulators
             sums = kind(recipe, a[batches, rows].mT, b[batches, :, columns], pool, scales)
             for fraction in sums.add(recipe.passes[number].k):
                 report((step + fraction) / len(steps))
             write = partial(finish, recipe, number, c, broadcasts, d)
-            _finish_region(write, sums.matrices(), (batches, rows, columns), pool)
+            _finish_region(write, sums, (batches, rows, columns), pool)
     return d
 
 
@@ -48,11 +48,15 @@ def _regions(batches: int, m: int, n: int) -> Iterator[Place]:
     return product(slices(batches, together), slices(m, REGION_SIDE), slices(n, REGION_SIDE))
 
 
-def _finish_region(write: Callable[[Place, np.ndarray], None], sums: np.ndarray, region: Place, pool: Executor) -> None:
-    batches, m, n = sums.shape
-    parts = list(product(slices(batches, max(1, EPILOGUE_ELEMENTS // (m * n))), slices(m, EPILOGUE_ELEMENTS // n)))
-    places = [(_within(region[0], group), _within(region[1], rows), region[2]) for group, rows in parts]
-    list(pool.map(write, places, (sums[part] for part in parts)))
+def _finish_region(
+    write: Callable[[Place, np.ndarray], None], sums: Accumulators | ScaledAccumulators, region: Place, pool: Executor
+) -> None:
+    def finish_part(part: tuple[slice, slice]) -> None:
+        write((_within(region[0], part[0]), _within(region[1], part[1]), region[2]), sums.matrices(*part))
+
+    batches, m, n = (side.stop - side.start for side in region)
+    groups = slices(batches, max(1, EPILOGUE_ELEMENTS // (m * n)))
+    list(pool.map(finish_part, product(groups, slices(m, round_up(EPILOGUE_ELEMENTS // n, WIDTH)))))
 
 
 def _within(outer: slice, inner: slice) -> slice:

@@ -34,8 +34,8 @@ class ScaledAccumulators:
             for done, _ in enumerate(self.pool.map(partial(self._add_to_tile, stretch), tiles), start=1):
                 yield (number + done / len(tiles)) / len(stretches)
 
-    def matrices(self) -> np.ndarray:
-        return self.sums
+    def matrices(self, batches: slice, rows: slice) -> np.ndarray:
+        return self.sums[batches, rows]
 
     def _add_to_tile(self, stretch: slice, tile: tuple[int, slice, slice]) -> None:
         (batch, rows, columns), (a_scales, b_scales) = tile, self.scales

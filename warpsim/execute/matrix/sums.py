@@ -16,11 +16,14 @@ from warpsim.execute.tensor.fused_f64 import FACTORS, wide_fused_tiles
 from warpsim.isa.formats import F16, F32, Format, Type
 from warpsim.isa.summation import Method
 from warpsim.isa.sums import SUMMATION, WORKSPACE
+from warpsim.jit import threads
+from warpsim.jit.alignment import aligned
 from warpsim.jit.vectors import WIDTH
 from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.program.recipe import BLOCK_SCALES, PADDING, Recipe
 
 PANEL_ELEMENTS = 1 << 22  # of A and B together, unpacked at one time
+THREAD_ELEMENTS = 1 << 19  # enough for a thread, unless the sums are many: fresh memory is slow to get
 MAX_DEPTH = 1 << 14
 UNPACK_ELEMENTS = 1 << 17  # in one task
 TASK_MACS = 1 << 25
@@ -41,7 +44,7 @@ class _Panel:
 
     def unpacking(self, k: np.ndarray) -> list[Callable[[], None]]:
         """The tasks that fill the panel."""
-        self.values: np.ndarray = np.empty((*self.ordinary.shape, len(k), WIDTH), self.dtype)
+        self.values: np.ndarray = aligned((*self.ordinary.shape, len(k), WIDTH), self.dtype, np.empty)
         self.k = k
         self.exponents = np.empty(self.values.shape, np.int8)
         (batches, strips), together = self.ordinary.shape, max(1, UNPACK_ELEMENTS // (len(k) * WIDTH))
@@ -88,7 +91,7 @@ class Accumulators:
         self.grid = (*self.a.ordinary.shape, self.b.ordinary.shape[1])
         batch, down, across = np.indices(self.grid).reshape(3, -1)
         self.tiles = np.stack([np.arange(len(batch)), batch * self.grid[1] + down, batch * self.grid[2] + across], 1)
-        self.sums: np.ndarray = np.zeros((len(self.tiles), WIDTH, WIDTH), dtype)
+        self.sums: np.ndarray = aligned((len(self.tiles), WIDTH, WIDTH), dtype)
         kind = F16 if self.rule.accumulator == Type.F16 else F32
         self.levels = [self.sums, *(np.zeros(self.sums.shape, kind.dtype) for _ in self.periods)]
         self.scales = [_in_strips(array.take(0, axis=2 - side)) for side, array in enumerate(scales)]
@@ -104,7 +107,8 @@ class Accumulators:
     def add(self, k: np.ndarray) -> Iterator[float]:
         """Adds the products of these k, and yields the fraction done as it goes."""
         k = k.reshape(-1, len(self.order))[:, self.order].ravel()
-        depth = min(MAX_DEPTH, PANEL_ELEMENTS // ((self.a.ordinary.size + self.b.ordinary.size) * WIDTH))
+        elements = min(PANEL_ELEMENTS, max(THREAD_ELEMENTS * threads.count(), self.sums.size // 2))
+        depth = min(MAX_DEPTH, elements // ((self.a.ordinary.size + self.b.ordinary.size) * WIDTH))
         depth = round_up(max(1, depth), self.rule.products)
         for stretch in slices(len(k), depth):
             list(self.pool.map(lambda task: task(), self.a.unpacking(k[stretch]) + self.b.unpacking(k[stretch])))
@@ -115,11 +119,12 @@ class Accumulators:
             if (len(k) + self.recipe.promotion_lead) % period:
                 self._promote(level, slice(None), len(k) // period)
 
-    def matrices(self) -> np.ndarray:
-        """The sums, as (batch, m, n)."""
-        tiles = self.levels[-1].reshape(*self.grid, WIDTH, WIDTH)
-        padded = tiles.swapaxes(2, 3).reshape(self.grid[0], self.grid[1] * WIDTH, -1)
-        return padded[:, : self.a.operand.shape[2], : self.b.operand.shape[2]]
+    def matrices(self, batches: slice, rows: slice) -> np.ndarray:
+        """Some of the sums, as (batch, m, n). The rows start with a strip."""
+        strips = slice(rows.start // WIDTH, ceil_div(rows.stop, WIDTH))
+        tiles = self.levels[-1].reshape(*self.grid, WIDTH, WIDTH)[batches, strips]
+        padded = tiles.swapaxes(2, 3).reshape(len(tiles), -1, self.grid[2] * WIDTH)
+        return padded[:, : rows.stop - rows.start, : self.b.operand.shape[2]]
 
     def _add_to_tiles(self, stretch: slice, part: slice) -> None:
         tiles, depth, first = self.tiles[part], stretch.stop - stretch.start, stretch.start + self.recipe.promotion_lead
@@ -152,7 +157,7 @@ class Accumulators:
         a, b = _strips(self.a.values), _strips(self.b.values)
         if self.rule.method == Method.FUSED:
             exponents = _strips(self.a.exponents), _strips(self.b.exponents)
-            fused_tiles(self.rules, tiles, a, b, self.sums, *exponents, start, stop, np.empty(1, SCRATCH))
+            fused_tiles(self.rules, tiles, a, b, self.sums, *exponents, start, stop, aligned((1,), SCRATCH, np.empty))
         else:
             fma_tiles(tiles, a, b, self.sums, start, stop)
 

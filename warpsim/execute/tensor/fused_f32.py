@@ -6,21 +6,24 @@ to int32 is the tensor core's truncation, and the terms add exactly as integers.
 
 import numpy as np
 
-from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_SIGN, F64_FIELD
+from warpsim.hardware.model import MAX_PRODUCTS
+from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_INFINITY, F32_MAGNITUDE, F32_SIGN, F64_FIELD
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BIAS, power_of_two
 from warpsim.isa.summation import Method, Summation
 from warpsim.jit import Record, entry, inline, record
-from warpsim.jit.intrinsics import f32_bits
+from warpsim.jit.intrinsics import as_matrix, read_unsigned
 from warpsim.jit.vectors import (
     WIDTH,
     Vector,
-    add_saturating,
+    add_bytes_saturating,
     astype,
     lanes_less,
+    largest,
     load,
     magnitude,
     maximum,
+    maximum_of_bytes,
     minimum,
     store,
     truncate,
@@ -34,7 +37,13 @@ LOWEST_EXPONENT = -2 * SAFE_EXPONENT
 ZERO_EXPONENT = -128  # with any safe exponent added, it is still below the lowest
 HALF_OF_INT32 = 1 << 30
 
-SCRATCH = record(scale=(np.float32, (WIDTH, WIDTH)), total=(np.int32, (WIDTH, WIDTH)))
+EACH_BYTE, WORD_ROWS = 0x01010101, 4
+
+SCRATCH = record(
+    scale=(np.float32, (WIDTH, WIDTH)),
+    total=(np.int32, (WIDTH, WIDTH)),
+    columns=(np.int32, (MAX_PRODUCTS, WIDTH)),  # each of B's exponents, in all four bytes
+)
 
 
 def suits(rule: Summation) -> bool:
@@ -46,15 +55,21 @@ def suits(rule: Summation) -> bool:
 @entry
 def find_exponents(strips: np.ndarray, kind: int, exponents: np.ndarray, safe: np.ndarray) -> None:
     """Writes the exponent by which each value is aligned, and clears `safe` for each strip with one out of range."""
-    lowest = np.int32(1 - BIAS[kind])
     for strip in range(len(strips)):
-        largest = np.int32(0)
-        for index in range(strips.shape[1]):
-            value = strips[strip, index]
-            exponent = max(np.int32(((f32_bits(value) >> F32_FIELD) & 0xFF) - F32_BIAS), lowest)
-            exponents[strip, index] = exponent if value != 0 else ZERO_EXPONENT
-            largest = max(largest, abs(exponent) if value != 0 else np.int32(0))
-        safe[strip] &= largest <= SAFE_EXPONENT
+        values, found = strips[strip], exponents[strip]
+        reach = view(load(values), np.int32) & 0
+        for first in range(0, len(values), WIDTH):
+            size = view(load(values[first:]), np.int32) & F32_MAGNITUDE
+            exponent = maximum((size >> F32_FIELD) - F32_BIAS, 1 - BIAS[kind])
+            store(found[first:], astype(where_less(size, 1, ZERO_EXPONENT, exponent), np.int8))
+            reach = widened_reach(reach, size, exponent)
+        safe[strip] &= largest(reach) <= SAFE_EXPONENT
+
+
+@inline
+def widened_reach(reach: Vector, size: Vector, exponent: Vector) -> Vector:
+    """`reach` has the most binades by which a number that is not zero has been away from 1."""
+    return maximum(reach, where_less(size, 1, 0, maximum(exponent, exponent * -1)))
 
 
 @entry
@@ -74,38 +89,66 @@ def fused_tiles(
     rule, work = rules[0], scratch[0]
     for tile in range(len(tiles)):
         place, down, across = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        sums = as_matrix(c[place, 0], WIDTH, WIDTH)
         for first in range(start, stop, rule.products):
-            last = first + rule.products
-            _align(rule, a_exponents[down][first:last], b_exponents[across][first:last], c[place], work)
-            _add_products(a[down][first:last], b[across][first:last], work)
-            _round(rule, c[place], work)
+            depth = min(rule.products, a.shape[1] - first)
+            _align(rule, a_exponents[down, first], as_matrix(b_exponents[across, first], depth, WIDTH), sums, work)
+            left, right = as_matrix(a[down, first], depth, WIDTH), as_matrix(b[across, first], depth, WIDTH)
+            if _add_products(left, right, work) and not rule.nearest:
+                _truncate_rows(rule.result_bits, sums, work)
+            else:
+                _round_rows(rule, sums, work)
 
 
 @inline
 def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Record) -> None:
-    """From the operands' exponents, sets the scale that brings each sum's last kept bit to 1."""
-    floor, fraction_bits = max(rule.min_exponent, LOWEST_EXPONENT), rule.fraction_bits
-    subnormal = max(1 - BIAS[rule.accumulator], floor)
-    for row in range(WIDTH):
-        exponent = addend_exponent(load(c[row]), subnormal, floor)
-        for k in range(len(a)):
-            exponent = maximum(exponent, add_saturating(load(b[k]), a[k, row]))
-        store(work.scale[row], scale_for(exponent, fraction_bits))
+    """From the operands' exponents, sets the scale that brings each sum's last kept bit to 1.
+
+    Each lane is a column, and each of its bytes a row. Exponents are compared where an f32 has them.
+    """
+    floor = max(rule.min_exponent, LOWEST_EXPONENT)
+    subnormal, one = 1 - BIAS[rule.accumulator] + F32_BIAS << F32_FIELD, 2 * F32_BIAS + rule.fraction_bits << F32_FIELD
+    for k in range(np.uint64(len(b))):
+        store(work.columns[k], (astype(load(b[k]), np.int32) & 0xFF) * EACH_BYTE)
+    for first in range(0, WIDTH, WORD_ROWS):
+        exponents = load(work.columns[0]) & 0 | (floor & 0xFF) * EACH_BYTE
+        for k in range(len(b)):
+            of_rows = read_unsigned(a, k * WIDTH + first, np.uint32)
+            exponents = maximum_of_bytes(exponents, add_bytes_saturating(load(work.columns[np.uint64(k)]), of_rows))
+        biased = (exponents ^ 0x80 * EACH_BYTE) - EACH_BYTE
+        for byte in range(WORD_ROWS):
+            row, shift = np.uint64(first + byte), F32_FIELD - 8 * byte
+            field = (biased << shift if shift > 0 else biased >> -shift) & F32_INFINITY
+            addend = view(load(c[row]), np.int32) & F32_INFINITY
+            if rule.accumulator != Type.F32:
+                addend = where_less(addend, 1, 0, maximum(addend, subnormal))
+            store(work.scale[row], view(maximum(field, addend) * -1 + one, np.float32))
 
 
 @inline
-def _add_products(a: np.ndarray, b: np.ndarray, work: Record) -> None:
-    for row in range(WIDTH):
+def _add_products(a: np.ndarray, b: np.ndarray, work: Record) -> bool:
+    """Returns whether every total leaves room in an int32 for its addend."""
+    overflows = load(work.total[0]) & 0
+    for row in range(np.uint64(WIDTH)):
         scale = load(work.scale[row])
         total = view(scale, np.int32) & 0
-        for k in range(len(a)):
+        for k in range(np.uint64(len(a))):
             total = total + astype(load(b[k]) * a[k, row] * scale, np.int32)
         store(work.total[row], total)
+    for row in range(np.uint64(WIDTH)):
+        overflows = overflows | load(work.total[row]) + HALF_OF_INT32
+    return not lanes_less(overflows, 0)
 
 
 @inline
-def _round(rule: Record, c: np.ndarray, work: Record) -> None:
-    for row in range(WIDTH):
+def _truncate_rows(bits: int, c: np.ndarray, work: Record) -> None:
+    for row in range(np.uint64(WIDTH)):
+        store(c[row], _truncated_sum(load(work.total[row]), load(c[row]), load(work.scale[row]), bits))
+
+
+@inline
+def _round_rows(rule: Record, c: np.ndarray, work: Record) -> None:
+    for row in range(np.uint64(WIDTH)):
         store(c[row], rounded_sum(rule, load(work.total[row]), load(c[row]), load(work.scale[row])))
 
 
@@ -117,10 +160,9 @@ def scale_for(exponent: Vector, fraction_bits: int) -> Vector:
 @inline
 def rounded_sum(rule: Record, products: Vector, addend: Vector, scale: Vector) -> Vector:
     """The addend joins in float64 if it could overflow the int32, or be infinite."""
-    unit = view(view(scale, np.int32) * -1 + (2 * F32_BIAS << F32_FIELD), np.float32)  # 1 / scale
-    bits, bias = rule.result_bits, BIAS[rule.accumulator]
+    unit, bits, bias = _reciprocal(scale), rule.result_bits, BIAS[rule.accumulator]
     if not (rule.nearest or lanes_less(products + HALF_OF_INT32, 0)):
-        return _truncated(products + astype(addend * scale, np.int32), bits) * unit
+        return _truncated_sum(products, addend, scale, bits)
     units = astype(products, np.float64) + astype(truncate(addend * scale), np.float64)
     return _to_nearest(units, unit, bits, bias) if rule.nearest else _toward_zero(units, unit, bits)
 
@@ -141,11 +183,17 @@ def _power_of_two(exponent: Vector) -> Vector:
 
 
 @inline
-def _truncated(units: Vector, bits: int) -> Vector:
-    """An int32 as an f32 with so many bits of fraction. Clearing the first bit that f32 lacks makes it round down."""
+def _reciprocal(power: Vector) -> Vector:
+    return view(view(power, np.int32) * -1 + (2 * F32_BIAS << F32_FIELD), np.float32)
+
+
+@inline
+def _truncated_sum(products: Vector, addend: Vector, scale: Vector, bits: int) -> Vector:
+    """With so many bits of fraction. Clearing the first bit that f32 lacks makes the conversion round down."""
+    units = products + astype(addend * scale, np.int32)
     size = maximum(units, units * -1)
     kept = view(astype(size & (size >> F32_FIELD + 1 ^ -1), np.float32), np.int32) & -1 << F32_FIELD - bits
-    return view(kept | units & F32_SIGN, np.float32)
+    return view(kept | units & F32_SIGN, np.float32) * _reciprocal(scale)
 
 
 @inline

@@ -15,6 +15,7 @@ from warpsim.execute.tensor.fused_f32 import (
     rounded_sum,
     scale_for,
     suits,
+    widened_reach,
 )
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.bits import F32_BIAS, F32_FIELD, F32_MAGNITUDE, F32_SIGN, LOW_WORD, S32_MAX, S32_MIN
@@ -114,7 +115,7 @@ def _are_ordinary(sums: np.ndarray, count: int) -> bool:
     reach = load(sums[0]) & 0
     for value in range(count):
         size = load(sums[value]) & F32_MAGNITUDE
-        reach = _widened(reach, size, (size >> F32_FIELD) - F32_BIAS)
+        reach = widened_reach(reach, size, (size >> F32_FIELD) - F32_BIAS)
     return largest(reach) <= -LOWEST_EXPONENT
 
 
@@ -129,7 +130,7 @@ def _decode(tiles: Record, operand: int, kind: int, count: int) -> bool:
             store(values[first:], astype(bits << 24 >> 24 if kind == Type.S8 else bits & 0xFF, np.float32))
             continue
         size, exponent, value = _parts_of_f16(bits) if kind == Type.F16 else _parts_of_wider(bits, kind)
-        reach = _widened(reach, size, exponent)
+        reach = widened_reach(reach, size, exponent)
         store(values[first:], value)
         store(exponents[first:], astype(where_less(size, 1, ZERO_EXPONENT, exponent), np.int8))
     return largest(reach) <= (F16_BIAS if kind == Type.F16 else SAFE_EXPONENT)
@@ -149,12 +150,6 @@ def _parts_of_wider(bits: Vector, kind: int) -> tuple[Vector, Vector, Vector]:
     """The same of a bf16 or a tf32."""
     bits = bits & -1 << TF32_UNUSED_BITS if kind == Type.TF32 else bits << 16
     return bits & F32_MAGNITUDE, ((bits & F32_MAGNITUDE) >> F32_FIELD) - F32_BIAS, view(bits, np.float32)
-
-
-@inline
-def _widened(reach: Vector, size: Vector, exponent: Vector) -> Vector:
-    """`reach` has the most binades by which a number that is not zero has been away from 1."""
-    return maximum(reach, where_less(size, 1, 0, maximum(exponent, exponent * -1)))
 
 
 @routine

@@ -7,6 +7,7 @@ from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Access, Fault
 from warpsim.execute.units.state import FIRST_REMOTE_AGENT, Cluster
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.program.opcodes import Queue
 from warpsim.program.tensor_map import GRANULE
 
 NO_QUEUE = -1
@@ -49,12 +50,42 @@ def check_async_read(
         write = writes[cell]
         if queue != NO_QUEUE:
             reads[cell] = epoch
-        if write.epoch < owner.first_epoch:
-            raise_fault(block, warp, Fault.UNINITIALISED, 0, address, True)
-        elif write.epoch > known[write.agent]:
-            _blame(block, warp, Fault.READ_RACES_WRITE, address, write.agent)
-        elif write.agent < MAX_WARPS and write.epoch > cluster.members[rank].fenced[write.agent]:
-            _blame(block, warp, Fault.NO_PROXY_FENCE, address, write.agent)
+        kind = _hazard_of(write, owner.first_epoch, known, cluster.members[rank])
+        if kind != Fault.NONE:
+            _blame(block, warp, kind, address, write.agent)
+    return True
+
+
+@inline
+def _hazard_of(write: Record, first_epoch: int, known: np.ndarray, member: Record) -> Fault:
+    """For a read by TMA or an MMA, of a cell with this last write."""
+    if write.epoch < first_epoch:
+        return Fault.UNINITIALISED
+    if write.epoch > known[write.agent]:
+        return Fault.READ_RACES_WRITE
+    is_unfenced = write.agent < MAX_WARPS and write.epoch > member.fenced[write.agent]
+    return Fault.NO_PROXY_FENCE if is_unfenced else Fault.NONE
+
+
+@routine
+def check_operand(cluster: Cluster, block: Record, warp: Record, granules: np.ndarray) -> bool:
+    """`check_async_read` for all granules of a wgmma's operand. Most have the same writer as the one before."""
+    queue = i64(Queue.WGMMA.value)
+    agent, shared, member = queue_agent(warp, queue), cluster.shared, cluster.members[block.rank]
+    row, epoch, shift = reader_row(block, agent), epoch_of(warp, agent), block.cell_shift
+    writes, reads, last = shared.writes[block.rank], shared.reads[block.rank, row], shared.bytes.shape[1] - GRANULE
+    block.last_reads[row], cleared = epoch, i64(-1)
+    for place in range(len(granules)):
+        address = i64(granules[place])
+        is_clear = 0 <= address <= last
+        for cell in range(np.uint64(address >> shift), np.uint64(address + GRANULE * is_clear >> shift)):
+            write, reads[cell] = writes[cell], epoch
+            writer = i64(write.epoch) << 8 | write.agent
+            if writer != cleared:
+                is_clear &= _hazard_of(write, block.first_epoch, warp.clock[:], member) == Fault.NONE
+                cleared = writer if is_clear else cleared
+        if not (is_clear or check_async_read(cluster, block, warp, block.rank, queue, address, i64(GRANULE))):
+            return False
     return True
 
 

@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from warpsim.execute.state import A, B, C, D
+from warpsim.execute.state import LANE_NUMBERS, A, B, C, D
 from warpsim.execute.tensor.fragments import gather_sums, scatter
 from warpsim.execute.tensor.quick_mma import multiply_quickly, unpack
 from warpsim.execute.tensor.sparse_mma import multiply_sparse
-from warpsim.execute.units.hazards import check_async_read
+from warpsim.execute.units.hazards import check_operand
 from warpsim.execute.units.state import Cluster
-from warpsim.isa.atoms import CORE_ROWS
+from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
 from warpsim.isa.scalar import BITS, decode
 from warpsim.isa.sums import accumulate
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import as_matrix, read_unsigned, trailing_zeros, write_unsigned
+from warpsim.jit.vectors import Vector, astype, load, store
 from warpsim.layout.units import LINE_BYTES
 from warpsim.program.boxes import swizzled
 from warpsim.program.flags import NEGATE_PRODUCT, TRANSPOSE, TRANSPOSE_B
-from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import DESCRIPTOR_A, DESCRIPTOR_B, SCALE_D, WARPGROUP
 from warpsim.program.tensor_map import (
     BASE_FIELD,
@@ -88,32 +88,37 @@ def _read(
 ) -> None:
     """Fills `tile`, which is (k, x), with the elements' bits from x = `first` on. x runs along m or n."""
     size, shared, (depth, extent) = BITS[kind] // 8, cluster.shared.bytes[block.rank], tile.shape
-    run = GRANULE // size
-    for x in range(0, extent, run if mn_major else 1):
-        for k in range(0, depth, 1 if mn_major else run):
-            address = granule_of(descriptor, mn_major, first + x, k, 8 * size)
-            if not check_async_read(cluster, block, warp, block.rank, Queue.WGMMA.value, address, i64(GRANULE)):
-                return
-            place, step = k * extent + x, 1 if mn_major else extent
-            if size == 2:
-                _copy_granule(shared, address, np.uint16, 2, tile, place, step)
-            elif size == 1:
-                _copy_granule(shared, address, np.uint8, 1, tile, place, step)
-            else:
-                _copy_granule(shared, address, np.uint32, 4, tile, place, step)
+    granules, places, count = block.tiles.granules, block.tiles.granule_places, extent * depth * size // GRANULE
+    x_step, k_step = (GRANULE // size, 1) if mn_major else (1, GRANULE // size)
+    along_k = depth // k_step  # a power of two
+    for start in range(0, count, WARP_SIZE):
+        numbers = astype(load(LANE_NUMBERS), np.int32) + start
+        x, k = (numbers >> trailing_zeros(along_k)) * x_step, (numbers & along_k - 1) * k_step
+        store(granules[start:], granule_of(descriptor, mn_major, x + first, k, 8 * size))
+        store(places[start:], k * extent + x)
+    if check_operand(cluster, block, warp, granules[:count]):
+        step = 1 if mn_major else extent
+        if size == 2:
+            _copy_granules(shared, granules[:count], np.uint16, 2, tile, places, step)
+        elif size == 1:
+            _copy_granules(shared, granules[:count], np.uint8, 1, tile, places, step)
+        else:
+            _copy_granules(shared, granules[:count], np.uint32, 4, tile, places, step)
 
 
 @inline
-def _copy_granule(
-    shared: np.ndarray, address: int, element: type, size: int, tile: np.ndarray, place: int, step: int
+def _copy_granules(
+    shared: np.ndarray, granules: np.ndarray, element: type, size: int, tile: np.ndarray, places: np.ndarray, step: int
 ) -> None:
-    for index in range(GRANULE // size):
-        write_unsigned(tile, place + index * step, np.int32(read_unsigned(shared, address + index * size, element)))
+    for number in range(len(granules)):
+        address, place = granules[number], places[number]
+        for index in range(GRANULE // size):
+            write_unsigned(tile, place + index * step, np.int32(read_unsigned(shared, address + index * size, element)))
 
 
 @inline
-def granule_of(descriptor: int, mn_major: bool, x: int, k: int, bits: int) -> int:
-    """The shared address of element (x, k), by the PTX manual's canonical layouts."""
+def granule_of(descriptor: int, mn_major: bool, x: Vector, k: Vector, bits: int) -> Vector:
+    """The shared address of element (x, k), or of a vector of them, by the PTX manual's canonical layouts."""
     start, wide = _field(descriptor, START_FIELD), descriptor >> WIDE_ATOMS_FIELD & 1
     swizzle, rows = LINE_BYTES if wide else SWIZZLES[descriptor >> SWIZZLE_FIELD & 3], CORE_ROWS >> wide
     leading, stride, width = _field(descriptor, LEADING_FIELD), _field(descriptor, STRIDE_FIELD), max(swizzle, GRANULE)
@@ -127,7 +132,7 @@ def granule_of(descriptor: int, mn_major: bool, x: int, k: int, bits: int) -> in
         + (down & rows - 1) * width
     )
     base = (descriptor >> BASE_FIELD & 7) * LINE_BYTES
-    return swizzled(start + offset - base, swizzle, GRANULE << wide) + base
+    return swizzled(offset + start - base, swizzle, GRANULE << wide) + base
 
 
 @inline
