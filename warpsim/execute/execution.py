@@ -11,14 +11,14 @@ from warpsim.execute.address_space import AddressSpace, Contents
 from warpsim.execute.control import FREE
 from warpsim.execute.executable import Executable
 from warpsim.execute.gen5.state import Launches
-from warpsim.execute.resident import UNLIMITED, Job, Resident
+from warpsim.execute.resident import Job, Resident
 from warpsim.execute.sanitizer.checks import Accepted, Checks
 from warpsim.execute.scheduler import Scheduler
 from warpsim.execute.state import LOG_ENTRY, NO_PC, Memory
 from warpsim.execute.team import Team
 from warpsim.jit import threads
 from warpsim.program.address_trace import COLLISION
-from warpsim.program.invocation import Buffer, Invocation
+from warpsim.program.invocation import UNLIMITED, Buffer, Invocation
 from warpsim.program.opcodes import Unit
 from warpsim.program.program import LOCAL_MEMORY
 from warpsim.progress import progress

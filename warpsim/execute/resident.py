@@ -17,10 +17,10 @@ from warpsim.execute.state import BLOCK, NO_PC, Code, Fault, Memory, Outcome, bu
 from warpsim.execute.traps import serve_trap
 from warpsim.execute.units.state import make_cluster
 from warpsim.jit.alignment import aligned
+from warpsim.program.invocation import UNLIMITED
 from warpsim.program.program import LOCAL_MEMORY
 
 INSTRUCTIONS_PER_CALL = 50_000  # short enough for Ctrl-C
-UNLIMITED = 1 << 60
 
 
 class Job(NamedTuple):

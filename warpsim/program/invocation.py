@@ -11,6 +11,9 @@ from warpsim.hardware.occupancy import Launch
 from warpsim.program.instructions import Register
 from warpsim.program.program import Given, Parameter, Program, Symbol
 
+UNLIMITED = 1 << 60
+"""As a limit on a block's instructions."""
+
 
 class Buffer(NamedTuple):
     """An allocation in global memory."""

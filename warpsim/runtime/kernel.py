@@ -9,7 +9,7 @@ from warpsim.codegen.assembler import assemble, assembles_alike
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
-from warpsim.program.invocation import Buffer, Invocation
+from warpsim.program.invocation import UNLIMITED, Buffer, Invocation
 from warpsim.program.machine_code import MachineCode
 from warpsim.program.opcodes import OPTIONAL_UNITS
 from warpsim.program.program import POINTER_BYTES, Program
@@ -19,8 +19,6 @@ from warpsim.runtime.memory import GlobalMemory
 if TYPE_CHECKING:
     from warpsim.execute.executable import Executable
     from warpsim.execute.sanitizer.checks import Accepted
-
-UNLIMITED = 1 << 60
 
 
 class Kernel:
