@@ -49,6 +49,7 @@ def teams(monkeypatch):
             time.sleep(0.001)
         return share
 
+    monkeypatch.setattr(team, "FEW_INSTRUCTIONS", 0)
     monkeypatch.setattr(team, "WORTH_SHARING", 0)
     monkeypatch.setattr(team, "FIRST_STEP", 1)
     monkeypatch.setattr(Team, "run", noted)
@@ -287,11 +288,12 @@ def test_built_kernels_give_the_bits_of_their_recipes(on_any_threads, teams, gpu
     assert were_shared(teams) if is_shared else not teams
 
 
-def test_a_small_launch_starts_no_thread(monkeypatch):
+@pytest.mark.parametrize("loop", ["", "AGAIN: add.u32 %r10, %r10, 20; setp.lt.u32 %p0, %r10, 30; @%p0 bra AGAIN;"])
+def test_a_small_launch_starts_no_thread(monkeypatch, loop):
     monkeypatch.setattr(threads, "count", lambda: 4)
     monkeypatch.setattr(Team, "_help", lambda *_: pytest.fail("it has called for help"))
     x = np.ones(WORDS, np.uint32)
-    launch(START + DOUBLE, x, blocks=BLOCKS)
+    launch(START + DOUBLE + loop, x, blocks=BLOCKS)
     assert (x == 2).all()
 
 

@@ -60,6 +60,10 @@ class Executable:
         self.touches_memory = self.hides_pointers or any(i.unit == Unit.MEMORY and i.global_ for i in code)
 
     @cached_property
+    def has_loops(self) -> bool:
+        return bool(loops_of(self.program.instructions))
+
+    @cached_property
     def needs_launch_order(self) -> bool:
         """Whether its blocks are made to work together, or share what the checks know of flags."""
         program, code = self.program, self.program.instructions

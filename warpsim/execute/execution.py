@@ -1,7 +1,6 @@
 """Executes a program lane by lane, through registers and shared memory."""
 
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
 from itertools import compress
 
@@ -15,8 +14,7 @@ from warpsim.execute.resident import Job, Resident
 from warpsim.execute.sanitizer.checks import Accepted, Checks
 from warpsim.execute.scheduler import Scheduler
 from warpsim.execute.state import LOG_ENTRY, NO_PC, Memory
-from warpsim.execute.team import Team
-from warpsim.jit import threads
+from warpsim.execute.team import Team, run_as_team
 from warpsim.program.address_trace import COLLISION
 from warpsim.program.invocation import UNLIMITED, Buffer, Invocation
 from warpsim.program.opcodes import Unit
@@ -96,16 +94,8 @@ class Execution:
 
     def run(self) -> "Execution":
         with progress("Executing") as report:
-            self._team = self._run_on_threads(report)
+            self._team = run_as_team(self._job, self.clusters, report)
             if not self._team:
                 self.scheduler.report = report
                 self.scheduler.finish(0, self.clusters)
         return self
-
-    def _run_on_threads(self, report: Callable[[float], None]) -> Team | None:
-        """A log and an address trace are written in launch order."""
-        executable = self._job.executable
-        if min(self.clusters, threads.count()) < 2 or len(self.memory.log) or executable.traced_pcs:
-            return None
-        team = None if executable.needs_launch_order else Team(self._job, self.clusters, report)
-        return team if team and team.run() else None

@@ -21,12 +21,26 @@ from warpsim.execute.state import Sharing
 from warpsim.jit import threads
 from warpsim.program.program import LOCAL_MEMORY
 
-WORTH_SHARING = 0.003
+FEW_INSTRUCTIONS = 100_000
+"""Of a whole launch that has no loops. It is spared the claims."""
+WORTH_SHARING = 0.005
 """Seconds of work. Less is done before other threads could help with it."""
 FIRST_STEP = 2048
 """Instructions, after which the first thread first looks at its pace."""
 SHARES_PER_THREAD = 4
 """Into which the clusters that are left are divided. Shares shrink toward the end, so the threads end together."""
+
+
+def run_as_team(job: Job, clusters: int, report: Callable[[float], None]) -> "Team | None":
+    """Returns None, with memory as it was, if the launch is for one thread. So is a log, or an address trace."""
+    executable, launch = job.executable, job.checks.invocation.launch
+    if min(clusters, threads.count()) < 2 or len(job.memory.log) or executable.traced_pcs:
+        return None
+    is_small = launch.blocks * launch.warps * len(executable.program.instructions) < FEW_INSTRUCTIONS
+    if (is_small and not executable.has_loops) or executable.needs_launch_order:
+        return None
+    team = Team(job, clusters, report)
+    return team if team.run() else None
 
 
 class Team:
