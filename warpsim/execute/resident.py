@@ -67,9 +67,9 @@ class Resident:
         blocks["threads"], blocks["warp_count"] = program.threads, program.warps
         blocks["cell_shift"] = self.executable.cell_bytes.bit_length() - 1
         blocks["local_memory"] = frames = invocation.symbols.get(LOCAL_MEMORY, 0)
-        blocks["frame_bytes"] = program.local_bytes * program.threads
         for field, arrays in ("frames", self.space.contents), ("frame_flags", self.space.written):
-            if program.local_bytes and frames in arrays:
+            if frames in arrays:
+                blocks["frame_bytes"] = len(arrays[frames]) // ranks
                 blocks[field] = self.space.distance(arrays[frames]) + blocks["rank"] * blocks["frame_bytes"]
         blocks["max_instructions"] = min(self.max_instructions, UNLIMITED)
         blocks["checks_races"], blocks["draft_words"] = self.executable.rules.finds_races, self.executable.draft_words
