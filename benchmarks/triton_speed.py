@@ -1,7 +1,8 @@
 """Triton kernels under warpsim, with values and checks, beside Triton's own interpreter.
 
 Run it from the repository's root, as python -m benchmarks.triton_speed. Triton chooses its interpreter when it is
-imported, so each side has a process of its own. Both go by the wall clock, and may use the same number of threads.
+imported, so each side has a process of its own. Both go by the wall clock. The interpreter runs one block at a time,
+and its BLAS has one thread, since more only spin over such small tiles.
 """
 
 import argparse
@@ -74,8 +75,8 @@ def best_seconds(kernel: str, gpu: str | None, repeats: int, clock: Callable[[],
 
 
 def in_new_process(kernel: str, gpu: str | None, args: argparse.Namespace) -> float:
-    os.environ["TRITON_INTERPRET"] = "0" if gpu else "1"
-    os.environ.update({f"{library}_NUM_THREADS": str(args.threads) for library in ("NUMBA", "OPENBLAS", "OMP", "MKL")})
+    os.environ.update(TRITON_INTERPRET="0" if gpu else "1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    os.environ["NUMBA_NUM_THREADS"] = str(args.threads)
     clock = time.process_time if args.cpu_time else time.perf_counter
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(best_seconds, kernel, gpu, args.repeats, clock).result()
