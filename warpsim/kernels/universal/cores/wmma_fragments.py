@@ -14,7 +14,6 @@ from warpsim.hardware.tensor_cores import choices, has, require, summation
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.catalogue import atoms_of
 from warpsim.isa.formats import F16, F32, F64, S32
-from warpsim.jit.subnormals import keeping_subnormals
 from warpsim.kernels.universal.arguments import accumulating, as_format, as_shape, as_warp_tile, named_wmma
 from warpsim.kernels.universal.fragment_iterator import FragmentIterator, MatrixShape
 from warpsim.kernels.universal.warp_mma import Cell, Fragment, WarpMma
@@ -159,16 +158,18 @@ class WmmaAccumulator(WarpMma):
         """Sets every sum to zero."""
         self._blocks[:] = 0
 
-    @keeping_subnormals()
     def multiply_accumulate(self, a: Any, b: Any) -> None:
         """Adds a @ b to the sums, with one instruction for each fragment and each step along k."""
-        from warpsim.execute.matrix.instruction import execute  # slow to import
+        from warpsim.execute.matrix.instruction import execute  # these need Numba, and checking a kernel doesn't
+        from warpsim.jit.subnormals import keeping_subnormals
 
-        (a, b), (y, x), rule = self._operands(a, b), np.transpose(self.order()), summation(self.gpu, self.atom)
-        for start in range(0, len(b), self.atom.shape.k):
-            step = slice(start, start + self.atom.shape.k)
-            tile_a, tile_b = np.stack(np.vsplit(a[:, step], self.blocks_y)), np.stack(np.hsplit(b[step], self.blocks_x))
-            self._blocks[y, x] = execute(self.atom, rule, tile_a[y], tile_b[x], self._blocks[y, x])
+        with keeping_subnormals():
+            (a, b), (y, x), rule = self._operands(a, b), np.transpose(self.order()), summation(self.gpu, self.atom)
+            for start in range(0, len(b), self.atom.shape.k):
+                step = slice(start, start + self.atom.shape.k)
+                tile_a = np.stack(np.vsplit(a[:, step], self.blocks_y))
+                tile_b = np.stack(np.hsplit(b[step], self.blocks_x))
+                self._blocks[y, x] = execute(self.atom, rule, tile_a[y], tile_b[x], self._blocks[y, x])
 
     def fragment_iterator(self) -> FragmentIteratorWmmaTensorOp:
         """The iterator that takes `accumulators` through the epilogue."""
