@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import warpsim
+from tests.marks import quick_then_slow
 from warpsim.hardware.catalogue import gpu_names, load_gpu
 from warpsim.hardware.occupancy import fit, l1_bytes
 
@@ -108,7 +109,14 @@ def test_l1_has_only_the_sizes_that_carve_outs_leave(name):
     assert {l1_bytes(gpu, launch) >> 10 for launch in launches} == L1_KB[gpu.compute_capability]
 
 
-@pytest.mark.parametrize("name", [name for name in gpu_names() if load_gpu(name).compute_capability <= 90])
+def one_of_each_capability():
+    """Those are in the quick suite, and the other GPUs up to sm_90 in the slow one."""
+    names = [name for name in gpu_names() if load_gpu(name).compute_capability <= 90]
+    chosen = list({load_gpu(name).compute_capability: name for name in reversed(names)}.values())
+    return quick_then_slow([*chosen, *(name for name in names if name not in chosen)], len(chosen))
+
+
+@pytest.mark.parametrize("name", one_of_each_capability())
 def test_each_pipe_runs_at_its_documented_rate(name):
     gpu = load_gpu(name)
     expected = {statements: rate for statements, row in RATES.items() if (rate := documented(row, gpu))}

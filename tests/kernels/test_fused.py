@@ -10,6 +10,7 @@ import pytest
 
 import warpsim
 from tests import recorded
+from tests.marks import quick_then_slow
 from warpsim.explore.cutlass_type import cutlass_type
 
 M, N, K = 200, 264, 416
@@ -72,7 +73,7 @@ def random_scenario(draw):
     }
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", quick_then_slow(range(40), 15))
 def test_random_kernels_agree_on_both_paths(seed):
     draw = random.Random(seed)
     while not warpsim.check(scenario := random_scenario(draw)):
@@ -184,13 +185,14 @@ def test_a_sparse_product(a, layouts, kernel, values):
     ],
     ids=str,
 )
-def test_drawn_operands_agree_on_both_paths_and_in_a_stored_result(keys, tmp_path):
+@pytest.mark.parametrize("timing", quick_then_slow([None, "fast"], 1))
+def test_drawn_operands_agree_on_both_paths_and_in_a_stored_result(keys, timing, tmp_path):
     scenario = {
         "gpu": {"base": "h100", "sm": {"count": 16}},
         "problem": {"m": 260, "n": 392, "k": 288, "batch": 2},
     } | keys
-    result = warpsim.run(scenario, timing="fast")
-    assert result.output.tobytes() == warpsim.run(scenario, values="lanes", timing=None).output.tobytes()
+    result = warpsim.run(scenario, timing=timing)
+    assert result.output.tobytes() == warpsim.run(scenario, values="lanes", timing="fast").output.tobytes()
     assert result.output_error.relative < 0.01
     result.save(tmp_path / "run")
     stored, corner = warpsim.load(tmp_path / "run"), tuple(side - 1 for side in result.output.shape)

@@ -8,6 +8,7 @@ import pytest
 
 import warpsim
 from tests import recorded
+from tests.marks import quick_then_slow
 from warpsim.cli.show import run_or_profile
 from warpsim.explore.cutlass_type import cutlass_type
 from warpsim.explore.legality import launchable
@@ -212,7 +213,7 @@ def random_scenario(draw):
     return scenario
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", quick_then_slow(range(40), 15))
 def test_random_kernels_agree_on_both_paths_and_run_to_their_end(seed):
     draw = random.Random(seed)
     while not launchable(load_scenario(scenario := random_scenario(draw)), scenario["kernel"]):
