@@ -1,1 +1,1 @@
-"""Timing against real GPUs. `python -m benchmarks.accuracy` rewrites the figures of docs/accuracy.md."""
+"""Timing against real GPUs. `python -m benchmarks.accuracy` rewrites the errors in the manual."""

@@ -1,4 +1,4 @@
-"""Simulates every recording, and rewrites the figures of docs/accuracy.md and those that reports quote."""
+"""Simulates every recording, and rewrites the manual's tables of errors and the figures that reports quote."""
 
 import argparse
 import re
@@ -13,13 +13,15 @@ from warpsim.analysis.accuracy import publish
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs/accuracy.md"
+DETAILS = ROOT / "docs/internals/fitting.md"
 
 
 def rewrite(blocks: dict[str, str]) -> None:
-    text = PAGE.read_text(encoding="utf-8")
-    for name, block in blocks.items():
-        text = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{block}\n\g<2>", text)
-    PAGE.write_text(text, encoding="utf-8")
+    for page in (PAGE, DETAILS):
+        text = page.read_text(encoding="utf-8")
+        for name, block in blocks.items():
+            text = re.sub(rf"(?s)(<!-- {name} -->\n).*?(<!-- end -->)", rf"\g<1>{block}\n\g<2>", text)
+        page.write_text(text, encoding="utf-8")
 
 
 def write_for_reports(rows: pd.DataFrame) -> None:

@@ -1,4 +1,4 @@
-"""The tables and the picture of docs/accuracy.md."""
+"""The tables and the picture of docs/accuracy.md and docs/internals/fitting.md."""
 
 from itertools import combinations
 from pathlib import Path
