@@ -1,9 +1,11 @@
 """The threads that compiled code runs on. NUMBA_NUM_THREADS says how many there are, and no result depends on it."""
 
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import numba
 
@@ -11,15 +13,24 @@ _in_pool = ContextVar("in_pool", default=False)
 
 
 def count() -> int:
-    """How many threads this one may keep busy. A pool's own threads already have a core each."""
-    return 1 if _in_pool.get() else int(numba.config.NUMBA_NUM_THREADS)
+    """How many threads this one may keep busy. A pool's own have a core each, and none starts while Python exits."""
+    return 1 if _in_pool.get() or not threading.main_thread().is_alive() else int(numba.config.NUMBA_NUM_THREADS)
 
 
 @contextmanager
 def pool() -> Iterator[Executor]:
     """Its threads start as they are needed and end with it, so none outlives a call or is lost to a fork."""
-    executor = ThreadPoolExecutor(count(), initializer=_in_pool.set, initargs=(True,))
+    executor = ThreadPoolExecutor(count(), initializer=_in_pool.set, initargs=(True,)) if count() > 1 else _AtOnce()
     try:
         yield executor
     finally:
         executor.shutdown(cancel_futures=True)
+
+
+class _AtOnce(Executor):
+    """Does each job on the thread that submits it."""
+
+    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
+        done = Future[Any]()
+        done.set_result(job(*args, **kwargs))
+        return done

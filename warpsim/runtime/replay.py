@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import prod
-from threading import main_thread
 
 from warpsim.engine.machine import Settings
 from warpsim.engine.sampling.miniature import Miniature
@@ -38,11 +37,11 @@ class Replay:
     def shares_of_time(self, variants: Sequence[tuple[Gpu, Edit | None]]) -> list[float]:
         """How long the kernels take on each GPU, as a share of what they took. An edit is for an untraced program.
 
-        The runs go side by side, unless each has a tracer and so its own copy of memory, or Python is exiting.
+        The runs go side by side, unless each has a tracer and so its own copy of memory.
         """
         runs: list[Callable[[], float]] = [lambda: self._baseline]
         runs += [partial(self._seconds_on, gpu, edit, self._miniature) for gpu, edit in variants]
-        in_turn = any(recording.tracer for recording in self.recordings) or not main_thread().is_alive()
+        in_turn = any(recording.tracer for recording in self.recordings)
         with threads.pool() as pool:
             results = runs if in_turn else [pool.submit(run).result for run in runs]
             baseline, *times = (result() for result in results)
