@@ -72,7 +72,9 @@ def our_steps(program: Program) -> list[Step]:
 def _kind(i: Instruction) -> str:
     if i.unit == Unit.MEMORY:
         return "local" if Flag.LOCAL in i.flags else "global" if i.global_ else "shared"
-    return "matrix" if i.atom else {Op.SHUFFLE: "shuffle", Op.BRANCH: "branch"}.get(i.op, "other")
+    if i.op in (Op.BRANCH, Op.SLOW_PATH):
+        return "branch"
+    return "matrix" if i.atom else "shuffle" if i.op == Op.SHUFFLE else "other"
 
 
 def counts(steps: list[Step]) -> Iterator[tuple[str, Counter[str]]]:

@@ -134,6 +134,11 @@ lsu:
   read_bytes_in_flight: {value: 65536, source: fitted}
   store_buffer_bytes: {value: 2048, source: fitted}
 
+constant:
+  latency_cycles: {value: 28, source: probes on an H200}
+  miss_cycles: {value: 69, source: probes on an H200}
+  word_cycles: {value: 2, source: probes on an H200}
+
 l2:
   bytes: {value: 52428800, source: microbenchmark device.l2.bytes}
   persisting_share: {value: 0.625, source: cudaGetDeviceProperties on an H100}
@@ -183,6 +188,8 @@ dispatch:
   preloaded_code_bytes: {value: 65536, source: probes on an H200}
   dram_fetch_cycles: {value: 13.5, source: probes on an H200}
   jump_cycles: {value: 120, source: probes on an H200}
+  printf_ns: {value: 20500, source: probes on an H200}
+  first_printf_ns: {value: 7500, source: probes on an H200}
   fetch_lead_cycles: {value: 16, source: fitted}
   straggler_ns: {value: 440, source: recorded short kernels and GEMMs}
   interval_ns: {value: 0.5879, source: microbenchmark launch.block_interval.ns}
@@ -194,6 +201,8 @@ mbarrier:
 
 cluster:
   signal_cycles: {value: 54, source: microbenchmark mbarrier.remote.one_way_cycles}
+  packet_cycles: {value: 1.2, source: probes on an H200}
+  crowded_packet_cycles: {value: 3.5, source: probes on an H200}
   start_cycles: {value: 250, source: fitted}
   lone_sms: {value: 8, source: microbenchmark topology.gpc_of_sm}
 

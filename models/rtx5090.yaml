@@ -67,6 +67,8 @@ dram:
 cluster:
   signal_cycles: {value: 54, source: as h100}
   start_cycles: {value: 250, source: as h100}
+  packet_cycles: {value: 1.2, source: as h100}
+  crowded_packet_cycles: {value: 3.5, source: as h100}
   lone_sms: {value: 0, source: "assumed: every GPC is whole enough for a cluster"}
 
 tma:

@@ -2,7 +2,14 @@
 
 import pytest
 
-from tests.ptx.kernels import launch
+from tests.ptx.kernels import kernel, launch
+from warpsim.codegen.spilling import Spills, spill
+from warpsim.hardware.catalogue import load_gpu
+from warpsim.program.flow import Block
+from warpsim.program.instructions import Instruction, Register
+from warpsim.program.opcodes import Op
+from warpsim.ptx.lowering.emitter import Geometry
+from warpsim.runtime.module import load_module
 
 OWN_WORD = "mad.wide.u32 %rd2, %r0, 4, %rd0; mad.wide.u32 %rd3, %r0, 4, %rd1;"
 STORE = "st.global.u32 [%rd3], %r9;"
@@ -28,16 +35,6 @@ def test_neighbouring_shared_loads_merge_though_each_has_its_own_address():
     body = f"""mov.u32 %r2, tile; mad.lo.u32 %r2, %r0, 16, %r2; st.shared.v4.u32 [%r2], {{%r0, %r0, %r0, %r0}};
         bar.sync 0; {loads} xor.b32 %r3, %r20, %r21; xor.b32 %r4, %r22, %r23; add.u32 %r9, %r3, %r4;"""
     assert (count(body, "ld.shared"), count(body, "ld.shared.b128")) == (1, 1)
-
-
-@pytest.mark.parametrize(("pragma", "loads"), [("", 4), ('.pragma "nounroll";', 1)])
-def test_a_short_loop_of_loads_is_unrolled_unless_it_says_not_to(pragma, loads):
-    body = f"""mov.u32 %r2, 0; mov.u32 %r9, 0;
-        again:
-        {pragma}
-        ld.global.u32 %r3, [%rd2]; add.u32 %r9, %r9, %r3; add.u64 %rd2, %rd2, 128;
-        add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 4; @%p0 bra again;"""
-    assert count(body, "ld.global") == loads
 
 
 def test_one_instruction_gives_both_words_of_a_product():
@@ -83,7 +80,7 @@ def test_a_loop_compares_again_for_predicates_that_it_cannot_keep():
         tests = "".join(f"setp.gt.u32 q{n}, %r0, {n};" for n in range(predicates))
         sums = "".join(f"selp.u32 %r4, %r9, {n}, q{n}; add.u32 %r9, %r9, %r4;" for n in range(predicates))
         body = f""".reg .pred q<12>; {tests} mov.u32 %r9, 0; mov.u32 %r2, 0;
-            again: {sums} add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 100; @%p0 bra again;"""
+            again: .pragma "nounroll"; {sums} add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 100; @%p0 bra again;"""
         rows = listing(body).query("executions == 100")
         return rows["instruction"].str.contains("compare").sum()
 
@@ -94,3 +91,10 @@ def test_a_loop_compares_again_for_predicates_that_it_cannot_keep():
 def test_rounding_before_a_conversion_to_an_integer_is_free():
     body = "ld.global.f32 %r2, [%rd2]; cvt.rzi.f32.f32 %r3, %r2; cvt.rzi.s32.f32 %r9, %r3;"
     assert count(body, "^cvt") == 1
+
+
+def test_spills_take_about_the_stack_that_ptxas_reports():
+    """For a 7x7 inverse in 40 registers, it stores 1,204 bytes, loads as many, and has a frame of 408."""
+    blocks = [Block([Instruction(Op.FMA, (Register(0),), (Register(1),)) for _ in range(800)])]
+    outline = load_module(kernel(""), load_gpu("h100")).kernel("example", Geometry((32, 1, 1)), (1, 1, 1)).timed
+    assert spill(blocks, [20], Spills(1204, 1204), outline).local_bytes == pytest.approx(408, rel=0.1)

@@ -86,7 +86,7 @@ def _l1_metrics(trace: Trace) -> Metrics:
     loads, stores = np.isin(steps["op"], (Op.LOAD, Op.LDMATRIX)), steps["op"] == Op.STORE
     conflicts = steps["wavefronts"] - steps["ideal_wavefronts"]
     return {
-        "memory_l1_wavefronts_shared": steps["wavefronts"].sum(),
+        "memory_l1_wavefronts_shared": (steps["wavefronts"] + steps["row_wavefronts"]).sum(),
         "memory_l1_wavefronts_shared_ideal": steps["ideal_wavefronts"].sum(),
         "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum": steps["pipe_wavefronts"].sum(),
         "l1tex__data_pipe_lsu_wavefronts_mem_shared_op_ld.sum": steps["wavefronts"][loads].sum(),

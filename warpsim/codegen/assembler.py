@@ -4,8 +4,7 @@ from itertools import cycle
 
 import numpy as np
 
-from warpsim.codegen.expansion import is_slow_path_branch
-from warpsim.codegen.hoisting import joins_lanes, outcomes_of_waits
+from warpsim.codegen.hoisting import outcomes_of_waits
 from warpsim.codegen.pipes import Cost, costs_of
 from warpsim.codegen.scoreboards import Scoreboards
 from warpsim.hardware.model import Gpu
@@ -56,7 +55,7 @@ def _least_stalls(code: list[Instruction], gpu: Gpu) -> list[int]:
     def cycles(i: Instruction) -> int:
         if i.op in (Op.BRANCH, Op.UBRANCH):
             return 1 if i.guard in woken else untaken
-        return 2 * taken + untaken if is_slow_path_branch(i) else taken + untaken if joins_lanes(i) else 1
+        return 2 * taken + untaken if i.op == Op.SLOW_PATH else taken + untaken if i.op == Op.CONVERGE else 1
 
     return list(map(cycles, code))
 

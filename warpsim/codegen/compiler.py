@@ -16,6 +16,7 @@ from warpsim.codegen.folding import (
     drop_unused_results,
     fold_constant_loads,
     fold_constants,
+    fold_steps,
     is_move,
     modifiers,
     pair_products,
@@ -30,22 +31,22 @@ from warpsim.codegen.pressure import LiveRegisters, Pressure
 from warpsim.codegen.register_budget import budget_for
 from warpsim.codegen.renaming import split_registers
 from warpsim.codegen.scheduling import schedule
-from warpsim.codegen.unrolling import rolled_lines, unroll
+from warpsim.codegen.unrolling import Unroller, rolled_lines
 from warpsim.codegen.values import Aliases
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import MAX_REGISTERS
 from warpsim.hardware.tensor_cores import TURING
+from warpsim.layout.units import CONSTANT_LINE_BYTES
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, FlowGraph, copied, has_effect, instructions_of, keep, needed_by
 from warpsim.program.instructions import Instruction, Register, reads
-from warpsim.program.modes import Order
+from warpsim.program.modes import Order, Trap
 from warpsim.program.opcodes import Op
 from warpsim.program.program import Parameter
 
 RESERVED_REGISTERS = 4
 """The stack pointer, two that the hardware keeps, and one for scratch."""
 MOST_SPARE_REGISTERS = 16
-CONSTANT_LINE_BYTES = 64
 PARAMETERS_START = 16
 """In their first line, after what the driver puts there."""
 
@@ -55,11 +56,11 @@ class Compilation:
 
     def __init__(self, graph: FlowGraph, gpu: Gpu, text: str) -> None:
         """`text` is the PTX, for its pragmas."""
-        self.graph, self.gpu, literals = graph, gpu, dict(graph.outline.constants)
-        self.executed = predicate(copied(graph.blocks))
-        unroll(self.executed, literals, rolled_lines(text))
-        self.timed, self.twins = _timed_twins(self.executed)
-        self._numbers = count(graph.outline.registers)
+        self.gpu, literals, self._numbers = gpu, dict(graph.outline.constants), count(graph.outline.registers)
+        unroller = Unroller(literals, rolled_lines(text), self._new_register)
+        self.executed = unroller.unroll(predicate(copied(graph.blocks)))
+        self.graph = replace(graph, outline=replace(graph.outline, registers=self._new_register()))
+        self.timed, self.twins = _timed_twins(self.executed, unroller.foresight)
         self._simplify(literals)
         free = modifiers(self.timed, literals)
         combine(self.timed, literals, free)
@@ -91,6 +92,7 @@ class Compilation:
         fold_constants(blocks, literals)
         share_and_hoist(blocks)
         share_bases(blocks, literals)
+        fold_steps(blocks, literals, self._new_register)
         fold_constant_loads(blocks, givens)
         share_and_hoist(blocks)
         merge_shared_accesses(blocks, literals)
@@ -158,9 +160,11 @@ def _only_gives_a_value(i: Instruction) -> bool:
     return i.op == Op.ELECT or (i.op == Op.LOAD and Flag.VOLATILE not in i.flags)
 
 
-def _timed_twins(executed: list[Block]) -> tuple[list[Block], dict[Instruction, Instruction]]:
+def _timed_twins(
+    executed: list[Block], untimed: set[Instruction]
+) -> tuple[list[Block], dict[Instruction, Instruction]]:
     """New blocks with a copy of each instruction that takes time, and the copies by their originals."""
-    twins = {i: replace(i) for i in instructions_of(executed) if _takes_time(i)}
+    twins = {i: replace(i) for i in instructions_of(executed) if _takes_time(i) and i not in untimed}
     for twin in twins.values():
         twin.flags |= Flag.SLOW_READ if twin.op in (Op.FROM_PATTERN, Op.FROM_UNIFORM) else Flag.NONE
         twin.guard = None if twin.op in ONCE_FOR_A_WARP else twin.guard
@@ -174,7 +178,7 @@ def _timed_twins(executed: list[Block]) -> tuple[list[Block], dict[Instruction, 
 def _takes_time(i: Instruction) -> bool:
     if i.op == Op.FENCE:  # one that the PTX doesn't have only marks a recursive call
         return i.origin is not None and Order.WITHIN_BLOCK not in i.order
-    return i.op not in (Op.TRAP, Op.WARP_SYNC, Op.REPACK)
+    return i.index == Trap.PRINTF if i.op == Op.TRAP else i.op not in (Op.WARP_SYNC, Op.REPACK)
 
 
 def _fence_before(i: Instruction) -> list[Instruction]:
@@ -187,6 +191,8 @@ def _memory_latency(i: Instruction, gpu: Gpu) -> int:
     """The cycles that the schedule allows for a result to come back. A global load is taken to hit in L2."""
     if not i.dst:
         return 0
+    if Flag.CONSTANT_BANK in i.flags:
+        return gpu.constant.latency_cycles
     if i.global_:
         return round(gpu.l2.latency_ns * gpu.clock.boost_mhz / 1e3)
     return gpu.lsu.shared_latency_cycles if i.shared or i.op == Op.SHUFFLE else 0

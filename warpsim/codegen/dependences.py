@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from warpsim.codegen.expansion import is_slow_path_branch
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block
 from warpsim.program.instructions import Instruction, Register, reads
@@ -57,7 +56,7 @@ class Dependences:
         start = None
         for n, i in enumerate(code):
             self._link(start, n)
-            if (i.op == Op.WAIT and i.index == Queue.WGMMA) or is_slow_path_branch(i):
+            if (i.op == Op.WAIT and i.index == Queue.WGMMA) or i.op == Op.SLOW_PATH:
                 start = n
 
     def _order_memory(self, code: list[Instruction]) -> None:

@@ -24,7 +24,7 @@ _STEPS = {
     "s": (Op.SHUFFLE, Type.U32),
     "i": (Op.LOGIC, Type.U32),
     "j": (Op.SELECT, Type.U32),  # stands for what joins the lanes again after a slow path
-    "B": (Op.SELECT, Type.B1),  # and this for the branch past one
+    "B": (Op.SLOW_PATH, Type.B1),
 }
 """A sequence has a word for each step: one of these letters, and then what the step reads.
 
@@ -59,10 +59,6 @@ def has_slow_path(i: Instruction) -> bool:
     return i.op in (Op.DIV, Op.FUNCTION) and not is_integer(i) and Flag.APPROXIMATE not in i.flags
 
 
-def is_slow_path_branch(i: Instruction) -> bool:
-    return (i.op, i.type) == _STEPS["B"] and i.count > 0
-
-
 def emulate_quad_pairs(blocks: list[Block], gpu: Gpu, new_register: NewRegister) -> None:
     def steps(i: Instruction) -> list[Instruction]:
         return _spelt_out(i, _QUAD_PAIR_MMA, new_register) if i.atom and is_emulated_m8n8k4(gpu, i.atom) else [i]
@@ -78,7 +74,7 @@ def drain_before_copies(blocks: list[Block]) -> None:
         nonlocal is_drained
         leads = i.op == Op.CP_ASYNC and not is_drained
         is_drained = i.op == Op.CP_ASYNC or (is_drained and i.op != Op.BARRIER)
-        return [*(Instruction(Op.SHUFFLE, origin=i.origin) for _ in range(_EMPTY_LOADS * leads)), i]
+        return [*(Instruction(Op.EMPTY_LOAD, origin=i.origin) for _ in range(_EMPTY_LOADS * leads)), i]
 
     _replace_each(blocks, steps)
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
-from warpsim.codegen.values import Aliases, is_integer, is_pure
+from warpsim.codegen.values import INTEGER_FORMULAS, Aliases, NewRegister, is_integer, is_pure
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS, SIGNED
 from warpsim.program.flags import Flag
@@ -14,13 +14,6 @@ from warpsim.program.opcodes import Op, Unit
 from warpsim.program.program import Given, Symbol
 
 _SIGN_BITS = (1 << 15, 1 << 31, 1 << 63, 1 << 31 | 1 << 15)
-_FORMULAS: dict[Op, Callable[..., int]] = {
-    Op.ADD: lambda a, b: a + b,
-    Op.SUB: lambda a, b: a - b,
-    Op.MUL: lambda a, b: a * b,
-    Op.FMA: lambda a, b, c: a * b + c,
-    Op.SHL: lambda a, b: a << min(b, 64),
-}
 
 
 def remove_copies(blocks: list[Block], is_copy: Callable[[Instruction], bool]) -> None:
@@ -51,10 +44,35 @@ def fold_constants(blocks: list[Block], literals: dict[Register, int]) -> None:
     writes = definitions(blocks)
     for block in blocks:
         for i in block.code:
-            plain = i.op in _FORMULAS and is_integer(i) and not i.flags and i.type == i.source_type
+            plain = i.op in INTEGER_FORMULAS and is_integer(i) and not i.flags and i.type == i.source_type
             if plain and is_pure(i, writes) and all(source in literals for source in i.src):
-                literals[i.dst[0]] = _FORMULAS[i.op](*map(literals.get, i.src)) % (1 << i.type.format.bits)
+                literals[i.dst[0]] = INTEGER_FORMULAS[i.op](*map(literals.get, i.src)) % (1 << i.type.format.bits)
         block.code = [i for i in block.code if not (i.dst and i.dst[0] in literals)]
+
+
+def fold_steps(blocks: list[Block], literals: dict[Register, int], new_register: NewRegister) -> None:
+    """A literal that is added to a sum with another is added to that one, as in the copies of an unrolled loop."""
+    holders = {value: register for register, value in literals.items()}
+
+    def holder(value: int) -> Register:
+        if value not in holders:
+            holders[value] = new_register()
+            literals[holders[value]] = value
+        return holders[value]
+
+    for block in blocks:
+        versions, sums = Counter[Register](), dict[Register, tuple[Register, int, int]]()
+        for i in block.code:
+            is_step = i.op == Op.ADD and is_integer(i) and not i.flags and i.guard is None and i.src[-1] in literals
+            if is_step and i.src[0] in sums:
+                base, version, step = sums[i.src[0]]
+                if version == versions[base]:
+                    i.src = base, holder((step + literals[i.src[1]]) % (1 << i.type.format.bits))
+            for register in i.dst:
+                sums.pop(register, None)
+            if is_step:
+                sums[i.dst[0]] = i.src[0], versions[i.src[0]], literals[i.src[1]]
+            versions.update(i.dst)
 
 
 def fold_constant_loads(blocks: list[Block], givens: dict[Register, Given]) -> None:

@@ -10,8 +10,6 @@ from warpsim.program.flow import Block, definitions, instructions_of
 from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.opcodes import Op, Unit
 
-_JOINS = Flag.UNIFORM | Flag.VOLATILE
-
 
 def share_and_hoist(blocks: list[Block]) -> None:
     """A register that is written more than once is the same value only within a block, and between two writes."""
@@ -99,15 +97,11 @@ def rejoin(blocks: list[Block], new_register: NewRegister) -> None:
                 meetings.add(meeting)
                 marker = Instruction(Op.MOV, flags=Flag.UNIFORM, origin=block.branch.origin)
                 (blocks[places[near] - 1] if is_loop else block).code.append(replace(marker, dst=(new_register(),)))
-                meeting.code.insert(0, replace(marker, dst=(new_register(),), flags=_JOINS))
+                meeting.code.insert(0, replace(marker, op=Op.CONVERGE, dst=(new_register(),)))
 
 
 def outcomes_of_waits(code: list[Instruction]) -> set[Register]:
     return {register for i in code if i.op == Op.MBARRIER_WAIT for register in i.dst}
-
-
-def joins_lanes(i: Instruction) -> bool:
-    return i.op == Op.MOV and i.flags == _JOINS
 
 
 def _varying(code: list[Instruction]) -> set[Register]:

@@ -9,11 +9,10 @@ from warpsim.codegen.dependences import Dependences
 from warpsim.codegen.pressure import LiveRegisters, Pressure
 from warpsim.program.flow import Block
 
-SPARE_REGISTERS, DATA_SHARE, ADDRESS_REGISTERS = 10, 0.55, 4
-"""Data may take what is free, a few more than as written, or a share of all. At the limit it takes all but a few.
-
-These were fitted.
-"""
+SPARE_REGISTERS, DATA_SHARE, ADDRESS_REGISTERS = 9, 0.5, 4
+"""Data may take what is free, a few more than as written, or a share of all. At the limit it takes all but a few."""
+FEW_REGISTERS = 36
+"""With no more, ptxas is holding back for occupancy, and data gets only its share of what is free. All were fitted."""
 
 
 class Budget(NamedTuple):
@@ -30,8 +29,9 @@ def budget_for(block: Block, graph: Dependences, data: Pressure, every: Pressure
     written = data.through(block)
     if max(written) > registers and (tight := _tight(block, graph, data, registers)):
         return tight
+    share = DATA_SHARE if registers <= FEW_REGISTERS else 1
     limits = [
-        max(count + max(SPARE_REGISTERS, registers - in_all), int(DATA_SHARE * registers))
+        max(count + max(SPARE_REGISTERS, int(share * (registers - in_all))), int(DATA_SHARE * registers))
         for count, in_all in zip(written, every.through(block), strict=True)
     ]
     return Budget(list(range(len(block.code))), limits, graph.heights)

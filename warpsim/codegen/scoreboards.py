@@ -78,7 +78,8 @@ class Scoreboards:
         turns = {False: cycle(SHORT_SCOREBOARDS[1:]), True: cycle(LONG_SCOREBOARDS[1:])}
         carried = self._carried_loads()
         for pc in self.loads:
-            is_long = self.instructions[pc].global_ is not None
+            load = self.instructions[pc]
+            is_long = load.global_ is not None and Flag.CONSTANT_BANK not in load.flags
             shared = (LONG_SCOREBOARDS if is_long else SHORT_SCOREBOARDS)[0]
             signals[pc] = shared if pc in carried else next(turns[is_long])
         return signals

@@ -1,5 +1,6 @@
 """Puts in the stores and loads of a kernel that has more values than registers. ptxas says how many there are."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ class Spills(NamedTuple):
 
 
 def spill(blocks: list[Block], excess: list[int], spills: Spills, outline: Program) -> Program:
-    """Each block gets a share by its `excess` of live registers, and stores a slot before it loads it.
+    """Each block gets a share by its `excess` of live registers.
 
     Returns the outline, with room for the slots.
     """
@@ -35,20 +36,31 @@ def spill(blocks: list[Block], excess: list[int], spills: Spills, outline: Progr
     frame = Address(pattern=len(outline.patterns), pitch=len(lanes) * BANK_BYTES, unit=BANK_BYTES)
     shares = np.maximum(excess, 0) if max(excess) > 0 else np.equal(excess, max(excess))
     stores, loads = (np.diff(np.round(np.cumsum([0, *shares]) / shares.sum() * size / BANK_BYTES)) for size in spills)
+    slots = 0
     for block, store_count, load_count in zip(blocks, stores.astype(int), loads.astype(int), strict=True):
         before: dict[int, list[Instruction]] = {}
-        computing = [(n, i) for n, i in enumerate(block.code) if i.unit == Unit.ARITHMETIC and i.dst and i.src]
-        early, late = computing[: len(computing) * 3 // 4 + 1], computing[len(computing) // 4 :]
-        for slot, (place, i) in enumerate(_spread(early, store_count)):
-            before.setdefault(place + 1, []).append(_access(Op.STORE, i, frame._replace(row=slot)))
-        for number, (place, i) in enumerate(_spread(late, load_count)):
-            slot = number * (store_count or load_count) // load_count
-            before.setdefault(max(place - LEAD, 0), []).append(_access(Op.LOAD, i, frame._replace(row=int(slot))))
+        for place, op, user, slot in _accesses(block.code, store_count, load_count):
+            before.setdefault(place, []).append(_access(op, user, frame._replace(row=slot)))
+            slots = max(slots, slot + 1)
         block.code = [new for n, i in enumerate([*block.code, None]) for new in (*before.get(n, ()), i) if new]
-    room = BANK_BYTES * int(max(*stores, *loads))
+    room = BANK_BYTES * slots
     return replace(
         outline, patterns=[*outline.patterns, Pattern(0 * lanes, lanes)], local_bytes=outline.local_bytes + room
     )
+
+
+def _accesses(code: list[Instruction], stores: int, loads: int) -> Iterator[tuple[int, Op, Instruction, int]]:
+    """The place, the user and the slot of each. The slots are a stack: what is needed last is spilled first."""
+    computing = [(n, i) for n, i in enumerate(code) if i.unit == Unit.ARITHMETIC and i.dst and i.src]
+    early, late = computing[: len(computing) * 3 // 4 + 1], computing[len(computing) // 4 :]
+    events = [(place + 1, Op.STORE, i) for place, i in _spread(early, stores)]
+    events += [(max(place - LEAD, 0), Op.LOAD, i) for place, i in _spread(late, loads)]
+    stored, loaded = 0 if stores else loads, 0  # without stores, another block has filled the stack
+    for place, op, user in sorted(events, key=lambda event: event[0]):
+        stored += op == Op.STORE
+        freed = loaded * (stores or loads) // loads if loads else 0
+        yield place, op, user, max(int(stored - freed) - 1, 0)
+        loaded += op == Op.LOAD
 
 
 def _spread(places: list[tuple[int, Instruction]], count: int) -> list[tuple[int, Instruction]]:

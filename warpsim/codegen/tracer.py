@@ -130,6 +130,8 @@ def _weighed(i: Instruction) -> Iterator[Instruction]:
 
 
 def _trace_words(i: Instruction) -> int:
+    if i.op in CLUSTER_ACCESSES:
+        return 1
     return bool(i.shared) + bool(i.global_ and i.global_.lanes >= 0) + bool(i.scalars and i.op not in UNTRACED)
 
 
@@ -147,6 +149,8 @@ def _notes(i: Instruction, place: int, pc: int, graph: FlowGraph) -> Iterator[In
             mode=PAIRS if i.op == Op.LOAD else IN_TURN if _takes_turns(i, graph.outline.constants) else 0,
             target=Label(pc),
         )
+    elif i.op in CLUSTER_ACCESSES:
+        yield replace(i, op=Op.TRACE_REMOTE, dst=(), src=i.src[-1:], index=place)
     elif _trace_words(i):
         registers = tuple(
             scalar.lanes if scalar.lanes >= 0 else graph.zero for scalar in i.scalars[: TIMED_SCALARS.get(i.op)]

@@ -1,38 +1,108 @@
-"""Writes out the trips of a short loop whose count is known, so that the loads of all can start together."""
+"""Writes out several trips of a short loop, so that the loads of all can start together.
 
-from collections.abc import Callable, Collection
+The limits are ptxas 12.8's, found by growing loops until it no longer unrolled them.
+"""
+
+from collections.abc import Collection
 from dataclasses import replace
 
-from warpsim.isa.scalar import SIGNED
+from warpsim.codegen.counting import Count, Known, run
+from warpsim.codegen.expansion import has_slow_path
+from warpsim.codegen.values import NewRegister
+from warpsim.isa.formats import Type
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, predecessors
 from warpsim.program.instructions import Instruction, Register
-from warpsim.program.modes import Relation
-from warpsim.program.opcodes import Op
+from warpsim.program.modes import A, B
+from warpsim.program.opcodes import COLLECTIVES, Op, Unit
 
-MOST_TRIPS, ALWAYS_UNROLLED, INSTRUCTIONS_PER_LOAD = 16, 300, 25
-"""A longer result needs a global access in every so many instructions. These were fitted to ptxas's listings."""
+DIVISION_COST = 12
+"""A move costs nothing, and any other instruction 1. So does the sum in an address with an offset."""
+WHOLE_COST, WHOLE_GROWTH, FREE_PER_TRIP, FREE_PER_ADDRESS = 1700, 320, 19, 9
+"""A loop is written out whole up to a cost, and up to a smaller one beyond what each trip has for free.
+
+That is more for each global address that the counter goes into.
+"""
+PART_COST, LONGEST_KNOWN = 350, 74
+"""Of the new loop where the count is known, and of the old one."""
+LONGEST_UNKNOWN = {"global": 48, "shared": 39, "nothing": 19}
+"""Where it is not known, by what the loop loads from."""
+UNKNOWN_FACTOR = 4
 LINES_AFTER_PRAGMA = 8
-_FORMULAS: dict[Op, Callable[..., int]] = {Op.MOV: lambda a: a, Op.ADD: lambda a, b: a + b, Op.SUB: lambda a, b: a - b}
-
-Known = dict[Register, int]
 
 
-def unroll(blocks: list[Block], literals: Known, rolled: Collection[int]) -> None:
-    """A loop of one block, unless it has one of the lines of PTX that follow a `nounroll`."""
-    before = predecessors(blocks)
-    for block in blocks:
-        entries = [other for other in before[block] if other is not block]
-        if block not in block.successors or not block.branch or len(entries) != 1:
-            continue
-        if any(i.origin and i.origin.line in rolled for i in block.code):
-            continue
-        trips = _trips(block, _after(entries[0], dict(literals)))
-        accesses = sum(bool(i.global_) for i in block.code)
-        if trips and len(block.code) <= max(ALWAYS_UNROLLED / trips, INSTRUCTIONS_PER_LOAD * accesses):
-            (block.following,) = (other for other in block.successors if other is not block)
-            block.code = [replace(i) for _ in range(trips) for i in block.code]
-            block.branch, block.taken, block.loops = None, None, tuple(b for b in block.loops if b is not block)
+class Unroller:
+    def __init__(self, literals: Known, rolled: Collection[int], new_register: NewRegister) -> None:
+        """`rolled` has the lines of PTX that follow a `nounroll`."""
+        self.literals, self.rolled, self.new_register = literals, rolled, new_register
+        self.foresight: set[Instruction] = set()
+        """What finds whether enough trips remain. ptxas works that out before the loop, so it takes no time."""
+
+    def unroll(self, blocks: list[Block]) -> list[Block]:
+        before = predecessors(blocks)
+        return [new for block in blocks for new in self._unrolled(block, [b for b in before[block] if b is not block])]
+
+    def _unrolled(self, loop: Block, entries: list[Block]) -> list[Block]:
+        """The blocks that take its place. It stays the first of them."""
+        if loop not in loop.successors or not loop.branch or not (count := Count.of(loop, self.literals)):
+            return [loop]
+        if any(has_slow_path(i) or (i.origin and i.origin.line in self.rolled) for i in loop.code):
+            return [loop]
+        cost = sum(map(_cost, loop.code))
+        if trips := count.trips(run(entries[0].code, dict(self.literals))) if len(entries) == 1 else None:
+            free = FREE_PER_TRIP + FREE_PER_ADDRESS * _counted_addresses(loop, count)
+            if cost * trips <= min(WHOLE_COST, WHOLE_GROWTH + free * trips):
+                return _by_factor(loop, trips, trips)
+            return _by_factor(loop, trips, PART_COST // cost) if cost <= LONGEST_KNOWN else [loop]
+        if cost > LONGEST_UNKNOWN[_loads_from(loop)] or any(map(_needs_others, loop.code)):
+            return [loop]
+        return self._with_remainders(loop, count)
+
+    def _with_remainders(self, loop: Block, count: Count) -> list[Block]:
+        """A loop of four trips at a time, and then two and one more as they remain."""
+        body, branch, outer, more = loop.code, loop.branch, _around(loop), self.new_register()
+        assert branch
+        fours, test_two, two, test_one, one, end = (
+            Block(_copies(body, trips), loops=outer) for trips in (UNKNOWN_FACTOR, 0, 2, 0, 1, 0)
+        )
+        two.following, one.following, end.following = test_one, end, _after(loop)
+        loop.code, loop.loops, fours.loops = self._untimed(_logic(more, A | ~A, count.guard)), outer, (*outer, fours)
+        for block in fours, two:
+            block.code += self._untimed(_logic(more, A if count.again else ~A, count.guard))
+
+        def decide(block: Block, trips: int, enough: Block, too_few: Block) -> None:
+            code, guard = self._look_ahead(count, more, trips)
+            block.code, block.taken, block.following = block.code + code, enough, too_few
+            block.branch = replace(branch, guard=guard, flags=branch.flags & ~Flag.NEGATE_GUARD)
+
+        decide(loop, UNKNOWN_FACTOR, fours, test_two)
+        decide(fours, UNKNOWN_FACTOR, fours, test_two)
+        decide(test_two, 2, two, test_one)
+        decide(test_one, 1, one, end)
+        return [loop, fours, test_two, two, test_one, one, end]
+
+    def _look_ahead(self, count: Count, more: Register, trips: int) -> tuple[list[Instruction], Register]:
+        """Gives a predicate for whether so many trips remain. What is timed for it is one more test of the counter."""
+        test = self._control(count, {})
+        enough, names = next(i.dst[0] for i in reversed(test) if i.op == Op.COMPARE), dict[Register, Register]()
+        code = [_logic(enough, A, more)]
+        for _ in range(trips - 1):
+            code += self._control(count, names)
+            code.append(_logic(enough, A & (B if count.again else ~B), enough, names[count.guard]))
+        return test + self._untimed(*code), enough
+
+    def _control(self, count: Count, names: dict[Register, Register]) -> list[Instruction]:
+        """One trip's, on registers of its own. `names` has those so far."""
+        code = []
+        for i in count.control:
+            sources = tuple(names.get(register, register) for register in i.src)
+            names[i.dst[0]] = self.new_register()
+            code.append(replace(i, dst=(names[i.dst[0]],), src=sources))
+        return code
+
+    def _untimed(self, *code: Instruction) -> list[Instruction]:
+        self.foresight.update(code)
+        return list(code)
 
 
 def rolled_lines(text: str) -> set[int]:
@@ -41,36 +111,53 @@ def rolled_lines(text: str) -> set[int]:
     return {number + step for number in pragmas for step in range(LINES_AFTER_PRAGMA)}
 
 
-def _trips(loop: Block, known: Known) -> int | None:
-    assert loop.branch
-    for trips in range(1, MOST_TRIPS + 1):
-        if loop.branch.guard not in _after(loop, known):
-            return None
-        is_taken = bool(known[loop.branch.guard]) != (Flag.NEGATE_GUARD in loop.branch.flags)
-        if is_taken != (loop.taken is loop):
-            return trips
-    return None
+def _by_factor(loop: Block, trips: int, factor: int) -> list[Block]:
+    """What is left over comes first. With nothing left to repeat, that is all of it."""
+    body, branch, after = loop.code, loop.branch, _after(loop)
+    outer, repeats = _around(loop), trips >= 2 * factor
+    rest = Block(_copies(body, factor), branch, loop.taken, loop.following)
+    rest.redirect(lambda block: rest if block is loop else block)
+    rest.loops = (*outer, rest)
+    loop.code, loop.following = _copies(body, trips % factor if repeats else trips), rest if repeats else after
+    loop.branch, loop.taken, loop.loops = None, None, outer
+    return [loop, rest] if repeats else [loop]
 
 
-def _after(block: Block, known: Known) -> Known:
-    """Runs it on the values that are known, and returns them."""
-    for i in block.code:
-        result = _result(i, known) if i.guard is None and all(source in known for source in i.src) else None
-        for register in i.dst:
-            known.pop(register, None)
-        if result is not None:
-            known[i.dst[0]] = result
-    return known
+def _around(loop: Block) -> tuple[Block, ...]:
+    return tuple(header for header in loop.loops if header is not loop)
 
 
-def _result(i: Instruction, known: Known) -> int | None:
-    if i.type.format.is_float or i.flags or (i.op not in _FORMULAS and i.op != Op.COMPARE):
-        return None
-    size = 1 << i.type.format.bits
-    lowest = -size // 2 if SIGNED[i.type] else 0
-    a, *others = ((known[source] - lowest) % size + lowest for source in i.src)
-    if i.op == Op.COMPARE:
-        return int(
-            bool(i.mode & (Relation.LESS if a < others[0] else Relation.GREATER if a > others[0] else Relation.EQUAL))
-        )
-    return _FORMULAS[i.op](a, *others) % size
+def _after(loop: Block) -> Block:
+    return next(block for block in loop.successors if block is not loop)
+
+
+def _copies(code: list[Instruction], count: int) -> list[Instruction]:
+    return [replace(i) for _ in range(count) for i in code]
+
+
+def _cost(i: Instruction) -> int:
+    if i.op == Op.DIV and i.type.format.is_float:
+        return DIVISION_COST
+    return (i.op != Op.MOV) + sum(bool(address and address.offset) for address in (i.shared, i.global_))
+
+
+def _counted_addresses(loop: Block, count: Count) -> int:
+    counted = {register for i in count.control for register in i.dst}
+    for i in loop.code:
+        if i.unit == Unit.ARITHMETIC and not counted.isdisjoint(i.src):
+            counted.update(i.dst)
+    return sum(bool(i.global_ and i.global_.lanes in counted) for i in loop.code)
+
+
+def _loads_from(loop: Block) -> str:
+    loads = [i for i in loop.code if i.unit == Unit.MEMORY and i.dst]
+    return "global" if any(i.global_ for i in loads) else "shared" if loads else "nothing"
+
+
+def _needs_others(i: Instruction) -> bool:
+    """Threads with different counts would come to different copies of it."""
+    return i.op in COLLECTIVES or i.unit not in (Unit.ARITHMETIC, Unit.MEMORY)
+
+
+def _logic(result: Register, table: int, *sources: Register) -> Instruction:
+    return Instruction(Op.LOGIC, (result,), sources, Type.B1, Type.B1, mode=table & 0xFF)

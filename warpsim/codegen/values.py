@@ -9,6 +9,13 @@ from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.opcodes import Op, Unit
 
 NewRegister = Callable[[], Register]
+INTEGER_FORMULAS: dict[Op, Callable[..., int]] = {
+    Op.ADD: lambda a, b: a + b,
+    Op.SUB: lambda a, b: a - b,
+    Op.MUL: lambda a, b: a * b,
+    Op.FMA: lambda a, b, c: a * b + c,
+    Op.SHL: lambda a, b: a << min(b, 64),
+}
 
 
 def is_integer(i: Instruction) -> bool:

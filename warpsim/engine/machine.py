@@ -165,6 +165,10 @@ class Machine:
             tag_banks=gpu.lsu.tag_banks,
             fill_sectors=gpu.lsu.fill_sectors,
             fence_cycles=self.fence_cycles,
+            cold_constant_cycles=self.cycles(self.gpu.l2.latency_ns + cold * self.gpu.dram.latency_ns),
+            printf_cycles=self.cycles(gpu.dispatch.printf_ns),
+            first_printf_cycles=self.cycles(gpu.dispatch.first_printf_ns),
+            packet_cycles=self._packet_cycles,
             l1_lines=max(1, l1_bytes(gpu, launch) // LINE_BYTES),
             most_sectors_in_flight=gpu.lsu.read_bytes_in_flight // SECTOR_BYTES,
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
@@ -175,6 +179,7 @@ class Machine:
             cluster_size=self.cluster_size,
             window=self.settings.window or (0, NEVER),
         )
+        _fill(chips["constant"], **dict(gpu.constant))
         _fill(chips["fetch"], **fetch_figures(self.program, gpu, cold))
         return chips
 
@@ -219,6 +224,12 @@ class Machine:
         if gpu.wgmma and Op.WGMMA_FENCE in self.tables.instructions["op"]:
             delays.append(gpu.wgmma.issue_cycles)
         return int(min(delays))
+
+    @property
+    def _packet_cycles(self) -> float:
+        """The SMs that have blocks share the network between them."""
+        cluster, busy_share = self.gpu.cluster, min(1, self.launch.blocks / self.gpu.sm.count)
+        return max(cluster.packet_cycles, cluster.crowded_packet_cycles * busy_share) if cluster else 0
 
     @property
     def _frames(self) -> range:

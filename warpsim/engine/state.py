@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from warpsim.engine.trace import Stall
-from warpsim.engine.units.state import UNITS
-from warpsim.hardware.model import BARRIERS, MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS
+from warpsim.engine.units.state import UNITS, figures_of
+from warpsim.hardware.model import BARRIERS, MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS, Constant
 from warpsim.jit import record
 from warpsim.jit.references import by_reference
-from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
+from warpsim.layout.units import CONSTANT_LINE_BYTES, LINE_BYTES, SECTOR_BYTES
 from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.machine_code import ADDRESS_SCOREBOARDS, CONTROL_FIELDS, LONG_SCOREBOARDS
 from warpsim.program.opcodes import Pipe, Queue
@@ -24,6 +24,7 @@ SECTORS_PER_LINE = LINE_BYTES // SECTOR_BYTES
 WHOLE_LINE = (1 << SECTORS_PER_LINE) - 1  # a line is used by a mask of its sectors
 UNALIGNED = 1 << SECTORS_PER_LINE  # beside the mask: its row starts inside a sector
 SECTOR_COUNTS = np.array([mask.bit_count() for mask in range(WHOLE_LINE + 1)])
+CONSTANT_CACHE_BYTES, CONSTANT_BYTES, CONSTANT_CHUNK_BYTES = 2048, 1 << 16, 256  # an SM's, all, and a fetch from L2
 COUNT_STEP = 2.0**-10
 GOLDEN_32 = 0x9E3779B1  # the multiplier for Fibonacci hashing
 
@@ -53,6 +54,7 @@ class Kind(IntEnum):
     CONTROL = 4
     OPTIONAL = 5
     SHUFFLE = 6
+    CONSTANT = 7
 
 
 class Traffic(IntEnum):
@@ -87,6 +89,7 @@ DECODED = record(
     role=np.uint8,
     throttle=np.uint8,  # the Stall while its pipe is busy
     on_floats=np.bool_,  # whether it is such an atomic
+    empties_l1=np.bool_,  # whether it acquires for the whole GPU
     gated=np.bool_,  # whether it waits for asynchronous groups or for stores
     operand_wavefronts=np.uint16,  # that a wgmma reads from shared memory
     open_share=np.float64,  # of the cycles behind a busy math pipe, those in which it took another warp's instruction
@@ -98,6 +101,7 @@ DECODED = record(
     pipe_wavefronts=np.float64,  # those that go through the LSU's own data path
     wavefronts=np.float64,
     ideal_wavefronts=np.float64,
+    row_wavefronts=np.float64,
     sectors=np.float64,
     ideal_sectors=np.float64,
 )
@@ -176,6 +180,7 @@ BLOCK = record(
     lock=np.int64,  # the address of one that it holds, or -1
     locker=np.int64,  # the warp that asked for it
     counter=np.int64,  # to which it has just added, or -1
+    passed=np.int64,  # the counter of the grid barrier at which it has just waited, or -1
     window_opened=np.int64,  # of waves
     skipped_cycles=np.float64,  # of those, but for their skipped trips
     arrived=(np.int64, BARRIERS),
@@ -216,6 +221,12 @@ LINE = record(number=np.int64, sectors=np.int64)
 READ = record(serial=np.int64, cycle=np.int64, sent=np.int64, sectors=np.int64)
 STORE = record(line=np.int64, warp=np.int64, sectors=np.int64, leaves=np.float64)
 L1_ENTRY = record(line=np.int64, sectors=np.int64, used=np.int64, request=np.int64)
+FETCHED = record(number=np.int64, arrival=np.int64)  # the number is one more, so that 0 is none
+CONSTANTS = record(
+    free_at=np.int64,
+    lines=(FETCHED, CONSTANT_CACHE_BYTES // CONSTANT_LINE_BYTES),
+    chunks=(FETCHED, CONSTANT_BYTES // CONSTANT_CHUNK_BYTES),
+)
 SM = record(
     number=np.int64,
     first_sm=np.int64,  # of those that it stands for
@@ -251,6 +262,8 @@ SM = record(
     lines=(LINE, MAX_LINES),
     stores=(STORE, WAITING_STORES),
     l1=(L1_ENTRY, (L1_SETS, 2)),
+    has_printed=np.bool_,
+    constants=CONSTANTS,
     units=UNITS,
 )
 FETCH = record(
@@ -285,6 +298,11 @@ CHIP = record(
     frames=np.int64,  # where in DRAM the local memory of the resident blocks starts
     frame_bytes=np.int64,  # of each
     float_atomic_cycles=np.int64,
+    constant=figures_of(Constant),
+    cold_constant_cycles=np.int64,
+    printf_cycles=np.int64,
+    first_printf_cycles=np.int64,
+    packet_cycles=np.float64,
     l1_lines=np.int64,
     most_sectors_in_flight=np.int64,
     write_cycles_per_sector=np.float64,

@@ -59,6 +59,7 @@ BLOCK_ROW = np.dtype([(name, np.int64) for name in ("block", "sm", "slot", "star
 STEP_ROW = np.dtype(
     [("pipe", np.uint8), ("phase", np.uint8), ("op", np.int16), ("local", np.bool_), ("stalls", np.float64, len(Stall))]
     + [(name, np.float64) for name in ("pipe_wavefronts", "wavefronts", "ideal_wavefronts", "sectors", "ideal_sectors")]
+    + [("row_wavefronts", np.float64)]  # that a copy adds for rows shorter than a line, whatever their banks
 )
 STALL_NAMES = [stall.name.lower() for stall in Stall]
 PHASE_NAMES = [phase.name.lower() for phase in Phase]

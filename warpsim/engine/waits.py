@@ -58,7 +58,7 @@ class Waits:
         """Once so many have arrived. One that waits for a lock counts, in case its holder is at the barrier."""
         if len(self.arrived) + sum(len(queue) - 1 for queue in self.queues.values()) >= blocks:
             for waiter in self.arrived:
-                self._admit(waiter, cycle)
+                self._admit(waiter, cycle + self.handover_cycles)
             self.arrived = []
 
     def _admit(self, waiter: Waiter, cycle: int) -> None:

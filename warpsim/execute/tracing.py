@@ -21,7 +21,7 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, trailing_zeros
 from warpsim.jit.vectors import lanes_less, load, store, total, where_lanes
-from warpsim.layout.units import BANK_BYTES
+from warpsim.layout.units import BANK_BYTES, LINE_BYTES, SECTOR_BYTES
 from warpsim.program.address_trace import (
     DRAFT_HEADER,
     IN_TURN,
@@ -32,6 +32,7 @@ from warpsim.program.address_trace import (
     split_shared,
 )
 from warpsim.program.banks import count_wavefronts
+from warpsim.program.clusters import split_address
 from warpsim.program.flags import LOCAL
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import GLOBAL, MAX_SCALARS
@@ -80,6 +81,10 @@ def run_tracing(
     elif i.op == Op.TRACE_BARRIER:
         trace[place] = i.width if warp.has_arrived else trace[place] or i.width + 1
         warp.has_arrived = False
+    elif i.op == Op.TRACE_REMOTE:
+        addresses = registers[operands[i.src]]
+        sectors = _remote_pieces(addresses, lanes, block.rank, i64(SECTOR_BYTES))
+        trace[place] += shared_word(sectors, _remote_pieces(addresses, lanes, block.rank, i64(LINE_BYTES)))
     elif lanes and i.op == Op.TRACE_SCALARS:
         if i.count and _has_unfiled(warp, trace, i.index):
             return
@@ -226,6 +231,16 @@ def _note_shared(i: Record, lanes: int, block: Record, warp: Record, collisions:
         worst.width, worst.may_pair = i.width, i.mode == PAIRS
         store(worst.addresses, load(entry.offsets) + start)
     return entry.word
+
+
+@routine
+def _remote_pieces(addresses: np.ndarray, lanes: int, rank: int, size: int) -> int:
+    count = 0
+    while lanes:
+        address = addresses[trailing_zeros(lanes)]
+        lanes &= ~lanes_equal(load(addresses) & -size, address & -size)
+        count += split_address(address & 0xFFFFFFFF, rank)[0] != rank
+    return count
 
 
 @routine

@@ -29,7 +29,12 @@ _LATER_KEYS = {
         "same_float_ns", "waiting_atomics",
     ),
     "dram": ("write_window_cycles", "row_bytes", "bytes", "bus_bits", "channel_gb_per_s"),
-    "dispatch": ("fetch_lead_cycles", "l2_fetch_cycles", "preloaded_code_bytes", "dram_fetch_cycles", "jump_cycles"),
+    "dispatch": (
+        "fetch_lead_cycles", "l2_fetch_cycles", "preloaded_code_bytes", "dram_fetch_cycles", "jump_cycles", "printf_ns",
+        "first_printf_ns",
+    ),
+    "constant": ("latency_cycles", "miss_cycles", "word_cycles"),
+    "cluster": ("packet_cycles", "crowded_packet_cycles"),
     "tma": ("queue", "unaligned_lookups", "fill_lines"),
 }  # fmt: skip
 
@@ -51,6 +56,7 @@ def with_units(data: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_later_keys(data: dict[str, Any], h100: Mapping[str, Any]) -> dict[str, Any]:
     """The first release used the H100's value of each of these for every GPU."""
+    data = {"constant": {}} | data
     for section, keys in _LATER_KEYS.items():
         own = _part(data, section)
         for key in [key for key in keys if own is not None and key not in own]:

@@ -255,6 +255,16 @@ class Lsu(Section):
     """Stores on their way out. Beyond that they hold up the LSU."""
 
 
+class Constant(Section):
+    """An SM's cache for constant memory."""
+
+    latency_cycles: Cycles
+    miss_cycles: Size
+    """Added by a line that only the GPC's cache has."""
+    word_cycles: Size
+    """For each word, when a warp's lanes ask for different ones."""
+
+
 class L2(Section):
     bytes: int = Field(ge=1 << 16, le=1 << 30)
     partitions: int = Field(ge=1, le=2)
@@ -356,6 +366,10 @@ class Dispatch(Section):
     """Between the starts of two blocks, anywhere on the chip."""
     block_cycles: Cycles
     """From a block's exit to the first instruction of the block that takes its place."""
+    printf_ns: float = Field(ge=0, le=1e6)
+    """For which a call holds its warp."""
+    first_printf_ns: float = Field(ge=0, le=1e6)
+    """Added for an SM's first call, whose code is cold."""
 
 
 class Mbarrier(Section):
@@ -372,6 +386,10 @@ class Cluster(Section):
     """Added when an mbarrier is in another block."""
     start_cycles: Size
     """What the blocks of a cluster wait for each other at the start."""
+    packet_cycles: Rate
+    """For each sector that an SM moves to or from another block's shared memory, and each line that it asks for."""
+    crowded_packet_cycles: Rate
+    """The same, while all SMs do so."""
     lone_sms: Size
     """That only clusters of one or two blocks can use."""
 
@@ -453,6 +471,7 @@ class Gpu(Section):
     conversions: Conversions = Conversions()
     tensor: Tensor
     lsu: Lsu
+    constant: Constant
     l2: L2
     dram: Dram
     dispatch: Dispatch

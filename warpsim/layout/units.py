@@ -7,3 +7,4 @@ BANKS, BANK_BYTES = 32, 4
 LINE_BYTES = BANKS * BANK_BYTES
 """One pass through the banks, and a line of either cache."""
 SECTOR_BYTES = 32
+CONSTANT_LINE_BYTES = 64

@@ -8,6 +8,7 @@ and each such instruction takes its own:
 | A branch | The pc that comes next |
 | An access to global memory | Its first address, and where on the trace its lane pattern lies |
 | An access to shared memory | Its wavefronts, and the fewest that it could take. Of a copy, this word comes second |
+| An access to the cluster's shared memory | Its sectors in other blocks, and their lines, packed as those two are |
 | An mbarrier's or TMA's, with scalars | Where on the trace its groups of lanes lie |
 
 Global addresses are places in DRAM. An access with no lanes is 0.

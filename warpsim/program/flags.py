@@ -60,6 +60,8 @@ class Flag(IntFlag):
     """Only the first lane acts."""
     READ_ONLY = 1 << 29
     """A wait for bulk stores ends once they have read shared memory."""
+    CONSTANT_BANK = 1 << 30
+    """A load from constant memory or from the parameters, which have a cache of their own."""
 
 
 # The same as plain integers, which is how compiled code tests them.

@@ -224,6 +224,8 @@ class Op(IntEnum):
     """Notes at place `index` whether the warp arrives through the barrier at pc `width`, or goes round it."""
     TRACE_ACCESS = Unit.TRACE, Pipe.CONTROL
     """Notes an access at place `index`."""
+    TRACE_REMOTE = Unit.TRACE, Pipe.CONTROL
+    """Notes at place `index` how much of the other blocks' shared memory its source points at."""
     TRACE_TALLY = Unit.TRACE, Pipe.CONTROL
     """Adds `count` to its block's work, and `width` for each lane. The trace is then two words for each block."""
     TRACE_SCALARS = Unit.TRACE, Pipe.CONTROL
@@ -263,6 +265,14 @@ class Op(IntEnum):
     """For the warp's loads, and with a `mode` for its stores too."""
     TRY_CANCEL = Unit.LAUNCH_CONTROL, Pipe.LSU, "clusterlaunchcontrol.try_cancel"
     """(mbarrier, shared address of the answer), in this block or with a `mode` in every block of the cluster."""
+
+    # Machine code has these and PTX does not. They are timed, and never executed.
+    SLOW_PATH = Unit.ARITHMETIC, Pipe.ALU, "skip_slow_path"
+    """A branch: a correctly rounded quotient or root has a subroutine for awkward operands."""
+    CONVERGE = Unit.ARITHMETIC, Pipe.UNIFORM
+    """The warp's lanes meet again after a branch."""
+    EMPTY_LOAD = Unit.WARP, Pipe.LSU
+    """It has no lanes, and only keeps its place in the queue to shared memory."""
 
 
 BULK_COPIES = (Op.BULK_LOAD, Op.BULK_STORE, Op.BULK_REDUCE)

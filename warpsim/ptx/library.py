@@ -17,7 +17,7 @@ CHILD_LAUNCHES = ("cudaGetParameterBuffer", "cudaGetParameterBufferV2", "cudaLau
 
 
 def _print(e: Emitter, count: Register, template: Register, values: Register) -> None:
-    e.notes.append("printf takes no time")
+    e.notes.append("printf is timed as a fixed delay")
     e.emit(Op.TRAP, [count], [template, values], index=Trap.PRINTF)
 
 

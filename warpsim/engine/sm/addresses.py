@@ -62,6 +62,12 @@ def shared_access(warp: Record, decoded: Record, tables: Tables) -> tuple[int, i
 
 
 @inline
+def remote_access(warp: Record, tables: Tables) -> tuple[int, int]:
+    """The sectors that it touches in other blocks, and their lines."""
+    return split_shared(_next_word(warp, tables))
+
+
+@inline
 def traced_access(warp: Record, tables: Tables) -> tuple[int, np.ndarray]:
     """The byte at which a global access starts, and the offset and the bytes of each of its runs, in turn."""
     start, pattern = split_global(_next_word(warp, tables))

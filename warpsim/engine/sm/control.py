@@ -5,6 +5,7 @@ import numpy as np
 from warpsim.engine.sampling.loops import OUTSIDE, end_trip, end_wave
 from warpsim.engine.sm.addresses import next_pc
 from warpsim.engine.sm.fetch import go_round, start_fetching
+from warpsim.engine.sm.l1 import empty_l1
 from warpsim.engine.sm.scheduler import wake
 from warpsim.engine.state import NEVER, STORES, Notice, Tables
 from warpsim.engine.trace import Stall
@@ -33,7 +34,7 @@ def start_block(
     block.number, block.first_warp, block.live_warps = numbers[0], slot * chip.warps_per_block, chip.warps_per_block
     block.weight, block.followers, block.trips_left, block.skipped_trips = weight, len(numbers) - 1, NEVER, 0
     block.wave, block.progress, block.skipped_cycles = block.wave + 1, OUTSIDE, 0.0
-    block.lock = block.counter = -1
+    block.lock = block.counter = block.passed = -1
     start_member(chip, sm, slot)
     for index in range(chip.warps_per_block):
         warp = sm.warps[block.first_warp + index]
@@ -83,8 +84,11 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
         warp.awaited[queue] = max(warp.awaited[queue], warp.committed[queue] - instruction.count)
     elif op == Op.EXIT:
         _exit(chip, sm, warp, tables, now)
-    elif op == Op.FENCE and warp.done[STORES] < now:  # a round trip to L2, unless it has just awaited one
-        warp.held_until, warp.held_by = now + chip.l2_latency, Stall.MEMBAR.value
+    elif op == Op.FENCE:
+        _fence(chip, sm, warp, tables.decoded[following - 1], now)
+    elif op == Op.TRAP:  # printf
+        warp.held_until = now + chip.printf_cycles + (0 if sm.has_printed else chip.first_printf_cycles)
+        warp.held_by, sm.has_printed = Stall.LONG_SCOREBOARD.value, True
     elif op == Op.ACQUIRE or op == Op.RELEASE:
         notice = notify(chip, sm, tables, Notice.ACQUIRE if op == Op.ACQUIRE else Notice.RELEASE, warp.slot, now)
         notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]
@@ -92,6 +96,15 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
             warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
         else:
             warp.held_until, warp.held_by = now + chip.fence_cycles, Stall.MEMBAR.value
+
+
+@inline
+def _fence(chip: Record, sm: Record, warp: Record, decoded: Record, now: int) -> None:
+    """A round trip to L2, unless the warp has just awaited one."""
+    if warp.done[STORES] < now:
+        warp.held_until, warp.held_by = now + chip.l2_latency, Stall.MEMBAR.value
+    if decoded.empties_l1:
+        empty_l1(chip, sm)
 
 
 @inline

@@ -11,15 +11,17 @@ from warpsim.engine.state import DECODED, STORES, Kind, countable
 from warpsim.engine.trace import Stall
 from warpsim.layout.units import LINE_BYTES
 from warpsim.program.encoding import encode, encode_scalars
+from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Instruction
 from warpsim.program.listing import describe, remark
 from warpsim.program.machine_code import CONTROL_FIELDS, NO_SCOREBOARD, MachineCode
+from warpsim.program.modes import Order
 from warpsim.program.opcodes import OPTIONAL_UNITS, Op, Pipe, Unit
 
 _KINDS = {Unit.UNIFORM: Kind.UNIFORM, Unit.CONTROL: Kind.CONTROL, Unit.MEMORY: Kind.SHARED}
 _KINDS |= dict.fromkeys(OPTIONAL_UNITS, Kind.OPTIONAL)
 _THROTTLES = {Kind.GLOBAL: Stall.LG_THROTTLE} | dict.fromkeys(
-    (Kind.SHARED, Kind.SHUFFLE, Kind.OPTIONAL), Stall.MIO_THROTTLE
+    (Kind.SHARED, Kind.SHUFFLE, Kind.OPTIONAL, Kind.CONSTANT), Stall.MIO_THROTTLE
 )
 
 
@@ -49,6 +51,7 @@ def decode(machine_code: MachineCode) -> Decoding:
     is_math = decoded["throttle"] == Stall.MATH_PIPE_THROTTLE
     decoded["open_share"] = countable(is_math / np.maximum(decoded["interval"], 1))
     decoded["gated"] = [i.op in (Op.WAIT, Op.EXIT, Op.RELEASE, Op.FENCE) for i in code]
+    decoded["empties_l1"] = [Order.ACQUIRE in i.order and Order.WITHIN_BLOCK not in i.order for i in code]
     decoded["on_floats"] = [i.op == Op.ATOMIC and i.type.format.is_float for i in code]
     decoded["operand_wavefronts"] = [_operand_wavefronts(i) if i.op == Op.WGMMA else 0 for i in code]
     decoded["shared_footprint"] = [footprints.of_shared(i, i.shared) if _by_pattern(i.shared) else -1 for i in code]
@@ -63,6 +66,8 @@ def decode(machine_code: MachineCode) -> Decoding:
 def _kind(i: Instruction) -> Kind:
     if i.unit == Unit.WARP and i.op.pipe == Pipe.LSU:
         return Kind.SHUFFLE
+    if Flag.CONSTANT_BANK in i.flags:
+        return Kind.CONSTANT
     return Kind.GLOBAL if i.global_ else _KINDS.get(i.unit, Kind.PLAIN)
 
 

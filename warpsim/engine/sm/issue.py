@@ -4,12 +4,13 @@ import numpy as np
 
 from warpsim.engine.sampling.followers import follow_uniform
 from warpsim.engine.sm.addresses import first_address
+from warpsim.engine.sm.constants import issue_constant
 from warpsim.engine.sm.control import issue_control
 from warpsim.engine.sm.fetch import fetch_next
 from warpsim.engine.sm.lsu import issue_global, issue_shared, issue_shuffle
 from warpsim.engine.sm.scheduler import choose, count_stalls, decode_choice, give_way, occupy, prepare
-from warpsim.engine.sm.waits import follow_wait
-from warpsim.engine.state import NEVER, REGISTER_SCOREBOARDS, Kind, Tables
+from warpsim.engine.sm.waits import drop_late_poll, follow_wait
+from warpsim.engine.state import NEVER, REGISTER_SCOREBOARDS, Kind, Role, Tables
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.issue import issue_to_unit
 from warpsim.engine.units.tma import run_tma
@@ -109,11 +110,15 @@ def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Ta
         elif decoded.kind == Kind.SHARED:
             issue_shared(chip, sm, scheduler, warp, decoded, tables, now)
         elif decoded.kind == Kind.GLOBAL:
+            if decoded.role == Role.POLL:
+                drop_late_poll(sm, warp, tables)
             issue_global(chip, sm, scheduler, warp, tables, now)
             if decoded.role:
                 follow_wait(chip, sm, warp, decoded.role, tables, now)
         elif decoded.kind == Kind.SHUFFLE:
             issue_shuffle(chip, sm, scheduler, warp, decoded, now)
+        elif decoded.kind == Kind.CONSTANT:
+            issue_constant(chip, sm, warp, decoded, tables, now)
         elif decoded.kind == Kind.OPTIONAL:
             issue_to_unit(chip, sm, scheduler, warp, tables, now)
         else:

@@ -72,6 +72,12 @@ def write_through_l1(chip: Record, sm: Record, first_line: int) -> None:
 
 
 @inline
+def empty_l1(chip: Record, sm: Record) -> None:
+    """After an acquire, nothing that it held may be read."""
+    sm.l1_fills += chip.l1_lines
+
+
+@inline
 def _use(chip: Record, sm: Record, line: int) -> Record:
     """Its entry, which has no sectors if it was not there."""
     first, second = sm.l1[_set_of(line), 0], sm.l1[_set_of(line), 1]

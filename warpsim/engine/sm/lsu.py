@@ -7,7 +7,7 @@ It works in order, so an instruction's turn is known when it issues.
 from warpsim.engine.sampling.followers import follow_access
 from warpsim.engine.sm.addresses import bank_passes, shared_access
 from warpsim.engine.sm.coalescer import coalesce
-from warpsim.engine.sm.l1 import fill_l1, look_up_l1, room_in_l1, tag_cycles, write_through_l1
+from warpsim.engine.sm.l1 import empty_l1, fill_l1, look_up_l1, room_in_l1, tag_cycles, write_through_l1
 from warpsim.engine.sm.scheduler import group_scoreboard
 from warpsim.engine.sm.stores import merge_stores
 from warpsim.engine.state import (
@@ -96,6 +96,8 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
         leaves = _reserve(chip, sm, sectors, ready, now) if sectors else ready
     warp.done[request.scoreboard] = max(warp.done[request.scoreboard], ready + chip.l1_latency)
     request.sent = max(leaves, i64(sm.write_port_free_at))  # a miss leaves behind the stores before it
+    if decoded.empties_l1:
+        empty_l1(chip, sm)
     if warp.followers:
         follow_access(sm, warp, instruction.global_, tables)
     _send(sm, warp, request, instruction, now)
@@ -157,12 +159,14 @@ def _look_up(
 def _copy_cycles(
     chip: Record, sm: Record, warp: Record, decoded: Record, copy: Record, lines: int, tables: Tables
 ) -> int:
-    """A copy that bypasses L1 only writes shared memory, and not through the LSU's data path. Others read L1 first."""
-    written = _count_wavefronts(warp, decoded, tables)[0]
+    """Each line is written in a pass of its own. A copy that bypasses L1 makes those apart from the LSU's data path."""
+    written, ideal = _count_wavefronts(warp, decoded, tables)
+    apart = max(0, lines - ideal)
+    decoded.row_wavefronts += apart * warp.weight
     if lines and copy.flags & BYPASS_L1:
         sm.shared_cycles -= max(written, 1) * chip.wavefront_cycles  # so it takes nothing from wgmma's reads
         return written
-    cycles = max(lines, written) + 1 if lines else 1 if copy.flags & PREDICATED else written
+    cycles = written + apart + 1 if lines else 1 if copy.flags & PREDICATED else written
     decoded.pipe_wavefronts += cycles * warp.weight
     return cycles
 

@@ -16,6 +16,13 @@ from warpsim.program.polls import loops_of, polls_in
 from warpsim.program.program import Program
 
 
+@inline
+def drop_late_poll(sm: Record, warp: Record, tables: Tables) -> None:
+    """Before a poll. Those of a barrier that the block has passed come of the executor's order, and lose all lanes."""
+    if split_global(tables.address_trace[warp.cursor])[0] == sm.blocks[warp.block].passed:
+        tables.address_trace[warp.cursor] = 0
+
+
 @routine
 def follow_wait(chip: Record, sm: Record, warp: Record, role: int, tables: Tables, now: int) -> None:
     """After an access that has a role."""
@@ -26,14 +33,14 @@ def follow_wait(chip: Record, sm: Record, warp: Record, role: int, tables: Table
         notify(chip, sm, tables, Notice.LOCK, warp.slot, now).lock = address
         warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
     elif role == Role.POLL and address == block.counter:
-        block.counter = -1
+        block.counter, block.passed = -1, address
         notify(chip, sm, tables, Notice.ARRIVE, warp.slot, now)
         warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
     elif role >= Role.WRITE and address == block.lock and not _is_waiting(sm.warps[block.locker]):
         block.lock = -1
         notify(chip, sm, tables, Notice.UNLOCK, warp.slot, now).lock = address
     elif role == Role.ADD and word:
-        block.counter = address
+        block.counter, block.passed = address, -1
 
 
 @inline

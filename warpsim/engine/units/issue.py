@@ -1,6 +1,6 @@
 """Hands each instruction of an optional unit to that unit."""
 
-from warpsim.engine.sm.addresses import lane_groups, read_scalars
+from warpsim.engine.sm.addresses import lane_groups, read_scalars, remote_access
 from warpsim.engine.sm.lsu import take_turn
 from warpsim.engine.state import Tables
 from warpsim.engine.trace import Stall
@@ -9,7 +9,7 @@ from warpsim.engine.units.state import CLUSTER_BARRIER
 from warpsim.engine.units.tcgen05 import issue_tcgen05
 from warpsim.engine.units.tma import issue_cluster_copy, issue_copy
 from warpsim.engine.units.wgmma import arrive_at_fence, issue_wgmma
-from warpsim.jit import Record, inline, routine
+from warpsim.jit import Record, i64, inline, routine
 from warpsim.layout.units import BANK_BYTES
 from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op, Unit
@@ -43,10 +43,15 @@ def issue_to_unit(chip: Record, sm: Record, scheduler: Record, warp: Record, tab
 
 @inline
 def _access_cluster(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
-    """A shared access without conflicts, and a signal's time each way."""
-    wavefronts, scoreboard = max(1, tables.instructions[warp.pc].width // BANK_BYTES), tables.decoded[warp.pc].signal
+    """The LSU waits while the network takes its packets. A load asks by lines, and an atomic sends sectors each way."""
+    instruction, scoreboard = tables.instructions[warp.pc], tables.decoded[warp.pc].signal
+    sectors, lines = remote_access(warp, tables)
+    packets = sectors
+    if instruction.op != Op.CLUSTER_STORE:
+        packets += lines if instruction.op == Op.CLUSTER_LOAD else sectors
+    wavefronts = max(1, instruction.width // BANK_BYTES, i64(packets * chip.packet_cycles))
     start = take_turn(chip, sm, scheduler, warp, wavefronts, now)
-    done = start + chip.shared_latency + 2 * sm.units.cluster.signal_cycles
+    done = start + wavefronts + chip.shared_latency + 2 * sm.units.cluster.signal_cycles
     warp.done[scoreboard] = max(warp.done[scoreboard], done)
 
 

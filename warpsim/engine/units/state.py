@@ -82,19 +82,19 @@ WARP = record(
 )
 
 
-def _figures(section: type[Section]) -> np.dtype:
+def figures_of(section: type[Section]) -> np.dtype:
     """A unit's part of the GPU's model."""
     fields = section.model_fields.items()
     return record(**{name: np.int64 if field.annotation is int else np.float64 for name, field in fields})
 
 
 UNITS = record(
-    mbarrier=_figures(Mbarrier),
-    cluster=_figures(Cluster),
-    tma=_figures(Tma),
-    wgmma=_figures(Wgmma),
-    tcgen05=_figures(Tcgen05),
-    launch_control=_figures(LaunchControl),
+    mbarrier=figures_of(Mbarrier),
+    cluster=figures_of(Cluster),
+    tma=figures_of(Tma),
+    wgmma=figures_of(Wgmma),
+    tcgen05=figures_of(Tcgen05),
+    launch_control=figures_of(LaunchControl),
     column_cycles=(np.float64, len(MMA_KINDS)),
     taken_columns=np.int64,  # of tensor memory
     mma_queue=MMA_QUEUE,

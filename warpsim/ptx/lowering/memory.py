@@ -35,7 +35,7 @@ SHARED_SPACES = ("shared", "shared::cta", "shared::cluster")
 _OTHER_SPACES = ("global", "local", "const", "param", "param::entry", "param::func")
 _IN_CLUSTER = {Op.LOAD: Op.CLUSTER_LOAD, Op.STORE: Op.CLUSTER_STORE, Op.ATOMIC: Op.CLUSTER_ATOMIC}
 COPY_WIDTHS = (4, 8, 16)
-_SPACE_FLAGS = {"local": Flag.LOCAL, "const": Flag.CONSTANT, "param": Flag.CONSTANT}
+_SPACE_FLAGS = {"local": Flag.LOCAL} | dict.fromkeys(("const", "param"), Flag.CONSTANT | Flag.CONSTANT_BANK)
 _SCALARS = ("b8", "s8", "u8", *INTEGERS, *UNTYPED, *FLOATS)
 
 
@@ -49,7 +49,6 @@ def access(e: Emitter, op: Op, space: str, address: Address, dst: Any, src: Any,
     """A generic access is two guarded ones, if the kernel can have a generic address in shared memory."""
     fields["flags"] = fields.get("flags", Flag.NONE) | _SPACE_FLAGS.get(space, Flag.NONE)
     if space == "cluster":
-        e.notes.append("an access to another block's shared memory is timed without bank conflicts")
         place = e.compute(Op.ADD, address.lanes, e.literal(address.offset + e.rank_bias))
         e.emit(_IN_CLUSTER[op], dst, [*src, place], kind, **fields)
     elif space or not e.has_generic_shared:
