@@ -1,4 +1,4 @@
-"""The engine's speed, beside a bare SimPy event loop on the same core. Its memory is read from Linux's /proc."""
+"""The engine's speed, on the clock and beside a bare SimPy event loop. Its memory is read from Linux's /proc."""
 
 import argparse
 import re
@@ -16,7 +16,7 @@ import simpy
 import warpsim
 
 EVENTS = 200_000
-LEAST_INSTRUCTIONS_PER_EVENT = 14
+LEAST_INSTRUCTIONS_PER_EVENT = 20
 MOST_TIME_FOR_TEN_TIMES_THE_WORK = 12
 KERNELS = {
     "multistage": {"op": "mma", "threadblock": [128, 128, 32], "warp": [64, 64, 32], "stages": 4},
@@ -42,9 +42,9 @@ def gemm(kernel: dict[str, Any], timing: Any, side: int, k: int) -> Callable[[],
 
 
 def seconds(work: Callable[[], object]) -> float:
-    start = time.process_time()
+    start = time.perf_counter()
     work()
-    return time.process_time() - start
+    return time.perf_counter() - start
 
 
 def beside_peer(work: Callable[[], object], repeats: int) -> tuple[float, float]:

@@ -1,0 +1,45 @@
+"""How the engine and the executor gain from more threads, on the clock."""
+
+import argparse
+import time
+from collections.abc import Callable
+
+import numba
+import numpy as np
+
+import warpsim
+from benchmarks.engine import KERNELS, gemm
+from warpsim.jit import threads
+
+
+def product(values: str, side: int) -> Callable[[], object]:
+    a, b = np.random.default_rng(0).standard_normal((2, side, side)).astype(np.float16)
+    return lambda: warpsim.run({"gpu": "h100", "kernel": KERNELS["multistage"]}, a, b, values=values, timing=None)
+
+
+def best_seconds(work: Callable[[], object], count: int, repeats: int) -> float:
+    numba.config.NUMBA_NUM_THREADS, times = count, []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=2)
+    args, counts = parser.parse_args(), [1 << power for power in range(threads.count().bit_length())]
+    jobs = {
+        "Detailed timing, mma.sync at 4096 cubed": gemm(KERNELS["multistage"], "detailed", 4096, 4096),
+        "Detailed timing, wgmma at 4096 cubed": gemm(KERNELS["wgmma"], "detailed", 4096, 4096),
+        'values="lanes" at 2048 cubed': product("lanes", 2048),
+        'values="matrix" at 2048 cubed': product("matrix", 2048),
+    }
+    print(f"{'Seconds, with threads':42}", *(f"{count:6}" for count in counts))
+    for name, work in jobs.items():
+        print(f"{name:42}", *(f"{best_seconds(work, count, args.repeats):6.2f}" for count in counts), flush=True)
+
+
+if __name__ == "__main__":
+    main()
