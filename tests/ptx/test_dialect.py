@@ -100,10 +100,12 @@ def test_a_spelling_that_ptxas_takes_has_its_meaning(body, expected):
 
 
 @pytest.mark.parametrize(("clock", "per_cycle"), [("%clock64", 1), ("%globaltimer", 1 / 1.98)])
-def test_a_loop_that_waits_for_the_clock_takes_about_that_long(clock, per_cycle):
+@pytest.mark.parametrize("test", ["sub.u64 %rd3, %rd3, %rd2; setp.lt.u64 %p0, %rd3, {}", "setp.lt.u64 %p0, %rd3, %rd4"])
+def test_a_loop_that_waits_for_the_clock_takes_about_that_long(clock, per_cycle, test):
     def cycles(wait):
-        body = f"""mov.u64 %rd2, {clock}; POLL: mov.u64 %rd3, {clock}; sub.u64 %rd3, %rd3, %rd2;
-            setp.lt.u64 %p0, %rd3, {round(wait * per_cycle)}; @%p0 bra POLL;"""
+        ticks = round(wait * per_cycle)
+        body = f"""mov.u64 %rd2, {clock}; add.u64 %rd4, %rd2, {ticks};
+            POLL: mov.u64 %rd3, {clock}; {test.format(ticks)}; @%p0 bra POLL;"""
         return launch(body, timing="detailed").cycles
 
     assert 20_000 <= cycles(21_000) - cycles(1000) <= 50_000

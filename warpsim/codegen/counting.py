@@ -6,7 +6,7 @@ from typing import Self
 from warpsim.codegen.values import INTEGER_FORMULAS, is_integer
 from warpsim.isa.scalar import SIGNED
 from warpsim.program.flags import Flag
-from warpsim.program.flow import Block
+from warpsim.program.flow import Block, needed_by
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import Relation
 from warpsim.program.opcodes import Op
@@ -30,7 +30,8 @@ class Count:
     def of(cls, loop: Block, literals: Known) -> Self | None:
         assert loop.branch
         assert loop.branch.guard is not None
-        control = _computing(loop.branch.guard, loop.code)
+        deciding = needed_by([loop], lambda _: False)
+        control = [i for i in loop.code if i in deciding]
         changing = {register for i in control for register in i.dst}
         if Op.COMPARE not in (i.op for i in control) or not all(_counts(i, changing, literals) for i in control):
             return None
@@ -47,27 +48,24 @@ class Count:
         return None
 
 
-def _computing(register: Register, code: list[Instruction]) -> list[Instruction]:
-    """All that it depends on, in this trip or an earlier one."""
-    needed, found = {register}, list[Instruction]()
-    while (writers := [i for i in code if not needed.isdisjoint(i.dst)]) != found:
-        found = writers
-        needed.update(source for i in found for source in i.src)
-    return found
-
-
 def _counts(i: Instruction, changing: set[Register], literals: Known) -> bool:
     """Whether it moves or tests a counter, or adds a literal to one."""
-    if i.op not in _COUNTING or i.guard is not None or not is_integer(i) or i.source_type.format.is_float:
-        return False
     others = [register for register in i.src if register not in changing]
-    return len(others) == len(i.src) - 1 and (i.op == Op.COMPARE or all(r in literals for r in others))
+    is_constant = i.op == Op.COMPARE or all(register in literals for register in others)
+    return _is_plain(i) and len(others) == len(i.src) - 1 and is_constant
+
+
+def _is_plain(i: Instruction) -> bool:
+    """A read of the clock is not: a loop that waits for it has to go round."""
+    on_integers = is_integer(i) and not i.source_type.format.is_float
+    flags = Flag.WRAP if i.op == Op.CVT else Flag.NONE
+    return i.op in _COUNTING and on_integers and i.guard is None and i.flags == flags
 
 
 def run(code: list[Instruction], known: Known) -> Known:
     """Runs it on the values that are known, and returns them."""
     for i in code:
-        result = _result(i, known) if i.guard is None and all(source in known for source in i.src) else None
+        result = _result(i, known) if _is_plain(i) and all(source in known for source in i.src) else None
         for register in i.dst:
             known.pop(register, None)
         if result is not None:
@@ -76,10 +74,6 @@ def run(code: list[Instruction], known: Known) -> Known:
 
 
 def _result(i: Instruction, known: Known) -> int | None:
-    if i.op not in _COUNTING or not is_integer(i) or i.source_type.format.is_float:
-        return None
-    if i.flags != (Flag.WRAP if i.op == Op.CVT else Flag.NONE):
-        return None
     size = 1 << i.source_type.format.bits
     lowest = -size // 2 if SIGNED[i.source_type] else 0
     a, *others = ((known[source] - lowest) % size + lowest for source in i.src)

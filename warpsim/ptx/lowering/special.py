@@ -8,6 +8,7 @@ import numpy as np
 
 from warpsim.hardware.tensor_cores import HOPPER
 from warpsim.isa.atoms import WARP_SIZE
+from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Register
 from warpsim.program.opcodes import Op
 from warpsim.program.program import CLUSTERS, DYNAMIC_SHARED_BYTES, GRID, LAUNCH_NUMBER, SHARED_BYTES, Symbol
@@ -58,14 +59,17 @@ def rank_in_cluster(e: Emitter) -> Register:
 
 
 def _time(ticks_per_cycle: float, e: Emitter) -> Register:
-    """Values come before timing. So a thread's clock moves only when it is read, by a trip of a polling loop."""
+    """Values come before timing. So a thread's clock moves only when it is read, by a trip of a polling loop.
+
+    The step is volatile, so that such a loop is not taken for one that counts.
+    """
     e.notes.append("%clock and %globaltimer count how often a thread reads them, so they can't time its code")
     if ticks_per_cycle not in e.clocks:
         e.clocks[ticks_per_cycle] = e.new()
         with e.in_prologue(), e.guarded(None):
             e.emit(Op.MOV, [e.clocks[ticks_per_cycle]], [e.zero], LONG)
     clock, trip = e.clocks[ticks_per_cycle], e.gpu.sm.branch_cycles + POLLING_STEPS * e.gpu.pipes.alu.latency_cycles
-    e.emit(Op.ADD, [clock], [clock, e.literal(math.ceil(trip * ticks_per_cycle))], LONG)
+    e.emit(Op.ADD, [clock], [clock, e.literal(math.ceil(trip * ticks_per_cycle))], LONG, flags=Flag.VOLATILE)
     return e.compute(Op.MOV, clock, kind=LONG)
 
 
