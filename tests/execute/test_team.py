@@ -163,6 +163,14 @@ def test_blocks_may_write_different_bytes_of_one_word(outcome):
     assert not fault and np.uint32(y).view(np.uint8)[:BLOCKS].tolist() == list(range(BLOCKS))
 
 
+@pytest.mark.parametrize("width", [1, 2])
+def test_rows_that_end_inside_a_word_share_the_threads(outcome, teams, width):
+    body = f"""setp.eq.u32 %p0, %r0, 31; @%p0 ret; mad.lo.u32 %r2, %r10, 31, %r0; mad.wide.u32 %rd4, %r2, {width}, %rd1;
+        st.global.u{8 * width} [%rd4], %r10;"""
+    rows = np.uint32(outcome(body)[1]).view(f"u{width}")[: 31 * BLOCKS]
+    assert (rows == np.arange(BLOCKS).repeat(31)).all() and were_shared(teams)
+
+
 def test_threads_that_want_one_word_at_the_same_moment_never_both_get_it(monkeypatch, teams):
     """Each block has many words of its own, whose claims lie in among the other's, and one that both write."""
     monkeypatch.setattr(threads, "count", lambda: 3)

@@ -6,6 +6,7 @@ faults, prints or waits, every write is undone, and the launch is left to one th
 """
 
 import copy
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -16,6 +17,7 @@ import numpy as np
 from warpsim.execute.claim_table import ClaimTable
 from warpsim.execute.lsu.claims import FIRST_THREAD, MOST_THREADS
 from warpsim.execute.resident import INSTRUCTIONS_PER_CALL, Job, Resident
+from warpsim.execute.sanitizer.shadow import SMALLEST_CELL
 from warpsim.execute.scheduler import LEAST_PATIENCE
 from warpsim.execute.state import Sharing
 from warpsim.jit import threads
@@ -48,6 +50,7 @@ class Team:
         self.job, self.clusters, self.report = job, clusters, report
         self.size = min(threads.count(), clusters, MOST_THREADS)
         self.residents: list[Resident] = []
+        self._grain = _grain(job, clusters // self.size)
         self._claims, self._shadows = ClaimTable(job.space, job.checks.writable), job.checks.new_shadows()
         self._lock, self._dealt, self._ended, self._has_given_up = threading.Lock(), 0, 0, False
 
@@ -75,11 +78,11 @@ class Team:
         """Calls for help once the clusters that have not started would take long enough, at the pace so far."""
         start, step = time.perf_counter(), FIRST_STEP
         while resident.number < self.clusters and self._step(resident, self.clusters, step):
-            self._dealt, step = resident.number + 1, min(2 * step, INSTRUCTIONS_PER_CALL)
+            self._dealt, step = self._end_of_share(resident.number + 1), min(2 * step, INSTRUCTIONS_PER_CALL)
             left = self.clusters - self._dealt
             if left > 0 and (time.perf_counter() - start) * left / self._dealt >= WORTH_SHARING:
                 helpers = [pool.submit(self._help, number) for number in range(1, min(self.size, left + 1))]
-                self._finish(resident, resident.number + 1)
+                self._finish(resident, self._end_of_share(resident.number + 1))
                 return helpers
         return []
 
@@ -94,8 +97,12 @@ class Team:
     def _next_share(self) -> range:
         with self._lock:
             start = self._dealt
-            self._dealt += max(1, (self.clusters - start) // (SHARES_PER_THREAD * self.size))
-            return range(start, min(self._dealt, self.clusters))
+            length = max(1, (self.clusters - start) // (SHARES_PER_THREAD * self.size))
+            self._dealt = self._end_of_share(start + length)
+            return range(start, self._dealt)
+
+    def _end_of_share(self, earliest: int) -> int:
+        return min(earliest + -earliest % self._grain, self.clusters)
 
     def _finish(self, resident: Resident, stop: int) -> None:
         while resident.number < stop and self._step(resident, stop, INSTRUCTIONS_PER_CALL):
@@ -121,3 +128,12 @@ class Team:
         resident.claim_as(FIRST_THREAD + number, space.table["sharing"] == Sharing.CLAIMED)
         self.residents.append(resident)
         return resident
+
+
+def _grain(job: Job, clusters_each: int) -> int:
+    """So many clusters go to one thread together, unless that would leave a thread idle.
+
+    Where each writes a row of bytes or halves, they then fill whole cells, however odd the rows' length.
+    """
+    narrowest = math.gcd(SMALLEST_CELL, *(uses.written_bytes for uses in job.checks.rules.uses.values()))
+    return min(SMALLEST_CELL // narrowest, clusters_each)
