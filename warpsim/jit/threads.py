@@ -1,6 +1,5 @@
 """The threads that compiled code runs on. NUMBA_NUM_THREADS says how many there are, and no result depends on it."""
 
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,14 +12,14 @@ _in_pool = ContextVar("in_pool", default=False)
 
 
 def count() -> int:
-    """How many threads this one may keep busy. A pool's own have a core each, and none starts while Python exits."""
-    return 1 if _in_pool.get() or not threading.main_thread().is_alive() else int(numba.config.NUMBA_NUM_THREADS)
+    """How many threads this one may keep busy. A pool's own have a core each."""
+    return 1 if _in_pool.get() else int(numba.config.NUMBA_NUM_THREADS)
 
 
 @contextmanager
 def pool() -> Iterator[Executor]:
     """Its threads start as they are needed and end with it, so none outlives a call or is lost to a fork."""
-    executor = ThreadPoolExecutor(count(), initializer=_in_pool.set, initargs=(True,)) if count() > 1 else _AtOnce()
+    executor = _Threads(count(), initializer=_in_pool.set, initargs=(True,)) if count() > 1 else _AtOnce()
     try:
         yield executor
     finally:
@@ -34,3 +33,15 @@ class _AtOnce(Executor):
         done = Future[Any]()
         done.set_result(job(*args, **kwargs))
         return done
+
+
+class _Threads(ThreadPoolExecutor):
+    """Python refuses jobs once its main thread has ended, which may be in the middle of another thread's launch."""
+
+    def submit(self, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
+        try:
+            return super().submit(job, *args, **kwargs)
+        except RuntimeError as error:
+            if "cannot schedule" not in str(error):  # a job for which no thread could start is still in the queue
+                raise
+        return _AtOnce().submit(job, *args, **kwargs)
