@@ -14,6 +14,7 @@ import warpsim
 from warpsim.api.sweep_file import read_sweep
 from warpsim.explore.jobs import Job, Measurement, run_job
 from warpsim.explore.journal import Journal
+from warpsim.explore.workers import threads_each
 
 SCENARIO = {
     "gpu": "a100",
@@ -126,3 +127,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_rows(start, command, loca
     message = sweep.communicate(timeout=PATIENCE_SECONDS)[1]
     assert "its scheduler stopped" in message
     assert "Traceback" not in message
+
+
+@pytest.mark.parametrize(("limit", "count", "each"), [(16, 2, 8), (64, 3, 5), (4, 2, 2), (1, 2, 1)])
+def test_workers_share_out_the_cores_within_the_limit_on_threads(monkeypatch, limit, count, each):
+    monkeypatch.setattr("loky.cpu_count", lambda: 16)
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", limit)
+    assert threads_each(count) == each

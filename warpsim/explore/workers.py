@@ -18,6 +18,7 @@ import loky
 from warpsim.api.sweep_file import Row
 from warpsim.errors import WarpsimError
 from warpsim.explore.jobs import Job, run_job
+from warpsim.jit import threads
 
 JOBS_AHEAD = 2  # for each worker, so that none waits for its next job
 LEAST_CLUSTER_THREADS = 64  # workers may join later
@@ -33,6 +34,11 @@ def worker_count(jobs: int | None) -> int:
     if jobs is not None and (not isinstance(jobs, Integral) or jobs < 1):
         raise WarpsimError(f"jobs is a number of processes, 1 or more, not {jobs!r}")
     return min(int(jobs or loky.cpu_count()), loky.cpu_count())
+
+
+def threads_each(count: int) -> int:
+    """For so many workers. Together they keep to NUMBA_NUM_THREADS, if that leaves each one a thread."""
+    return max(1, min(loky.cpu_count(), threads.count()) // count)
 
 
 @contextmanager
@@ -51,8 +57,8 @@ def workers(count: int, client: Any = None) -> Iterator[Runner]:
 @contextmanager
 def _processes(count: int) -> Iterator[Runner]:
     """The pool outlives the sweep by some seconds, for the next one."""
-    threads = dict.fromkeys(THREAD_LIMITS, str(max(1, loky.cpu_count() // count)))
-    pool = loky.get_reusable_executor(count, initializer=_serve, initargs=(os.getpid(),), env=threads)
+    limits = dict.fromkeys(THREAD_LIMITS, str(threads_each(count)))
+    pool = loky.get_reusable_executor(count, initializer=_serve, initargs=(os.getpid(),), env=limits)
     try:
         _start(pool)
         yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * count)
@@ -125,9 +131,9 @@ def _on_cluster(client: Any, pool: Executor, jobs: Iterable[tuple[Job, str]]) ->
 
     try:
         check_running()
-        if not (threads := sum(client.nthreads().values())):
+        if not (slots := sum(client.nthreads().values())):
             logging.getLogger("warpsim").warning("Waiting for a worker: dask worker %s", client.scheduler.address)
-        yield from _as_finished(pool, jobs, JOBS_AHEAD * max(threads, LEAST_CLUSTER_THREADS), check_running)
+        yield from _as_finished(pool, jobs, JOBS_AHEAD * max(slots, LEAST_CLUSTER_THREADS), check_running)
     except KilledWorker:
         raise WarpsimError("the cluster gave up, since a point kills its workers. Run again to resume") from None
     except Exception as error:
