@@ -2,7 +2,9 @@
 
 import gc
 import linecache
+import runpy
 import weakref
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -124,7 +126,6 @@ def test_a_cooperative_grid_must_fit_at_once(torch, kernels):
 def test_a_report_quotes_the_kernels_lines(torch, triton, is_saved, tmp_path, monkeypatch):
     """IPython gives a cell a file's name, and puts its text in Python's cache of lines."""
     text, path = "@triton.jit\ndef fill(x):\n    tl.store(x, 7.0)\n", tmp_path / "123.py"
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / "cache"))
     if is_saved:
         path.write_text(text)
     else:
@@ -133,3 +134,38 @@ def test_a_report_quotes_the_kernels_lines(torch, triton, is_saved, tmp_path, mo
     with warpsim.profile() as profile:
         names["fill"][(1,)](torch.zeros(1))
     assert profile[-1].source_lines.text["123.py:3"] == "tl.store(x, 7.0)"
+
+
+FILL = "import triton, triton.language as tl\n@triton.jit\ndef fill(x):\n    tl.store(x + 1, 7.0)\n"
+
+
+def fault_of(kernel, torch):
+    with warpsim.profile(timing=None), pytest.raises(warpsim.WarpsimError) as fault:
+        kernel[(1,)](torch.zeros(1))
+    return str(fault.value)
+
+
+def test_a_kernel_that_was_copied_to_another_file_is_reported_there(torch, triton, tmp_path):
+    for name in ("add.py", "double.py"):
+        (tmp_path / name).write_text(FILL)
+        assert f"({name}:4)" in fault_of(runpy.run_path(tmp_path / name)["fill"], torch)
+
+
+def test_so_is_a_function_that_it_calls(torch, triton, tmp_path):
+    (path := tmp_path / "main.py").write_text("import triton\n@triton.jit\ndef outer(x):\n    helpers.fill(x)\n")
+    for name in ("add.py", "double.py"):
+        (tmp_path / name).write_text(FILL.replace("jit", "jit(noinline=True)"))
+        vars(helpers := ModuleType("helpers")).update(runpy.run_path(tmp_path / name))
+        with warpsim.profile(timing=None):
+            compiled = runpy.run_path(path, {"helpers": helpers})["outer"][(1,)](torch.zeros(2))
+        assert str(tmp_path / name) in compiled.asm["ptx"]
+
+
+def test_a_cell_is_named_as_in_ipythons_tracebacks(triton, python, tmp_path, monkeypatch):
+    pytest.importorskip("IPython")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    cell = f"{FILL}with warpsim.profile() as profile: fill[(1,)](torch.zeros(2))"
+    cells = ["import torch, warpsim", cell, "print(profile[-1].source_lines.text.to_dict())"]
+    shell = "import IPython; shell = IPython.InteractiveShell.instance()"
+    done = python("-c", f"{shell}\nfor cell in {cells}: shell.run_cell(cell, store_history=True)")
+    assert "'Cell In[2]:4': 'tl.store(x + 1, 7.0)'" in done.stdout

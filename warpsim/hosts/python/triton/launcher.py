@@ -15,6 +15,7 @@ from warpsim.errors import LaunchError, WarpsimError
 from warpsim.hardware.occupancy import Grid, Launch
 from warpsim.hosts.python.session import Session, current
 from warpsim.hosts.python.triton.arguments import Arguments
+from warpsim.hosts.python.triton.sources import with_cells_named
 from warpsim.isa.atoms import WARP_SIZE
 
 if TYPE_CHECKING:
@@ -39,7 +40,8 @@ class Launcher:
         self._modules: dict[Gpu, Module] = {}
 
     def loaded(self, compiled: Any) -> None:
-        self.ptx, self.registers, self.spills = compiled.asm["ptx"], compiled.n_regs, compiled.n_spills
+        self.ptx = with_cells_named(compiled.asm["ptx"])
+        self.registers, self.spills = compiled.n_regs, compiled.n_spills
         self.makes_pointers = "ttgir" not in compiled.asm or bool(_MAKES_POINTERS.search(compiled.asm["ttgir"]))
         """Whether it may reach a tensor that is not among its arguments."""
 
