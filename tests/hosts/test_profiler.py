@@ -154,3 +154,13 @@ def test_memory_stays_flat(monkeypatch):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(warpsim.WarpsimError, match=message):
         profiler_with(**options)
+
+
+def test_a_fault_reads_the_same_wherever_the_host_has_the_arrays():
+    profiler = profiler_with(timing=None)
+    for past_a_page in (0, 256):
+        with pytest.raises(warpsim.WarpsimError) as fault:
+            gather(profiler, np.append(NEAR[:-1], 4096), past_a_page=past_a_page)
+        assert str(fault.value).splitlines()[0] == (
+            "out-of-range access: the address is outside its buffer: it is byte 16384 of x, which has 16384"
+        )

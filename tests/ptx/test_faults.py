@@ -15,7 +15,7 @@ FAULTS = [
     ("", "st.global.u32 [0], %r0;", "out-of-range.*null", 0),
     ("", "st.shared.u32 [%r1+4000], %r0;", "out-of-range.*4096 bytes", 24),
     (".local .b8 frame[16];", "st.local.u32 [frame+16], %r0;", "out-of-range.*16 bytes of local", 0),
-    (OWN_WORD, "ld.global.v2.u32 {%r8, %r9}, [%rd2];", "misaligned.*multiple of 8", 1),
+    (OWN_WORD, "ld.global.v2.u32 {%r8, %r9}, [%rd2];", "misaligned.*byte 4 of argument 0 is not a multiple of 8", 1),
     (STORE, "ld.shared.u32 %r9, [%r1+2];", "misaligned", 0),
     (STORE + "bar.sync 0;", "ld.shared.u32 %r9, [%r1+8];", "uninitialised.*barrier or a wait is missing", 62),
     (STORE + "and.b32 %r1, %r1, 127;", "ld.shared.u32 %r9, [%r1];", "race.*warp 0 wrote", 32),

@@ -26,7 +26,7 @@ LONGEST_INDEXED = 1 << 40
 _LIVELINESS = (Status.RUNNING, Status.GATHERING, Status.POLLING, Status.AT_BARRIER, Status.EXITED)
 _BETWEEN_WARPS = (Fault.READ_RACES_WRITE, Fault.WRITE_RACES_READ, Fault.WRITE_RACES_WRITE)
 _CAUSES = {
-    Fault.OUT_OF_RANGE: "out-of-range access: {place} is outside {space}",
+    Fault.OUT_OF_RANGE: "out-of-range access: {outside}",
     Fault.MISALIGNED: "misaligned access: {place} is not a multiple of {width}",
     Fault.UNINITIALISED: "uninitialised read: {unwritten}",
     Fault.COPY_NOT_AWAITED: "missing cp.async wait: {other}'s copy to {place} may still be in flight",
@@ -70,6 +70,11 @@ _CAUSES = {
 }
 
 
+class OutOfRangeError(KernelFaultError):
+    address: int
+    """In global memory. It may be the host's, which differs from run to run, so the message gives an offset."""
+
+
 def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster) -> KernelFaultError:
     program, block = checks.program, blocks[rank]
     fault, kind = block["fault"], Fault(block["fault"]["kind"])
@@ -79,8 +84,8 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster)
     buffers = checks.invocation.buffers
     around = None if shared or kind == Fault.OUT_OF_RANGE else _around(buffers, address)
     place = f"{'shared' if shared else 'global'} address {address:#x}"
-    if around and around.name != LOCAL_MEMORY and kind != Fault.MISALIGNED:
-        place = f"byte {address - around.address} of {around.name}"
+    if around and around.name != LOCAL_MEMORY:
+        place = "the address of " * (kind == Fault.MISALIGNED) + f"byte {address - around.address} of {around.name}"
     elsewhere = not shared and kind in (*_BETWEEN_WARPS, Fault.NOT_ACQUIRED) and fault["other_block"] != block["number"]
     race = f"{'shared' if shared else 'global'}-memory race"
     if checks.table["access"][fault["pc"]] == Access.VOLATILE and Flag.VOLATILE in instruction.flags:
@@ -89,9 +94,9 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster)
         value=address,
         place=place,
         cell="lane {}, column {} of tensor memory".format(*divmod(address, 1 << LANE_SHIFT)),
-        space=f"the block's {checks.invocation.launch.shared_bytes} bytes"
+        outside=f"{place} is outside the block's {checks.invocation.launch.shared_bytes} bytes"
         if shared
-        else _nearest(checks.meant_for(fault["pc"]), buffers, instruction, address),
+        else _outside(checks.meant_for(fault["pc"]), buffers, instruction, address),
         unwritten=_unwritten(place, shared, around),
         width=instruction.width,
         race=race,
@@ -103,7 +108,11 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster)
         lane=fault["other_agent"],
         mask=f"{address:#010x}",
     )
-    return error_at_fault(cause, program, block)
+    error = error_at_fault(cause, program, block)
+    if kind == Fault.OUT_OF_RANGE and not shared:
+        error = OutOfRangeError(*error.args)
+        error.address = address
+    return error
 
 
 def error_at_fault(cause: str, program: Program, block: Record) -> KernelFaultError:
@@ -151,19 +160,22 @@ def _unwritten(place: str, shared: bool, buffer: Buffer | None) -> str:
     return f"neither the host nor a kernel has written {place}"
 
 
-def _nearest(meant: list[Buffer], buffers: list[Buffer], instruction: Instruction, address: int) -> str:
-    """The buffer that the access is `meant` for, or else seems to be."""
+def _outside(meant: list[Buffer], buffers: list[Buffer], instruction: Instruction, address: int) -> str:
+    """By its offset in the buffer that it is `meant` for, or seems to be. A stray pointer has only its own value."""
     if Flag.LOCAL in instruction.flags:
-        return f"the thread's {instruction.count} bytes of local memory"
+        return f"the address is outside the thread's {instruction.count} bytes of local memory"
     choices = meant or [b for b in buffers if (b.bytes and b.name != PARAMETERS) or b.address == address]
+    stray = f"global address {address:#x} is outside every buffer"
     if not choices or (address < NULL_PAGE and not meant):
-        return "every buffer" + ": the pointer is null" * (0 <= address < NULL_PAGE)
+        return stray + ": the pointer is null" * (0 <= address < NULL_PAGE)
     buffer = min(choices, key=lambda b: max(b.address - address, address - b.end))
     offset, other = address - buffer.address, _around(buffers, address)
+    advice = _overflow(offset, buffer.bytes, instruction.width)
+    if abs(offset) > LONGEST_INDEXED and not meant:
+        return stray + advice
     landing = f", and lands in {other.name}" if other and other != buffer else ""
-    return f"its buffer: it is byte {offset} of {buffer.name}, which has {buffer.bytes}{landing}" + _overflow(
-        offset, buffer.bytes, instruction.width
-    )
+    byte = f"byte {offset} of {buffer.name}, which has {buffer.bytes}"
+    return f"the address is outside its buffer: it is {byte}{landing}{advice}"
 
 
 def _overflow(offset: int, size: int, width: int) -> str:

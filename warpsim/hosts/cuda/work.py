@@ -1,13 +1,13 @@
 """Runs operations as early as their order allows: at once, unless a host function holds them up."""
 
 import io
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 
 from warpsim.errors import KernelFaultError
+from warpsim.execute.sanitizer.faults import OutOfRangeError
 from warpsim.hosts.cuda.address_space import AddressSpace
 from warpsim.hosts.cuda.operations import Action, Copy, Fill, HostCall, Operation
 from warpsim.hosts.cuda.status import CudaError, Status
@@ -93,16 +93,14 @@ class Queue:
         except KernelFaultError as error:
             known = (status for words, status in _FAULTS.items() if words in str(error).partition("\n")[0])
             self.fault = next(known, Status.LAUNCH_FAILURE)
-            self._note_host_pointer(str(error))
+            self._note_host_pointer(error)
         except CudaError:
             self.fault = Status.ILLEGAL_ADDRESS
             self._profiler.fail(f"a {step.node_type.name.lower()} uses memory that was freed, or never allocated")
 
-    def _note_host_pointer(self, fault: str) -> None:
-        if (found := re.search(r"global address (0x\w+) is outside", fault)) and self._memory.is_hosts(
-            int(found[1], 16)
-        ):
+    def _note_host_pointer(self, fault: KernelFaultError) -> None:
+        if isinstance(fault, OutOfRangeError) and self._memory.is_hosts(fault.address):
             self._profiler.note(
-                f"{found[1]} is in the host's ordinary memory, which no kernel can reach: "
+                "That address is in the host's ordinary memory, which no kernel can reach: "
                 "pass a pointer from cudaMalloc or cudaMallocManaged."
             )
