@@ -52,10 +52,17 @@ def test_a_pages_python_examples_print_what_it_shows(page, tmp_path, monkeypatch
         assert_shows(shown, capsys.readouterr().out)
 
 
+def console_examples():
+    """CI picks those that need Triton by their names."""
+    for page in PAGES:
+        for number, block in enumerate(blocks(page, "console")):
+            command, shown = block.removeprefix("$ ").split("\n", 1)
+            yield pytest.param(page, command, shown, id=f"{page}-{number}" + "-triton" * command.endswith(".py"))
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "number"), [(page, n) for page in PAGES for n in range(len(blocks(page, "console")))])
-def test_a_command_prints_what_its_page_shows(page, number, tmp_path, monkeypatch):
-    command, shown = blocks(page, "console")[number].removeprefix("$ ").split("\n", 1)
+@pytest.mark.parametrize(("page", "command", "shown"), list(console_examples()))
+def test_a_command_prints_what_its_page_shows(page, command, shown, tmp_path, monkeypatch):
     if command.endswith(".py"):
         pytest.importorskip("triton")
     if command.endswith(".cu") and not find_nvcc():
@@ -64,7 +71,6 @@ def test_a_command_prints_what_its_page_shows(page, number, tmp_path, monkeypatc
         if name := re.match(r"(?:#|//) (\S+)\n", source):
             (tmp_path / name[1]).write_text(source)
     monkeypatch.setenv("PYTHONPATH", str(Path(warpsim.__file__).parent.parent), prepend=":")
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))  # a cached kernel names the file that it first came from
     done = subprocess.run([sys.executable, "-m", *shlex.split(command)], cwd=tmp_path, capture_output=True, text=True)
     assert_shows(shown, done.stdout + done.stderr)
 
