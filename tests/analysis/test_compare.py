@@ -74,3 +74,11 @@ def test_an_output_equals_itself_as_an_array_or_a_file(element, tmp_path):
     for array in result.output, result.output[None], np.asfortranarray(result.output), wide, tmp_path / "d.npy":
         assert "The outputs are identical" in str(warpsim.compare(array, result))
     assert warpsim.compare(tmp_path / "d.npy", -result.output).outputs.differing == 8 * 16
+
+
+def test_untimed_runs_are_compared_by_their_bits_alone():
+    tiles = [gemm("a100", 64, 64, 64, threadblock=tile) for tile in ("64x64x32", "128x128x32")]
+    comparison = warpsim.compare(*(warpsim.run(tile, timing=None) for tile in tiles))
+    assert comparison.metrics
+    assert "metric" not in str(comparison).lower()
+    assert "Metric" in str(warpsim.compare(*(warpsim.run(tile, values=None, timing=None) for tile in tiles)))

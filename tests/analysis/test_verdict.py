@@ -2,10 +2,12 @@ import pickle
 import shlex
 
 import numba
+import numpy as np
 import pytest
 
 import warpsim
 from tests.gemms import built, timed
+from tests.ptx import kernels
 from tests.recorded_ptx import launch, small_case
 from warpsim.analysis.roofline import roofline
 from warpsim.analysis.suggestions import Suggestion
@@ -197,3 +199,34 @@ def test_a_lower_clock_is_not_taken_for_a_partial_wave():
     text = str(warpsim.compare(*(warpsim.run(scenario | {"clock_mhz": mhz}, values=None) for mhz in (1400, 1000))))
     assert "Its clock is 1000 MHz against 1400" in text
     assert "It has a partial wave" not in text
+
+
+def test_a_kernel_without_shared_memory_is_bound_by_the_load_store_unit():
+    """Each lane reads a line of its own, again and again from L1."""
+    loads = "".join(f"ld.global.u32 %r8, [%rd2+{4 * n}]; add.u32 %r9, %r9, %r8;" for n in range(32))
+    body = f"""mad.wide.u32 %rd2, %r0, 128, %rd0; mov.u32 %r9, 0; {loads}
+        mov.u32 %r2, %ctaid.x; mad.lo.u32 %r2, %r2, 256, %r0; mad.wide.u32 %rd3, %r2, 4, %rd1;
+        st.global.u32 [%rd3], %r9;"""
+    x, y = np.zeros(256 * 32, np.uint32), np.zeros(256 * 32, np.uint32)
+    result = kernels.launch(body, x, y, 256, 32, timing="detailed", gpu={"base": "h100", "sm": {"count": 8}})
+    assert result.verdict.headline.startswith("Bound by the load/store unit: ")
+    assert "load/store unit" in str(result).partition("Busy")[2].splitlines()[0]
+    assert result.verdict.bound == max(result.verdict.busy, key=result.verdict.busy.get) == "shared memory"
+
+
+def test_l2_that_moves_few_bytes_is_bound_by_its_requests():
+    """A lane takes one sector of a line, and the lookup takes as long as 128 bytes do."""
+    loads = "".join(f"ld.global.cg.u32 %r8, [%rd2+{128 * 256 * n}]; add.u32 %r9, %r9, %r8;" for n in range(16))
+    body = f"""mad.wide.u32 %rd2, %r0, 128, %rd0; mov.u32 %r9, 0; {loads}
+        setp.eq.u32 %p0, %r9, 1; @%p0 st.global.u32 [%rd1], %r9;"""
+    gpu, x = {"base": "h100", "l2": {"request_bytes": 128}}, np.zeros(16 * 256 * 32, np.uint32)
+    verdict = kernels.launch(body, x, threads=256, blocks=264, timing="detailed", gpu=gpu).verdict
+    assert verdict.busy["L2"] < 0.25
+    assert (verdict.bound, verdict.headline.partition(":")[0]) == ("L2", "Bound by L2's rate of requests")
+
+
+def test_a_resource_that_is_seldom_busy_binds_only_part_of_the_run():
+    verdict = timed("b200", 2048, 2048, 1024).verdict
+    assert verdict.busy[verdict.bound] < 0.5
+    assert "for only part of the run" in verdict.headline
+    assert "The rest goes on the launch" in verdict.headline

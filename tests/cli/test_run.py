@@ -1,8 +1,10 @@
 import json
+import shlex
 
 import numpy as np
 import pytest
 
+from tests.ptx.kernels import kernel
 from tests.recorded import digest
 from tests.recorded_units import CASES
 
@@ -96,3 +98,10 @@ def test_what_a_kernel_prints_stays_out_of_the_json(command, tmp_path):
     assert json.loads(out)
     assert "100% plain\n" in err
     assert command("run", "s.yaml").out.startswith("100% plain\n")
+
+
+def test_the_hint_for_a_race_is_an_option_that_can_be_pasted(command, tmp_path):
+    (tmp_path / "k.ptx").write_text(kernel("st.shared.u32 [tile], %r0;"))
+    (tmp_path / "s.yaml").write_text("gpu: h100\nptx: k.ptx\ngrid: 1\nblock: 32\nregisters: 16\nargs: [null, null]")
+    option = command("run", "s.yaml").err.partition("harmless, ")[2].partition(" goes on")[0]
+    assert command("run", "s.yaml", "--timing", "none", *shlex.split(option)).code == 0

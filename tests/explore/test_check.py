@@ -80,3 +80,11 @@ def test_the_command_loads_no_compiler(tmp_path):
 
 def test_the_default_kernel_fits_a_hopper_with_less_shared_memory():
     assert warpsim.check(A100 | {"gpu": {"base": "h100", "sm": {"shared_bytes_per_block": 101376}}})
+
+
+def test_a_refusal_names_the_kernel_once_and_keeps_its_line(tmp_path):
+    assert str(warpsim.check(TOO_BIG)).startswith("The kernel cannot launch: it needs 196608 bytes")
+    (path := tmp_path / "s.yaml").write_text(
+        "gpu: a100\nproblem: 512x512x512\nkernel: " + json.dumps(TOO_BIG["kernel"])
+    )
+    assert warpsim.check(path).error.startswith(f"{path}:3: kernel: it needs 196608 bytes")

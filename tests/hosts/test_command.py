@@ -25,11 +25,11 @@ print(gather(profiler, FAR)[-1], flush=True)
 ORPHAN = "print(subprocess.check_output('sleep 600 >/dev/null 2>&1 & echo $!', shell=True, text=True), flush=True)\n"
 
 
-def started(folder, ending, *options):
+def started(folder, ending, *options, start=START):
     command = [sys.executable, "-m", "warpsim", "profile", "--json", "all.json", *options, "--"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([*command, sys.executable, "-c", START + ending], cwd=folder, env=environment, **pipes)
+    return subprocess.Popen([*command, sys.executable, "-c", start + ending], cwd=folder, env=environment, **pipes)
 
 
 def launches(folder):
@@ -55,6 +55,18 @@ def test_a_fault_gives_status_2_even_if_the_program_goes_on(tmp_path):
     process = started(tmp_path, "try: gather(profiler, FAR + 32)\nexcept Exception: pass", "--timing", "none")
     assert "error: gather, launch 1 of the program: out-of-range access" in process.communicate()[1]
     assert process.returncode == 2
+
+
+def test_a_race_in_the_only_launch_is_reported_in_the_commands_terms(tmp_path):
+    script = """from tests.ptx.kernels import kernel
+from tests.hosts.gather import Geometry, Profiler, load_module
+profiler = Profiler.from_environment()
+module = load_module(kernel("st.shared.u32 [tile], %r0;"), profiler.gpu)
+racing = module.kernel(None, Geometry((32, 1, 1)), (1, 1, 1), 16)
+profiler.launch(racing, racing.fit((1, 1, 1)), bytes(16))"""
+    err = started(tmp_path, script, "--timing", "none", start="").communicate()[1]
+    assert "a fault came before any launch was profiled" in err
+    assert err.count("""harmless, --set 'accept_races=["example.cu:7"]' goes on""") == 2  # in the traceback too
 
 
 def test_a_crash_keeps_the_launches_and_leaves_no_process(tmp_path):

@@ -11,20 +11,18 @@ from warpsim.hardware.model import SCHEDULERS
 from warpsim.layout.gemm import round_up
 
 TENSOR, SHARED, ISSUE, L2, DRAM = "tensor pipe", "shared memory", "instruction issue", "L2", "DRAM"
+LOAD_STORE = "load/store unit"
+"""What a report calls SHARED where it serves little but L1."""
 PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED, "uniform": "uniform pipe"}
 MEMORIES = (L2, DRAM)
 NOTABLY_BUSY = 0.3
 STRAY_TENSOR_USE = 0.05  # of the FMA pipe's, by the moves that ptxas sends there
 LARGE_STALL = 0.2
+LITTLE_SHARED = 0.25  # of the load/store unit's work
 
 
 def pipe_title(pipe: str) -> str:
     return PIPE_TITLES.get(pipe, f"{pipe.upper()} pipe")
-
-
-def titled(resource: str) -> str:
-    """As a sentence names it."""
-    return f"the {resource}" if resource.endswith("pipe") else resource
 
 
 @dataclass(frozen=True)
@@ -45,6 +43,19 @@ class Usage:
     def sm_cycles(self) -> float:
         """Of all SMs together."""
         return self.run.metrics["gpc__cycles_elapsed.avg"] * self.trace.sm_count
+
+    def label(self, resource: str) -> str:
+        """As a table or a legend names it."""
+        if resource != SHARED:
+            return resource
+        shared_cycles = self.trace.steps["wavefronts"].sum() * self.run.gpu.lsu.wavefront_cycles
+        is_little = shared_cycles <= LITTLE_SHARED * self.busy[SHARED] * self.sm_cycles
+        return LOAD_STORE if is_little else SHARED
+
+    def titled(self, resource: str) -> str:
+        """As a sentence names it."""
+        label = self.label(resource)
+        return f"the {label}" if label.endswith(("pipe", "unit")) else label
 
     @cached_property
     def busy(self) -> dict[str, float]:

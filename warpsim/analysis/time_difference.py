@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warpsim.analysis.resources import ISSUE, MEMORIES, SHARED, Usage, titled
-from warpsim.analysis.wording import amount, capitalised, joined, microseconds, mnemonic, operation, stall_phrase
+from warpsim.analysis.resources import ISSUE, MEMORIES, SHARED, Usage
+from warpsim.analysis.stalls import stall_phrase
+from warpsim.analysis.wording import amount, capitalised, joined, microseconds, mnemonic, operation
 from warpsim.engine.trace import Stall, Trace
 
 SAME = 0.02
@@ -45,7 +46,7 @@ def _busier(slow: Usage, fast: Usage, extra: float) -> Iterator[str]:
     for name in sorted(slow.busy, key=lambda name: -slow.busy[name]):
         after, before = slow.busy[name] * slow.seconds, fast.busy[name] * fast.seconds
         if after - before >= LEAST_SHARE * extra and slow.busy[name] >= LEAST_BUSY * slow.active:
-            subject = capitalised(titled(name))
+            subject = capitalised(slow.titled(name))
             times = f"{microseconds(after)} against {microseconds(before)}"
             yield f"{subject} is busy for {times}, {slow.busy[name]:.0%} of the run{_reason(name, slow, fast)}."
 
@@ -114,7 +115,8 @@ def _stalled(slow: Usage, fast: Usage) -> Iterator[str]:
     ours, theirs = slow.stall_shares, fast.stall_shares
     name = max(ours.keys() - {"selected", "not_selected"}, key=lambda name: (ours[name] - theirs[name], name))
     if ours[name] - theirs[name] > 2 * SAME:
-        yield f"Its warps spend {ours[name]:.0%} of their time on {stall_phrase(name)}, against {theirs[name]:.0%}."
+        stall = stall_phrase(name, slow.trace)
+        yield f"Its warps spend {ours[name]:.0%} of their time on {stall}, against {theirs[name]:.0%}."
 
 
 def _unchanged(slow: Usage, fast: Usage) -> Iterator[str]:

@@ -7,18 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.analysis.experiments import EPILOGUE, MEMORY_LATENCY, Experiments
-from warpsim.analysis.resources import L2, MEMORIES, SHARED, Usage, titled
+from warpsim.analysis.resources import DRAM, L2, MEMORIES, SHARED, Usage
 from warpsim.analysis.source_lines import source_lines
-from warpsim.analysis.wording import (
-    amount,
-    capitalised,
-    counted,
-    joined,
-    microseconds,
-    mnemonic,
-    settings,
-    stall_phrase,
-)
+from warpsim.analysis.stalls import stall_phrase
+from warpsim.analysis.wording import amount, capitalised, counted, joined, microseconds, mnemonic, settings
 from warpsim.layout.gemm import ceil_div
 
 PARTIAL_WAVE, TAIL, PADDING, LATENCY, NOTHING_ALONE = "partial wave", "tail", "padding", "latency", "nothing alone"
@@ -27,6 +19,8 @@ LEAST_GAIN = 1.08
 """From doubling a resource, for it to be named."""
 SATURATED, BUSY = 0.8, 0.65
 NOTABLE_LOSS, LARGE_LOSS, LONG_LAUNCH = 0.05, 0.15, 0.35
+MOST = 0.5
+"""Of the run. A resource that is named though it is busy for less needs an explanation."""
 
 
 @dataclass(frozen=True)
@@ -98,23 +92,57 @@ def main_finding(experiments: Experiments) -> Finding:
 def _resource(usage: Usage, name: str, gain: float) -> Finding:
     faster = f"the run would be {gain:.2f} times as fast"
     if name == MEMORY_LATENCY:
-        warps = counted(round(sum(usage.trace.stalls.values()) / usage.trace.active_cycles), "warp")
-        return Finding(LATENCY, name, f"with half of it {faster}, since {warps} on an SM cannot hide it")
+        return Finding(LATENCY, name, f"with half of it {faster}, since {_warps(usage)} on an SM cannot hide it")
     if name == EPILOGUE:
         detail = f"warps spend {usage.phases[EPILOGUE]:.0%} of their time there, and at twice its speed {faster}"
         return Finding(EPILOGUE, "the epilogue", detail)
-    load = f"it is busy for {usage.busy[name]:.0%} of the run"
+    title, busy = usage.titled(name), usage.busy[name]
+    limited = 2 * (1 - 1 / gain)  # the share of the run that doubling it halves
+    load, doubled = _load(usage, name), f"at twice its speed {faster}"
+    if busy >= MOST:
+        return Finding(name, title, f"{load}, and {doubled}")
+    if busy < limited / 2 and (name in MEMORIES or limited >= MOST):
+        subject, reason = _hidden_limit(usage, name)
+        return Finding(name, subject, f"{reason}, so although {load}, {doubled}")
+    rest = f"The rest goes on the launch ({usage.overhead:.0%}) and on smaller limits"
+    return Finding(name, f"{title} for only part of the run", f"{load}, and {doubled}. {rest}")
+
+
+def _load(usage: Usage, name: str) -> str:
+    busy = usage.busy[name]
     if name in MEMORIES:
-        load = f"it moves {amount(usage.traffic[name] / usage.seconds, 'B/s')}, {usage.busy[name]:.0%} of its peak"
-    if name == SHARED:
-        load = f"the load/store unit, which also serves L1, is busy for {usage.busy[name]:.0%} of the run"
-    return Finding(name, titled(name), f"{load}, and at twice its speed {faster}")
+        return f"it moves {amount(usage.traffic[name] / usage.seconds, 'B/s')}, {busy:.0%} of its peak"
+    if usage.label(name) == SHARED:
+        return f"the load/store unit, which also serves L1, is busy for {busy:.0%} of the run"
+    return f"it is busy for {busy:.0%} of the run" + ", taking accesses through L1" * (name == SHARED)
+
+
+def _hidden_limit(usage: Usage, name: str) -> tuple[str, str]:
+    """What binds, and why, where a resource limits the run for far longer than it looks busy.
+
+    L2's speed is that of its tags too, which take as long over a request for one sector as over a larger one.
+    """
+    title, totals = usage.titled(name), usage.trace.samples[-1]
+    if usage.busy_at_most[name] >= MOST and name not in MEMORIES:
+        return f"{title} in the busiest SMs", "the others have less to do"
+    if name == L2 and totals["l2_write_bytes"] > totals["l2_read_bytes"]:
+        return "L2's rate of writes", "a write takes it longer than a read"
+    if name == L2:
+        return "L2's rate of requests", "many small ones keep it busy"
+    if name == DRAM:
+        return title, "the accesses are small or come in bursts"
+    return title, f"with {_warps(usage)} on an SM, it is waited for but seldom full"
+
+
+def _warps(usage: Usage) -> str:
+    """On the average SM."""
+    return counted(round(sum(usage.trace.stalls.values()) / usage.trace.active_cycles), "warp")
 
 
 def _nothing_alone(usage: Usage) -> Finding:
-    busy = [f"{titled(name)} ({share:.0%})" for name, share in usage.busy.items() if share >= BUSY]
+    busy = [f"{usage.titled(name)} ({share:.0%})" for name, share in usage.busy.items() if share >= BUSY]
     stall, share = usage.main_stall
-    cause = f"{share:.0%} of the warps' time goes on {stall_phrase(stall)}"
+    cause = f"{share:.0%} of the warps' time goes on {stall_phrase(stall, usage.trace)}"
     if busy:
         cause = f"{joined(busy)} {'are' if busy[1:] else 'is'} busy"
     return Finding(
@@ -165,11 +193,11 @@ def _remarks(experiments: Experiments, main: Finding) -> Iterator[str]:
     if main.bound == L2:
         yield f"{usage.run.metrics['l2_read_hit_pct']:.0f}% of L2's reads hit."
     if stall not in main.detail and not full:
-        yield f"The main stall is {stall_phrase(stall)}, at {share:.0%} of the warps' time."
+        yield f"The main stall is {stall_phrase(stall, usage.trace)}, at {share:.0%} of the warps' time."
     yield from _excess(usage, "wavefronts", "Bank conflicts add {:.0%} to the shared-memory wavefronts")
     yield from _excess(usage, "sectors", "Scattered or narrow global accesses add {:.0%} to the sectors touched")
     if best and (changes := experiments.planned[best].changes):
-        yield f"To try {titled(best)} at twice its speed yourself: {settings(changes)}"
+        yield f"To try {usage.titled(best)} at twice its speed yourself: {settings(changes)}"
 
 
 def _excess(usage: Usage, counter: str, message: str) -> Iterator[str]:

@@ -1,35 +1,13 @@
 """Quantities and instructions, as sentences name them."""
 
+import ast
 import json
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-STALL_MEANINGS = {
-    "selected": "issuing",
-    "not_selected": "ready, while another warp issues",
-    "wait": "a fixed latency",
-    "math_pipe_throttle": "a busy math pipe",
-    "mio_throttle": "a full queue to shared memory or to wgmma",
-    "lg_throttle": "a full queue to global memory",
-    "short_scoreboard": "data from shared memory",
-    "long_scoreboard": "data from global memory",
-    "barrier": "other warps at a barrier, or a wgmma",
-    "drain": "stores that must land first",
-    "gmma": "the rest of the warpgroup, before a wgmma",
-    "dispatch_stall": "a conflict in dispatch",
-    "no_instruction": "code on its way from memory",
-    "branch_resolving": "a branch's target",
-    "membar": "a memory fence",
-    "sleeping": "a wake-up",
-}
-
 SHAPE_KEYS = ("problem", "threadblock", "warp", "instruction", "cluster", "grid", "block", "shape", "box")
-
-
-def stall_phrase(name: str) -> str:
-    return f"{name} ({STALL_MEANINGS[name]})" if name in STALL_MEANINGS else name
 
 
 def counted(count: float, noun: str) -> str:
@@ -75,6 +53,15 @@ def settings(changes: Mapping[str, object]) -> str:
     """As options for the shell. Keys that fall away with a change of others come last."""
     ordered = sorted(changes.items(), key=lambda item: item[1] is None)
     return " ".join(f"--set {shlex.quote(f'{key}={setting(key, value)}')}" for key, value in ordered)
+
+
+def for_the_command(message: str) -> str:
+    """A fault's message, with the keyword that it suggests as an option."""
+    return re.sub(
+        r"(?m)(?<=If that is harmless, )accept_races=(\[.*\])(?= goes on past it\.$)",
+        lambda hint: settings({"accept_races": ast.literal_eval(hint[1])}),
+        message,
+    )
 
 
 def ranges(numbers: Iterable[int]) -> str:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 import warpsim
+from warpsim.analysis.wording import for_the_command
 from warpsim.cli.calibrate import calibrate
 from warpsim.cli.check import check
 from warpsim.cli.compare import compare
@@ -69,7 +70,7 @@ def main() -> None:
         with prompt_interrupts():
             app(prog_name="warpsim")
     except WarpsimError as error:
-        _fail(str(error))
+        _fail(for_the_command(str(error)))
     except OSError as error:  # such as a full disk behind standard output
         _fail(printable(str(error)))
     except MemoryError:

@@ -104,10 +104,10 @@ def _print(found: "Profile", details: bool, hint: bool) -> None:
     from rich.console import Console
 
     from warpsim.views.page import Paragraph
-    from warpsim.views.profile import kernel_section
+    from warpsim.views.profile import headline, kernel_section
     from warpsim.views.terminal import as_text
 
-    console, page = Console(stderr=True), replace(found, faults=[])._page()
+    console, page = Console(stderr=True), [headline(found), *replace(found, faults=[])._page()[1:]]
     for heading, result in found._reports() if details else ():
         page += [heading, *kernel_section(result._page(), found)]
     if hint and found.seconds:

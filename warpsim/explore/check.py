@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -58,7 +59,7 @@ class Check:
                 f"Blocks per SM that each resource allows: {limits}.",
             ]
         else:
-            reasons = str(self.error).splitlines()
+            reasons = re.sub(r"^(kernel: it|the kernel) (?=needs.*$)", "it ", str(self.error)).splitlines()
             lines = [("\n  " if reasons[1:] else " ").join(["The kernel cannot launch:", *reasons])]
             lines += ["The nearest kernels that do:"] * bool(self.nearest) + [f"  {near}" for near in self.nearest]
         return "\n".join([*lines, *self.notes])

@@ -253,7 +253,9 @@ class Gemm:
         try:
             return fit(self.gpu, threads, registers, shared_bytes, grid)
         except LaunchError as error:
-            raise LaunchError(self.scenario.blame("kernel", str(error))) from None
+            raise LaunchError(
+                self.scenario.blame("kernel", str(error).replace("the kernel needs", "it needs"))
+            ) from None
 
     def busiest_sm(self, tile: GemmShape) -> int:
         """What the SM with the most tiles has to multiply and to load, for each k."""

@@ -21,6 +21,8 @@ def comparison_page(found: Differences, every_metric: bool) -> Page:
     changes = [f"{key}: {setting(key, one)} -> {setting(key, other)}" for key, (one, other) in found.changes.items()]
     rows = [*listed("Changed", changes), *_time_rows(found), *listed("Why", found.causes), *_output_rows(found)]
     page: Page = [Paragraph(_headline(found), "strong"), Facts(rows)]
+    if found.outputs and not found.speedup and not every_metric:
+        return page  # the question was about the bits
     metrics = list(found.metrics.items())
     shown = metrics if every_metric else [metric for metric in metrics if _matters(*metric)][:MOST_METRICS]
     if table := [[name, amount(a), amount(b), f"{b / a:.3g}x" if a else ""] for name, (a, b) in shown]:

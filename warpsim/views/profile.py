@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from warpsim.analysis.launches import KernelTotal, ProfileData
+from warpsim.analysis.resources import LOAD_STORE, SHARED
 from warpsim.analysis.wording import counted, microseconds
 from warpsim.views.gallery import deferred
 from warpsim.views.page import Facts, Heading, Page, Paragraph, Picture, Table, listed
@@ -21,19 +22,27 @@ def launches(count: int) -> str:
     return f"{count:,} launch{'es' * (count != 1)}"
 
 
+def headline(profile: ProfileData) -> Paragraph:
+    if not profile.rows:
+        nothing = "a fault came before any launch was profiled" if profile.faults else "no launches were profiled"
+        return Paragraph(f"{profile.gpu}: {nothing}.", "strong")
+    time = f"in {microseconds(profile.seconds)}" if profile.seconds else "not timed"
+    return Paragraph(f"{title(profile)}, {time}.", "strong")
+
+
 def summary(profile: ProfileData, bounds: Mapping[str, str | None]) -> Page:
     """`bounds` has each kernel's verdict in a word or two."""
     facts = [row for fault in profile.faults for row in listed("Fault", list(map(str.strip, fault.splitlines())))]
     facts += listed("Note", profile.notes)
     if not profile.rows:
-        return [Paragraph(f"{profile.gpu}: no launches.", "strong"), *([Facts(facts)] if facts else [])]
+        return [headline(profile), *([Facts(facts)] if facts else [])]
     seconds = profile.seconds
     rows = [_kernel_row(total, seconds, bounds[total.name]) for total in profile.totals]
     table = Table(("Kernel", "Calls", "Time", "Share", "Bound by", "Registers", "Spills"), "<>>><>>", rows)
     if not seconds:
-        return [Paragraph(f"{title(profile)}, not timed.", "strong"), table, *([Facts(facts)] if facts else [])]
+        return [headline(profile), table, *([Facts(facts)] if facts else [])]
     return [
-        Paragraph(f"{title(profile)}, in {microseconds(seconds)}.", "strong"),
+        headline(profile),
         table,
         Facts([*facts, ("Basis", profile.basis), ("Accuracy", profile.accuracy)]),
         Picture("timeline", partial(deferred("program", "plot_program"), profile)),
@@ -72,5 +81,6 @@ def time_of(seconds: float | None) -> str:
 
 def _kernel_row(total: KernelTotal, seconds: float | None, bound: str | None) -> list[str]:
     share = f"{total.seconds / seconds:.1%}" if total.seconds and seconds else UNKNOWN
+    bound = LOAD_STORE if bound == SHARED and not total.slowest.shared_bytes else bound
     resources = [str(total.slowest.registers), f"{total.slowest.spill_bytes} B"]
     return [shortened(total.name), f"{total.calls:,}", time_of(total.seconds), share, bound or UNKNOWN, *resources]

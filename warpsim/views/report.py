@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from warpsim.analysis.resources import Usage
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.source_lines import source_lines
+from warpsim.analysis.stalls import stall_meanings
 from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
-from warpsim.analysis.wording import STALL_MEANINGS, counted, microseconds, setting
+from warpsim.analysis.wording import counted, microseconds, setting
 from warpsim.engine.trace import NOT_MODELLED, Trace
 from warpsim.scenario.paths import TEXT
 from warpsim.views.gallery import picture
@@ -26,7 +28,7 @@ def report(run: RunData, verdict: Verdict | None, suggestions: Sequence[Suggesti
     facts = Facts([*_kernel_rows(run), *_output_rows(run), *_basis_rows(run), *listed("Note", run.notes)])
     if not run.trace:
         return [facts]
-    advice = [*_verdict_rows(verdict), *_advice_rows(run, suggestions)] if verdict else []
+    advice = [*_verdict_rows(verdict, Usage(run)), *_advice_rows(run, suggestions)] if verdict else []
     return [
         *([Paragraph(verdict.headline, "strong")] if verdict else []),
         Facts([_time_row(run), *advice]),
@@ -52,10 +54,10 @@ def details(run: RunData) -> Page:
 
 
 def _stalls(trace: Trace) -> Page:
-    stalls = trace.stalls
+    stalls, meanings = trace.stalls, stall_meanings(trace)
     total = sum(stalls.values())
     rows = [
-        [name, f"{cycles / stalls['selected']:.2f}", f"{cycles / total:.1%}", STALL_MEANINGS.get(name, "")]
+        [name, f"{cycles / stalls['selected']:.2f}", f"{cycles / total:.1%}", meanings[name]]
         for name, cycles in sorted(stalls.items(), key=lambda item: -item[1])
         if cycles >= LEAST_STALL_SHARE * total
     ]
@@ -80,12 +82,12 @@ def _time_row(run: RunData) -> tuple[str, str]:
     return "Time", f"{run.cycles:,} cycles, {microseconds(run.seconds or 0)} at {run.timed.clock_mhz:.0f} MHz{rate}"
 
 
-def _verdict_rows(verdict: Verdict) -> Rows:
+def _verdict_rows(verdict: Verdict, usage: Usage) -> Rows:
     if verdict.phases:
         yield "Phases", ", ".join(f"{name} {share:.0%}" for name, share in verdict.phases.items())
-    yield "Busy", ", ".join(f"{name} {busy:.0%}" for name, busy in verdict.busy.items())
+    yield "Busy", ", ".join(f"{usage.label(name)} {busy:.0%}" for name, busy in verdict.busy.items())
     if verdict.gains:
-        yield "If 2x faster", ", ".join(f"{name} {gain:.2f}x" for name, gain in verdict.gains.items())
+        yield "If 2x faster", ", ".join(f"{usage.label(name)} {gain:.2f}x" for name, gain in verdict.gains.items())
     yield from listed("Evidence", verdict.evidence)
 
 

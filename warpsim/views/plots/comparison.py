@@ -16,8 +16,12 @@ def plot_comparison(one: RunData, other: RunData) -> Figure:
     usages = Usage(one), Usage(other)
     figure = new_figure("Two runs", 4)
     resources, warps = figure.subplots(1, 2)
-    names = dict.fromkeys(usages[0].notable + usages[1].notable)
-    times = [{"the whole run": u.seconds * 1e6} | {n: u.busy[n] * u.seconds * 1e6 for n in names} for u in usages]
+    # The label that fits both runs: "load/store unit" sorts before "shared memory".
+    names = {min(u.label(name) for u in usages): name for name in usages[0].notable + usages[1].notable}
+    times = [
+        {"the whole run": u.seconds * 1e6} | {label: u.busy[name] * u.seconds * 1e6 for label, name in names.items()}
+        for u in usages
+    ]
     _draw_pairs(resources, times, list(times[0]))
     resources.set(xlabel="Microseconds")
     caption(resources, "How long each resource is busy")

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from warpsim.analysis.resources import pipe_title
+from warpsim.analysis.resources import Usage, pipe_title
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.spans import SmEvents, Spans
 from warpsim.analysis.wording import operation
@@ -50,7 +50,7 @@ def plot_pipes(run: RunData, sm: int | None = None, window: Window | None = None
     events, rows = SmEvents.of(run.timed, sm), {}
     for pipe in reversed(PIPE_NAMES):
         for scheduler, spans in events.pipe(pipe).items() if pipe != "control" else ():
-            rows[pipe_title(pipe) + ("" if scheduler is None else f" {scheduler}")] = spans
+            rows[Usage(run).label(pipe_title(pipe)) + ("" if scheduler is None else f" {scheduler}")] = spans
     return _plot(run, events, window, rows, {"busy": BUSY_COLOUR}, "pipes, by scheduler")
 
 

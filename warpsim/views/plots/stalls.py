@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from warpsim.analysis.run_data import RunData
-from warpsim.analysis.wording import STALL_MEANINGS
+from warpsim.analysis.stalls import stall_meanings
 from warpsim.engine.trace import PHASE_NAMES, STALL_NAMES
 from warpsim.views.plots.style import caption, legend, new_figure
 from warpsim.views.report import title
@@ -24,7 +24,8 @@ def plot_stalls(run: RunData) -> Figure:
         bars = axes.barh(range(len(names)), lengths, left=ends, color=PHASE_COLOURS[phase], label=label)
         ends = ends + lengths
     axes.bar_label(bars, [f"{end / ends.sum():.1%}" for end in ends], padding=3, fontsize=9)
-    labels = [f"{name}: {STALL_MEANINGS[name]}" if name in STALL_MEANINGS else name for name in names]
+    meanings = stall_meanings(run.timed)
+    labels = [f"{name}: {meanings[name]}" for name in names]
     axes.set_yticks(range(len(names)), labels, fontsize=9)
     axes.set(xlabel="Warp cycles for each instruction issued", xlim=(0, 1.12 * ends.max()))
     caption(axes, "Warp states")

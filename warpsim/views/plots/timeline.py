@@ -82,7 +82,8 @@ def _draw_busy(axes: Axes, usage: Usage) -> None:
             cycles = busy[name] * usage.sm_cycles / usage.trace.sm_count
             asked = np.interp(edges, samples["cycle"], totals[name]) * cycles / (totals[name][-1] or 1)
             percent = 100 * np.minimum(np.diff(asked) / np.diff(edges), 1)
-            axes.stairs(percent, edges, baseline=None, label=name, color=RESOURCE_COLOURS.get(name, INK), linewidth=1.4)
+            colour = RESOURCE_COLOURS.get(name, INK)
+            axes.stairs(percent, edges, baseline=None, label=usage.label(name), color=colour, linewidth=1.4)
     axes.set(ylabel="% of peak", ylim=(0, 105))
     caption(axes, "Busy, over the whole GPU")
     legend(axes)
