@@ -98,3 +98,10 @@ def test_spills_take_about_the_stack_that_ptxas_reports():
     blocks = [Block([Instruction(Op.FMA, (Register(0),), (Register(1),)) for _ in range(800)])]
     outline = load_module(kernel(""), load_gpu("h100")).kernel("example", Geometry((32, 1, 1)), (1, 1, 1)).timed
     assert spill(blocks, [20], Spills(1204, 1204), outline).local_bytes == pytest.approx(408, rel=0.1)
+
+
+@pytest.mark.parametrize(("sides", "products", "branches"), [(1, 0, 1), (2, 16, 0), (2, 22, 2)])
+def test_a_conditional_load_is_predicated_if_it_can_then_start_with_another(sides, products, branches):
+    side = "setp.lt.u32 %p0, %r0, {0}; @%p0 bra past{0}; ld.global.u32 %r2, [%rd2+{0}]; add.u32 %r9, %r9, %r2;"
+    side += "mad.lo.u32 %r9, %r9, %r9, %r0;" * products + "past{0}:"
+    assert count("mov.u32 %r9, 0;" + "".join(side.format(4 * n + 4) for n in range(sides)), "branch") == branches

@@ -1,8 +1,10 @@
 """A short branch becomes guards on the instructions that it skips."""
 
+from collections import Counter
 from dataclasses import replace
 
 from warpsim.codegen.expansion import has_slow_path
+from warpsim.codegen.values import cost_of, is_global_load
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, has_effect, live_out, mask_of, predecessors
 from warpsim.program.instructions import Instruction, reads
@@ -10,6 +12,8 @@ from warpsim.program.opcodes import Op, Unit
 
 LONGEST_PREDICATED = 6
 """Machine instructions, as in the recorded kernels."""
+LONGEST_WITH_A_LOAD = 20
+"""The cost of a side whose load can then start together with another. ptxas leaves a lone load behind its branch."""
 ONCE_FOR_A_WARP = (Op.TCGEN05_MMA, Op.TCGEN05_COPY, Op.TCGEN05_COMMIT)
 """The PTX elects a lane for these, but the machine's are uniform and need no election, branch or guard."""
 _USUALLY_FOLDED = (Op.MOV, Op.CVT, Op.SHL, Op.MUL)
@@ -30,12 +34,15 @@ class _Graph:
     def __init__(self, blocks: list[Block]) -> None:
         self.live, self.before, self.exit = live_out(blocks), predecessors(blocks), blocks[-1]
         self.gone: set[Block] = set()
+        self.loads = Counter(block.loops for block in blocks for i in block.code if is_global_load(i))
+        """By the loops that they are in."""
 
     def take_in_sides(self, block: Block) -> None:
         """The one or two short blocks between its branch and where the paths meet again."""
         if not (block.branch and block.taken and block.following):
             return
-        sides = [b for b in block.successors if self.before[b] == [block] and _is_short(b, block.branch)]
+        simple = (b for b in block.successors if self.before[b] == [block] and _is_simple(b, block.branch))
+        sides = list(filter(self._pays, simple))
         end, other_end = (b.following if b in sides else b for b in block.successors)
         if not (sides and end and end is other_end):
             return
@@ -47,6 +54,13 @@ class _Graph:
         self.before[end] = [block, *(b for b in self.before[end] if b is not block and b not in sides)]
         self.live[block] = self.live[sides[0]]
         self.gone.update(sides)
+
+    def _pays(self, side: Block) -> bool:
+        if loads := sum(map(is_global_load, side.code)):
+            has_company = self.loads[side.loops] > loads and side.following is not self.exit
+            return has_company and cost_of(side.code) <= LONGEST_WITH_A_LOAD
+        is_elected = any(i.op in ONCE_FOR_A_WARP for i in side.code)
+        return is_elected or sum(i.op not in _USUALLY_FOLDED for i in side.code) <= LONGEST_PREDICATED
 
     def take_in_next(self, block: Block) -> None:
         after = block.following
@@ -60,17 +74,14 @@ class _Graph:
         self.gone.add(after)
 
 
-def _is_short(side: Block, branch: Instruction) -> bool:
-    simple = all(
+def _is_simple(side: Block, branch: Instruction) -> bool:
+    return not side.branch and all(
         i.guard is None
         and branch.guard not in i.dst
         and not has_slow_path(i)
         and (i.unit in (Unit.ARITHMETIC, Unit.MEMORY) or i.op in (Op.FROM_PATTERN, Op.TCGEN05_FENCE, *ONCE_FOR_A_WARP))
         for i in side.code
     )
-    is_elected = any(i.op in ONCE_FOR_A_WARP for i in side.code)
-    length = 0 if is_elected else sum(i.op not in _USUALLY_FOLDED for i in side.code)
-    return simple and not side.branch and length <= LONGEST_PREDICATED
 
 
 def _guarded(side: Block, branch: Instruction, taken: bool, live: int) -> list[Instruction]:

@@ -9,7 +9,7 @@ from warpsim.codegen.dependences import Dependences
 from warpsim.codegen.pressure import LiveRegisters, Pressure
 from warpsim.program.flow import Block
 
-SPARE_REGISTERS, DATA_SHARE, ADDRESS_REGISTERS = 9, 0.5, 4
+SPARE_REGISTERS, DATA_SHARE, ADDRESS_REGISTERS = 10, 0.5, 4
 """Data may take what is free, a few more than as written, or a share of all. At the limit it takes all but a few."""
 FEW_REGISTERS = 36
 """With no more, ptxas is holding back for occupancy, and data gets only its share of what is free. All were fitted."""

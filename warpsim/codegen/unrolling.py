@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from warpsim.codegen.counting import Count, Known, run
 from warpsim.codegen.expansion import has_slow_path
-from warpsim.codegen.values import NewRegister
+from warpsim.codegen.values import NewRegister, cost_of
 from warpsim.isa.formats import Type
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, predecessors
@@ -16,8 +16,6 @@ from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import A, B
 from warpsim.program.opcodes import COLLECTIVES, Op, Unit
 
-DIVISION_COST = 12
-"""A move costs nothing, and any other instruction 1. So does the sum in an address with an offset."""
 WHOLE_COST, WHOLE_GROWTH, FREE_PER_TRIP, FREE_PER_ADDRESS = 1700, 320, 19, 9
 """A loop is written out whole up to a cost, and up to a smaller one beyond what each trip has for free.
 
@@ -27,6 +25,8 @@ PART_COST, LONGEST_KNOWN = 350, 74
 """Of the new loop where the count is known, and of the old one."""
 LONGEST_UNKNOWN = {"global": 48, "shared": 39, "nothing": 19}
 """Where it is not known, by what the loop loads from."""
+MOST_COPIES = 32
+"""ptxas makes more of a tiny loop, which changes little but how long the kernel takes to compile."""
 UNKNOWN_FACTOR = 4
 LINES_AFTER_PRAGMA = 8
 
@@ -48,12 +48,12 @@ class Unroller:
             return [loop]
         if any(has_slow_path(i) or (i.origin and i.origin.line in self.rolled) for i in loop.code):
             return [loop]
-        cost = sum(map(_cost, loop.code))
+        cost = cost_of(loop.code)
         if trips := count.trips(run(entries[0].code, dict(self.literals))) if len(entries) == 1 else None:
             free = FREE_PER_TRIP + FREE_PER_ADDRESS * _counted_addresses(loop, count)
-            if cost * trips <= min(WHOLE_COST, WHOLE_GROWTH + free * trips):
+            if trips < 2 * MOST_COPIES and cost * trips <= min(WHOLE_COST, WHOLE_GROWTH + free * trips):
                 return _by_factor(loop, trips, trips)
-            return _by_factor(loop, trips, PART_COST // cost) if cost <= LONGEST_KNOWN else [loop]
+            return _by_factor(loop, trips, min(PART_COST // cost, MOST_COPIES)) if cost <= LONGEST_KNOWN else [loop]
         if cost > LONGEST_UNKNOWN[_loads_from(loop)] or any(map(_needs_others, loop.code)):
             return [loop]
         return self._with_remainders(loop, count)
@@ -133,12 +133,6 @@ def _after(loop: Block) -> Block:
 
 def _copies(code: list[Instruction], count: int) -> list[Instruction]:
     return [replace(i) for _ in range(count) for i in code]
-
-
-def _cost(i: Instruction) -> int:
-    if i.op == Op.DIV and i.type.format.is_float:
-        return DIVISION_COST
-    return (i.op != Op.MOV) + sum(bool(address and address.offset) for address in (i.shared, i.global_))
 
 
 def _counted_addresses(loop: Block, count: Count) -> int:

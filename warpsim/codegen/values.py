@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Callable
 
 from warpsim.isa.formats import Type
+from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, instructions_of
 from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.opcodes import Op, Unit
 
+DIVISION_COST = 12
 NewRegister = Callable[[], Register]
 INTEGER_FORMULAS: dict[Op, Callable[..., int]] = {
     Op.ADD: lambda a, b: a + b,
@@ -31,6 +33,16 @@ def is_pure(i: Instruction, writes: Counter[Register]) -> bool:
     """Whether its result depends on its sources alone, and nothing else writes it."""
     computes = i.unit == Unit.ARITHMETIC or i.op in (Op.FROM_PATTERN, Op.FROM_UNIFORM)
     return computes and i.guard is None and writes[i.dst[0]] == 1
+
+
+def cost_of(code: list[Instruction]) -> int:
+    """As ptxas weighs it before it is compiled. A move is free, and the sum in an address with an offset is not."""
+    offsets = sum(bool(address and address.offset) for i in code for address in (i.shared, i.global_))
+    return offsets + sum(DIVISION_COST if i.op == Op.DIV and not is_integer(i) else i.op != Op.MOV for i in code)
+
+
+def is_global_load(i: Instruction) -> bool:
+    return i.op == Op.LOAD and i.global_ is not None and not i.flags & (Flag.LOCAL | Flag.CONSTANT_BANK)
 
 
 class Aliases:

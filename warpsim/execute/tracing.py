@@ -33,7 +33,7 @@ from warpsim.program.address_trace import (
 )
 from warpsim.program.banks import count_wavefronts
 from warpsim.program.clusters import split_address
-from warpsim.program.flags import LOCAL
+from warpsim.program.flags import BYPASS_L1, LOCAL
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import GLOBAL, MAX_SCALARS
 from warpsim.program.tensor_map import TENSOR_MAP_BYTES
@@ -109,6 +109,8 @@ def run_tracing(
             from_register(i.shared, registers, block.shared_addresses, True)
             check_shared(block, warp, pointing, i64(i.width), shared_bytes)
             trace[place + i.has_global] = _note_shared(i, pointing, block, warp, memory.collisions) if pointing else 0
+            if i.has_global and not i.flags & BYPASS_L1:
+                trace[place + 1] = _line_by_line(i, pointing, block, trace[place + 1])
 
 
 @inline
@@ -231,6 +233,20 @@ def _note_shared(i: Record, lanes: int, block: Record, warp: Record, collisions:
         worst.width, worst.may_pair = i.width, i.mode == PAIRS
         store(worst.addresses, load(entry.offsets) + start)
     return entry.word
+
+
+@routine
+def _line_by_line(i: Record, lanes: int, block: Record, word: int) -> int:
+    """A copy through L1 writes each line apart, so lanes that conflict within their lines take passes for each."""
+    passes, ideal = split_shared(word)
+    if passes == ideal:
+        return word
+    lines, conflicts = load(block.global_addresses) & -LINE_BYTES, 0
+    while lanes:
+        alike = lanes & lanes_equal(lines, block.global_addresses[trailing_zeros(lanes)] & -LINE_BYTES)
+        own, least = count_wavefronts(block.shared_addresses, alike, i64(i.width), False)
+        lanes, conflicts = lanes & ~alike, conflicts + own - least
+    return shared_word(max(passes, ideal + conflicts), ideal)
 
 
 @routine

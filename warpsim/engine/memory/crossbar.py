@@ -6,7 +6,7 @@ share of each capacity and bandwidth.
 
 import numpy as np
 
-from warpsim.engine.memory.atomics import modify, room_at
+from warpsim.engine.memory.atomics import backlog_at, modify, room_at
 from warpsim.engine.memory.dram import fetch, widened, write_back
 from warpsim.engine.memory.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.memory.link import send_read, send_write
@@ -59,6 +59,7 @@ def access(memory: Record, entries: np.ndarray, request: Record, sender: int, ve
         alone = late or memory.kept[index].sectors & UNALIGNED
         if alone or not _merges(memory, pending, line, sectors, request, now + _lag(line, sender, most_lag)):
             backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
+            backlog = max(backlog, backlog_at(memory.atomics, line * memory.scale, now))
             pending.line, pending.sectors, pending.readers = line, sectors, 0
             pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request, now))
             moved += SECTOR_COUNTS[sectors]

@@ -26,7 +26,7 @@ from warpsim.program.flags import BYPASS_L1, LOCAL, PREDICATED, PREFETCH_LINE
 from warpsim.program.opcodes import Op, Pipe, Queue
 
 QUEUES_BEHIND_PORT = 8
-"""A store that has had to wait for the port can still be merged with for so many times as long. It was fitted."""
+"""A store can be merged with while it passes through L1, and for so many times its wait for the port. It was fitted."""
 
 
 @inline
@@ -160,13 +160,12 @@ def _copy_cycles(
     chip: Record, sm: Record, warp: Record, decoded: Record, copy: Record, lines: int, tables: Tables
 ) -> int:
     """Each line is written in a pass of its own. A copy that bypasses L1 makes those apart from the LSU's data path."""
-    written, ideal = _count_wavefronts(warp, decoded, tables)
-    apart = max(0, lines - ideal)
-    decoded.row_wavefronts += apart * warp.weight
+    written = _count_wavefronts(warp, decoded, tables)[0]
+    decoded.row_wavefronts += max(0, lines - written) * warp.weight
     if lines and copy.flags & BYPASS_L1:
         sm.shared_cycles -= max(written, 1) * chip.wavefront_cycles  # so it takes nothing from wgmma's reads
         return written
-    cycles = written + apart + 1 if lines else 1 if copy.flags & PREDICATED else written
+    cycles = max(lines, written) + 1 if lines else 1 if copy.flags & PREDICATED else written
     decoded.pipe_wavefronts += cycles * warp.weight
     return cycles
 
@@ -216,7 +215,7 @@ def _write_out(chip: Record, sm: Record, warp: Record, request: Record, sectors:
     """When a store has left the SM. Once its small buffer is full, everything behind it in the LSU waits too."""
     start = max(sm.write_port_free_at, ready, sm.congested_until[congestion_slot(now)])
     if request.unwritten > 0 and not request.turns:
-        lingering = QUEUES_BEHIND_PORT * (start - ready) + sectors * chip.write_cycles_per_sector
+        lingering = chip.l1_latency + QUEUES_BEHIND_PORT * (start - ready) + sectors * chip.write_cycles_per_sector
         sectors = merge_stores(sm, warp, request.first_line, ready, start + lingering)
     sm.write_port_free_at = start + sectors * chip.write_cycles_per_sector
     sm.lsu_free_at = max(sm.lsu_free_at, i64(sm.write_port_free_at - chip.store_buffer_cycles))

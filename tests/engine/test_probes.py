@@ -1,5 +1,6 @@
-"""Constant memory, printf and the cluster's network, beside what benchmarks/batches/probes recorded on an H200."""
+"""Mechanisms that only PTX reaches, beside what benchmarks/batches/probes recorded on an H200."""
 
+import numpy as np
 import pytest
 
 from tests.ptx.kernels import launch
@@ -83,3 +84,20 @@ def test_a_copy_writes_each_line_in_a_pass_of_its_own(row_bytes, wavefronts):
         cp.async.cg.shared.global [%r4], [%rd2], 16; cp.async.wait_all;"""
     metrics = launch(body, timing="detailed").metrics
     assert (metrics["memory_l1_wavefronts_shared"], metrics["memory_l1_wavefronts_shared_ideal"]) == (wavefronts, 4)
+
+
+def test_a_copy_through_l1_takes_passes_for_the_conflicts_of_each_line():
+    """A transposing copy as in Triton's tf32 products: four lines, whose lanes each go to two banks."""
+    body = """mad.wide.u32 %rd2, %r0, 16, %rd0; and.b32 %r2, %r0, 1; shr.u32 %r3, %r0, 4; mad.lo.u32 %r2, %r2, 16, %r3;
+        mad.lo.u32 %r2, %r0, 32, %r2; mov.u32 %r4, tile; mad.lo.u32 %r4, %r2, 4, %r4;
+        cp.async.ca.shared.global [%r4], [%rd2], 4; cp.async.wait_all;"""
+    assert launch(body, timing="detailed").metrics["memory_l1_wavefronts_shared"] == pytest.approx(12, abs=1)
+
+
+def test_loads_wait_behind_the_atomics_at_their_slice():
+    """Each warp loads a word and adds it to one float. An H200 took 102,548 cycles, with two loads for each."""
+    body = """mov.u32 %r2, %ctaid.x; mad.lo.u32 %r2, %r2, 256, %r0; and.b32 %r3, %r0, 31; setp.ne.u32 %p0, %r3, 0;
+        @%p0 ret; mad.wide.u32 %rd2, %r2, 16, %rd0; ld.global.f32 %r4, [%rd2]; red.global.add.f32 [%rd1], %r4;"""
+    x = np.zeros(1 << 22, np.float32)
+    result = launch(body, x, threads=256, blocks=4096, gpu="h200", values=None, timing="detailed")
+    assert result.cycles == pytest.approx(102_548, rel=0.25)
