@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from enum import Enum, auto
+from typing import NamedTuple
 
 from warpsim.codegen.values import NewRegister, is_integer
 from warpsim.hardware.model import Gpu
@@ -14,44 +16,72 @@ from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import Function
 from warpsim.program.opcodes import Op, Queue, Unit
 
-_STEPS = {
-    "x": (Op.FUNCTION, Type.F32),
-    "f": (Op.FMA, Type.F32),
-    "d": (Op.FMA, Type.F64),
-    "t": (Op.COMPARE, Type.F32),
-    "m": (Op.FMA, Type.U32),
-    "h": (Op.MUL_HIGH, Type.U32),
-    "s": (Op.SHUFFLE, Type.U32),
-    "i": (Op.LOGIC, Type.U32),
-    "j": (Op.SELECT, Type.U32),  # stands for what joins the lanes again after a slow path
-    "B": (Op.SLOW_PATH, Type.B1),
-}
-"""A sequence has a word for each step: one of these letters, and then what the step reads.
 
-That is a, b or c for the instruction's sources, or ^ for the step before. So "xb f^a" is a function of b, and then a
-float product of that and a.
-"""
-_RECIPROCAL = "xb x^ i^ x^ ib m^ m^ h^"
-_DIVISION = f"{_RECIPROCAL} h^a i^ m^ i^ i^ i^ i^ i^ ib"
-_IF_64_BITS, _IF_SIGNED = " iab i^ i^", " ia i^ i^ i^"  # what these add to a division
-_DIVISION_BY_CONSTANT, _IF_REMAINDER = "ha i^ i^", " m^"
-_LONG_PRODUCT, _LONG_HIGH_PRODUCT = "mab m^c m^ i^", "mab m^ m^ m^ i^ i^ m^"
-_BIT_FIELD = "ia i^"
-_FLOAT_DIVISION = "xb f^ f^ tab f^a f^ f^ j^ B^ j^"
-_DOUBLE_DIVISION = "xb i^ d^ d^ d^ d^ d^ d^a d^ d^ f^ t^ t^ j^ B^ j^"
-_ROOT = "ia t^ j^ B^ xa f^ f^ f^ f^ j^"
-_SINE = "fa x^"
-_SCALED_FUNCTION = "ta f^ x^ f^"  # approximate, but keeping subnormals
-_SIZE_TEST = "ia"
+class _Source(Enum):
+    """What a step reads: a source of the instruction that is being expanded, or the result of the step before."""
+
+    A = auto()
+    B = auto()
+    C = auto()
+    PREVIOUS = auto()
+
+
+A, B, C, PREVIOUS = _Source
+
+
+class _Step(NamedTuple):
+    """One machine instruction of a sequence. It stands for any that has the same pipe and latency."""
+
+    op: Op
+    type: Type
+    sources: tuple[_Source, ...] = (PREVIOUS,)
+
+    def of(self, *sources: _Source) -> "_Step":
+        return self._replace(sources=sources)
+
+
+MUFU = _Step(Op.FUNCTION, Type.F32)
+FFMA = _Step(Op.FMA, Type.F32)
+DFMA = _Step(Op.FMA, Type.F64)
+FSETP = _Step(Op.COMPARE, Type.F32)
+IMAD = _Step(Op.FMA, Type.U32)
+IMAD_HI = _Step(Op.MUL_HIGH, Type.U32)
+SHFL = _Step(Op.SHUFFLE, Type.U32)
+ALU = _Step(Op.LOGIC, Type.U32)
+RECONVERGE = _Step(Op.SELECT, Type.U32)  # stands for what joins the lanes again after a slow path
+SLOW_PATH = _Step(Op.SLOW_PATH, Type.B1)
+
+# A step reads the one before it, unless `of` gives its sources. So [MUFU.of(B), FFMA.of(PREVIOUS, A)] is a special
+# function of b, and then the product of that and a.
+_INTEGER_RECIPROCAL = [MUFU.of(B), MUFU, ALU, MUFU, ALU.of(B), IMAD, IMAD, IMAD_HI]
+_DIVISION = [*_INTEGER_RECIPROCAL, IMAD_HI.of(PREVIOUS, A), ALU, IMAD, *[ALU] * 5, ALU.of(B)]
+_IF_64_BITS = [ALU.of(A, B), ALU, ALU]  # what this adds to a division
+_IF_SIGNED = [ALU.of(A), ALU, ALU, ALU]
+_DIVISION_BY_CONSTANT = [IMAD_HI.of(A), ALU, ALU]
+_IF_REMAINDER = [IMAD]
+_LONG_PRODUCT = [IMAD.of(A, B), IMAD.of(PREVIOUS, C), IMAD, ALU]
+_LONG_HIGH_PRODUCT = [IMAD.of(A, B), IMAD, IMAD, IMAD, ALU, ALU, IMAD]
+_BIT_FIELD = [ALU.of(A), ALU]
+_SIZE_TEST = [ALU.of(A)]
+
+_PAST_SLOW_PATH = [RECONVERGE, SLOW_PATH, RECONVERGE]
+_FLOAT_DIVISION = [MUFU.of(B), FFMA, FFMA, FSETP.of(A, B), FFMA.of(PREVIOUS, A), FFMA, FFMA, *_PAST_SLOW_PATH]
+_DOUBLE_RECIPROCAL = [MUFU.of(B), ALU, *[DFMA] * 5]
+_DOUBLE_DIVISION = [*_DOUBLE_RECIPROCAL, DFMA.of(PREVIOUS, A), DFMA, DFMA, FFMA, FSETP, FSETP, *_PAST_SLOW_PATH]
+_ROOT = [ALU.of(A), FSETP, RECONVERGE, SLOW_PATH, MUFU.of(A), *[FFMA] * 4, RECONVERGE]
+_SINE = [FFMA.of(A), MUFU]
+_SCALED_FUNCTION = [FSETP.of(A), FFMA, MUFU, FFMA]  # approximate, but keeping subnormals
+
+_QUAD_PAIR_MMA = [SHFL.of(A), *([SHFL.of(B)] * 13 + [ALU] * 26) * 2, *[FFMA] * 108]
+"""From Ampere on, m8n8k4 is a subroutine that shuffles its operands into place and multiplies them as floats."""
 _EMPTY_LOADS = 3
-_QUAD_PAIR_MMA = "sa" + (" sb" * 13 + " i^" * 26) * 2 + " f^" * 108
-"""From Ampere on, it is a subroutine that shuffles its operands into place and multiplies them as floats."""
 
 
 def expand(
     blocks: list[Block], literals: dict[Register, int], free: set[Instruction], new_register: NewRegister
 ) -> None:
-    _replace_each(blocks, lambda i: [i] if i in free else _steps(i, literals, new_register))
+    """Replaces each instruction by its sequence, if it has one and is not `free`."""
+    _replace_each(blocks, lambda i: [i] if i in free else _expanded(i, literals, new_register))
 
 
 def has_slow_path(i: Instruction) -> bool:
@@ -120,7 +150,7 @@ def _extra_literals(i: Instruction, literals: dict[Register, int]) -> list[int]:
     return [value for value in values if value not in short[:1]]
 
 
-def _steps(i: Instruction, literals: dict[Register, int], new_register: NewRegister) -> list[Instruction]:
+def _expanded(i: Instruction, literals: dict[Register, int], new_register: NewRegister) -> list[Instruction]:
     if i.op == Op.CP_ASYNC and i.src and i.src[0] not in literals:  # its source size becomes a predicate
         test = replace(i, dst=(new_register(),), guard=None)
         i.src = test.dst
@@ -140,7 +170,7 @@ def _is_two_words(i: Instruction) -> bool:
     return BITS[i.type] == 64 and (is_integer(i) or i.op == Op.SELECT) and not widening and i.op != Op.MOV
 
 
-def _integer_sequence(i: Instruction, literals: dict[Register, int]) -> str:
+def _integer_sequence(i: Instruction, literals: dict[Register, int]) -> list[_Step]:
     if i.op in (Op.DIV, Op.REM):
         if i.src[-1] in literals:
             return _DIVISION_BY_CONSTANT + _IF_REMAINDER * (i.op == Op.REM)
@@ -149,12 +179,12 @@ def _integer_sequence(i: Instruction, literals: dict[Register, int]) -> str:
     if i.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) and BITS[i.source_type] == 64:
         return _LONG_HIGH_PRODUCT if i.op == Op.MUL_HIGH else _LONG_PRODUCT
     is_half = [literals.get(register) for register in i.src[1:]] == [16, 16]  # PRMT
-    return _BIT_FIELD if i.op == Op.BFE and not is_half else ""
+    return _BIT_FIELD if i.op == Op.BFE and not is_half else []
 
 
-def _float_sequence(i: Instruction) -> str:
+def _float_sequence(i: Instruction) -> list[_Step]:
     if i.op not in (Op.DIV, Op.FUNCTION):
-        return ""
+        return []
     if Flag.APPROXIMATE in i.flags:
         return _approximate_sequence(i)
     if i.type == Type.F64:
@@ -162,24 +192,24 @@ def _float_sequence(i: Instruction) -> str:
     return _FLOAT_DIVISION if i.op == Op.DIV else _ROOT
 
 
-def _approximate_sequence(i: Instruction) -> str:
+def _approximate_sequence(i: Instruction) -> list[_Step]:
     scaled = Flag.FLUSH not in i.flags and i.type == Type.F32
     if i.index in (Function.SIN, Function.COS):
         return _SINE
-    return _SCALED_FUNCTION if scaled and i.index != Function.TANH else ""
+    return _SCALED_FUNCTION if scaled and i.index != Function.TANH else []
 
 
-def _spelt_out(i: Instruction, sequence: str, new_register: NewRegister) -> list[Instruction]:
+def _spelt_out(i: Instruction, sequence: list[_Step], new_register: NewRegister) -> list[Instruction]:
     """The last step also reads every result that no other step has. `count` keeps like steps from being shared."""
-    named = dict(zip("abc", (*i.src, i.src[-1], i.src[-1]), strict=False))
-    words, code, unread = sequence.split(), [], list[Register]()
-    for number, word in enumerate(words):
-        (op, kind), last = _STEPS[word[0]], number == len(words) - 1
-        sources = [named[operand] for operand in word[1:]]
+    registers = dict(zip((A, B, C), (*i.src, i.src[-1], i.src[-1]), strict=False))
+    code, unread = [], list[Register]()
+    for number, step in enumerate(sequence):
+        is_last = number == len(sequence) - 1
+        sources = [registers[source] for source in step.sources]
         unread = [register for register in unread if register not in sources]
-        dst, guard = (i.dst, i.guard) if last else ((new_register(),), None)
-        src = tuple(sources + unread * last)
-        code.append(Instruction(op, dst, src, kind, kind, guard=guard, count=number, origin=i.origin))
-        named["^"] = dst[0]
+        dst, guard = (i.dst, i.guard) if is_last else ((new_register(),), None)
+        src = tuple(sources + unread if is_last else sources)
+        code.append(Instruction(step.op, dst, src, step.type, step.type, guard=guard, count=number, origin=i.origin))
+        registers[PREVIOUS] = dst[0]
         unread.append(dst[0])
     return code
