@@ -81,13 +81,26 @@ def _relocations(e: Emitter, names: Names) -> list[Relocation]:
     return found
 
 
-def _mark_answers(blocks: list[Block], answers: set[Register]) -> None:
-    """The tracer needs cluster launch control's answers, and none of the data that other loads might get."""
-    for i in reversed(list(instructions_of(blocks)) if answers else []):
-        if i.op == Op.MOV and answers.issuperset(i.dst):
-            answers.update(i.src)
-        elif i.op == Op.LOAD and answers.issuperset(i.dst):
+def _mark_cancel_responses(blocks: list[Block], responses: set[Register]) -> None:
+    """Marks the loads of cluster launch control's responses, whose values the tracer needs, unlike other loads'."""
+    for i in reversed(list(instructions_of(blocks)) if responses else []):
+        if i.op == Op.MOV and responses.issuperset(i.dst):
+            responses.update(i.src)
+        elif i.op == Op.LOAD and responses.issuperset(i.dst):
             i.index = OF_A_MAP
+
+
+def _choose_addressing(e: Emitter, functions: list[Function]) -> bool:
+    """Tells the emitter which kinds of shared address the code can make. Returns whether it uses tcgen05."""
+    bodies = [f.body for f in functions if f.body]
+    opcodes = {frozenset(statement.opcode.split(".")) for body in bodies for statement in body.statements()}
+    e.has_generic_shared = any("cvta" in words and not words.isdisjoint(SHARED_SPACES) for words in opcodes)
+    e.maps_addresses = any("mapa" in words for words in opcodes)
+    uses_tcgen05 = any("tcgen05" in words or "cta_group::2" in words for words in opcodes)
+    if uses_tcgen05 and math.prod(e.geometry.cluster) > 1:
+        with e.in_prologue():
+            e.window, e.maps_addresses = e.compute(Op.SHL, rank_in_cluster(e), e.literal(RANK_SHIFT)), True
+    return uses_tcgen05
 
 
 def _check_sizes(e: Emitter, module: Module, function: Function) -> None:
@@ -135,7 +148,7 @@ class LoweredKernel:
 def lower_variables(module: Module, names: list[str], gpu: Gpu) -> tuple[Program, dict[str, str]]:
     """A program that has these variables and those that they point at, and no code; and its symbol for each name."""
     e = Emitter(gpu, Geometry((1, 1, 1)), Builder(1))
-    Reader(module, CallGraph(module), e, None)
+    Reader(module, CallGraph(module), e, None)  # declares the module's variables and functions in e.names
     try:
         places = {name: e.names.find(name) for name in names}
     except RefusalError as error:
@@ -152,14 +165,7 @@ def lower(module: Module, function: Function, gpu: Gpu, geometry: Geometry, fold
     except RefusalError as error:
         raise PtxError(f"the parameters of {function.name}: {error}") from None
     graph, e.directives = CallGraph(module), function.directives
-    bodies = [f.body for f in (function, *graph.reached_from(function)) if f.body]
-    opcodes = {frozenset(statement.opcode.split(".")) for body in bodies for statement in body.statements()}
-    e.has_generic_shared = any("cvta" in words and not words.isdisjoint(SHARED_SPACES) for words in opcodes)
-    e.maps_addresses = any("mapa" in words for words in opcodes)
-    uses_tcgen05 = any("tcgen05" in words or "cta_group::2" in words for words in opcodes)
-    if uses_tcgen05 and math.prod(geometry.cluster) > 1:
-        with e.in_prologue():
-            e.window, e.maps_addresses = e.compute(Op.SHL, rank_in_cluster(e), e.literal(RANK_SHIFT)), True
+    uses_tcgen05 = _choose_addressing(e, [function, *graph.reached_from(function)])
     reader, names = Reader(module, graph, e, folder), Names(e.storage, e.names)
     for variable, offset in zip(function.parameters, offsets, strict=True):
         names.symbols[variable.name] = Place("param", offset, PARAMETERS)
@@ -169,7 +175,7 @@ def lower(module: Module, function: Function, gpu: Gpu, geometry: Geometry, fold
     _check_sizes(e, module, function)
     e.literals[e.dynamic_shared] = e.storage.dynamic_start
     blocks = to_blocks(e.prologue + e.code)
-    _mark_answers(blocks, e.answers)
+    _mark_cancel_responses(blocks, e.cancel_responses)
     if uses_tcgen05:
         answer_peeks(blocks, e.zero)
     cancel_reciprocals(e, blocks)

@@ -10,7 +10,6 @@ from warpsim.program.opcodes import Op
 from warpsim.program.program import Symbol
 from warpsim.ptx.lowering.emitter import Emitter
 from warpsim.ptx.lowering.words import LONG, WORD
-from warpsim.ptx.syntax import Variable
 
 HEAP_ALIGNMENT = 16
 CHILD_LAUNCHES = ("cudaGetParameterBuffer", "cudaGetParameterBufferV2", "cudaLaunchDevice", "cudaLaunchDeviceV2")
@@ -28,8 +27,8 @@ def _fail_assertion(e: Emitter, *arguments: Register) -> None:
 def _allocate(e: Emitter, pointer: Register, size: Register) -> None:
     """The heap's first word counts the bytes that have been handed out."""
     e.notes.append("malloc is timed as one atomic, and free takes no time")
-    heap = Variable(0, "the heap", None, [HEAP_ALIGNMENT + HEAP_BYTES], None, {"global": [], "b8": []})
-    name, used = e.storage.place(heap).symbol, e.new()
+    heap = e.storage.reserve("the heap", "global", "b8", HEAP_ALIGNMENT + HEAP_BYTES)
+    name, used = heap.symbol, e.new()
     padded = e.compute(
         Op.ADD, e.compute(Op.MIN, size, e.literal(1 << 48), kind=LONG), e.literal(HEAP_ALIGNMENT - 1), kind=LONG
     )

@@ -152,9 +152,9 @@ def _split(opcode: str) -> tuple[str, tuple[str, ...]]:
 
 
 @functools.cache
-def _takes(reader: Callable[..., None], operands: int) -> bool:
+def _takes(lower: Callable[..., None], operands: int) -> bool:
     try:
-        inspect.signature(reader).bind(*range(2 + operands))
+        inspect.signature(lower).bind(*range(2 + operands))
     except TypeError:
         return False
     return True

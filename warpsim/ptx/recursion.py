@@ -1,7 +1,6 @@
 """Recursive functions, as subroutines. A caller keeps its live registers on the stack while it waits."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -83,7 +82,7 @@ class Recursion:
         )
         size = e.late_literal()
         e.storage.activation = frame = Activation(e.new())
-        with self._writing(routine.code):
+        with e.writing_to(routine.code):
             self._receive([routine.link, *chain(*parameters)])
             e.emit(Op.MOV, [frame.base], [stack_of(e).top], LONG)
             grow_stack(e, size)
@@ -109,7 +108,7 @@ class Recursion:
         e.emit(Op.BRANCH, target=routine.returns[0])
 
     def _live_across_calls(self, routine: _Routine) -> dict[Instruction, list[Register]]:
-        """Here a call is an instruction like any other."""
+        """The registers that each call must save. For liveness, a call counts as one instruction and not a branch."""
         marks = {jump: Instruction(Op.FENCE) for jump in self._jumps}
         code = [marks.get(item, item) if isinstance(item, Instruction) else item for item in routine.code]
         blocks = to_blocks([*code, Instruction(Op.MOV, src=(routine.link,)), Instruction(Op.EXIT)])
@@ -136,12 +135,6 @@ class Recursion:
 
     def _slot(self, depth: int) -> Address:
         return Address(offset=-8 * depth, lanes=stack_of(self.e).top)
-
-    @contextmanager
-    def _writing(self, code: Code) -> Iterator[None]:
-        outer, self.e.code = self.e.code, code
-        yield
-        self.e.code = outer
 
 
 def _room(registers: list[Register]) -> int:

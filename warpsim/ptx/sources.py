@@ -66,9 +66,9 @@ def find_nvcc() -> str | None:
     return shutil.which("nvcc") or next(iter(in_packages(["nvidia/cu*/bin/nvcc"])), None)
 
 
-def plain_copy(path: Path, text: bytes, copy: Path, shown_as: str) -> dict[str, str]:
+def plain_copy(path: Path, text: bytes, copy: Path, display_name: str) -> dict[str, str]:
     """nvcc puts file names into shell commands, so it gets a copy. It finds headers by the environment returned."""
-    quoted = re.sub(r'["\\\n\r]', "?", shown_as).encode(errors="replace")  # ptxas can't read these, even escaped
+    quoted = re.sub(r'["\\\n\r]', "?", display_name).encode(errors="replace")  # ptxas can't read these, even escaped
     copy.write_bytes(b'#line 1 "' + quoted + b'"\n' + text.removeprefix(b"\xef\xbb\xbf"))
     return os.environ | {"CPATH": os.pathsep.join(filter(None, [str(path.absolute().parent), os.environ.get("CPATH")]))}
 

@@ -2,6 +2,7 @@
 
 from warpsim.ptx.lowering import (
     arithmetic,
+    async_copies,
     bits,
     clusters,
     comparisons,
@@ -22,6 +23,7 @@ from warpsim.ptx.lowering import (
 
 __all__ = [
     "arithmetic",
+    "async_copies",
     "bits",
     "clusters",
     "comparisons",

@@ -22,7 +22,7 @@ from warpsim.ptx.lowering.words import (
     order_of,
     require_operands,
 )
-from warpsim.ptx.syntax import Operand, Variable
+from warpsim.ptx.syntax import Operand
 
 UNEQUAL = Relation.LESS | Relation.GREATER
 
@@ -117,7 +117,7 @@ def barrier_with_tally(e: Emitter, words: Words, d: Operand, number: Operand, *m
     words.skip("u32", "pred")
     require_operands(len(more) in (1, 2))
     tally, threads = words.need("popc", "and", "or"), more[0] if more[1:] else None
-    place = e.storage.place(Variable(0, "tally", None, [], None, {"shared": [], "u32": []}))
+    place = e.storage.reserve("tally", "shared", "u32")
     word, count, mode = Address(lanes=e.in_window(e.literal(place.address))), e.new(), _alignment(words)
     with e.branched_around():
         vote = e.value(more[-1], PREDICATE)
@@ -203,3 +203,8 @@ def reduce_across(e: Emitter, words: Words, d: Operand, a: Operand, members: Ope
     nans = _across(e, Op.BALLOT, e.compare(value, Relation.UNORDERED, value, kind), members)
     numbers = _across(e, Op.REDUX, value, members, kind=kind, mode=mode)
     e.emit(Op.SELECT, [e.target(d)], [e.literal(F32_NAN), numbers, e.compare(nans, UNEQUAL, e.zero)])
+
+
+@lowers("pmevent")
+def tell_the_profiler(e: Emitter, words: Words, event: Operand) -> None:
+    words.skip("mask")

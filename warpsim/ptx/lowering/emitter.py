@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -19,7 +19,7 @@ from warpsim.program.program import Given, Symbol
 from warpsim.program.scalars import RANK_SHIFT
 from warpsim.ptx.lowering.symbols import CallParameter, Declared, Names, Place, Storage
 from warpsim.ptx.lowering.words import LONG, PREDICATE, WORD, Kind, RefusalError
-from warpsim.ptx.syntax import Operand, Pointer, Qualifiers, Term, Variable, Vector
+from warpsim.ptx.syntax import Operand, Pointer, Qualifiers, Term, Vector
 
 MAX_INSTRUCTIONS = 100_000
 SHARED_WINDOW = 1 << 56
@@ -82,8 +82,8 @@ class Emitter:
         self.window: Register | None = None
         """A GPU's shared addresses have the block's rank in their high bits. A kernel for pairs reaches the other
         block by changing those bits, so its addresses have them here too, and this register holds them."""
-        self.answers: set[Register] = set()
-        """That are read as an answer of cluster launch control."""
+        self.cancel_responses: set[Register] = set()
+        """The registers that clusterlaunchcontrol.query_cancel reads."""
         self.directives: Qualifiers = {}
         self.dynamic_shared, self.frame, self.frame_bytes = self.late_literal(), self.new(), self.late_literal()
         """The start of dynamic shared memory, and the start and size of the thread's local memory, are set last."""
@@ -169,7 +169,7 @@ class Emitter:
 
     @contextmanager
     def branched_around(self) -> Iterator[None]:
-        """For instructions that take no guard."""
+        """For instructions that take no guard: lanes that fail the statement's guard branch past what is inside."""
         end = Label()
         if self.guard is not None:
             with self.guarded(self.guard, not self.guard_flags):
@@ -179,10 +179,14 @@ class Emitter:
         self.code += [end] * (self.guard is not None)
 
     @contextmanager
-    def in_prologue(self) -> Iterator[None]:
-        code, self.code = self.code, self.prologue
+    def writing_to(self, code: list[Instruction | Label]) -> Iterator[None]:
+        before, self.code = self.code, code
         yield
-        self.code = code
+        self.code = before
+
+    def in_prologue(self) -> AbstractContextManager[None]:
+        """What is emitted inside runs once, before the kernel's first statement."""
+        return self.writing_to(self.prologue)
 
     def target(self, operand: Operand) -> Register:
         return self.declared(operand).register
@@ -234,8 +238,8 @@ class Emitter:
 
     def _in_memory(self, parameter: CallParameter) -> Place:
         """A function's parameter is copied to local memory when its address is taken."""
-        qualifiers = {"local": [], "b64": [], "align": parameter.variable.qualifiers.get("align", [])}
-        place = self.storage.place(Variable(0, "", None, [len(parameter.words)], None, qualifiers))
+        alignment = max(parameter.variable.qualifiers.get("align", []), default=1)
+        place = self.storage.reserve(parameter.variable.name, "local", "b64", len(parameter.words), alignment)
         for number, word in enumerate(parameter.words):
             address = Address(offset=place.address + 8 * number, lanes=self.frame if place.base is None else place.base)
             self.emit(Op.STORE, (), [word], LONG, global_=address, width=8, flags=Flag.LOCAL)

@@ -6,8 +6,9 @@ from warpsim.program.flags import Flag
 from warpsim.program.instructions import Register
 from warpsim.program.modes import MAGNITUDE, NEGATED, A, B, C, Function, Relation, Rounding
 from warpsim.program.opcodes import Op
+from warpsim.ptx.lowering.capabilities import require_capability
 from warpsim.ptx.lowering.emitter import Emitter, lowers
-from warpsim.ptx.lowering.words import HALVES, KINDS, SINGLE, Kind, RefusalError, Words, require_operands
+from warpsim.ptx.lowering.words import HALVES, KINDS, SINGLE, Kind, Words, require_operands
 from warpsim.ptx.syntax import Operand
 
 _ALSO_APPROXIMATED = {Function.RCP: ("f64",), Function.RSQRT: ("f64",), Function.EX2: HALVES, Function.TANH: HALVES}
@@ -19,11 +20,6 @@ _SCALE_UP, _SCALE_DOWN = 2.0**24, 0.25
 def flush(words: Words, kind: Kind) -> Flag:
     """.ftz, of the types that have it."""
     return words.flags("ftz") if kind.element in (F32, F16) else Flag.NONE
-
-
-def _require_blackwell(e: Emitter, form: str) -> None:
-    if e.gpu.compute_capability < BLACKWELL:
-        raise RefusalError(f"{form} needs sm_{BLACKWELL}, and {e.gpu.name} is sm_{e.gpu.compute_capability}")
 
 
 def arithmetic(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, *operands: Operand) -> None:
@@ -38,10 +34,10 @@ def arithmetic(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, *operan
     if rounding is None:
         flags |= Flag.MAY_FUSE
     if kind == KINDS["f32x2"]:
-        _require_blackwell(e, f"{words.name}.f32x2")
+        require_capability(f"{words.name}.f32x2", BLACKWELL, e.gpu)
     sources = [e.value(operand, kind) for operand in operands]
     if kind == SINGLE and op != Op.MUL and (narrow := words.take("f16", "bf16")):
-        _require_blackwell(e, f"{words.name}.f32.{narrow}")
+        require_capability(f"{words.name}.f32.{narrow}", BLACKWELL, e.gpu)
         widened = (e.compute(Op.CVT, x, kind=kind, source_type=KINDS[narrow].element.type) for x in sources[:-1])
         sources = [*widened, sources[-1]]
     if op == Op.MUL and not is_half and flags & ~Flag.FLUSH == Flag.MAY_FUSE:
@@ -127,7 +123,7 @@ def extreme(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, *operands:
         flags |= words.flags("NaN")
     if len(sources) == 3:
         require_operands(kind == SINGLE)
-        _require_blackwell(e, f"{words.name} of three")
+        require_capability(f"{words.name} of three", BLACKWELL, e.gpu)
         if words.take("abs"):
             sources = [e.logic(MAGNITUDE, x, e.literal(kind.sign_bits), kind=kind.untyped) for x in sources]
         sources = [e.compute(op, *sources[:2], kind=kind, flags=flags), sources[2]]

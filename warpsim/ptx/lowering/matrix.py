@@ -45,7 +45,7 @@ def split_metadata(
 
 @lowers("mma", "wmma.mma", "dp4a", "dp2a")
 def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand, *more: Operand) -> None:
-    """Then come any metadata and selector, and any scales, each with its selectors of bytes and threads."""
+    """`more` has any metadata and selector, and any scales, each with its selectors of bytes and threads."""
     atom = require(e.gpu, find_atom(words.take_all()))
     metadata, selector, scales = split_metadata(e, atom, more)
     require_operands(len(scales) == (4 if atom.scaling else 0))

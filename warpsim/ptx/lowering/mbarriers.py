@@ -3,8 +3,9 @@
 from warpsim.program.instructions import Scalar
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import PENDING_SHIFT
+from warpsim.ptx.lowering.async_copies import wait_all
 from warpsim.ptx.lowering.emitter import Emitter, lowers
-from warpsim.ptx.lowering.memory import SHARED_SPACES, reduce, store, wait_all
+from warpsim.ptx.lowering.memory import SHARED_SPACES, reduce, store
 from warpsim.ptx.lowering.words import KINDS, LONG, ORDERINGS, SCOPES, Words
 from warpsim.ptx.syntax import Operand, Vector
 

@@ -1,4 +1,4 @@
-"""Loads, stores, atomics and asynchronous copies, in every state space."""
+"""Loads, stores, atomics and cache hints, in every state space."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Register
 from warpsim.program.modes import A, B, C, Reduction, Relation
-from warpsim.program.opcodes import Op, Queue
+from warpsim.program.opcodes import Op
 from warpsim.program.program import PARAMETERS, Parameter, Symbol
 from warpsim.program.scalars import RANK_SHIFT
 from warpsim.ptx.lowering.conversions import widen_signed
@@ -30,11 +30,9 @@ from warpsim.ptx.lowering.words import (
 )
 from warpsim.ptx.syntax import Operand, Pointer
 
-MAX_PENDING_GROUPS = 30
 SHARED_SPACES = ("shared", "shared::cta", "shared::cluster")
 _OTHER_SPACES = ("global", "local", "const", "param", "param::entry", "param::func")
 _IN_CLUSTER = {Op.LOAD: Op.CLUSTER_LOAD, Op.STORE: Op.CLUSTER_STORE, Op.ATOMIC: Op.CLUSTER_ATOMIC}
-COPY_WIDTHS = (4, 8, 16)
 _SPACE_FLAGS = {"local": Flag.LOCAL} | dict.fromkeys(("const", "param"), Flag.CONSTANT | Flag.CONSTANT_BANK)
 _SCALARS = ("b8", "s8", "u8", *INTEGERS, *UNTYPED, *FLOATS)
 
@@ -148,6 +146,11 @@ def _fields(
     return [(parameter.words[word], (e.literal(8 * byte), e.literal(8 * size))) for word, byte in places]
 
 
+def check_reduction(mode: Reduction, kind: Kind) -> None:
+    if kind.is_float and mode > Reduction.MAX:
+        raise RefusalError("floats can only be added, or take a minimum or a maximum")
+
+
 @lowers("atom")
 def atomic(e: Emitter, words: Words, d: Operand | None, a: Operand, b: Operand, *more: Operand) -> None:
     space, (kind, count) = take_space(e, words), _shape(words)
@@ -155,8 +158,7 @@ def atomic(e: Emitter, words: Words, d: Operand | None, a: Operand, b: Operand, 
     words.skip("noftz", *ORDERINGS, *SCOPES)
     if len(more) != (mode == Reduction.CAS) + words.skip_hints() or space in _SPACE_FLAGS:
         raise RefusalError("its operands or its state space don't suit it")
-    if kind.is_float and mode > Reduction.MAX:
-        raise RefusalError("floats can only be added, or take a minimum or a maximum")
+    check_reduction(mode, kind)
     sources = [e.value(part, kind) for part in ((b, more[0]) if mode == Reduction.CAS else elements(b, count))]
     targets = [] if d is None else [e.target(part) for part in elements(d, 1 if mode == Reduction.CAS else count)]
     flags = kind.flags | Flag.VOLATILE | Flag.BYPASS_L1
@@ -200,57 +202,6 @@ def is_in_space(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
                 A & (B | C), inside, *(e.compare(mapped_rank(e, address), Relation.EQUAL, o) for o in owners)
             )
     e.move(d, inside, PREDICATE)
-
-
-@lowers("cp.async")
-def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, *more: Operand) -> None:
-    """A further operand is the bytes to read, or a predicate that says to read none."""
-    words.need("shared", "shared::cta")
-    words.need("global")
-    more = more[: len(more) - ("L2::cache_hint" in words.left)]
-    flags, width = cache_flags(words), e.number(size, range(4, VECTOR_BYTES + 1, 4))
-    if width not in COPY_WIDTHS or len(more) > 1:
-        raise RefusalError("it copies 4, 8 or 16 bytes, and takes one more operand at most")
-    read = [e.value(operand) for operand in more]
-    if more and getattr(e.names.find(getattr(more[0], "name", "")), "bits", 0) == 1:
-        read = [e.compute(Op.SELECT, e.literal(0), e.literal(width), read[0])]
-    e.emit(Op.CP_ASYNC, (), read, shared=e.address(to), global_=e.address(source), width=width, flags=flags)
-
-
-def commit_group(e: Emitter, queue: Queue) -> None:
-    e.emit(Op.COMMIT, index=queue)
-
-
-def wait_group(e: Emitter, queue: Queue, pending: Operand, flags: Flag = Flag.NONE) -> None:
-    e.emit(Op.WAIT, index=queue, count=e.number(pending, range(MAX_PENDING_GROUPS + 1)), flags=flags)
-
-
-def wait_all(e: Emitter) -> None:
-    commit_group(e, Queue.CP_ASYNC)
-    e.emit(Op.WAIT, index=Queue.CP_ASYNC)
-
-
-@lowers("cp.async.commit_group")
-def commit_copies(e: Emitter, words: Words) -> None:
-    with e.branched_around():
-        commit_group(e, Queue.CP_ASYNC)
-
-
-@lowers("cp.async.wait_group")
-def wait_for_copies(e: Emitter, words: Words, pending: Operand) -> None:
-    with e.branched_around():
-        wait_group(e, Queue.CP_ASYNC, pending)
-
-
-@lowers("cp.async.wait_all")
-def wait_for_all_copies(e: Emitter, words: Words) -> None:
-    with e.branched_around():
-        wait_all(e)
-
-
-@lowers("pmevent")
-def tell_the_profiler(e: Emitter, words: Words, event: Operand) -> None:
-    words.skip("mask")
 
 
 @lowers("createpolicy")

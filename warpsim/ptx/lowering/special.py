@@ -15,7 +15,6 @@ from warpsim.program.program import CLUSTERS, DYNAMIC_SHARED_BYTES, GRID, LAUNCH
 from warpsim.ptx.lowering.capabilities import require_capability
 from warpsim.ptx.lowering.emitter import SPECIAL_REGISTERS, Emitter
 from warpsim.ptx.lowering.words import LONG
-from warpsim.ptx.syntax import Variable
 
 POLLING_STEPS = 3
 """A loop that polls the clock reads it, subtracts and compares, each in turn."""
@@ -95,16 +94,14 @@ def _sm_number(e: Emitter) -> Register:
 
 def _grid_workspace(e: Emitter) -> Register:
     """Cooperative groups keep the grid's barrier there."""
-    variable = Variable(0, GRID_WORKSPACE, None, [2], None, {"global": [], "u32": []})
-    return e.given(Symbol(e.storage.place(variable).symbol))
+    return e.given(Symbol(e.storage.reserve(GRID_WORKSPACE, "global", "u32", 2).symbol))
 
 
 def _group_scratch(e: Emitter) -> Register:
     """Cooperative groups' tiles of several warps meet there, and count on zeros. Here it is static shared memory."""
     threads = e.geometry.threads
     if e.group_scratch is None:
-        variable = Variable(0, "scratch", None, [GROUP_SCRATCH_BYTES // 8], None, {"shared": [], "b64": []})
-        e.group_scratch = start = e.storage.place(variable).address
+        e.group_scratch = start = e.storage.reserve("scratch", "shared", "b64", GROUP_SCRATCH_BYTES // 8).address
         with e.in_prologue(), e.guarded(None):
             for first in range(0, GROUP_SCRATCH_BYTES // 8, threads):
                 words = e.per_thread(8 * np.minimum(first + np.arange(threads), GROUP_SCRATCH_BYTES // 8 - 1))
@@ -114,7 +111,7 @@ def _group_scratch(e: Emitter) -> Register:
 
 
 def _shared_bytes(e: Emitter) -> Register:
-    """As they are allocated."""
+    """The block's shared memory, rounded up to the unit in which an SM allocates it."""
     unit = e.gpu.sm.shared_bytes_unit
     units = e.compute(Op.DIV, e.given(Symbol(SHARED_BYTES, unit - 1)), e.literal(unit))
     return e.compute(Op.MUL, units, e.literal(unit))

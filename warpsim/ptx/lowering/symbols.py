@@ -123,6 +123,11 @@ class Storage:
             self.contents[name] = self._contents(name, variable)
         return Place(space, 0, name)
 
+    def reserve(self, name: str, space: str, element: str, count: int = 1, alignment: int = 1) -> Place:
+        """An array that a lowering needs, and that the PTX doesn't declare."""
+        qualifiers = {space: [], element: [], "align": [alignment]}
+        return self.place(Variable(0, name, registers=None, dimensions=[count], initial=None, qualifiers=qualifiers))
+
     def _contents(self, name: str, variable: Variable) -> np.ndarray:
         contents, size = np.zeros(size_of(variable), np.uint8), element_bytes(variable)
         for index, term in _initial_values(variable):

@@ -1,4 +1,4 @@
-"""Tensor memory, the tensor cores that work on it, and cluster launch control."""
+"""Tensor memory, and the tensor cores that work on it."""
 
 import math
 
@@ -7,14 +7,12 @@ from warpsim.isa.kinds import MMA_KINDS, MmaKind
 from warpsim.isa.tcgen05 import COLUMNS, example_of
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Scalar
-from warpsim.program.modes import Relation
 from warpsim.program.opcodes import Op
 from warpsim.program.tensor_memory import ACCESS_SHAPES, CELL_BYTES, COPY_SOURCES, MAX_ACCESS_REGISTERS
 from warpsim.ptx.lowering.emitter import Emitter, elements, lowers
-from warpsim.ptx.lowering.mbarriers import COMPLETES_BYTES, NOTHING
+from warpsim.ptx.lowering.mbarriers import NOTHING
 from warpsim.ptx.lowering.memory import SHARED_SPACES
 from warpsim.ptx.lowering.tma import pairing
-from warpsim.ptx.lowering.wide import halves
 from warpsim.ptx.lowering.words import LONG, PREDICATE, RefusalError, Words, require_operands
 from warpsim.ptx.syntax import Operand, Pointer, Vector
 
@@ -118,14 +116,11 @@ def copy(e: Emitter, words: Words, address: Operand, matrix: Operand) -> None:
 
 @lowers("tcgen05.mma")
 def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, *others: Operand) -> None:
-    """Then come any metadata, the descriptor, scales or a mask of lanes, whether to add to D, and D's scale."""
+    """`others` are any metadata, the descriptor, scales or a mask of lanes, whether to add to D, and D's scale."""
     if refused := words.take("ws", "ashift"):
         raise RefusalError(f"warpsim doesn't have tcgen05.mma with .{refused}")
-    kind, flags, rest = (
-        words.choose({f"kind::{name}": kind for name, kind in MMA_KINDS.items()}),
-        pairing(words),
-        [*others],
-    )
+    kind = words.choose({f"kind::{name}": kind for name, kind in MMA_KINDS.items()})
+    flags, rest = pairing(words), list(others)
     require(e.gpu, example_of(kind, kind.accumulators[0]))
     words.skip(*_COLLECTOR_HINTS)
     sparse, scales, in_memory = bool(words.take("sp")), _scales_of_a_row(words, kind), isinstance(a, Pointer)
@@ -153,25 +148,3 @@ def _scales_of_a_row(words: Words, kind: MmaKind) -> int:
     named = _SCALE_COUNTS | {f"block{size}": kind.depth // size for size in (16, 32)}
     choices = [word for word, count in named.items() if count in counts]
     return named[words.need(*choices)] if len(counts) > 1 else named.get(words.take(*choices), min(counts))
-
-
-@lowers("clusterlaunchcontrol.try_cancel")
-def try_cancel(e: Emitter, words: Words, answer: Operand, mbarrier: Operand) -> None:
-    words.need(COMPLETES_BYTES)
-    words.skip("async", "shared::cta", "b128")
-    e.notes.append("cluster launch control deals tiles out by their counts of instructions, and not by the clock")
-    scalars = e.shared_scalar(mbarrier), e.shared_scalar(answer)
-    e.emit(Op.TRY_CANCEL, scalars=scalars, mode=bool(words.take("multicast::cluster::all")))
-
-
-@lowers("clusterlaunchcontrol.query_cancel")
-def query_cancel(e: Emitter, words: Words, d: Operand, answer: Operand) -> None:
-    words.skip("pred", "b32", "b128", "v4")
-    axes = {f"get_first_ctaid::{name}": [axis] for axis, name in enumerate("xyz")}
-    wanted, held = words.choose(axes | {"get_first_ctaid": [0, 1, 2, 3], "is_canceled": []}), halves(e, answer)
-    e.answers.update(held)
-    parts = [e.compute(Op.BFE, half, e.literal(first), e.literal(32), kind=LONG) for half in held for first in (0, 32)]
-    if not wanted:
-        e.emit(Op.COMPARE, [e.target(d)], [parts[3], e.zero], mode=Relation.GREATER)
-    for target, place in zip(elements(d, len(wanted)) if wanted else (), wanted, strict=True):
-        e.emit(Op.MOV, [e.target(target)], [parts[place]])

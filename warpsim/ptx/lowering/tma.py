@@ -12,9 +12,10 @@ from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op, Queue
 from warpsim.program.scalars import FOUR_ROWS, IM2COL, OFFSET_BITS
 from warpsim.program.tensor_map import ENCODED, FIELD_OFFSETS, GRANULE, MAX_RANK, OF_A_MAP, TENSOR_MAP_BYTES
+from warpsim.ptx.lowering.async_copies import commit_group, wait_group
 from warpsim.ptx.lowering.emitter import Emitter, elements, lowers
 from warpsim.ptx.lowering.mbarriers import COMPLETES_BYTES, NOTHING
-from warpsim.ptx.lowering.memory import SHARED_SPACES, access, commit_group, take_space, wait_group
+from warpsim.ptx.lowering.memory import SHARED_SPACES, access, check_reduction, take_space
 from warpsim.ptx.lowering.words import KINDS, LONG, ORDERINGS, SCOPES, RefusalError, Words, require_operands
 from warpsim.ptx.syntax import Operand, Pointer
 
@@ -30,7 +31,7 @@ class _Route(NamedTuple):
     from_shared: bool
     mbarrier: Scalar
     offsets: Operand | None
-    """Of im2col."""
+    """The offsets of an im2col copy."""
     multicast: Scalar
     reduction: Reduction | None
 
@@ -58,8 +59,7 @@ def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, 
     route = _route(e, words, more)
     words.skip("noftz")
     kind, mode = (LONG, Reduction.EXCH) if route.reduction is None else (words.kind(*_REDUCED_TYPES), route.reduction)
-    if kind.is_float and mode > Reduction.MAX:
-        raise RefusalError("floats can only be added, or take a minimum or a maximum")
+    check_reduction(mode, kind)
     if route.to_shared and route.from_shared:
         op, addresses = Op.CLUSTER_COPY, (e.shared_scalar(to), e.shared_scalar(source))
     elif route.to_shared:

@@ -5,9 +5,9 @@ from warpsim.isa.catalogue import find_atom
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Scalar
 from warpsim.program.opcodes import Op, Queue
+from warpsim.ptx.lowering.async_copies import commit_group, wait_group
 from warpsim.ptx.lowering.emitter import Emitter, lowers
 from warpsim.ptx.lowering.matrix import fragment, split_metadata
-from warpsim.ptx.lowering.memory import commit_group, wait_group
 from warpsim.ptx.lowering.words import LONG, PREDICATE, RefusalError, Words, require_operands
 from warpsim.ptx.syntax import Operand, Vector
 
@@ -38,7 +38,7 @@ def wait(e: Emitter, words: Words, pending: Operand) -> None:
 
 @lowers("wgmma.mma_async")
 def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, *others: Operand) -> None:
-    """Then come any metadata and selector, scale-d, the signs of floats, and which 16-bit operands are transposed."""
+    """`others` are any metadata and selector, scale-d, the signs of floats, and the transposes of 16-bit operands."""
     atom, in_registers = require(e.gpu, find_atom(words.take_all())), isinstance(a, Vector)
     if e.geometry.threads % atom.threads:
         raise RefusalError(f"it needs a block whose threads are a multiple of {atom.threads}")

@@ -155,7 +155,7 @@ class Words:
 
 
 def order_of(words: Words) -> Order:
-    """It crosses off no word."""
+    """The memory order that the qualifiers ask for. Unlike the methods of `Words`, it crosses none of them off."""
     order = Order.NONE
     for word in words.left:
         order |= _ORDERS.get(word, Order.NONE)
