@@ -7,9 +7,8 @@ import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import BF16, F16, S8, Format, Type
-from warpsim.kernels.elementwise import Vector
+from warpsim.kernels.elementwise import Vector, convert
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.linear_combination import convert
 from warpsim.program.builder import Builder
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Register

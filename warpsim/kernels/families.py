@@ -10,7 +10,7 @@ from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import BLACKWELL
 from warpsim.isa.formats import F32
-from warpsim.kernels.gemm import Gemm, GemmKernel
+from warpsim.kernels.gemm import Gemm, GemmKernel, with_kernel_keys
 from warpsim.kernels.sm100.config import is_tile_of_a_pair
 from warpsim.kernels.sm100.kernel import Sm100Kernel
 from warpsim.kernels.sm120.config import is_for_sm120
@@ -80,8 +80,7 @@ def _per_block(gemm: Gemm) -> Gemm:
     if not (given.threadblock and is_tile_of_a_pair(gemm)):
         return gemm
     m, n, k = given.threadblock
-    kernel = given.model_copy(update={"threadblock": (m // 2, n, k)})
-    return replace(gemm, scenario=gemm.scenario.model_copy(update={"kernel": kernel}))
+    return replace(gemm, scenario=with_kernel_keys(gemm.scenario, threadblock=(m // 2, n, k)))
 
 
 def _takes_sm120(gemm: Gemm) -> bool:

@@ -30,6 +30,8 @@ OUTPUT_TYPES = {"f32": ("f32", "f16", "bf16", "tf32"), "f16": ("f16", "f32"), "f
 """What each accumulator type can be stored as."""
 USUAL_OPERANDS = {"simt": "f32", "dp4a": "s8", "dp2a": "s16"}
 FIRST_CVT_TO_TF32 = HOPPER  # from which an instruction rounds to tf32, with ties to even
+LEAST_TILES = {8: 6, 4: 3, 2: 2, 1: 1}
+"""For each width of swizzle, the fewest tiles for which CUTLASS uses it."""
 LOAD_COST = 32
 """In choosing a default tile, loading an element counts as this many multiply-adds."""
 
@@ -124,7 +126,7 @@ class Gemm:
 
     @property
     def row_major(self) -> bool:
-        """Whether the kernel's own C and D are."""
+        """Whether C and D are row-major as the kernel sees them, after any swap of A and B."""
         return self.transposed == (self.scenario.layouts.c == "col")
 
     @cached_property
@@ -147,7 +149,7 @@ class Gemm:
         return self.a.narrow or self.b.narrow
 
     def tiles(self, tile: GemmShape) -> GemmShape:
-        """Of one matrix, or of all groups together."""
+        """How many tiles one matrix has along each side, or all groups together."""
         return self.groups.tiles(self.shape, tile, self.transposed) if self.groups else self.shape.tiles(tile)
 
     @property
@@ -156,7 +158,7 @@ class Gemm:
 
     @property
     def has_bias(self) -> bool:
-        """In C's place."""
+        """Whether a bias takes C's place. One that is added beside C is among the `broadcasts`."""
         return self.scenario.epilogue.bias_as_c
 
     @property
@@ -188,7 +190,7 @@ class Gemm:
 
     @property
     def scale_format(self) -> Format | None:
-        """Of the scales that the instruction itself applies."""
+        """The type of the scales, if the instruction itself applies them."""
         scales = self.scenario.scales
         return scales.format if scales and scales.format != F32 else None
 
@@ -320,6 +322,16 @@ class Gemm:
             spans = vector.batched, vector.down, vector.across
             arrays[name] = broadcasts[name][tuple(slice(None if whole else 1) for whole in spans)]
         return arrays
+
+
+def with_kernel_keys(scenario: Scenario, **keys: Any) -> Scenario:
+    """A copy with these keys of `kernel` changed. They are not validated."""
+    return scenario.model_copy(update={"kernel": scenario.kernel.model_copy(update=keys)})
+
+
+def raster_width(raster: int, tiles: int) -> int:
+    """The swizzle that CUTLASS takes when it is asked for `raster`, on a side that has so many tiles."""
+    return next(width for width, least in LEAST_TILES.items() if width <= raster and tiles >= least)
 
 
 def _packed(values: np.ndarray, bits: int) -> np.ndarray:

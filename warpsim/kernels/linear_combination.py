@@ -8,13 +8,13 @@ import numpy as np
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import F16, F32, Format, Type
 from warpsim.kernels.activations import activate
-from warpsim.kernels.elementwise import Elementwise, Vector
+from warpsim.kernels.elementwise import Elementwise, Vector, convert, packing
 from warpsim.kernels.gemm import Gemm
 from warpsim.program.builder import Builder
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Register
 from warpsim.program.opcodes import Op
-from warpsim.program.recipe import BLOCK_SCALES, Activation, Formula, LinearCombination, Pass
+from warpsim.program.recipe import Activation, Formula, LinearCombination, Pass
 
 
 class Scalars(NamedTuple):
@@ -55,7 +55,7 @@ def emit_linear_combination(
 ) -> list[Register]:
     """Combines one vector of `count` elements, and returns its registers in the output's type. Broadcasts are f32."""
     compute = op.compute.format
-    packed = Flag.PACKED if compute.per_register > 1 else Flag.NONE
+    packed = packing(compute)
 
     def constant(scalar: int) -> Register:
         return builder.constant(scalar << compute.bits | scalar if packed else scalar)
@@ -119,46 +119,3 @@ def pass_of(gemm: Gemm, k: np.ndarray, op: LinearCombination) -> Pass:
     }
     (result,) = emit_linear_combination(builder, op, [inputs["sum"]], [inputs["source"]], 1, broadcasts)
     return Pass(k, op, Formula(builder.finish(), inputs, result))
-
-
-def scale_products(builder: Builder, scales: list[Vector], block_rows: Sequence[int]) -> list[Vector]:
-    """What a block's sums are multiplied by, in turn. If either scale serves many rows, it is the two's product."""
-    return scales if max(block_rows) == 1 else [Elementwise(builder, len(scales[0]))(Op.MUL, *scales)]
-
-
-def emit_scaled_promotion(builder: Builder, totals: Vector, sums: Vector, factors: list[Vector]) -> None:
-    if len(factors) > 1:
-        sums = Elementwise(builder, len(sums))(Op.MUL, sums, factors[0])
-    rows = zip(sums, factors[-1], totals, strict=True)
-    builder.extend(Instruction(Op.FMA, row[-1:], row, Type.F32) for row in rows)
-
-
-def scaled_promotion(block_rows: Sequence[int]) -> Formula:
-    builder = Builder(WARP_SIZE)
-    inputs = {name: builder.registers(1)[0] for name in ("total", "sum", *BLOCK_SCALES)}
-    factors = scale_products(builder, [[inputs[name]] for name in BLOCK_SCALES], block_rows)
-    emit_scaled_promotion(builder, [inputs["total"]], [inputs["sum"]], factors)
-    return Formula(builder.finish(), inputs, inputs["total"])
-
-
-def promotion(totals: Sequence[Register], sums: Sequence[Register], kind: Format) -> list[Instruction]:
-    """Adds a tensor core's sums to the totals, with the rounding of an ordinary addition."""
-    flags = Flag.PACKED if kind.per_register > 1 else Flag.NONE
-    pairs = zip(totals, sums, strict=True)
-    return [Instruction(Op.ADD, (total,), (total, part), kind.type, flags=flags) for total, part in pairs]
-
-
-def convert(
-    builder: Builder, vector: Sequence[Register], count: int, source: Type, target: Type, flags: Flag = Flag.NONE
-) -> list[Register]:
-    """Unpacks a narrow type or packs into one. One of the two types fills a register."""
-    if source == target:
-        return list(vector)
-    unpacked, packed = source.format.per_register, target.format.per_register
-    results = []
-    for first in range(0, count, packed):
-        register, element = divmod(first, unpacked)
-        results += builder.registers(1)
-        parts = tuple(vector[register : register + packed])
-        builder.emit(Instruction(Op.CVT, (results[-1],), parts, target, source, flags, index=element))
-    return results

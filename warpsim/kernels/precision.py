@@ -13,13 +13,13 @@ class Losses(NamedTuple):
     """Less is better in each. A different order of the same roundings counts as no loss."""
 
     operand_bits: int
-    """Dropped from each operand, as tf32 drops them from f32."""
+    """The bits that are dropped from each operand, as tf32 drops them from f32."""
     sum_bits: int
-    """Of the accumulator, that the instruction doesn't keep."""
+    """The bits of the accumulator that the instruction doesn't keep."""
     narrow_products: float
-    """That go into one such sum before it is promoted."""
+    """How many products go into one such sum before it is promoted."""
     narrow_partial_sums: int
-    """Of split-K, that pass through a type narrower than the accumulator."""
+    """How many of split-K's partial sums pass through a type narrower than the accumulator."""
 
 
 def is_as_accurate(kernel: GemmKernel, reference: GemmKernel) -> bool:

@@ -11,18 +11,18 @@ from warpsim.isa.formats import TF32
 from warpsim.isa.kinds import MmaKind
 from warpsim.isa.tcgen05 import LANES, MAX_N, example_of
 from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.warp_specialized.blackwell import check_instruction, check_problem, kind_of
 from warpsim.kernels.warp_specialized.checks import check_cluster, check_raster, refuse_other_keys
 from warpsim.kernels.warp_specialized.config import WARPGROUP_THREADS, Config
 from warpsim.kernels.warp_specialized.defaults import DEFAULT_K_BYTES, OPERANDS_SHARE
-from warpsim.kernels.warp_specialized.kinds import check_instruction, check_problem, kind_of, operand_formats
-from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE
+from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, operand_formats
 from warpsim.layout.gemm import GemmShape
 from warpsim.program.tensor_map import GRANULE
 
 FAMILY = "tcgen05"
 DEFAULT_TILES = ((128, 256), (128, 128), (128, 64), (64, 64))
 ROUND_WIDTH = 64
-"""Of a tile that suits every type, layout and scale, alone or in a pair."""
+"""An n that is a multiple of this suits every type, layout and scale, alone or in a pair."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Sm100Config(Config):
 
     @property
     def columns(self) -> int:
-        """Of tensor memory, for one tile."""
+        """The columns of tensor memory that one tile takes."""
         return self.threadblock.n // self.folds
 
 

@@ -12,10 +12,10 @@ from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import emit_linear_combination
 from warpsim.kernels.sm100.config import Sm100Config
 from warpsim.kernels.sm100.tensor_memory import MOST_OVERLAP, TensorMemory
-from warpsim.kernels.warp_specialized.broadcasts import consumer_threads
+from warpsim.kernels.warp_specialized.config import consumer_threads
 from warpsim.kernels.warp_specialized.epilogue import PER_PIECE, PER_TILE
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout, Piece
-from warpsim.kernels.warp_specialized.pipeline import Cursor, elected, scalar
+from warpsim.kernels.warp_specialized.pipeline import PipelineState, elected, scalar
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
 from warpsim.program.builder import Builder, Value, index_arithmetic
 from warpsim.program.flags import Flag
@@ -41,13 +41,13 @@ class TensorMemoryLayout(EpilogueLayout):
     def __init__(self, gemm: Gemm, config: Sm100Config, atom: Atom, memory: TensorMemory, is_direct: bool) -> None:
         self.memory, self.is_direct = memory, is_direct
         self.lanes = config.threadblock.m * config.folds // WARPGROUP
-        """That are in use, in each quarter."""
+        """The lanes that are in use in each quarter of tensor memory."""
         suits_lanes = is_direct or gemm.c.bytes == 4 or (gemm.c.bytes == 2 and gemm.row_major)
         self.by_lane = self.lanes == WARP_SIZE and suits_lanes
         self.is_packed = gemm.accumulator.per_register > 1
         self.shape = "32x32b" if self.by_lane else "16x128b" if self.is_packed else "16x256b"
         self.first_lanes = range(0, self.lanes, WARP_SIZE if self.by_lane else HALF_QUARTER)
-        """Of each tcgen05.ld of a piece, in its quarter."""
+        """The lane of its quarter at which each tcgen05.ld of a piece starts."""
         super().__init__(gemm, config, atom)
 
     def cut(self) -> None:
@@ -80,12 +80,15 @@ class TensorMemoryLayout(EpilogueLayout):
         return np.stack([rows, fold * self.config.columns + columns], axis=-1)
 
 
-class Reader:
+class TensorMemoryReader:
     """Brings each piece into `accumulators`. It frees a buffer at the `leader`, the rank of the block that fills it."""
 
     def __init__(self, builder: Builder, layout: TensorMemoryLayout, leader: Value) -> None:
         self.builder, self.layout, self.memory = builder, layout, layout.memory
-        self.slot, self.size = Cursor(builder, "sums", self.memory.pipeline.stages), layout.values >> layout.is_packed
+        self.slot, self.size = (
+            PipelineState(builder, "sums", self.memory.pipeline.stages),
+            layout.values >> layout.is_packed,
+        )
         self.accumulators = builder.registers(len(layout.pieces) * self.size)
         self.quarter = builder.warp % WARPGROUP * (WARP_SIZE << LANE_SHIFT)
         self.window = builder.dot(1 << RANK_SHIFT, (leader, 1 << RANK_SHIFT))
@@ -136,7 +139,7 @@ class Reader:
 
 
 def suits_direct_epilogue(gemm: Gemm) -> bool:
-    """CUTLASS's has the plain linear combination."""
+    """CUTLASS's direct epilogue has only the plain linear combination."""
     return not (gemm.broadcasts or gemm.has_bias or gemm.activation) and gemm.accumulator.per_register == 1
 
 

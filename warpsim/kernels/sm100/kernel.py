@@ -4,15 +4,15 @@ from functools import cached_property
 
 from warpsim.hardware.occupancy import Launch
 from warpsim.isa.atoms import Atom
-from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.gemm import Gemm, with_kernel_keys
 from warpsim.kernels.sm100.config import FAMILY, Sm100Config, configure
 from warpsim.kernels.sm100.epilogue import TensorMemoryLayout, suits_direct_epilogue
 from warpsim.kernels.sm100.roles import Sm100Roles
 from warpsim.kernels.sm100.tensor_memory import TensorMemory
-from warpsim.kernels.sm100.tile_scheduler import Answers, LaunchControlScheduler
+from warpsim.kernels.sm100.tile_scheduler import LaunchControlScheduler, ResponseRing
+from warpsim.kernels.warp_specialized.blackwell import as_compiled
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
-from warpsim.kernels.warp_specialized.kinds import as_compiled
 from warpsim.program.program import Program
 from warpsim.program.recipe import LinearCombination
 
@@ -27,8 +27,7 @@ class Sm100Kernel(WarpSpecializedKernel):
 
     def __init__(self, gemm: Gemm) -> None:
         """It stores a column-major D as it is, so the problem is taken anew, with `op` known."""
-        kernel = gemm.scenario.kernel.model_copy(update={"op": FAMILY})
-        super().__init__(Gemm.of(gemm.scenario.model_copy(update={"kernel": kernel}), gemm.gpu))
+        super().__init__(Gemm.of(with_kernel_keys(gemm.scenario, op=FAMILY), gemm.gpu))
 
     @staticmethod
     def configure(gemm: Gemm) -> tuple[Config, Atom]:
@@ -38,14 +37,14 @@ class Sm100Kernel(WarpSpecializedKernel):
         """Stages that leave no room for the epilogue's ring get the direct epilogue."""
         assert isinstance(config, Sm100Config)
         memory = TensorMemory(self.gemm, config)
-        self.answers = Answers(memory.barriers_end)
-        for is_direct in sorted({False, suits_direct_epilogue(self.gemm)}):
+        self.responses = ResponseRing(memory.barriers_end)
+        for is_direct in (False, True) if suits_direct_epilogue(self.gemm) else (False,):
             self.epilogue = TensorMemoryLayout(self.gemm, config, self.atom, memory, is_direct)
-            if self.fill_shared_memory(config, MOST_STAGES, self.answers.end):
+            if self.fill_shared_memory(config, MOST_STAGES, self.responses.end):
                 break
 
     def make_scheduler(self) -> LaunchControlScheduler:
-        return LaunchControlScheduler(self.batched, self.config, self.answers)
+        return LaunchControlScheduler(self.batched, self.config, self.responses)
 
     @property
     def notes(self) -> tuple[str, ...]:

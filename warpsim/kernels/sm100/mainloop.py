@@ -9,7 +9,7 @@ from warpsim.kernels.sm100.config import Sm100Config
 from warpsim.kernels.sm100.tensor_memory import CHUNK_COLUMNS, TensorMemory
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.kernels.warp_specialized.mainloop import Producer, power_of_two
-from warpsim.kernels.warp_specialized.pipeline import Cursor, elected, scalar
+from warpsim.kernels.warp_specialized.pipeline import PipelineState, elected, scalar
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.side_tiles import CHUNK_BYTES, CHUNK_SCALES
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
@@ -72,7 +72,10 @@ class Multiplier:
         place: list[Value],
     ) -> None:
         self.builder, self.config, self.atom, self.storage, self.memory = builder, config, atom, storage, memory
-        self.stage, self.slot = Cursor(builder, "read", config.stages), Cursor(builder, "sums", memory.pipeline.stages)
+        self.stage, self.slot = (
+            PipelineState(builder, "read", config.stages),
+            PipelineState(builder, "sums", memory.pipeline.stages),
+        )
         self.descriptors = [builder.variable("descriptor") for _ in storage.staged]
         self.continues, self.left = builder.variable("continues"), builder.variable("k_tiles_left")
         self.loaders, self.own = self._masks(place) if config.cluster != (1, 1) else (0, 0)

@@ -2,7 +2,7 @@
 
 from warpsim.isa.tcgen05 import COLUMNS
 from warpsim.kernels.sm100.config import Sm100Config
-from warpsim.kernels.sm100.epilogue import Reader, TensorMemoryLayout, emit_direct_epilogue
+from warpsim.kernels.sm100.epilogue import TensorMemoryLayout, TensorMemoryReader, emit_direct_epilogue
 from warpsim.kernels.sm100.mainloop import Multiplier, PairProducer, pairing
 from warpsim.kernels.sm100.tile_scheduler import LaunchControlScheduler
 from warpsim.kernels.warp_specialized.mainloop import Producer
@@ -41,7 +41,7 @@ class Sm100Roles(Roles):
     def program(self) -> Program:
         builder, memory, scheduler = self.builder, self.layout.memory, self.scheduler
         finished = elected(Op.MBARRIER_INIT, memory.finished, memory.pipeline.releases)
-        self.start([*memory.pipeline.initialise(), finished, *scheduler.answers.initialise(self._looping_warps)])
+        self.start([*memory.pipeline.initialise(), finished, *scheduler.responses.initialise(self._looping_warps)])
         with builder.unless(builder.warp > WARPGROUP - 1):
             with builder.unless(builder.warp - OPERAND_WARP), scheduler.loading():
                 self.load_operands(PairProducer if self.config.blocks > 1 else Producer)
@@ -78,7 +78,7 @@ class Sm100Roles(Roles):
         builder, config, (x, y) = self.builder, self.config, self.scheduler.place
         builder.phase = Phase.PROLOGUE
         builder.extend(index_arithmetic(CONSUMER_SETUP, "epilogue setup", 2))
-        reader = Reader(builder, self.layout, builder.dot(x - x % config.blocks, (y, config.cluster[0])))
+        reader = TensorMemoryReader(builder, self.layout, builder.dot(x - x % config.blocks, (y, config.cluster[0])))
         bystander, fresh = builder.warp - WARPGROUP, builder.variable("ring_fresh", 1)
         builder.phase = Phase.EPILOGUE
         with self.scheduler.tiles(builder, self.period) as corner:

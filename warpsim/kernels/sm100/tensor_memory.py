@@ -12,9 +12,9 @@ from warpsim.program.tensor_memory import CELL_BYTES
 
 MOST_BUFFERS, SCALED_BUFFERS = 4, 2
 CHUNK_COLUMNS = GRANULE // CELL_BYTES
-"""That a chunk of scales takes."""
+"""The columns that a chunk of scales takes."""
 MOST_OVERLAP = 64
-"""Columns. They are one piece of the epilogue."""
+"""The most columns that two buffers may have in common. They must fit in one piece of the epilogue."""
 
 
 class TensorMemory:

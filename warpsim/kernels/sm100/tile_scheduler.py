@@ -1,7 +1,7 @@
-"""Cluster launch control: one warp asks for its cluster's next tile, and every other waits for the answer.
+"""Cluster launch control: one warp asks for its cluster's next tile, and every other waits for the response.
 
-The engine follows no data, so the answer's time counts and its contents don't. All tiles are as much work, so a cluster
-takes the one that it would get if none overtook another, and the grid has only the clusters that would ever start.
+The engine follows no data, so the response's time counts and its contents don't. All tiles are as much work, so a
+cluster takes the one that it would get if none overtook another. The grid has only the clusters that would ever start.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import numpy as np
 
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.config import Config
-from warpsim.kernels.warp_specialized.pipeline import Cursor, Pipeline, elected, scalar
+from warpsim.kernels.warp_specialized.pipeline import Pipeline, PipelineState, elected, scalar
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile, TileScheduler
 from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder, Operand
@@ -24,8 +24,8 @@ FIRST_BLOCK = 1 << RANK_SHIFT
 """Added to a shared address, it points into the cluster's first block."""
 
 
-class Answers:
-    """Their place in shared memory, from `start` on."""
+class ResponseRing:
+    """Cluster launch control's mbarriers and responses, which lie in shared memory from `start` on."""
 
     def __init__(self, start: int) -> None:
         self.pipeline = Pipeline("next tile", start, STAGES, ANSWER_BYTES, 0)
@@ -35,19 +35,19 @@ class Answers:
         self.end = self.first + STAGES * ANSWER_BYTES
 
     def initialise(self, readers: int) -> list[Instruction]:
-        """So many warps of the whole cluster read each answer."""
+        """`readers` is how many warps of the whole cluster read each response."""
         self.pipeline.releases = readers
         return [*self.pipeline.initialise(), elected(Op.MBARRIER_INIT, self.throttle, 1)]
 
 
 class LaunchControlScheduler(TileScheduler):
-    def __init__(self, gemm: Gemm, config: Config, answers: Answers) -> None:
+    def __init__(self, gemm: Gemm, config: Config, responses: ResponseRing) -> None:
         super().__init__(gemm, config)
-        self.answers, self.is_loading = answers, False
+        self.responses, self.is_loading = responses, False
 
     def start(self, builder: Builder) -> None:
         super().start(builder)
-        self.cursor = Cursor(builder, "answer", STAGES)
+        self.cursor = PipelineState(builder, "answer", STAGES)
         self.rank = builder.dot(self.place[0], (self.place[1], self.cluster[0])).named("rank")
 
     @contextmanager
@@ -59,37 +59,37 @@ class LaunchControlScheduler(TileScheduler):
 
     @contextmanager
     def tiles(self, builder: Builder, period: int, first_wave: Operand = 0, step: int = 1) -> Iterator[Tile]:
-        """The loading warp reads the answer after its tile, and the others before theirs."""
+        """The loading warp reads the response after its tile, and the others before theirs."""
         with super().tiles(builder, period, first_wave, step) as corner:
             if self.is_loading:
                 with builder.unless(self.rank):
-                    builder.emit(elected(Op.MBARRIER_ARRIVE, self.answers.throttle, 1, note="tile begun"))
+                    builder.emit(elected(Op.MBARRIER_ARRIVE, self.responses.throttle, 1, note="tile begun"))
             else:
-                self._read_answer(builder)
+                self._read_response(builder)
             yield corner
             if self.is_loading:
-                self._read_answer(builder)
+                self._read_response(builder)
 
     def ask(self, builder: Builder, period: int) -> None:
         """The scheduling warp, in a cluster's first block. Its last request is the one that fails."""
-        at, pipeline, blocks = self.cursor, self.answers.pipeline, self.cluster[0] * self.cluster[1]
+        at, pipeline, blocks = self.cursor, self.responses.pipeline, self.cluster[0] * self.cluster[1]
         with super().tiles(builder, period):
-            builder.emit(elected(Op.MBARRIER_WAIT, self.answers.throttle, at.count, note="tile begun"))
+            builder.emit(elected(Op.MBARRIER_WAIT, self.responses.throttle, at.count, note="tile begun"))
             builder.emit(pipeline.wait_until_empty(at))
             for rank in range(blocks):
                 full = scalar(at.mbarrier, pipeline.full + FIRST_BLOCK + (rank << RANK_SHIFT))
                 builder.emit(elected(Op.MBARRIER_ARRIVE, full, 1, ANSWER_BYTES, note="next tile expected"))
-            builder.emit(elected(Op.TRY_CANCEL, pipeline.full_barrier(at), self._answer(builder), mode=blocks > 1))
-            self._read_answer(builder)
+            builder.emit(elected(Op.TRY_CANCEL, pipeline.full_barrier(at), self._response(builder), mode=blocks > 1))
+            self._read_response(builder)
         builder.extend(pipeline.drain(at))
 
-    def _answer(self, builder: Builder) -> Operand:
-        return builder.dot(self.answers.first, (self.cursor.stage, ANSWER_BYTES))
+    def _response(self, builder: Builder) -> Operand:
+        return builder.dot(self.responses.first, (self.cursor.stage, ANSWER_BYTES))
 
-    def _read_answer(self, builder: Builder) -> None:
-        at, pipeline, answer = self.cursor, self.answers.pipeline, tuple(builder.registers(ANSWER_BYTES // 4))
+    def _read_response(self, builder: Builder) -> None:
+        at, pipeline, response = self.cursor, self.responses.pipeline, tuple(builder.registers(ANSWER_BYTES // 4))
         builder.emit(pipeline.wait_until_full(at))
-        address = builder.shared_address(np.zeros(self.config.threads, int), self._answer(builder))
-        builder.emit(Instruction(Op.LOAD, answer, width=ANSWER_BYTES, shared=address, note="next tile"))
-        builder.emit(Instruction(Op.INDEX, src=answer, note="clusterlaunchcontrol.query_cancel"))
+        address = builder.shared_address(np.zeros(self.config.threads, int), self._response(builder))
+        builder.emit(Instruction(Op.LOAD, response, width=ANSWER_BYTES, shared=address, note="next tile"))
+        builder.emit(Instruction(Op.INDEX, src=response, note="clusterlaunchcontrol.query_cancel"))
         builder.emit(pipeline.release(at.mbarrier + FIRST_BLOCK), *at.advance())

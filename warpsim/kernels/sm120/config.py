@@ -11,9 +11,9 @@ from warpsim.isa.catalogue import find_atom
 from warpsim.isa.formats import F32, NARROW_FLOATS
 from warpsim.isa.tcgen05 import LANES
 from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.warp_specialized.blackwell import check_instruction, check_problem, kind_of
 from warpsim.kernels.warp_specialized.checks import check_raster, refuse_other_keys
 from warpsim.kernels.warp_specialized.config import Config, accumulator_registers
-from warpsim.kernels.warp_specialized.kinds import check_instruction, check_problem, kind_of
 from warpsim.layout.gemm import GemmShape
 from warpsim.program.scalars import WARPGROUP
 
@@ -44,7 +44,7 @@ class Sm120Config(Config):
 
     @property
     def warp(self) -> GemmShape:
-        """As much of a tile as each one has."""
+        """The part of a tile that each warp computes."""
         m, n, k = self.threadblock
         return GemmShape(m * WARP_ROWS // self.rows, n // WARPS_ABREAST, k)
 

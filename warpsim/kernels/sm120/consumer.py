@@ -9,9 +9,9 @@ from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom, OperandName
 from warpsim.isa.formats import E2M1, U8, Format
 from warpsim.kernels.fragment_loads import fragment_loads
 from warpsim.kernels.sm120.config import WARPS_ABREAST, Sm120Config
-from warpsim.kernels.warp_specialized.broadcasts import consumer_threads
+from warpsim.kernels.warp_specialized.config import consumer_threads
 from warpsim.kernels.warp_specialized.operand_tiles import swizzled
-from warpsim.kernels.warp_specialized.pipeline import Cursor
+from warpsim.kernels.warp_specialized.pipeline import PipelineState
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.side_tiles import CHUNK_SCALES, WORD, ChunkTile
 from warpsim.program.builder import Builder, Operand, index_arithmetic
@@ -35,7 +35,7 @@ class Fragments(NamedTuple):
 class FragmentConsumer:
     def __init__(self, builder: Builder, config: Sm120Config, atom: Atom, storage: SharedStorage) -> None:
         self.builder, self.config, self.atom, self.storage = builder, config, atom, storage
-        self.cursor, self.left = Cursor(builder, "read", config.stages), builder.variable("k_tiles_left")
+        self.cursor, self.left = PipelineState(builder, "read", config.stages), builder.variable("k_tiles_left")
         self.stages = [builder.variable("stage") for _ in storage.staged]
         warp, self.lane = np.divmod(consumer_threads(config), WARP_SIZE)
         pitches = config.rows, WARPS_ABREAST * CORE_ROWS

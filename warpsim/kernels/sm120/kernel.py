@@ -6,10 +6,10 @@ from warpsim.isa.atoms import Atom
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.sm120.config import FAMILY, Sm120Config, configure
 from warpsim.kernels.sm120.consumer import FragmentConsumer
+from warpsim.kernels.warp_specialized.blackwell import as_compiled
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.kernels.warp_specialized.epilogue_layout import PIECE_COLUMNS, EpilogueLayout
 from warpsim.kernels.warp_specialized.kernel import MOST_STAGES, WarpSpecializedKernel
-from warpsim.kernels.warp_specialized.kinds import as_compiled
 from warpsim.kernels.warp_specialized.roles import Roles
 from warpsim.program.builder import Operand
 from warpsim.program.program import Program

@@ -12,9 +12,9 @@ from warpsim.hardware.occupancy import Launch, fit
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import FORMATS, Format
 from warpsim.kernels.bias import Bias
-from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm
-from warpsim.kernels.linear_combination import convert, emit_linear_combination, pass_of
-from warpsim.kernels.split.workspace import add
+from warpsim.kernels.elementwise import accumulate, convert
+from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm, with_kernel_keys
+from warpsim.kernels.linear_combination import emit_linear_combination, pass_of
 from warpsim.kernels.universal.kernel import UniversalKernel, linear_combination
 from warpsim.kernels.universal.tiling import BlockWork
 from warpsim.kernels.warp_specialized.config import Config
@@ -83,7 +83,7 @@ class WgmmaSliceKernel(WarpSpecializedKernel):
         given, tile = gemm.scenario.kernel, configure(gemm)[0].threadblock
         self.slice_tiles = ceil_div(gemm.shape.tiles(tile).k, given.split_k or 1)
         self.count = ceil_div(gemm.shape.tiles(tile).k, self.slice_tiles)
-        scenario = gemm.scenario.model_copy(update={"kernel": given.model_copy(update={"threadblock": tile})})
+        scenario = with_kernel_keys(gemm.scenario, threadblock=tile)
         super().__init__(replace(gemm, scenario=scenario, problem=BatchedGemmCoord(*gemm.shape, self.count)))
 
     def make_scheduler(self) -> TileScheduler:
@@ -102,7 +102,7 @@ class ParallelSplitKernel:
         self.slices = slices(replace(gemm, scenario=plain, c=self.workspace))
         self.family, self.atom = self.slices.family, self.slices.atom
         self.launch, self.notes = self.slices.launch, self.slices.notes
-        unswapped = scenario.model_copy(update={"kernel": scenario.kernel.model_copy(update={"swap_ab": None})})
+        unswapped = with_kernel_keys(scenario, swap_ab=None)
         self.by_rows = gemm = Gemm.of(unswapped, gemm.gpu)
         """As the reduction sees it, with a row-major D."""
         self.vector = math.gcd(gemm.shape.n, VECTOR_BYTES // max(self.workspace.bytes, gemm.c.bytes))
@@ -162,7 +162,7 @@ class ParallelSplitKernel:
             places = (partials._replace(offset=partials.offset + number * slice_bytes) for number in numbers)
             for part in [self._load(builder, place, self.workspace, "partial sums") for place in places]:
                 addends = convert(builder, part, self.vector, self.workspace.type, gemm.accumulator.type)
-                builder.extend(add(gemm.accumulator, totals, addends))
+                builder.extend(accumulate(totals, addends, gemm.accumulator))
         return totals
 
     def _vectors(self, builder: Builder, array: Value, size: int) -> Address:

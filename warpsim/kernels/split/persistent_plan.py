@@ -21,7 +21,7 @@ class PersistentPlan:
     length: int
     """The iterations of a tile."""
     clusters: int
-    """That fit on the GPU."""
+    """How many clusters fit on the GPU at once."""
     abreast: int
     """The tiles along the side on which their numbers advance first."""
     split_k: int

@@ -8,8 +8,7 @@ from functools import cached_property
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.split.persistent_plan import PersistentPlan
 from warpsim.kernels.split.workspace import Workspace
-from warpsim.kernels.warp_specialized.broadcasts import consumer_threads
-from warpsim.kernels.warp_specialized.config import Config
+from warpsim.kernels.warp_specialized.config import Config, consumer_threads
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile, TileScheduler
 from warpsim.program.builder import Builder, Operand, Value, index_arithmetic

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from warpsim.hardware.occupancy import Launch
-from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.gemm import Gemm, with_kernel_keys
 from warpsim.kernels.split.stream_k_plan import StreamKPlan
 from warpsim.kernels.split.stream_k_program import BlockProgram
 from warpsim.kernels.universal.kernel import PARAMETER_LINES, UniversalKernel
@@ -33,8 +33,7 @@ class StreamKKernel(UniversalKernel):
 
     @property
     def scenario(self) -> Scenario:
-        completed = super().scenario
-        return completed.model_copy(update={"kernel": completed.kernel.model_copy(update={"raster": None})})
+        return with_kernel_keys(super().scenario, raster=None)
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -7,23 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from warpsim.isa.formats import Format
+from warpsim.kernels.elementwise import accumulate, packing
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.builder import Builder, Operand, Value
-from warpsim.program.flags import Flag
 from warpsim.program.instructions import Address, Instruction, Label, Register
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op
 
 LOADS_IN_FLIGHT = 64  # registers: about as many as the main loop's fragments leave free
-
-
-def _packing(element: Format) -> Flag:
-    return Flag.PACKED if element.per_register > 1 else Flag.NONE
-
-
-def add(element: Format, totals: Sequence[Register], addends: Sequence[Register]) -> list[Instruction]:
-    flags, pairs = _packing(element), zip(totals, addends, strict=True)
-    return [Instruction(Op.ADD, (total,), (total, addend), element.type, flags=flags) for total, addend in pairs]
 
 
 class Workspace:
@@ -62,7 +53,7 @@ class Workspace:
             self.builder.emit(Instruction(Op.STORE, src=vector, width=place.unit, global_=place, note="partial sums"))
 
     def add_atomically(self, start: Value, registers: Sequence[Register]) -> None:
-        flags = _packing(self.element)
+        flags = packing(self.element)
         for vector, place in self._stripes(start, registers):
             atomic = Instruction(Op.ATOMIC, (), vector, self.element.type, flags=flags, mode=Reduction.ADD)
             self.builder.emit(replace(atomic, width=place.unit, global_=place, note="partial sums"))
@@ -76,7 +67,7 @@ class Workspace:
         for first in range(0, len(totals), len(loaded)):
             part = totals[first : first + len(loaded)]
             self.load(start, loaded[: len(part)], skipped=first)
-            self.builder.extend(add(self.element, part, loaded[: len(part)]))
+            self.builder.extend(accumulate(part, loaded[: len(part)], self.element))
 
     def sum_slots(self, start: Value, count: Value, totals: Sequence[Register]) -> None:
         """Adds up `count` slots in order, loading two at a time. It uses up `start` and `count`."""
@@ -90,8 +81,8 @@ class Workspace:
         only_one = count < 1
         with builder.unless(only_one):
             self.load(start, other)
-        builder.extend(add(self.element, totals, one))
-        builder.emit(builder.branch(only_one, done), *add(self.element, totals, other), builder.branch(1, top))
+        builder.extend(accumulate(totals, one, self.element))
+        builder.emit(builder.branch(only_one, done), *accumulate(totals, other, self.element), builder.branch(1, top))
         builder.place(done)
 
     def _stripes(

@@ -28,7 +28,7 @@ from warpsim.program.program import Program
 from warpsim.program.recipe import Activation, LinearCombination, Recipe, SplitSums
 from warpsim.scenario.schema import Scenario
 
-PARAMETER_LINES = 4  # that it reads at its start (fitted)
+PARAMETER_LINES = 4  # the 64-byte lines of parameters that the kernel reads at its start (fitted)
 STARTING_READS = 8  # that a new block waits for, one after another (H100 profiles)
 EPILOGUE_SETUP_INSTRUCTIONS = 130  # as nvcc 13.0 compiles it
 

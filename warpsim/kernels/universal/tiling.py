@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.hardware.occupancy import Grid
-from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.gemm import Gemm, raster_width
 from warpsim.kernels.universal.config import Config
 from warpsim.layout.gemm import GemmShape, ceil_div, round_up
 from warpsim.program.builder import Builder, Operand, Value
@@ -26,14 +26,9 @@ class BlockWork(NamedTuple):
     depth: Value
     """The length of its slice of k."""
     most_depth: int
-    """Of any block."""
+    """The greatest depth of any block."""
     stride: int = 0
     """Where slices interleave: from one of its k-tiles to the next. `depth` then reaches to the end of k."""
-
-
-def raster_width(raster: int, tiles_n: int) -> int:
-    """GemmIdentityThreadblockSwizzle<raster>: neighbouring blocks cover a strip this many tiles wide."""
-    return next(width for width, least in ((8, 6), (4, 3), (2, 2), (1, 1)) if raster >= width and tiles_n >= least)
 
 
 @dataclass(frozen=True)
@@ -62,6 +57,7 @@ class Tiling:
 
     @property
     def width(self) -> int:
+        """As in GemmIdentityThreadblockSwizzle, neighbouring blocks cover a strip this many tiles wide."""
         return raster_width(self.config.raster, self.tiles.n)
 
     @property

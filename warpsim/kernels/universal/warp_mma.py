@@ -11,8 +11,8 @@ from warpsim.codegen.interleaving import by_first_use
 from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import WARP_SIZE, Atom
 from warpsim.isa.formats import TF32_HALF_ULP, Format, Tf32Rounding, Type
+from warpsim.kernels.elementwise import accumulate, chunks
 from warpsim.kernels.fragment_loads import fragment_loads
-from warpsim.kernels.linear_combination import promotion
 from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.operand_tiles import SharedTile
 from warpsim.layout.gemm import GemmCoord, GemmShape, Operand, ceil_div
@@ -86,8 +86,7 @@ class WarpMma:
 
     def init_code(self, accumulators: list[Register], zero: Register) -> list[Instruction]:
         """Zeroes the accumulators, two at a time as CS2R does."""
-        pairs = (tuple(accumulators[first : first + 2]) for first in range(0, len(accumulators), 2))
-        return [Instruction(Op.MOV, pair, (zero,) * len(pair)) for pair in pairs]
+        return [Instruction(Op.MOV, pair, (zero,) * len(pair)) for pair in chunks(accumulators, 2)]
 
     def multiply_accumulate_code(self, fragments: Fragments, accumulators: list[Register]) -> list[Instruction]:
         tile_a, tile_b = _split(fragments.a, self.count.m), _split(fragments.b, self.count.n)
@@ -96,8 +95,7 @@ class WarpMma:
 
 
 def _split(registers: list[Register], parts: int) -> list[Fragment]:
-    size = len(registers) // parts
-    return [tuple(registers[first : first + size]) for first in range(0, len(registers), size)]
+    return chunks(registers, len(registers) // parts)
 
 
 def warp_origins(config: Config) -> GemmCoord:
@@ -139,7 +137,7 @@ class WarpPipeline:
         return self._widened(math, fragments) if self.widens else self._to_tf32(fragments.a + fragments.b) + math
 
     def last_promotion(self) -> list[Instruction]:
-        return promotion(self.accumulators, self.sums, self.mma.atom.d) if self.config.promote_every else []
+        return accumulate(self.accumulators, self.sums, self.mma.atom.d) if self.config.promote_every else []
 
     def load(self, step: int) -> list[Instruction]:
         parts = zip(self.tiles, self.buffers[step], self.stages, strict=True)
@@ -165,7 +163,7 @@ class WarpPipeline:
 
     def _promotion(self, mma: Instruction) -> list[Instruction]:
         totals = [self.accumulators[self.sums.index(register)] for register in mma.dst]
-        return promotion(totals, mma.dst, self.mma.atom.d)
+        return accumulate(totals, mma.dst, self.mma.atom.d)
 
     def _widened(self, math: list[Instruction], fragments: Fragments) -> list[Instruction]:
         """ptxas makes two registers of f16 from each one, sums from zero, and adds the result to each accumulator."""

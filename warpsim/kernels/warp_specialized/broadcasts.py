@@ -8,12 +8,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import F32, Format
 from warpsim.kernels.bias import vector_corner
+from warpsim.kernels.elementwise import convert
 from warpsim.kernels.gemm import Broadcast, Gemm
-from warpsim.kernels.linear_combination import convert
-from warpsim.kernels.warp_specialized.config import WARPGROUP_THREADS, Config
+from warpsim.kernels.warp_specialized.config import Config, consumer_threads
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
 from warpsim.layout.gemm import round_up
@@ -23,17 +22,6 @@ from warpsim.program.opcodes import Op
 from warpsim.program.tensor_map import GRANULE
 
 PER_BROADCAST = 20  # integer instructions in nvcc 13.0's code, for its pointer and predicates
-
-
-def consumer_threads(config: Config) -> np.ndarray:
-    """[thread of the block] -> its number among those that work on a tile."""
-    return (np.arange(config.threads) - WARPGROUP_THREADS) % (WARPGROUP_THREADS * config.warpgroups)
-
-
-def accumulator_places(config: Config, atom: Atom) -> np.ndarray:
-    """[row or column, thread of the block, accumulator] -> its place in the tile."""
-    fragment = config.places(atom)[consumer_threads(config)]
-    return np.concatenate([fragment + corner for corner in config.corners], axis=1).transpose(2, 0, 1)
 
 
 def load_each(
@@ -80,7 +68,7 @@ class Broadcasts:
                 self.held[name] = self._load(name, vector, corner)
 
     def of(self, values: slice) -> dict[str, list[Register]]:
-        """For some of a thread's accumulators."""
+        """Each broadcast's registers, for this stretch of a thread's accumulators."""
         held = {name: registers[values] for name, registers in self.held.items()}
         return held | {name: self._read(name, values) for name in self.starts}
 
@@ -97,7 +85,7 @@ class Broadcasts:
         return load_each(self.builder, places, vector.format, name, lambda at: {"global_": self._global(corner, at)})
 
     def _stage(self, name: str, element: Format, corner: Address) -> None:
-        """An element to a thread."""
+        """Copies a vector to shared memory. Each thread takes one element at a time."""
         builder, threads, width = self.builder, consumer_threads(self.config), self.config.threadblock.n
         for first in range(0, width, threads.max() + 1):
             places, value, size = first + threads, tuple(builder.registers(1)), element.bytes

@@ -137,7 +137,7 @@ def _check_operands(gemm: Gemm) -> None:
 
 
 def check_rows(gemm: Gemm, family: str) -> None:
-    """As TMA needs them."""
+    """Refuses matrices whose rows TMA cannot move."""
     rows = (gemm.a.contiguous, gemm.a.format), (gemm.b.contiguous, gemm.b.format), (gemm.shape[gemm.row_major], gemm.c)
     message = f"where the kernel's own D is column-major, it needs a D of 16 bits or more, not {gemm.c}: set it to"
     message += f" {str(not gemm.transposed).lower()}"
@@ -170,10 +170,8 @@ def check_raster(gemm: Gemm, config: Config) -> None:
 
 
 def _check_consumers_abreast(gemm: Gemm, config: Config) -> None:
-    tile, cause = (
-        config.threadblock,
-        f"with an m of {config.threadblock.m}, cooperative consumers take alternate columns",
-    )
+    tile = config.threadblock
+    cause = f"with an m of {tile.m}, cooperative consumers take alternate columns"
     message = f"{cause}, so n must be twice the instruction's {config.instruction.n}"
     gemm.require(tile.n == 2 * config.instruction.n, "kernel.threadblock", message)
     message = f"{cause}, which needs the operand along n to have k contiguous: make m a multiple of {2 * SLAB}"

@@ -32,7 +32,7 @@ class Config:
     swap_ab: bool | None
     void_c: bool | None
     registers: ClassVar[int] = 168
-    """Of each thread, at a persistent kernel's launch."""
+    """The registers of each thread at a persistent kernel's launch, before setmaxnreg deals them out anew."""
 
     @classmethod
     def keys(cls) -> set[str]:
@@ -44,12 +44,12 @@ class Config:
 
     @property
     def blocks(self) -> int:
-        """That share each instruction."""
+        """How many blocks share each instruction: two for a tcgen05 pair, and else one."""
         return 1
 
     @property
     def share(self) -> GemmShape:
-        """Of which a block holds the operands. The blocks of a pair each have half of B."""
+        """The part of the tile whose operands one block holds. The blocks of a pair each have half of B."""
         m, n, k = self.threadblock
         return GemmShape(m, n // self.blocks, k)
 
@@ -72,17 +72,17 @@ class Config:
 
     @property
     def abreast(self) -> int:
-        """Those of them that share each slab."""
+        """How many consumers stand side by side on each slab."""
         return consumers_abreast(self.schedule, self.threadblock.m)
 
     @property
     def rows(self) -> int:
-        """That they cover with one slab each."""
+        """The rows that a tile's consumers cover with one slab each."""
         return SLAB * self.warpgroups // self.abreast
 
     @property
     def slabs(self) -> int:
-        """Of a tile, for each of them."""
+        """How many slabs of a tile each consumer takes."""
         return self.threadblock.m // self.rows
 
     @property
@@ -92,7 +92,7 @@ class Config:
 
     @property
     def corners(self) -> list[tuple[int, int]]:
-        """In the tile, of each of the first consumer's instructions in a step."""
+        """The (row, column) in the tile at which each of the first consumer's instructions in a step starts."""
         (m, n, _), width = self.threadblock, self.instruction.n * self.abreast
         return list(product(range(0, m, self.rows), range(0, n, width)))
 
@@ -109,7 +109,7 @@ class Config:
 
 
 def consumers_of(schedule: str | None) -> int:
-    """Those that work on one tile."""
+    """How many consumer warpgroups work on one tile."""
     return 2 if schedule == "cooperative" else 1
 
 
@@ -119,5 +119,16 @@ def consumers_abreast(schedule: str | None, rows: int) -> int:
 
 
 def accumulator_registers(gemm: Gemm, tile: GemmShape, warpgroups: int) -> int:
-    """One set of a thread's."""
+    """The registers that one set of accumulators takes in each thread."""
     return tile.mn // (warpgroups * WARPGROUP_THREADS * gemm.accumulator.per_register)
+
+
+def consumer_threads(config: Config) -> np.ndarray:
+    """[thread of the block] -> its number among those that work on a tile."""
+    return (np.arange(config.threads) - WARPGROUP_THREADS) % (WARPGROUP_THREADS * config.warpgroups)
+
+
+def accumulator_places(config: Config, atom: Atom) -> np.ndarray:
+    """[row or column, thread of the block, accumulator] -> its place in the tile."""
+    fragment = config.places(atom)[consumer_threads(config)]
+    return np.concatenate([fragment + corner for corner in config.corners], axis=1).transpose(2, 0, 1)

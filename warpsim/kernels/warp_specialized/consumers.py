@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 
 from warpsim.isa.formats import F32
+from warpsim.kernels.block_scaling import emit_scaled_promotion, scale_products
 from warpsim.kernels.dequantization import Converter, emit_scaling
-from warpsim.kernels.linear_combination import emit_scaled_promotion, scale_products
-from warpsim.kernels.warp_specialized.broadcasts import accumulator_places, consumer_threads, load_each
-from warpsim.kernels.warp_specialized.config import WARPGROUP_THREADS
+from warpsim.kernels.warp_specialized.broadcasts import load_each
+from warpsim.kernels.warp_specialized.config import WARPGROUP_THREADS, accumulator_places, consumer_threads
 from warpsim.kernels.warp_specialized.mainloop import Consumer
 from warpsim.kernels.warp_specialized.operand_tiles import OperandTile, WeightTile
 from warpsim.kernels.warp_specialized.side_tiles import WORD, MetadataTile, ScaleTile, SideTile
@@ -104,7 +104,7 @@ class NarrowConsumer(Consumer):
         builder.emit(wait(Queue.WGMMA, min(steps - 1, MOST_PENDING)), *([] if is_first else self.release()))
 
     def _weights(self, stage: Value, step: int) -> list[list[Register]]:
-        """For each slab."""
+        """Loads one step's weights, and returns the registers of each slab."""
         tile, builder, loaded = self.tiles[0], self.builder, []
         assert isinstance(tile, WeightTile)
         warpgroup, thread = np.divmod(consumer_threads(self.config), WARPGROUP_THREADS)

@@ -14,6 +14,7 @@ from warpsim.kernels.warp_specialized.config import (
     consumers_abreast,
     consumers_of,
 )
+from warpsim.kernels.warp_specialized.operand_tiles import operand_formats
 from warpsim.layout.gemm import GemmShape, ceil_div, round_up
 from warpsim.program.tensor_map import GRANULE
 
@@ -61,8 +62,7 @@ def suits_wgmma(gemm: Gemm) -> bool:
 
 
 def _atoms(gemm: Gemm) -> dict[GemmShape, Atom]:
-    """TMA rounds f32 operands to tf32."""
-    a, b = (TF32 if matrix.format == F32 else matrix.format for matrix in (gemm.a, gemm.b))
+    a, b = operand_formats(gemm)
     try:
         return choices(gemm.gpu, "wgmma", a, b, gemm.accumulator, sparse=bool(gemm.sparsity))
     except LaunchError as error:

@@ -9,9 +9,10 @@ import numpy as np
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE
 from warpsim.kernels.bias import Bias
 from warpsim.kernels.linear_combination import emit_linear_combination
-from warpsim.kernels.warp_specialized.broadcasts import Broadcasts, consumer_threads
+from warpsim.kernels.warp_specialized.broadcasts import Broadcasts
+from warpsim.kernels.warp_specialized.config import consumer_threads
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout, Piece
-from warpsim.kernels.warp_specialized.pipeline import Cursor, Pipeline, elected, scalar
+from warpsim.kernels.warp_specialized.pipeline import Pipeline, PipelineState, elected, scalar
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
 from warpsim.program.builder import Builder, Operand, commit, index_arithmetic, slow_reads
 from warpsim.program.flags import Flag
@@ -59,7 +60,7 @@ class Epilogue:
         self.builder, self.layout, self.start, self.pipeline = builder, layout, start, pipeline
         self.op = op._replace(reads_source=False) if layout.gemm.has_bias else op  # a bias takes plain loads
         self.arithmetic = op if op.fuses_alpha else op._replace(reads_source=True)  # nvcc then works on zeros for C
-        self.cursor = Cursor(builder, "piece", layout.stages)
+        self.cursor = PipelineState(builder, "piece", layout.stages)
         self.buffer, self.stored = builder.variable("buffer"), builder.variable("stored")
         self.by_matrix = layout.gemm.c.bytes == 2 and not layout.by_lane
         self.accesses = self._matrix_accesses() if self.by_matrix else self._plain_accesses()

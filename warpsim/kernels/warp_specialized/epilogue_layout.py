@@ -15,7 +15,7 @@ from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, swizz
 from warpsim.program.tensor_map import GRANULE, TensorMap
 
 PIECE_COLUMNS = 32
-"""Of each consumer."""
+"""The usual width of each consumer's part of a piece."""
 MOST_SOURCES = 4
 """The pieces of C that may be in flight."""
 
@@ -24,7 +24,7 @@ class Piece(NamedTuple):
     row: int
     column: int
     first_value: int
-    """Of each thread's accumulators."""
+    """Where the piece starts among each thread's accumulators."""
 
 
 class EpilogueLayout:
@@ -46,7 +46,7 @@ class EpilogueLayout:
         self.piece_bytes = self.folds * self.fold_bytes
         self.alignment = CORE_ROWS * self.pitch
         self.box = self.pitch // gemm.c.bytes, self.rows if gemm.row_major else self.columns
-        """Along memory, and across it."""
+        """The elements of one TMA box, along the contiguous side and then across it."""
         self.outputs = min(len(self.pieces), 2)
         self.in_flight = self.outputs - 1
         """The stores that may still be reading when the next piece starts."""
@@ -55,7 +55,7 @@ class EpilogueLayout:
     def cut(self) -> None:
         config, tile = self.config, self.config.threadblock
         self.values = self.piece_width() // 2
-        """Of a piece, in each thread."""
+        """How many values of a piece each thread holds."""
         self.rows, self.columns = config.rows, 2 * self.values * config.abreast
         self.pieces = [
             Piece(slab * self.rows, column, (slab * tile.n + column) // (2 * config.abreast))

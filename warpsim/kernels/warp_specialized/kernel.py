@@ -9,9 +9,10 @@ from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.isa.formats import F16, F32, TF32
+from warpsim.kernels.block_scaling import scaled_promotion
 from warpsim.kernels.dequantization import dequantization
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.linear_combination import pass_of, scalars_of, scaled_promotion
+from warpsim.kernels.linear_combination import pass_of, scalars_of
 from warpsim.kernels.warp_specialized.config import MAX_ACCUMULATORS, Config, accumulator_registers
 from warpsim.kernels.warp_specialized.defaults import configure
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 from warpsim.isa.atoms import CORE_ROWS, Atom
+from warpsim.kernels.elementwise import accumulate, chunks
 from warpsim.kernels.gemm import Gemm
-from warpsim.kernels.linear_combination import promotion
 from warpsim.kernels.warp_specialized.config import SLAB, Config
-from warpsim.kernels.warp_specialized.pipeline import Cursor, elected, scalar
+from warpsim.kernels.warp_specialized.pipeline import PipelineState, elected, scalar
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.side_tiles import SideTile
 from warpsim.kernels.warp_specialized.tile_scheduler import Tile
@@ -33,7 +33,7 @@ class Producer:
     def __init__(self, builder: Builder, config: Config, storage: SharedStorage, place: list[Value]) -> None:
         self.builder, self.config, self.pipeline = builder, config, storage.operands
         self.tiles, self.side_tiles = storage.tiles, storage.side_tiles
-        self.cursor = Cursor(builder, "write", config.stages)
+        self.cursor = PipelineState(builder, "write", config.stages)
         down, across = config.cluster
         row = power_of_two(builder, place[0], down, 1) * sum(1 << down * n for n in range(across)) if across > 1 else 0
         column, share = self.sharers_of_b(place)
@@ -42,7 +42,7 @@ class Producer:
         self.starts = [rows * tile.width for tile, rows in zip(self.tiles, self.first_rows, strict=True)]
 
     def sharers_of_b(self, place: list[Value]) -> tuple[Operand, Value]:
-        """Their mask, or 0 if there are no others, and this block's number among them."""
+        """The multicast mask of the blocks that share B, or 0 if no other does, and this block's number among them."""
         down, across = self.config.cluster
         return power_of_two(self.builder, place[1], across, down) * ((1 << down) - 1) if down > 1 else 0, place[0]
 
@@ -109,7 +109,7 @@ class Peer(NamedTuple):
     """A block to which a warp releases stages."""
 
     window: Value
-    """Into its shared memory."""
+    """Added to a shared address, it points into that block's shared memory."""
     arrivals: Value
     """0 for a warp that has no such block."""
     mbarrier: Value
@@ -132,7 +132,7 @@ class Consumer:
         self.tiles, self.side_tiles = storage.tiles, storage.side_tiles
         self.sources: list[list[list[Register]]] = []
         """[step, slab] -> what an instruction takes from registers besides its sums: A, or a sparse A's metadata."""
-        self.cursor = Cursor(builder, "read", config.stages)
+        self.cursor = PipelineState(builder, "read", config.stages)
         self.peers = self._peers(place)
         tile, side = (self.tiles[0], SLAB) if config.abreast == 1 else (self.tiles[1], CORE_ROWS)
         start = builder.dot(0, (number, tile.offset(*tile.matrix.pitch_linear(side, 0)) // GRANULE))
@@ -161,7 +161,7 @@ class Consumer:
         builder, every = self.builder, self.config.promote_every
         if every:
             zero = builder.constant(0)
-            builder.extend(Instruction(Op.MOV, pair, (zero, zero)) for pair in _chunks(self.accumulators, 2))
+            builder.extend(Instruction(Op.MOV, pair, (zero, zero)) for pair in chunks(self.accumulators, 2))
             builder.emit(self.run.assign(Op.UMAD, 0, 0, 0))
         self.k_tile(is_first=True)
         if isinstance(k_tiles, Value):
@@ -234,7 +234,7 @@ class Consumer:
         (a, b), k, in_registers = self.tiles, step * self.atom.shape.k, bool(self.gemm.weights)
         flags = Flag.TRANSPOSE * (not (a.matrix.k_major or in_registers)) | Flag.TRANSPOSE_B * (not b.matrix.k_major)
         instructions = []
-        for (m, n), sums in zip(self.config.corners, _chunks(self.partial, self.atom.registers("c")), strict=True):
+        for (m, n), sums in zip(self.config.corners, chunks(self.partial, self.atom.registers("c")), strict=True):
             left = scalar() if in_registers else scalar(self.descriptors[0], a.descriptor(m, k))
             scalars = left, scalar(self.descriptors[1], b.descriptor(n, k)), scalar(1 if step else continues)
             sources = *(self.sources[step][m // self.config.rows] if self.sources else ()), *sums
@@ -245,14 +245,10 @@ class Consumer:
 
     def _promote(self) -> None:
         self.builder.emit(wait(Queue.WGMMA, 0))
-        self.builder.extend(promotion(self.accumulators, self.partial, self.atom.d))
+        self.builder.extend(accumulate(self.accumulators, self.partial, self.atom.d))
 
     def aim_release(self) -> list[Instruction]:
         return [peer.mbarrier.assign(Op.UMAD, self.used, 1, peer.window) for peer in self.peers]
 
     def release(self) -> list[Instruction]:
         return [self.pipeline.release(peer.mbarrier, peer.arrivals) for peer in self.peers]
-
-
-def _chunks(registers: list[Register], size: int) -> list[tuple[Register, ...]]:
-    return [tuple(registers[first : first + size]) for first in range(0, len(registers), size)]

@@ -13,21 +13,14 @@ from warpsim.kernels.gemm import Gemm, Multiplicand
 from warpsim.kernels.warp_specialized.config import SLAB, Config
 from warpsim.layout.gemm import Operand
 from warpsim.layout.swizzle import Swizzle
-from warpsim.program.tensor_map import (
-    GRANULE,
-    MAX_BOX,
-    WIDE_ATOMS_FIELD,
-    DataType,
-    TensorMap,
-    matrix_descriptor,
-)
+from warpsim.program.tensor_map import GRANULE, MAX_BOX, WIDE_ATOMS_FIELD, DataType, TensorMap, matrix_descriptor
 
 WIDEST_SWIZZLE = 128
 PADDINGS = {4: DataType.B4X16_P64, 6: DataType.B6X16_P32}
 
 
 def swizzled(offsets: np.ndarray, width: int) -> np.ndarray:
-    """As TMA lays out rows of `width` bytes."""
+    """Where TMA's swizzle puts each byte, in rows of `width` bytes."""
     return np.asarray(Swizzle((width // GRANULE).bit_length() - 1, 4, 3)(offsets))
 
 
@@ -46,12 +39,12 @@ class OperandTile:
         self.depth = tile.k // self.compression
         contiguous, self.rows = matrix.pitch_linear(matrix.side(tile), self.depth)
         self.width = self._band_width(config)
-        """Of a band, in bytes."""
+        """The bytes across one band."""
         self.swizzle = self.width if GRANULE < self.width <= WIDEST_SWIZZLE else 0
         self.bands = contiguous * self.element_bytes // self.width
         self.stage_bytes = self.bands * self.rows * self.width
         self.loaded_bytes = self.stage_bytes // self.element_bytes * matrix.format.bits // 8
-        """Without the padding that gives an fp6 or an fp4 a byte."""
+        """What TMA reads for a stage. It leaves out the padding that gives an fp6 or an fp4 a byte."""
         self.wide_atoms = self.element_bytes == TF32.bytes and not matrix.k_major
         """Whether the swizzle moves 32 bytes together, as tcgen05 needs to transpose tf32."""
         self.end = start + config.stages * self.stage_bytes
@@ -136,3 +129,9 @@ def operand_tile(gemm: Gemm, matrix: Multiplicand, config: Config, sharers: int,
     if matrix.format.bits == 4 and 4 * config.instruction.k == DEPTH_BITS:  # fp4 stays two to a byte
         matrix = matrix._replace(format=U8, k=matrix.k // 2)
     return OperandTile(matrix, config, sharers, start, gemm.shape.k // matrix.k)
+
+
+def operand_formats(gemm: Gemm) -> tuple[Format, Format]:
+    """The types in which A and B are multiplied. TMA rounds f32 to tf32."""
+    a, b = (TF32 if matrix.format == F32 else matrix.format for matrix in (gemm.a, gemm.b))
+    return a, b

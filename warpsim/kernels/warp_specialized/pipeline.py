@@ -19,8 +19,8 @@ def elected(op: Op, *operands: Scalar | Operand, flags: Flag = Flag.NONE, **fiel
     return Instruction(op, flags=Flag.ELECTED | flags, scalars=scalars, **fields)
 
 
-class Cursor:
-    """A warp's place in a ring, as CUTLASS's PipelineState. A lap's lowest bit is the parity of its phase."""
+class PipelineState:
+    """A warp's place in a ring, as in CUTLASS. A lap's lowest bit is the parity of its phase."""
 
     def __init__(self, builder: Builder, name: str, stages: int) -> None:
         self.builder, self.stages = builder, stages
@@ -53,29 +53,29 @@ class Pipeline:
             for first, arrivals in ((self.full, 1), (self.empty, self.releases))
         ]
 
-    def wait_until_empty(self, at: Cursor) -> Instruction:
+    def wait_until_empty(self, at: PipelineState) -> Instruction:
         """On the first lap it passes at once."""
         return elected(Op.MBARRIER_WAIT, scalar(at.mbarrier, self.empty), scalar(at.lap, 1), note=f"{self.name} empty")
 
-    def expect(self, at: Cursor) -> Instruction:
+    def expect(self, at: PipelineState) -> Instruction:
         return elected(Op.MBARRIER_ARRIVE, self.full_barrier(at), 1, self.stage_bytes, note=f"{self.name} expected")
 
-    def full_barrier(self, at: Cursor) -> Scalar:
+    def full_barrier(self, at: PipelineState) -> Scalar:
         return scalar(at.mbarrier, self.full)
 
-    def wait_until_full(self, at: Cursor) -> Instruction:
+    def wait_until_full(self, at: PipelineState) -> Instruction:
         return elected(Op.MBARRIER_WAIT, self.full_barrier(at), at.lap, note=f"{self.name} full")
 
     def release(self, mbarrier: Value, arrivals: Operand = 1) -> Instruction:
         return elected(Op.MBARRIER_ARRIVE, scalar(mbarrier, self.empty), arrivals, note=f"{self.name} released")
 
-    def drain(self, at: Cursor) -> list[Instruction]:
+    def drain(self, at: PipelineState) -> list[Instruction]:
         """The producer stays until all is released, so that nobody arrives at a block that has gone."""
         return [i for _ in range(self.stages) for i in (self.wait_until_empty(at), *at.advance())]
 
 
-class Turns:
-    """Ping-pong's ordered barrier: the two consumers take turns at the main loop, and at the epilogue."""
+class OrderedBarrier:
+    """CUTLASS's OrderedSequenceBarrier: ping-pong's consumers take turns at the main loop, and at the epilogue."""
 
     SECTIONS = ("main loop", "epilogue")
 

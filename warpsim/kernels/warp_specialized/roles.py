@@ -9,7 +9,7 @@ from warpsim.kernels.warp_specialized.config import Config, accumulator_register
 from warpsim.kernels.warp_specialized.consumers import BlockScaledConsumer, NarrowConsumer, SparseConsumer
 from warpsim.kernels.warp_specialized.epilogue import Epilogue
 from warpsim.kernels.warp_specialized.mainloop import Consumer, Producer
-from warpsim.kernels.warp_specialized.pipeline import Cursor, elected
+from warpsim.kernels.warp_specialized.pipeline import PipelineState, elected
 from warpsim.kernels.warp_specialized.shared_storage import SharedStorage
 from warpsim.kernels.warp_specialized.tile_scheduler import TileScheduler
 from warpsim.program.builder import Builder, Operand, barrier, index_arithmetic, slow_reads
@@ -23,7 +23,7 @@ OPERAND_WARP, SOURCE_WARP = 0, 2
 HEAVY_ACCUMULATORS = 208
 BUDGETS = {False: (40, 232), True: (24, 240)}
 """The registers of a producer's thread and of a consumer's, by whether the accumulators are that many."""
-PARAMETER_LINES = 12  # that it reads at its start (fitted)
+PARAMETER_LINES = 12  # the 64-byte lines of parameters that the kernel reads at its start (fitted)
 SCHEDULER_LINES, SOURCE_LINES = 4, 2  # of those, what only the tile scheduler reads, and only an epilogue with C
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
 SLOW_READS = 8
@@ -33,7 +33,7 @@ CONSUMER_SETUP = 40
 
 
 class AnyConsumer(Protocol):
-    cursor: Cursor
+    cursor: PipelineState
     accumulators: list[Register]
 
     def emit(self, k_tiles: Operand, most_k_tiles: int) -> None:
@@ -158,11 +158,8 @@ class Roles:
     def _ping_pong(self) -> None:
         """The consumers take alternate tiles, so each steps over the other's stages and pieces."""
         builder, storage, epilogue, turns = self.builder, self.storage, self.epilogue, self.storage.turns
-        number, bystander, pieces = (
-            builder.warp // WARPGROUP - 1,
-            builder.warp % WARPGROUP,
-            len(storage.epilogue.pieces),
-        )
+        number, bystander = builder.warp // WARPGROUP - 1, builder.warp % WARPGROUP
+        pieces = len(storage.epilogue.pieces)
         consumer = self.consumer(0)
         turns.join(builder, number)
         builder.emit(*consumer.cursor.advance(number * self.k_tiles), *epilogue.cursor.advance(number * pieces))

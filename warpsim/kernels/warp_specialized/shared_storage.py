@@ -6,7 +6,7 @@ from warpsim.kernels.warp_specialized.broadcasts import staged_bytes
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.kernels.warp_specialized.epilogue_layout import EpilogueLayout
 from warpsim.kernels.warp_specialized.operand_tiles import WIDEST_SWIZZLE, OperandTile, operand_tile
-from warpsim.kernels.warp_specialized.pipeline import Pipeline, Turns
+from warpsim.kernels.warp_specialized.pipeline import OrderedBarrier, Pipeline
 from warpsim.kernels.warp_specialized.side_tiles import WORD, SideTile, side_tiles
 from warpsim.layout.gemm import round_up
 from warpsim.program.scalars import MBARRIER_BYTES, WARPGROUP
@@ -42,7 +42,7 @@ class SharedStorage:
         self.source = Pipeline(
             "C", self.operands.end, epilogue.source_stages, epilogue.piece_bytes, WARPGROUP * config.warpgroups
         )
-        self.turns = Turns(self.source.end, WARPGROUP)
+        self.turns = OrderedBarrier(self.source.end, WARPGROUP)
         self.load_order = self.turns.end
         """The mbarrier that holds C back until the first tile's A and B have been asked for."""
 

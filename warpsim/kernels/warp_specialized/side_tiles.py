@@ -69,7 +69,7 @@ class ChunkTile(SideTile):
 
     def __init__(self, gemm: Gemm, config: Config, side: int, start: int) -> None:
         self.depth, self.abreast = CHUNK_SCALES * gemm.scale_depth, ceil_div(config.threadblock[side], CHUNK_ROWS)
-        """Of a chunk, and the chunks that have the same k."""
+        """The k that one chunk covers, and how many chunks of the tile have the same k."""
         words = config.threadblock.k // self.depth * self.abreast * CHUNK_BYTES // WORD
         super().__init__(gemm, config, BLOCK_SCALES[side], side, words, start)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Grid
-from warpsim.kernels.gemm import Gemm
+from warpsim.kernels.gemm import Gemm, raster_width
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.program.builder import Builder, Operand, Value, index_arithmetic, slow_reads
@@ -18,8 +18,6 @@ from warpsim.program.tensor_map import TensorMap
 
 SMS_PER_GPC = 18  # as CUTLASS assumes
 TILE_READS = 7
-LEAST_TILES = {8: 6, 4: 3, 2: 2, 1: 1}
-"""Along the shorter side, for each swizzle."""
 
 
 def clusters_that_fit(gpu: Gpu, cluster: tuple[int, int]) -> int:
@@ -55,7 +53,7 @@ class TileScheduler:
         self.k_tiles = gemm.shape.tiles(self.tile).k
         """The most that a block takes of one tile."""
         tiles = [round_up(count, side) for count, side in zip(gemm.shape.tiles(self.tile), self.cluster, strict=False)]
-        self.swizzle = next(s for s, least in LEAST_TILES.items() if s <= config.raster and min(tiles) >= least)
+        self.swizzle = raster_width(config.raster, min(tiles))
         self.extent = [round_up(ceil_div(t, side), self.swizzle) for t, side in zip(tiles, self.cluster, strict=True)]
         """In clusters, along m and n."""
         self.major = 0 if self.extent[1] * self.cluster[1] > self.extent[0] * self.cluster[0] else 1
@@ -115,7 +113,7 @@ class TileScheduler:
         yield
 
     def describe(self, program: Program) -> Program:
-        """With what fast timing needs to know."""
+        """The program, with its cluster and the count of its tiles, which fast timing needs."""
         return replace(program, cluster=(*self.cluster, 1), persistent_tiles=self.total)
 
     @contextmanager
@@ -156,6 +154,6 @@ class TileScheduler:
         yield band.assign(Op.UMAD, band, self.swizzle, abreast)
 
     def cluster_at(self, number: int) -> tuple[int, int]:
-        """The same for one matrix, on the host."""
+        """The (row, column) that `find_cluster` gives this number, worked out on the host for one matrix."""
         (band, along), abreast = divmod(number // self.swizzle, self.extent[self.major]), number % self.swizzle
         return (band * self.swizzle + abreast, along) if self.major else (along, band * self.swizzle + abreast)

@@ -22,7 +22,7 @@ class MmaCore(ABC):
     atom: Atom
 
     shared_layout: ClassVar[str] = "swizzled"
-    """CUTLASS's choice."""
+    """The layout that CUTLASS gives this family's tiles in shared memory."""
     depth_bytes: ClassVar[int] = 64
     """The default k of a tile."""
     accumulator_registers: ClassVar[int] = 128
@@ -40,11 +40,11 @@ class MmaCore(ABC):
 
     @property
     def default_alignment(self) -> int:
-        """For sizes that allow it."""
+        """The alignment that a kernel gets where the problem's sizes allow it."""
         return VECTOR_BYTES // max(self.gemm.a.format.bytes, self.gemm.b.format.bytes)
 
     def default_warps(self, threadblock: GemmShape) -> int:
-        """Unless their accumulators call for more."""
+        """The warps of a block, unless its accumulators call for more."""
         return 4
 
     def output_vector(self, alignment: int) -> int:
@@ -74,7 +74,7 @@ class MmaCore(ABC):
 
     @abstractmethod
     def loop_plan(self, config: Config) -> LoopPlan:
-        """For two stages."""
+        """Where ptxas puts the loads, stores and barrier in the two-stage main loop."""
 
     @abstractmethod
     def swizzled(self, matrix: Multiplicand, config: Config, contiguous: int, strided: int) -> TileLayout: ...

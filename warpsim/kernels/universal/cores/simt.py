@@ -109,13 +109,9 @@ class MmaSimt(WarpMma):
         return np.stack(np.broadcast_arrays(corners[:, 0 if operand == Operand.A else 1, None], k), axis=-1)
 
     def format(self, operand: Operand) -> Format:
-        return (
-            self.atom.c
-            if operand == Operand.C
-            else self.atom.a
-            if (operand == Operand.A) != self.swapped
-            else self.atom.b
-        )
+        if operand == Operand.C:
+            return self.atom.c
+        return self.atom.a if (operand == Operand.A) != self.swapped else self.atom.b
 
     def cells(self) -> list[Cell]:
         return list(product(range(self.count.m), range(self.count.n)))

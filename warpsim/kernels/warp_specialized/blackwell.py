@@ -1,20 +1,15 @@
 """What the kernels of sm_100 and sm_120 have in common: their kinds of instruction, their rules and their rounding."""
 
 from warpsim.isa.atoms import Atom
-from warpsim.isa.formats import E2M1, F32, TF32, UE4M3, Format
+from warpsim.isa.formats import E2M1, UE4M3
 from warpsim.isa.kinds import MMA_KINDS, MmaKind
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.checks import check_features, check_rows
+from warpsim.kernels.warp_specialized.operand_tiles import operand_formats
 from warpsim.kernels.warp_specialized.side_tiles import CHUNK_SCALES
 from warpsim.layout.gemm import GemmShape, round_up
 from warpsim.program.recipe import LinearCombination
 from warpsim.program.tensor_map import GRANULE, PADDED_ROW
-
-
-def operand_formats(gemm: Gemm) -> tuple[Format, Format]:
-    """As they are multiplied. TMA rounds f32 to tf32."""
-    a, b = (TF32 if matrix.format == F32 else matrix.format for matrix in (gemm.a, gemm.b))
-    return a, b
 
 
 def kind_of(gemm: Gemm) -> MmaKind:
