@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pandas as pd
 import pytest
@@ -15,6 +15,7 @@ from warpsim.api.sweep_file import read_sweep
 from warpsim.explore.jobs import Job, Measurement, run_job
 from warpsim.explore.journal import Journal
 from warpsim.explore.workers import threads_each
+from warpsim.jit import threads
 
 SCENARIO = {
     "gpu": "a100",
@@ -79,14 +80,35 @@ def test_the_command_resumes_on_all_cores(start, command, local, blow):
     pd.testing.assert_frame_equal(read_sweep(command[-1]), local)
 
 
-@pytest.mark.parametrize("closed", ["client", "cluster"])
-@pytest.mark.parametrize("rows", [0, 2])
-def test_a_cluster_that_closes_stops_the_sweep_with_its_rows_kept(tmp_path, monkeypatch, closed, rows):
+@contextmanager
+def cluster_in_this_process():
     distributed = pytest.importorskip("distributed")
-    monkeypatch.setattr("warpsim.explore.workers.LEAST_CLUSTER_THREADS", 1)
     loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **loopback)
     with cluster, distributed.Client(cluster, set_as_default=False) as client:
+        yield cluster, client
+
+
+def test_a_point_on_a_cluster_keeps_to_one_thread(monkeypatch):
+    counts, result = [], Measurement.result
+
+    def counting(measurement, scenario):
+        counts.append(threads.count())
+        return result(measurement, scenario)
+
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 16)
+    monkeypatch.setattr(Measurement, "result", counting)
+    with cluster_in_this_process() as (_, client):
+        warpsim.sweep(SCENARIO, {"m": [64, 128]}, timing=None, client=client)
+    assert counts == [1, 1]
+    assert threads.count() == 16
+
+
+@pytest.mark.parametrize("closed", ["client", "cluster"])
+@pytest.mark.parametrize("rows", [0, 2])
+def test_a_cluster_that_closes_stops_the_sweep_with_its_rows_kept(tmp_path, monkeypatch, closed, rows):
+    monkeypatch.setattr("warpsim.explore.workers.LEAST_CLUSTER_THREADS", 1)
+    with cluster_in_this_process() as (cluster, client):
         close, append = {"client": client, "cluster": cluster}[closed].close, Journal.append
 
         def append_and_close(journal, row):

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 import subprocess
 import tempfile
@@ -10,6 +9,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import cast
+
+import loky
 
 from warpsim.calibration.measurements import Measurements
 from warpsim.errors import WarpsimError
@@ -55,7 +56,7 @@ def measure(device: Measurements) -> Measurements:
     measurements: Measurements = {}
     with tempfile.TemporaryDirectory() as folder:
         log.info("Building %d microbenchmarks for sm_%d", len(names), capability)
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(loky.cpu_count()) as pool:
             builds = {name: pool.submit(build, name, Path(folder), capability) for name in names}
         for name, built in builds.items():
             log.info("Measuring %s", name)

@@ -37,7 +37,7 @@ def worker_count(jobs: int | None) -> int:
 
 
 def threads_each(count: int) -> int:
-    """For so many workers. Together they keep to NUMBA_NUM_THREADS, if that leaves each one a thread."""
+    """The threads of each of `count` workers: an equal share of the cores or of NUMBA_NUM_THREADS, and at least one."""
     return max(1, min(loky.cpu_count(), threads.count()) // count)
 
 
@@ -61,7 +61,7 @@ def _processes(count: int) -> Iterator[Runner]:
     pool = loky.get_reusable_executor(count, initializer=_serve, initargs=(os.getpid(),), env=limits)
     try:
         _start(pool)
-        yield lambda jobs: _as_finished(pool, jobs, JOBS_AHEAD * count)
+        yield lambda jobs: _as_finished(pool, run_job, jobs, JOBS_AHEAD * count)
     except BrokenExecutor:
         raise WarpsimError("a worker process died, perhaps for want of memory: run again with fewer jobs") from None
     except BaseException:
@@ -133,7 +133,8 @@ def _on_cluster(client: Any, pool: Executor, jobs: Iterable[tuple[Job, str]]) ->
         check_running()
         if not (slots := sum(client.nthreads().values())):
             logging.getLogger("warpsim").warning("Waiting for a worker: dask worker %s", client.scheduler.address)
-        yield from _as_finished(pool, jobs, JOBS_AHEAD * max(slots, LEAST_CLUSTER_THREADS), check_running)
+        window = JOBS_AHEAD * max(slots, LEAST_CLUSTER_THREADS)
+        yield from _as_finished(pool, _run_on_one_core, jobs, window, check_running)
     except KilledWorker:
         raise WarpsimError("the cluster gave up, since a point kills its workers. Run again to resume") from None
     except Exception as error:
@@ -143,13 +144,24 @@ def _on_cluster(client: Any, pool: Executor, jobs: Iterable[tuple[Job, str]]) ->
         raise WarpsimError(f"the cluster gave up, since {cause}. Run again to resume") from None
 
 
+def _run_on_one_core(job: Job, fingerprint: str) -> Row:
+    """Dask counts a task as one core. Work that runs in warpsim's thread pool starts no further threads."""
+    with threads.pool() as pool:
+        return pool.submit(run_job, job, fingerprint).result()
+
+
 def _as_finished(
-    pool: Executor, jobs: Iterable[tuple[Job, str]], window: int, check_running: Callable[[], None] = lambda: None
+    pool: Executor,
+    run: Callable[[Job, str], Row],
+    jobs: Iterable[tuple[Job, str]],
+    window: int,
+    check_running: Callable[[], None] = lambda: None,
 ) -> Iterator[tuple[str, Row]]:
+    """Keeps up to `window` jobs in the pool, so that a large sweep is never all in memory."""
     waiting, running = iter(jobs), dict[Future, str]()
     while True:
         for job, fingerprint in itertools.islice(waiting, window - len(running)):
-            running[pool.submit(run_job, job, fingerprint)] = fingerprint
+            running[pool.submit(run, job, fingerprint)] = fingerprint
         if not running:
             return
         for future in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
