@@ -11,7 +11,7 @@ import numpy as np
 
 import warpsim
 from benchmarks.blackwell.cutlass_gemms import SHAPE, SOURCE, compare_all, in_chunks, packed, profile
-from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.cutlass.source import cutlass_type
 from warpsim.isa.formats import FORMATS
 from warpsim.scenario.broadcasts import broadcast_format, broadcast_shapes
 

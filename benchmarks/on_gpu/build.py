@@ -9,8 +9,8 @@ from typing import Any
 
 from nvcc import MORE_FLAGS, compile_folder
 
-from warpsim.explore.cutlass_text import LAYOUTS
-from warpsim.explore.cutlass_type import cutlass_source
+from warpsim.explore.cutlass.source import cutlass_source
+from warpsim.explore.cutlass.spelling import LAYOUTS
 
 HERE = Path(__file__).parent
 

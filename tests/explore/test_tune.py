@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 
 import warpsim
-from warpsim.explore.candidates import Candidates
-from warpsim.explore.cutlass_type import cutlass_type
-from warpsim.explore.estimates import least_cycles
+from warpsim.explore.cutlass.source import cutlass_type
 from warpsim.explore.legality import launchable, settled
 from warpsim.explore.tune import STARTING_POINTS
-from warpsim.explore.wgmma_candidates import wgmma_rasters
+from warpsim.explore.tuning.candidates import Candidates
+from warpsim.explore.tuning.estimates import least_cycles
+from warpsim.explore.tuning.wgmma_candidates import wgmma_rasters
 from warpsim.scenario.loading import load_scenario
 
 DEEP = {"gpu": "a100", "problem": {"m": 64, "n": 64, "k": 4096}}

@@ -9,7 +9,7 @@ import pytest
 
 import warpsim
 from tests.kernels.test_hopper import chosen, scenario
-from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.cutlass.source import cutlass_type
 from warpsim.isa.formats import FORMATS
 
 TYPES = [  # A, B, the accumulator, C, and any scales

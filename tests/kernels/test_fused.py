@@ -11,7 +11,7 @@ import pytest
 import warpsim
 from tests import recorded
 from tests.marks import quick_then_slow
-from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.cutlass.source import cutlass_type
 
 M, N, K = 200, 264, 416
 BLOCKS = math.ceil(K / 128)

@@ -9,9 +9,9 @@ import warpsim
 from tests import recorded
 from tests.kernels.test_serving import BOTH_PATHS, named, random_scenario
 from tests.marks import quick_then_slow
-from warpsim.explore.candidates import Candidates
-from warpsim.explore.cutlass_type import cutlass_type
+from warpsim.explore.cutlass.source import cutlass_type
 from warpsim.explore.legality import launchable
+from warpsim.explore.tuning.candidates import Candidates
 from warpsim.scenario.loading import load_scenario
 
 VOID, NONPERSISTENT = {"void_c": True}, {"schedule": "nonpersistent"}

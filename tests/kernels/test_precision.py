@@ -6,8 +6,8 @@ import pytest
 
 import warpsim
 from tests.gemms import built, computed, gemm, timed
-from warpsim.explore.candidates import Candidates
 from warpsim.explore.legality import settled
+from warpsim.explore.tuning.candidates import Candidates
 from warpsim.scenario.loading import load_scenario
 
 FP8 = {"a": "e4m3"}

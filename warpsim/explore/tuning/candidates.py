@@ -7,10 +7,10 @@ offered that is less accurate than the one that the scenario runs as it stands.
 from collections.abc import Iterable, Iterator
 from itertools import product, zip_longest
 
-from warpsim.explore.blackwell_candidates import BLACKWELL_SHAPES
-from warpsim.explore.estimates import MOST_SERIAL_SLICES, rough_cycles
 from warpsim.explore.legality import KernelKeys, keys_of, launchable
-from warpsim.explore.wgmma_candidates import wgmma_clusters, wgmma_rasters, wgmma_shapes
+from warpsim.explore.tuning.blackwell_candidates import BLACKWELL_SHAPES
+from warpsim.explore.tuning.estimates import MOST_SERIAL_SLICES, rough_cycles
+from warpsim.explore.tuning.wgmma_candidates import wgmma_clusters, wgmma_rasters, wgmma_shapes
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import Gemm, GemmKernel, tile_of
 from warpsim.kernels.precision import is_as_accurate

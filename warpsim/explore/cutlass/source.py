@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator
 
-from warpsim.explore.cutlass_blackwell import BlackwellType
-from warpsim.explore.cutlass_fusion import activation_functor
-from warpsim.explore.cutlass_hopper import HopperType
-from warpsim.explore.cutlass_text import (
+from warpsim.explore.cutlass.blackwell import BlackwellType
+from warpsim.explore.cutlass.fusion import activation_functor
+from warpsim.explore.cutlass.hopper import HopperType
+from warpsim.explore.cutlass.spelling import (
     ELEMENTS,
     Keys,
     accumulates_fast,

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterator
 
-from warpsim.explore.cutlass_fusion import Fusion, Vector
-from warpsim.explore.cutlass_text import (
+from warpsim.explore.cutlass.fusion import Fusion, Vector
+from warpsim.explore.cutlass.spelling import (
     ELEMENTS,
     Keys,
     accumulates_fast,

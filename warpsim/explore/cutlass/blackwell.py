@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from warpsim.explore.cutlass_hopper import EPILOGUE, GEMM, HopperType, cute
-from warpsim.explore.cutlass_text import ELEMENTS, alias, element_of
+from warpsim.explore.cutlass.hopper import EPILOGUE, GEMM, HopperType, cute
+from warpsim.explore.cutlass.spelling import ELEMENTS, alias, element_of
 from warpsim.isa.formats import UE4M3
 from warpsim.kernels.sm100.kernel import Sm100Kernel
 from warpsim.kernels.warp_specialized.kernel import WarpSpecializedKernel

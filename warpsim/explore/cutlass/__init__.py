@@ -1,0 +1,1 @@
+"""Prints a kernel as the C++ that instantiates it in CUTLASS."""
