@@ -9,6 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 from warpsim.errors import LaunchError
 from warpsim.program.invocation import Buffer
 from warpsim.runtime.memory import ALIGNMENT, GlobalMemory
+from warpsim.runtime.overlaps import overlapping
 from warpsim.scenario.ptx_arguments import MAX_ARRAY_BYTES
 
 
@@ -24,13 +25,15 @@ class HostArray(NamedTuple):
 
     @property
     def span(self) -> np.ndarray:
-        """All from its first byte to its last. It counts in elements if their bytes are to be reversed."""
+        """A flat view of all the bytes within `bounds`. A big-endian one keeps its dtype, so that copying swaps it."""
         (start, end), dtype = self.bounds, self.array.dtype
         span = np.asarray(_Bytes(self.array, start, end - start))
         return span if dtype.isnative else span.view(dtype)
 
 
 class _Bytes:
+    """Shows NumPy a range of raw memory, and keeps its owner alive."""
+
     def __init__(self, owner: np.ndarray, start: int, size: int) -> None:
         self.owner = owner
         data = start, not owner.flags.writeable
@@ -38,7 +41,7 @@ class _Bytes:
 
 
 def _allocation(array: np.ndarray) -> tuple[int, int]:
-    """The bounds of what it is a view of. That stands for an allocation of a GPU's, wherever the host has put it."""
+    """The bounds of the storage behind a view. That storage is aligned on the device, as cudaMalloc would align it."""
     owner: Any = array
     while (base := owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)) is not None:
         owner, array = base, base if isinstance(base, np.ndarray) else array
@@ -60,18 +63,20 @@ class HostArrays:
                 raise LaunchError(
                     f"argument {name} is big-endian: pass a copy, such as x.astype(x.dtype.newbyteorder())"
                 )
-        bounds, order = {name: host.bounds for name, host in arrays.items()}, {name: n for n, name in enumerate(arrays)}
-        for group in sorted(_overlapping(bounds), key=lambda group: min(map(order.__getitem__, group))):
-            start, end = bounds[group[0]][0], max(bounds[name][1] for name in group)
-            offset = (start - _allocation(arrays[group[0]].array)[0]) % ALIGNMENT
-            buffer = memory.allocate(f"argument {min(group, key=order.__getitem__)}", end - start, offset)
+        bounds, names = {name: host.bounds for name, host in arrays.items()}, list(arrays)
+        for indices in overlapping(list(bounds.values())):
+            group = [names[index] for index in indices]
+            lowest = min(group, key=bounds.__getitem__)
+            start, end = bounds[lowest][0], max(bounds[name][1] for name in group)
+            offset = (start - _allocation(arrays[lowest].array)[0]) % ALIGNMENT
+            buffer = memory.allocate(f"argument {group[0]}", end - start, offset)
             if sum(buffer.bytes for buffer in memory.buffers) > MAX_ARRAY_BYTES:
                 raise LaunchError(f"the arrays take more than the limit of {MAX_ARRAY_BYTES} bytes")
             self._buffers |= dict.fromkeys(group, buffer)
             self._starts |= {name: buffer.address + bounds[name][0] - start for name in group}
 
     def address(self, name: str) -> int:
-        """Of its first element."""
+        """The device address of the array's first element."""
         host = self.arrays[name]
         return int(self._starts[name] + host.array.ctypes.data - host.bounds[0])
 
@@ -114,13 +119,3 @@ def _native(array: np.ndarray) -> np.dtype:
 def _same_bits(host: np.ndarray, on_device: np.ndarray) -> bool:
     bits = f"{'u' if host.itemsize in (1, 2, 4, 8) else 'V'}{host.itemsize}"
     return np.array_equal(host.astype(on_device.dtype, copy=False).view(bits), on_device.view(bits))
-
-
-def _overlapping(bounds: dict[str, tuple[int, int]]) -> list[list[str]]:
-    groups, reach = list[list[str]](), 0
-    for name, (start, end) in sorted(bounds.items(), key=lambda item: item[1]):
-        if start >= reach:
-            groups.append([])
-        groups[-1].append(name)
-        reach = max(reach, end)
-    return groups

@@ -32,7 +32,7 @@ KEPT_MODULES, KEPT_KERNELS, KEPT_TRACERS = 16, 32, 8
 MAX_REGISTER_BYTES = 1 << 31
 
 Registers = int | Resources | None
-"""A thread's; or all that ptxas would say, where that is known; or None to ask it."""
+"""A thread's number of registers; or all the resources, where they are already known; or None to ask ptxas."""
 
 
 @functools.lru_cache(maxsize=KEPT_MODULES)
@@ -63,10 +63,8 @@ class PtxKernel(Kernel):
     def __init__(self, lowered: LoweredKernel, module: Module, geometry: Geometry, registers: Registers) -> None:
         program = lowered.graph.program
         super().__init__(program, module.gpu, module)
-        if (
-            program.warps * math.prod(program.cluster) * WARP_SIZE * program.registers * np.int64().itemsize
-            > MAX_REGISTER_BYTES
-        ):
+        lanes = program.warps * math.prod(program.cluster) * WARP_SIZE
+        if lanes * program.registers * np.int64().itemsize > MAX_REGISTER_BYTES:
             raise LaunchError(f"the kernel's {program.registers} virtual registers are too many for a block this large")
         self.lowered, self.name, self.notes = lowered, lowered.function.name, list(lowered.notes)
         self.text, self._syntax, self.geometry = module.text, module.syntax, geometry
@@ -150,7 +148,7 @@ class PtxKernel(Kernel):
         """ptxas spills before it lets a block become too large to launch."""
         directives, program = self.lowered.function.directives, self.program
         threads = math.prod(directives.get("maxntid") or [program.threads])
-        lanes = max(1, *directives.get("minnctapersm", [1]), 1) * round_up(max(threads, 1), SCHEDULERS * WARP_SIZE)
+        lanes = max([1, *directives.get("minnctapersm", [])]) * round_up(max(threads, 1), SCHEDULERS * WARP_SIZE)
         limits = [self.gpu.sm.registers // lanes // REGISTER_STEP * REGISTER_STEP, *directives.get("maxnreg", [])]
         registers = min(self._compilation.estimated_registers, *filter(None, limits), MAX_REGISTERS)
         if (excess := self._compilation.live_registers - registers) > 0:

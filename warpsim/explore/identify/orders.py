@@ -58,9 +58,9 @@ class Loop:
     def arithmetic(self) -> tuple:
         """All that its bits depend on, but for the order of k."""
         recipe = self.kernel.recipe
-        if not recipe.output.is_float:
-            return recipe.summation.method, recipe.output, None if self.is_plain else recipe.passes[0].epilogue
         scaling = None if self.is_plain else recipe.passes[0].epilogue
+        if not recipe.output.is_float:
+            return recipe.summation.method, recipe.output, scaling
         rounding = recipe.tf32_rounding if self.kernel.gemm.a.format == F32 else None
         return recipe.summation, recipe.output, recipe.promotion_depth, recipe.promotion_lead, rounding, scaling
 
@@ -78,7 +78,7 @@ class Loop:
         return [(way, kernel.recipe) for way, kernel in kernels if kernel]
 
     def orders(self, split_k: int) -> list["Order"]:
-        """They all have the same slices."""
+        """The orders that cut k into `split_k` slices. They differ only in how the slices are added."""
         if split_k == 1:  # a second launch changes only the epilogue
             second = [] if self.is_plain else self.reductions[:1]
             return [Order(self, *way, self.kernel.slices_of(1)) for way in [({}, self.kernel.recipe), *second]]
@@ -100,12 +100,12 @@ class Order(NamedTuple):
 
     @property
     def scenario(self) -> dict[str, Any]:
-        """Without its GPU."""
+        """The scenario that runs this order, without its `gpu` key."""
         given = self.loop.scenario.model_dump(mode="json", exclude_defaults=True, exclude={"gpu"})
         return given | {"kernel": self.loop.keys | self.split}
 
     def sums(self) -> tuple:
-        """It is equal for slices whose sums are. An instruction of nothing but zeros changes none."""
+        """A key that is equal for orders whose slices have equal sums. Instructions of only padding are left out."""
         k, rule = np.concatenate(self.slices), self.recipe.summation
         if not self.recipe.promotion_depth:
             groups = k.reshape(-1, 1 if rule.method == Method.FMA_CHAIN else rule.products)

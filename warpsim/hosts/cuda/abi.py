@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 from warpsim.hardware.occupancy import Grid
 
+EDGE_DATA_BYTES = 8
+"""The size of cudaGraphEdgeData. All zeros mean an ordinary dependency."""
 _TYPES: dict[str, Any] = {
     "char": ctypes.c_char,
     "short": ctypes.c_uint16,
@@ -17,7 +19,7 @@ _TYPES: dict[str, Any] = {
 
 
 def fields(declarations: str) -> list[tuple[str, Any]]:
-    """From C's spelling of them. Every pointer and handle is a `void*`."""
+    """The `_fields_` of a ctypes struct, from C's declarations. Every pointer and handle is a `void*`."""
     found = []
     for kind, declarators in re.findall(r"(\S+)\s+([^;]+);", declarations):
         for name, count in re.findall(r"(\w+)(?:\[(\d+)\])?", declarators):
@@ -27,7 +29,7 @@ def fields(declarations: str) -> list[tuple[str, Any]]:
 
 class Struct(ctypes.Structure):
     by_value: ClassVar[bool] = False
-    """Whether calls take it so, and not through a pointer."""
+    """Whether calls take it by value, and not through a pointer."""
 
     def __init_subclass__(cls) -> None:
         _TYPES[cls.__name__] = cls
@@ -107,7 +109,7 @@ class CUlaunchConfig(Struct):
 
 
 class cudaKernelNodeParams(Struct):
-    """The driver's begins alike."""
+    """The driver's CUDA_KERNEL_NODE_PARAMS begins with the same fields."""
 
     _fields_ = fields("void* func; dim3 gridDim, blockDim; unsigned sharedMemBytes; void* kernelParams, extra;")
 

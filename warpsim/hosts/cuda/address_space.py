@@ -10,7 +10,7 @@ import bisect
 import itertools
 import mmap
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -27,7 +27,7 @@ from warpsim.program.invocation import Buffer
 from warpsim.runtime.memory import GlobalMemory
 
 _ADDRESS = attrgetter("address")
-_NOTICE_BOARD_BYTES = 1 << 20
+_PUBLISHING_CHUNK_BYTES = 1 << 20
 
 
 class Kind(IntEnum):
@@ -61,7 +61,7 @@ class Allocation:
     in_graph: bool = False
     """A graph allocates it at the same address in each launch."""
     buffer: Buffer | None = None
-    """While kernels can reach it."""
+    """None while kernels cannot reach it."""
 
     @property
     def end(self) -> int:
@@ -100,22 +100,22 @@ class AddressSpace:
         self._device, self._shared = Arena(arenas[0], DEVICE_ARENA_BYTES), Arena(arenas[1], SHARED_ARENA_BYTES)
         self._shared_bytes = mmap.mmap(shared_file, SHARED_ARENA_BYTES)
         self._registered: list[Allocation] = []
-        self._numbers, self._notice_board = itertools.count(1), range(0)
+        self._numbers, self._room_to_publish = itertools.count(1), range(0)
 
     def allocate(self, kind: Kind, size: int, call: str, pool: Pool | None = None) -> Allocation:
         require(kind != Kind.DEVICE or self.used + size <= self.capacity, Status.MEMORY_ALLOCATION)
         self.attach(allocation := self.reserve(kind, size, call, pool))
         return allocation
 
-    def is_hosts(self, address: int) -> bool:
+    def is_pageable(self, address: int) -> bool:
         """Whether the program has memory there that CUDA didn't give it."""
         with suppress(CudaError):
             self.host.read(address, 1)
-            return not any(address in arena.addresses for arena in (self._device, self._shared))
+            return not self.is_in_arena(address)
         return False
 
     def reserve(self, kind: Kind, size: int, call: str, pool: Pool | None = None) -> Allocation:
-        """Addresses alone."""
+        """Takes a range of addresses, which has no bytes behind it until `attach`."""
         return self._add(self._arena(kind).take(size), size, kind, call, pool)
 
     def allocate_managed_variable(self, name: str, size: int) -> Buffer:
@@ -125,10 +125,8 @@ class AddressSpace:
 
     def register(self, address: int, size: int, call: str) -> Allocation:
         allocation = self._add(address, size, Kind.PINNED, call)
-        allocation.registered, allocation.buffer = (
-            True,
-            self.memory.attach(allocation.name, address, np.zeros(size, np.uint8)),
-        )
+        allocation.registered = True
+        allocation.buffer = self.memory.attach(allocation.name, address, np.zeros(size, np.uint8))
         self._registered.append(allocation)
         return allocation
 
@@ -157,7 +155,7 @@ class AddressSpace:
             self._shared_bytes.madvise(mmap.MADV_REMOVE, allocation.address - self._shared.start, pages)
 
     def find(self, address: int, size: int = 1) -> Allocation | None:
-        """The last that has any of these bytes, or else a module's variable."""
+        """The highest allocation that has any of these bytes, or else the module's variable at `address`."""
         number = bisect.bisect_left(self.allocations, address + size, key=_ADDRESS) - 1
         if number >= 0 and address < self.allocations[number].end:
             return self.allocations[number]
@@ -165,14 +163,14 @@ class AddressSpace:
             return None
         return Allocation(buffer.address, buffer.bytes, Kind.DEVICE, buffer.name, is_variable=True, buffer=buffer)
 
-    def is_cudas(self, address: int) -> bool:
+    def is_in_arena(self, address: int) -> bool:
         """Whether it lies where CUDA allocates, and so is none of the program's own pages."""
         return address in self._device.addresses or address in self._shared.addresses
 
     def view(self, address: int, size: int) -> np.ndarray | None:
         """None for the program's own pages."""
         if not (allocation := self.find(address)) or allocation.registered:
-            require(not self.is_cudas(address))
+            require(not self.is_in_arena(address))
             return None
         require(allocation.buffer and address + size <= allocation.end, Status.ILLEGAL_ADDRESS)
         assert allocation.buffer
@@ -212,12 +210,16 @@ class AddressSpace:
 
     def publish(self, contents: bytes) -> int:
         """Puts what a call returns a pointer to where the program can read it, for as long as it runs."""
-        if len(self._notice_board) < (room := round_up(len(contents) + 1, 16)):
-            start = self._shared.take(size := max(room, _NOTICE_BOARD_BYTES))
-            self._notice_board = range(start, start + size)
-        address, self._notice_board = self._notice_board.start, self._notice_board[room:]
+        if len(self._room_to_publish) < (room := round_up(len(contents) + 1, 16)):
+            start = self._shared.take(size := max(room, _PUBLISHING_CHUNK_BYTES))
+            self._room_to_publish = range(start, start + size)
+        address, self._room_to_publish = self._room_to_publish.start, self._room_to_publish[room:]
         self._shared_view(address, len(contents))[:] = np.frombuffer(contents, np.uint8)
         return address
+
+    def publish_pointers(self, pointers: Sequence[int]) -> int:
+        """Publishes an array of addresses or handles."""
+        return self.publish(np.array(pointers, np.uint64).tobytes())
 
     def _add(self, address: int, size: int, kind: Kind, call: str, pool: Pool | None = None) -> Allocation:
         allocation = Allocation(address, size, kind, f"allocation {next(self._numbers)} ({call})", pool=pool)

@@ -2,7 +2,7 @@
 
 import csv
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from warpsim.errors import WarpsimError
 from warpsim.hosts.cuda.symbols import CLIENT
@@ -67,7 +67,7 @@ RUNTIME_ONLY = (
 
 
 class Names(NamedTuple):
-    """Of a code. One that a library lacks has no name there."""
+    """An error code's name in each library, which is empty where the library lacks it, and its description."""
 
     runtime: str
     driver: str
@@ -87,6 +87,16 @@ class CudaError(Exception):
 
 class UnsupportedError(WarpsimError):
     """A GPU would do this and warpsim can't, so the program is stopped. The message says what to do."""
+
+
+T = TypeVar("T")
+
+
+def required(found: T | None, status: Status) -> T:
+    """Fails the call with `status` if nothing was found."""
+    if found is None:
+        raise CudaError(status)
+    return found
 
 
 def require(holds: object, status: Status = Status.INVALID_VALUE, why: str = "") -> None:

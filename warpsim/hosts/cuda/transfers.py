@@ -8,7 +8,7 @@ from warpsim.hosts.cuda.process import Thread
 from warpsim.hosts.cuda.status import Status, require
 
 _IN_HOST_FIELD, _IN_ARRAY = 1, 3
-"""Of CUmemorytype."""
+"""The values of CUmemorytype for host memory and for a CUDA array."""
 
 
 class Direction(IntEnum):
@@ -37,7 +37,7 @@ def _check_side(thread: Thread, rows: Rows, box: Box, on_device: bool) -> None:
     if found := thread.memory.find(rows.address):
         require(end <= found.end)
     else:
-        require(not on_device and not thread.memory.is_cudas(rows.address))
+        require(not on_device and not thread.memory.is_in_arena(rows.address))
         for byte in rows.address, end - 1:
             thread.host.read(byte, 1)
 

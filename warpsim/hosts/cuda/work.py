@@ -66,17 +66,16 @@ class Queue:
             if self._advance(work := self._ready.popleft()):
                 work.done = True
                 del self.unfinished[work]
-                while work.followers:
-                    follower = work.followers.pop(0)
+                for follower in work.followers:
                     follower.awaits -= 1
-                    self._ready.extend([follower] * (not follower.awaits))
+                    if not follower.awaits:
+                        self._ready.append(follower)
+                work.followers.clear()
 
     def _advance(self, work: Work) -> bool:
-        """Says whether it has ended."""
+        """Runs its steps up to the next host function, and says whether it has ended."""
         for step in work.steps:
-            if self.fault and not (
-                isinstance(step, Action) or (isinstance(step, HostCall) and step.stream is not None)
-            ):
+            if self.fault and not _runs_after_a_fault(step):
                 break
             if isinstance(step, HostCall):
                 self.in_callbacks.append(work)
@@ -99,8 +98,13 @@ class Queue:
             self._profiler.fail(f"a {step.node_type.name.lower()} uses memory that was freed, or never allocated")
 
     def _note_host_pointer(self, fault: KernelFaultError) -> None:
-        if isinstance(fault, OutOfRangeError) and self._memory.is_hosts(fault.address):
+        if isinstance(fault, OutOfRangeError) and self._memory.is_pageable(fault.address):
             self._profiler.note(
                 "That address is in the host's ordinary memory, which no kernel can reach: "
                 "pass a pointer from cudaMalloc or cudaMallocManaged."
             )
+
+
+def _runs_after_a_fault(step: Operation) -> bool:
+    """The runtime's own actions do, and so does a callback of cudaStreamAddCallback, which is told of the fault."""
+    return isinstance(step, Action) or (isinstance(step, HostCall) and step.stream is not None)

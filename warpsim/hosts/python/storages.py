@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from warpsim.runtime.overlaps import overlapping
+
 if TYPE_CHECKING:
     from warpsim.program.invocation import Buffer
     from warpsim.runtime.memory import GlobalMemory
@@ -100,17 +102,10 @@ def _whole(owner: Any, name: str) -> Region:
 
 
 def _merged(regions: Iterable[Region]) -> list[Region]:
-    """Those that overlap become one. They keep their order, so that no place in DRAM depends on an address."""
-    groups: list[list[tuple[int, Region]]] = []
-    end = 0
-    for number, region in sorted(enumerate(regions), key=lambda numbered: numbered[1].start):
-        if region.start == region.end:
-            continue
-        if region.start >= end:
-            groups.append([])
-        groups[-1].append((number, region))
-        end = max(end, region.end)
-    return [_joined([region for _, region in group]) for group in sorted(map(sorted, groups))]
+    """Regions that overlap become one, and empty ones are dropped."""
+    filled = [region for region in regions if region.start != region.end]
+    groups = overlapping([(region.start, region.end) for region in filled])
+    return [_joined([filled[index] for index in group]) for group in groups]
 
 
 def _joined(regions: list[Region]) -> Region:

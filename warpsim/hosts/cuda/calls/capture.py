@@ -1,8 +1,8 @@
 """Capturing a stream's work as a graph."""
 
-import ctypes
 from enum import IntEnum
 
+from warpsim.hosts.cuda.abi import EDGE_DATA_BYTES
 from warpsim.hosts.cuda.graph import Graph, Node
 from warpsim.hosts.cuda.process import Thread
 from warpsim.hosts.cuda.signatures import (
@@ -17,11 +17,10 @@ from warpsim.hosts.cuda.signatures import (
     Unsigned,
     serves,
 )
-from warpsim.hosts.cuda.status import Status, require
+from warpsim.hosts.cuda.status import Status, require, required
 from warpsim.hosts.cuda.streams import Capture, CaptureMode, Stream
 
 _SET_DEPENDENCIES = 1
-_EDGE_DATA_BYTES = 8
 
 
 class CaptureStatus(IntEnum):
@@ -57,8 +56,7 @@ def begin_in(
 @serves("cudaStreamEndCapture cuStreamEndCapture")
 def end(thread: Thread, stream: Stream, out: HandlePtr) -> None:
     out.offer(0)
-    require(capture := stream.capture, Status.ILLEGAL_STATE)
-    assert capture
+    capture = required(stream.capture, Status.ILLEGAL_STATE)
     require(stream is capture.origin, Status.STREAM_CAPTURE_UNMATCHED)
     require(capture.thread is thread or capture.mode == CaptureMode.RELAXED, Status.STREAM_CAPTURE_WRONG_THREAD)
     thread.process.streams.captures.remove(capture)
@@ -97,8 +95,8 @@ def describe(
         tails = [thread.process.handles.number_of(node) for node in capture.tails[stream]]
         number.offer(capture)
         graph.offer(capture.graph)
-        nodes.offer(thread.memory.publish(bytes((ctypes.c_uint64 * len(tails))(*tails))))
-        edges.offer(thread.memory.publish(bytes(_EDGE_DATA_BYTES * len(tails))))
+        nodes.offer(thread.memory.publish_pointers(tails))
+        edges.offer(thread.memory.publish(bytes(EDGE_DATA_BYTES * len(tails))))
         count.offer(len(tails))
 
 
@@ -106,8 +104,7 @@ def describe(
 @serves("cuStreamUpdateCaptureDependencies_v2")
 @serves("cudaStreamUpdateCaptureDependencies@12 cuStreamUpdateCaptureDependencies", edges=0)
 def update(thread: Thread, stream: Stream, nodes: HandlePtr, edges: Pointer, count: Size, flags: Unsigned) -> None:
-    require(capture := stream.capture, Status.ILLEGAL_STATE)
-    assert capture
+    capture = required(stream.capture, Status.ILLEGAL_STATE)
     if flags == _SET_DEPENDENCIES:
         capture.tails[stream] = []
     capture.join(stream, nodes.find_all(Node, count))

@@ -20,7 +20,7 @@ from warpsim.hosts.cuda.streams import Event, Record, Wait
 
 Maker = Callable[..., Operation]
 _UNION_OFFSET = _COPY_OFFSET = 16
-"""Of the parameters in cudaGraphNodeParams, and of a copy's among those."""
+"""Where the union starts in cudaGraphNodeParams, and where a copy's parameters start within that union."""
 
 
 def _add(thread: Thread, out: HandlePtr, graph: Graph, nodes: HandlePtr, count: Size, operation: Operation) -> None:
@@ -164,8 +164,7 @@ def conditional(thread: Thread, given: Ref) -> Operation:
     require(asked.type in list(Condition) and thread.memory.find(asked.handle))
     require(1 <= asked.size <= {Condition.IF: 2, Condition.WHILE: 1}.get(asked.type, asked.size))
     graphs = [Graph() for _ in range(asked.size)]
-    numbers = map(thread.process.handles.number_of, graphs)
-    asked.phGraph_out = thread.memory.publish(bytes((ctypes.c_uint64 * asked.size)(*numbers)))
+    asked.phGraph_out = thread.memory.publish_pointers([thread.process.handles.number_of(graph) for graph in graphs])
     given.set(asked)
     return Conditional(graphs, Condition(asked.type), asked.handle)
 

@@ -1,6 +1,5 @@
 """Reading a node back, and its switches and attributes."""
 
-import ctypes
 from typing import Annotated, TypeVar
 
 from warpsim.hosts.cuda import abi
@@ -38,10 +37,10 @@ def get_type(thread: Thread, node: Node, out: IntPtr) -> None:
 
 @serves("cudaGraphKernelNodeGetParams cuGraphKernelNodeGetParams_v2")
 def get_kernel(thread: Thread, node: Node, out: Annotated[Ref, abi.cudaKernelNodeParams]) -> None:
-    launch, publish = _operation(node, KernelLaunch), thread.memory.publish
-    start, shape = publish(launch.parameters), launch.shape
+    launch = _operation(node, KernelLaunch)
+    start, shape = thread.memory.publish(launch.parameters), launch.shape
     pointers = [start + offset for offset, _ in launch.function.parameters]
-    arguments = publish(bytes((ctypes.c_uint64 * len(pointers))(*pointers)))
+    arguments = thread.memory.publish_pointers(pointers)
     function = thread.process.handles.number_of(launch.function)
     out.set(abi.cudaKernelNodeParams(function, shape.grid, shape.block, shape.shared_bytes, arguments))
 

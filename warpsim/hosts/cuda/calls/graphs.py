@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import Annotated
 
-from warpsim.hosts.cuda.abi import cudaGraphExecUpdateResultInfo, cudaGraphInstantiateParams
+from warpsim.hosts.cuda.abi import EDGE_DATA_BYTES, cudaGraphExecUpdateResultInfo, cudaGraphInstantiateParams
 from warpsim.hosts.cuda.address_space import Kind
 from warpsim.hosts.cuda.graph import Executable, Graph, Nested, Node
 from warpsim.hosts.cuda.handles import Handle
@@ -14,7 +14,6 @@ from warpsim.hosts.cuda.status import CudaError, Status, require
 from warpsim.hosts.cuda.streams import Record, Stream, Wait
 
 _ASSIGN_DEFAULT = 1
-_EDGE_DATA_BYTES = 8
 
 
 class Update(IntEnum):
@@ -61,7 +60,7 @@ def _list(thread: Thread, count: Ref, edges: int, *columns: tuple[Ref, list[Node
             padded: list[Handle | int] = [*nodes, *[0] * room]
             out.set(*padded[:room])
         length = min(length, room)
-        thread.host.write(edges, bytes(_EDGE_DATA_BYTES * length if edges else 0))
+        thread.host.write(edges, bytes(EDGE_DATA_BYTES * length if edges else 0))
     count.set(length)
 
 
@@ -138,7 +137,7 @@ def draw(thread: Thread, graph: Graph, path: str) -> None:
 
 @serves("cudaGraphInstantiate cudaGraphInstantiateWithFlags cuGraphInstantiateWithFlags")
 def instantiate(thread: Thread, out: HandlePtr, graph: Graph, flags: Size) -> None:
-    graph.in_order()
+    graph.in_order()  # refuses a cycle
     out.set(Executable(graph.clone(), flags))
 
 

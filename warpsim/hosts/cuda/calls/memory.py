@@ -1,6 +1,7 @@
 """Allocating memory of each kind, and asking what a pointer is."""
 
 import ctypes
+from enum import IntEnum
 from typing import Annotated
 
 from warpsim.hosts.cuda.abi import cudaExtent, cudaPitchedPtr, cudaPointerAttributes
@@ -21,14 +22,30 @@ from warpsim.hosts.cuda.signatures import (
     UnsignedPtr,
     serves,
 )
-from warpsim.hosts.cuda.status import Status, UnsupportedError, require
+from warpsim.hosts.cuda.status import Status, UnsupportedError, require, required
 from warpsim.hosts.cuda.streams import Stream
 from warpsim.layout.gemm import round_up
 
 _MAPPED, _HOST_FLAGS, _REGISTER_FLAGS = 2, 7, 15
 _ATTACH_GLOBAL, _ATTACH_HOST = 1, 2
 _NO_DEVICE = -2
-_SYNC_MEMOPS = 6
+
+
+class PointerAttribute(IntEnum):
+    """The members of CUpointer_attribute that warpsim answers."""
+
+    CONTEXT = 1
+    MEMORY_TYPE = 2
+    DEVICE_POINTER = 3
+    HOST_POINTER = 4
+    SYNC_MEMOPS = 6
+    BUFFER_ID = 7
+    IS_MANAGED = 8
+    DEVICE_ORDINAL = 9
+    RANGE_START_ADDR = 11
+    RANGE_SIZE = 12
+    MAPPED = 13
+    MEMPOOL_HANDLE = 17
 
 
 def _allocate(thread: Thread, kind: Kind, size: int, flags: int = 0) -> int:
@@ -43,7 +60,7 @@ def _allocate(thread: Thread, kind: Kind, size: int, flags: int = 0) -> int:
 
 
 def allocation_at(thread: Thread, address: int, *kinds: Kind) -> Allocation:
-    """The one that starts there, if the program may free it."""
+    """The allocation that starts at `address`. The call fails unless the program may free it."""
     found = thread.memory.find(address)
     require(found and found.address == address and found.kind in kinds and not (found.registered or found.is_variable))
     assert found
@@ -107,8 +124,7 @@ def register(thread: Thread, address: Pointer, size: Size, flags: Unsigned) -> N
 
 @serves("cudaHostUnregister cuMemHostUnregister")
 def unregister(thread: Thread, address: Pointer) -> None:
-    require(found := thread.memory.find(address), Status.HOST_MEMORY_NOT_REGISTERED)
-    assert found
+    found = required(thread.memory.find(address), Status.HOST_MEMORY_NOT_REGISTERED)
     require(found.registered and found.address == address)
     thread.after_all_work(Free(found))
 
@@ -138,8 +154,7 @@ def amounts(thread: Thread, free: SizePtr, total: SizePtr) -> None:
 
 @serves("cuMemGetAddressRange_v2")
 def address_range(thread: Thread, start: PointerPtr, size: SizePtr, address: Pointer) -> None:
-    require(found := thread.memory.find(address), Status.SYMBOL_NOT_FOUND)
-    assert found
+    found = required(thread.memory.find(address), Status.SYMBOL_NOT_FOUND)
     start.offer(found.address)
     size.offer(found.size)
 
@@ -152,22 +167,22 @@ def describe(thread: Thread, out: Annotated[Ref, cudaPointerAttributes], address
 
 
 def _pointer_attribute(thread: Thread, attribute: int, address: int) -> bytes:
-    """Memory that CUDA doesn't know has zeros."""
+    """`attribute` is a CUpointer_attribute. Most are zero for memory that CUDA doesn't know."""
     found = thread.memory.find(address) or Allocation(0, 0, Kind.PAGEABLE, "")
     word, pointer, known = ctypes.c_int32, ctypes.c_uint64, found.kind != Kind.PAGEABLE
-    values = {
-        1: pointer(known * (thread.contexts or [thread.process.primary])[-1].number),
-        2: word(Kind.DEVICE if found.kind == Kind.MANAGED else found.kind),
-        3: pointer(known * address),
-        4: pointer(0 if found.kind == Kind.DEVICE else address),
-        _SYNC_MEMOPS: word(known),
-        7: pointer(found.address),
-        8: word(found.kind == Kind.MANAGED),
-        9: word(0 if known else _NO_DEVICE),
-        11: pointer(found.address),
-        12: pointer(found.size),
-        13: word(known),
-        17: pointer(thread.process.handles.number_of(found.pool) if found.pool else 0),
+    values: dict[int, ctypes.c_int32 | ctypes.c_uint64] = {
+        PointerAttribute.CONTEXT: pointer(known * (thread.contexts or [thread.process.primary])[-1].number),
+        PointerAttribute.MEMORY_TYPE: word(Kind.DEVICE if found.kind == Kind.MANAGED else found.kind),
+        PointerAttribute.DEVICE_POINTER: pointer(known * address),
+        PointerAttribute.HOST_POINTER: pointer(0 if found.kind == Kind.DEVICE else address),
+        PointerAttribute.SYNC_MEMOPS: word(known),
+        PointerAttribute.BUFFER_ID: pointer(found.address),
+        PointerAttribute.IS_MANAGED: word(found.kind == Kind.MANAGED),
+        PointerAttribute.DEVICE_ORDINAL: word(0 if known else _NO_DEVICE),
+        PointerAttribute.RANGE_START_ADDR: pointer(found.address),
+        PointerAttribute.RANGE_SIZE: pointer(found.size),
+        PointerAttribute.MAPPED: word(known),
+        PointerAttribute.MEMPOOL_HANDLE: pointer(thread.process.handles.number_of(found.pool) if found.pool else 0),
     }
     if attribute not in values:
         raise UnsupportedError(f"the program asks {thread.call} for attribute {attribute}, which warpsim doesn't have")
@@ -190,7 +205,7 @@ def get_pointer_attributes(
 
 @serves("cuPointerSetAttribute")
 def set_pointer_attribute(thread: Thread, value: Pointer, attribute: Int, address: Pointer) -> None:
-    require(attribute == _SYNC_MEMOPS and thread.memory.find(address))
+    require(attribute == PointerAttribute.SYNC_MEMOPS and thread.memory.find(address))
 
 
 @serves("cudaMemAdvise cudaMemAdvise_v2@12 cuMemAdvise cuMemAdvise_v2")
