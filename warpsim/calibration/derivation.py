@@ -10,7 +10,7 @@ from warpsim.hardware.model import SCHEDULERS, Gpu
 
 SOURCE = "microbenchmark"
 CLOCK = "latency.clock.mhz"
-"""Of a lightly loaded SM, as it is while latencies are measured."""
+"""The clock of a lightly loaded SM, at which the latencies were measured."""
 PARTITIONS = "topology.partitions.sms"
 BRANCH = "branch.loop_of_32.cycles", "pipe.fma.interval_cycles"
 HIT = "latency.l2.deciles.cycles", "latency.sampled_l1.cycles", "latency.l1.cycles"

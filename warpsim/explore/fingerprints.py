@@ -14,7 +14,7 @@ from warpsim.ptx.resources import installed_ptxas
 DIGITS = 20
 VERSION_SECONDS = 60
 _NOT_BEHAVIOUR = {"__pycache__", "models", "scenarios"}
-"""A wheel has the last two inside the package. A job carries its own model."""
+"""Folders that the digest leaves out. A wheel has the last two in the package, and a job carries its own model."""
 _BUILD_FOLDER = re.compile(r"^\s*\.file\s.*|(?<=_INTERNAL_)[0-9a-f]{8}|(?<=_GLOBAL__N__)[0-9a-f]{8}", re.MULTILINE)
 """Where nvcc's output tells of the temporary folder that it ran in."""
 
@@ -44,7 +44,7 @@ def compiled_digest(ptx: str) -> str:
 
 
 def ptxas_version() -> str:
-    """Of each that is installed. ptxas says how many registers a PTX kernel has, and so its occupancy."""
+    """The version of each ptxas that is installed. ptxas decides a PTX kernel's registers, and so its occupancy."""
     return "".join(_version(ptxas, file_digest(Path(ptxas))) for ptxas in installed_ptxas())
 
 
@@ -59,7 +59,7 @@ def _version(program: str, contents: str | None) -> str:
 
 @functools.cache
 def source_digest() -> str:
-    """Of warpsim's code and the tables that ship with it."""
+    """A digest of warpsim's code and the tables that ship with it."""
     package = Path(__file__).parent.parent
     files = (path for path in package.rglob("[!.]*") if path.is_file())
     sources = (path for path in files if _NOT_BEHAVIOUR.isdisjoint(path.relative_to(package).parts))

@@ -87,7 +87,7 @@ class Job:
 
     @property
     def fingerprint(self) -> str:
-        """Of the scenario, its GPU's model, the files that it names, the measurement, and the code that runs it."""
+        """A digest of the scenario, its GPU's model and files, the measurement, and the code that runs it."""
         scenario, keys = self.scenario, self.scenario.model_dump()
         files = [file_digest(scenario.folder / path) for path in paths_in(keys)]
         kernel = [self.compiled and compiled_digest(self.compiled), ptxas_version()] if scenario.ptx else None

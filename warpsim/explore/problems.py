@@ -21,7 +21,7 @@ class Problem(NamedTuple):
     labels: Row
     """What tells it from the others. A scenario by itself has none."""
     scenario: Scenario | WarpsimError
-    """Or else why it cannot be tuned."""
+    """The scenario, or the reason why it cannot be tuned."""
 
 
 def problems_of(

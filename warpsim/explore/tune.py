@@ -27,12 +27,12 @@ STARTING_POINTS = 24
 ROUNDS, VARIATIONS_PER_ROUND = 3, 10
 MAX_EFFORT = 100
 FIRST_HEAT = 6
-"""The kernels whose times decide which of the other starting points could still win."""
+"""This many kernels are timed first, to decide which of the other starting points could still win."""
 LEAST_PROGRESS = 1.01
-"""Of a round of variations, for there to be another."""
+"""The speed-up that a round of variations must bring for there to be another."""
 EXPLAINED = 3
 COLUMNS = ("cycles", "seconds", "tflops", "occupancy", "bound", "timing", "reason", "scenario", "cutlass", NOTES, ERROR)
-"""After the kernel's keys."""
+"""The table's columns, which follow those of the kernel's keys."""
 
 log = logging.getLogger("warpsim")
 
@@ -127,7 +127,7 @@ def _search(race: Race, effort: float) -> None:
 
 
 def _enter(race: Race, kernels: list[GemmKernel]) -> None:
-    """Leaves out those that cannot win. The least sample would move stream-K's blocks against one another."""
+    """Times those that could win. Stream-K gets fast timing, since a rough sample would misalign its blocks."""
     hopeful = [k.scenario for k in kernels if not race.entrants or least_cycles(k) < race.best["cycles"]]
     race.enter([point_of(scenario) for scenario in hopeful if scenario.kernel.split_k_mode != "stream_k"], "rough")
     race.enter([point_of(scenario) for scenario in hopeful if scenario.kernel.split_k_mode == "stream_k"], "fast")

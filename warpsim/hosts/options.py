@@ -54,6 +54,6 @@ class Options:
         )
 
     def scenario(self) -> Scenario:
-        """What every launch's has in common."""
+        """The keys that the scenarios of all launches share."""
         keys = {"gpu": self.gpu, "ptx": TEXT, "l2": self.l2, "max_instructions": self.max_instructions}
         return load_scenario(keys | {"accept_races": self.accept_races or None}, self.changes)

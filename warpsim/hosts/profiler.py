@@ -37,10 +37,10 @@ from warpsim.scenario.loading import gpu_of
 from warpsim.views.profile import launches, shortened
 
 MAX_LAUNCHES, MAX_FAULTS = 100_000, 20
-"""That are listed."""
+"""The most that a profile lists."""
 LONGEST_NAME = 160
 MOST_NAMED = 8
-"""Of the kernels that were not selected."""
+"""How many of the kernels that were not selected a note names."""
 
 
 def empty_profile(options: Options) -> Profile:

@@ -24,14 +24,14 @@ from warpsim.hosts.python.startup import python_environment
 from warpsim.scenario.loading import gpu_of
 
 GRACE_SECONDS = 0.5
-"""For a program that has been asked to stop."""
+"""The time that a program gets to end, before each stronger signal."""
 _BY_A_SIGNAL = 128
 
 
 class Outcome(NamedTuple):
     profile: Profile
     status: int
-    """As a shell would have it."""
+    """The exit status, as a shell would report it."""
 
 
 def profile_program(

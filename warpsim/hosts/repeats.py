@@ -13,7 +13,7 @@ from warpsim.runtime.recording import Recording
 
 REMEMBERED = 4096
 MOST_VAIN_TRACES = 6
-"""In a row. After so many, a kernel is taken to go another way with all other inputs."""
+"""After this many misses in a row, a kernel's paths are assumed to differ with every input, and tracing stops."""
 
 Value = TypeVar("Value")
 
@@ -25,7 +25,7 @@ class Repeats:
         self._rows, self._misses = OrderedDict[Hashable, Row](), OrderedDict[Hashable, int]()
 
     def row(self, name: str, call: Call, recording: Recording | None, measure: Callable[[], Row]) -> Row:
-        """An earlier launch's, or else a new one. A launch that is not timed has no recording."""
+        """The row of a like earlier launch, or else a new one. A launch that is not timed has no recording."""
         outline, keys = (name, recording.outline if recording else (call.kernel.identity, call.launch)), []
         for digest in self._digests(outline, recording):
             keys.append((outline, digest))

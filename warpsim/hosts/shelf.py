@@ -9,7 +9,7 @@ RECENT_RESULTS, RECENT_BYTES = 64, 1 << 28
 
 
 class Shelf:
-    """It keeps that of each kernel's slowest launch, and the latest others."""
+    """It keeps the result of each kernel's slowest launch, and those of the latest launches."""
 
     def __init__(self, results: dict[int, Result | Callable[[], Result]]) -> None:
         self.results = results
@@ -28,7 +28,7 @@ class Shelf:
                 del self.results[oldest]
 
     def promote(self, row: Row) -> Row | None:
-        """Makes it stand for its kernel if it is the slowest so far. Returns the one that stood before, or itself."""
+        """If `row` is its kernel's slowest so far, returns the row that it displaces, or itself if it is the first."""
         earlier = self._slowest.get((row.kernel, row.code))
         if earlier and (row.seconds or 0) <= (earlier.seconds or 0):
             return None

@@ -14,7 +14,7 @@ from warpsim.program.clusters import blocks_of
 from warpsim.runtime.recording import Recording
 
 UNUSED_WORDS = 8
-"""At the start, so that an access with no lanes points at a pattern with no runs."""
+"""The trace starts with these zeros, so that an access with no lanes points at a pattern with no runs."""
 WAVES_AHEAD = 4
 """Where blocks wait for later ones, those run before the engine starts them."""
 
@@ -56,7 +56,7 @@ class Tracing:
         return self._starts[block]
 
     def digest(self) -> bytes:
-        """Of every block's paths and addresses. It is for a kernel whose blocks don't wait for one another."""
+        """A digest of every block's paths and addresses. The kernel's blocks must not wait for one another."""
         digest, scheduler = hashlib.sha256(), self.execution.scheduler
         (resident,) = scheduler.residents
         warps, room = resident.blocks["warps"][:, : resident.program.warps], list(self._free)

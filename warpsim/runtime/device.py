@@ -88,7 +88,7 @@ class Device:
         return touched
 
     def variable(self, kernel: Kernel, name: str, allocate: Callable[[str, int], Buffer] | None = None) -> Buffer:
-        """A variable of the kernel's module. The kernel's get their places and first values when one is needed."""
+        """A variable of the kernel's module. The first request allocates and initialises all that the kernel uses."""
         program, module = kernel.program, kernel.module
         if (module, name) not in self._variables:
             new = {key: value for key, value in program.variables.items() if (module, key) not in self._variables}

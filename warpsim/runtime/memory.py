@@ -18,13 +18,13 @@ LOW = 0x7654_0000
 
 
 class Dram:
-    """Hands out places, each the lowest that has room."""
+    """A first-fit allocator of places, which are addresses in the simulated DRAM."""
 
     def __init__(self) -> None:
         self._gaps = [range(ALIGNMENT, BEYOND_THE_HOST)]
 
     def take(self, size: int, offset: int = 0) -> int:
-        """`offset` bytes past an aligned one."""
+        """Returns a place that lies `offset` bytes past an aligned one."""
         room = _room(offset + size)
         for number, gap in enumerate(self._gaps):
             if len(gap) >= room:

@@ -33,7 +33,7 @@ class Recording:
         return sum(contents.nbytes for contents in self.before.values())
 
     def memory(self) -> dict[int, np.ndarray]:
-        """For one run of a tracer, which may write to it."""
+        """A fresh copy of the memory before the launch, since a tracer may write to it."""
         buffers = self.invocation.buffers if self.tracer and self.tracer.touches_memory else []
         return {
             b.address: self.before[b.address].copy() if b.address in self.before else np.zeros(b.bytes, np.uint8)
@@ -42,7 +42,7 @@ class Recording:
 
     @cached_property
     def successors(self) -> np.ndarray:
-        """For a kernel with cluster launch control."""
+        """Under cluster launch control, the tile that follows each cluster's."""
         from warpsim.runtime.launch_control import rehearse  # slow to import
 
         return rehearse(self.call, self.invocation, self.memory())
@@ -61,7 +61,7 @@ class Recording:
         return self.call.kernel.identity, self.call.launch, hashlib.sha256(np.array(places).data).digest()
 
     def digest_of_inputs(self) -> bytes:
-        """Of the arguments and the memory on which its paths and addresses may depend."""
+        """A digest of the arguments and the memory on which its paths and addresses may depend."""
         assert self.tracer
         givens = np.array([*map(self.invocation.value, self.tracer.used_givens)], np.uint64)
         digest = hashlib.sha256(self._with_places(givens).data)

@@ -28,7 +28,7 @@ class Replay:
     gpu: Gpu
     settings: Settings
     trace: Trace
-    """Of the launches as they were made."""
+    """The trace of the launches as they were made."""
 
     @property
     def atoms(self) -> list[Atom]:
@@ -58,7 +58,7 @@ class Replay:
 
     @cached_property
     def _miniature(self) -> Miniature | None:
-        """Where fast timing would have to simulate every SM."""
+        """A smaller GPU that stands for the whole, where fast timing would have to simulate every SM."""
         first, *others = self.recordings
         program, tracer = first.call.kernel.program, first.tracer
         if others or (tracer.program.blocks_cooperate if tracer else program.blocks_alike):

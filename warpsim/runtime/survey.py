@@ -13,13 +13,13 @@ from warpsim.runtime.address_traces import Tracing
 from warpsim.runtime.recording import Recording
 
 MAX_GRID_WARPS = 1 << 26
-"""That are all executed or timed."""
+"""The most warps in a grid whose every block is executed or timed."""
 MAX_TALLIED_WARPS = 1 << 23
 """Of a larger grid, only a sample of the blocks is looked at."""
 
 
 def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
-    """What each block issues, if some may stand for others."""
+    """The instructions that each block issues, if the blocks are alike enough for a sample. Otherwise None."""
     launch, kernel = recording.call.launch, recording.call.kernel
     wave, warps = gpu.sm.count * launch.blocks_per_sm, launch.blocks * launch.warps
     tracer, found = recording.tracer, None

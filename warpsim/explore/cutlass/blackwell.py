@@ -22,7 +22,7 @@ class BlackwellType(HopperType):
         self.head = f"cutlass::arch::Sm{self.atom.since}, cutlass::arch::{operation}"
 
     def tile(self) -> list[int]:
-        """CUTLASS's is that of a whole pair."""
+        """CUTLASS's tile covers both blocks of a pair."""
         m, n, k = self.built.config.threadblock
         return [m * self.built.config.blocks, n, k]
 
@@ -32,7 +32,7 @@ class BlackwellType(HopperType):
             yield "The scales' layouts are Mainloop::Sm1xxBlkScaledConfig::tile_atom_to_shape_SFA and _SFB."
 
     def epilogue(self) -> list[str]:
-        """Without C, the ring is shorter."""
+        """A C that is not read is declared void, which shortens the epilogue's ring of stages."""
         fusion, layout, element = self.fusion().lines(), self.built.epilogue, ELEMENTS[self.types["c"]]
         source = element if self.built.output_op.reads_source else "void"
         outputs = [f"{x}, {self.layout('c')}, {VECTOR_BYTES // self.built.gemm.c.bytes}" for x in (source, element)]

@@ -52,7 +52,7 @@ class Probes:
 
     @np.errstate(all="ignore")
     def misses(self, orders: list[Order]) -> list[Miss]:
-        """For orders that have the same slices."""
+        """How far each order is from the observed elements. The orders must have the same slices."""
         sums, misses = self._sums(orders[0]), []
         for order in orders:
             output = order.recipe.output
@@ -78,7 +78,7 @@ class Probes:
         return np.add.accumulate(runs.astype(dtype).reshape(*a.shape[:2], -1), axis=2, dtype=dtype)[:, :, -1].T
 
     def _factors_of(self, order: Order) -> list[np.ndarray]:
-        """As the instruction takes them, with a zero at the end, where PADDING points."""
+        """A's and B's values as the instruction takes them, with a zero at the end, where PADDING points."""
         recipe = order.recipe
 
         def rounded(values: np.ndarray, element: Format) -> np.ndarray:

@@ -20,7 +20,7 @@ NEAR = 16
 AS_NEAR = 1.1
 """Of many wrong orders, some are a little nearer by chance. The plainest within this factor is the nearest."""
 SAMPLE_MACS = 1 << 29
-"""On which the orders that pass the probes are compared."""
+"""The multiply-adds in the sample on which the orders that pass the probes are compared."""
 MOST_FITS, NEAREST = 5, 4
 
 
@@ -28,10 +28,10 @@ MOST_FITS, NEAREST = 5, 4
 class Trial:
     order: Order
     miss: Miss
-    """On the first probes."""
+    """How far it is from the first probes."""
     gpus: list[str] = field(default_factory=list)
     differing: int | None = None
-    """Of the elements on which it was last run."""
+    """How many elements were wrong when it was last run."""
 
 
 class Search:
@@ -76,7 +76,7 @@ class Search:
         return best
 
     def _distance(self, loop: Loop) -> float:
-        """Split as well as whole, since a tensor core's sum drifts toward zero as it grows longer."""
+        """The loop's error, split or whole, whichever is less: a tensor core's long sum drifts toward zero."""
         split = next(filter(None, map(loop.orders, range(USUAL_SLICES, 0, -1))))
         return min(self.rough.misses(orders[:1])[0].distance for orders in (loop.orders(1), split))
 

@@ -11,7 +11,7 @@ ROWS, COLUMNS = (64, 128), (16, 32, 64, 128, 192, 256)
 
 
 def sm100_shapes(depth: int) -> Iterator[KernelKeys]:
-    """Alone and in pairs, and with the operands swapped too."""
+    """Each tile for one block and for a pair of blocks, with and without the operands swapped."""
     for swap_ab, blocks, m, n, k in product((None, True), (2, 1), ROWS, COLUMNS, (depth, 2 * depth)):
         yield {"op": "tcgen05", "threadblock": (m, n, k), "cta_group": blocks, "swap_ab": swap_ab}
 
@@ -22,4 +22,4 @@ def sm120_shapes(depth: int) -> Iterator[KernelKeys]:
 
 
 BLACKWELL_SHAPES = {"tcgen05": sm100_shapes, "sm120": sm120_shapes}
-"""By family."""
+"""The function that proposes the shapes of each kernel family."""

@@ -26,7 +26,7 @@ LARGEST_TILE = 256 * 128
 RASTERS = (1, 8)
 MOST_STAGES = 10
 HANDICAP = 0.2
-"""What a kernel's rough time grows by, for each better one with the same tile."""
+"""The share by which a kernel's estimate grows for each better kernel with the same tile."""
 
 LEAST_SLICE = 4  # k-tiles
 MOST_SPLIT_WAVES = 4  # with more, the last one hardly matters
@@ -97,7 +97,10 @@ class Candidates:
                 yield kernel
 
     def _is_sound(self, kernel: GemmKernel) -> bool:
-        """A kernel with notes spills, or would not compile. If the default cannot launch, the first stands in."""
+        """Whether to offer it. One with notes spills, or would not compile.
+
+        Accuracy is judged against the scenario's own kernel or, if that cannot launch, the first one that can.
+        """
         self._reference = self._reference or kernel
         if isinstance(kernel, WgmmaStreamKKernel) and not kernel.shares_tiles and "split_k_mode" not in self.pinned:
             return False

@@ -14,7 +14,7 @@ MOST_SERIAL_SLICES = 4  # past this, waiting in turn costs more than a second la
 REDUCTION_TRIPS = 10
 """A second launch takes about as long as so many trips to DRAM."""
 HIDDEN_SHARE = 0.75
-"""Of the work on the less busy resources, what a rough estimate takes to overlap that on the busiest."""
+"""The share of the other resources' work that is assumed to overlap with that of the busiest resource."""
 
 
 def rough_cycles(kernel: GemmKernel) -> float:
@@ -27,7 +27,7 @@ def rough_cycles(kernel: GemmKernel) -> float:
 
 
 def least_cycles(kernel: GemmKernel) -> float:
-    """For which the busiest SM's math pipe or shared memory is busy."""
+    """A lower bound: the cycles for which the busiest SM's math pipe or shared memory is busy."""
     multiplying, reading_fragments, _ = _busy_cycles(kernel)
     return max(multiplying, reading_fragments if kernel.atom.threads > 1 else 0)  # a broadcast serves many threads
 
@@ -39,7 +39,7 @@ def _blocks_per_sm(kernel: GemmKernel) -> float:
 
 
 def _busy_cycles(kernel: GemmKernel) -> list[float]:
-    """Of the busiest SM's math pipe, its shared memory and its port to L2."""
+    """The cycles of work for the busiest SM's math pipe, its shared memory and its port to L2."""
     gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, tile_of(kernel), kernel.atom
     gpu, (a, b) = gemm.gpu, ((x.narrow or x.format).bits / 8 for x in (gemm.a, gemm.b))
     macs_per_cycle = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / tensor_pipe(gpu, atom).interval_cycles
@@ -53,7 +53,7 @@ def _busy_cycles(kernel: GemmKernel) -> list[float]:
 
 
 def _memory_cycles(kernel: GemmKernel) -> list[float]:
-    """For DRAM to deliver A and B once, and for the busiest SM's stages to make all their trips to it."""
+    """The cycles for DRAM to deliver A and B once, and those for the busiest SM's stages to wait for it."""
     gemm, gpu = kernel.gemm, kernel.gemm.gpu
     streaming = gemm.batch * (gemm.a.bytes + gemm.b.bytes) / gpu.dram.sustained_gb_per_s * gpu.clock.boost_mhz / 1e3
     blocks = min(kernel.launch.blocks_per_sm, math.ceil(_blocks_per_sm(kernel)))

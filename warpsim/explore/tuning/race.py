@@ -95,7 +95,7 @@ class Race:
         return rows
 
     def _time_again(self, entrants: list[Entrant], timing: AnyTiming, explains: bool = False) -> None:
-        """A rough time may be too short, so from now on those that have no other come last."""
+        """A rough time may be too short, so from now on the entrants that were only timed roughly come last."""
         for entrant, row in zip(entrants, self._time([e.point for e in entrants], timing, explains), strict=True):
             if not pd.isna(row[ERROR]):
                 raise WarpsimError(row[ERROR])

@@ -15,9 +15,9 @@ from warpsim.layout.gemm import GemmShape, ceil_div
 ROWS = {"pingpong": (64, 128, 192), "cooperative": (128, 192, 256)}
 USUAL_COLUMNS = (16, 32, 64, 128, 256)
 STEPS = (8, 16, 32)
-"""Of a tile's n. The epilogue takes wider pieces of a rounder tile."""
+"""A tile's n is tried in multiples of each. The epilogue takes wider pieces of a rounder tile."""
 FITTED_WAVES = 2
-"""For so many of the least numbers of waves, the narrowest tile is tried."""
+"""The narrowest tile is tried for this many wave counts, starting from the smallest."""
 SMALL_SIDES = 256
 """A tile whose m and n add up to no more is also tried twice as deep."""
 CLUSTERS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4))
@@ -69,7 +69,7 @@ def _stages(gemm: Gemm, tile: GemmShape) -> int | None:
 
 
 def wgmma_clusters(kernel: GemmKernel) -> list[tuple[int, int]]:
-    """The others that take no more waves, from the one that reads least from L2."""
+    """Other cluster shapes that take no more waves, starting with the one that reads least from L2."""
     gemm, tile, keys = kernel.gemm, tile_of(kernel), kernel.scenario.kernel
 
     def waves(cluster: tuple[int, int]) -> int:
@@ -86,7 +86,7 @@ def wgmma_clusters(kernel: GemmKernel) -> list[tuple[int, int]]:
 
 
 def wgmma_rasters(kernel: WarpSpecializedKernel) -> list[int]:
-    """The others that take effect, and whose padding takes no more waves."""
+    """Other raster widths that take effect, and whose padding takes no more waves."""
     if not kernel.config.persistent:
         return []
 

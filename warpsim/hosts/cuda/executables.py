@@ -25,12 +25,12 @@ LIBRARIES = {
     "nvjpeg": "nvJPEG",
     "nvshmem": "NVSHMEM",
 }
-"""NVIDIA's, by the start of their files' and functions' names. Their kernels are machine code."""
+"""NVIDIA's libraries, by the start of their files' and functions' names. Their kernels are machine code."""
 _CUDA_CALL = re.compile(r"(__cuda|cuda|cu)[A-Z]\w{1,70}")
 
 
 def library_in(name: str) -> str | None:
-    """That a file or a function belongs to."""
+    """The title of the NVIDIA library to which a file or a function belongs, if any."""
     return next((title for start, title in LIBRARIES.items() if name.removeprefix("lib").startswith(start)), None)
 
 

@@ -23,7 +23,7 @@ _LZ4, _ZSTD, _SPECIFIC = 1 << 13, 1 << 15, 1 << 20
 
 S = TypeVar("S", bound=Struct)
 Read = Callable[[int, int], bytes]
-"""So many bytes from an address."""
+"""Takes an address and a size, and returns the bytes there."""
 
 
 class _Wrapper(Struct):
@@ -47,7 +47,7 @@ class Ptx(NamedTuple):
 
 
 def ptx_of(read: Read, address: int, gpu: Gpu) -> list[Ptx]:
-    """Of a fat binary or its wrapper: one text, or with separate compilation one for each file that has any.
+    """The PTX of a fat binary or its wrapper: one text or, with separate compilation, one for each file with any.
 
     NVIDIA's device runtime is often among those files, and has none.
     """
@@ -70,7 +70,7 @@ def no_ptx(gpu: Gpu, has: str) -> UnsupportedError:
 
 
 def _best_ptx(read: Read, address: int, gpu: Gpu) -> Ptx:
-    """The newest that the GPU can run."""
+    """The PTX for the newest architecture that the GPU can run."""
     entries = [(entry, place) for entry, place in _entries(read, address) if entry.kind == _PTX]
     if not (usable := [(entry, place) for entry, place in entries if _is_usable(entry, gpu)]):
         targets = sorted({f"sm_{entry.architecture}" + "a" * bool(entry.flags & _SPECIFIC) for entry, _ in entries})

@@ -59,7 +59,7 @@ class Graph(Handle):
         return self.copies[original]
 
     def take_operations(self, other: "Graph") -> None:
-        """From one of the same shape."""
+        """Takes each node's operation from a graph of the same shape."""
         for node, twin in zip(self.all_nodes(), other.all_nodes(), strict=True):
             if isinstance(nested := node.operation, Nested):
                 node.operation = replace(twin.operation, graphs=nested.graphs)  # type: ignore[type-var]
@@ -68,7 +68,7 @@ class Graph(Handle):
         self.conditions = dict(other.conditions)
 
     def in_order(self) -> list[Node]:
-        """A cycle is an invalid value."""
+        """A topological order, with ties going to the earlier node. A cycle fails the call."""
         awaited = [len(node.dependencies) for node in self.nodes]
         followers: dict[Node, list[int]] = {node: [] for node in self.nodes}
         for number, node in enumerate(self.nodes):
@@ -85,7 +85,7 @@ class Graph(Handle):
         return order
 
     def all_nodes(self) -> Iterator[Node]:
-        """With those of the graphs inside it."""
+        """Its nodes in order, each followed by those of the graphs inside it."""
         for node in self.in_order():
             yield node
             for graph in node.operation.graphs if isinstance(node.operation, Nested) else ():
@@ -131,7 +131,7 @@ class Conditional(Nested):
     node_type = NodeType.CONDITIONAL
     condition: Condition
     address: int
-    """Of the word that kernels set, which is also its handle."""
+    """The address of the word that kernels set, which is also its handle."""
 
     def steps(self, memory: AddressSpace) -> Iterator[Operation]:
         word = memory.view(self.address, 4)

@@ -6,7 +6,7 @@ from typing import ClassVar, TypeVar
 from warpsim.hosts.cuda.status import CudaError, Status
 
 _FIRST, _STEP = 1 << 50, 16
-"""No host function lies there, and a kernel is also known by its host function's address."""
+"""Handles start above any address, since a kernel is also known by the address of its host function."""
 
 
 class Handle:
@@ -23,7 +23,7 @@ class Handles:
         self._numbers = itertools.count(_FIRST, _STEP)
 
     def number_of(self, thing: Handle) -> int:
-        """It gets one when the program first asks."""
+        """An object gets its number when the program first needs one."""
         if not thing.number:
             self.add(thing, next(self._numbers))
         return thing.number

@@ -26,7 +26,7 @@ _QUOTED_LINES = 12
 
 
 def built(more_symbols: set[str], scratch: Path) -> Path:
-    """The folder that has them. They also export `more_symbols`, so that a newer CUDA's programs still load."""
+    """Returns the libraries' folder. They also export `more_symbols`, so that a newer CUDA's programs still load."""
     symbols = sorted({*SYMBOLS, *(name.removesuffix("_ptsz").removesuffix("_ptds") for name in more_symbols)})
     sources = {path.name: path.read_text(encoding="utf-8") for path in sorted(CLIENT.glob("*.[ch]"))}
     sources |= {f"{name}.c": _source(library, symbols) for library, name in NAMES.items()}
@@ -91,7 +91,7 @@ def _typedef(kind: Any) -> str:
 
 
 def _functions(library: int, name: str, signature: Signature | None) -> str:
-    """It, and its twins for programs that give each thread a default stream. One that warpsim lacks sends its name."""
+    """The C function for a call, and its twins for per-thread default streams. An unserved call sends no arguments."""
     kinds = signature.c_types.values() if signature else ()
     parameters = [f"{kind.__name__} a{number}" for number, kind in enumerate(kinds)]
     packed = f"struct {{ {''.join(f'{each}; ' for each in parameters)}}} packed"

@@ -145,7 +145,7 @@ class Function(Handle):
 
     @property
     def any_kernel(self) -> PtxKernel:
-        """For what doesn't depend on the block's shape."""
+        """The kernel compiled for any block, for questions that don't depend on the block's shape."""
         block = self.required("reqntid") or self.required("maxntid") or (WARP_SIZE, 1, 1)
         return self._latest or self.compiled(Geometry(block, self.required("reqnctapercluster") or NO_CLUSTER))
 
@@ -204,7 +204,7 @@ class Function(Handle):
 
 
 def demangled(name: str) -> str:
-    """Without its parameters. c++filt comes with the C compiler, and unlike libstdc++ it takes CUTLASS's long names."""
+    """The name without parameters. c++filt comes with the C compiler, and unlike libstdc++ it takes CUTLASS's names."""
     try:
         command = ["c++filt", "--no-params", "--no-recurse-limit"]
         return subprocess.run(command, input=name, capture_output=True, text=True, check=True).stdout.strip() or name

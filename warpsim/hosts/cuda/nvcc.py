@@ -58,7 +58,7 @@ def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch:
 
 
 def _defaults(flags: Sequence[str], gpu: Gpu) -> list[str]:
-    """Those that the user's own flags leave open."""
+    """The default flags, less any that the user's own replace."""
     return [
         *["-O3"] * (not any(map(_OPTIMISES.fullmatch, flags))),
         *["-lineinfo"] * (not any(flag in _DEBUGS for flag in flags)),

@@ -30,7 +30,7 @@ class NodeType(IntEnum):
 
 
 class Operation:
-    """This one does nothing."""
+    """The base class is an empty node, which does nothing."""
 
     node_type: ClassVar[NodeType] = NodeType.EMPTY
 
@@ -97,7 +97,7 @@ class Fill(Operation):
 
 
 class Shape(NamedTuple):
-    """Of a launch."""
+    """A launch's configuration."""
 
     grid: Grid
     block: Grid

@@ -20,7 +20,7 @@ from warpsim.program.invocation import Buffer
 
 NULL_STREAM, LEGACY_STREAM, PER_THREAD_STREAM = 0, 1, 2
 CALLBACK_SECONDS = 0.25
-"""A call waits so long for the host functions that it has started. Runs then repeat, and one may still block."""
+"""How long a call waits for a host function that it starts: enough for runs to repeat, yet one may block."""
 
 
 @dataclass(eq=False)
@@ -65,7 +65,7 @@ class Process:
         self.cache_preference = 0
 
     def path(self, name: str) -> Path:
-        """As the program would find it."""
+        """Resolves a path from the program's working folder."""
         return Path(f"/proc/{self.pid}/cwd", name)
 
     def variable(self, symbol: int) -> Buffer:
@@ -128,7 +128,7 @@ class Thread:
         return found or self.process.handles.find(kind, number)
 
     def use_primary_context(self) -> None:
-        """The runtime does, unless the thread has another. It never lets go of it."""
+        """The runtime makes the primary context current unless the thread has another, and then never releases it."""
         if not self.contexts:
             self.contexts.append(self.process.primary)
         self.process.primary.held_by_runtime |= self.contexts[-1] is self.process.primary

@@ -72,7 +72,7 @@ _FEATURES = {
     "hostRegisterReadOnlySupported": 113,
     "memoryPoolsSupported": 115,
 }
-"""That warpsim has on every GPU."""
+"""The features that warpsim has on every GPU, with their attributes' numbers."""
 
 
 def properties_of(gpu: Gpu) -> dict[str, Property]:
@@ -112,7 +112,7 @@ def attributes_of(gpu: Gpu) -> dict[int, int]:
 
 
 def most_threads(gpu: Gpu, registers: int) -> int:
-    """In a block whose threads have so many registers each."""
+    """The most threads that a block can have, if each takes `registers`."""
     warps = gpu.sm.registers // SCHEDULERS // round_up(WARP_SIZE * registers, REGISTER_UNIT) * SCHEDULERS
     return min(MAX_THREADS, warps * WARP_SIZE)
 

@@ -76,7 +76,7 @@ class CudaServer:
         return {**given, **joined, VARIABLE: self._socket}
 
     def serve(self, process: subprocess.Popen) -> None:
-        """Until it has ended."""
+        """Answers calls until the program has ended."""
         while self._libraries and process.poll() is None:
             for key, _ in self._selector.select(_POLL_SECONDS):
                 if key.fd in self._selector.get_map() and self._selector.get_key(key.fd) is key:

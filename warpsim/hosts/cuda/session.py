@@ -34,7 +34,7 @@ class Session:
         selector.register(channel, selectors.EVENT_READ, self._hear_news)
 
     def answer_calls(self) -> None:
-        """Those whose pauses are over."""
+        """Returns from each call whose pause is over."""
         for channel in [channel for channel in self._unanswered if self._threads[channel].pause.is_over()]:
             thread = self._threads[channel]
             if thread.pause.synchronises:

@@ -66,7 +66,7 @@ class Capture(Handle):
 class Event(Handle):
     flags: int = 0
     work: Work | None = None
-    """That records it."""
+    """The work that records it."""
     captured: tuple[Capture, list[Node]] | None = None
     seconds: float = 0.0
     transfers: int = 0

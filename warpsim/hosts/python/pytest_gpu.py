@@ -20,7 +20,7 @@ from warpsim.hosts.python.session import Session, receiving
 class SimulatedTests:
     def __init__(self, config: pytest.Config, gpu: str) -> None:
         self.sessions: list[Session] = []
-        """Of the test that is running."""
+        """The sessions of the test that is running."""
         patches = Patches()
         config.add_cleanup(patches.close)
         try:

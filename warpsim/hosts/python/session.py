@@ -37,7 +37,7 @@ class Session:
         self.capture: list[Callable[[], None]] | None = None
         """The steps of the CUDA graph that is being captured."""
         self.torch_operations = 0
-        """That have given a tensor on the GPU."""
+        """How many of PyTorch's operations have given a tensor on the GPU."""
         self.benchmarks, self.has_events = 0, False
         """While a benchmark runs, and from the first event on, every launch advances the clock."""
         self._profiler: Profiler | None = None

@@ -12,7 +12,7 @@ from warpsim.hosts.cuda.transfers import Direction
 
 
 def _submit(thread: Thread, stream: Stream, transfer: Copy | Fill) -> None:
-    """The host waits for one that touches pageable memory, and unless it is asynchronous, any of the host's."""
+    """An asynchronous call blocks only if it touches pageable memory, and any other if it touches host memory."""
     places = [transfer.to, transfer.source] if isinstance(transfer, Copy) else [transfer.to]
     kinds = {found.kind if (found := thread.memory.find(place.address)) else Kind.PAGEABLE for place in places}
     work = thread.submit(stream, transfer)

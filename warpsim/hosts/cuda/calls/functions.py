@@ -14,7 +14,7 @@ FIELDS = (
     *("requiredClusterWidth", "requiredClusterHeight", "requiredClusterDepth", "nonPortableClusterSizeAllowed"),
     "clusterSchedulingPolicyPreference",
 )
-"""Of cudaFuncAttributes, in the order of the attributes' numbers."""
+"""The fields of cudaFuncAttributes, in the order of the attributes' numbers."""
 _SETTABLE = range(FIELDS.index("maxDynamicSharedSizeBytes"), len(FIELDS))
 
 

@@ -19,7 +19,7 @@ from warpsim.ptx.lowering.special import GRID_WORKSPACE
 
 _COOPERATIVE, _CLUSTER = 2, 4
 _WITH_EVENTS = (7, 12)
-"""Launch attributes. The others are hints, or allow an overlap that never happens here."""
+"""Launch attributes that record an event. Those not named here are hints, or allow an overlap that never happens."""
 _END, _BUFFER, _BUFFER_SIZE = 0, 1, 2
 
 
@@ -87,7 +87,7 @@ def checked_launch(thread: Thread, function: Function, shape: Shape, parameters:
 
 
 def with_attribute(thread: Thread, shape: Shape, attribute: int, value: int) -> Shape:
-    """`value` is where the attribute's lies."""
+    """`value` is the address of the attribute's value."""
     if attribute in _WITH_EVENTS:
         raise UnsupportedError("a launch records an event as it starts, which warpsim's can't: use cudaEventRecord")
     if attribute == _COOPERATIVE:

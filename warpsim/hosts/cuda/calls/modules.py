@@ -83,7 +83,7 @@ def symbol_size(thread: Thread, out: SizePtr, symbol: Pointer) -> None:
 
 
 def _parts(thread: Thread, read: Read, address: int, text: bytes) -> list[Ptx]:
-    """Of an image, which starts with `text` and then a zero."""
+    """The PTX in the image at `address`. `text` is the image's bytes up to its first zero."""
     if text.startswith((fatbin.WRAPPER_MAGIC, fatbin.FATBIN_MAGIC)):
         return fatbin.ptx_of(read, address, thread.gpu)
     if text.startswith((fatbin.ELF_MAGIC, _ARCHIVE_MAGIC)):

@@ -13,7 +13,7 @@ BLOCK_BYTES = 512
 
 
 class Allocation:
-    """The mark. Between them they count the memory in use."""
+    """The mark on a storage that is on the GPU. The class counts the memory in use."""
 
     in_use = peak = 0
 

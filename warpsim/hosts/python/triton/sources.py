@@ -26,7 +26,7 @@ def install(patches: Patches) -> None:
 
 
 def _functions(roots: Iterable[Any]) -> list[Callable[..., Any]]:
-    """Python's, behind those of Triton among `roots` and all that they name."""
+    """The Python functions behind the `triton.jit` functions in `roots`, and behind all that those refer to."""
     found, values = [], list(roots)
     while values:
         if isinstance(value := values.pop(), JITFunction) and value.fn not in found:
@@ -36,7 +36,7 @@ def _functions(roots: Iterable[Any]) -> list[Callable[..., Any]]:
 
 
 def _named_by(function: Callable[..., Any]) -> list[Any]:
-    """Directly, or as a module's attribute."""
+    """The values that a function refers to, directly or as a module's attributes."""
     scopes = [function.__globals__, inspect.getclosurevars(function).nonlocals]
     names, values = (*function.__code__.co_names, *function.__code__.co_freevars), []
     for scope in scopes:
