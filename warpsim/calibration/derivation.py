@@ -43,14 +43,14 @@ class Rule:
 def derive(measurements: Measurements, base: Gpu) -> dict[str, Derived]:
     """The numbers that the measurements settle, by dotted key. Of several rules for one key, the first that can."""
     derived: dict[str, Derived] = {}
-    rules = [*_chip(), *_pipes(), *_mma(base), *_wgmma(base), *_lsu(), *_l2(), *_dram(), *_dispatch()]
+    rules = [*_chip(base), *_pipes(), *_mma(base), *_wgmma(base), *_lsu(), *_l2(), *_dram(), *_dispatch()]
     for rule in [*rules, *_optional_units()] if base.wgmma and base.tma and base.cluster else rules:
         if rule.key not in derived and all(name in measurements for name in rule.needs):
             derived[rule.key] = rule.apply(measurements)
     return derived
 
 
-def _chip() -> Iterator[Rule]:
+def _chip(base: Gpu) -> Iterator[Rule]:
     yield Rule("clock.boost_mhz", min, "clock.ffma.all_sms.mhz", CLOCK)
     yield Rule("clock.tensor_mhz", float, "clock.mma.one_sm.mhz")
     for fastest in ("clock.wgmma", "clock.mma"):
@@ -59,7 +59,8 @@ def _chip() -> Iterator[Rule]:
     for way in ("read", "write"):
         yield Rule(f"gpc.{way}_bytes_per_cycle", float, f"l2.gpc.segment_128.{way}.bytes_per_cycle")
     yield Rule("sm.count", round, "device.sms")
-    yield Rule("sm.barrier_cycles", lambda cycles: round(cycles) - 2 * 4, "barrier.warps_4.cycles")
+    four_warps = 4 * base.sm.barrier_cycles_per_warp  # which the engine adds again
+    yield Rule("sm.barrier_cycles", lambda cycles: round(cycles) - four_warps, "barrier.warps_4.cycles")
     yield Rule("sm.branch_cycles", _branch, *BRANCH)
 
 
