@@ -9,7 +9,7 @@ import pytest
 import warpsim
 from tests import recorded
 from tests.marks import quick_then_slow
-from warpsim.cli.show import run_or_profile
+from warpsim.cli.sources import run_or_profile
 from warpsim.explore.cutlass.source import cutlass_type
 from warpsim.explore.legality import launchable
 from warpsim.kernels.families import kernel_for

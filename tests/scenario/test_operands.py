@@ -6,7 +6,7 @@ import warpsim
 from warpsim import WarpsimError
 from warpsim.isa.formats import BF16, E4M3, E5M2, S4
 from warpsim.scenario.arrays import as_array, read_array
-from warpsim.scenario.operands import converted
+from warpsim.scenario.conversion import converted
 
 RANDOM = np.random.default_rng(0)
 A, B = (RANDOM.integers(-3, 4, shape).astype(np.float16) for shape in ((24, 32), (32, 16)))

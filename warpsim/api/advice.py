@@ -28,7 +28,10 @@ LEAST_SPEEDUP = 1.03
 
 
 def suggest(run: RunData, bound: str, asked: Scenario) -> list[Suggestion]:
-    """The best change of each remedy, to the scenario as it was `asked`. Both sides are timed with fast timing."""
+    """The best change of each remedy, as keys to set in the scenario that the user `asked` for.
+
+    A speedup compares like with like: the kernel is timed with fast timing both before and after the change.
+    """
     kernel = changed_kernel(run.scenario, {})
     if not (kernel and run.seconds):
         return []
@@ -36,7 +39,7 @@ def suggest(run: RunData, bound: str, asked: Scenario) -> list[Suggestion]:
     for remedy, other in islice(_trials(run, kernel, bound), MOST_TRIALS):
         speedup = seconds / _fast_seconds(other)
         if speedup >= (best[remedy].speedup if remedy in best else LEAST_SPEEDUP):
-            changes = _pinned(changed_keys(kernel.scenario, other.scenario), asked, other.scenario)
+            changes = _pinned(kernel_changes(kernel.scenario, other.scenario), asked, other.scenario)
             best[remedy] = Suggestion(changes, speedup, _same_sums(kernel.recipe, other.recipe))
     return sorted(best.values(), key=lambda suggestion: -suggestion.speedup)[:MOST_SUGGESTIONS]
 
@@ -49,16 +52,20 @@ def changed_kernel(scenario: Scenario, changes: Changes) -> GemmKernel | None:
         return None
 
 
-def changed_keys(before: Scenario, after: Scenario) -> dict[str, Any]:
+def kernel_changes(before: Scenario, after: Scenario) -> dict[str, Any]:
+    """The dotted keys of `kernel` that differ, with their values in `after`."""
     old, new = (scenario.kernel.model_dump(mode="json") for scenario in (before, after))
     return {f"kernel.{key}": value for key, value in new.items() if value != old[key]}
 
 
 def _pinned(changes: dict[str, Any], asked: Scenario, wanted: Scenario) -> dict[str, Any]:
-    """With the keys that were left to their defaults, and whose defaults the changes would move."""
+    """`changes`, and whatever else must be set for them to turn `asked` into `wanted`.
+
+    A key that the user left to its default may get another default once the changes are made.
+    """
     everything = {f"kernel.{key}": value for key, value in wanted.kernel.model_dump(mode="json").items()}
     while kernel := changed_kernel(asked, {key.removeprefix("kernel."): value for key, value in changes.items()}):
-        moved = changed_keys(kernel.scenario, wanted)
+        moved = kernel_changes(kernel.scenario, wanted)
         if moved.keys() <= changes.keys():
             return changes
         changes = changes | moved

@@ -18,19 +18,18 @@ from warpsim.analysis.output_difference import (
 )
 from warpsim.analysis.resources import Usage
 from warpsim.analysis.time_difference import causes
-from warpsim.api.answers import Sum
 from warpsim.api.display import Displayable
 from warpsim.api.loading import holds_array, holds_result, load_stored
+from warpsim.api.numerics import Sum
 from warpsim.api.profile import Profile
 from warpsim.api.profile_comparison import ProfileComparison
 from warpsim.api.result import Result
-from warpsim.api.running import run
+from warpsim.api.running import run_with_notes
 from warpsim.errors import WarpsimError
 from warpsim.files import as_path
 from warpsim.isa.formats import E4M3, E5M2
 from warpsim.scenario.arrays import as_array, read_array
 from warpsim.scenario.loading import ScenarioLike, load_scenario
-from warpsim.scenario.schema import Scenario
 from warpsim.views.comparison import comparison_page
 from warpsim.views.page import Page
 
@@ -74,7 +73,7 @@ def compare(one: Side, other: Side, *, element: tuple[int, ...] | None = None) -
         if element:
             raise WarpsimError("an array has no sums to follow: leave out the element, or compare two runs")
         return _compare_outputs(one, other)
-    return _compare_runs(as_result(one), as_result(other), element)
+    return _compare_runs(_as_result(one), _as_result(other), element)
 
 
 def _loaded(side: Side) -> Side:
@@ -88,7 +87,7 @@ def is_array(side: Side) -> bool:
 
 def _compare_outputs(*sides: Side) -> Comparison:
     """One side is an array, or both are."""
-    run = next((as_result(side, timing=None) for side in sides if not is_array(side)), None)
+    run = next((_as_result(side, timing=None) for side in sides if not is_array(side)), None)
     one, other = (_array(side, run) if run is None or is_array(side) else run for side in sides)
     name, left, right = _outputs(one, other)
     return Comparison(one, other, {}, None, [], {}, array_difference(left, right)._replace(array=name), None)
@@ -130,18 +129,11 @@ def _compare_runs(one: Result, other: Result, element: tuple[int, ...] | None) -
     return Comparison(one, other, changed_keys(one, other), speedup, why, moved_metrics(one, other), outputs, parted)
 
 
-def as_result(source: Any, **options: Any) -> Result:
+def _as_result(source: Any, **options: Any) -> Result:
     """`options` are for `run`, if it comes to that."""
     if isinstance(source, Result):
         return source
     return run_with_notes(load_scenario(source), **options)
-
-
-def run_with_notes(scenario: Scenario, **options: Any) -> Result:
-    """For answers that don't print a run's notes, such as that it left the sweep block out."""
-    for note in scenario.notes:
-        logging.getLogger("warpsim").warning("%s", note)
-    return run(scenario, **options)
 
 
 def _parting(

@@ -9,7 +9,7 @@ from warpsim.errors import WarpsimError
 from warpsim.isa.atoms import Atom
 from warpsim.isa.formats import U32, Format
 from warpsim.scenario.arrays import as_array
-from warpsim.scenario.operands import converted
+from warpsim.scenario.conversion import converted
 from warpsim.views.dot_product import dot_product_page
 from warpsim.views.page import Page
 

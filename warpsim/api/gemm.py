@@ -20,17 +20,9 @@ from warpsim.runtime.device import Device
 from warpsim.runtime.kernel import with_own_arrays
 from warpsim.runtime.replay import Replay
 from warpsim.scenario.broadcasts import BROADCASTS, broadcast_format, broadcast_shapes
-from warpsim.scenario.operands import (
-    CHUNK,
-    NAMES,
-    Arrays,
-    described_by,
-    generated,
-    given_operands,
-    is_bias,
-    kept_copy,
-    shape_of,
-)
+from warpsim.scenario.conversion import kept_copy
+from warpsim.scenario.operands import NAMES, Arrays, described_by, given_operands, is_bias, shape_of
+from warpsim.scenario.random_data import CHUNK, generated
 from warpsim.scenario.schema import Scenario
 
 

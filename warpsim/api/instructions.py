@@ -16,7 +16,7 @@ from warpsim.isa.catalogue import find_atom
 from warpsim.isa.formats import UE4M3, Format
 from warpsim.jit.subnormals import keeping_subnormals
 from warpsim.scenario.arrays import as_array, leading_axes
-from warpsim.scenario.operands import converted_with_warning
+from warpsim.scenario.conversion import converted_with_warning
 
 _FIRST_GPUS = {100: "b200", 120: "rtx5090"}
 

@@ -67,7 +67,11 @@ def holds_array(path: Path) -> bool:
 
 
 def load_result(path: Path) -> Result:
-    if isinstance(stored := load_stored(path), Profile):
+    return one_run(load_stored(path), path)
+
+
+def one_run(stored: Result | Profile, path: Path) -> Result:
+    if isinstance(stored, Profile):
         raise WarpsimError(f"{path} is a whole program's profile: give one kernel's .npz file, from its folder")
     return stored
 

@@ -17,7 +17,8 @@ from warpsim.scenario.broadcasts import broadcast_format, broadcast_shapes, recu
 from warpsim.scenario.changes import keys_set
 from warpsim.scenario.groups import Groups
 from warpsim.scenario.loading import load_scenario
-from warpsim.scenario.operands import NAMES, Arrays, described_by, generated, is_bias, shape_of
+from warpsim.scenario.operands import NAMES, Arrays, described_by, is_bias, shape_of
+from warpsim.scenario.random_data import generated
 from warpsim.scenario.schema import Scenario
 
 FILLED_IN = ("problem", "types", "kernel", "epilogue")

@@ -35,8 +35,11 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    from warpsim.api.answers import Numerics, Sum  # these are slow to import, and most runs need none of them
-    from warpsim.api.layouts import BankConflicts, Element
+    from warpsim.api.conflicts import BankConflicts
+    from warpsim.api.element import Element
+
+    # These are slow to import, and most runs need none of them.
+    from warpsim.api.numerics import Numerics, Sum
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -105,7 +108,7 @@ class Result(storage.Storable, Displayable):
 
         With no index, the same for the element that one lane's accumulator holds. What is left out is the first.
         """
-        from warpsim.api.layouts import Element
+        from warpsim.api.element import Element
 
         if not index:
             return Element.held_by(self, block or 0, turn or 0, warp, lane or 0, accumulator or 0)
@@ -115,19 +118,19 @@ class Result(storage.Storable, Displayable):
 
     def bank_conflicts(self) -> "BankConflicts":
         """Which lanes collide in which instruction, and a padding or swizzle that was checked to remove it."""
-        from warpsim.api.layouts import BankConflicts
+        from warpsim.api.conflicts import BankConflicts
 
         return BankConflicts.traced(self)
 
     def numerics(self) -> "Numerics":
         """D's error against a higher-precision product, with a histogram and a map."""
-        from warpsim.api.answers import Numerics
+        from warpsim.api.numerics import Numerics
 
         return Numerics.of(self)
 
     def sum_steps(self, *index: int) -> "Sum":
         """D[index], a rounding at a time, with what each dropped."""
-        from warpsim.api.answers import Sum
+        from warpsim.api.numerics import Sum
 
         return Sum.of(self, index)
 
@@ -204,6 +207,6 @@ class GemmResult(Result):
         return suggest(self, self.verdict.bound, self._asked or self.scenario) if self.verdict else []
 
     def bank_conflicts(self) -> "BankConflicts":
-        from warpsim.api.layouts import BankConflicts
+        from warpsim.api.conflicts import BankConflicts
 
         return BankConflicts.of(self)

@@ -1,5 +1,6 @@
 """Running a scenario, whichever kind of kernel it has."""
 
+import logging
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from warpsim.hardware.catalogue import GpuSpec
 from warpsim.scenario.arrays import as_array, leading_axes
 from warpsim.scenario.groups import rows_from_offsets
 from warpsim.scenario.loading import ScenarioLike, load_scenario
+from warpsim.scenario.schema import Scenario
 
 
 def run(
@@ -65,3 +67,10 @@ def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:
     output = run(scenario, *(x.reshape(-1, *x.shape[-2:]) for x in batches), timing=None).output
     assert output is not None
     return output.reshape(*leading, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1)) if a.ndim + b.ndim > 2 else output[0, 0]
+
+
+def run_with_notes(scenario: Scenario, **options: Any) -> Result:
+    """For callers that print no report: the scenario's notes, such as that its sweep is left out, are logged."""
+    for note in scenario.notes:
+        logging.getLogger("warpsim").warning("%s", note)
+    return run(scenario, **options)

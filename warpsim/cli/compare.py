@@ -8,8 +8,9 @@ import typer
 
 import warpsim
 from warpsim.cli import options
-from warpsim.cli.options import TimingChoice, ValuesChoice, chosen
-from warpsim.cli.show import Out, parse_numbers, present, run_or_profile
+from warpsim.cli.options import Out, TimingChoice, ValuesChoice, chosen, parse_numbers
+from warpsim.cli.output import present
+from warpsim.cli.sources import run_or_profile
 from warpsim.errors import WarpsimError
 
 

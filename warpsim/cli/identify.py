@@ -8,7 +8,8 @@ import typer
 
 import warpsim
 from warpsim.cli import options
-from warpsim.cli.show import Out, present
+from warpsim.cli.options import Out
+from warpsim.cli.output import present
 
 NO_MATCH = 1
 

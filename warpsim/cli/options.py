@@ -1,6 +1,7 @@
-"""The options that several subcommands share."""
+"""The options that several subcommands share, and how their values are read."""
 
 import functools
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
@@ -43,6 +44,19 @@ Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as kernel.stages=5.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Out = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write it as .html, or its picture as .png, .svg or .pdf.")
+]
+Axes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--over",
+        metavar="KEY=VALUES",
+        help="An axis, such as kernel.stages=3,4,5 or problem.m=128:4096:128. They replace the file's sweep block.",
+    ),
+]
+Jobs = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. By default, one for each core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster instead.")]
 
 
 def chosen(choice: StrEnum) -> Any:
@@ -102,3 +116,27 @@ def parse_changes(changes: list[str] | None) -> dict[str, Any]:
             raise WarpsimError(f"--set takes KEY=VALUE, such as kernel.stages=5, not {change!r}")
         parsed[key] = parse_value(value, f"--set {key}")
     return anchored(parsed, Path())
+
+
+def parse_axes(axes: list[str]) -> dict[str, Any]:
+    """The values are read as the items of a YAML list."""
+    from warpsim.yaml_text import parse_value
+
+    parsed = {}
+    for axis in axes:
+        key, _, values = axis.partition("=")
+        if not key or not values:
+            raise WarpsimError(f"--over takes KEY=VALUES, such as kernel.stages=3,4,5, not {axis!r}")
+        if key in parsed:
+            raise WarpsimError(f"{key} is swept twice")
+        items = parse_value(f"[{values}]", f"--over {key}")
+        parsed[key] = items[0] if len(items) == 1 and isinstance(items[0], list) else items
+    return parsed
+
+
+def parse_numbers(text: str, name: str) -> Any:
+    """A tuple, from "5,17", "[5, 17]" or "5 17"."""
+    try:
+        return tuple(map(int, re.split(r"[\s,]+", text.strip("[]() "))))
+    except ValueError:
+        raise WarpsimError(f"{name} takes whole numbers, such as 5,17, not {text!r}") from None

@@ -10,6 +10,7 @@ import typer
 import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import Json, Timing, TimingChoice, Values, ValuesChoice, chosen
+from warpsim.cli.output import present
 from warpsim.files import as_path
 
 if TYPE_CHECKING:
@@ -36,9 +37,7 @@ def run(
     if as_json:
         print(json.dumps(result.to_dict() | ({"listing": result.listing} if listing else {})))
     else:
-        from rich.console import Console
-
-        Console().print(result, crop=False)
+        present(result)
         if listing:
             print(f"\n{result.listing}")
     if out:

@@ -1,29 +1,22 @@
 """`warpsim show`."""
 
 import logging
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
 import warpsim
 from warpsim.cli import options
-from warpsim.cli.options import Changes, TimingChoice, chosen
+from warpsim.cli.options import Changes, Out, TimingChoice, chosen, parse_numbers
+from warpsim.cli.output import present
+from warpsim.cli.sources import result_of, run_or_profile
 from warpsim.errors import WarpsimError
-from warpsim.files import as_path, checked_suffix
-
-if TYPE_CHECKING:
-    from warpsim.api.display import Displayable
-    from warpsim.api.profile import Profile
-    from warpsim.api.result import Result
+from warpsim.files import checked_suffix
 
 show = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw a layout, or look into a run.")
 
 Source = Annotated[Path, typer.Argument(help="A scenario, or a folder that `run --out` wrote.")]
-Out = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write it as .html, or its picture as .png, .svg or .pdf.")
-]
 _INDEX = typer.Argument(metavar="ROW,COLUMN", help="An element of D. With a batch, BATCH,ROW,COLUMN.")
 
 
@@ -152,46 +145,3 @@ def plot(
     with exported(out) as draft:
         figure.savefig(draft, format=suffix[1:])
     logging.getLogger("warpsim").info("Wrote %s", out)
-
-
-def result_of(source: Path, changes: list[str] | None, **how: Any) -> "Result":
-    from warpsim.api.profile import Profile
-
-    if isinstance(found := run_or_profile(source, changes, **how), Profile):
-        raise WarpsimError(f"{source} is a whole program's profile: give one kernel's .npz file, from its folder")
-    return found
-
-
-def run_or_profile(source: Path, changes: list[str] | None, **how: Any) -> "Result | Profile":
-    """A stored one as it is, or else a new run. Changes to a stored run make a new one."""
-    from warpsim.api.comparison import run_with_notes
-    from warpsim.api.loading import holds_result, load_stored
-    from warpsim.api.profile import Profile
-    from warpsim.api.rerun import rerun
-    from warpsim.scenario.loading import load_scenario
-
-    if not holds_result(source := as_path(source)):
-        return run_with_notes(load_scenario(source, options.parse_changes(changes)), **how)
-    stored = load_stored(source)
-    if not changes:
-        return stored
-    if isinstance(stored, Profile):
-        raise WarpsimError("a stored profile cannot be run again: give --set to warpsim profile, and compare the two")
-    return rerun(stored, options.parse_changes(changes), **how)
-
-
-def present(answer: "Displayable", out: Path | None, quiet: bool = False) -> None:
-    from rich.console import Console
-
-    if not quiet:
-        Console().print(answer, crop=False)
-    if out:
-        logging.getLogger("warpsim").info("Wrote %s", answer.export(out))
-
-
-def parse_numbers(text: str, name: str) -> Any:
-    """A tuple, from "5,17", "[5, 17]" or "5 17"."""
-    try:
-        return tuple(map(int, re.split(r"[\s,]+", text.strip("[]() "))))
-    except ValueError:
-        raise WarpsimError(f"{name} takes whole numbers, such as 5,17, not {text!r}") from None

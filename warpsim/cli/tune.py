@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from warpsim.cli import options
-from warpsim.cli.sweep import Axes, Jobs, Scheduler, parse_axes, print_rows
+from warpsim.cli.options import Axes, Jobs, Scheduler, parse_axes
+from warpsim.cli.output import print_rows
 from warpsim.errors import WarpsimError
 from warpsim.files import checked_suffix
 

@@ -1,20 +1,17 @@
-"""The operands: from the caller, from files, or drawn at random, and in the kernel's types."""
+"""The operands that the user passes in or names as files, and the sizes and types that they imply."""
 
-import logging
-import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from warpsim.errors import WarpsimError
-from warpsim.isa.formats import FORMATS, S8, S64, TF32, TF32_UNUSED_BITS, U8, U64, Format
+from warpsim.isa.formats import FORMATS, S64, U64
 from warpsim.scenario.arrays import as_array, read_array
 from warpsim.scenario.broadcasts import BROADCASTS, with_broadcasts_of
-from warpsim.scenario.schema import Data, Problem, Scenario, Types
+from warpsim.scenario.schema import Problem, Scenario, Types
 
 NAMES = ("a", "b", "c")
-CHUNK = 1 << 20
 NIBBLES = {"int4": "s4", "uint4": "u4"}
 """By the names of ml_dtypes."""
 
@@ -114,82 +111,3 @@ def shape_of(scenario: Scenario, name: str) -> tuple[int, ...]:
         return len(groups.rows), problem.k, problem.n
     matrix = {"a": (problem.m, problem.k), "b": (problem.k, problem.n), "c": (problem.m, problem.n)}[name]
     return (problem.batch, *matrix) if problem.batch > 1 else matrix
-
-
-def kept_copy(array: np.ndarray, to: Format, name: str, notes: list[str], tf32_rounding: str | None) -> np.ndarray:
-    """An operand as a result keeps it. The caller may go on to refill the array, or to write over its file."""
-    result = converted(array, to, name, notes)
-    if to is TF32 and name != "c" and (to.to_bits(result) % (1 << TF32_UNUSED_BITS)).any():
-        fate = "the tensor cores cut them off" if tf32_rounding == "truncate" else "was rounded to nearest"
-        notes.append(f"{name.upper()} has more bits than tf32, and {fate}.")
-    return np.array(result) if result is array else result
-
-
-def converted(array: np.ndarray, to: Format, name: str, notes: list[str]) -> np.ndarray:
-    """`array` in the format `to`. Rounding is noted, and an integer that doesn't fit is an error."""
-    if array.dtype == to.dtype and to.bits >= 8:
-        return array
-    with warnings.catch_warnings(action="ignore"):
-        result = array.astype(to.dtype)
-        if not to.is_float:
-            _check_range(array, result, to, name)
-        elif not np.array_equal(result.astype(array.dtype), array, equal_nan=True):
-            overflows = np.count_nonzero(np.isfinite(array)) - np.count_nonzero(np.isfinite(result))
-            if overflows and array.dtype.kind in "iu":
-                raise WarpsimError(
-                    f"{name} has {overflows} integers that don't fit {to}: scale it, or use a wider type"
-                )
-            beyond = f" {overflows} of its values are too large for it, and are no longer finite." if overflows else ""
-            notes.append(f"{name.upper()} was rounded from {array.dtype} to {to}.{beyond}")
-    return result
-
-
-def converted_with_warning(array: np.ndarray, to: Format, name: str) -> np.ndarray:
-    """For where there is no report to hold the note."""
-    notes: list[str] = []
-    array = converted(array, to, name, notes)
-    for note in notes:
-        logging.getLogger("warpsim").warning(note)
-    return array
-
-
-def _check_range(array: np.ndarray, result: np.ndarray, to: Format, name: str) -> None:
-    lowest, highest = _range(to)
-    if not np.array_equal(result, array) or result.min(initial=0) < lowest or result.max(initial=0) > highest:
-        raise WarpsimError(
-            f"{name} has values that don't fit {to}, which holds whole numbers from {lowest} to {highest}"
-        )
-
-
-def _range(integer: Format) -> tuple[int, int]:
-    lowest = 0 if integer.dtype.kind == "u" else -(1 << integer.bits - 1)
-    return lowest, lowest + (1 << integer.bits) - 1
-
-
-def generated(data: Data, name: str, shape: tuple[int, ...], to: Format) -> np.ndarray:
-    """Scales are 2 to the power of a uniform number, which is whole if the data are integers."""
-    random = np.random.default_rng([data.seed, (NAMES + BROADCASTS).index(name)])
-    if not name.startswith("scale") or data.distribution == "ones":
-        return drawn(random, data.distribution, shape, to)
-    exponents = random.uniform(-1, 1, shape)
-    return np.exp2(exponents.round() if data.distribution == "integers" else exponents).astype(to.dtype)
-
-
-def drawn(random: np.random.Generator, distribution: str, shape: tuple[int, ...], to: Format) -> np.ndarray:
-    array = np.empty(shape, to.dtype)
-    flat = array.reshape(-1)
-    for start in range(0, flat.size, CHUNK):
-        flat[start : start + CHUNK] = _draw(random, distribution, min(CHUNK, flat.size - start), to)
-    return array
-
-
-def _draw(random: np.random.Generator, distribution: str, count: int, to: Format) -> np.ndarray:
-    if distribution == "ones":
-        return np.ones(count)
-    byte = U8 if to.dtype.kind == "u" else S8
-    lowest, highest = _range(to if to.bits <= 8 and not to.is_float else byte)
-    if distribution == "integers":
-        return random.integers(max(lowest, -3), min(highest, 3) + 1, count).astype(np.float32)
-    if not to.is_float:
-        return random.integers(lowest, highest + 1, count)
-    return random.standard_normal(count) if distribution == "normal" else random.uniform(-1, 1, count)

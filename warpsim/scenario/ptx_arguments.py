@@ -9,8 +9,8 @@ import numpy as np
 from warpsim.errors import WarpsimError
 from warpsim.isa.formats import FORMATS
 from warpsim.scenario.arrays import read_array
-from warpsim.scenario.operands import drawn
 from warpsim.scenario.ptx_keys import Array, Number, Struct, evaluate
+from warpsim.scenario.random_data import drawn
 from warpsim.scenario.schema import Scenario
 
 MAX_ARRAY_BYTES = 1 << 33

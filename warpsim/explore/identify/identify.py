@@ -20,8 +20,9 @@ from warpsim.isa.formats import BF16, E4M3, E5M2, F16, F32, FORMATS, Format
 from warpsim.jit.subnormals import keeping_subnormals
 from warpsim.kernels.families import kernel_for
 from warpsim.kernels.gemm import OUTPUT_TYPES
+from warpsim.scenario.conversion import converted
 from warpsim.scenario.loading import load_scenario
-from warpsim.scenario.operands import converted, described_by
+from warpsim.scenario.operands import described_by
 from warpsim.scenario.schema import Scenario
 from warpsim.views.page import Facts, Page, Paragraph, listed
 

@@ -22,7 +22,7 @@ from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Op
 from warpsim.scenario.arrays import as_array
-from warpsim.scenario.operands import converted_with_warning
+from warpsim.scenario.conversion import converted_with_warning
 
 
 @dataclass(frozen=True)

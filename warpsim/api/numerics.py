@@ -1,21 +1,18 @@
-"""What a result's questions return. Each has the fields of its analysis, and shows itself."""
+"""`Result.numerics` and `Result.sum_steps`. Each has the fields of its analysis, and shows itself."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
-from warpsim.analysis.numerics import Errors, Index, measure_errors
+from warpsim.analysis.numerics import Errors, measure_errors
 from warpsim.analysis.reference import Operands
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.sum_steps import SumSteps, sum_steps
 from warpsim.analysis.wording import element_name
-from warpsim.analysis.workload import GemmWorkload
 from warpsim.api.display import Displayable
+from warpsim.api.gemm_runs import checked_index, gemm_of, kernel_of
 from warpsim.errors import WarpsimError
 from warpsim.isa.formats import FORMATS
-from warpsim.kernels.families import kernel_for
-from warpsim.kernels.gemm import GemmKernel
 from warpsim.views.numerics import errors_page, steps_page
 from warpsim.views.page import Page
 
@@ -58,31 +55,8 @@ class Sum(Displayable, SumSteps):
         return steps_page(self, every_step=True)
 
 
-def gemm_of(run: RunData) -> GemmWorkload:
-    if not isinstance(run.workload, GemmWorkload):
-        raise WarpsimError("this is a question about a GEMM's output, and this run is of a PTX kernel")
-    return run.workload
-
-
-def kernel_of(run: RunData) -> GemmKernel:
-    return kernel_for(gemm_of(run).scenario)
-
-
-def checked_index(run: RunData, index: tuple[Any, ...]) -> Index:
-    """An index into D. A negative number counts from the end, as in NumPy."""
-    problem = gemm_of(run).problem
-    sides = {"batch": problem.batch} if problem.batch > 1 else {}
-    sides |= {"row": problem.m, "column": problem.n}
-    if len(index) != len(sides) or not all(isinstance(number, int | np.integer) for number in index):
-        raise WarpsimError(f"an element of D is given by whole numbers: {', '.join(sides)}")
-    for number, (name, side) in zip(index, sides.items(), strict=True):
-        if not -side <= number < side:
-            raise WarpsimError(f"D has no {name} {number}: choose from 0 to {side - 1}")
-    return tuple(operator.index(number) % side for number, side in zip(index, sides.values(), strict=True))
-
-
 def _values_of(run: RunData) -> tuple[Operands, np.ndarray]:
-    gemm_of(run)
+    gemm_of(run)  # refuses a PTX kernel
     if run.output is None or run._operands is None:
         raise WarpsimError("this needs a GEMM's operands and output: run it with values, or load its whole folder")
     return run._operands, run.output
