@@ -45,7 +45,7 @@ def check_writable(folder: Path) -> None:
 
 
 def check_unprotected(path: Path) -> None:
-    """Renaming one file over another asks for no permission of the file's own."""
+    """Refuses a read-only file. The system would not, since a rename needs only the folder's permission."""
     if not path.is_file():
         raise WarpsimError(f"cannot write {path}: it is a folder or a device, not a file")
     if not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
@@ -87,7 +87,7 @@ def writing(path: Path) -> Iterator[None]:
 def written_whole(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which then takes the place of `path`. A failure leaves `path` as it was.
 
-    The caller answers for what is there: see `api.exports`.
+    It replaces whatever is at `path`. `api.exports.exported` also checks that the file is warpsim's own.
     """
     with writing(path):
         target = Path(os.path.realpath(as_path(path)))  # a link stays a link
@@ -142,6 +142,7 @@ def _flock(file: BinaryIO, wait: bool) -> None:
 
         try:
             fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except OSError as error:
-            if isinstance(error, BlockingIOError):
-                raise
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass

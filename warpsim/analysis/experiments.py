@@ -23,7 +23,7 @@ LIKELY = 0.65
 """A resource that is busier than this may well be the one that gains most."""
 LONG_EPILOGUE = 0.1  # of the warps' time
 MOST_SAVED = 0.6
-"""Of a resource's busy time, by doubling it: a half, and a little for its queues."""
+"""The most of a resource's busy time that doubling it can save: a half, and a little more for its queues."""
 _PLAIN_PIPES = ("alu", "fma", "fp16", "fp64", "xu", "uniform")
 _EPILOGUE_WORK = (Unit.ARITHMETIC, Unit.MEMORY)
 
@@ -43,11 +43,11 @@ class Experiment(NamedTuple):
     changes: dict[str, Any]
     """By a scenario's dotted keys."""
     most_saved: float
-    """Of the run's time."""
+    """The largest fraction of the run's time that it could save."""
 
 
 class Experiments:
-    """Each is run once, when its gain is first asked for."""
+    """A run's experiments, one for each resource. Each is simulated once, when its gain is first asked for."""
 
     def __init__(self, usage: Usage, replay: Replay) -> None:
         self.usage, self.replay, self.gpu = usage, replay, usage.run.gpu
@@ -55,7 +55,7 @@ class Experiments:
         self._gains: dict[str, float] = {}
 
     def gain(self, resource: str) -> float:
-        """The run's time, over what it would be."""
+        """The run's time, over its time with `resource` twice as fast."""
         self._try([resource])
         return self._gains[resource]
 
@@ -65,9 +65,10 @@ class Experiments:
         return dict(sorted(((name, self._gains[name]) for name in self.planned), key=lambda pair: -pair[1]))
 
     def best(self, least: float, among: Container[str] | None = None) -> str | None:
-        """What gains most, if any gains `least`. One that cannot gain as much as another has is not run.
+        """The resource that gains most from being doubled, if any gains more than `least`.
 
-        The busy resources are tried one by one. The rest are first doubled all at once, since none gains more alone.
+        An experiment is skipped if its ceiling is below the best gain so far. The busy resources are tried one by one.
+        The rest are first doubled all at once, which gives each a ceiling, since none gains more alone.
         """
         busy = {name: self.usage.busy.get(name, LIKELY) for name in self.planned if among is None or name in among}
         ceilings = {name: self._gains.get(name, 1 / (1 - self.planned[name].most_saved)) for name in busy}
@@ -86,7 +87,7 @@ class Experiments:
             self._gains |= zip(untried, self._gains_from([[name] for name in untried]), strict=True)
 
     def _gains_from(self, groups: list[list[str]]) -> list[float]:
-        """From doubling each group of resources. An epilogue at twice the speed is halfway to none."""
+        """The gain from doubling each group of resources. An epilogue at twice the speed is halfway to having none."""
         variants, overhead = list(map(self._variant, groups)), self.usage.overhead
         to_run = list(filter(None, variants))
         timed = iter(self.replay.shares_of_time(to_run) if to_run else ())
@@ -139,7 +140,8 @@ def _changed(gpu: Gpu, changes: dict[str, Any]) -> Gpu:
     changed = gpu
     try:
         for dotted, value in changes.items():
-            nested = reduce(lambda inner, key: {key: inner}, dotted.split(".")[:0:-1], value)
+            keys = dotted.removeprefix("gpu.").split(".")
+            nested = reduce(lambda inner, key: {key: inner}, reversed(keys), value)
             changed = load_gpu({"base": changed} | nested)
     except WarpsimError:
         return gpu
@@ -147,7 +149,7 @@ def _changed(gpu: Gpu, changes: dict[str, Any]) -> Gpu:
 
 
 def _without_epilogue(program: Program) -> Program:
-    """What orders the warps stays, so that the program still ends."""
+    """Drops the epilogue's arithmetic and memory accesses. Its barriers and branches stay, so that it still ends."""
     labels, kept, places = dict[Label, Label](), list[Instruction](), []
     for i in program.instructions:
         places.append(len(kept))

@@ -7,6 +7,8 @@ import numpy as np
 
 from warpsim.isa.atoms import Atom, OperandName
 
+_NOT_IN_REGISTERS = {"wgmma": {"b"}, "tcgen05": {"a", "b", "e"}}
+
 
 class Run(NamedTuple):
     """Neighbours in a row that are consecutive values of one lane."""
@@ -23,7 +25,7 @@ class Run(NamedTuple):
 
 
 class Holders(NamedTuple):
-    """Each is [row, column]. Of several holders, it has the first."""
+    """`lane` and `value` are indexed by [row, column]. Where `copies` lanes hold an element, they name the first."""
 
     lane: np.ndarray
     value: np.ndarray
@@ -64,5 +66,5 @@ def atom_holders(atom: Atom) -> dict[str, Holders]:
     if atom.scale_a_layout and atom.scaling:
         titles["scale_a"] = f"Scales of A under selectors 0, {m} x {atom.scaling.per_row}, {atom.scaling.format}"
         titles["scale_b"] = f"Scales of B under selectors 0, {n} x {atom.scaling.per_row}, {atom.scaling.format}"
-    hidden = {"b": atom.op == "wgmma", "d": same_result} | dict.fromkeys("abe" * (atom.op == "tcgen05"), True)
-    return {title: Holders.of(atom.coordinates(name), lanes) for name, title in titles.items() if not hidden.get(name)}
+    hidden = _NOT_IN_REGISTERS.get(atom.op, set()) | ({"d"} if same_result else set())
+    return {title: Holders.of(atom.coordinates(name), lanes) for name, title in titles.items() if name not in hidden}

@@ -85,7 +85,7 @@ class ProfileData:
 
     @property
     def names(self) -> dict[tuple[str, str], str]:
-        """Each kernel's, by its rows' name and code, in the order of first launches."""
+        """A unique name for each (kernel, code), in the order of first launches."""
         seen, names = Counter[str](), {}
         for name, code in dict.fromkeys((row.kernel, row.code) for row in self.rows):
             seen[name] += 1

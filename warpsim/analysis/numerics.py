@@ -24,7 +24,7 @@ class Errors:
     """The type of the product that D is compared with."""
     shape: Index
     row_step: int
-    """A large product is checked on every so-manyth row."""
+    """A large product is checked on only one row in this many."""
     count: int
     not_finite: int
     max_ulps: float

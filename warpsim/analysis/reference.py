@@ -48,7 +48,7 @@ class Operands(NamedTuple):
     broadcasts: Mapping[str, np.ndarray] = MappingProxyType({})
     """The bias and the scales that it has. One that the batch shares has a leading axis of 1."""
     block: int = BLOCK
-    """The k that share a scale, where not all do."""
+    """How many consecutive k share a scale, where scales come in blocks."""
     groups: Groups | None = None
     """Of A's rows. B's leading axis then runs over them."""
 
@@ -64,7 +64,7 @@ class Operands(NamedTuple):
         return [(batch, slice(0, self.a.shape[1]), b) for batch, b in enumerate(self.b)]
 
     def broadcast(self, name: str, batch: int, rows: slice, columns: slice) -> np.ndarray:
-        """Over a part of the operand that it applies to. One that is absent changes nothing."""
+        """A bias, scale or zero, over these rows and columns of its operand. An absent scale is 1, and the rest 0."""
         if name not in self.broadcasts:
             return np.array(name.startswith("scale"), np.float32)
         array, (_, m, n) = self.broadcasts[name], {"scale_a": self.a, "bias": self.c}.get(name, self.b).shape
@@ -94,7 +94,7 @@ def reference_tiles(
     operands: Operands, precise: type, step: int = 1
 ) -> Iterator[tuple[tuple[int, slice, slice], np.ndarray]]:
     """The reference piece by piece, with each piece's index into D. It takes every `step`-th row."""
-    a, _, c, alpha, beta, activation, *_ = operands
+    a, c, alpha, beta = operands.a, operands.c, operands.alpha, operands.beta
     k, n = operands.b.shape[1:]
     side = min(max(1, CHUNK_ELEMENTS // k), LONGEST_SIDE)
     for (batch, own, b), column in product(operands.products(), range(ceil_div(n, side))):
@@ -106,7 +106,7 @@ def reference_tiles(
             left = a[batch, rows].astype(precise) * scales
             tile = alpha * (left @ right) + operands.broadcast("bias", batch, rows, columns).astype(precise)
             tile = tile + beta * c[batch, rows, columns].astype(precise) if beta else tile
-            yield (batch, rows, columns), activated(tile, activation)
+            yield (batch, rows, columns), activated(tile, operands.activation)
 
 
 @np.errstate(all="ignore")

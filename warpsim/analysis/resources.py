@@ -16,7 +16,8 @@ LOAD_STORE = "load/store unit"
 PIPE_TITLES = {"tensor": TENSOR, "lsu": SHARED, "uniform": "uniform pipe"}
 MEMORIES = (L2, DRAM)
 NOTABLY_BUSY = 0.3
-STRAY_TENSOR_USE = 0.05  # of the FMA pipe's, by the moves that ptxas sends there
+STRAY_TENSOR_USE = 0.05
+"""ptxas sends some moves to the tensor pipe. Up to this share of the busiest other math pipe's load, that is all."""
 LARGE_STALL = 0.2
 LITTLE_SHARED = 0.25  # of the load/store unit's work
 
@@ -73,7 +74,7 @@ class Usage:
 
     @cached_property
     def busy_at_most(self) -> dict[str, float]:
-        """A memory while the kernel runs, and an SM's resource in the SMs that have the most to do."""
+        """`busy` where it is highest: a memory's while the kernel runs, and an SM's resource's in the busiest SMs."""
         running = 1 - self.overhead
         in_busiest_sms = min(self.active, self.balance * running) if self.busiest_sm_ends_last else self.active
         return {
@@ -88,7 +89,7 @@ class Usage:
 
     @property
     def main_stall(self) -> tuple[str, float]:
-        """With its share of the warps' time. Every issue brings some `wait`, so any other large stall says more."""
+        """Its name and its share of the warps' time. Every issue brings some `wait`, so other large stalls go first."""
         shares = self.stall_shares
         telling = (name for name in shares if name not in ("selected", "not_selected", "wait"))
         name = max(telling, key=shares.__getitem__)
@@ -113,7 +114,7 @@ class Usage:
 
     @property
     def overhead(self) -> float:
-        """Before the first instruction and after the last."""
+        """The time before the first instruction and after the last."""
         return 1 - self.trace.cycles * self.trace.sm_count / self.sm_cycles
 
     @property
@@ -128,7 +129,7 @@ class Usage:
 
     @property
     def work(self) -> int:
-        """What is dealt to the SMs."""
+        """How many tiles or blocks are dealt to the SMs."""
         return self.run.workload.shares or self.run.launch.blocks
 
     @property
@@ -152,6 +153,6 @@ class Usage:
 
     @property
     def math_pipe(self) -> str:
-        """The one that multiplies."""
+        """The pipe that does the kernel's multiplying."""
         others = max(map(pipe_title, ("fma", "fp16", "fp64")), key=self.busy.__getitem__)
         return TENSOR if self.busy[TENSOR] > STRAY_TENSOR_USE * self.busy[others] else others

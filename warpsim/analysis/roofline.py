@@ -41,7 +41,7 @@ def roofline(run: RunData) -> Roofline:
 
 
 def _multiplying_share(usage: Usage) -> float:
-    """Of the math pipe's instructions. The FMA pipe also does index arithmetic and the epilogue's scaling."""
+    """The share of the math pipe's instructions that multiply A by B. The FMA pipe also indexes and scales."""
     steps = usage.trace.steps
     on_pipe = np.array([pipe_title(pipe) == usage.math_pipe for pipe in PIPE_NAMES])[steps["pipe"]]
     multiplies = (steps["phase"] == Phase.MAIN_LOOP) & [mnemonic(text) != "index" for text in usage.trace.texts]

@@ -34,7 +34,7 @@ _HOLDS = {
 }
 """These issue at once and then hold the warp, so their long_scoreboard is counted at the next instruction."""
 LEAST_SHARE = 0.2
-"""Of a stall, for a cause to be named."""
+"""A second cause of a stall is named only if it accounts for this much of it."""
 
 
 def stall_meanings(trace: Trace) -> dict[str, str]:

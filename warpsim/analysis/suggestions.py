@@ -76,7 +76,8 @@ def _variations(usage: Usage, gemm: GemmWorkload) -> Iterator[tuple[str, Changes
         if min(sides) >= LEAST_SIDE and max(sides) <= LONGEST_SIDE:
             yield remedy, follow | {"threadblock": (*sides, k)}
     if kernel.cta_group:
-        yield "larger", {"cta_group": 3 - kernel.cta_group} | dict.fromkeys(("cluster", "instruction", "stages"))
+        other = 2 if kernel.cta_group == 1 else 1
+        yield "larger", {"cta_group": other} | dict.fromkeys(("cluster", "instruction", "stages"))
     yield "stages", {"stages": kernel.stages + (2 if usage.busy[usage.math_pipe] < SATURATED / 2 else 1)}
     yield "raster", {"raster": RASTER if kernel.raster != RASTER else 1}
     if slices > 1:

@@ -15,7 +15,7 @@ from warpsim.engine.trace import Stall, Trace
 SAME = 0.02
 """Quantities this close count as equal."""
 LEAST_SHARE = 0.25
-"""Of the difference in time, for a cause to be named."""
+"""A cause is named only if it accounts for this much of the difference in time."""
 LEAST_BUSY = 0.5
 _ACCESSES = {"cp.async": "copies", "ld": "loads", "st": "stores"}
 

@@ -16,11 +16,11 @@ from warpsim.layout.gemm import ceil_div
 PARTIAL_WAVE, TAIL, PADDING, LATENCY, NOTHING_ALONE = "partial wave", "tail", "padding", "latency", "nothing alone"
 
 LEAST_GAIN = 1.08
-"""From doubling a resource, for it to be named."""
+"""A resource is named as the bound only if doubling it gains more than this."""
 SATURATED, BUSY = 0.8, 0.65
 NOTABLE_LOSS, LARGE_LOSS, LONG_LAUNCH = 0.05, 0.15, 0.35
 MOST = 0.5
-"""Of the run. A resource that is named though it is busy for less needs an explanation."""
+"""A resource that is named as the bound, though it is busy for less of the run than this, needs an explanation."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def diagnose(experiments: Experiments) -> Verdict:
 
 
 def main_finding(experiments: Experiments) -> Finding:
-    """It runs only the experiments that it needs.
+    """What bounds the run. It simulates only the experiments that it needs.
 
     Idle SMs and padding are counted, not guessed. They waste an SM's own resources, so they come first unless a memory
     or the epilogue costs more. What lies past an edge is never fetched, so padding cannot make a kernel wait.

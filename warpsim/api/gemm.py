@@ -42,17 +42,17 @@ def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, t
     if operands and values == "matrix":
         output = _multiply(kernel, operands)
     return GemmResult(
-        completed,
-        gpu,
-        kernel.family,
-        kernel.launch,
-        values,
-        timing,
-        output,
-        replay.trace if replay else None,
-        tuple(notes),
-        operands,
-        partial(_listing, completed.model_copy(update={"gpu": gpu})),
+        scenario=completed,
+        gpu=gpu,
+        family=kernel.family,
+        launch=kernel.launch,
+        values=values,
+        timing=timing,
+        output=output,
+        trace=replay.trace if replay else None,
+        notes=tuple(notes),
+        _operands=operands,
+        _list_program=partial(_listing, completed.model_copy(update={"gpu": gpu})),
         _replay=replay,
         _asked=asked,
     )
@@ -86,10 +86,11 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str], sparsity: Spa
 
 
 def _make_sparse(a: np.ndarray, sparsity: Sparsity, drawn: bool) -> None:
-    """One that was drawn is pruned. The user's must be so already."""
-    for start in range(0, a.size if drawn else 0, CHUNK):
-        sparsity.prune(a.reshape(-1)[start : start + CHUNK])
-    sparsity.occupied(a)
+    """An A that was drawn at random is pruned in place. The user's own must have the pattern already."""
+    if drawn:
+        for start in range(0, a.size, CHUNK):
+            sparsity.prune(a.reshape(-1)[start : start + CHUNK])
+    sparsity.occupied(a)  # refuses an A with too few zeros
 
 
 def _broadcasts(scenario: Scenario, given: Arrays, notes: list[str]) -> Arrays:
@@ -105,7 +106,7 @@ def _broadcasts(scenario: Scenario, given: Arrays, notes: list[str]) -> Arrays:
 
 
 def _kernels_view(gemm: Gemm, operands: Operands) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
-    a, b, c = gemm.kernels_view(*operands[:3])
+    a, b, c = gemm.kernels_view(operands.a, operands.b, operands.c)
     return a, b, c, gemm.kernels_broadcasts(operands.broadcasts)
 
 
@@ -113,7 +114,7 @@ def _multiply(kernel: GemmKernel, operands: Operands) -> np.ndarray:
     """The whole-matrix path. Each group is a product of its own."""
     from warpsim.execute.matrix.split_sums import multiply_with_splits  # slow to import
 
-    gemm, (a, _, c, *_) = kernel.gemm, operands
+    gemm, a, c = kernel.gemm, operands.a, operands.c
     parts = (
         [operands._replace(a=a[:, rows], b=b[None], c=c[:, rows]) for _, rows, b in operands.products()]
         if gemm.groups

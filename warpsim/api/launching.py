@@ -115,17 +115,15 @@ def result_of(
 ) -> Result:
     trace = replay.trace if replay else None
     return Result(
-        scenario.model_copy(update={"entry": name or kernel.name, "registers": launch.registers}),
-        kernel.gpu,
-        "ptx",
-        launch,
-        values and "lanes",
-        timing,
-        None,
-        trace,
-        (*scenario.notes, *kernel.notes, *(kernel.open_bits if values else ()), *_caveats(kernel, launch, trace)),
-        None,
-        partial(listing, kernel.program),
+        scenario=scenario.model_copy(update={"entry": name or kernel.name, "registers": launch.registers}),
+        gpu=kernel.gpu,
+        family="ptx",
+        launch=launch,
+        values=values and "lanes",
+        timing=timing,
+        trace=trace,
+        notes=(*scenario.notes, *kernel.notes, *(kernel.open_bits if values else ()), *_caveats(kernel, launch, trace)),
+        _list_program=partial(listing, kernel.program),
         _replay=replay,
     )
 

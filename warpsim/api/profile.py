@@ -36,7 +36,7 @@ class Profile(ProfileData, Displayable):
     """A program's launches. `profile[3]` is a launch's `Result`, and `profile["name"]` that of a kernel's slowest."""
 
     _results: dict[int, Result | Callable[[], Result]] = field(default_factory=dict)
-    """Those that are kept, by their runs. One may be made again when it is asked for."""
+    """The results that are kept, by `Row.run`. A function stands for one that is simulated again on first use."""
     _bounds: dict[int, str] = field(default_factory=dict)
     """Verdicts that are known without their results."""
     _suffixes = (*Displayable._suffixes, ".json", ".gz")
@@ -86,9 +86,9 @@ class Profile(ProfileData, Displayable):
         pages |= (
             {"timeline.png": next(block.png for block in page if isinstance(block, Picture))} if self.seconds else {}
         )
-        shown: dict[str, storage.Writer] = {name: partial(Path.write_bytes, data=text) for name, text in pages.items()}
-        shown |= {storage.PERFETTO: partial(self._write, suffix=".gz")} if self.seconds else {}
-        return storage.save_files(as_path(folder), self.to_dict() | {"results": files}, data, shown)
+        writers: dict[str, storage.Writer] = {name: partial(Path.write_bytes, data=raw) for name, raw in pages.items()}
+        writers |= {storage.PERFETTO: partial(self._write, suffix=".gz")} if self.seconds else {}
+        return storage.save_files(as_path(folder), self.to_dict() | {"results": files}, data, writers)
 
     def _result(self, run: int) -> Result | None:
         if callable(kept := self._results.get(run)):
@@ -96,7 +96,7 @@ class Profile(ProfileData, Displayable):
         return kept
 
     def _with_verdicts(self, runs: list[int]) -> dict[int, Result]:
-        """The results of those that are kept."""
+        """The results of those of `runs` that are kept. Their verdicts are found now, under one progress bar."""
         results: dict[int, Result] = {}
         with progress("Finding what bounds each kernel") as report:
             for number, run in enumerate(runs):
@@ -158,7 +158,7 @@ class Profile(ProfileData, Displayable):
 
 
 def from_dict(stored: dict[str, Any]) -> Profile:
-    """Without its results."""
+    """A profile from what `to_dict` gave. It has every launch's figures, but no kernel's result."""
     profile = Profile(**{name: stored[name] for name in ("gpu", "timing", "basis", "accuracy", "notes", "faults")})
     rows = {launch["run"]: launch for launch in stored["launches"]}
     shared = {run: row_from(launch) for run, launch in rows.items()}

@@ -22,13 +22,14 @@ from warpsim.scenario.random_data import generated
 from warpsim.scenario.schema import Scenario
 
 FILLED_IN = ("problem", "types", "kernel", "epilogue")
+"""The sections in which a run fills in defaults."""
 LEADING = ("kernel.op", "kernel.threadblock")
 """The choices from which the others follow."""
 DEPENDENT = ("types.bias", "epilogue.bias_fma")
-"""They go when what they apply to does."""
+"""Keys that apply only beside a bias, and must go if the change takes it away."""
 
 Keys = Mapping[str, Any]
-"""Dotted."""
+"""A scenario's values by their dotted keys."""
 
 log = logging.getLogger("warpsim")
 
@@ -64,7 +65,11 @@ def _are_even(rows: list[int]) -> bool:
 
 
 def _choices_that_fit(keys: Keys, changes: Keys) -> Keys:
-    """Goes back to the keys that must have been asked for, and adds the others one by one."""
+    """The stored keys, less those that the changes rule out.
+
+    A key that the defaults would give back is first taken out, since the user may never have asked for it. Each is
+    then put back if the changed scenario still launches with it.
+    """
     others = (key for key in keys if key.startswith(("types.", "kernel.")) and key not in LEADING)
     choices = ["problem.m", *LEADING, *others]
     whole, kept = _completed(keys, {}), keys
@@ -90,7 +95,7 @@ def _completed(keys: Keys, changes: Keys) -> Scenario | None:
 
 
 def _kept_operands(stored: Scenario, operands: Operands, changed: Scenario) -> Arrays:
-    """They may have been passed from Python, and then the scenario cannot make them again."""
+    """The stored operands that still fit. They may have come from Python, so the scenario can't make them again."""
     is_redrawn = (stored.data.seed, stored.data.distribution) != (changed.data.seed, changed.data.distribution)
     if is_redrawn or not changed.problem:
         return {}

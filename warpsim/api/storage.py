@@ -104,10 +104,11 @@ def _write_outputs(result: Storable, path: Path) -> None:
 
 
 def _write_operands(result: Storable, path: Path) -> None:
-    """A C that was never read is left out."""
-    assert result._operands
-    a, b, c, _, beta, _, broadcasts, *_ = result._operands
-    arrays = {"a": a, "b": b, "c": c if beta else c[:, :1, :1], **broadcasts}
+    """Of a C that was never read, one element of each matrix is kept, which loading broadcasts again."""
+    operands = result._operands
+    assert operands
+    c = operands.c if operands.beta else operands.c[:, :1, :1]
+    arrays = {"a": operands.a, "b": operands.b, "c": c, **operands.broadcasts}
     np.savez(path, **{name: _storable(array) for name, array in arrays.items()})  # type: ignore[arg-type]
 
 

@@ -15,14 +15,14 @@ from warpsim.scenario.weights import WEIGHT_VECTORS, Quantization, are_narrow
 BROADCASTS = ("bias", "scale_a", "scale_b", "zero_b")
 BIAS_TYPES = (F16, BF16, F32)
 SMALLEST_GROUP = 64
-"""Of narrow weights, that a kernel can take."""
+"""The smallest group of narrow weights that a kernel can take."""
 
 Arrays = Mapping[str, np.ndarray]
 Shape = tuple[int, int]
 
 
 def broadcast_shapes(scenario: Scenario) -> dict[str, Shape]:
-    """Of each one that the scenario has, as a matrix."""
+    """The shape, as a matrix, of each bias, scale and zero that the scenario has."""
     assert scenario.problem
     shapes = _scale_shapes(scenario.scales, scenario.problem) if scenario.scales else {}
     if given := scenario.quantization:

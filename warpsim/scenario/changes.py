@@ -42,7 +42,11 @@ def _nested(key: tuple[str, ...], value: Any) -> dict[str, Any]:
 
 
 def _making_way(data: dict[str, Any], key: tuple[str, ...], value: Any) -> dict[str, Any]:
-    """A GPU becomes the base of its changed figures, and one type for the operands frees B's to follow A's."""
+    """Readies `data` for the change.
+
+    Before gpu.sm.count is set, `gpu: h100` becomes `gpu: {base: h100}`. Before types=bf16, B's own type is dropped, so
+    that it follows A's.
+    """
     if key[0] == "gpu" and len(key) > 1 and not isinstance(data.get("gpu"), Mapping):
         return data | {"gpu": {"base": data.get("gpu")}}
     if key == ("types",) and not isinstance(value, Mapping) and isinstance(data.get("types"), Mapping):

@@ -59,8 +59,9 @@ class Groups:
         return cls([m // count + (group < m % count) for group in range(count)])
 
     def tiles(self, shape: GemmShape, tile: GemmShape, transposed: bool) -> GemmShape:
-        """Of the kernel's own problem. No tile spans two groups."""
-        (m, n, k), count = shape.tiles(tile), sum(ceil_div(rows, tile[transposed]) for rows in self.rows)
+        """How many tiles lie along m, n and k of the problem as the kernel sees it. No tile spans two groups."""
+        (m, n, k), height = shape.tiles(tile), tile.n if transposed else tile.m
+        count = sum(ceil_div(rows, height) for rows in self.rows)
         return GemmShape(m, count, k) if transposed else GemmShape(count, n, k)
 
     def stacked(self, matrix: np.ndarray) -> np.ndarray:
@@ -71,6 +72,6 @@ class Groups:
         return batch
 
     def joined(self, batch: np.ndarray) -> np.ndarray:
-        """The other way round."""
+        """The inverse of `stacked`."""
         parts = dict(zip(self.order, batch, strict=True))
         return np.concatenate([parts[group][: self.rows[group]] for group in sorted(parts)])[None]

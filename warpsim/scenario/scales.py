@@ -13,9 +13,9 @@ BLOCK = 128
 BLOCK_ROWS = {"1x128": 1, "128x128": BLOCK}
 """The rows of A, or the columns of B, that share a scale in each block of k."""
 DEPTHS = {"1x128": BLOCK, "128x128": BLOCK, "1x32": 32, "1x16": 16}
-"""The k that share a scale."""
+"""How many consecutive k share a scale."""
 NARROW_SCALES = {"1x32": UE8M0, "1x16": UE4M3}
-"""Those that Blackwell's instructions apply."""
+"""The types of the scales that Blackwell's instructions apply themselves."""
 KINDS = {
     "tensorwise": "tensor per_tensor",
     "rowwise": "row col column colwise per_row per_col per_token per_channel",
@@ -47,7 +47,7 @@ class Scales(Section):
 
     @property
     def depth(self) -> int:
-        """Of a block, or 0."""
+        """How many consecutive k share a scale, or 0 if all do."""
         return DEPTHS.get(self.a, 0)
 
     @property

@@ -1,7 +1,6 @@
 """What `compare` says."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -30,7 +29,7 @@ def comparison_page(found: Differences, every_metric: bool) -> Page:
     if left_out := len(metrics) - len(shown):
         page.append(Paragraph(f"{left_out} more metrics moved.", "quiet"))
     if found.speedup:
-        page.append(Picture("comparison", partial(deferred("comparison", "plot_comparison"), found.one, found.other)))
+        page.append(Picture("comparison", deferred("comparison", "plot_comparison", found.one, found.other)))
     return page
 
 

@@ -1,7 +1,5 @@
 """Which lanes collide in which instruction, and what removes it."""
 
-from functools import partial
-
 from warpsim.analysis.conflicts import Collisions, Conflict, Cure
 from warpsim.analysis.wording import counted, joined, mnemonic, ranges, settings
 from warpsim.views.gallery import deferred
@@ -26,7 +24,7 @@ def conflicts_page(found: Collisions) -> Page:
             *page,
             Paragraph("This trace has no addresses of that instruction, so its lanes are not known.", "quiet"),
         ]
-    return [*page, Picture("conflicts", partial(deferred("banks", "plot_banks"), worst))]
+    return [*page, Picture("conflicts", deferred("banks", "plot_banks", worst))]
 
 
 def _cost(cost: Conflict | Cure) -> str:

@@ -1,7 +1,5 @@
 """What a dp4a or a dp2a computes, byte by byte."""
 
-from functools import partial
-
 from warpsim.analysis.dot_product import DotProduct, Field, hexadecimal
 from warpsim.isa.formats import Format
 from warpsim.views.gallery import deferred
@@ -29,7 +27,7 @@ def dot_product_page(dot: DotProduct) -> Page:
         Facts([("a", hexadecimal(dot.a)), ("b", hexadecimal(dot.b)), ("c", str(dot.c))]),
         Table(HEADER, "<<><<>>", rows),
         Paragraph(equation(dot)),
-        Picture("bytes", partial(deferred("dot_product", "plot_dot_product"), dot)),
+        Picture("bytes", deferred("dot_product", "plot_dot_product", dot)),
     ]
 
 

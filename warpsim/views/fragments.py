@@ -1,7 +1,6 @@
 """Who holds what: an atom's fragments, a warp's accumulators, an epilogue's iterations, and one element's way to D."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
@@ -24,7 +23,7 @@ def atom_page(atom: Atom) -> Page:
     page: Page = [Paragraph(atom.ptx, "strong"), Paragraph(" ".join([KEY, *atom_remarks(atom)]))]
     for title, holders in atom_holders(atom).items():
         page.append(_grid(title, holders))
-    return [*page, Picture("fragments", partial(deferred("fragments", "plot_atom"), atom))]
+    return [*page, Picture("fragments", deferred("fragments", "plot_atom", atom))]
 
 
 def atom_remarks(atom: Atom) -> Iterator[str]:
@@ -59,7 +58,7 @@ def accumulator_page(grid: WmmaAccumulator) -> Page:
         Paragraph(f"WmmaAccumulator of {grid.atom.ptx}", "strong"),
         Paragraph(summary),
         Table(("Instruction", "x", "y", "Fragment", "Rows", "Columns"), ">>>><<", rows),
-        Picture("accumulators", partial(deferred("fragments", "plot_accumulator"), grid)),
+        Picture("accumulators", deferred("fragments", "plot_accumulator", grid)),
     ]
 
 
@@ -78,7 +77,7 @@ def epilogue_page(epilogue: Iterations) -> Page:
         Paragraph(f"{summary} {epilogue.remark}"),
         Table(("Iteration", "Rows", "Columns", f"The {epilogue.unit}s, slot by slot"), "><<<", table),
         _grid(STAGING, epilogue.staging),
-        Picture("epilogue", partial(deferred("fragments", "plot_epilogue"), epilogue)),
+        Picture("epilogue", deferred("fragments", "plot_epilogue", epilogue)),
     ]
 
 
@@ -120,5 +119,5 @@ def element_page(path: ElementPath) -> Page:
     return [
         Paragraph(f"{element_name(path.index)} is {verb} by lane {path.lane} of warp {path.warp}.", "strong"),
         Facts(rows),
-        Picture("element", partial(deferred("element", "plot_element"), path)),
+        Picture("element", deferred("element", "plot_element", path)),
     ]

@@ -30,13 +30,13 @@ def plot(run: RunData, kind: str, sm: int | None = None, window: tuple[int, int]
         raise WarpsimError(f"{kind} shows the whole run: sm and window are for warps, instructions and pipes")
     if window is not None and np.shape(window) != (2,):
         raise WarpsimError(f"a window is its first cycle and its last, such as (2000, 3000), not {window!r}")
-    draw = deferred(_MODULES[kind], f"plot_{kind}")
-    return draw(run, sm, window) if of_one_sm else draw(run)
+    arguments = (run, sm, window) if of_one_sm else (run,)
+    return deferred(_MODULES[kind], f"plot_{kind}", *arguments)()
 
 
-def deferred(module: str, name: str) -> Callable[..., "Figure"]:
-    """A function in `plots`, which is imported when it is called."""
-    return lambda *arguments: getattr(import_module(f"warpsim.views.plots.{module}"), name)(*arguments)
+def deferred(module: str, name: str, *arguments: object) -> Callable[[], "Figure"]:
+    """A call to a function in `plots`, for later. Its module, and with it matplotlib, is imported only then."""
+    return lambda: getattr(import_module(f"warpsim.views.plots.{module}"), name)(*arguments)
 
 
 def picture(run: RunData, kind: str) -> Picture:

@@ -1,7 +1,5 @@
 """D's errors, and one element's sum step by step."""
 
-from functools import partial
-
 import numpy as np
 
 from warpsim.analysis.numerics import ULP_EDGES, Errors, ulp
@@ -33,7 +31,7 @@ def errors_page(errors: Errors) -> Page:
         Paragraph(f"{errors.correctly_rounded:.2%} of D is within half an ULP of the exact product.", "strong"),
         Facts(rows),
         _histogram(errors),
-        Picture("errors", partial(deferred("numerics", "plot_errors"), errors)),
+        Picture("errors", deferred("numerics", "plot_errors", errors)),
     ]
 
 
@@ -59,7 +57,7 @@ def steps_page(sums: SumSteps, every_step: bool) -> Page:
         ),
         Paragraph(_rule(sums._rule)),
         Table(("Step", "k", "Result", "Dropped", "In ULPs"), "<>>>>", rows),
-        Picture("steps", partial(deferred("numerics", "plot_steps"), sums)),
+        Picture("steps", deferred("numerics", "plot_steps", sums)),
     ]
 
 

@@ -1,7 +1,6 @@
 """A whole program's report: where its time went, kernel by kernel."""
 
 from collections.abc import Mapping
-from functools import partial
 
 from warpsim.analysis.launches import KernelTotal, ProfileData
 from warpsim.analysis.resources import LOAD_STORE, SHARED
@@ -45,7 +44,7 @@ def summary(profile: ProfileData, bounds: Mapping[str, str | None]) -> Page:
         headline(profile),
         table,
         Facts([*facts, ("Basis", profile.basis), ("Accuracy", profile.accuracy)]),
-        Picture("timeline", partial(deferred("program", "plot_program"), profile)),
+        Picture("timeline", deferred("program", "plot_program", profile)),
     ]
 
 
