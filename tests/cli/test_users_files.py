@@ -18,6 +18,10 @@ SIZES = "--gpu a100 --m 64 --n 64 --k 64"
         (f"tune {SIZES} --out s.yaml", "s.yaml"),
         ("show report toy_one_sm --out t.json", "t.json"),
         ("show plot toy_one_sm --out p.pdf", "p.pdf"),
+        ("show numerics toy_one_sm --out n.html", "n.html"),
+        ("show sum toy_one_sm 0,0 --out s.png", "s.png"),
+        ("show conflicts toy_one_sm --out c.svg", "c.svg"),
+        ("compare toy_one_sm toy_one_sm --out c.html", "c.html"),
         ("calibrate ~/mine.yaml", "mine.json"),
     ],
 )
@@ -27,6 +31,12 @@ def test_a_users_file_is_refused_at_once(command, monkeypatch, tmp_path, argumen
     code, out, err = command(*arguments.split())
     assert (code, out, name in err) == (2, "", True)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+
+
+@pytest.mark.parametrize("arguments", ["show numerics", "show report", "show element", "compare toy_one_sm"])
+def test_a_name_of_the_wrong_kind_is_refused_before_the_run(command, arguments):
+    code, out, err = command(*arguments.split(), "toy_one_sm", "--out", "answer.txt")
+    assert (code, out, "should end in" in err) == (2, "", True)
 
 
 def test_a_page_is_replaced_until_it_is_edited(command):

@@ -31,15 +31,12 @@ def compare(
 ) -> None:
     """Compare two runs, two profiles, or a run and an array: what moved and why, and how the outputs differ."""
     from warpsim.api.comparison import is_array
-    from warpsim.api.exports import check_exportable
 
     if not (other or changes):
         raise WarpsimError("give two runs to compare, or one and a change such as --set kernel.stages=3")
     index = parse_numbers(element, "--element") if element else None
     if changes and is_array(other or one):
         raise WarpsimError("--set changes the second of the two, which is an array: put the run second")
-    if out:
-        check_exportable(out)
     other = other or one
     how = {"values": chosen(values), "timing": None if is_array(one) or is_array(other) else chosen(timing)}
     with options.printing_aside(as_json):

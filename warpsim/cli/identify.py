@@ -28,12 +28,9 @@ def identify(
     as_json: options.Json = False,
 ) -> None:
     """Find the order of summation that gave a GPU's output. It exits with 1 if none gives every bit."""
-    from warpsim.api.exports import check_exportable
 
     if not d and (b or a.suffix.lower() != ".npz"):
         raise warpsim.WarpsimError("give three files, for A, B and the output, or one .npz file that holds a, b and d")
-    if out:
-        check_exportable(out)
     found = warpsim.identify(a, b or a, d or a, c=c, alpha=alpha, beta=beta, gpu=gpu, type=type_, whole=whole)
     if as_json:
         print(json.dumps(found.to_dict()))

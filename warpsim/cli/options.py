@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 import typer
 
 from warpsim.errors import WarpsimError
+from warpsim.files import checked_suffix
 
 if TYPE_CHECKING:
     from warpsim.documents import Document
@@ -30,6 +31,17 @@ class TimingChoice(StrEnum):
     NONE = "none"
 
 
+def _checked_out(out: Path | None) -> Path | None:
+    """Refuses before the run what exporting would refuse after it."""
+    if out:
+        from warpsim.api.display import Displayable
+        from warpsim.api.exports import check_exportable
+
+        checked_suffix(out, Displayable._suffixes)
+        check_exportable(out)
+    return out
+
+
 File = Annotated[Path | None, typer.Argument(help="A scenario file or an example's name. Or give --gpu and sizes.")]
 GpuName = Annotated[str | None, typer.Option("--gpu", metavar="NAME", help="A GPU's name, or a path to its model.")]
 M = Annotated[str | None, typer.Option("--m", metavar="SIZE", help="Rows of A and D.")]
@@ -45,7 +57,10 @@ Changes = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 Out = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Also write it as .html, or its picture as .png, .svg or .pdf.")
+    Path | None,
+    typer.Option(
+        metavar="FILE", callback=_checked_out, help="Also write it as .html, or its picture as .png, .svg or .pdf."
+    ),
 ]
 Axes = Annotated[
     list[str] | None,

@@ -111,8 +111,10 @@ def report(
 ) -> None:
     """A run's report, without computing values, or a stored profile's."""
     from warpsim.api.exports import check_exportable
+    from warpsim.api.result import Result
 
     if out:
+        checked_suffix(out, Result._suffixes)
         check_exportable(out, inputs=[source])
     present(run_or_profile(source, changes, values=None, timing=chosen(timing)), out)
 
