@@ -18,6 +18,7 @@ _PLAIN_TAGS = {f"tag:yaml.org,2002:{name}" for name in "map seq merge str int fl
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # as in text copied from a web page
 _CURES = {
     "character '\\t'": "indent with spaces, not tabs",
+    "character '`'": "if it was copied from Markdown, remove the ``` lines",
     "escape": "a backslash starts an escape in double quotes, so use single ones",
     "mapping values are not allowed": "check the indentation, and that a space follows each colon",
     "another document": "a file holds one scenario or model, so split it at the ---",

@@ -110,7 +110,9 @@ def test_keys_vary_a_named_kernel():
         ({"kernel": "cutlass_tensorop_i16864gemm_s4_256x128_128x3_tn_align32"}, "under 8 bits"),
         ({"kernel": "cutlass_tensorop_s8_i8816gemm_s8_256x128_64x2_n32t32_align16"}, "interleaved"),
         ({"kernel": "cutlass_tensorop_s1688gemm_128x128_16x4_tn_align4"}, "three tf32 products"),
-        ({"kernel": f"{HOPPER}_stream_k_warpspecialized_cooperative_epi_tma"}, "is not modelled"),
+        ({"kernel": f"{HOPPER}_stream_k_warpspecialized_cooperative_epi_tma"}, "set kernel.split_k_mode to stream_k"),
+        ({"kernel": f"{HOPPER}_cpasync_warpspecialized"}, "is not modelled"),
+        ({"kernel": HOPPER.replace("sm90", "sm100")}, "Blackwell, whose names are not read"),
         ({"kernel": NAME, "types": {"a": "bf16"}}, "^types.a: the kernel's name says f16, not bf16"),
     ],
 )
@@ -129,8 +131,9 @@ def test_a_damaged_name_launches_or_is_a_users_error(name, place, length, insert
         assert str(error)
 
 
-def test_a_named_kernel_can_take_stream_k():
-    assert warpsim.check(BASE | {"kernel": {"name": NAME, "split_k_mode": "stream_k"}})
+@pytest.mark.parametrize(("gpu", "name"), [("a100", NAME), ("h100", f"{HOPPER}_warpspecialized_cooperative_epi_tma")])
+def test_a_named_kernel_can_take_stream_k(gpu, name):
+    assert warpsim.check(BASE | {"gpu": gpu, "kernel": {"name": name, "split_k_mode": "stream_k"}})
 
 
 def test_a_single_stage_becomes_two_and_says_so():

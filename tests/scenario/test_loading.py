@@ -92,6 +92,7 @@ def test_utf_16_is_read(load):
         ("stages: 4", "stages: true", "should be a whole number"),
         ("k: 64}", "k: 64", "s.yaml:3: not valid YAML"),
         ("  stages", "stages", "s.yaml:7: stages: unknown key; write stages under kernel"),
+        ("  stages: 4", "  stages: 4\n```", "remove the ``` lines"),
         ("  stages", "\tstages", "indent with spaces, not tabs"),
         ("  stages: 4", "registers: 99", "s.yaml:7: registers: this key is for a kernel of your own, and needs ptx"),
         ("  stages: 4", "trace: {window: [9, 5]}", "s.yaml:7: trace.window: should be [from, to]"),

@@ -37,9 +37,9 @@ _SCHEDULE_WORDS = {"warpspecialized", "cooperative", "pingpong", "fp8", "fastacc
 _UNREAD = {
     r"^(void )?(maxwell|volta|turing|ampere|sm\d+_xmma|nvjet)_": "one of cuBLAS's own kernels",
     r"cutlass::gemm::|7cutlass4gemm": "a C++ type, and not a name from CUTLASS's library",
-    r"cutlass3x_sm1\d\d": "for Blackwell, which is not modelled",
+    r"cutlass3x_sm1\d\d": "for Blackwell, whose names are not read",
     r"_([su][24]|b1)_": "for operands under 8 bits, which only warpsim.mma takes",
-    r"_(cvt|scl|sclzr)_": "for operands of mixed widths, which are not modelled",
+    r"_(cvt|scl|sclzr)_": "for narrow weights, whose names are not read",
     r"_([nt]\d\d){2}_": "for interleaved layouts, which are not modelled",
 }
 """Names that are known, and cannot stand for keys."""
@@ -142,7 +142,9 @@ def _read_3x(name: re.Match[str]) -> NamedKernel:
         return kernel
     schedule = next((word for word in words if word in ("cooperative", "pingpong")), None)
     schedule = schedule or ("nonpersistent" if "warpspecialized" in words else None)
-    if {"cpasync", "unspecialized", "stream"} & set(words):
+    if "stream" in words:
+        raise ValueError("a stream-K name is not read: leave out _stream_k, and set kernel.split_k_mode to stream_k")
+    if {"cpasync", "unspecialized"} & set(words):
         raise ValueError(
             f"the schedule {name['ending']} is not modelled; "
             "_warpspecialized, _warpspecialized_cooperative and _warpspecialized_pingpong are"

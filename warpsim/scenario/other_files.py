@@ -7,12 +7,13 @@ from warpsim.errors import WarpsimError
 
 STORED_RESULT = "a stored result, not a scenario: open it with `warpsim show report`, `warpsim compare` or warpsim.load"
 _KERNEL = "not a scenario: write one that names it under `ptx`, with its `grid`, `block` and `args`"
+_EXAMPLE = "`warpsim examples h100_ptx_sgemm`"
 _CURES = {
-    ".cu": f"CUDA source, {_KERNEL}, as `warpsim examples h100_ptx_sgemm` does",
-    ".ptx": f"PTX, {_KERNEL}, as `warpsim examples h100_ptx_sgemm` does",
+    ".cu": f"CUDA source, {_KERNEL}, as {_EXAMPLE} does, or give a whole program to `warpsim profile`",
+    ".ptx": f"PTX, {_KERNEL}, as {_EXAMPLE} does",
     ".cuh .h .hpp .c .cc .cpp": "C++ source, not a scenario: a scenario names a kernel's .cu file under `ptx`",
     ".cubin .fatbin .sass .o .so .exe": "machine code, not a scenario: a scenario names a .ptx or .cu file under `ptx`",
-    ".py .ipynb": "a Python program, not a scenario: from Python, pass a kernel's PTX to warpsim.launch",
+    ".py .ipynb": "a Python program, not a scenario: run it with `warpsim profile`, or use warpsim.launch",
     ".npy": "an array, not a scenario: give it as an operand, with --set data.a=FILE, or to `warpsim compare`",
     ".npz": "an archive of arrays, not a scenario: give operands with --set data.a=FILE, and a trace to `warpsim show`",
     ".pt .pth .safetensors": "a file of tensors, not a scenario: save each operand or output with np.save",
