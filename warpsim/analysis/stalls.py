@@ -26,13 +26,15 @@ _WITHOUT_SHARED_MEMORY = {
     "short_scoreboard": "a shuffle, a constant or the like",
 }
 _HOLDS = {
-    "mbarrier.wait.parity": "an mbarrier",
+    "mbarrier.wait": "an mbarrier",
     "trap": "printf",
     "fence.proxy.async": "a proxy fence",
     "tcgen05.alloc": "an allocation of tensor memory",
     "acquire": "another block's lock",
 }
 """These issue at once and then hold the warp, so their long_scoreboard is counted at the next instruction."""
+BLOCKING = (*_HOLDS, "barrier.cluster.wait")
+"""All instructions that do so. The last one's stall is `barrier`."""
 LEAST_SHARE = 0.2
 """A second cause of a stall is named only if it accounts for this much of it."""
 

@@ -13,7 +13,7 @@ NO_COLLISION = "#9cc7e8"
 
 
 def plot_banks(conflict: Conflict) -> Figure:
-    cost = f"{conflict.wavefronts} wavefronts, ideally {conflict.ideal_wavefronts}"
+    cost = f"{conflict.wavefronts:.3g} wavefronts, ideally {conflict.ideal_wavefronts:.3g}"
     figure = new_figure(f"{mnemonic(conflict.instruction)} at pc {conflict.pcs[0]}: {cost}", 6)
     axes, words = figure.subplots(), np.full((len(conflict.addresses), BANKS), -1)
     for lane, address in enumerate(conflict.addresses):

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from warpsim.analysis.resources import Usage, pipe_title
 from warpsim.analysis.run_data import RunData
 from warpsim.analysis.spans import SmEvents, Spans
+from warpsim.analysis.stalls import BLOCKING
 from warpsim.analysis.wording import operation
 from warpsim.engine.trace import PIPE_NAMES, STALL_NAMES
 from warpsim.errors import WarpsimError
@@ -18,8 +19,6 @@ from warpsim.views.report import title
 
 COLUMNS = 1100
 BUSY_COLOUR = "#17456e"
-BLOCKING = ("mbarrier.wait", "barrier.cluster.wait", "acquire")
-"""These issue at once and then hold the warp, so the wait for the next instruction is theirs."""
 Window = tuple[int, int]
 Rows = dict[str, Spans]
 
