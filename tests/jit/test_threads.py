@@ -47,3 +47,10 @@ def test_a_pool_outlasts_the_main_thread():
         threading.Thread(target=work).start()
         has_started.wait()"""
     assert printed_on_two_threads(script) == "1\n2\n"
+
+
+def test_the_default_keeps_within_a_quota(monkeypatch):
+    monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 64)
+    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 64)
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    assert threads.count() == 1

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import loky
 import numba
 
 _in_pool = ContextVar("in_pool", default=False)
@@ -13,7 +14,11 @@ _in_pool = ContextVar("in_pool", default=False)
 
 def count() -> int:
     """How many threads this one may keep busy. A pool's own have a core each."""
-    return 1 if _in_pool.get() else int(numba.config.NUMBA_NUM_THREADS)
+    if _in_pool.get():
+        return 1
+    if numba.config.NUMBA_NUM_THREADS == numba.config.NUMBA_DEFAULT_NUM_THREADS:
+        return int(loky.cpu_count())  # Numba's default overlooks a container's quota
+    return int(numba.config.NUMBA_NUM_THREADS)
 
 
 @contextmanager
