@@ -1,10 +1,10 @@
 """`warpsim check`."""
 
-import json
 from typing import TYPE_CHECKING
 
 import warpsim
 from warpsim.cli import options
+from warpsim.cli.output import print_json
 from warpsim.errors import LaunchError
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ def check(scenario: "Document", as_json: options.Json = False) -> None:
     """Say whether a kernel launches and what limits its occupancy, or else the nearest kernels that do."""
     answer = warpsim.check(scenario)
     if as_json:
-        print(json.dumps(answer.to_dict()))
+        print_json(answer.to_dict())
     elif answer:
         print(answer)
     if not answer:

@@ -1,6 +1,5 @@
 """`warpsim compare`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import Out, TimingChoice, ValuesChoice, chosen, parse_numbers
-from warpsim.cli.output import present
+from warpsim.cli.output import present, print_json
 from warpsim.cli.sources import run_or_profile
 from warpsim.errors import WarpsimError
 
@@ -44,5 +43,5 @@ def compare(
         second = other if is_array(other) else run_or_profile(other, changes, **how)
     comparison = warpsim.compare(first, second, element=index)
     if as_json:
-        print(json.dumps(comparison.to_dict()))
+        print_json(comparison.to_dict())
     present(comparison, out, quiet=as_json)

@@ -1,11 +1,11 @@
 """`warpsim gpus`."""
 
-import json
 from typing import Annotated
 
 import typer
 
 from warpsim.cli import options
+from warpsim.cli.output import print_json
 
 
 def gpus(
@@ -21,6 +21,6 @@ def gpus(
     models = [load_gpu(spec) for spec in (gpu_names() if name is None else [name])]
     models.sort(key=lambda gpu: gpu.compute_capability)
     if as_json:
-        print(json.dumps({gpu.name: gpu.model_dump() for gpu in models}))
+        print_json({gpu.name: gpu.model_dump() for gpu in models})
     else:
         Console(markup=False, highlight=False, emoji=False).print(gpu_numbers(*models) if name else gpu_list(models))

@@ -1,6 +1,5 @@
 """`warpsim identify`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import Out
-from warpsim.cli.output import present
+from warpsim.cli.output import present, print_json
 
 NO_MATCH = 1
 
@@ -33,7 +32,7 @@ def identify(
         raise warpsim.WarpsimError("give three files, for A, B and the output, or one .npz file that holds a, b and d")
     found = warpsim.identify(a, b or a, d or a, c=c, alpha=alpha, beta=beta, gpu=gpu, type=type_, whole=whole)
     if as_json:
-        print(json.dumps(found.to_dict()))
+        print_json(found.to_dict())
     present(found, out, quiet=as_json)
     if not found.exact:
         raise typer.Exit(NO_MATCH)

@@ -1,5 +1,6 @@
 """How the subcommands print an answer or a table."""
 
+import json
 import logging
 import sys
 from pathlib import Path
@@ -31,3 +32,8 @@ def print_rows(frame: "pd.DataFrame", as_json: bool) -> None:
         print(printable.to_string(index=False, na_rep="", float_format="{:.7g}".format))
     else:
         sys.stdout.buffer.write(as_csv(frame))
+
+
+def print_json(data: object) -> None:
+    """JSON has no NaN or infinity, so those are the strings "NaN", "Infinity" and "-Infinity"."""
+    print(json.dumps(json.loads(json.dumps(data), parse_constant=str)))

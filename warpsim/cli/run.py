@@ -1,6 +1,5 @@
 """`warpsim run`."""
 
-import json
 import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ import typer
 import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import Json, Timing, TimingChoice, Values, ValuesChoice, chosen
-from warpsim.cli.output import present
+from warpsim.cli.output import present, print_json
 from warpsim.files import as_path
 
 if TYPE_CHECKING:
@@ -35,7 +34,7 @@ def run(
     with options.printing_aside(as_json):
         result = warpsim.run(scenario, values=chosen(values), timing=chosen(timing))
     if as_json:
-        print(json.dumps(result.to_dict() | ({"listing": result.listing} if listing else {})))
+        print_json(result.to_dict() | ({"listing": result.listing} if listing else {}))
     else:
         present(result)
         if listing:
