@@ -52,5 +52,6 @@ def test_a_pool_outlasts_the_main_thread():
 def test_the_default_keeps_within_a_quota(monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_DEFAULT_NUM_THREADS", 64)
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 64)
+    monkeypatch.setattr(threads, "_usable_cores", threads._usable_cores.__wrapped__)
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
     assert threads.count() == 1

@@ -1,5 +1,6 @@
 """The threads that compiled code runs on. NUMBA_NUM_THREADS says how many there are, and no result depends on it."""
 
+import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import loky
 import numba
 
 _in_pool = ContextVar("in_pool", default=False)
+_usable_cores = functools.cache(loky.cpu_count)  # it reads files, and every launch asks
 
 
 def count() -> int:
@@ -17,7 +19,7 @@ def count() -> int:
     if _in_pool.get():
         return 1
     if numba.config.NUMBA_NUM_THREADS == numba.config.NUMBA_DEFAULT_NUM_THREADS:
-        return int(loky.cpu_count())  # Numba's default overlooks a container's quota
+        return int(_usable_cores())  # Numba's default overlooks a container's quota
     return int(numba.config.NUMBA_NUM_THREADS)
 
 
