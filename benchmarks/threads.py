@@ -9,6 +9,7 @@ import numpy as np
 
 import warpsim
 from benchmarks.engine import KERNELS, gemm
+from benchmarks.values import best_seconds
 from warpsim.jit import threads
 
 
@@ -17,13 +18,9 @@ def product(values: str, side: int) -> Callable[[], object]:
     return lambda: warpsim.run({"gpu": "h100", "kernel": KERNELS["multistage"]}, a, b, values=values, timing=None)
 
 
-def best_seconds(work: Callable[[], object], count: int, repeats: int) -> float:
-    numba.config.NUMBA_NUM_THREADS, times = count, []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def seconds_on(count: int, work: Callable[[], object], repeats: int) -> float:
+    numba.config.NUMBA_NUM_THREADS = count
+    return best_seconds(work, repeats, time.perf_counter)
 
 
 def main() -> None:
@@ -38,7 +35,7 @@ def main() -> None:
     }
     print(f"{'Seconds, with threads':42}", *(f"{count:6}" for count in counts))
     for name, work in jobs.items():
-        print(f"{name:42}", *(f"{best_seconds(work, count, args.repeats):6.2f}" for count in counts), flush=True)
+        print(f"{name:42}", *(f"{seconds_on(count, work, args.repeats):6.2f}" for count in counts), flush=True)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import l1_bytes
 from warpsim.hardware.tensor_cores import column_cycles
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.jit.intrinsics import CACHE_LINE_BYTES
+from warpsim.jit.alignment import aligned
 from warpsim.layout.gemm import ceil_div, round_up
 from warpsim.layout.units import LINE_BYTES, SECTOR_BYTES
 from warpsim.program.invocation import Invocation
@@ -242,7 +242,7 @@ class Machine:
 
     def _l2_entries(self) -> np.ndarray:
         lines = min(self._frames.stop, L2_TABLE_SLACK * self.gpu.l2.bytes) // LINE_BYTES // self.sampling.memory_scale
-        return _aligned_zeros(1 << lines.bit_length(), ENTRY)
+        return aligned((1 << lines.bit_length(),), ENTRY)
 
 
 def _with_scaled_latencies(gpu: Gpu) -> Gpu:
@@ -256,12 +256,6 @@ def _with_scaled_latencies(gpu: Gpu) -> Gpu:
 def _sparse_zeros(count: int, kind: np.dtype) -> np.ndarray:
     """For records that stay mostly unused. NumPy would ask for huge pages, and the system would clear them all."""
     return np.frombuffer(mmap.mmap(-1, count * kind.itemsize, access=mmap.ACCESS_COPY), kind)
-
-
-def _aligned_zeros(count: int, kind: np.dtype) -> np.ndarray:
-    """They start on a line of the CPU's cache, so that a small record lies in only one."""
-    storage = np.zeros(count * kind.itemsize + CACHE_LINE_BYTES, np.uint8)
-    return np.frombuffer(storage, kind, count, -storage.ctypes.data % CACHE_LINE_BYTES)
 
 
 def _fill(records: np.ndarray, **fields: object) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.state import UNITS, figures_of
 from warpsim.hardware.model import BARRIERS, MAX_BLOCKS, MAX_QUEUE, MAX_WARPS, SCHEDULERS, Constant
-from warpsim.jit import record
+from warpsim.jit import inline, record
 from warpsim.jit.references import by_reference
 from warpsim.layout.units import CONSTANT_LINE_BYTES, LINE_BYTES, SECTOR_BYTES
 from warpsim.program.instructions import MAX_UNIFORMS
@@ -42,6 +42,12 @@ WAITING_STORES = 128  # lines, in a table that has room to spare
 CONGESTION_STEP, CONGESTION_SLOTS = 64, 16  # cycles in each slot; together well over a quantum
 ANSWERS = 1024  # the most recent ones are remembered, for hits on lines that are still on their way
 READS = ANSWERS // 4  # in flight, at most
+
+
+@inline
+def hashed(number: int, places: int) -> int:
+    """One of so many places. Neighbouring numbers are spread evenly over them."""
+    return (number * GOLDEN_32 & 0xFFFFFFFF) * places >> 32
 
 
 class Kind(IntEnum):

@@ -1,7 +1,7 @@
 """Atomics in L2. Each slice does those of its own lines, a sector at a time, so a busy word is a queue."""
 
 from warpsim.engine.memory.state import ATOMIC_STEPS, ATOMICS_PER_STEP
-from warpsim.engine.state import GOLDEN_32, SECTOR_COUNTS
+from warpsim.engine.state import SECTOR_COUNTS, hashed
 from warpsim.jit import Record, i64, inline
 
 
@@ -33,4 +33,4 @@ def backlog_at(atomics: Record, line: int, now: float) -> float:
 @inline
 def _slice_of(atomics: Record, line: int) -> Record:
     """Neighbouring stretches are dealt evenly, so that those of a small table don't share one."""
-    return atomics.slices[((line >> atomics.slice_shift) * GOLDEN_32 & 0xFFFFFFFF) * atomics.slice_count >> 32]
+    return atomics.slices[hashed(line >> atomics.slice_shift, atomics.slice_count)]

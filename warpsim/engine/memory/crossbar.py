@@ -11,7 +11,7 @@ from warpsim.engine.memory.dram import fetch, widened, write_back
 from warpsim.engine.memory.l2 import MAX_WEIGHT, find, make_dirty, place_of, use
 from warpsim.engine.memory.link import send_read, send_write
 from warpsim.engine.memory.state import queue, scatter
-from warpsim.engine.state import GOLDEN_32, NO_ACCESS, SECTOR_COUNTS, UNALIGNED, WHOLE_LINE, Traffic
+from warpsim.engine.state import GOLDEN_32, NO_ACCESS, SECTOR_COUNTS, UNALIGNED, WHOLE_LINE, Traffic, hashed
 from warpsim.jit import Record, f64, i64, inline
 from warpsim.jit.intrinsics import prefetch, trailing_zeros
 
@@ -84,7 +84,7 @@ def anticipate(memory: Record, entries: np.ndarray, sm: Record, request: Record)
 
 @inline
 def _pending(memory: Record, gpc: Record, line: int) -> Record:
-    return gpc.pending[(line * GOLDEN_32 & 0xFFFFFFFF) * memory.pending_reads >> 32]
+    return gpc.pending[hashed(line, memory.pending_reads)]
 
 
 @inline

@@ -2,10 +2,10 @@
 
 from warpsim.engine.state import (
     ANSWERS,
-    GOLDEN_32,
     L1_SETS,
     SECTOR_COUNTS,
     WHOLE_LINE,
+    hashed,
 )
 from warpsim.jit import Record, i64, inline
 from warpsim.jit.intrinsics import prefetch
@@ -91,4 +91,4 @@ def _use(chip: Record, sm: Record, line: int) -> Record:
 
 @inline
 def _set_of(line: int) -> int:
-    return (line * GOLDEN_32 & 0xFFFFFFFF) * L1_SETS >> 32
+    return hashed(line, L1_SETS)

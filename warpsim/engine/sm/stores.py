@@ -1,6 +1,6 @@
 """Stores on their way out of the SM. A warp's stores to parts of one sector go together if they wait together."""
 
-from warpsim.engine.state import GOLDEN_32, SECTOR_COUNTS, WAITING_STORES
+from warpsim.engine.state import SECTOR_COUNTS, WAITING_STORES, hashed
 from warpsim.jit import Record, inline
 
 
@@ -10,7 +10,7 @@ def merge_stores(sm: Record, warp: Record, first_line: int, ready: int, leaves: 
     last, sm.line_count, count = sm.line_count, first_line, 0
     for index in range(first_line, last):
         number, sectors = sm.lines[index].number, sm.lines[index].sectors
-        waiting = sm.stores[(number * GOLDEN_32 & 0xFFFFFFFF) * WAITING_STORES >> 32]
+        waiting = sm.stores[hashed(number, WAITING_STORES)]
         if waiting.line != number or waiting.warp != warp.slot or waiting.leaves <= ready:
             waiting.line, waiting.warp, waiting.sectors, waiting.leaves = number, warp.slot, 0, leaves
         own = sectors & ~waiting.sectors
