@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from warpsim.kernels.universal.cores.volta import VoltaTensorOpPolicy
     from warpsim.kernels.universal.cores.wmma_fragments import FragmentIteratorWmmaTensorOp, WmmaAccumulator
     from warpsim.layout.gemm import BatchedGemmCoord, GemmCoord, GemmShape, Operand
-    from warpsim.runtime.arguments import TensorMap
+    from warpsim.runtime.tensor_maps import TensorMap
     from warpsim.scenario.schema import Scenario
     from warpsim.views.sweep_plot import plot_sweep
 
@@ -66,7 +66,7 @@ _HOMES = {
     "Operand": "layout.gemm",
     "Result": "api.result",
     "Scenario": "scenario.schema",
-    "TensorMap": "runtime.arguments",
+    "TensorMap": "runtime.tensor_maps",
     "VoltaTensorOpPolicy": "kernels.universal.cores.volta",
     "WmmaAccumulator": "kernels.universal.cores.wmma_fragments",
     "atom": "api.instructions",

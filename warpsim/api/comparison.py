@@ -28,7 +28,7 @@ from warpsim.api.running import run_with_notes
 from warpsim.errors import WarpsimError
 from warpsim.files import as_path
 from warpsim.isa.formats import E4M3, E5M2
-from warpsim.scenario.arrays import as_array, read_array
+from warpsim.scenario.arrays import as_array, native_dtype, read_array
 from warpsim.scenario.loading import ScenarioLike, load_scenario
 from warpsim.views.comparison import comparison_page
 from warpsim.views.page import Page
@@ -99,7 +99,7 @@ def _array(side: Any, run: Result | None) -> np.ndarray:
         kinds = {array.dtype for array in arrays_of(run).values()} if run else set()
         side = read_array(as_path(side), "d", next((kind for kind in (E4M3, E5M2) if kind.dtype in kinds), None))
     array = np.atleast_1d(as_array(side, "the array"))
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return array.astype(native_dtype(array), copy=False)
 
 
 def _outputs(one: Result | np.ndarray, other: Result | np.ndarray) -> tuple[str, np.ndarray, np.ndarray]:

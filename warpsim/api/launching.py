@@ -16,11 +16,12 @@ from warpsim.hardware.occupancy import Grid, Launch, as_grid
 from warpsim.program.listing import listing
 from warpsim.ptx.lowering.emitter import Geometry
 from warpsim.ptx.sources import as_text, path_in, read_ptx
-from warpsim.runtime.arguments import HostArguments, TensorMap
+from warpsim.runtime.arguments import HostArguments
 from warpsim.runtime.kernel import Call
 from warpsim.runtime.module import PtxKernel, load_module
 from warpsim.runtime.replay import Replay
 from warpsim.runtime.survey import MAX_GRID_WARPS, MAX_TALLIED_WARPS
+from warpsim.runtime.tensor_maps import TensorMap
 from warpsim.scenario.loading import gpu_of, load_scenario
 from warpsim.scenario.paths import TEXT
 from warpsim.scenario.ptx_arguments import arguments_of, sizes_in

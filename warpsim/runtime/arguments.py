@@ -1,15 +1,12 @@
 """A launch's arguments: the bytes of the kernel's parameters, and the arrays that they point at."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Iterator, Mapping
 from itertools import count
 from typing import Any
 
 import numpy as np
 
 from warpsim.errors import LaunchError
-from warpsim.isa.formats import FORMATS
-from warpsim.program import tensor_map
 from warpsim.program.flow import instructions_of
 from warpsim.program.opcodes import Op
 from warpsim.program.program import POINTER_BYTES, Parameter
@@ -17,45 +14,12 @@ from warpsim.program.tensor_map import GRANULE, MAP_ALIGNMENT, TENSOR_MAP_BYTES
 from warpsim.ptx.kernel import LoweredKernel
 from warpsim.ptx.lowering.symbols import MAX_PARAMETER_BYTES, alignment_of, kind_of, size_of
 from warpsim.ptx.syntax import Variable
-from warpsim.runtime.host_arrays import HostArray, HostArrays
+from warpsim.runtime.host_arrays import HostArray, HostArrays, in_place
 from warpsim.runtime.memory import GlobalMemory
 from warpsim.runtime.structs import Bits, Struct, packed
-from warpsim.scenario.arrays import as_array
+from warpsim.runtime.tensor_maps import TensorMap, described, host_array_of
+from warpsim.scenario.arrays import native_dtype
 from warpsim.scenario.ptx_keys import MAX_NESTING
-
-
-@dataclass(frozen=True, eq=False)
-class TensorMap:
-    """A tensor map of an array, to pass to a kernel by value or by pointer.
-
-    `box` and `element_strides` are in the order of the array's axes, so their last is the contiguous one. `swizzle` is
-    0, 32, 64 or 128 bytes. With `nan_fill`, what lies outside the array is NaN and not 0. With `tf32`, loads round.
-    `corners` makes it an im2col map: they are the lower and the upper, and `box` is then (pixels, channels).
-    """
-
-    array: np.ndarray
-    box: Sequence[int]
-    swizzle: int = 0
-    _: KW_ONLY
-    element_strides: Sequence[int] | None = None
-    nan_fill: bool = False
-    tf32: bool = False
-    corners: Sequence[Sequence[int]] | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "array", _in_place(self.array, "a tensor map's array"))
-        if not isinstance(self.array, np.ndarray):
-            raise LaunchError(f"a tensor map needs an array, not {type(self.array).__name__}")
-        if self.corners is not None and not (
-            isinstance(self.corners, Sequence | np.ndarray) and len(self.corners) == 2
-        ):
-            raise LaunchError(f"a tensor map's corners are two, such as ((-1, -1), (-1, -1)), not {self.corners!r}")
-        lists = [("box", self.box), *(("corner", corner) for corner in (() if self.corners is None else self.corners))]
-        for name, sides in lists + [("element_strides", self.element_strides)] * (self.element_strides is not None):
-            if not (isinstance(sides, Sequence | np.ndarray) and all(isinstance(x, int | np.integer) for x in sides)):
-                raise LaunchError(
-                    f"a tensor map's {name} is a whole number for each axis, such as (8, 8), not {sides!r}"
-                )
 
 
 class HostArguments:
@@ -115,7 +79,7 @@ class HostArguments:
         if isinstance(arg, Struct):
             return Struct({key: self._member(key, member) for key, member in arg.members.items()})
         if isinstance(arg, TensorMap):
-            return Bits(bytes(_described(arg, self.arrays.address(name))), MAP_ALIGNMENT)
+            return Bits(bytes(described(arg, self.arrays.address(name))), MAP_ALIGNMENT)
         if arg is None or name in self.arrays.arrays:
             return _pointer(0 if arg is None else self.arrays.address(name))
         if isinstance(arg, np.generic | bool) and not np.asarray(arg).dtype.hasobject:
@@ -134,7 +98,7 @@ def _gathered(arg: Any, name: str, members: Iterator[int]) -> Any:
             f"argument {name.partition('.')[0]} is too large or too deep for a struct: if it is an array, pass NumPy's"
         )
     if not isinstance(arg, tuple | list | dict):
-        return _in_place(arg, f"argument {name}")
+        return in_place(arg, f"argument {name}")
     pairs = arg.items() if isinstance(arg, dict) else zip(getattr(arg, "_fields", range(len(arg))), arg, strict=True)
     return Struct({f"{name}.{key}": _gathered(member, f"{name}.{key}", members) for key, member in pairs})
 
@@ -146,7 +110,7 @@ def _leaves(args: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 def _host_array(arg: Any) -> HostArray | None:
     if isinstance(arg, TensorMap):
-        return HostArray(arg.array, -arg.array.shape[-1] * arg.array.itemsize % GRANULE if arg.array.ndim else 0)
+        return host_array_of(arg)
     return HostArray(arg) if isinstance(arg, np.ndarray) and not arg.dtype.hasobject else None
 
 
@@ -156,13 +120,7 @@ def _pointer(address: int) -> Bits:
 
 def _bits_of(scalar: np.generic | bool) -> bytes:
     array = np.asarray(scalar)
-    return (array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))).tobytes()
-
-
-def _in_place(arg: Any, name: str) -> Any:
-    """A tensor as an array that shares its memory. Anything else stays as it is."""
-    is_tensor = hasattr(arg, "__array__") and not isinstance(arg, np.ndarray | np.generic)
-    return as_array(arg, name) if is_tensor else arg
+    return array.astype(native_dtype(array), copy=False).tobytes()
 
 
 def _type_name(variable: Variable) -> str:
@@ -185,27 +143,3 @@ def _scalar_bytes(variable: Variable, arg: Any) -> bytes | None:
         return kind.encode(float(arg)).to_bytes(size, "little")
     fits = whole and -(1 << 8 * size - 1) <= int(arg) < 1 << 8 * size
     return (int(arg) % (1 << 8 * size)).to_bytes(size, "little") if fits else None
-
-
-def _described(arg: TensorMap, address: int) -> tensor_map.TensorMap:
-    """Elements of a type that TMA doesn't know are copied as bits."""
-
-    def backwards(sides: Sequence[int]) -> tuple[int, ...]:
-        return tuple(int(side) for side in reversed(sides))
-
-    array, bits = arg.array, FORMATS.get(f"u{8 * arg.array.itemsize}")
-    element = next((f for f in FORMATS.values() if f.dtype_name == array.dtype.name), bits)
-    if element is None or array.strides[-1:] != (array.itemsize,):
-        raise LaunchError("a tensor map needs an array of numbers whose last axis is contiguous")
-    return tensor_map.TensorMap(
-        element,
-        address,
-        backwards(array.shape),
-        backwards(array.strides[:-1]),
-        backwards(arg.box),
-        arg.swizzle,
-        bool(arg.tf32),
-        None if arg.element_strides is None else backwards(arg.element_strides),
-        bool(arg.nan_fill),
-        corners=None if arg.corners is None else tuple(map(backwards, arg.corners)),
-    )

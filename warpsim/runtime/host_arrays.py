@@ -10,6 +10,7 @@ from warpsim.errors import LaunchError
 from warpsim.program.invocation import Buffer
 from warpsim.runtime.memory import ALIGNMENT, GlobalMemory
 from warpsim.runtime.overlaps import overlapping
+from warpsim.scenario.arrays import as_array, native_dtype
 from warpsim.scenario.ptx_arguments import MAX_ARRAY_BYTES
 
 
@@ -29,6 +30,12 @@ class HostArray(NamedTuple):
         (start, end), dtype = self.bounds, self.array.dtype
         span = np.asarray(_Bytes(self.array, start, end - start))
         return span if dtype.isnative else span.view(dtype)
+
+
+def in_place(arg: Any, name: str) -> Any:
+    """A tensor as an array that shares its memory. Anything else stays as it is."""
+    is_tensor = hasattr(arg, "__array__") and not isinstance(arg, np.ndarray | np.generic)
+    return as_array(arg, name) if is_tensor else arg
 
 
 class _Bytes:
@@ -99,21 +106,18 @@ class HostArrays:
 
     def _spans(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         span, buffer = self.arrays[name].span, self._buffers[name]
-        return span, self.memory.view(buffer)[self._starts[name] - buffer.address :][: span.nbytes].view(_native(span))
+        on_device = self.memory.view(buffer)[self._starts[name] - buffer.address :][: span.nbytes]
+        return span, on_device.view(native_dtype(span))
 
     def _elements(self, name: str) -> np.ndarray:
         array, buffer = self.arrays[name].array, self._buffers[name]
         return np.ndarray(
             array.shape,
-            _native(array),
+            native_dtype(array),
             self.memory.view(buffer).data,
             self.address(name) - buffer.address,
             array.strides,
         )
-
-
-def _native(array: np.ndarray) -> np.dtype:
-    return array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
 
 
 def _same_bits(host: np.ndarray, on_device: np.ndarray) -> bool:

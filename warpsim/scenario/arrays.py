@@ -29,6 +29,11 @@ def as_array(value: Any, name: str) -> np.ndarray:
     return array
 
 
+def native_dtype(array: np.ndarray) -> np.dtype:
+    """The array's type in the host's byte order, which is the GPU's too."""
+    return array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
+
+
 def _from_tensor(tensor: Any, torch: Any, name: str) -> np.ndarray:
     """NumPy has no bf16 or fp8 of its own, so those cross as integers. ml_dtypes names them as PyTorch does."""
     if tensor.device.type != "cpu":

@@ -7,7 +7,7 @@ import numpy as np
 
 from warpsim.errors import WarpsimError
 from warpsim.isa.formats import FORMATS, S64, U64
-from warpsim.scenario.arrays import as_array, read_array
+from warpsim.scenario.arrays import as_array, native_dtype, read_array
 from warpsim.scenario.broadcasts import BROADCASTS, with_broadcasts_of
 from warpsim.scenario.schema import Problem, Scenario, Types
 
@@ -93,7 +93,7 @@ def _problem_of(scenario: Scenario, arrays: Arrays) -> Problem:
 
 
 def _type_of(array: np.ndarray, name: str) -> str:
-    native = array.dtype.newbyteorder("=") if not array.dtype.isnative else array.dtype
+    native = native_dtype(array)
     if native.name in NIBBLES:
         return NIBBLES[native.name]
     matches = [f.name for f in FORMATS.values() if f.dtype_name == native.name and f not in (S64, U64)]

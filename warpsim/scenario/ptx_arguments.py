@@ -8,7 +8,7 @@ import numpy as np
 
 from warpsim.errors import WarpsimError
 from warpsim.isa.formats import FORMATS
-from warpsim.scenario.arrays import read_array
+from warpsim.scenario.arrays import native_dtype, read_array
 from warpsim.scenario.ptx_keys import Array, Number, Struct, evaluate
 from warpsim.scenario.random_data import drawn
 from warpsim.scenario.schema import Scenario
@@ -92,7 +92,7 @@ def _array(scenario: Scenario, key: str, arg: Array, number: int, shape: tuple[i
     try:
         if arg.file:
             stored = read_array(scenario.folder / arg.file, key.rpartition(".")[2], element)
-            array = np.array(stored, stored.dtype if stored.dtype.isnative else stored.dtype.newbyteorder(), order="C")
+            array = np.array(stored, native_dtype(stored), order="C")
             if (element and array.dtype != element.dtype) or (shape and array.shape != shape) or arg.fill:
                 raise WarpsimError(f"the file has {array.dtype} of shape {array.shape}: leave out type, shape and fill")
             return array

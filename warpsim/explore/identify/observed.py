@@ -11,7 +11,7 @@ import numpy as np
 from warpsim.errors import WarpsimError
 from warpsim.files import as_path
 from warpsim.isa.formats import Format
-from warpsim.scenario.arrays import as_array, leading_axes, read_array
+from warpsim.scenario.arrays import as_array, leading_axes, native_dtype, read_array
 from warpsim.scenario.schema import Epilogue
 
 CLOSE = 0.2
@@ -98,7 +98,7 @@ def _read(value: Any, name: str, declared: Format | None) -> np.ndarray:
     array = read_array(as_path(value), name, declared) if is_path else as_array(value, name)
     if not array.size or (name in "ab" and not array.ndim):
         raise WarpsimError(f"{name} should be a matrix, with no side of 0, not of shape {array.shape}")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    return array.astype(native_dtype(array), copy=False)
 
 
 def _product_shape(a: np.ndarray, b: np.ndarray) -> tuple[int, ...] | None:
