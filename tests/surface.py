@@ -11,7 +11,8 @@ from warpsim.cli import app
 from warpsim.hardware.model import Gpu
 from warpsim.scenario.ptx_keys import Array, Number
 
-INTERNAL = ("_", "model_", "blame(", "folder", "timed")  # how the members that are not for users begin
+INTERNAL = ("_", "model_", "blame(", "folder", "timed", "with_kernel_keys(")
+"""How the members that are not for users begin."""
 
 
 def dotted_keys(schema):

@@ -22,6 +22,7 @@ from warpsim.isa.formats import Format
 from warpsim.isa.summation import Summation
 from warpsim.isa.sums import SUMMATION, WORKSPACE
 from warpsim.jit.vectors import WIDTH
+from warpsim.kernels.buffers import kernels_broadcasts, kernels_view
 from warpsim.kernels.gemm import GemmKernel
 from warpsim.program.recipe import BLOCK_SCALES, PADDING, Broadcasts, Recipe
 
@@ -65,9 +66,9 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
         raise WarpsimError(f"a sum of {kernel.gemm.shape.k} products is past the limit of {MAX_DEPTH} for its steps")
     batch, row, column = (0, *index)[-3:]
     given = _vectors(kernel.recipe, operands, batch, row, column)
-    a, b, c = kernel.gemm.kernels_view(*given)
+    a, b, c = kernels_view(kernel.gemm, *given)
     place = (column, row) if kernel.gemm.transposed else (row, column)
-    everywhere = kernel.gemm.kernels_broadcasts(operands.broadcasts)
+    everywhere = kernels_broadcasts(kernel.gemm, operands.broadcasts)
     broadcasts = {name: array[batch, *place][None, None, None] for name, array in everywhere.items()}
     a = dequantized(kernel.recipe, a, broadcasts)
     numbers = {name: _exact(float(broadcasts[name].item())) for name in kernel.gemm.broadcasts}

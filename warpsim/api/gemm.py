@@ -13,6 +13,7 @@ from warpsim.api.result import GemmResult, Result
 from warpsim.isa.formats import FORMATS
 from warpsim.isa.sparsity import Sparsity
 from warpsim.jit.subnormals import keeping_subnormals
+from warpsim.kernels.buffers import kernels_broadcasts, kernels_view
 from warpsim.kernels.families import arrays_of, kernel_for, launches_of
 from warpsim.kernels.gemm import Gemm, GemmKernel
 from warpsim.program.listing import listing
@@ -106,8 +107,8 @@ def _broadcasts(scenario: Scenario, given: Arrays, notes: list[str]) -> Arrays:
 
 
 def _kernels_view(gemm: Gemm, operands: Operands) -> tuple[np.ndarray, np.ndarray, np.ndarray, Arrays]:
-    a, b, c = gemm.kernels_view(operands.a, operands.b, operands.c)
-    return a, b, c, gemm.kernels_broadcasts(operands.broadcasts)
+    a, b, c = kernels_view(gemm, operands.a, operands.b, operands.c)
+    return a, b, c, kernels_broadcasts(gemm, operands.broadcasts)
 
 
 def _multiply(kernel: GemmKernel, operands: Operands) -> np.ndarray:

@@ -10,7 +10,8 @@ from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import BLACKWELL
 from warpsim.isa.formats import F32
-from warpsim.kernels.gemm import Gemm, GemmKernel, with_kernel_keys
+from warpsim.kernels.buffers import buffer_contents
+from warpsim.kernels.gemm import Gemm, GemmKernel
 from warpsim.kernels.sm100.config import is_tile_of_a_pair
 from warpsim.kernels.sm100.kernel import Sm100Kernel
 from warpsim.kernels.sm120.config import is_for_sm120
@@ -80,7 +81,7 @@ def _per_block(gemm: Gemm) -> Gemm:
     if not (given.threadblock and is_tile_of_a_pair(gemm)):
         return gemm
     m, n, k = given.threadblock
-    return replace(gemm, scenario=with_kernel_keys(gemm.scenario, threadblock=(m // 2, n, k)))
+    return replace(gemm, scenario=gemm.scenario.with_kernel_keys(threadblock=(m // 2, n, k)))
 
 
 def _takes_sm120(gemm: Gemm) -> bool:
@@ -221,7 +222,7 @@ def arrays_of(
     """What each buffer holds before the launch, from the operands as the kernel sees them."""
     if isinstance(kernel, WarpSpecializedKernel):
         return kernel.in_memory(a, b, c, broadcasts)
-    return kernel.gemm.in_memory(a, b, c, broadcasts)
+    return buffer_contents(kernel.gemm, a, b, c, broadcasts)
 
 
 def launches_of(kernel: GemmKernel) -> list[tuple[Program, Launch]]:

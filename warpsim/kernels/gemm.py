@@ -1,26 +1,21 @@
 """A GEMM as its kernel sees it, and what every family of kernels offers."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
-
-import numpy as np
 
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Grid, Launch, fit
 from warpsim.hardware.tensor_cores import HOPPER, VOLTA
 from warpsim.isa.atoms import Atom
-from warpsim.isa.formats import E4M3, E5M2, F32, FORMATS, TF32, Format, Tf32Rounding, to_tf32
+from warpsim.isa.formats import E4M3, E5M2, F32, FORMATS, Format, Tf32Rounding
 from warpsim.isa.sparsity import Sparsity
 from warpsim.layout.gemm import BatchedGemmCoord, GemmShape, Operand, ceil_div
 from warpsim.layout.swizzle import VECTOR_BITS
-from warpsim.program.builder import Builder
 from warpsim.program.program import Program
-from warpsim.program.recipe import BLOCK_SCALES, Activation, Broadcasts, Recipe
-from warpsim.scenario.broadcasts import part_of
+from warpsim.program.recipe import Activation, Recipe
 from warpsim.scenario.groups import Groups
 from warpsim.scenario.scales import BLOCK_ROWS
 from warpsim.scenario.schema import Scenario, Types
@@ -231,20 +226,6 @@ class Gemm:
             return "truncate"
         return "nearest_even" if self.gpu.compute_capability >= FIRST_CVT_TO_TF32 else "half_ulp"
 
-    def emit_pointers(self, builder: Builder) -> None:
-        sizes = self.batch * self.a.bytes, self.batch * self.b.bytes, self.source_bytes, self.output_bytes
-        for operand, size in zip(Operand, sizes, strict=True):
-            builder.pointer(operand.value, size)
-        for name, vector in self.broadcasts.items():
-            builder.pointer(
-                name, (self.batch if vector.batched else 1) * vector.length(self.shape) * vector.format.bytes
-            )
-
-    def emit_slice_pointers(self, builder: Builder, slices: int = 1) -> None:
-        """For a kernel whose D is the workspace, in which each slice has a matrix of its own."""
-        for name, size in ("a", self.a.bytes), ("b", self.b.bytes), ("workspace", slices * self.output_bytes):
-            builder.pointer(name, size)
-
     def require(self, holds: object, key: str, message: str) -> None:
         """Refuses the kernel unless `holds`, and blames the scenario's dotted `key`."""
         if not holds:
@@ -264,80 +245,10 @@ class Gemm:
         blocks = self.tiles(tile).mn * self.batch * (self.scenario.kernel.split_k or 1)
         return ceil_div(blocks, self.gpu.sm.count) * (tile.mn + LOAD_COST * (tile.m + tile.n))
 
-    def check_output_type(self) -> None:
-        outputs = OUTPUT_TYPES.get(self.accumulator.name, ())
-        message = f"{self.accumulator} accumulators are stored as {' or '.join(outputs)}, not {self.c}"
-        self.require(self.c.name in outputs, "types.c", message)
-
-    def check_epilogue_type(self, compute: Format) -> None:
-        plain = self.activation in (Activation.IDENTITY, Activation.RELU)
-        message = (
-            f"it is computed in f32, and this epilogue works in {compute}: use float operands and f32 accumulators"
-        )
-        self.require(compute == F32 or plain, "epilogue.activation", message)
-        self.require(compute == F32 or "bias" not in self.broadcasts, "epilogue.bias", message)
-
-    def check_precision_keys(self, atom: Atom) -> None:
-        given = self.scenario.kernel
-        message = "is for f32 or tf32 operands on tensor cores: set types.a to f32, and kernel.op to mma, wmma or wgmma"
-        self.require(atom.a == TF32 or not given.tf32_rounding, "kernel.tf32_rounding", message)
-        self.require(self.is_fp8 or not given.promote_every, "kernel.promote_every", "only fp8 sums are promoted")
-
-    def kernels_view(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The user's operands as the kernel's (batch, m, k), (batch, k, n) and (batch, m, n). Nothing is copied."""
-        a, b, c = (matrix if matrix.ndim == 3 else matrix[None] for matrix in (a, b, c))
-        return (b.mT, a.mT, c.mT) if self.transposed else (a, b, c)
-
-    def kernels_broadcasts(self, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The user's bias and scales, each with three axes, as the recipe takes them."""
-        (m, n, k), found = self.shape.transpose() if self.transposed else self.shape, {}
-        for name in self.broadcasts:
-            found[name] = np.broadcast_to(given[name], (self.batch, m, n))
-        if self.scale_depth:
-            blocks = ceil_div(k, self.scale_depth)
-            a = part_of(given["scale_a"], (m, blocks))[:, :, None]
-            b = part_of(given["scale_b"].mT, (n, blocks))[:, None]
-            for name, scales in zip(BLOCK_SCALES[::-1] if self.transposed else BLOCK_SCALES, (a, b), strict=True):
-                found[name] = np.broadcast_to(scales, (self.batch, m, n, blocks))
-        for name in self.scenario.quantization.vectors if self.scenario.quantization else ():
-            found[name] = np.broadcast_to(given[name].mT[:, None], (self.batch, m, n, given[name].shape[1]))
-        return {name: array.swapaxes(1, 2) if self.transposed else array for name, array in found.items()}
-
-    def in_memory(self, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts) -> dict[str, np.ndarray]:
-        """The kernel's operands by buffer, each with its contiguous axis last.
-
-        A kernel for tf32 operands converts nothing, so they are rounded on their way into memory.
-        """
-        if self.a.format == TF32:
-            a, b = (to_tf32(TF32.to_bits(matrix), self.tf32_rounding).view(TF32.dtype) for matrix in (a, b))
-        if self.has_bias:
-            c = c[0, :, 0] if self.transposed else c[0, 0]
-        elif not self.row_major:
-            c = c.mT
-        arrays = {"a": a if self.a.k_major else a.mT, "b": b.mT if self.b.k_major else b, "c": c}
-        for matrix in self.a, self.b:
-            if matrix.format.is_float and matrix.format.bits < 8:
-                arrays[matrix.name.value] = _packed(arrays[matrix.name.value], matrix.format.bits)
-        for name, vector in self.broadcasts.items():
-            spans = vector.batched, vector.down, vector.across
-            arrays[name] = broadcasts[name][tuple(slice(None if whole else 1) for whole in spans)]
-        return arrays
-
-
-def with_kernel_keys(scenario: Scenario, **keys: Any) -> Scenario:
-    """A copy with these keys of `kernel` changed. They are not validated."""
-    return scenario.model_copy(update={"kernel": scenario.kernel.model_copy(update=keys)})
-
 
 def raster_width(raster: int, tiles: int) -> int:
     """The swizzle that CUTLASS takes when it is asked for `raster`, on a side that has so many tiles."""
     return next(width for width, least in LEAST_TILES.items() if width <= raster and tiles >= least)
-
-
-def _packed(values: np.ndarray, bits: int) -> np.ndarray:
-    """End to end, from the lowest bit up."""
-    fours = values.view(np.uint8).reshape(-1, 4).astype(np.uint32) << np.arange(0, 4 * bits, bits, dtype=np.uint32)
-    return fours.sum(axis=1, keepdims=True, dtype=np.uint32).view(np.uint8)[:, : bits // 2]
 
 
 def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:

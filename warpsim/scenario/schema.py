@@ -295,6 +295,10 @@ class Scenario(PtxKeys):
         """`message`, headed by the file and line of the dotted `key`."""
         return self._origin.blame(tuple(filter(None, key.split("."))), message)
 
+    def with_kernel_keys(self, **keys: Any) -> "Scenario":
+        """A copy with these keys of `kernel` changed. They are not validated."""
+        return self.model_copy(update={"kernel": self.kernel.model_copy(update=keys)})
+
     def to_dict(self) -> dict[str, Any]:
         """Plain keys and values, which `warpsim.run` takes back. Paths are absolute, so that they hold anywhere."""
         gpu = self.gpu.model_dump(mode="json") if isinstance(self.gpu, Gpu) else self.gpu

@@ -10,6 +10,7 @@ from warpsim.isa.catalogue import find_atom
 from warpsim.isa.formats import TF32
 from warpsim.isa.kinds import MmaKind
 from warpsim.isa.tcgen05 import LANES, MAX_N, example_of
+from warpsim.kernels.checks import check_precision_keys
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.blackwell import check_instruction, check_problem, kind_of
 from warpsim.kernels.warp_specialized.checks import check_cluster, check_raster, refuse_other_keys
@@ -88,7 +89,7 @@ def configure(gemm: Gemm) -> tuple[Sm100Config, Atom]:
     gemm.require(config.cluster[0] % blocks == 0, "kernel.cluster", message)
     check_cluster(gemm, config)
     check_raster(gemm, config)
-    gemm.check_precision_keys(atom)
+    check_precision_keys(gemm, atom)
     return config, atom
 
 

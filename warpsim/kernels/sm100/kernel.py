@@ -4,7 +4,7 @@ from functools import cached_property
 
 from warpsim.hardware.occupancy import Launch
 from warpsim.isa.atoms import Atom
-from warpsim.kernels.gemm import Gemm, with_kernel_keys
+from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.sm100.config import FAMILY, Sm100Config, configure
 from warpsim.kernels.sm100.epilogue import TensorMemoryLayout, suits_direct_epilogue
 from warpsim.kernels.sm100.roles import Sm100Roles
@@ -27,7 +27,7 @@ class Sm100Kernel(WarpSpecializedKernel):
 
     def __init__(self, gemm: Gemm) -> None:
         """It stores a column-major D as it is, so the problem is taken anew, with `op` known."""
-        super().__init__(Gemm.of(with_kernel_keys(gemm.scenario, op=FAMILY), gemm.gpu))
+        super().__init__(Gemm.of(gemm.scenario.with_kernel_keys(op=FAMILY), gemm.gpu))
 
     @staticmethod
     def configure(gemm: Gemm) -> tuple[Config, Atom]:

@@ -10,6 +10,7 @@ from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.isa.catalogue import find_atom
 from warpsim.isa.formats import F32, NARROW_FLOATS
 from warpsim.isa.tcgen05 import LANES
+from warpsim.kernels.checks import check_precision_keys
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.blackwell import check_instruction, check_problem, kind_of
 from warpsim.kernels.warp_specialized.checks import check_raster, refuse_other_keys
@@ -96,7 +97,7 @@ def configure(gemm: Gemm) -> tuple[Sm120Config, Atom]:
     _check_tile(gemm, config)
     check_instruction(gemm, tile, atom)
     check_raster(gemm, config)
-    gemm.check_precision_keys(atom)
+    check_precision_keys(gemm, atom)
     return config, atom
 
 

@@ -12,8 +12,10 @@ from warpsim.hardware.occupancy import Launch, fit
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.formats import FORMATS, Format
 from warpsim.kernels.bias import Bias
+from warpsim.kernels.buffers import declare_slice_buffers
+from warpsim.kernels.checks import check_output_type
 from warpsim.kernels.elementwise import accumulate, convert
-from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm, with_kernel_keys
+from warpsim.kernels.gemm import OUTPUT_TYPES, Gemm
 from warpsim.kernels.linear_combination import emit_linear_combination, pass_of
 from warpsim.kernels.universal.kernel import UniversalKernel, linear_combination
 from warpsim.kernels.universal.tiling import BlockWork
@@ -50,7 +52,7 @@ class SliceKernel(UniversalKernel):
         return self.tiling.tiles.k
 
     def emit_pointers(self, builder: Builder) -> None:
-        self.gemm.emit_slice_pointers(builder, self.count)
+        declare_slice_buffers(self.gemm, builder, self.count)
 
     def emit_epilogue(self, builder: Builder, work: BlockWork, accumulators: list[Register]) -> None:
         self.emit_output(builder, work._replace(batch=work.slice), accumulators)
@@ -66,7 +68,7 @@ class SliceScheduler(TileScheduler):
         self.k_tiles, self.operand_batch = slice_tiles, 1
 
     def declare(self, builder: Builder) -> None:
-        self.gemm.emit_slice_pointers(builder)
+        declare_slice_buffers(self.gemm, builder)
 
     def operands_of(self, corner: Tile) -> Tile:
         return corner._replace(batch=0, first_k_tile=corner.batch * self.k_tiles)
@@ -83,7 +85,7 @@ class WgmmaSliceKernel(WarpSpecializedKernel):
         given, tile = gemm.scenario.kernel, configure(gemm)[0].threadblock
         self.slice_tiles = ceil_div(gemm.shape.tiles(tile).k, given.split_k or 1)
         self.count = ceil_div(gemm.shape.tiles(tile).k, self.slice_tiles)
-        scenario = with_kernel_keys(gemm.scenario, threadblock=tile)
+        scenario = gemm.scenario.with_kernel_keys(threadblock=tile)
         super().__init__(replace(gemm, scenario=scenario, problem=BatchedGemmCoord(*gemm.shape, self.count)))
 
     def make_scheduler(self) -> TileScheduler:
@@ -93,7 +95,7 @@ class WgmmaSliceKernel(WarpSpecializedKernel):
 class ParallelSplitKernel:
     def __init__(self, gemm: Gemm, slices: type[SliceKernel | WgmmaSliceKernel] = SliceKernel) -> None:
         self.gemm, scenario = gemm, gemm.scenario
-        gemm.check_output_type()
+        check_output_type(gemm)
         self.workspace = FORMATS[scenario.kernel.workspace or gemm.accumulator.name]
         choices = [name for name in OUTPUT_TYPES[gemm.accumulator.name] if name not in ("s8", "tf32")]
         message = f"{gemm.accumulator} partial sums are kept as {' or '.join(choices)}, not {self.workspace}"
@@ -102,7 +104,7 @@ class ParallelSplitKernel:
         self.slices = slices(replace(gemm, scenario=plain, c=self.workspace))
         self.family, self.atom = self.slices.family, self.slices.atom
         self.launch, self.notes = self.slices.launch, self.slices.notes
-        unswapped = with_kernel_keys(scenario, swap_ab=None)
+        unswapped = scenario.with_kernel_keys(swap_ab=None)
         self.by_rows = gemm = Gemm.of(unswapped, gemm.gpu)
         """As the reduction sees it, with a row-major D."""
         self.vector = math.gcd(gemm.shape.n, VECTOR_BYTES // max(self.workspace.bytes, gemm.c.bytes))

@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from warpsim.hardware.occupancy import Launch
-from warpsim.kernels.gemm import Gemm, with_kernel_keys
+from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.split.stream_k_plan import StreamKPlan
 from warpsim.kernels.split.stream_k_program import BlockProgram
 from warpsim.kernels.universal.kernel import PARAMETER_LINES, UniversalKernel
@@ -33,7 +33,7 @@ class StreamKKernel(UniversalKernel):
 
     @property
     def scenario(self) -> Scenario:
-        return with_kernel_keys(super().scenario, raster=None)
+        return super().scenario.with_kernel_keys(raster=None)
 
     @cached_property
     def recipe(self) -> Recipe:

@@ -1,5 +1,6 @@
 """Refusing a kernel that CUTLASS could not build or run, with the reason and the cure."""
 
+from warpsim.kernels.checks import check_output_type, check_precision_keys
 from warpsim.kernels.universal.config import Config
 from warpsim.kernels.universal.cores.core import MmaCore
 from warpsim.kernels.universal.defaults import FIRST_CP_ASYNC, LEAST_ASYNC_BYTES, widest_alignment
@@ -9,13 +10,13 @@ from warpsim.layout.units import VECTOR_BYTES
 
 def check(core: MmaCore, config: Config) -> None:
     gemm = core.gemm
-    gemm.check_output_type()
+    check_output_type(gemm)
     _check_alignment(core, config)
     _check_tiles(core, config)
     if config.stages > 2:
         _check_multistage(core, config)
     gemm.require(config.split_k == 1 or gemm.batch == 1, "kernel.split_k", "a batch cannot be split: use split_k 1")
-    gemm.check_precision_keys(core.atom)
+    check_precision_keys(gemm, core.atom)
     message = f"mma kernels promote once in each k-tile, so it is {config.steps} or 0, not {config.promote_every}"
     gemm.require(config.promote_every in (None, 0, config.steps), "kernel.promote_every", message)
     core.check(config)

@@ -9,6 +9,8 @@ from warpsim.hardware.occupancy import Launch
 from warpsim.hardware.tensor_cores import datapath_key, summation
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.bias import Bias
+from warpsim.kernels.buffers import declare_buffers
+from warpsim.kernels.checks import check_epilogue_type
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import pass_of, scalars_of
 from warpsim.kernels.universal.checks import check
@@ -104,7 +106,7 @@ class UniversalKernel:
         return builder.finish(PARAMETER_LINES)
 
     def emit_pointers(self, builder: Builder) -> None:
-        self.gemm.emit_pointers(builder)
+        declare_buffers(self.gemm, builder)
 
     def emit_main_loop(self, builder: Builder, work: BlockWork) -> list[Register]:
         """Returns the accumulators."""
@@ -164,7 +166,7 @@ class UniversalKernel:
 def linear_combination(gemm: Gemm, beta: float, vector: int) -> LinearCombination:
     """Which product nvcc 13.0 fuses, and whether CUTLASS clamps, both depend on whether it works on vectors."""
     compute = gemm.accumulator
-    gemm.check_epilogue_type(compute)
+    check_epilogue_type(gemm, compute)
     return LinearCombination(
         accumulator=compute.type,
         compute=compute.type,

@@ -2,6 +2,7 @@
 
 from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.isa.formats import F32, NARROW_FLOATS
+from warpsim.kernels.checks import check_precision_keys
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.config import SLAB, Config
 from warpsim.kernels.warp_specialized.operand_tiles import operand_tile
@@ -38,7 +39,7 @@ def check_config(gemm: Gemm, config: Config, atom: Atom) -> None:
     if gemm.weights:
         _check_weight_tiles(gemm, config)
     check_cluster(gemm, config)
-    gemm.check_precision_keys(atom)
+    check_precision_keys(gemm, atom)
     _check_promotion(gemm, config)
     if gemm.block_rows:
         _check_block_scales(gemm, config)

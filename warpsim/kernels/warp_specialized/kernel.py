@@ -10,6 +10,8 @@ from warpsim.hardware.tensor_cores import summation
 from warpsim.isa.atoms import CORE_ROWS, Atom
 from warpsim.isa.formats import F16, F32, TF32
 from warpsim.kernels.block_scaling import scaled_promotion
+from warpsim.kernels.buffers import buffer_contents
+from warpsim.kernels.checks import check_epilogue_type, check_output_type
 from warpsim.kernels.dequantization import dequantization
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.linear_combination import pass_of, scalars_of
@@ -38,7 +40,7 @@ class WarpSpecializedKernel:
     def __init__(self, gemm: Gemm) -> None:
         config, self.atom = self.configure(gemm)
         self.gemm, self.batched = gemm, gemm.batched
-        gemm.check_output_type()
+        check_output_type(gemm)
         self.lay_out(config)
         self.scheduler = self.make_scheduler()
         self.output_op = self.linear_combination()
@@ -140,7 +142,7 @@ class WarpSpecializedKernel:
                 arrays[tile.name] = tile.in_memory(metadata)
         if isinstance(weights := self.storage.tiles[0], WeightTile):
             arrays["a"] = weights.in_memory(a, self.atom)
-        return self.gemm.in_memory(a, b, c, broadcasts) | arrays
+        return buffer_contents(self.gemm, a, b, c, broadcasts) | arrays
 
     @cached_property
     def program(self) -> Program:
@@ -168,7 +170,7 @@ class WarpSpecializedKernel:
         gemm, given = self.gemm, self.gemm.scenario.epilogue
         is_stream_k = gemm.scenario.kernel.split_k_mode == "stream_k"
         compute = F32 if gemm.accumulator.is_float else gemm.accumulator
-        gemm.check_epilogue_type(compute)
+        check_epilogue_type(gemm, compute)
         scales = [vector for name, vector in gemm.broadcasts.items() if name != "bias"]
         op = LinearCombination(
             accumulator=gemm.accumulator.type,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from warpsim.hardware.model import Gpu
 from warpsim.hardware.occupancy import Grid
+from warpsim.kernels.buffers import declare_buffers
 from warpsim.kernels.gemm import Gemm, raster_width
 from warpsim.kernels.warp_specialized.config import Config
 from warpsim.layout.gemm import ceil_div, round_up
@@ -81,7 +82,7 @@ class TileScheduler:
 
     def declare(self, builder: Builder) -> None:
         """Adds the kernel's pointers."""
-        self.gemm.emit_pointers(builder)
+        declare_buffers(self.gemm, builder)
 
     def start(self, builder: Builder) -> None:
         """Emits what all of a block's warps work out once."""
