@@ -8,6 +8,8 @@ from warpsim.scenario.loading import load_scenario
 
 NAME = "cutlass_tensorop_f16_s16816gemm_f16_128x128_32x5_tn_align8"
 HOPPER = "cutlass3x_sm90_tensorop_gemm_f16_f16_f32_f16_f32_128x128x64_2x1x1_0_ntn_align8"
+SM100 = "cutlass3x_sm100_tensorop_gemm_f16_f16_f32_f16_f16_256x128x64_2x2x1_0_tnt_align8"
+SCALED = "cutlass3x_sm100_bstensorop_gemm_{0}_{0}_f32_void_f32_128x128x256_1x1x1_0_tnt_align32"
 BASE = {"gpu": "a100", "problem": {"m": 256, "n": 512, "k": 64}}
 
 
@@ -110,9 +112,16 @@ def test_keys_vary_a_named_kernel():
         ({"kernel": "cutlass_tensorop_i16864gemm_s4_256x128_128x3_tn_align32"}, "under 8 bits"),
         ({"kernel": "cutlass_tensorop_s8_i8816gemm_s8_256x128_64x2_n32t32_align16"}, "interleaved"),
         ({"kernel": "cutlass_tensorop_s1688gemm_128x128_16x4_tn_align4"}, "three tf32 products"),
-        ({"kernel": f"{HOPPER}_stream_k_warpspecialized_cooperative_epi_tma"}, "set kernel.split_k_mode to stream_k"),
         ({"kernel": f"{HOPPER}_cpasync_warpspecialized"}, "is not modelled"),
-        ({"kernel": HOPPER.replace("sm90", "sm100")}, "Blackwell, whose names are not read"),
+        ({"kernel": f"{SM100}_stream_k_2sm"}, "no stream-K kernel for Blackwell"),
+        ({"kernel": SM100.replace("sm100", "sm103")}, "an architecture that warpsim has no model of"),
+        ({"kernel": SM100.replace("gemm", "gemm_grouped")}, "a grouped kernel"),
+        ({"kernel": SM100.replace("tensorop_gemm", "sptensorop_spgemm")}, "a sparse kernel"),
+        ({"kernel": SM100.replace("f16_f16", "1x128f32xe4m3_128x128f32xe4m3", 1)}, "f32 block scales"),
+        ({"kernel": SCALED.format("ue8m0xf4") + "_o_vs16_1sm"}, "ue8m0 scales for each 16"),
+        ({"kernel": SCALED.format("ue8m0xf4") + "_q_1sm"}, "pads each fp4"),
+        ({"kernel": SCALED.format("ue4m3xf4").replace("void_f32", "f16_ue8m0xe2m1") + "_epiVs16t"}, "scales for D"),
+        ({"kernel": SCALED.format("ue4m3xf4") + "_o_vs16_1sm", "scales": "mx"}, "^scales.a: .* says 1x16, not 1x32"),
         ({"kernel": NAME, "types": {"a": "bf16"}}, "^types.a: the kernel's name says f16, not bf16"),
     ],
 )
@@ -122,9 +131,15 @@ def test_names_that_are_refused(keys, message):
 
 
 @settings(max_examples=60)
-@given(st.sampled_from([NAME, HOPPER]), st.integers(8, 80), st.integers(0, 3), st.text("0123468_xtnsh", max_size=3))
+@given(
+    st.sampled_from([NAME, HOPPER, f"{SM100}_2sm"]),
+    st.integers(8, 80),
+    st.integers(0, 3),
+    st.text("0123468_xtnsh", max_size=3),
+)
 def test_a_damaged_name_launches_or_is_a_users_error(name, place, length, insertion):
-    scenario = BASE | {"gpu": "h100", "kernel": name[:place] + insertion + name[place + length :]}
+    gpu = "b200" if "sm100" in name else "h100"
+    scenario = BASE | {"gpu": gpu, "kernel": name[:place] + insertion + name[place + length :]}
     try:
         assert warpsim.run(scenario, values=None, timing=None).launch.blocks_per_sm >= 1
     except warpsim.WarpsimError as error:
@@ -134,6 +149,62 @@ def test_a_damaged_name_launches_or_is_a_users_error(name, place, length, insert
 @pytest.mark.parametrize(("gpu", "name"), [("a100", NAME), ("h100", f"{HOPPER}_warpspecialized_cooperative_epi_tma")])
 def test_a_named_kernel_can_take_stream_k(gpu, name):
     assert warpsim.check(BASE | {"gpu": gpu, "kernel": {"name": name, "split_k_mode": "stream_k"}})
+
+
+def test_a_hopper_stream_k_name_keeps_cutlasss_order_of_tiles():
+    name = f"{HOPPER}_stream_k_warpspecialized_cooperative_epi_tma"
+    result = warpsim.run(BASE | {"gpu": "h100", "kernel": name}, values=None, timing=None)
+    assert (result.scenario.kernel.split_k_mode, result.scenario.is_transposed) == ("stream_k", False)
+    assert not any("not understood" in note for note in result.notes)
+
+
+# These are all names that CUTLASS 4.2's generator gives.
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        (
+            "sm100_tensorop_gemm_f16_f16_f32_f16_f16_256x128x64_2x2x1_0_ntn_align8_2sm",
+            {"layouts": "ntn", "kernel": {"threadblock": "128x128x64", "cta_group": 2, "cluster": "2x2"}},
+        ),
+        (
+            "sm100_tensorop_gemm_f6_f4_f32_void_f32_256x128x128_4x1x1_0_tnt_align128_2sm",
+            {
+                "types": {"a": "e3m2", "b": "e2m1", "c": "f32"},
+                "kernel": {"threadblock": "128x128x128", "cta_group": 2, "cluster": "4x1"},
+            },
+        ),
+        (
+            "sm100_bstensorop_gemm_ue4m3xf4_ue4m3xf4_f32_void_f32_128x192x256_0x0x1_0_tnt_align32_o_vs16_1sm",
+            {"types": {"c": "f32"}, "scales": "nvfp4", "kernel": {"threadblock": "128x192x256", "cta_group": 1}},
+        ),
+        (
+            "sm120_bstensorop_gemm_ue8m0xe3m2_ue8m0xe2m1_f32_void_f32_128x128x128_1x1x1_0_tnt_align128_pingpong_q",
+            {
+                "types": {"a": "e3m2", "b": "e2m1", "c": "f32"},
+                "scales": "mx",
+                "kernel": {"threadblock": "128x128x128", "schedule": "pingpong", "swap_ab": False},
+            },
+        ),
+    ],
+)
+def test_a_blackwell_name_builds_the_kernel_of_its_keys(name, keys):
+    problem = {"gpu": "b200" if "sm100" in name else "rtx5090", "problem": "1024x768x512"}
+    named = warpsim.run(problem | {"kernel": f"cutlass3x_{name}"}, values=None, timing=None)
+    assert named.scenario == warpsim.run(problem | keys, values=None, timing=None).scenario
+    assert not any("not understood" in note for note in named.notes)
+
+
+def test_types_that_a_kernel_is_told_at_its_launch_can_be_given():
+    named = {"gpu": "b200", "problem": "256x256x256", "kernel": SM100.replace("f16_f16", "f8_f8", 1) + "_2sm"}
+    assumed, given = (warpsim.run(named | keys, values=None, timing=None) for keys in ({}, {"types": "e5m2"}))
+    assert (assumed.scenario.types.b, given.scenario.types.b) == ("e4m3", "e5m2")
+    assert any("types.a e4m3" in note for note in assumed.notes)
+
+
+def test_an_fp8_output_is_refused_as_such_in_either_layout():
+    name = "cutlass3x_sm100_tensorop_gemm_f8_f8_f32_bf16_e4m3_128x256x128_0x0x1_0_nnn_align16_2sm_epi_tma"
+    with pytest.raises(warpsim.WarpsimError, match=r"^types\.c: .* not e4m3"):
+        warpsim.run(BASE | {"gpu": "b200", "kernel": name}, values=None, timing=None)
 
 
 def test_a_single_stage_becomes_two_and_says_so():

@@ -226,7 +226,7 @@ class Scenario(PtxKeys):
         if scenario.epilogue.beta and named.take_c():
             expanded, assumptions = named.under(written_out(data))
             scenario = validate(expanded)
-        named.check_agrees(scenario.model_dump(include={"types", "layouts"}))
+        named.check_agrees(scenario.model_dump(include={"types", "layouts", "scales"}))
         scenario._assumptions = tuple(assumptions)
         return scenario
 

@@ -1,7 +1,7 @@
 """Why there is no wgmma kernel for a problem, or none with some template arguments."""
 
 from warpsim.isa.atoms import CORE_ROWS, Atom
-from warpsim.isa.formats import F32, NARROW_FLOATS
+from warpsim.isa.formats import F32, NARROW_FLOATS, S8
 from warpsim.kernels.checks import check_precision_keys
 from warpsim.kernels.gemm import Gemm
 from warpsim.kernels.warp_specialized.config import SLAB, Config
@@ -142,7 +142,7 @@ def check_rows(gemm: Gemm, family: str) -> None:
     rows = (gemm.a.contiguous, gemm.a.format), (gemm.b.contiguous, gemm.b.format), (gemm.shape[gemm.row_major], gemm.c)
     message = f"where the kernel's own D is column-major, it needs a D of 16 bits or more, not {gemm.c}: set it to"
     message += f" {str(not gemm.transposed).lower()}"
-    gemm.require(gemm.row_major or gemm.c.bytes > 1, "kernel.swap_ab", message)
+    gemm.require(gemm.row_major or gemm.c != S8, "kernel.swap_ab", message)
     scenario = gemm.scenario
     only_here = scenario.scales or scenario.sparsity or scenario.groups or scenario.epilogue.bias_beside_c
     has_other_op = family != "sm120" and not (only_here or gemm.weights)
