@@ -105,3 +105,14 @@ def test_the_hint_for_a_race_is_an_option_that_can_be_pasted(command, tmp_path):
     (tmp_path / "s.yaml").write_text("gpu: h100\nptx: k.ptx\ngrid: 1\nblock: 32\nregisters: 16\nargs: [null, null]")
     option = command("run", "s.yaml").err.partition("harmless, ")[2].partition(" goes on")[0]
     assert command("run", "s.yaml", "--timing", "none", *shlex.split(option)).code == 0
+
+
+def test_a_files_name_is_not_taken_for_the_folder(command, tmp_path):
+    code, _, err = command("run", "toy_one_sm", "--out", "report.html")
+    assert (code, (tmp_path / "report.html").exists()) == (2, False)
+    assert "--out takes a folder" in err
+
+
+@pytest.mark.parametrize("name", ["", "run", "show plot"])
+def test_h_is_short_for_help(command, name):
+    assert command(*name.split(), "-h") == command(*name.split(), "--help")

@@ -23,7 +23,13 @@ from warpsim.cli.sweep import sweep
 from warpsim.cli.tune import tune
 from warpsim.errors import USER_ERROR, WarpsimError, printable
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 app.command()(run)
 app.command()(profile)
 app.command()(check)
@@ -37,7 +43,8 @@ app.command()(examples)
 app.command()(calibrate)
 
 for command in (*app.registered_commands, *show.registered_commands):
-    command.short_help = command.callback.__doc__  # wrapped in the list of commands, where Typer would cut it
+    # The first line is wrapped in the list of commands, where Typer would cut it.
+    command.short_help = str(command.callback.__doc__).partition("\n")[0]
 
 
 def _print_version(asked: bool) -> None:
@@ -50,7 +57,7 @@ def _print_version(asked: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
-    """Simulate a GPU matrix kernel: its exact bits, its time, and why."""
+    """Simulate a GPU kernel with no GPU: its exact bits, its time, and why."""
 
 
 class _PlainFormatter(logging.Formatter):

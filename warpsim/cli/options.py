@@ -50,8 +50,17 @@ K = Annotated[str | None, typer.Option("--k", metavar="SIZE", help="Columns of A
 Batch = Annotated[str | None, typer.Option("--batch", metavar="COUNT", help="Products in one launch.")]
 TypeName = Annotated[str | None, typer.Option("--type", metavar="TYPE", help="The type of A and B, such as bf16.")]
 KernelName = Annotated[str | None, typer.Option("--kernel", metavar="NAME", help="A CUTLASS kernel's name.")]
-Values = Annotated[ValuesChoice, typer.Option(case_sensitive=False, help="How to compute D.")]
-Timing = Annotated[TimingChoice, typer.Option(case_sensitive=False, help="How to time the kernel.")]
+Values = Annotated[
+    ValuesChoice,
+    typer.Option(
+        case_sensitive=False,
+        help="matrix computes the output quickly, and lanes executes every instruction for the same bits.",
+    ),
+]
+Timing = Annotated[
+    TimingChoice,
+    typer.Option(case_sensitive=False, help="detailed issues every instruction, and fast skips work that repeats."),
+]
 Changes = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key, such as kernel.stages=5.")
 ]
@@ -67,7 +76,7 @@ Axes = Annotated[
     typer.Option(
         "--over",
         metavar="KEY=VALUES",
-        help="An axis, such as kernel.stages=3,4,5 or problem.m=128:4096:128. They replace the file's sweep block.",
+        help="A key to vary, such as kernel.stages=3,4,5 or m=128:4096:128. Any --over replaces the file's sweep.",
     ),
 ]
 Jobs = Annotated[int | None, typer.Option(metavar="N", help="Processes to use. By default, one for each core.")]

@@ -36,10 +36,10 @@ def profile(
         typer.Option("--kernel", "--kernel-name", "-k", metavar="REGEX", help="Profile only the kernels that match."),
     ] = None,
     launch_skip: Annotated[
-        int, typer.Option("--launch-skip", "-s", min=0, metavar="N", help="Pass over so many matching launches,")
+        int, typer.Option("--launch-skip", "-s", min=0, metavar="N", help="Start after N matching launches.")
     ] = 0,
     launch_count: Annotated[
-        int | None, typer.Option("--launch-count", "-c", min=0, metavar="N", help="and profile only so many.")
+        int | None, typer.Option("--launch-count", "-c", min=0, metavar="N", help="Profile only N launches.")
     ] = None,
     details: Annotated[bool, typer.Option("--details", help="Print each kernel's report, as --kernel does.")] = False,
     out: Annotated[
@@ -50,7 +50,7 @@ def profile(
     ] = None,
     changes: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Such as gpu.sm.count=66, or accept_races=true."),
+        typer.Option("--set", metavar="KEY=VALUE", help="Set a key, such as gpu.sm.count=66 or accept_races=true."),
     ] = None,
     nvcc: Annotated[str, typer.Option(metavar="FLAGS", help="More flags for building a .cu file.")] = "",
 ) -> None:

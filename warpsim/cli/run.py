@@ -10,6 +10,7 @@ import warpsim
 from warpsim.cli import options
 from warpsim.cli.options import Json, Timing, TimingChoice, Values, ValuesChoice, chosen
 from warpsim.cli.output import present, print_json
+from warpsim.errors import WarpsimError
 from warpsim.files import as_path
 
 if TYPE_CHECKING:
@@ -26,10 +27,16 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a scenario: its output bits, its time, and where the time went."""
+    from warpsim.api.result import Result
     from warpsim.api.storage import check_savable
     from warpsim.scenario.loading import load_scenario
 
     if out:
+        if out.suffix.lower() in Result._suffixes and not as_path(out).is_dir():
+            raise WarpsimError(
+                f"--out takes a folder, and {out} names a file. "
+                "For a page or a picture alone, use `warpsim show report` or `warpsim show plot`"
+            )
         check_savable(as_path(out), load_scenario(scenario), chosen(values), chosen(timing))
     with options.printing_aside(as_json):
         result = warpsim.run(scenario, values=chosen(values), timing=chosen(timing))

@@ -16,13 +16,15 @@ from warpsim.files import checked_suffix
 
 show = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Draw a layout, or look into a run.")
 
-Source = Annotated[Path, typer.Argument(help="A scenario, or a folder that `run --out` wrote.")]
+Source = Annotated[Path, typer.Argument(help="A scenario file, an example's name, or what `run --out` wrote.")]
 _INDEX = typer.Argument(metavar="ROW,COLUMN", help="An element of D. With a batch, BATCH,ROW,COLUMN.")
 
 
 @show.command()
 def atom(
-    name: Annotated[str, typer.Argument(help="By its PTX or CuTe name.")], gpu: options.GpuName = None, out: Out = None
+    name: Annotated[str, typer.Argument(help="Its PTX or CuTe name, such as SM80_16x8x16_F32F16F16F32_TN.")],
+    gpu: options.GpuName = None,
+    out: Out = None,
 ) -> None:
     """Which lane holds each element of a matrix instruction's operands."""
     present(warpsim.show(warpsim.atom(name, gpu=gpu)), out)
@@ -30,8 +32,10 @@ def atom(
 
 @show.command()
 def epilogue(
-    kind: Annotated[str, typer.Argument(help="volta, wmma or tensor_op; or a scenario, for its kernel's.")],
-    warp: Annotated[str | None, typer.Option(metavar="MxNxK", help="Its tile: 64x64x32 by default.")] = None,
+    kind: Annotated[
+        str, typer.Argument(help="volta, wmma or tensor_op. Or a scenario, to show its kernel's epilogue.")
+    ],
+    warp: Annotated[str | None, typer.Option(metavar="MxNxK", help="The warp's tile: 64x64x32 by default.")] = None,
     element: Annotated[str | None, typer.Option(metavar="TYPE", help="The accumulators' type: f32 by default.")] = None,
     instruction: Annotated[str | None, typer.Option(metavar="MxNxK", help="The instruction's shape.")] = None,
     changes: Changes = None,
@@ -58,15 +62,18 @@ def epilogue(
 def element(
     source: Source,
     index: Annotated[str | None, _INDEX] = None,
-    block: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Or start from a block,")] = None,
-    warp: Annotated[int | None, typer.Option(help="a warp,")] = None,
-    lane: Annotated[int | None, typer.Option(help="a lane,")] = None,
-    accumulator: Annotated[int | None, typer.Option(help="and an accumulator. Each is the first by default.")] = None,
+    block: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="The accumulator's block.")] = None,
+    warp: Annotated[int | None, typer.Option(help="Its warp in that block.")] = None,
+    lane: Annotated[int | None, typer.Option(help="Its lane in that warp.")] = None,
+    accumulator: Annotated[int | None, typer.Option(help="Its number in that lane.")] = None,
     turn: Annotated[int | None, typer.Option(help="Which of a persistent block's tiles.")] = None,
     changes: Changes = None,
     out: Out = None,
 ) -> None:
-    """Follow an element of D to its lane, register and bank, or an accumulator to D."""
+    """Follow an element of D to its lane, register and bank, or an accumulator to D.
+
+    Give either ROW,COLUMN or the options that name an accumulator. Each of those options is 0 by default.
+    """
     path = result_of(source, changes, values=None, timing=None).follow(
         *(parse_numbers(index, "the element") if index else ()),
         block=parse_numbers(block, "--block") if block else None,
@@ -132,8 +139,8 @@ def plot(
     kind: Annotated[
         str, typer.Argument(help="timeline, blocks, occupancy, stalls, roofline, warps, instructions or pipes.")
     ] = "timeline",
-    sm: Annotated[int | None, typer.Option(help="For the last three: a traced SM,")] = None,
-    window: Annotated[str | None, typer.Option(metavar="FROM,TO", help="and the cycles of the close-up.")] = None,
+    sm: Annotated[int | None, typer.Option(help="The SM that warps, instructions or pipes shows.")] = None,
+    window: Annotated[str | None, typer.Option(metavar="FROM,TO", help="The cycles of that SM's close-up.")] = None,
     changes: Changes = None,
     timing: options.Timing = TimingChoice.DETAILED,
 ) -> None:

@@ -24,8 +24,10 @@ def sweep(
     axes: Axes = None,
     values: options.Values = ValuesChoice.NONE,
     timing: options.Timing = TimingChoice.FAST,
-    metrics: Annotated[list[str] | None, typer.Option("--metric", metavar="NAME", help="One more column.")] = None,
-    no_bound: Annotated[bool, typer.Option("--no-bound", help="Save time: leave `bound` empty.")] = False,
+    metrics: Annotated[
+        list[str] | None, typer.Option("--metric", metavar="NAME", help="Add a column, such as l2_busy_pct.")
+    ] = None,
+    no_bound: Annotated[bool, typer.Option("--no-bound", help="Skip the verdict, to save time.")] = False,
     out: Annotated[Path | None, typer.Option(metavar="CSV", help="Write each row here as it finishes.")] = None,
     plot: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the times as lines.")] = None,
     heatmap: Annotated[Path | None, typer.Option(metavar="PNG", help="Draw the times as a heat map.")] = None,

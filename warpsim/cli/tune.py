@@ -28,9 +28,9 @@ def tune(
     scenario: "Document",
     axes: Axes = None,
     top: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help=f"How many kernels to list for one problem: {LISTED}.")
+        int | None, typer.Option(min=1, metavar="N", help=f"How many kernels to list. By default, {LISTED}.")
     ] = None,
-    effort: Annotated[float, typer.Option(metavar="X", help="Simulate this many times as much.")] = 1.0,
+    effort: Annotated[float, typer.Option(metavar="X", help="Scales how many kernels are tried.")] = 1.0,
     out: Annotated[Path | None, typer.Option(metavar="YAML", help="Write the winners as a scenario here.")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
