@@ -25,12 +25,27 @@ def test_a_low_alignment_is_blamed_on_narrow_copies_and_their_wavefronts():
 
 def test_a_plain_layout_is_blamed_on_bank_conflicts():
     runs = [timed("a100", 1728, 2048, 512, **TILE, shared_layout=layout) for layout in ("swizzled", "plain")]
-    assert "The cause is bank conflicts: ldmatrix" in warpsim.compare(*runs).causes[0]
+    assert "The cause is bank conflicts: ldmatrix.x4 takes" in warpsim.compare(*runs).causes[0]
 
 
 def test_one_more_row_of_tiles_is_blamed_on_the_partial_wave():
     runs = [timed("a100", m, 512, 1024, **TILE) for m in (54 * 128, 55 * 128)]
     assert "partial wave (1.02 waves against 1.00)" in warpsim.compare(*runs).causes[0]
+
+
+@pytest.mark.parametrize(("m", "is_blamed"), [(256, False), (8192, True)])
+def test_fewer_sms_are_blamed_only_if_there_is_work_for_more(m, is_blamed):
+    runs = [timed(gpu, m, 256, 256, op="mma", threadblock="64x64x32") for gpu in ("a100", "h100")]
+    assert ("It has 108 SMs against 132." in warpsim.compare(*runs).causes) == is_blamed
+
+
+def test_a_slower_clock_does_not_make_sms_finish_less_evenly():
+    """Four tiles leave the same SMs idle at any clock, though the launch is a smaller part of the slower run."""
+    scenario = gemm("a100", 256, 256, 64, **TILE)
+    runs = [warpsim.run(scenario | {"clock_mhz": mhz}, values=None) for mhz in (700, 1400)]
+    causes = warpsim.compare(*runs).causes
+    assert "Its clock is 700 MHz against 1400." in causes
+    assert not any("idle" in cause for cause in causes)
 
 
 def test_a_run_is_the_same_as_itself():

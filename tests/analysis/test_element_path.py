@@ -107,3 +107,9 @@ def test_lane_0_of_m8n8k4_holds_rows_0_and_2_of_columns_0_1_4_and_5():
         "T2",
         "V4-5",
     ]
+
+
+def test_a_lane_that_holds_one_row_is_said_to():
+    """Each lane of a B200's epilogue reads one lane of tensor memory, which is one row of the tile."""
+    scenario = {"gpu": "b200", "problem": "128x128x64", "kernel": {"threadblock": "128x128x64"}}
+    assert "holds row 44 of columns 0-127" in str(warpsim.run(scenario, values=None, timing=None).follow(44, 70))

@@ -23,7 +23,7 @@ TILE = {"op": "mma", "threadblock": "128x128x32"}
 def test_256_tiles_on_108_sms_are_a_partial_wave():
     verdict = timed("a100", 2048, 2048, 2048, **TILE).verdict
     assert verdict.bound == "partial wave"
-    assert "partial last wave: 256 tiles on 108 SMs" in verdict.headline
+    assert "256 tiles on 108 SMs are 2.37 for each, so the busiest gets at least 3." in verdict.headline
 
 
 def test_a_skinny_product_waits_for_memory_although_most_of_its_tile_is_padding():

@@ -177,6 +177,13 @@ def test_a_stored_sweep_opens_and_plots(tmp_path):
     pd.testing.assert_frame_equal(read_sweep(tmp_path / "saved.csv"), frame)
 
 
+def test_a_plot_has_whole_ticks_for_whole_values_and_room_above_its_lines():
+    frame = warpsim.sweep({"gpu": "a100", "problem": "64x64x64"}, {"kernel.stages": [3, 4]}, timing=None, jobs=1)
+    (axes,) = warpsim.plot_sweep(frame.assign(seconds=[99e-6, 100e-6])).axes
+    assert all(tick % 1 == 0 for tick in axes.get_xticks())
+    assert axes.get_ylim() == pytest.approx((0, 105))
+
+
 def test_a_later_format_is_refused(tmp_path):
     (tmp_path / "new.csv").write_text("m,cycles,error,fingerprint,format_version\n1,2,,ab,2\n")
     with pytest.raises(warpsim.WarpsimError, match="format version 2"):

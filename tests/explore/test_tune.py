@@ -95,6 +95,7 @@ def test_given_keys_stay_as_they_are():
         (DEEP, {"top": 0}, "top is a number"),
         (DEEP, {"effort": 0}, "effort is a number"),
         (DEEP, {"among": [{"kernel.stages": 32}]}, "none of the kernels can run"),
+        (DEEP, {"among": ["128x128x32"]}, "among lists the keys of each kernel"),
     ],
 )
 def test_mistakes(scenario, options, message):

@@ -128,6 +128,11 @@ class Usage:
         return max(0.0, 1 - self.overhead - self.active)
 
     @property
+    def idle_in_kernel(self) -> float:
+        """`idle` as a fraction of the kernel's cycles, which leave out the launch."""
+        return self.idle / (1 - self.overhead)
+
+    @property
     def work(self) -> int:
         """How many tiles or blocks are dealt to the SMs."""
         return self.run.workload.shares or self.run.launch.blocks

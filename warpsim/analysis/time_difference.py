@@ -69,7 +69,8 @@ def _reason(resource: str, slow: Usage, fast: Usage) -> str:
     if resource == ISSUE:
         return f": {'index arithmetic' if name == 'index' else after.name} {runs}"
     wavefronts = f"takes {amount(after.wavefronts)} shared-memory wavefronts against {amount(before.wavefronts)}"
-    return f". {_why_more_wavefronts(name, after, before)}: {after.name} {runs}, and {wavefronts}"
+    figures = wavefronts if after.executions == before.executions else f"{runs}, and {wavefronts}"
+    return f". {_why_more_wavefronts(name, after, before)}: {after.name} {figures}"
 
 
 def _why_more_wavefronts(name: str, after: Work, before: Work) -> str:
@@ -94,20 +95,22 @@ def _work(trace: Trace) -> dict[str, Work]:
 
 
 def _idler(slow: Usage, fast: Usage) -> Iterator[str]:
-    """Idle time grows with any slowdown, so only a larger share of it is a cause."""
+    """Idle time grows with any slowdown, so only a larger share of the kernel's cycles is a cause."""
     least = LEAST_SHARE * (1 - fast.seconds / slow.seconds)
-    idle = f"the average SM is idle for {slow.idle:.0%} of the run against {fast.idle:.0%}"
+    idle = (
+        f"the average SM is idle for {slow.idle_in_kernel:.0%} of the kernel's cycles against {fast.idle_in_kernel:.0%}"
+    )
     if 1 - slow.balance / fast.balance >= least:
         ours, theirs = (u.work / (u.trace.sm_count * u.run.launch.blocks_per_sm) for u in (slow, fast))
         yield f"It has a partial wave ({ours:.2f} waves against {theirs:.2f}), and {idle}."
-    elif 1 - (1 - slow.idle) / (1 - fast.idle) >= least:
+    elif 1 - (1 - slow.idle_in_kernel) / (1 - fast.idle_in_kernel) >= least:
         yield f"Its SMs finish less evenly: {idle}."
 
 
 def _clock(slow: Usage, fast: Usage) -> Iterator[str]:
     if slow.trace.clock_mhz < (1 - SAME) * fast.trace.clock_mhz:
         yield f"Its clock is {slow.trace.clock_mhz:.0f} MHz against {fast.trace.clock_mhz:.0f}."
-    if slow.trace.sm_count < fast.trace.sm_count:
+    if slow.trace.sm_count < min(fast.trace.sm_count, fast.work):  # SMs without work gain nothing
         yield f"It has {slow.trace.sm_count} SMs against {fast.trace.sm_count}."
 
 

@@ -169,7 +169,7 @@ def _idle_sms(usage: Usage) -> Finding:
     """An uneven share of the tiles costs time even if no SM is idle, if those with more are busy and end last."""
     sms, per_sm, count = usage.trace.sm_count, usage.run.launch.blocks_per_sm, usage.work
     work = usage.run.workload.shares_phrase
-    idle = f"the average SM is idle for {usage.idle / (1 - usage.overhead):.0%} of the kernel's cycles"
+    idle = f"the average SM is idle for {usage.idle_in_kernel:.0%} of the kernel's cycles"
     if count < sms:
         return Finding(PARTIAL_WAVE, "a partial wave", f"{work} cannot fill {sms} SMs, so {idle}", usage.idle)
     if usage.balance > 1 - NOTABLE_LOSS:
@@ -177,9 +177,9 @@ def _idle_sms(usage: Usage) -> Finding:
     kept_busy = max(busy for name, busy in usage.busy_at_most.items() if name not in MEMORIES) >= BUSY
     uneven = (1 - usage.balance) * (1 - usage.overhead)
     loss = max(usage.idle, uneven if kept_busy and usage.busiest_sm_ends_last else min(uneven, NOTABLE_LOSS))
-    waves = f"{work} on {sms} SMs, {per_sm} at a time on each, make {count / (sms * per_sm):.2f} waves"
-    shares = f"the busiest SM takes {ceil_div(count, sms)} or more where the average takes {count / sms:.2f}"
-    return Finding(PARTIAL_WAVE, "a partial last wave", f"{waves}, so {shares}", loss)
+    shares = f"{work} on {sms} SMs are {count / sms:.2f} for each, so the busiest gets at least {ceil_div(count, sms)}"
+    waves = f"An SM holds {per_sm} at a time, which makes {count / (sms * per_sm):.2f} waves"
+    return Finding(PARTIAL_WAVE, "a partial last wave", f"{shares}. {waves}", loss)
 
 
 def _remarks(experiments: Experiments, main: Finding) -> Iterator[str]:
@@ -197,7 +197,8 @@ def _remarks(experiments: Experiments, main: Finding) -> Iterator[str]:
     yield from _excess(usage, "wavefronts", "Bank conflicts add {:.0%} to the shared-memory wavefronts")
     yield from _excess(usage, "sectors", "Scattered or narrow global accesses add {:.0%} to the sectors touched")
     if best and (changes := experiments.planned[best].changes):
-        yield f"To try {usage.titled(best)} at twice its speed yourself: {settings(changes)}"
+        trial = "half the memory latency" if best == MEMORY_LATENCY else f"{usage.titled(best)} at twice its speed"
+        yield f"To try {trial} yourself: {settings(changes)}"
 
 
 def _excess(usage: Usage, counter: str, message: str) -> Iterator[str]:

@@ -66,7 +66,7 @@ class Tuner:
         if not isinstance(top, Integral) or top < 1:
             raise WarpsimError(f"top is a number of kernels, 1 or more, not {top!r}")
         self.top: int = top
-        self.among: list[Point] | None = None if among is None else list(Points.of({"points": among}))
+        self.among: list[Point] | None = None if among is None else _kernels_among(among)
         self.effort: float = effort
         self.workers: dict[str, Any] = {"jobs": jobs, "client": client}
         self._rankings: dict[str, list[Row]] = {}
@@ -107,6 +107,14 @@ class Tuner:
             race.confirm(self.effort, top)
             self._rankings[key] = race.rows()
         return self._rankings[key]
+
+
+def _kernels_among(among: Iterable[Mapping[str, Any]]) -> list[Point]:
+    try:
+        return list(Points.of({"points": among}))
+    except WarpsimError as error:
+        example = "[{'kernel.threadblock': '128x128x32'}, {'kernel': NAME}]"
+        raise WarpsimError(f"among lists the keys of each kernel, as in {example}: {error}") from None
 
 
 def _search(race: Race, effort: float) -> None:

@@ -109,7 +109,7 @@ def element_page(path: ElementPath) -> Page:
     rows = [
         ("Block", f"{path.block}{turn}, at ({row}, {column}) of its {tile.m} x {tile.n} tile{transposed}{slices}"),
         *([("Summed in", "tensor memory, at lane {}, column {}".format(*path.cell))] if path.cell else []),
-        ("Lane", f"holds rows {ranges(np.unique(held[0]))} of columns {ranges(np.unique(held[1]))} of that tile"),
+        ("Lane", f"holds {_numbered('row', held[0])} of {_numbered('column', held[1])} of that tile"),
         ("Register", f"accumulator {path.accumulator} of {len(held[0])}: r{path.register} in the listing{half}"),
         ("Epilogue", f"iteration {path.iteration} of {path._routes.iteration.max() + 1}, fragment slot {path.slot}"),
         ("Shared", f"byte {path.shared_address:#x}, in bank {path.bank}"),
@@ -121,3 +121,9 @@ def element_page(path: ElementPath) -> Page:
         Facts(rows),
         Picture("element", deferred("element", "plot_element", path)),
     ]
+
+
+def _numbered(noun: str, numbers: np.ndarray) -> str:
+    """As "row 4" or "rows 0-7, 16"."""
+    distinct = np.unique(numbers)
+    return f"{noun}{'s' * (len(distinct) > 1)} {ranges(distinct)}"

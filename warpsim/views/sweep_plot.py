@@ -65,8 +65,11 @@ def _lines(figure: Figure, frame: pd.DataFrame, x: str, others: list[str], label
     groups = _groups(frame.sort_values(x, kind="stable") if numeric else frame, others)
     for name, rows in groups:
         axes.plot(rows[x] if numeric else rows[x].map(_text), rows["value"], marker="o", markersize=3, label=name)
+    axes.update_datalim([(0, 0)], updatex=False)  # so that the margin above the lines is a share of the whole axis
     axes.set(xlabel=_text(x), ylabel=label, ylim=(min(0, frame["value"].min()), None))
     axes.grid(alpha=0.3)
+    if pd.api.types.is_integer_dtype(frame[x]):
+        axes.locator_params("x", integer=True, min_n_ticks=1)
     if not numeric:
         for tick in axes.get_xticklabels():
             tick.set(rotation=30, horizontalalignment="right")
