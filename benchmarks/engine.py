@@ -3,19 +3,16 @@
 import argparse
 import re
 import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import simpy
-
 import warpsim
+from benchmarks.timers import EVENTS, bare_events, seconds
 
-EVENTS = 200_000
 LEAST_INSTRUCTIONS_PER_EVENT = 20
 MOST_TIME_FOR_TEN_TIMES_THE_WORK = 12
 KERNELS = {
@@ -26,25 +23,10 @@ KERNELS = {
 }
 
 
-def bare_events() -> None:
-    def ticks(env: simpy.Environment) -> Iterator[simpy.Event]:
-        for _ in range(EVENTS):
-            yield env.timeout(1)
-
-    env = simpy.Environment()
-    env.run(env.process(ticks(env)))
-
-
 def gemm(kernel: dict[str, Any], timing: Any, side: int, k: int) -> Callable[[], warpsim.Result]:
     """The whole call, with building the program."""
     scenario = {"gpu": "h100", "problem": {"m": side, "n": side, "k": k}, "kernel": kernel}
     return lambda: warpsim.run(scenario, values=None, timing=timing)
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def beside_peer(work: Callable[[], object], repeats: int) -> tuple[float, float]:

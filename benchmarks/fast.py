@@ -1,4 +1,4 @@
-"""Fast timing beside detailed timing, on GEMMs drawn at random. Run it as python -m benchmarks.fast."""
+"""Fast timing beside detailed timing, on GEMMs drawn at random."""
 
 import argparse
 import time

@@ -46,11 +46,8 @@ def command_for(source: Path, folder: str) -> list[str]:
 
 def gpu_name() -> str:
     """As its model is called, such as h100."""
-    return (
-        subprocess.check_output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], text=True)
-        .split()[1]
-        .lower()
-    )
+    title = subprocess.check_output(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"], text=True)
+    return title.split()[1].lower()
 
 
 def record(source: Path, command: list[str]) -> list[dict]:

@@ -1,6 +1,6 @@
 """The executor's speed on the recorded PTX kernels, beside a NumPy loop that does one 32-lane operation at a time.
 
-Run it from the repository's root, as python -m benchmarks.ptx. Instructions are the PTX ones that the H100 executed.
+Instructions are the PTX ones that the H100 executed.
 """
 
 import argparse
@@ -12,7 +12,8 @@ import numpy as np
 
 from tests.recorded_ptx import arguments, cases, launch, small_case
 
-LEAST_RATE = 5e6
+USUAL_CASES = ["timing_a"]
+LEAST_TIMES_NUMPY = 2  # over all of those
 NUMPY_STEPS = 200_000
 
 
@@ -35,7 +36,7 @@ def seconds(case: dict) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["timing_a"], help="parts of the names of the cases to run")
+    parser.add_argument("names", nargs="*", default=USUAL_CASES, help="parts of the names of the cases to run")
     names, peer, rates, total_seconds = parser.parse_args().names, numpy_rate(), [], 0.0
     chosen = [case for case in cases("timing") if any(name in case["name"] for name in names)]
     for case in chosen:
@@ -44,7 +45,7 @@ def main() -> None:
         print(f"{case['name']:40} {rates[-1] / 1e6:5.1f} million a second, {rates[-1] / peer:4.1f} x NumPy", flush=True)
     overall = sum(case["ptx_instructions"] for case in chosen) / total_seconds
     print(f"median {statistics.median(rates) / 1e6:.1f}, overall {overall / 1e6:.1f}, least {min(rates) / 1e6:.1f}")
-    sys.exit(overall < LEAST_RATE)
+    sys.exit(names == USUAL_CASES and overall < LEAST_TIMES_NUMPY * peer)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,12 @@
 """The error in cycles, under fast timing, on the random wgmma kernels of tests/data/gemm/unseen_*.jsonl."""
 
 import argparse
-import json
-from pathlib import Path
 
 import pandas as pd
 
 import warpsim
+from tests import recorded
 
-RECORDED = Path(__file__).parents[1] / "tests/data/gemm"
 GROUPED_BY = {"serving": "kind", "lean": "variant"}
 
 
@@ -16,8 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="?", choices=GROUPED_BY, default="serving")
     name = parser.parse_args().kernels
-    lines = (RECORDED / f"unseen_{name}.jsonl").read_text().splitlines()
-    cases = [case for case in map(json.loads, lines) if "cycles" in case]
+    cases = [case for case in recorded.cases(f"unseen_{name}") if "cycles" in case]
     errors = pd.Series(
         [warpsim.run(case["scenario"], values=None, timing="fast").cycles / case["cycles"] - 1 for case in cases],
         [case[GROUPED_BY[name]] for case in cases],

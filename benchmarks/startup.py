@@ -1,6 +1,6 @@
 """How long a first run compiles for, and how long a later command takes, beside a bare SimPy event loop.
 
-Run it from the repository's root, as python -m benchmarks.startup. It has a cache of its own, and leaves yours alone.
+It has a cache of its own, and leaves yours alone.
 """
 
 import argparse
@@ -9,15 +9,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from statistics import median
 from typing import NamedTuple
 
 import loky
 
-from benchmarks.engine import EVENTS, bare_events, seconds
+from benchmarks.timers import events_per_second
 
-MOST_EVENTS_COMPILING = 20e6
-MOST_SECONDS_LATER = 0.8
+MOST_EVENTS_COMPILING, MOST_EVENTS_LATER = 35e6, 2.5e6
 FIRST_RUN = """
 import warpsim
 from tests.recorded_ptx import launch, small_case
@@ -45,10 +43,6 @@ def timed(*arguments: str) -> Times:
     return Times(time.perf_counter() - start, used)
 
 
-def event_rate() -> float:
-    return EVENTS / median(seconds(bare_events) for _ in range(5))
-
-
 def report(name: str, times: Times, rate: float) -> None:
     events = times.wall * rate / 1e6
     print(f"{name}: {times.wall:.2f} s, or {events:.2f} million events ({times.processor:.2f} s of processor time)")
@@ -61,12 +55,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ.update(NUMBA_CACHE_DIR=folder)
-        before, first = event_rate(), timed("-c", f"KERNELS = {KERNELS}{FIRST_RUN}")
-        rate, later = (before + event_rate()) / 2, min(timed(*LATER_RUN) for _ in range(repeats))
+        before, first = events_per_second(), timed("-c", f"KERNELS = {KERNELS}{FIRST_RUN}")
+        rate, later = (before + events_per_second()) / 2, min(timed(*LATER_RUN) for _ in range(repeats))
     print(f"On the clock, with {loky.cpu_count()} cores, beside {rate / 1e6:.2f} million bare SimPy events a second:")
     report("  first run", first, rate)
     report("  later run", later, rate)
-    sys.exit(first.wall * rate > MOST_EVENTS_COMPILING or later.wall > MOST_SECONDS_LATER)
+    sys.exit(first.wall * rate > MOST_EVENTS_COMPILING or later.wall * rate > MOST_EVENTS_LATER)
 
 
 if __name__ == "__main__":

@@ -8,23 +8,15 @@ from pathlib import Path
 from statistics import median
 
 import psutil
-import simpy
 
 import warpsim
+from benchmarks.timers import events_per_second
 
 SCENARIO = {"gpu": "h100", "problem": {"m": 4096, "n": 4096, "k": 4096}, "kernel": {"op": "mma"}}
 TILES = ["128x128x32", "128x256x32", "256x128x32", "128x128x64"]
 SMALL_KERNEL = {"op": "mma", "threadblock": "32x32x32", "stages": 2}
-PEER_EVENTS = 200_000
 SAMPLE_SECONDS = 0.5
 ROUNDS = 5  # of one core and then two, as a host's speed drifts
-
-
-def simpy_seconds() -> float:
-    env = simpy.Environment()
-    start = time.process_time()
-    env.run(env.process(env.timeout(1) for _ in range(PEER_EVENTS)))
-    return time.process_time() - start
 
 
 def points_per_minute(count: int, jobs: int, op: str, bound: bool = True) -> float:
@@ -67,13 +59,13 @@ def main() -> None:
     parser.add_argument("--points", type=int, default=64, help="for throughput, at sizes around 4096 cubed")
     parser.add_argument("--memory-points", type=int, default=10_000)
     arguments = parser.parse_args()
-    peer = simpy_seconds()
+    event_rate = events_per_second(time.process_time)
     for op in "mma", "wgmma":
         rounds = [[points_per_minute(arguments.points, jobs, op) for jobs in (1, 2)] for _ in range(ROUNDS)]
         one, two = map(median, zip(*rounds, strict=True))
         print(f"{op}: {one:.0f} points a minute on one core, and {two:.0f} on two ({two / one:.2f} times).", end=" ")
         print(f"Without `bound`, {points_per_minute(arguments.points, 1, op, bound=False):.0f} on one.", end=" ")
-        print(f"A point takes as long as {60 / one / peer * PEER_EVENTS:,.0f} bare SimPy events.")
+        print(f"A point takes as long as {60 / one * event_rate:,.0f} bare SimPy events.")
     peaks = ", ".join(f"{peak:.0f}" for peak in memory_by_quarter(arguments.memory_points))
     print(f"Peak memory in each quarter of {arguments.memory_points} points, workers included: {peaks} MB.")
 

@@ -1,7 +1,6 @@
 """How the engine and the executor gain from more threads, on the clock."""
 
 import argparse
-import time
 from collections.abc import Callable
 
 import numba
@@ -9,7 +8,7 @@ import numpy as np
 
 import warpsim
 from benchmarks.engine import KERNELS, gemm
-from benchmarks.values import best_seconds
+from benchmarks.timers import best_seconds
 from warpsim.jit import threads
 
 
@@ -20,7 +19,7 @@ def product(values: str, side: int) -> Callable[[], object]:
 
 def seconds_on(count: int, work: Callable[[], object], repeats: int) -> float:
     numba.config.NUMBA_NUM_THREADS = count
-    return best_seconds(work, repeats, time.perf_counter)
+    return best_seconds(work, repeats)
 
 
 def main() -> None:

@@ -1,8 +1,7 @@
 """Triton kernels under warpsim, with values and checks, beside Triton's own interpreter.
 
-Run it from the repository's root, as python -m benchmarks.triton_speed. Triton chooses its interpreter when it is
-imported, so each side has a process of its own. Both go by the wall clock. The interpreter runs one block at a time,
-and its BLAS has one thread, since more only spin over such small tiles.
+Triton chooses its interpreter when it is imported, so each side has a process of its own. Both go by the wall clock.
+The interpreter runs one block at a time, and its BLAS has one thread, since more only spin over such small tiles.
 """
 
 import argparse
@@ -19,6 +18,7 @@ import triton
 import triton.language as tl
 
 import warpsim
+from benchmarks.timers import Clock, best_seconds, seconds
 from warpsim.jit import threads
 
 SIDE, ROWS, COLUMNS = 1024, 4096, 1024
@@ -61,17 +61,13 @@ KERNELS = {"matmul": matmul, "softmax": softmax}
 LEAST_TIMES_THE_INTERPRETER = {"matmul": 6, "softmax": 50}
 
 
-def best_seconds(kernel: str, gpu: str | None, repeats: int, clock: Callable[[], float]) -> float:
-    """With no GPU it is interpreted. Otherwise the first launch compiles, and doesn't count."""
+def launch_seconds(kernel: str, gpu: str | None, repeats: int, clock: Clock) -> float:
+    """With no GPU it is interpreted, once."""
     launch, output, expected = KERNELS[kernel]()
-    times = []
     with warpsim.profile(gpu=gpu, timing=None) if gpu else nullcontext():
-        for _ in range(1 + repeats if gpu else 1):
-            start = clock()
-            launch()
-            times.append(clock() - start)
+        taken = best_seconds(launch, repeats, clock) if gpu else seconds(launch, clock)
     torch.testing.assert_close(output, expected, atol=1e-3, rtol=2e-3)
-    return min(times)
+    return taken
 
 
 def in_new_process(kernel: str, gpu: str | None, args: argparse.Namespace) -> float:
@@ -79,7 +75,7 @@ def in_new_process(kernel: str, gpu: str | None, args: argparse.Namespace) -> fl
     os.environ["NUMBA_NUM_THREADS"] = str(args.threads)
     clock = time.process_time if args.cpu_time else time.perf_counter
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(best_seconds, kernel, gpu, args.repeats, clock).result()
+        return pool.submit(launch_seconds, kernel, gpu, args.repeats, clock).result()
 
 
 def main() -> None:

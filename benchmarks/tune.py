@@ -4,18 +4,15 @@ Each contest is one `common_` problem and all the recorded kernels of one operan
 """
 
 import argparse
-import json
 import statistics
 import time
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
-from nv_heuristics import predicted_seconds
-
 import warpsim
+from benchmarks.nv_heuristics import predicted_seconds
+from tests import recorded
 
-TIMINGS = Path(__file__).parents[1] / "tests/data/gemm/timings.jsonl"
 SEARCHED = {"gpu": "h100", "problem": {"m": 4096, "n": 4096, "k": 4096}}
 
 Case = dict[str, Any]
@@ -23,7 +20,7 @@ Case = dict[str, Any]
 
 def contests() -> dict[tuple[str, str], list[Case]]:
     grouped = defaultdict(list)
-    for case in map(json.loads, TIMINGS.read_text().splitlines()):
+    for case in recorded.cases("timings"):
         if case["kind"].startswith("common_"):
             grouped[case["scenario"]["types"]["a"], case["kind"]].append(case)
     return dict(sorted(grouped.items()))

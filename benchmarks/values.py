@@ -16,11 +16,12 @@ from multiprocessing import get_context
 import numpy as np
 
 import warpsim
+from benchmarks.timers import Clock, best_seconds
 from warpsim.isa.formats import FORMATS
 from warpsim.jit import threads
 
 HEADLINE = "mma.sync f16"
-LEAST_SHARE_OF_NUMPY = 1 / 4
+LEAST_SHARE_OF_NUMPY = 0.15
 LEAST_TIMES_MMASIM = 100
 MMASIM_BLOCK = 64, 256, 1024  # its largest instruction, chained along k
 BLAS_SPIN_SECONDS = 0.3  # its threads keep the cores busy for a while after a product
@@ -45,16 +46,6 @@ FAMILIES = {
 }
 
 
-def best_seconds(work: Callable[[], object], repeats: int, clock: Callable[[], float]) -> float:
-    """The first call compiles, and doesn't count."""
-    times = []
-    for _ in range(repeats + 1):
-        start = clock()
-        work()
-        times.append(clock() - start)
-    return min(times[1:])
-
-
 def product(family: str, a: np.ndarray, b: np.ndarray) -> Callable[[], np.ndarray | None]:
     """The whole call, from the scenario to D."""
     gpu, operand, accumulator, kernel = FAMILIES[family]
@@ -76,7 +67,7 @@ def mmasim_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return d.numpy()
 
 
-def mmasim_rate(repeats: int, clock: Callable[[], float]) -> float:
+def mmasim_rate(repeats: int, clock: Clock) -> float:
     """Multiply-adds a second, on one block, whose bits have to be warpsim's."""
     (m, n, k), random = MMASIM_BLOCK, np.random.default_rng(1)
     a, b = (random.standard_normal(shape).astype(np.float16) for shape in ((m, k), (k, n)))

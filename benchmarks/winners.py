@@ -1,12 +1,12 @@
 """Splits the tuner's distance from cuBLAS into the model's error and the real gap, from on_gpu/winners.jsonl."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 import warpsim
+from tests.recorded import json_lines
 
 RECORDED = Path(__file__).parent / "on_gpu/winners.jsonl"
 SHORT_SECONDS = 20e-6
@@ -26,7 +26,7 @@ def row_of(case: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    cases = map(json.loads, RECORDED.read_text().splitlines())
+    cases = json_lines(RECORDED)
     rows = pd.DataFrame(row_of(case) for case in cases if case["chosen_by"] == "warpsim")
     for kind, part in rows.groupby("C"):
         print(f"With C {kind}:")

@@ -1,4 +1,4 @@
-"""The GEMMs recorded on an H100, and the operands behind them. See data/README.md."""
+"""The GEMMs recorded on an H100 or an H200, and the operands behind them. See data/README.md."""
 
 import functools
 import hashlib
@@ -106,10 +106,14 @@ def digest(d: np.ndarray) -> str:
 DATA = Path(__file__).parent / "data"
 
 
+def json_lines(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
 @functools.cache
 def cases(name):
-    """The lines of gemm/outputs.jsonl or gemm/timings.jsonl."""
-    return [json.loads(line) for line in (DATA / "gemm" / f"{name}.jsonl").read_text().splitlines()]
+    """The lines of gemm/NAME.jsonl."""
+    return json_lines(DATA / "gemm" / f"{name}.jsonl")
 
 
 @functools.cache

@@ -2,13 +2,12 @@
 
 import functools
 import io
-import json
 import zipfile
 
 import numpy as np
 
 import warpsim
-from tests.recorded import DATA, DTYPES, digest, matrix
+from tests.recorded import DATA, DTYPES, digest, json_lines, matrix
 
 SCALARS = {"s32": np.int32, "u32": np.uint32, "u64": np.uint64, "f32": np.float32}
 
@@ -16,8 +15,7 @@ SCALARS = {"s32": np.int32, "u32": np.uint32, "u64": np.uint64, "f32": np.float3
 @functools.cache
 def cases(kind):
     """`values` has one small case for each kernel, and `timing` two large ones."""
-    lines = map(json.loads, (DATA / "ptx" / "cases.jsonl").read_text().splitlines())
-    return [case for case in lines if case["kind"] == kind]
+    return [case for case in json_lines(DATA / "ptx" / "cases.jsonl") if case["kind"] == kind]
 
 
 def small_case(kernel):

@@ -13,6 +13,7 @@ from rich.progress import track
 
 import warpsim
 from tests import recorded, recorded_ptx, recorded_triton
+from tests.recorded import json_lines
 from warpsim.analysis.metrics import STALL_METRIC
 from warpsim.hardware.model import SCHEDULERS
 from warpsim.hardware.tensor_cores import tensor_pipe
@@ -46,7 +47,7 @@ def all_cases() -> list[Case]:
     cases = [case | {"set": HELD_OUT if recorded.held_out(case) else FITTED} for case in recorded.cases("timings")]
     for name, file in (DRAWN, "drawn_h100"), (UNSEEN_H100, "unseen_h100"), (UNSEEN_H200, "unseen_h200"):
         cases += [case | {"set": name} for case in recorded.cases(file)]
-    for case in map(json.loads, (recorded.DATA / "split_k/h100.jsonl").read_text().splitlines()):
+    for case in json_lines(recorded.DATA / "split_k/h100.jsonl"):
         if "cycles" in case:
             name = STREAM_K if case["scenario"]["kernel"]["split_k_mode"] == "stream_k" else PARALLEL
             cases.append(case | {"set": name, "family": "mma_multistage", "kind": "split_k"})
@@ -78,7 +79,7 @@ def _is_wanted(case: Case, timing: Timing, max_cycles: float) -> bool:
 
 def predictions(cases: list[Case], max_cycles: float, file: Path, jobs: int | None) -> pd.DataFrame:
     """Those that `file` lacks are made, shortest first, and added to it."""
-    done = {(row["number"], row["timing"]) for row in map(json.loads, file.read_text().splitlines())}
+    done = {(row["number"], row["timing"]) for row in json_lines(file)}
     order = sorted(enumerate(cases), key=lambda pair: pair[1]["cycles"])
     wanted = [
         (number, case, timing)
@@ -89,7 +90,7 @@ def predictions(cases: list[Case], max_cycles: float, file: Path, jobs: int | No
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool, file.open("a") as lines:
         for row in track(pool.map(predict, wanted), "Simulating", total=len(wanted)):
             print(json.dumps(row), file=lines, flush=True)
-    return pd.DataFrame(_scored(row, cases[row["number"]]) for row in map(json.loads, file.read_text().splitlines()))
+    return pd.DataFrame(_scored(row, cases[row["number"]]) for row in json_lines(file))
 
 
 def _scored(row: dict[str, Any], case: Case) -> dict[str, Any]:

@@ -4,15 +4,18 @@ import argparse
 import hashlib
 import json
 import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from random import Random
 from typing import Any
 
-from nvcc import MORE_FLAGS, compile_folder
-
+from benchmarks.on_gpu.nvcc import MORE_FLAGS, compile_folder
 from warpsim.explore.cutlass.source import cutlass_source
 from warpsim.explore.cutlass.spelling import LAYOUTS
 
 HERE = Path(__file__).parent
+
+Keys = dict[str, Any]
 
 
 def command_line(description: str | None) -> argparse.ArgumentParser:
@@ -24,7 +27,7 @@ def command_line(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def build(cases: list[dict[str, Any]], cutlass: Path | None, folder: Path, *flags: str) -> None:
+def build(cases: list[Keys], cutlass: Path | None, folder: Path, *flags: str) -> None:
     """Each case has a `scenario` with all of its kernel's keys."""
     folder.mkdir(parents=True, exist_ok=True)
     listed = [case | {"library": _write_source(case["scenario"], folder).with_suffix(".so").name} for case in cases]
@@ -36,7 +39,16 @@ def build(cases: list[dict[str, Any]], cutlass: Path | None, folder: Path, *flag
         compile_folder(folder, cutlass)
 
 
-def _write_source(scenario: dict[str, Any], folder: Path) -> Path:
+def build_drawn(description: str, draw: Callable[[str, Random], Iterator[Keys]], *flags: str) -> None:
+    """The whole command of a script that draws its cases for a GPU, from a seed."""
+    parser = command_line(description)
+    parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
+    parser.add_argument("--seed", type=int, required=True)
+    arguments = parser.parse_args()
+    build(list(draw(arguments.gpu, Random(arguments.seed))), arguments.cutlass, arguments.folder, *flags)
+
+
+def _write_source(scenario: Keys, folder: Path) -> Path:
     kernel, printed = scenario["kernel"], cutlass_source(scenario)
     macros = {
         "HOPPER": kernel["op"] == "wgmma",

@@ -1,4 +1,6 @@
-"""Records which SM gets each block of a product with a partial last wave, and when: `python dealing.py OUT.npz`.
+"""Records which SM gets each block of a product with a partial last wave, and when.
+
+    python -m benchmarks.on_gpu.dealing OUT.npz
 
 It prints how many blocks the busiest SM took in each repeat, beside an even share. Each array in the file has a row
 for each block of each repeat: its SM, and its start and end in nanoseconds.

@@ -1,15 +1,13 @@
 """Builds the recorder of tests/data/gemm/fused.jsonl: CUTLASS's kernels with biases, activations, scales and sparsity.
 
-python benchmarks/on_gpu/fused_cases.py CUTLASS FOLDER
+python -m benchmarks.on_gpu.fused_cases CUTLASS FOLDER
 python FOLDER/record.py > tests/data/gemm/fused.jsonl
 """
 
 from collections.abc import Iterator
 from typing import Any
 
-from build import build, command_line
-
-Keys = dict[str, Any]
+from benchmarks.on_gpu.build import Keys, build, command_line
 
 ALIGNMENTS = {"f16": 8, "bf16": 8, "e4m3": 16}
 CHECKED = [(200, 272, 1056), (388, 400, 160)]

@@ -5,12 +5,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.on_gpu.fusion_cases import fusion_cases
+from benchmarks.on_gpu.fma_cases import fma_cases
 from benchmarks.on_gpu.run_ptx import launch
 from benchmarks.on_gpu.scalar_spellings import spellings
 from tests.recorded_scalar import FEW_ROWS, MANY_ROWS, batches, results, short_digest
 
-FUSION_CASES = 400
+FMA_CASES = 400
 
 
 def record(batch: list[str]) -> str:
@@ -20,5 +20,5 @@ def record(batch: list[str]) -> str:
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        lines = "".join(pool.map(record, batches(spellings() + fusion_cases(FUSION_CASES))))
+        lines = "".join(pool.map(record, batches(spellings() + fma_cases(FMA_CASES))))
     Path(sys.argv[1]).write_bytes(gzip.compress(lines.encode(), mtime=0))

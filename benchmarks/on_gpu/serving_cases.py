@@ -1,15 +1,15 @@
 """Builds the recorder of tests/data/gemm/serving.jsonl: CUTLASS's kernels with narrow weights, groups, splits of k,
 swapped operands and unusual tiles.
 
-python benchmarks/on_gpu/serving_cases.py CUTLASS FOLDER
+python -m benchmarks.on_gpu.serving_cases CUTLASS FOLDER
 python FOLDER/record.py > tests/data/gemm/serving.jsonl
 """
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from build import build, command_line
-from fused_cases import ALPHA_AND_BETA, Keys, wgmma
+from benchmarks.on_gpu.build import Keys, build, command_line
+from benchmarks.on_gpu.fused_cases import ALPHA_AND_BETA, wgmma
 
 Problem = tuple[int | list[int], int, int] | tuple[int, int, int, int]
 """m or each group's rows, n, k, and perhaps the slices of k."""

@@ -1,4 +1,7 @@
-"""Records short_kernels.cu on a Hopper GPU, as a zip of its PTX and its cycles: `python short_kernels.py OUT.zip`."""
+"""Records short_kernels.cu on a Hopper GPU, as a zip of its PTX and its cycles.
+
+python -m benchmarks.on_gpu.short_kernels OUT.zip
+"""
 
 import json
 import subprocess
@@ -8,7 +11,7 @@ import zipfile
 from collections import defaultdict
 from pathlib import Path
 
-import nsight
+from benchmarks.on_gpu import nsight
 
 SOURCE = Path(__file__).resolve().with_suffix(".cu")
 

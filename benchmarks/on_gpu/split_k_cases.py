@@ -1,13 +1,13 @@
 """Builds the recorder of tests/data/split_k/h100.jsonl: CUTLASS's parallel split-K and stream-K.
 
-python benchmarks/on_gpu/split_k_cases.py CUTLASS FOLDER
+python -m benchmarks.on_gpu.split_k_cases CUTLASS FOLDER
 python FOLDER/record.py > tests/data/split_k/h100.jsonl
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from build import build, command_line
+from benchmarks.on_gpu.build import Keys, build, command_line
 
 
 class Kernel(NamedTuple):
@@ -57,7 +57,7 @@ ALPHA_AND_BETA = 1.7, -0.6
 SUBNORMAL_SCALE = 2.0**-65  # of A and of B, which puts partial sums on both sides of f32's least normal number
 
 
-def scenario(kernel: Kernel, m: int, n: int, k: int, split_k: int, alpha: float = 1, beta: float = 0) -> dict[str, Any]:
+def scenario(kernel: Kernel, m: int, n: int, k: int, split_k: int, alpha: float = 1, beta: float = 0) -> Keys:
     a, c, accumulator, layout, threadblock, warp, stages, alignment, mode, workspace = kernel
     keys = {"op": "simt", "instruction": [1, 1, 1]} if a == "f32" else {"op": "mma", "instruction": [16, 8, 16]}
     keys |= {"threadblock": threadblock, "warp": [*warp, threadblock[2]], "stages": stages, "alignment": alignment}
@@ -72,7 +72,7 @@ def scenario(kernel: Kernel, m: int, n: int, k: int, split_k: int, alpha: float 
     }
 
 
-def cases() -> Iterator[dict[str, Any]]:
+def cases() -> Iterator[Keys]:
     for kernel in KERNELS:
         for seed, sizes in enumerate(CHECKED[kernel.mode]):
             scalars = () if seed % 2 else ALPHA_AND_BETA

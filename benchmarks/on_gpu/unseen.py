@@ -1,6 +1,7 @@
 """Builds a recorder for random problems, on random kernels that tests/data/gemm has no timing of yet.
 
-python benchmarks/on_gpu/unseen.py CUTLASS FOLDER --gpu h200 --seed 3 && python FOLDER/record.py > unseen_h200.jsonl
+python -m benchmarks.on_gpu.unseen CUTLASS FOLDER --gpu h200 --seed 3
+python FOLDER/record.py > unseen_h200.jsonl
 
 Only CUTLASS decides which kernels are legal. Those that don't compile, or that spill, are left out.
 """
@@ -10,15 +11,12 @@ import json
 import math
 from collections.abc import Callable, Iterator
 from random import Random
-from typing import Any
 
-from build import HERE, build, command_line
-
+from benchmarks.on_gpu.build import Keys, build_drawn
+from tests import recorded
 from warpsim.isa.formats import FORMATS
 
-Keys = dict[str, Any]
-
-RECORDED = [HERE.parents[1] / f"tests/data/gemm/{name}.jsonl" for name in ("timings", "drawn_h100", "unseen_h100")]
+RECORDED = "timings", "drawn_h100", "unseen_h100"
 MOST_DRAWS = 2000  # for one family, which may have few kernels left
 NO_SPILLS = "-Xptxas=-warn-spills,-Werror"
 PIPELINE_BYTES = 192 << 10
@@ -118,7 +116,7 @@ def identity(keys: Keys) -> str:
 
 
 def kernels(random: Random) -> Iterator[tuple[str, Keys]]:
-    seen = {identity(json.loads(line)["scenario"]) for file in RECORDED for line in file.read_text().splitlines()}
+    seen = {identity(case["scenario"]) for name in RECORDED for case in recorded.cases(name)}
     for family, (draw, count) in FAMILIES.items():
         wanted = len(seen) + count
         for _ in range(MOST_DRAWS):
@@ -170,8 +168,4 @@ def cases(gpu: str, random: Random) -> Iterator[Keys]:
 
 
 if __name__ == "__main__":
-    parser = command_line(__doc__)
-    parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
-    parser.add_argument("--seed", type=int, required=True)
-    arguments = parser.parse_args()
-    build(list(cases(arguments.gpu, Random(arguments.seed))), arguments.cutlass, arguments.folder, NO_SPILLS)
+    build_drawn(__doc__, cases, NO_SPILLS)

@@ -1,6 +1,6 @@
 """Builds a recorder for random wgmma kernels with a void C, the nonpersistent schedule or both, on random problems.
 
-python benchmarks/on_gpu/unseen_lean.py CUTLASS FOLDER --gpu h100 --seed 1
+python -m benchmarks.on_gpu.unseen_lean CUTLASS FOLDER --gpu h100 --seed 1
 python FOLDER/record.py > tests/data/gemm/unseen_lean.jsonl
 """
 
@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from itertools import count
 from random import Random
 
-from fused_cases import ALPHA_AND_BETA, Keys
-from unseen import LAYERS
-from unseen_serving import CHECKED, KINDS, THIN_TILES, TOKENS, base, build_drawn, completed
+from benchmarks.on_gpu.build import Keys, build_drawn
+from benchmarks.on_gpu.fused_cases import ALPHA_AND_BETA
+from benchmarks.on_gpu.unseen import LAYERS
+from benchmarks.on_gpu.unseen_serving import CHECKED, KINDS, THIN_TILES, TOKENS, base, completed
 
 VOID, NONPERSISTENT = {"void_c": True}, {"schedule": "nonpersistent"}
 VARIANTS = {"void C": VOID, "nonpersistent": NONPERSISTENT, "both": VOID | NONPERSISTENT}

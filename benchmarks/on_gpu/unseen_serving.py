@@ -1,16 +1,15 @@
-"""Builds a recorder for random kernels of every kind in docs/fusion.md, on random problems.
+"""Builds a recorder for random wgmma kernels with fused epilogues, narrow weights, groups or splits.
 
-python benchmarks/on_gpu/unseen_serving.py CUTLASS FOLDER --gpu h100 --seed 1
+python -m benchmarks.on_gpu.unseen_serving CUTLASS FOLDER --gpu h100 --seed 1
 python FOLDER/record.py > tests/data/gemm/unseen_serving.jsonl
 """
 
 from collections.abc import Callable, Iterator
 from random import Random
 
-from build import build, command_line
-from fused_cases import ALPHA_AND_BETA, Keys
-from unseen import LAYERS
-
+from benchmarks.on_gpu.build import Keys, build_drawn
+from benchmarks.on_gpu.fused_cases import ALPHA_AND_BETA
+from benchmarks.on_gpu.unseen import LAYERS
 from warpsim.explore.legality import launchable, settled
 from warpsim.scenario.loading import load_scenario
 
@@ -82,14 +81,6 @@ def cases(gpu: str, random: Random) -> Iterator[Keys]:
             problem = {"m": random.randrange(least, most + 1, 8), "n": n, "k": k}
             if scenario := completed(keys | {"kernel": checked["kernel"]}, problem, random):
                 yield {"kind": kind, "scenario": scenario}
-
-
-def build_drawn(description: str, draw: Callable[[str, Random], Iterator[Keys]]) -> None:
-    parser = command_line(description)
-    parser.add_argument("--gpu", choices=["h100", "h200"], required=True)
-    parser.add_argument("--seed", type=int, required=True)
-    arguments = parser.parse_args()
-    build(list(draw(arguments.gpu, Random(arguments.seed))), arguments.cutlass, arguments.folder)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,14 @@
 import functools
-import json
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 import warpsim
-from tests.recorded import DATA, DTYPES, matrix
+from tests.recorded import DATA, DTYPES, json_lines, matrix
 from warpsim.explore.identify import identify
 
-CASES = {case["name"]: case for case in map(json.loads, (DATA / "library/cases.jsonl").read_text().splitlines())}
+CASES = {case["name"]: case for case in json_lines(DATA / "library/cases.jsonl")}
 POOL = 1 << 22
 SPLIT = {"op": "mma", "split_k": 3, "split_k_mode": "parallel"}
 

@@ -1,18 +1,16 @@
 """Parallel split-K and stream-K, against CUTLASS on an H100."""
 
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import warpsim
-from tests.recorded import DATA, operands
+from tests.recorded import DATA, json_lines, operands
 from warpsim.kernels.families import kernel_for
 from warpsim.scenario.loading import load_scenario
 
-RECORDED = [json.loads(line) for line in (DATA / "split_k/h100.jsonl").read_text().splitlines()]
+RECORDED = json_lines(DATA / "split_k/h100.jsonl")
 TIMINGS = [case for case in RECORDED if "cycles" in case]
 
 

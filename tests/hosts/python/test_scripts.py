@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import warpsim
+from tests.recorded import json_lines
 
 SCRIPTS = Path(__file__).parents[2] / "data/scripts"
-CASES = {case["name"]: case for case in map(json.loads, (SCRIPTS / "cases.jsonl").read_text().splitlines())}
+CASES = {case["name"]: case for case in json_lines(SCRIPTS / "cases.jsonl")}
 
 pytestmark = pytest.mark.slow
 

@@ -29,7 +29,7 @@ BETWEEN = [
 ]
 
 
-def fusion_cases(count: int) -> list[str]:
+def fma_cases(count: int) -> list[str]:
     return [_case(random.Random(seed)) for seed in range(count)]
 
 
