@@ -4,12 +4,13 @@ import csv
 import os
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 import warpsim
-from warpsim.explore import jobs
+from warpsim.explore import jobs, journal
 
 SMALL = {"gpu": "a100", "problem": "64x64x64"}
 SAMPLE = Path(__file__).parents[1] / "data/stored/sweep_v1.csv"
@@ -27,7 +28,7 @@ def runs(monkeypatch, tmp_path):
             return warpsim.run(scenario, **options)
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(journal, "platformdirs", SimpleNamespace(user_cache_path=lambda name: tmp_path / "cache"))
     monkeypatch.setattr(jobs, "run", Runs())
     jobs.run.hooks = {}
     return jobs.run

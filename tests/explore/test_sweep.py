@@ -1,6 +1,7 @@
 import csv
 import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,7 @@ import pytest
 
 import warpsim
 from warpsim.api.sweep_file import read_sweep
-from warpsim.explore import jobs
+from warpsim.explore import jobs, journal
 
 SMALL = {"gpu": "a100", "problem": {"m": 64, "n": 64, "k": 256}, "kernel": {"threadblock": "64x64x32"}}
 SAMPLE = Path(__file__).parents[1] / "data/stored/sweep_v1.csv"
@@ -28,7 +29,7 @@ class Runs(list):
 
 @pytest.fixture
 def runs(monkeypatch, tmp_path):
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(journal, "platformdirs", SimpleNamespace(user_cache_path=lambda name: tmp_path / "cache"))
     monkeypatch.setattr(jobs, "run", Runs())
     return jobs.run
 
