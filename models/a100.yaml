@@ -11,8 +11,8 @@ clock:
   tensor_droop: {value: 0, source: "assumed: the clock above is already that of a busy chip"}
   mma_droop_share: {value: 1, source: "assumed: it has no wgmma"}
 
-# It keeps the whole chip's 8 GPCs. The 7 of some boards would load L2's partitions unevenly, and `l2.gb_per_s`, which was
-# measured on a board, already includes that.
+# The model has the full chip's 8 GPCs, though some boards have 7. Those load L2's partitions unevenly, but `l2.gb_per_s`
+# was measured on a board, so it already includes that loss.
 
 sm:
   count: {value: 108, source: GPU database}

@@ -1,5 +1,5 @@
 # Stream-K evens out a partial last wave.
-# 256 tiles on 108 SMs would take three rounds, the last of them mostly idle. This is the case of CUTLASS's example 47.
+# 256 tiles on 108 SMs would take three waves, the last of them mostly idle. This is the case of CUTLASS's example 47.
 gpu: a100
 problem: {m: 2048, n: 2048, k: 2048}
 types: {a: f16, accumulator: f16}

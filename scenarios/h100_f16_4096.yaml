@@ -1,4 +1,4 @@
-# The kernel that most people run: CUTLASS's multistage mma.sync GEMM, in f16 with f32 accumulators.
+# CUTLASS's multistage mma.sync GEMM, in f16 with f32 accumulators, with its main keys written out.
 gpu: h100
 problem: {m: 4096, n: 4096, k: 4096}
 types: {a: f16, b: f16, c: f16, accumulator: f32}

@@ -1,5 +1,5 @@
 # fp8's error as K grows, with and without promotion.
-#   warpsim sweep h100_fp8_promotion.yaml --values matrix --metric relative_error
+#   warpsim sweep h100_fp8_promotion --values matrix --metric relative_error
 # wgmma keeps only 13 fraction bits of an fp8 sum and truncates the rest, so fast accumulation drifts toward zero.
 # Promotion, the default, adds the sums to f32 totals every four instructions, and starts them again.
 gpu: h100
