@@ -72,7 +72,7 @@ def test_stall_reasons_keep_their_names_when_a_release_renumbers_them(result, mo
     row = np.dtype([("stalls", np.float64, len(later)), ("new_counter", np.float64)])
     monkeypatch.setitem(trace_file._TABLES, "steps", row)
     monkeypatch.setitem(trace_file._SPREAD, "steps.stalls", later)
-    monkeypatch.setitem(trace_file._CODED, "events.reason", later)
+    monkeypatch.setitem(trace_file.CODED, "events.reason", later)
     trace = trace_file.from_arrays(arrays)
     totals = {
         member.name.lower(): total for member, total in zip(later, trace.steps["stalls"].sum(axis=0), strict=True)
@@ -89,7 +89,7 @@ def _with_summary(folder, **keys):
 @pytest.mark.parametrize(
     ("damage", "name", "message"),
     [
-        (lambda folder: _with_summary(folder, format_version=2), "", "format version is 2"),
+        (lambda folder: _with_summary(folder, format_version="1"), "", "has format version '1'"),
         (lambda folder: (folder / "result.json").write_text("[1"), "", "not a result"),
         (lambda folder: (folder / "result.json").write_text("{}"), "", "lacks 'format_version'"),
         (lambda folder: (folder / "d.npy").unlink(), "", "cannot read .*d.npy"),

@@ -186,8 +186,8 @@ def test_a_plot_has_whole_ticks_for_whole_values_and_room_above_its_lines():
 
 
 def test_a_later_format_is_refused(tmp_path):
-    (tmp_path / "new.csv").write_text("m,cycles,error,fingerprint,format_version\n1,2,,ab,2\n")
-    with pytest.raises(warpsim.WarpsimError, match="format version 2"):
+    (tmp_path / "new.csv").write_text("m,cycles,error,fingerprint,format_version\n1,2,,ab,99\n")
+    with pytest.raises(warpsim.WarpsimError, match="format version 99"):
         read_sweep(tmp_path / "new.csv")
 
 

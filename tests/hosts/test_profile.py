@@ -7,10 +7,8 @@ import pytest
 
 import warpsim
 from tests.hosts.gather import FAR, NEAR, gather, profiler_with
-from tests.recorded import DATA
 
 ODD = "<b>$x$</b>"
-SAMPLE = DATA / "stored" / "profile_v1"
 
 
 @pytest.fixture(scope="module")
@@ -45,14 +43,6 @@ def test_a_saved_profile_opens_whole(profile, folder):
     assert [str(result) for result in loaded] == [str(result) for result in profile]
     assert loaded[2].source_lines.equals(profile[2].source_lines)
     assert warpsim.load(folder / "002-gather.npz").cycles == profile[2].cycles
-
-
-def test_a_profile_of_format_1_opens():
-    stored = json.loads((SAMPLE / "result.json").read_text())
-    loaded = warpsim.load(SAMPLE)
-    assert loaded.kernels["calls"].to_dict() == {"gather": 3}
-    assert [result.cycles for result in loaded] == [launch["cycles"] for launch in stored["launches"]]
-    assert loaded["gather"].verdict.bound == stored["kernels"][0]["bound"]
 
 
 def test_the_page_has_every_kernel_and_names_stay_text(profile, folder):

@@ -17,16 +17,16 @@ from warpsim.analysis.suggestions import Suggestion
 from warpsim.analysis.verdict import Verdict
 from warpsim.api.profile import Profile, from_dict
 from warpsim.api.result import GemmResult, Result
-from warpsim.api.result_folder import FORMAT_VERSION, MAX_SUMMARY_BYTES, SUMMARY, located
+from warpsim.api.result_folder import MAX_SUMMARY_BYTES, SUMMARY, located
 from warpsim.api.storage import OPERANDS, OUTPUT, OUTPUTS, TRACE
 from warpsim.api.sweep_file import read_sweep
 from warpsim.api.trace_file import from_arrays
+from warpsim.api.versions import RESULT_VERSION, check_version, migrated
 from warpsim.errors import WarpsimError
 from warpsim.files import as_path, digest
 from warpsim.hardware.catalogue import SUFFIXES
 from warpsim.hardware.occupancy import Launch
 from warpsim.isa.formats import FORMATS
-from warpsim.scenario.migration import with_stored_meaning
 from warpsim.scenario.scales import Scales
 from warpsim.scenario.schema import Scenario
 
@@ -95,13 +95,13 @@ def load_stored(path: Path) -> Result | Profile:
 
 def _from_trace(path: Path) -> Result:
     arrays = _archive(path, TRACE)
-    return _result(_parsed(arrays["summary"].tobytes()), trace=from_arrays(arrays))
+    return _result(_parsed(arrays["summary"].tobytes(), path), trace=from_arrays(arrays))
 
 
 def _from_folder(path: Path) -> Result | Profile:
     place = partial(located, path.parent)
     with place(path.name).open("rb") as file:
-        summary = _parsed(file.read(MAX_SUMMARY_BYTES))
+        summary = _parsed(file.read(MAX_SUMMARY_BYTES), path)
     results = {int(run): Path(name).name for run, name in summary.get("results", {}).items()}
     for name in OUTPUT, OUTPUTS, OPERANDS, TRACE, *results.values():
         if name in summary.get("files", ()) and digest(place(name)) != summary["files"][name]:
@@ -133,11 +133,10 @@ def _operands(stored: dict[str, np.ndarray], scenario: dict[str, Any]) -> Operan
     return Operands(a, b, c, epilogue["alpha"], epilogue["beta"], epilogue.get("activation", "identity"), arrays)
 
 
-def _parsed(text: bytes) -> dict[str, Any]:
+def _parsed(text: bytes, path: Path) -> dict[str, Any]:
     summary = json.loads(text)
-    if summary["format_version"] != FORMAT_VERSION:
-        raise ValueError(f"its format version is {summary['format_version']!r} and not {FORMAT_VERSION}, so upgrade")
-    return summary
+    check_version(summary["format_version"], RESULT_VERSION, path)
+    return migrated(summary)
 
 
 def _archive(path: Path, kind: str) -> dict[str, np.ndarray]:
@@ -154,7 +153,7 @@ def _typed(array: np.ndarray, type_name: str | None) -> np.ndarray:
 
 def _result(summary: dict[str, Any], **parts: Any) -> Result:
     """The GPU stays plain data, with its keys as attributes, since a model's keys change between releases."""
-    scenario = Scenario.model_validate(with_stored_meaning(summary["scenario"]))
+    scenario = Scenario.model_validate(summary["scenario"])
     if operands := parts.get("_operands"):
         parts["_operands"] = operands.with_layout_of(scenario)
     result = (Result if summary["family"] == "ptx" else GemmResult)(

@@ -14,7 +14,7 @@ from warpsim.analysis.launches import KernelTotal, ProfileData, Row
 from warpsim.api import storage
 from warpsim.api.display import Displayable
 from warpsim.api.result import Result
-from warpsim.api.result_folder import FORMAT_VERSION
+from warpsim.api.versions import RESULT_VERSION
 from warpsim.errors import WarpsimError, suggestion
 from warpsim.files import as_path
 from warpsim.progress import progress, quiet
@@ -72,7 +72,7 @@ class Profile(ProfileData, Displayable):
         """What `warpsim profile --json` writes."""
         plain = {name: getattr(self, name) for name in ("gpu", "timing", "seconds", "basis", "accuracy")}
         plain |= {"notes": self.notes, "faults": self.faults, "kernels": self._kernel_rows()}
-        return {"format_version": FORMAT_VERSION, **plain, "launches": [row._asdict() for row in self.rows]}
+        return {"format_version": RESULT_VERSION, **plain, "launches": [row._asdict() for row in self.rows]}
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Writes all that `warpsim.load` needs, with the HTML report, the timeline and a Perfetto trace."""

@@ -16,7 +16,7 @@ from warpsim.analysis.workload import GemmWorkload
 from warpsim.api import storage
 from warpsim.api.advice import suggest
 from warpsim.api.display import Displayable
-from warpsim.api.result_folder import FORMAT_VERSION
+from warpsim.api.versions import RESULT_VERSION
 from warpsim.errors import WarpsimError
 from warpsim.files import as_path
 from warpsim.hardware.model import Gpu
@@ -161,7 +161,7 @@ class Result(storage.Storable, Displayable):
 
     def _summary(self) -> str:
         summary = {
-            "format_version": FORMAT_VERSION,
+            "format_version": RESULT_VERSION,
             **self.to_dict(),
             "suggestions": [asdict(suggestion) for suggestion in self.suggestions],
             "output_error": self.output_error._asdict() if self.output_error else None,

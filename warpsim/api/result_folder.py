@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from warpsim.api.exports import is_sealed
+from warpsim.api.versions import RESULT_VERSION, is_readable
 from warpsim.errors import WarpsimError
 from warpsim.files import check_no_input, check_unprotected, digest, locked, unused_name, writing
 
-FORMAT_VERSION = 1
 MAX_SUMMARY_BYTES = 1 << 26
 SUMMARY = "result.json"
 DRAFT, READY = ".warpsim-draft", ".warpsim-ready"
@@ -28,7 +28,7 @@ _WITHOUT_DIGESTS = (
     *(f"{plot}.png" for plot in ("timeline", "errors", "stalls", "roofline", "warps", "instructions", "pipes")),
     *("report.html", "listing.txt", "perfetto.json.gz", SUMMARY),
 )
-"""What version 0.1.0 wrote and kept no digest of, so that nothing tells whether its owner has edited it."""
+"""What format 1 has no digest of, so that nothing tells whether its owner has edited it."""
 
 
 @contextmanager
@@ -129,7 +129,7 @@ def _summary_in(folder: Path) -> dict[str, Any]:
         with (folder / SUMMARY).open("rb") as file, suppress(ValueError, RecursionError):
             match summary := json.loads(file.read(MAX_SUMMARY_BYTES)):
                 case {"format_version": version, "files": {}} if summary.keys() & {"launch", "launches"}:
-                    return summary if version == FORMAT_VERSION else {}
+                    return summary if is_readable(version, RESULT_VERSION) else {}
     return {}
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from warpsim.analysis.wording import setting
+from warpsim.api.versions import SWEEP_VERSION, check_version
 from warpsim.errors import WarpsimError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
 NOTES, ERROR, FINGERPRINT, VERSION = "notes", "error", "fingerprint", "format_version"
 TEXT_MARK = "'"
 """Goes before text that a spreadsheet would take for a formula, a number or a date."""
@@ -27,6 +27,8 @@ _HEADER_BYTES = 1 << 16
 _FIGURES = ("cycles", "seconds", "tflops", "occupancy")
 _FRACTIONS = ("seconds", "occupancy")
 """Never in the thousands, so a comma in one of them is the decimal mark."""
+_FIRST_DEFAULTS = {"kernel.promote_every": "0", "kernel.tf32_rounding": "truncate for tf32 operands"}
+"""The defaults that have changed since format 1."""
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)|nan", re.IGNORECASE)
 _COMMA_NUMBER = re.compile(r"\s*-?\d+,\d+(e[-+]?\d+)?\s*", re.IGNORECASE)
 _DOTTED_THOUSANDS = re.compile(r"\s*-?[1-9]\d{0,2}(\.\d{3})+\s*")
@@ -98,8 +100,16 @@ def read_sweep(path: Path) -> "pd.DataFrame":
     if strays := sheet.stray_lines:
         more = f", and {len(strays) - 1} more like it" * (len(strays) > 1)
         logging.getLogger("warpsim").warning("Left out line %d of %s, which is no whole row%s.", strays[0], path, more)
+    _warn_of_changed_defaults(sheet, path)
     columns = [name for name in sheet.columns if name not in (FINGERPRINT, VERSION)]
     return as_frame(columns, ({name: parsed(cell) for name, cell in cells.items()} for cells in sheet.rows))
+
+
+def _warn_of_changed_defaults(sheet: Sheet, path: Path) -> None:
+    """The cells stay empty, since an empty one may also be that of a point which kept its scenario's value."""
+    for key, meaning in _FIRST_DEFAULTS.items():
+        if any(cells.get(key) == "" and parsed(cells[VERSION]) == 1 for cells in sheet.rows):
+            logging.getLogger("warpsim").warning("When %s was written, the default of %s was %s.", path, key, meaning)
 
 
 def read_sheet(path: Path) -> Sheet:
@@ -184,8 +194,7 @@ def _with_decimal_point(cell: str) -> str:
 
 
 def _check_row(cells: Cells, path: Path, number: int) -> None:
-    if (version := parsed(cells[VERSION])) != FORMAT_VERSION:
-        raise WarpsimError(f"{path} has format version {version}, and this warpsim reads {FORMAT_VERSION}: upgrade")
+    check_version(parsed(cells[VERSION]), SWEEP_VERSION, path)
     for name in _FIGURES:
         if isinstance(figure := parsed(cells.get(name, "")), str):
             raise WarpsimError(f"{path}, row {number}: {name} should be a plain number, not {figure!r:.60}")

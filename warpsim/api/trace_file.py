@@ -17,7 +17,7 @@ from warpsim.program.instructions import Phase
 from warpsim.program.opcodes import Op, Pipe
 
 _TABLES = {"block_rows": BLOCK_ROW, "samples": SAMPLE, "steps": STEP_ROW, "events": EVENT, "collisions": COLLISION}
-_CODED: dict[str, type[IntEnum]] = {"steps.pipe": Pipe, "steps.phase": Phase, "steps.op": Op, "events.reason": Stall}
+CODED: dict[str, type[IntEnum]] = {"steps.pipe": Pipe, "steps.phase": Phase, "steps.op": Op, "events.reason": Stall}
 """Columns of members. Each is stored as indices into a list of names."""
 _SPREAD: dict[str, type[IntEnum]] = {"steps.stalls": Stall, "samples.stalls": Stall, "samples.pipes": Pipe}
 """Columns with a number for each member. Each is stored with the names along its second axis."""
@@ -28,7 +28,7 @@ def as_arrays(trace: Trace) -> dict[str, np.ndarray]:
     for table in _TABLES:
         rows = arrays.pop(table)
         arrays |= {f"{table}.{column}": rows[column] for column in rows.dtype.names or ()}
-    for key, kind in _CODED.items():
+    for key, kind in CODED.items():
         members, indices = np.unique(arrays[key], return_inverse=True)
         arrays[key], arrays[f"{key}.names"] = indices, np.array([kind(m).name.lower() for m in members], str)
     for key, kind in _SPREAD.items():
@@ -49,8 +49,8 @@ def _table(arrays: Mapping[str, np.ndarray], table: str, row: np.dtype) -> np.nd
         return np.zeros(0, row)
     rows = np.zeros(len(arrays[next(iter(stored.values()))]), row)
     for column, key in stored.items():
-        if key in _CODED:
-            rows[column] = _numbers(arrays[f"{key}.names"], _CODED[key])[arrays[key]]
+        if key in CODED:
+            rows[column] = _numbers(arrays[f"{key}.names"], CODED[key])[arrays[key]]
         elif key in _SPREAD:
             rows[column][:, _numbers(arrays[f"{key}.names"], _SPREAD[key])] = arrays[key]
         else:

@@ -16,7 +16,6 @@ import platformdirs
 from warpsim.api.sweep_file import (
     ERROR,
     FINGERPRINT,
-    FORMAT_VERSION,
     VERSION,
     Cells,
     Row,
@@ -26,6 +25,7 @@ from warpsim.api.sweep_file import (
     read_sheet,
     spelled,
 )
+from warpsim.api.versions import SWEEP_VERSION
 from warpsim.errors import WarpsimError
 from warpsim.explore.fingerprints import short_digest
 from warpsim.explore.table import Table
@@ -137,7 +137,7 @@ class Journal:
         cells = {name: spelled(row.get(name)) for name in self.table.columns}
         return cells | {
             FINGERPRINT: spelled(f"{row[FINGERPRINT]}_{self._checksum(cells)}"),
-            VERSION: f"{FORMAT_VERSION}",
+            VERSION: f"{SWEEP_VERSION}",
         }
 
     def _line(self, cells: Cells) -> bytes:

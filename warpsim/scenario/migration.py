@@ -4,10 +4,7 @@ from typing import Any
 
 
 def with_stored_meaning(scenario: dict[str, Any]) -> dict[str, Any]:
-    """The first release left out the keys for fast accumulation and for truncation, which were its defaults.
-
-    Later ones state both keys wherever they apply, so their scenarios come back as they are.
-    """
+    """The first release left out the keys for fast accumulation and for truncation, which were its defaults."""
     operands = scenario.get("types", {}).get("a")
     implied = {"e4m3": {"promote_every": 0}, "e5m2": {"promote_every": 0}, "tf32": {"tf32_rounding": "truncate"}}
     return scenario | {"kernel": implied[operands] | scenario["kernel"]} if operands in implied else scenario
