@@ -69,6 +69,22 @@ def test_an_unknown_gpu_is_a_usage_error(python):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("limit", "expected"), [(None, 11), ("7", 7)], ids=["a share", "the user's limit"])
+def test_xdists_workers_share_the_cores(python, tmp_path, monkeypatch, limit, expected):
+    """This is one of three workers, on 33 cores."""
+    monkeypatch.setenv("PYTEST_XDIST_WORKER_COUNT", "3")
+    monkeypatch.delenv("NUMBA_NUM_THREADS", raising=False)
+    if limit:
+        monkeypatch.setenv("NUMBA_NUM_THREADS", limit)
+    (tmp_path / "many_cores.py").write_text("import loky\nloky.cpu_count = lambda: 33\n")
+    (tmp_path / "test_it.py").write_text(
+        f"from warpsim.jit import threads\ndef test_it(): assert threads.count() == {expected}"
+    )
+    done = python("-m", "pytest", "-p", "many_cores", *PLUGIN, "--warpsim", "h100")
+    assert "1 passed" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [[], ["-n", "1"]], ids=["alone", "xdist"])
 def test_gpu_tests_run_and_faults_fail_them(triton, python, tmp_path, workers):
     (tmp_path / "conftest.py").write_text("import torch\nassert torch.cuda.is_available()\n")

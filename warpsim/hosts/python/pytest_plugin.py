@@ -1,5 +1,7 @@
 """`pytest --warpsim h100`. pytest loads this wherever warpsim is installed, so without the option it does nothing."""
 
+import os
+
 import pytest
 
 
@@ -22,9 +24,19 @@ def pytest_configure(config: pytest.Config) -> None:
 
 def _start(config: pytest.Config, gpu: str | None) -> None:
     if gpu is not None and not config.pluginmanager.has_plugin("warpsim-gpu"):
+        _share_the_cores()
         from warpsim.hosts.python.pytest_gpu import SimulatedTests
 
         config.pluginmanager.register(SimulatedTests(config, gpu), "warpsim-gpu")
+
+
+def _share_the_cores() -> None:
+    """Among pytest-xdist's workers. Numba and PyTorch read these variables when they are imported."""
+    if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
+        import loky
+
+        for name in "NUMBA_NUM_THREADS", "OMP_NUM_THREADS":
+            os.environ.setdefault(name, str(max(1, loky.cpu_count() // int(workers))))
 
 
 @pytest.fixture
