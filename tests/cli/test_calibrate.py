@@ -85,8 +85,20 @@ def test_an_unknown_generation_needs_a_base(command, programs, caplog):
 def test_without_a_gpu_or_nvcc(command, programs, monkeypatch):
     programs(device="echo no CUDA-capable device is detected >&2; exit 1")
     assert "no CUDA-capable device" in command("calibrate", "mine.yaml").err
-    monkeypatch.setenv("PATH", "")
-    assert "nvcc on the PATH" in command("calibrate", "mine.yaml").err
+    monkeypatch.setattr("warpsim.ptx.sources.find_nvcc", lambda: None)
+    assert "needs nvcc" in command("calibrate", "mine.yaml").err
+
+
+def test_the_nvcc_from_pypi_is_found_and_shown_its_libraries(command, programs, monkeypatch, tmp_path):
+    programs(pipes="echo pipe.xu.latency_cycles 21")
+    (cuda := tmp_path / "site-packages/nvidia/cu13/lib").mkdir(parents=True)
+    (cuda / "libcudadevrt.a").touch()
+    (tmp_path / "tools").rename(cuda.with_name("bin"))
+    monkeypatch.syspath_prepend(tmp_path / "site-packages")
+    monkeypatch.setattr("shutil.which", lambda name: None)
+
+    assert command("calibrate", "mine.yaml").code == 0
+    assert f"-L{cuda} " in Path("built.txt").read_text()
 
 
 @pytest.mark.parametrize("existing", ["mine.yaml", "mine.json"])

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ import loky
 
 from warpsim.calibration.measurements import Measurements
 from warpsim.errors import WarpsimError
+from warpsim.ptx.sources import library_flags, require_nvcc
 
 SOURCES = Path(__file__).parent / "cuda"
 BUILD_SECONDS, RUN_SECONDS = 900, 120
@@ -39,8 +39,6 @@ log = logging.getLogger("warpsim")
 
 
 def describe_device() -> Measurements:
-    if shutil.which("nvcc") is None:
-        raise WarpsimError("calibrating needs an NVIDIA GPU, and nvcc on the PATH: install the CUDA toolkit")
     with tempfile.TemporaryDirectory() as folder:
         program = build("device", Path(folder))
         try:
@@ -72,8 +70,9 @@ def measure(device: Measurements) -> Measurements:
 def build(name: str, folder: Path, capability: int | None = None) -> Path:
     target = f"{capability}a" if capability == 90 else capability  # wgmma needs the a
     flags = [f"-DSM={capability}", f"-gencode=arch=compute_{target},code=sm_{target}"] if capability else []
-    program = folder / f"{name}.exe"
-    _output(["nvcc", "-std=c++17", "-O2", *flags, "-o", str(program), str(SOURCES / f"{name}.cu")], BUILD_SECONDS)
+    nvcc, program = require_nvcc("calibrating an NVIDIA GPU"), folder / f"{name}.exe"
+    flags += library_flags(nvcc)
+    _output([nvcc, "-std=c++17", "-O2", *flags, "-o", str(program), str(SOURCES / f"{name}.cu")], BUILD_SECONDS)
     return program
 
 

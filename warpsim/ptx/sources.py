@@ -16,6 +16,7 @@ from warpsim.ptx.syntax import MAX_CHARACTERS
 
 NVCC_SECONDS = 600
 QUOTED_LINES = 12
+INSTALL_NVCC = "pip install 'cuda-toolkit[nvcc,cccl]==13.0.*'"
 SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".py")
 
 
@@ -66,6 +67,17 @@ def find_nvcc() -> str | None:
     return shutil.which("nvcc") or next(iter(in_packages(["nvidia/cu*/bin/nvcc"])), None)
 
 
+def require_nvcc(needer: object) -> str:
+    if not (nvcc := find_nvcc()):
+        raise WarpsimError(f"{needer} needs nvcc, which is not on the PATH. This installs it: {INSTALL_NVCC}")
+    return nvcc
+
+
+def library_flags(nvcc: str) -> list[str]:
+    """The nvcc from PyPI looks for its libraries in lib64, and has them in lib."""
+    return [f"-L{path.parent}" for path in Path(nvcc).parent.parent.glob("lib/libcudadevrt.a")]
+
+
 def plain_copy(path: Path, text: bytes, copy: Path, display_name: str) -> dict[str, str]:
     """nvcc puts file names into shell commands, so it gets a copy. It finds headers by the environment returned."""
     quoted = re.sub(r'["\\\n\r]', "?", display_name).encode(errors="replace")  # ptxas can't read these, even escaped
@@ -75,10 +87,7 @@ def plain_copy(path: Path, text: bytes, copy: Path, display_name: str) -> dict[s
 
 def _compiled(path: Path, gpu: Gpu) -> bytes:
     options = ["-O3", "-lineinfo", "-ptx", f"-arch={architecture(gpu)}"]
-    if not (nvcc := find_nvcc()):
-        raise WarpsimError(
-            f"{path} needs nvcc, which is not on the PATH: elsewhere, run nvcc {' '.join(options)} on it"
-        )
+    nvcc = require_nvcc(path)
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "kernel.cu"), Path(folder, "kernel.ptx")
         environment = plain_copy(path, path.read_bytes(), source, path.name)

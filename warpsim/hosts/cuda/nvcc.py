@@ -12,9 +12,8 @@ from warpsim.errors import WarpsimError
 from warpsim.hardware.model import Gpu
 from warpsim.hosts.cuda.executables import closed_library, library_in
 from warpsim.hosts.cuda.signatures import RUNTIMES
-from warpsim.ptx.sources import architecture, find_nvcc, plain_copy
+from warpsim.ptx.sources import INSTALL_NVCC, architecture, library_flags, plain_copy, require_nvcc
 
-INSTALL = "pip install 'cuda-toolkit[nvcc,cccl]==13.0.*'"
 _TARGETS = re.compile(r"-arch|--gpu-architecture|-gencode|--generate-code")
 _NATIVE = re.compile(r"^(-arch=|--gpu-architecture=|)native$")
 _OPTIMISES = re.compile(r"-O\d?|--optimize.*")
@@ -35,18 +34,18 @@ def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch:
         raise WarpsimError(f"cannot read {source}: {error.strerror}") from None
     if b"\0" in text:
         raise WarpsimError(f"{source} is not UTF-8 text, which nvcc needs: save it as that")
-    if not (nvcc := find_nvcc()):
-        raise WarpsimError(f"{source} needs nvcc, which is not on the PATH. This installs it: {INSTALL}")
+    nvcc = require_nvcc(source)
     folder = Path(tempfile.mkdtemp(prefix="build-", dir=scratch))
     version = re.search(r"release (\d+)", _run([nvcc, "--version"]).stdout)
     if not version or int(version[1]) not in RUNTIMES:
-        raise WarpsimError(f"{nvcc} is not from CUDA {' or '.join(map(str, RUNTIMES))}. This installs one: {INSTALL}")
+        versions = " or ".join(map(str, RUNTIMES))
+        raise WarpsimError(f"{nvcc} is not from CUDA {versions}. This installs one: {INSTALL_NVCC}")
     program, environment, named = folder / "program", None, source.absolute()
     if source.suffix != ".cu" or not _PLAIN.fullmatch(str(named)):
         environment, named = plain_copy(named, text, copy := folder / "program.cu", str(named)), copy
     (folder / "libcudart.so").symlink_to(f"{libraries}/libcudart.so.{version[1]}")
-    folders = [folder, libraries, *(path.parent for path in Path(nvcc).parents[1].glob("lib/libcudadevrt.a"))]
-    linking = ["-cudart=shared", *(f"-L{each}" for each in folders), f"-Xlinker=-rpath-link,{libraries}", "-lcuda"]
+    searched = [f"-L{folder}", f"-L{libraries}", *library_flags(nvcc)]
+    linking = ["-cudart=shared", *searched, f"-Xlinker=-rpath-link,{libraries}", "-lcuda"]
     flags = [_NATIVE.sub(rf"\g<1>{architecture(gpu)}", flag) for flag in flags]
     done = _run([nvcc, *_defaults(flags, gpu), str(named), "-o", str(program), *linking, *flags], environment)
     if done.returncode:
