@@ -4,7 +4,7 @@ import numpy as np
 
 from warpsim.execute.address_space import AddressSpace
 from warpsim.execute.printf import UnreadableError, View, formatted
-from warpsim.execute.sanitizer.faults import error_at_fault
+from warpsim.execute.sanitizer.faults import FailedAssertionError, OutOfRangeError, error_at_fault
 from warpsim.execute.state import Fault
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record
@@ -27,9 +27,10 @@ def serve_trap(program: Program, block: Record, registers: np.ndarray, space: Ad
     trap, warp, view = program.instructions[fault["pc"]], block["warps"][fault["warp"]], View(space)
     sources = registers[fault["warp"], list(trap.src)].T.tolist()
     try:
-        if trap.index != Trap.PRINTF:
-            cause = _CAUSES.get(Trap(trap.index)) or _failed_assertion(view, *sources[fault["lane"]])
+        if cause := _CAUSES.get(Trap(trap.index)):
             raise error_at_fault(cause, program, block)
+        if trap.index != Trap.PRINTF:
+            raise error_at_fault(_failed_assertion(view, *sources[fault["lane"]]), program, block, FailedAssertionError)
         for lane in range(WARP_SIZE):
             if warp["active"] >> lane & 1:
                 fault["lane"], quiet = lane, Unit.TRACE in program.units
@@ -37,7 +38,7 @@ def serve_trap(program: Program, block: Record, registers: np.ndarray, space: Ad
                 text, registers[fault["warp"], trap.dst[0], lane] = formatted(view, template, values, quiet)
                 console().write(text)
     except UnreadableError as error:
-        raise error_at_fault(f"out-of-range access: {error}", program, block) from None
+        raise error_at_fault(f"out-of-range access: {error}", program, block, OutOfRangeError) from None
     fault["kind"], warp["pc"] = Fault.NONE, fault["pc"] + 1
 
 

@@ -8,6 +8,8 @@ import pytest
 
 from tests.hosts.cuda.running import needs_cc, profiled
 from warpsim.errors import WarpsimError
+from warpsim.execute.sanitizer import faults
+from warpsim.execute.state import Fault
 from warpsim.hosts.cuda import libraries
 from warpsim.hosts.cuda.status import ERRORS, Status
 from warpsim.runtime.memory import GlobalMemory
@@ -68,6 +70,7 @@ c_int.from_address(x.value).value
         ("", "uninitialised read.*allocation 1 .cudaMalloc.", 719),
         ("runtime.cudaMemcpy(x, made(runtime.cudaMalloc, 4), 4, 3)", "uninitialised read", 719),
         ("runtime.cudaFree(x)", "out-of-range", 700),
+        ("x = c_void_p(made(runtime.cudaMalloc, 8).value + 1)", "misaligned", 716),
         ("x = c_void_p(addressof(own := c_int()))", "out-of-range", 700),
     ],
 )
@@ -77,7 +80,35 @@ def test_memory_that_a_kernel_may_not_read(before, fault, error, capfd):
     assert (status, capfd.readouterr().out) == (2, f"0 {error}\n")
     assert len(profile.faults) == 1
     assert re.search(fault, profile.faults[0])
-    assert ["host's ordinary memory" in note for note in profile.notes] == [True] * ("own" in before)
+    notes = " ".join(profile.notes)
+    assert ("host's ordinary memory" in notes) == ("own" in before)
+    assert ("in allocation 1 (cudaMalloc), which the program has freed" in notes) == ("cudaFree" in before)
+
+
+def test_a_faults_status_does_not_depend_on_its_words(capfd, monkeypatch):
+    monkeypatch.setitem(faults._CAUSES, Fault.OUT_OF_RANGE, "reworded")
+    profile, _ = script("runtime.cudaFree(None), launch(c_void_p()), print(driver.cuCtxSynchronize())")
+
+    assert "reworded" in profile.faults[0]
+    assert capfd.readouterr().out == "700\n"
+
+
+@pytest.mark.parametrize(
+    ("call", "why"),
+    [
+        ("cudaMemcpy(host, x, 8, 2)", "its source needs 8 bytes of allocation 1 (cudaMalloc), which has 4"),
+        ("cudaMemset(x, 0, 5)", "its destination needs 5 bytes of allocation 1 (cudaMalloc), which has 4"),
+        (
+            "cudaMemcpy(host, x, 4, 1)",
+            "its destination must be on the device, but points to the host's ordinary memory",
+        ),
+        ("cudaMemcpy(host, None, 4, 2)", "its source must be on the device, but points to no allocation"),
+        ("cudaFree(c_void_p(x.value + 2))", "it cannot free a pointer to byte 2 of allocation 1 (cudaMalloc)"),
+    ],
+)
+def test_a_call_with_a_bad_pointer_says_what_is_wrong(call, why):
+    profile, _ = script(f"x, host = made(runtime.cudaMalloc, 4), create_string_buffer(8)\nruntime.{call}")
+    assert profile.notes == [f"{call.partition('(')[0]} failed with cudaErrorInvalidValue: {why}."]
 
 
 def test_each_call_that_fails_gets_one_note():
@@ -89,7 +120,8 @@ launch(x, 2048), launch(x, 4096), runtime.cudaFree(x), runtime.cudaFree(x)
     assert profile.notes == [
         "cuLaunchKernel failed with CUDA_ERROR_INVALID_VALUE: double<<<(1, 1, 1), (2048, 1, 1), 0>>> did not run, "
         "since it needs 1 to 1024 threads in a block.",
-        "cudaFree failed with cudaErrorInvalidValue: invalid argument.",
+        "cudaFree failed with cudaErrorInvalidValue: it cannot free a pointer to allocation 1 (cudaMalloc), "
+        "which the program has freed.",
     ]
 
 

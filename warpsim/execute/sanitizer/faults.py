@@ -71,8 +71,16 @@ _CAUSES = {
 
 
 class OutOfRangeError(KernelFaultError):
-    address: int
-    """In global memory. It may be the host's, which differs from run to run, so the message gives an offset."""
+    address: int | None = None
+    """If it is in global memory. It may be the host's, which differs from run to run, so the message has an offset."""
+
+
+class MisalignedError(KernelFaultError):
+    """A load, a store or an atomic has an address that is no multiple of its width."""
+
+
+class FailedAssertionError(KernelFaultError):
+    """The condition of an `assert` in the kernel is false."""
 
 
 def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster) -> KernelFaultError:
@@ -108,19 +116,27 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster)
         lane=fault["other_agent"],
         mask=f"{address:#010x}",
     )
-    error = error_at_fault(cause, program, block)
-    if kind == Fault.OUT_OF_RANGE and not shared:
-        error = OutOfRangeError(*error.args)
+    error = error_at_fault(cause, program, block, _error_class(fault))
+    if isinstance(error, OutOfRangeError) and kind == Fault.OUT_OF_RANGE and not shared:
         error.address = address
     return error
 
 
-def error_at_fault(cause: str, program: Program, block: Record) -> KernelFaultError:
+def _error_class(fault: Record) -> type[KernelFaultError]:
+    rule = Rule(fault["other_agent"]) if fault["kind"] == Fault.BAD_OPERAND else None
+    if fault["kind"] == Fault.OUT_OF_RANGE or rule in (Rule.STORE_OVERRUN, Rule.UNALLOCATED):
+        return OutOfRangeError
+    return MisalignedError if fault["kind"] == Fault.MISALIGNED else KernelFaultError
+
+
+def error_at_fault(
+    cause: str, program: Program, block: Record, error_class: type[KernelFaultError] = KernelFaultError
+) -> KernelFaultError:
     fault = block["fault"]
     lines = [cause, f"{_thread_name(block, fault['warp'], fault['lane'])}, at {place_of(program, fault['pc'])}"]
     if ACCEPTABLE >> int(fault["kind"]) & 1 and (origin := program.instructions[fault["pc"]].origin):
         lines.append(f"If that is harmless, accept_races=[{origin.source or origin.line!r}] goes on past it.")
-    return KernelFaultError("\n  ".join(lines))
+    return error_class("\n  ".join(lines))
 
 
 def hang_error(

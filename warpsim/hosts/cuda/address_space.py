@@ -100,6 +100,8 @@ class AddressSpace:
         self._device, self._shared = Arena(arenas[0], DEVICE_ARENA_BYTES), Arena(arenas[1], SHARED_ARENA_BYTES)
         self._shared_bytes = mmap.mmap(shared_file, SHARED_ARENA_BYTES)
         self._registered: list[Allocation] = []
+        self._freed: dict[int, Allocation] = {}
+        """By address, until another allocation starts there."""
         self._numbers, self._room_to_publish = itertools.count(1), range(0)
 
     def allocate(self, kind: Kind, size: int, call: str, pool: Pool | None = None) -> Allocation:
@@ -150,6 +152,7 @@ class AddressSpace:
             self._registered.remove(allocation)
             return
         self._arena(allocation.kind).give_back(allocation.address, allocation.size)
+        self._freed[allocation.address] = allocation
         if allocation.kind != Kind.DEVICE:
             pages = round_up(allocation.size, mmap.PAGESIZE)
             self._shared_bytes.madvise(mmap.MADV_REMOVE, allocation.address - self._shared.start, pages)
@@ -162,6 +165,17 @@ class AddressSpace:
         if not (buffer := self.memory.find(address)):
             return None
         return Allocation(buffer.address, buffer.bytes, Kind.DEVICE, buffer.name, is_variable=True, buffer=buffer)
+
+    def find_freed(self, address: int) -> Allocation | None:
+        return next((freed for freed in self._freed.values() if freed.address <= address < freed.end), None)
+
+    def describe(self, address: int) -> str:
+        """Where a pointer points, in words that are the same in every run."""
+        if found := self.find(address):
+            return f"byte {address - found.address} of {found.name}"
+        if freed := self.find_freed(address):
+            return f"{freed.name}, which the program has freed"
+        return "the host's ordinary memory" if self.is_pageable(address) else "no allocation"
 
     def is_in_arena(self, address: int) -> bool:
         """Whether it lies where CUDA allocates, and so is none of the program's own pages."""
@@ -224,6 +238,7 @@ class AddressSpace:
     def _add(self, address: int, size: int, kind: Kind, call: str, pool: Pool | None = None) -> Allocation:
         allocation = Allocation(address, size, kind, f"allocation {next(self._numbers)} ({call})", pool=pool)
         bisect.insort(self.allocations, allocation, key=_ADDRESS)
+        self._freed.pop(address, None)
         return allocation
 
     def _arena(self, kind: Kind) -> Arena:

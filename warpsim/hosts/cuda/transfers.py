@@ -5,7 +5,7 @@ from enum import IntEnum
 from warpsim.hosts.cuda.abi import CUDA_MEMCPY2D, CUDA_MEMCPY3D, cudaMemcpy3DParms, cudaMemsetParams
 from warpsim.hosts.cuda.operations import Box, Copy, Fill, Rows
 from warpsim.hosts.cuda.process import Thread
-from warpsim.hosts.cuda.status import Status, require
+from warpsim.hosts.cuda.status import CudaError, Status, require
 
 _IN_HOST_FIELD, _IN_ARRAY = 1, 3
 """The values of CUmemorytype for host memory and for a CUDA array."""
@@ -25,19 +25,22 @@ def checked_copy(thread: Thread, to: Rows, source: Rows, box: Box, direction: in
     """A side that the direction puts on the device may be any memory that CUDA knows. The other may be anything."""
     require(0 <= direction <= Direction.DEFAULT, Status.INVALID_MEMCPY_DIRECTION)
     if all(box):
-        _check_side(thread, to, box, direction in (Direction.TO_DEVICE, Direction.ON_DEVICE))
-        _check_side(thread, source, box, direction in (Direction.TO_HOST, Direction.ON_DEVICE))
+        _check_side(thread, "destination", to, box, direction in (Direction.TO_DEVICE, Direction.ON_DEVICE))
+        _check_side(thread, "source", source, box, direction in (Direction.TO_HOST, Direction.ON_DEVICE))
     return Copy(to, source, box, direction)
 
 
-def _check_side(thread: Thread, rows: Rows, box: Box, on_device: bool) -> None:
+def _check_side(thread: Thread, side: str, rows: Rows, box: Box, on_device: bool) -> None:
     require(box.height == box.depth == 1 or box.width <= rows.pitch, Status.INVALID_PITCH_VALUE)
     require(box.depth == 1 or box.height <= rows.layer_rows)
     end = rows.address + box.span(rows)
     if found := thread.memory.find(rows.address):
-        require(end <= found.end)
+        needed = end - found.address
+        require(needed <= found.size, why=f"its {side} needs {needed} bytes of {found.name}, which has {found.size}")
+    elif on_device or thread.memory.is_in_arena(rows.address):
+        demand = "must be on the device, but " if on_device else ""
+        raise CudaError(Status.INVALID_VALUE, f"its {side} {demand}points to {thread.memory.describe(rows.address)}")
     else:
-        require(not on_device and not thread.memory.is_in_arena(rows.address))
         for byte in rows.address, end - 1:
             thread.host.read(byte, 1)
 
@@ -91,7 +94,7 @@ def checked_fill(thread: Thread, to: Rows, box: Box, value: int, element_bytes: 
     require(element_bytes in (1, 2, 4) and to.address % element_bytes == 0)
     if all(box):
         require(box.height == box.depth == 1 or box.width <= to.pitch)
-        _check_side(thread, to, box, on_device=True)
+        _check_side(thread, "destination", to, box, on_device=True)
     return Fill(to, box, (value % (1 << 32)).to_bytes(4, "little")[:element_bytes])
 
 

@@ -7,16 +7,16 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 
 from warpsim.errors import KernelFaultError
-from warpsim.execute.sanitizer.faults import OutOfRangeError
+from warpsim.execute.sanitizer.faults import FailedAssertionError, MisalignedError, OutOfRangeError
 from warpsim.hosts.cuda.address_space import AddressSpace
 from warpsim.hosts.cuda.operations import Action, Copy, Fill, HostCall, Operation
 from warpsim.hosts.cuda.status import CudaError, Status
 from warpsim.hosts.profiler import Profiler
 
-_FAULTS = {
-    "out-of-range access": Status.ILLEGAL_ADDRESS,
-    "misaligned access": Status.MISALIGNED_ADDRESS,
-    "trap: the assertion": Status.ASSERT,
+_STATUSES: dict[type[KernelFaultError], Status] = {
+    OutOfRangeError: Status.ILLEGAL_ADDRESS,
+    MisalignedError: Status.MISALIGNED_ADDRESS,
+    FailedAssertionError: Status.ASSERT,
 }
 """What a GPU returns. Any other fault, a race for one, is a launch failure."""
 
@@ -90,17 +90,19 @@ class Queue:
             with redirect_stdout(self._printed):
                 step.run(self._profiler, self._memory)
         except KernelFaultError as error:
-            known = (status for words, status in _FAULTS.items() if words in str(error).partition("\n")[0])
-            self.fault = next(known, Status.LAUNCH_FAILURE)
-            self._note_host_pointer(error)
+            self.fault = _STATUSES.get(type(error), Status.LAUNCH_FAILURE)
+            if isinstance(error, OutOfRangeError) and error.address is not None:
+                self._note_stray_pointer(error.address)
         except CudaError:
             self.fault = Status.ILLEGAL_ADDRESS
             self._profiler.fail(f"a {step.node_type.name.lower()} uses memory that was freed, or never allocated")
 
-    def _note_host_pointer(self, fault: KernelFaultError) -> None:
-        if isinstance(fault, OutOfRangeError) and self._memory.is_pageable(fault.address):
+    def _note_stray_pointer(self, address: int) -> None:
+        if freed := self._memory.find_freed(address):
+            self._profiler.note(f"The faulting address is in {freed.name}, which the program has freed.")
+        elif self._memory.is_pageable(address):
             self._profiler.note(
-                "That address is in the host's ordinary memory, which no kernel can reach: "
+                "The faulting address is in the host's ordinary memory, which no kernel can reach: "
                 "pass a pointer from cudaMalloc or cudaMallocManaged."
             )
 

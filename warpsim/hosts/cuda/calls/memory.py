@@ -22,7 +22,7 @@ from warpsim.hosts.cuda.signatures import (
     UnsignedPtr,
     serves,
 )
-from warpsim.hosts.cuda.status import Status, UnsupportedError, require, required
+from warpsim.hosts.cuda.status import CudaError, Status, UnsupportedError, require, required
 from warpsim.hosts.cuda.streams import Stream
 from warpsim.layout.gemm import round_up
 
@@ -62,8 +62,8 @@ def _allocate(thread: Thread, kind: Kind, size: int, flags: int = 0) -> int:
 def allocation_at(thread: Thread, address: int, *kinds: Kind) -> Allocation:
     """The allocation that starts at `address`. The call fails unless the program may free it."""
     found = thread.memory.find(address)
-    require(found and found.address == address and found.kind in kinds and not (found.registered or found.is_variable))
-    assert found
+    if not (found and found.address == address and found.kind in kinds) or found.registered or found.is_variable:
+        raise CudaError(Status.INVALID_VALUE, f"it cannot free a pointer to {thread.memory.describe(address)}")
     return found
 
 
