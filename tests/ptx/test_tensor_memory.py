@@ -290,3 +290,13 @@ def test_blocks_of_an_sm_wait_for_its_columns():
         return launch(grid=2, options={"timing": "detailed", "gpu": gpu}, body=MMA, **sizes).cycles
 
     assert time(256) == time(128) < time(512)
+
+
+def test_fast_timing_samples_the_blocks_of_a_kernel_that_uses_tensor_memory():
+    options = {"values": None, "gpu": {"base": "b200", "sm": {"count": 1}}}
+    detailed, fast = (
+        launch(grid=40, body=mma_text(F16), options=options | {"timing": timing}) for timing in ("detailed", "fast")
+    )
+
+    assert fast.trace.sampled
+    assert fast.cycles == pytest.approx(detailed.cycles, rel=0.03)

@@ -9,7 +9,7 @@ and each such instruction takes its own:
 | An access to global memory | Its first address, and where on the trace its lane pattern lies |
 | An access to shared memory | Its wavefronts, and the fewest that it could take. Of a copy, this word comes second |
 | An access to the cluster's shared memory | Its sectors in other blocks, and their lines, packed as those two are |
-| An mbarrier's or TMA's, with scalars | Where on the trace its groups of lanes lie |
+| Any other with scalars, such as a copy by TMA | Where on the trace its groups of lanes lie |
 
 Global addresses are places in DRAM. An access with no lanes is 0.
 A lane pattern is a count of runs, its passes through the banks of L1, and then the offset and the bytes of each run.
@@ -21,6 +21,9 @@ import numpy as np
 
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import inline, record
+from warpsim.program.instructions import Instruction
+from warpsim.program.opcodes import CLUSTER_ACCESSES, UNTRACED, Op
+from warpsim.program.scalars import MAX_SCALARS
 
 PLACE_BITS = 28
 MAX_WORDS = 1 << PLACE_BITS
@@ -31,6 +34,7 @@ IN_TURN = 2
 """That of an atomic, whose lanes take turns even at one word."""
 POINTS_AT_A_MAP, POINTS_AT_DATA = 1, 2
 """The `mode` of a copy by TMA, which says what its global scalar is."""
+GROUP_WORDS = 1 + MAX_SCALARS
 DRAFT_HEADER = 4
 """The words in which the tracer keeps track of a record that it has not finished."""
 COLLISION = record(
@@ -43,6 +47,14 @@ COLLISION = record(
     addresses=(np.int64, WARP_SIZE),
 )
 """An instruction's worst access to shared memory. It is kept beside the trace."""
+
+
+def words_of(i: Instruction) -> int:
+    """How many words a timed instruction takes from the trace."""
+    if i.op == Op.BRANCH or i.op in CLUSTER_ACCESSES:
+        return 1
+    has_traced_scalars = bool(i.scalars) and i.op not in UNTRACED
+    return sum([i.shared is not None, i.global_ is not None and i.global_.lanes >= 0, has_traced_scalars])
 
 
 @inline
@@ -63,3 +75,9 @@ def shared_word(wavefronts: int, ideal: int) -> int:
 @inline
 def split_shared(word: int) -> tuple[int, int]:
     return word & (1 << WAVEFRONT_BITS) - 1, word >> WAVEFRONT_BITS
+
+
+@inline
+def group_start(groups: int, number: int) -> int:
+    """Where a group of lanes lies, from where their count does."""
+    return groups + 1 + number * GROUP_WORDS

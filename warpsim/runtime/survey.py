@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from warpsim.engine.sampling.survey import LEAST_SKIPPING_WAVES, Tally, instructions_if_alike
-from warpsim.engine.sm.decode import decode
 from warpsim.errors import LaunchError
 from warpsim.execute.execution import Execution
 from warpsim.hardware.model import Gpu
@@ -29,9 +28,7 @@ def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
         and math.prod(kernel.program.cluster) == 1
         and not tracer.program.blocks_cooperate
     ):
-        traces = Tracing(recording)
-        code = decode(kernel.machine_code(gpu)).instructions
-        found = instructions_if_alike(traces, code, launch.blocks, wave, launch.warps)
+        found = instructions_if_alike(Tracing(recording), kernel.machine_code(gpu), launch.blocks, wave)
     if found and warps <= MAX_TALLIED_WARPS and not _tally(recording).are_alike(wave):
         return None
     if not found and warps > MAX_GRID_WARPS:
