@@ -9,6 +9,7 @@ from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, instructions_of
 from warpsim.program.instructions import Instruction, Register
+from warpsim.program.integers import FORMULAS, logic
 from warpsim.program.opcodes import Op
 
 MODULUS = VECTOR_BYTES
@@ -16,14 +17,8 @@ LOW_BITS = MODULUS.bit_length() - 1
 Residues = frozenset[int]
 """The values that a register can have, modulo MODULUS."""
 ANY: Residues = frozenset(range(MODULUS))
-_FORMULAS = {
-    Op.MOV: lambda a: a,
-    Op.ADD: lambda a, b: a + b,
-    Op.SUB: lambda a, b: a - b,
-    Op.MUL: lambda a, b: a * b,
-    Op.FMA: lambda a, b, c: a * b + c,
-    Op.SELECT: lambda a, b, c: a if c & 1 else b,
-}
+_MODULAR = (Op.MOV, Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.SELECT, Op.LOGIC)
+"""The low bits of their results follow from those of their sources."""
 
 
 class Alignment:
@@ -49,7 +44,7 @@ class Alignment:
         op = Op.MOV if i.op == Op.CVT and Flag.WRAP in i.flags else i.op
         shift = self._literals.get(i.src[-1]) if op == Op.SHL else None
         wraps = is_integer(i) and i.type != Type.B1 and not i.flags & ~(Flag.NEGATE_GUARD | Flag.WRAP)
-        if wraps and (op in _FORMULAS or op == Op.LOGIC or shift is not None):
+        if wraps and (op in _MODULAR or shift is not None):
             return _outcomes(op, i.mode, shift, *(self._known.get(register, ANY) for register in i.src))
         return ANY
 
@@ -58,11 +53,5 @@ class Alignment:
 def _outcomes(op: Op, table: int, shift: int | None, *sources: Residues) -> Residues:
     if shift is not None:
         return frozenset((a << min(shift, LOW_BITS)) % MODULUS for a in sources[0])
-    formula = functools.partial(_logic, table) if op == Op.LOGIC else _FORMULAS[op]
-    return frozenset(formula(*values) % MODULUS for values in product(*sources))  # type: ignore[operator]
-
-
-def _logic(table: int, *sources: int) -> int:
-    """Looks each of the low bits up in a truth table."""
-    a, b, c = (*sources, sources[-1], sources[-1])[:3]
-    return sum((table >> ((a >> n & 1) << 2 | (b >> n & 1) << 1 | c >> n & 1) & 1) << n for n in range(LOW_BITS))
+    formula = functools.partial(logic, table) if op == Op.LOGIC else FORMULAS[op]
+    return frozenset(formula(*values) % MODULUS for values in product(*sources))

@@ -55,7 +55,7 @@ def _least_stalls(code: list[Instruction], gpu: Gpu) -> list[int]:
     def cycles(i: Instruction) -> int:
         if i.op in (Op.BRANCH, Op.UBRANCH):
             return 1 if i.guard in woken else untaken
-        return 2 * taken + untaken if i.op == Op.SLOW_PATH else taken + untaken if i.op == Op.CONVERGE else 1
+        return {Op.SLOW_PATH: 2 * taken + untaken, Op.CONVERGE: taken + untaken}.get(i.op, 1)
 
     return list(map(cycles, code))
 

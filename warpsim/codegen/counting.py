@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Self
 
-from warpsim.codegen.values import INTEGER_FORMULAS, is_integer
+from warpsim.codegen.values import is_integer
 from warpsim.isa.scalar import SIGNED
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, needed_by
 from warpsim.program.instructions import Instruction, Register
+from warpsim.program.integers import FORMULAS
 from warpsim.program.modes import Relation
 from warpsim.program.opcodes import Op
 
@@ -80,4 +81,4 @@ def _result(i: Instruction, known: Known) -> int | None:
     if i.op == Op.COMPARE:
         relation = Relation.LESS if a < others[0] else Relation.GREATER if a > others[0] else Relation.EQUAL
         return int(bool(i.mode & relation)) if len(others) == 1 else None
-    return (INTEGER_FORMULAS[i.op](a, *others) if others else a) % (1 << i.type.format.bits)
+    return (FORMULAS[i.op](a, *others) if others else a) % (1 << i.type.format.bits)

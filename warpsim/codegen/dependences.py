@@ -44,7 +44,7 @@ class Dependences:
             for register in reads(i):
                 if register in writer:
                     latency = latencies[writer[register]]
-                    self._link(writer[register], n, max(latency, self.guard_cycles * (register == i.guard)))
+                    self._link(writer[register], n, max(latency, self.guard_cycles) if register == i.guard else latency)
                 readers[register].append(n)
             for register in i.dst:
                 for earlier in [*readers.pop(register, ()), writer.get(register)]:

@@ -13,6 +13,7 @@ from warpsim.isa.scalar import BITS
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block
 from warpsim.program.instructions import Instruction, Register
+from warpsim.program.integers import three
 from warpsim.program.modes import Function
 from warpsim.program.opcodes import Op, Queue, Unit
 
@@ -104,7 +105,7 @@ def drain_before_copies(blocks: list[Block]) -> None:
         nonlocal is_drained
         leads = i.op == Op.CP_ASYNC and not is_drained
         is_drained = i.op == Op.CP_ASYNC or (is_drained and i.op != Op.BARRIER)
-        return [*(Instruction(Op.EMPTY_LOAD, origin=i.origin) for _ in range(_EMPTY_LOADS * leads)), i]
+        return [*(Instruction(Op.EMPTY_LOAD, origin=i.origin) for _ in range(_EMPTY_LOADS)), i] if leads else [i]
 
     _replace_each(blocks, steps)
 
@@ -173,9 +174,10 @@ def _is_two_words(i: Instruction) -> bool:
 def _integer_sequence(i: Instruction, literals: dict[Register, int]) -> list[_Step]:
     if i.op in (Op.DIV, Op.REM):
         if i.src[-1] in literals:
-            return _DIVISION_BY_CONSTANT + _IF_REMAINDER * (i.op == Op.REM)
-        wide, signed = i.type in (Type.S64, Type.U64), i.type in (Type.S32, Type.S64)
-        return _DIVISION + _IF_64_BITS * wide + _IF_SIGNED * signed
+            return _DIVISION_BY_CONSTANT + (_IF_REMAINDER if i.op == Op.REM else [])
+        for_width = _IF_64_BITS if i.type in (Type.S64, Type.U64) else []
+        for_sign = _IF_SIGNED if i.type in (Type.S32, Type.S64) else []
+        return _DIVISION + for_width + for_sign
     if i.op in (Op.MUL, Op.FMA, Op.MUL_HIGH) and BITS[i.source_type] == 64:
         return _LONG_HIGH_PRODUCT if i.op == Op.MUL_HIGH else _LONG_PRODUCT
     is_half = [literals.get(register) for register in i.src[1:]] == [16, 16]  # PRMT
@@ -201,7 +203,7 @@ def _approximate_sequence(i: Instruction) -> list[_Step]:
 
 def _spelt_out(i: Instruction, sequence: list[_Step], new_register: NewRegister) -> list[Instruction]:
     """The last step also reads every result that no other step has. `count` keeps like steps from being shared."""
-    registers = dict(zip((A, B, C), (*i.src, i.src[-1], i.src[-1]), strict=False))
+    registers = dict(zip((A, B, C), three(i.src), strict=True))
     code, unread = [], list[Register]()
     for number, step in enumerate(sequence):
         is_last = number == len(sequence) - 1

@@ -3,17 +3,19 @@
 from collections import Counter
 from collections.abc import Callable
 
-from warpsim.codegen.values import INTEGER_FORMULAS, Aliases, NewRegister, is_integer, is_pure
+from warpsim.codegen.values import Aliases, NewRegister, is_integer, is_pure
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS, SIGNED
 from warpsim.program.flags import Flag
 from warpsim.program.flow import Block, definitions, instructions_of
 from warpsim.program.instructions import Instruction, Register, reads
-from warpsim.program.modes import A, B, Order
+from warpsim.program.integers import FORMULAS
+from warpsim.program.modes import MAGNITUDE, NEGATED, A, B, Order
 from warpsim.program.opcodes import Op, Unit
 from warpsim.program.program import Given, Symbol
 
 _SIGN_BITS = (1 << 15, 1 << 31, 1 << 63, 1 << 31 | 1 << 15)
+_FOLDED = (Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.SHL)
 
 
 def remove_copies(blocks: list[Block], is_copy: Callable[[Instruction], bool]) -> None:
@@ -44,10 +46,17 @@ def fold_constants(blocks: list[Block], literals: dict[Register, int]) -> None:
     writes = definitions(blocks)
     for block in blocks:
         for i in block.code:
-            plain = i.op in INTEGER_FORMULAS and is_integer(i) and not i.flags and i.type == i.source_type
+            plain = i.op in _FOLDED and is_integer(i) and not i.flags and i.type == i.source_type
             if plain and is_pure(i, writes) and all(source in literals for source in i.src):
-                literals[i.dst[0]] = INTEGER_FORMULAS[i.op](*map(literals.get, i.src)) % (1 << i.type.format.bits)
+                literals[i.dst[0]] = _folded(i, *(literals[source] for source in i.src))
         block.code = [i for i in block.code if not (i.dst and i.dst[0] in literals)]
+
+
+def _folded(i: Instruction, first: int, *others: int) -> int:
+    bits = i.type.format.bits
+    if i.op == Op.SHL and others[0] >= bits:
+        return 0
+    return FORMULAS[i.op](first, *others) % (1 << bits)
 
 
 def fold_steps(blocks: list[Block], literals: dict[Register, int], new_register: NewRegister) -> None:
@@ -108,7 +117,7 @@ def modifiers(blocks: list[Block], literals: dict[Register, int]) -> set[Instruc
         if i.op == Op.LOGIC and i.mode == A | B and not shifted.isdisjoint(i.src):  # two words into a pair
             return True
         if i.op == Op.LOGIC:  # not, neg and abs
-            return len(i.src) == 1 or (i.mode in (A ^ B, A & ~B) and numbers[-1] in _SIGN_BITS)
+            return len(i.src) == 1 or (i.mode in (NEGATED, MAGNITUDE) and numbers[-1] in _SIGN_BITS)
         if i.op == Op.BFE and not SIGNED[i.type]:  # only f16 arithmetic can read a word's high half
             half = BITS[i.type] // 2
             return numbers[1:] == [0, half] or (numbers[1:] == [half, half] and (half == 32 or i.dst[0] not in whole))

@@ -27,8 +27,8 @@ class Pressure:
         counts = [sum((live & mask).bit_count() for mask in self._masks)]
         for i in reversed(block.code):
             count = counts[-1]
-            for register in i.dst if i.guard is None else ():
-                if live >> register & 1:
+            for register in i.dst:
+                if i.guard is None and live >> register & 1:
                     live, count = live ^ 1 << register, count - self.size(register)
             for register in reads(i):
                 if not live >> register & 1:

@@ -9,10 +9,15 @@ from warpsim.codegen.dependences import Dependences
 from warpsim.codegen.pressure import LiveRegisters, Pressure
 from warpsim.program.flow import Block
 
-SPARE_REGISTERS, DATA_SHARE, ADDRESS_REGISTERS = 10, 0.5, 4
-"""Data may take what is free, a few more than as written, or a share of all. At the limit it takes all but a few."""
+# Fitted to recorded kernels.
+SPARE_REGISTERS = 10
+"""Data may always take so many more than it does as written."""
+DATA_SHARE = 0.5
+"""Of all the registers, what data may take in any case."""
+ADDRESS_REGISTERS = 4
+"""What data leaves to addresses in a block that would otherwise spill."""
 FEW_REGISTERS = 36
-"""With no more, ptxas is holding back for occupancy, and data gets only its share of what is free. All were fitted."""
+"""With no more, ptxas is holding back for occupancy, and data gets only its share of what is free."""
 
 
 class Budget(NamedTuple):

@@ -26,7 +26,10 @@ def registers_read(i: Instruction) -> list[int]:
     for address in i.shared, i.global_:
         if address:
             registers += (~address.base, ~address.row_limit, ~address.column_limit)
-            registers += [address.lanes] if address.lanes >= 0 else [_INDEX_RESULT] * (address is i.global_)
+            if address.lanes >= 0:
+                registers.append(address.lanes)
+            elif address is i.global_:
+                registers.append(_INDEX_RESULT)
     for scalar in i.scalars:
         registers += (~scalar.uniform, scalar.lanes) if scalar.lanes >= 0 else (~scalar.uniform,)
     if i.flags and Flag.CHAINED in i.flags:
@@ -35,12 +38,14 @@ def registers_read(i: Instruction) -> list[int]:
 
 
 def _registers_written(i: Instruction) -> tuple[int, ...]:
-    return (_INDEX_RESULT,) if i.op == Op.INDEX else i.dst if i.uniform_dst is None else (~i.uniform_dst,)
+    if i.op == Op.INDEX:
+        return (_INDEX_RESULT,)
+    return i.dst if i.uniform_dst is None else (~i.uniform_dst,)
 
 
 def _forwarding_cycles(maker: Pipe | None, reader: Pipe) -> int:
     """A result takes a cycle longer to reach another pipe than its own, as ptxas's stall counts show."""
-    return maker in (Pipe.ALU, Pipe.FMA) and reader not in (maker, Pipe.XU)
+    return 1 if maker in (Pipe.ALU, Pipe.FMA) and reader not in (maker, Pipe.XU) else 0
 
 
 class Scoreboards:

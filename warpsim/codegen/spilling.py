@@ -26,27 +26,26 @@ class Spills(NamedTuple):
 
 
 def spill(blocks: list[Block], excess: list[int], spills: Spills, outline: Program) -> Program:
-    """Each block gets a share by its `excess` of live registers.
-
-    Returns the outline, with room for the slots.
-    """
+    """Each block gets a share by its `excess` of live registers. Returns the outline, with room for the slots."""
     if not any(spills):
         return outline
     lanes = np.arange(outline.warps * WARP_SIZE, dtype=np.int32)
     frame = Address(pattern=len(outline.patterns), pitch=len(lanes) * BANK_BYTES, unit=BANK_BYTES)
-    shares = np.maximum(excess, 0) if max(excess) > 0 else np.equal(excess, max(excess))
-    stores, loads = (np.diff(np.round(np.cumsum([0, *shares]) / shares.sum() * size / BANK_BYTES)) for size in spills)
     slots = 0
-    for block, store_count, load_count in zip(blocks, stores.astype(int), loads.astype(int), strict=True):
+    for block, stores, loads in zip(blocks, _dealt(spills.stored, excess), _dealt(spills.loaded, excess), strict=True):
         before: dict[int, list[Instruction]] = {}
-        for place, op, user, slot in _accesses(block.code, store_count, load_count):
+        for place, op, user, slot in _accesses(block.code, stores, loads):
             before.setdefault(place, []).append(_access(op, user, frame._replace(row=slot)))
             slots = max(slots, slot + 1)
         block.code = [new for n, i in enumerate([*block.code, None]) for new in (*before.get(n, ()), i) if new]
-    room = BANK_BYTES * slots
-    return replace(
-        outline, patterns=[*outline.patterns, Pattern(0 * lanes, lanes)], local_bytes=outline.local_bytes + room
-    )
+    patterns = [*outline.patterns, Pattern(0 * lanes, lanes)]
+    return replace(outline, patterns=patterns, local_bytes=outline.local_bytes + BANK_BYTES * slots)
+
+
+def _dealt(size: int, excess: list[int]) -> np.ndarray:
+    """Each block's words of so many bytes. If no block has an excess, the fullest take them."""
+    shares = np.maximum(excess, 0) if max(excess) > 0 else np.equal(excess, max(excess))
+    return np.diff(np.round(np.cumsum([0, *shares]) / shares.sum() * size / BANK_BYTES)).astype(int)
 
 
 def _accesses(code: list[Instruction], stores: int, loads: int) -> Iterator[tuple[int, Op, Instruction, int]]:

@@ -16,15 +16,17 @@ from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import A, B
 from warpsim.program.opcodes import COLLECTIVES, Op, Unit
 
-WHOLE_COST, WHOLE_GROWTH, FREE_PER_TRIP, FREE_PER_ADDRESS = 1700, 320, 19, 9
-"""A loop is written out whole up to a cost, and up to a smaller one beyond what each trip has for free.
+WHOLE_COST = 1700
+"""The most that a loop may cost once it is written out whole."""
+WHOLE_GROWTH, FREE_PER_TRIP, FREE_PER_ADDRESS = 320, 19, 9
+"""Nor may it cost more than WHOLE_GROWTH beyond an allowance for each trip.
 
-That is more for each global address that the counter goes into.
+The allowance is FREE_PER_TRIP, and FREE_PER_ADDRESS for each global address that the counter goes into.
 """
-PART_COST, LONGEST_KNOWN = 350, 74
-"""Of the new loop where the count is known, and of the old one."""
+LONGEST_KNOWN, PART_COST = 74, 350
+"""A loop of known count that costs up to the first is unrolled in part, until it costs the second."""
 LONGEST_UNKNOWN = {"global": 48, "shared": 39, "nothing": 19}
-"""Where it is not known, by what the loop loads from."""
+"""The most that a loop of unknown count may cost and be unrolled, by what it loads from."""
 MOST_COPIES = 32
 """ptxas makes more of a tiny loop, which changes little but how long the kernel takes to compile."""
 UNKNOWN_FACTOR = 4

@@ -11,13 +11,6 @@ from warpsim.program.opcodes import Op, Unit
 
 DIVISION_COST = 12
 NewRegister = Callable[[], Register]
-INTEGER_FORMULAS: dict[Op, Callable[..., int]] = {
-    Op.ADD: lambda a, b: a + b,
-    Op.SUB: lambda a, b: a - b,
-    Op.MUL: lambda a, b: a * b,
-    Op.FMA: lambda a, b, c: a * b + c,
-    Op.SHL: lambda a, b: a << min(b, 64),
-}
 
 
 def is_integer(i: Instruction) -> bool:
@@ -36,9 +29,15 @@ def is_pure(i: Instruction, writes: Counter[Register]) -> bool:
 
 
 def cost_of(code: list[Instruction]) -> int:
-    """As ptxas weighs it before it is compiled. A move is free, and the sum in an address with an offset is not."""
-    offsets = sum(bool(address and address.offset) for i in code for address in (i.shared, i.global_))
-    return offsets + sum(DIVISION_COST if i.op == Op.DIV and not is_integer(i) else i.op != Op.MOV for i in code)
+    """As ptxas weighs it before it is compiled. The sum in an address with an offset counts too."""
+    offsets = [address for i in code for address in (i.shared, i.global_) if address and address.offset]
+    return len(offsets) + sum(map(_cost, code))
+
+
+def _cost(i: Instruction) -> int:
+    if i.op == Op.DIV and not is_integer(i):
+        return DIVISION_COST
+    return 0 if i.op == Op.MOV else 1
 
 
 def is_global_load(i: Instruction) -> bool:

@@ -16,8 +16,9 @@ class ClaimTable:
     def __init__(self, space: AddressSpace, writable: np.ndarray) -> None:
         self.space, table = space, space.table
         table["sharing"] = np.where(writable, Sharing.CLAIMED, Sharing.READ_ONLY)
-        starts, sizes, shifts = table["start"], (table["end"] - table["start"]) * writable, table["cell_shift"]
-        cells, flags = (sizes >> shifts) + 2, sizes * table["has_unwritten"]
+        starts, shifts = table["start"], table["cell_shift"]
+        sizes = np.where(writable, table["end"] - starts, 0)
+        cells, flags = (sizes >> shifts) + 2, np.where(table["has_unwritten"], sizes, 0)
         self.words = np.zeros(cells.sum() // WORD_CLAIMS + 1, np.int64)
         self._saved = np.empty(sizes.sum() + flags.sum(), np.uint8)
         table["to_claim"] = cells.cumsum() - cells - (starts >> shifts)

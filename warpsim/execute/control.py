@@ -2,20 +2,23 @@
 
 import numpy as np
 
-from warpsim.execute.lanes import gather, move_on, park
+from warpsim.execute.lanes import gather, move_on, park, try_again
+from warpsim.execute.masks import has_lane, take_lane
 from warpsim.execute.sanitizer.hazards import await_groups, learn
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
 from warpsim.execute.sanitizer.ordering import fence
-from warpsim.execute.state import NO_PC, Code, Fault, Status, has_lane, raise_fault
+from warpsim.execute.state import NO_PC, Code, Status
 from warpsim.execute.units.wgmma_groups import commit_wgmma, warpgroup_done
 from warpsim.execute.waiting import retry
 from warpsim.hardware.model import BARRIERS
 from warpsim.isa.atoms import WARP_SIZE
-from warpsim.jit import Record, inline, routine
+from warpsim.jit import Record, inline, record, routine
 from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.modes import UNALIGNED
 from warpsim.program.opcodes import Op, Queue
 
 FREE = -1
+LOCK = record(address=np.int64, value=np.int64)
 
 
 @routine
@@ -24,41 +27,50 @@ def run_control(
 ) -> None:
     """`warp.pc` is already that of the next instruction."""
     if i.op == Op.UBRANCH:
-        warp.pc = i.target if warp.uniforms[i.a] else warp.pc
-    elif i.op == Op.BRANCH:
-        if lanes == warp.active:
+        if warp.uniforms[i.a]:
             warp.pc = i.target
-        elif lanes:
-            park(warp, lanes, i.target)
-    elif i.op == Op.EXIT:
-        if lanes:
-            _exit_lanes(lanes, block, warp, code)
-    elif i.op == Op.BARRIER or i.op == Op.BARRIER_ARRIVE:
+    elif _is_barrier(i):
         if warp.active == warp.live or _all_at_barrier(i, block, warp, code):
             _arrive(block, warp, i.index, i.count, i.op == Op.BARRIER)
+    elif i.op == Op.COMMIT or i.op == Op.WAIT:
+        _use_queue(i, block, warp)
+    elif i.op == Op.RELEASE:
+        _lock_at(locks, warp.uniforms[i.a]).value += warp.uniforms[i.b]
+    elif i.op == Op.ACQUIRE:
+        if _lock_at(locks, warp.uniforms[i.a]).value != warp.uniforms[i.b]:
+            try_again(warp)
+    elif lanes:
+        _run_for_lanes(i, lanes, block, warp, registers, code)
+
+
+@inline
+def _run_for_lanes(i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, code: Code) -> None:
+    """What only the lanes that pass the guard do."""
+    if i.op == Op.BRANCH and lanes == warp.active:
+        warp.pc = i.target
+    elif i.op == Op.BRANCH:
+        park(warp, lanes, i.target)
+    elif i.op == Op.EXIT:
+        _exit_lanes(lanes, block, warp, code)
     elif i.op == Op.RETRY:
-        if lanes:
-            retry(i, lanes, block, warp, registers, code.operands)
+        retry(i, lanes, block, warp, registers, code.operands)
     elif i.op == Op.FENCE:
-        if lanes:
-            fence(block, warp, code.rules[warp.pc - 1].within_block)
+        fence(block, warp, code.rules[warp.pc - 1].within_block)
     elif i.op == Op.TRAP:
-        if lanes:
-            warp.pc -= 1
-            raise_fault(block, warp, Fault.TRAP, trailing_zeros(lanes), 0, False)
-    elif i.op == Op.COMMIT and i.index == Queue.WGMMA:
+        warp.pc -= 1
+        raise_fault(block, warp, Fault.TRAP, trailing_zeros(lanes), 0, False)
+
+
+@inline
+def _use_queue(i: Record, block: Record, warp: Record) -> None:
+    if i.op == Op.COMMIT and i.index == Queue.WGMMA:
         commit_wgmma(warp)
     elif i.op == Op.COMMIT:
         warp.committed[i.index] += 1
-    elif i.op == Op.WAIT and i.index == Queue.WGMMA:
-        if not warpgroup_done(block, warp, i.count):
-            warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
-    elif i.op == Op.WAIT:
+    elif i.index != Queue.WGMMA:
         await_groups(warp, i.index, i.count)
-    elif i.op == Op.RELEASE:
-        locks[_find_lock(locks, warp.uniforms[i.a]), 1] += warp.uniforms[i.b]
-    elif locks[_find_lock(locks, warp.uniforms[i.a]), 1] != warp.uniforms[i.b]:
-        warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
+    elif not warpgroup_done(block, warp, i.count):
+        try_again(warp)
 
 
 @inline
@@ -69,8 +81,10 @@ def _is_barrier(i: Record) -> bool:
 @routine
 def _exit_lanes(lanes: int, block: Record, warp: Record, code: Code) -> None:
     """Lanes may return before a barrier at which the others wait. They may not go round an aligned one."""
-    for lane in range(WARP_SIZE if warp.gathered else 0):
-        if has_lane(warp.gathered & ~warp.active, lane) and warp.last_access > warp.parked[lane]:
+    others = warp.gathered & ~warp.active
+    while others:
+        lane, others = take_lane(others)
+        if warp.last_access > warp.parked[lane]:
             awaited = code.instructions[warp.parked[lane]]
             if _is_barrier(awaited) and awaited.mode != UNALIGNED:
                 _blame_barrier(block, warp, trailing_zeros(lanes), warp.parked[lane])
@@ -115,7 +129,8 @@ def _arrive(block: Record, warp: Record, barrier: int, count: int, waits: bool) 
     warp.clock[warp.number] += 1
     if waits:
         warp.status, warp.barrier, warp.last_access = Status.AT_BARRIER.value, barrier, 0
-    block.arrived[barrier], block.expected[barrier] = block.arrived[barrier] + 1, count
+    block.arrived[barrier] += 1
+    block.expected[barrier] = count
     if block.arrived[barrier] == (count or block.live_warps):
         _release(block, barrier)
 
@@ -129,7 +144,7 @@ def _release(block: Record, barrier: int) -> None:
         if warp.status == Status.AT_BARRIER and warp.barrier == barrier:
             learn(warp.clock, block.gathered[barrier])
             warp.status, pc = Status.RUNNING.value, min(pc, warp.pc - 1)
-    for number in range(block.warp_count if block.live_warps < block.warp_count else 0):
+    for number in range(block.warp_count):
         warp = block.warps[number]
         if warp.status == Status.EXITED and warp.last_access > pc and not block.expected[barrier]:
             _blame_barrier(block, warp, 0, pc)
@@ -143,11 +158,18 @@ def _blame_barrier(block: Record, warp: Record, lane: int, pc: int) -> None:
         block.fault.pc = pc
 
 
+def new_locks(most: int) -> np.ndarray:
+    """A hash table that stays half empty."""
+    locks = np.zeros(2 * most + 1, LOCK)
+    locks["address"] = FREE
+    return locks
+
+
 @inline
-def _find_lock(locks: np.ndarray, key: int) -> int:
-    """The lock's place in the table. Its value starts at 0."""
-    place = key % len(locks)
-    while locks[place, 0] != key and locks[place, 0] != FREE:
+def _lock_at(locks: np.ndarray, address: int) -> Record:
+    """Its value starts at 0."""
+    place = address % len(locks)
+    while locks[place].address != address and locks[place].address != FREE:
         place = (place + 1) % len(locks)
-    locks[place, 0] = key
-    return place
+    locks[place].address = address
+    return locks[place]

@@ -93,7 +93,7 @@ class Executable:
 
     def shared_memory(self, size: int) -> SharedMemory:
         ranks, cells = math.prod(self.program.cluster), size // self.cell_bytes
-        readers = self.program.warps * (1 + len(Queue) * self.uses_units)
+        readers = self.program.warps * (1 + len(Queue) if self.uses_units else 1)
         return SharedMemory(
             np.zeros((ranks, size), np.uint8),
             np.zeros((ranks, cells), WRITE),

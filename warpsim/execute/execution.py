@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from warpsim.execute.address_space import AddressSpace, Contents
-from warpsim.execute.control import FREE
+from warpsim.execute.control import new_locks
 from warpsim.execute.executable import Executable
 from warpsim.execute.gen5.state import Launches
 from warpsim.execute.resident import Job, Resident
@@ -50,7 +50,7 @@ class Execution:
             written = {b.address: written[b.address] for b in self.buffers if b.name == LOCAL_MEMORY}
         space = AddressSpace(invocation.buffers, contents, written)
         checks = Checks(executable.rules, invocation, accepted, space.table, forgives_shared)
-        locks = np.tile(np.array([FREE, 0], np.int64), (2 * launch.blocks * executable.takes_locks + 1, 1))
+        locks = new_locks(launch.blocks if executable.takes_locks else 0)
         log, collisions = np.zeros(logged_accesses, LOG_ENTRY), np.zeros(executable.traced_pcs, COLLISION)
         shadows = checks.new_shadows()
         self.memory = Memory(space.origin, space.table, locks, log, address_trace, collisions, _NO_WORDS, *shadows)

@@ -12,8 +12,9 @@ from warpsim.execute.gen5.state import Gen5
 from warpsim.execute.lanes import give_way, reconverge, start_lanes, wake
 from warpsim.execute.lsu.memory import run_memory
 from warpsim.execute.sanitizer.hazards import start_epochs
+from warpsim.execute.sanitizer.kinds import Fault
 from warpsim.execute.sanitizer.ordering import acquire_from_cluster, release_to_cluster, start_ordering
-from warpsim.execute.state import LANE_NUMBERS, Code, Fault, Memory, Outcome, SharedMemory, Status
+from warpsim.execute.state import Code, Memory, Outcome, SharedMemory, Status
 from warpsim.execute.tracing import end_trace, run_tracing, start_trace
 from warpsim.execute.units.state import Cluster, start_member
 from warpsim.execute.waiting import end_round, start_polls
@@ -23,10 +24,10 @@ from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, entry, inline, routine
 from warpsim.jit.intrinsics import clear_bytes
 from warpsim.jit.linking import call_at
-from warpsim.jit.vectors import lanes_less, load, store
+from warpsim.jit.vectors import lanes_less, load, splat, store
 from warpsim.program.clusters import block_of
 from warpsim.program.flags import NEGATE_GUARD
-from warpsim.program.opcodes import FIRST_OPTIONAL_UNIT, Op, Unit
+from warpsim.program.opcodes import Op, Unit
 from warpsim.program.uniform import run_uniform, start_uniforms
 
 LONGEST_ROUND = 50_000
@@ -65,11 +66,8 @@ def advance(
         if links.gen5 and not first.started and not launch(gen5, first.cluster):
             _move_on(blocks)
             continue
-        for rank in range(0 if first.started else len(blocks)):
-            if links.units:
-                start_member(cluster, blocks[rank])
-            _start(blocks[rank], code.uniforms, memory)
-            _clear(blocks[rank], registers[rank], code.cleared, shared.bytes[rank], memory.origin)
+        if not first.started:
+            _start_cluster(registers, code, memory, cluster, links.units != 0)
         while first.turn < len(blocks) * first.warp_count:
             rank, number = divmod(first.turn, first.warp_count)
             block, warp, before = blocks[rank], blocks[rank].warps[number], blocks[rank].instructions
@@ -116,6 +114,16 @@ def _move_on(blocks: np.ndarray) -> None:
         blocks[rank].cluster, blocks[rank].started = blocks[rank].cluster + 1, False
 
 
+@inline
+def _start_cluster(registers: np.ndarray, code: Code, memory: Memory, cluster: Cluster, has_units: bool) -> None:
+    for rank in range(len(cluster.blocks)):
+        block = cluster.blocks[rank]
+        if has_units:
+            start_member(cluster, block)
+        _start(block, code.uniforms, memory)
+        _clear(block, registers[rank], code.cleared, cluster.shared.bytes[rank], memory.origin)
+
+
 @routine
 def _start(block: Record, uniforms: np.ndarray, memory: Memory) -> None:
     block.number = block_of(block.cluster, block.rank, block.grid, block.cluster_shape)
@@ -139,10 +147,11 @@ def _clear(block: Record, registers: np.ndarray, cleared: np.ndarray, shared: np
     """A block finds nothing that another has left, so it doesn't matter which one ran before it."""
     for number in range(block.warp_count):
         for place in range(len(cleared)):
-            store(registers[number, cleared[place]], load(LANE_NUMBERS) & 0)
+            store(registers[number, cleared[place]], splat(0, np.int64))
     clear_bytes(shared, 0, len(shared))
     for start in (block.frames, block.frame_flags):
-        clear_bytes(origin, start, block.frame_bytes if start else 0)
+        if start:
+            clear_bytes(origin, start, block.frame_bytes)
 
 
 @inline
@@ -182,20 +191,8 @@ def _run_warp(
             run_across_lanes(i, lanes, block, warp, registers, code)
         elif unit == Unit.MEMORY:
             run_memory(i, lanes, block, warp, registers, code, memory, shared)
-        elif code.rules[warp.pc].gen5:
-            call_at(links.gen5, (i, lanes, block, warp, registers, code, cluster, gen5))
-        elif unit == Unit.MATRIX or i.op == Op.WGMMA:
-            if lanes:
-                block.accepts = code.rules[warp.pc].accepted
-                call_at(links.tensor_core, (i, lanes, block, warp, registers, code, cluster))
-        elif unit >= FIRST_OPTIONAL_UNIT:
-            rule = code.rules[warp.pc]
-            block.accepts = rule.accepted
-            if rule.releases and lanes:
-                release_to_cluster(block, warp, memory)
-            call_at(links.units, (i, lanes, block, warp, registers, code, memory, cluster))
-            if rule.acquires and lanes and warp.status == Status.RUNNING:
-                acquire_from_cluster(warp, memory)
+        elif unit != Unit.CONTROL:
+            _run_linked(i, lanes, block, warp, registers, code, memory, cluster, gen5, links)
         warp.pc += 1
         if unit == Unit.CONTROL:
             run_control(i, lanes, block, warp, registers, code, memory.locks)
@@ -203,6 +200,35 @@ def _run_warp(
             block.instructions += 1
         elif warp.status == Status.GATHERING or block.polls.stalled:
             give_way(warp)
+
+
+@inline
+def _run_linked(
+    i: Record,
+    lanes: int,
+    block: Record,
+    warp: Record,
+    registers: np.ndarray,
+    code: Code,
+    memory: Memory,
+    cluster: Cluster,
+    gen5: Gen5,
+    links: Links,
+) -> None:
+    """An instruction of one of the parts that are compiled apart."""
+    rule = code.rules[warp.pc]
+    block.accepts = rule.accepted
+    if rule.gen5:
+        call_at(links.gen5, (i, lanes, block, warp, registers, code, cluster, gen5))
+    elif i.unit == Unit.MATRIX or i.op == Op.WGMMA:
+        if lanes:
+            call_at(links.tensor_core, (i, lanes, block, warp, registers, code, cluster))
+    else:
+        if rule.releases and lanes:
+            release_to_cluster(block, warp, memory)
+        call_at(links.units, (i, lanes, block, warp, registers, code, memory, cluster))
+        if rule.acquires and lanes and warp.status == Status.RUNNING:
+            acquire_from_cluster(warp, memory)
 
 
 @inline

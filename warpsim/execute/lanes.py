@@ -4,7 +4,8 @@ The lanes that are furthest behind run first, which joins paths where they meet.
 the others can run on and do what they wait for. Sleepers try again on the warp's next turn.
 """
 
-from warpsim.execute.state import NO_PC, Status, has_lane, lanes_equal
+from warpsim.execute.masks import has_lane, lanes_equal
+from warpsim.execute.state import NO_PC, Status
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, inline, routine
 from warpsim.jit.intrinsics import trailing_zeros
@@ -60,6 +61,13 @@ def give_way(warp: Record) -> None:
     if warp.active != warp.live:
         store(warp.parked, where_lanes(warp.active, warp.pc, load(warp.parked)))
         warp.asleep, warp.behind, warp.active = warp.asleep | warp.active, warp.behind | warp.active, 0
+
+
+@inline
+def try_again(warp: Record) -> None:
+    """The warp has to wait for another. It comes back to the same instruction on its next turn."""
+    warp.status = Status.POLLING.value
+    warp.pc -= 1
 
 
 @inline

@@ -53,7 +53,7 @@ def formatted(view: View, template: int, values: int, quiet: bool) -> tuple[str,
     if not template:
         return "", (1 << 32) - 1
     text, given = view.string(template), _Values(view, values)
-    count = sum(1 + (match["width"] == "*") for match in _conversions(text))
+    count = sum(2 if match["width"] == "*" else 1 for match in _conversions(text))
     return "" if quiet else _CONVERSION.sub(lambda match: _converted(match, given), text), count
 
 
@@ -78,13 +78,13 @@ def _converted(match: re.Match[str], values: _Values) -> str:
     size = min(abs(width), MAX_WIDTH)
     if "-" in flags or width < 0:
         return (prefix + digits).ljust(size)
-    return (
-        prefix + digits.zfill(size - len(prefix)) if "0" in flags and pads_with_zeros else (prefix + digits).rjust(size)
-    )
+    if "0" in flags and pads_with_zeros:
+        return prefix + digits.zfill(size - len(prefix))
+    return (prefix + digits).rjust(size)
 
 
 def _sign(negative: bool, flags: str) -> str:
-    return "-" if negative else "+" if "+" in flags else " " * (" " in flags)
+    return "-" if negative else next((flag for flag in "+ " if flag in flags), "")
 
 
 def _integer(kind: str, flags: str, precision: int | None, size: int, values: _Values) -> tuple[str, str]:
@@ -95,9 +95,9 @@ def _integer(kind: str, flags: str, precision: int | None, size: int, values: _V
     )
     if kind in "di":
         return _sign(number < 0, flags), digits
-    if kind == "o":
-        return "", "0" * ("#" in flags and not digits.startswith("0")) + digits
-    return f"0{kind}" * ("#" in flags and kind != "u" and number != 0), digits
+    if "#" in flags and kind == "o" and not digits.startswith("0"):
+        return "", f"0{digits}"
+    return f"0{kind}" if "#" in flags and kind in "xX" and number else "", digits
 
 
 def _text(kind: str, precision: int | None, values: _Values) -> str:
@@ -112,7 +112,7 @@ def _text(kind: str, precision: int | None, values: _Values) -> str:
 def _float(kind: str, flags: str, precision: int | None, number: float) -> tuple[str, str]:
     sign = _sign(math.copysign(1, number) < 0, flags)
     if kind not in "aA" or not math.isfinite(number):
-        letter, point = {"a": "f", "A": "F"}.get(kind, kind), "#" * ("#" in flags)
+        letter, point = {"a": "f", "A": "F"}.get(kind, kind), "#" if "#" in flags else ""
         return sign, format(abs(number), f"{point}.{6 if precision is None else precision}{letter}")
     mantissa, exponent = abs(number).hex().removeprefix("0x").split("p")
     digits = mantissa.replace(".", "").ljust(1 + _HEX_DIGITS, "0")
@@ -120,5 +120,6 @@ def _float(kind: str, flags: str, precision: int | None, number: float) -> tuple
         digits = digits[0] + digits[1:].rstrip("0")
     else:
         digits = format(round(Fraction(int(digits, 16) * 16**precision, 16**_HEX_DIGITS)), f"0{precision + 1}x")
-    text = f"{digits[0]}{'.' * (len(digits) > 1 or '#' in flags)}{digits[1:]}p{exponent}"
+    point = "." if len(digits) > 1 or "#" in flags else ""
+    text = f"{digits[0]}{point}{digits[1:]}p{exponent}"
     return (f"{sign}0X", text.upper()) if kind == "A" else (f"{sign}0x", text)

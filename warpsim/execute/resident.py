@@ -13,7 +13,8 @@ from warpsim.execute.executable import Executable
 from warpsim.execute.gen5.state import NO_GEN5, Launches, make_gen5
 from warpsim.execute.sanitizer.checks import Checks
 from warpsim.execute.sanitizer.faults import endless_error, fault_error
-from warpsim.execute.state import BLOCK, NO_PC, Code, Fault, Memory, Outcome, buffer_mask
+from warpsim.execute.sanitizer.kinds import Fault
+from warpsim.execute.state import BLOCK, NO_PC, Code, Memory, Outcome, buffer_mask
 from warpsim.execute.traps import serve_trap
 from warpsim.execute.units.state import make_cluster
 from warpsim.jit.alignment import aligned

@@ -8,13 +8,12 @@ import numpy as np
 
 from warpsim.hardware.model import BARRIERS
 from warpsim.hardware.occupancy import MAX_THREADS
-from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
+from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.sparsity import NIBBLES, NIBBLES_PER_REGISTER
 from warpsim.isa.sums import SUMMATION, WORKSPACE
-from warpsim.jit import Record, inline, record, routine
+from warpsim.jit import record
 from warpsim.jit.alignment import aligned_record
 from warpsim.jit.references import by_reference
-from warpsim.jit.vectors import Vector, lanes_less, load, store, union, where_lanes
 from warpsim.program.instructions import MAX_UNIFORMS
 from warpsim.program.opcodes import Queue
 from warpsim.program.scalars import MAX_MBARRIERS
@@ -31,10 +30,10 @@ MAX_FRAGMENT = 32 * 256
 MAX_KEPT = 16 * 64
 """A warp's elements of a sparse A."""
 MAX_GRANULES = 2 * MAX_FRAGMENT // 16
-LANE_NUMBERS = np.arange(WARP_SIZE)
 NO_PC = 1 << 30
 REMEMBERED_PATTERNS = 512
 REMEMBERED_GROUPS = 8
+HASH_MULTIPLIER = 0x2545F4914F6CDD1D  # of Vigna's xorshift64*
 
 
 class Status(IntEnum):
@@ -77,67 +76,6 @@ class Sharing(IntEnum):
     PRIVATE = 2
     """Each thread has one of its own."""
 
-
-class Fault(IntEnum):
-    NONE = 0
-    OUT_OF_RANGE = 1
-    MISALIGNED = 2
-    UNINITIALISED = 3
-    COPY_NOT_AWAITED = 4
-    READ_RACES_WRITE = 5
-    WRITE_RACES_READ = 6
-    WRITE_RACES_WRITE = 7
-    DEADLOCK = 8
-    NO_PROXY_FENCE = 9
-    NO_MBARRIER = 10
-    TOO_MANY_MBARRIERS = 11
-    EXTRA_ARRIVAL = 12
-    BAD_OPERAND = 13
-    LANE_RACES_LANE = 14
-    LANES_COLLIDE = 15
-    BARRIER_SKIPPED = 16
-    TRAP = 17
-    TRACE_FULL = 18
-    OUTSIDE_MASK = 19
-    MASKS_DIFFER = 20
-    SOURCE_OUTSIDE_MASK = 21
-    NOT_ACQUIRED = 22
-    BAD_METADATA = 23
-    CELL_UNWRITTEN = 24
-    MMA_NOT_AWAITED = 25
-    STORE_NOT_AWAITED = 26
-    LOAD_NOT_AWAITED = 27
-    CELL_RACE = 28
-    NO_FENCE_BEFORE = 29
-    NO_FENCE_AFTER = 30
-    CLAIM_REFUSED = 31
-    """No fault of the kernel's: the launch starts again on one thread."""
-
-
-ACCEPTABLE = sum(
-    1 << fault
-    for fault in (
-        Fault.UNINITIALISED,
-        Fault.COPY_NOT_AWAITED,
-        Fault.READ_RACES_WRITE,
-        Fault.WRITE_RACES_READ,
-        Fault.WRITE_RACES_WRITE,
-        Fault.NO_PROXY_FENCE,
-        Fault.LANE_RACES_LANE,
-        Fault.LANES_COLLIDE,
-        Fault.SOURCE_OUTSIDE_MASK,
-        Fault.NOT_ACQUIRED,
-        Fault.BAD_METADATA,
-        Fault.CELL_UNWRITTEN,
-        Fault.MMA_NOT_AWAITED,
-        Fault.STORE_NOT_AWAITED,
-        Fault.LOAD_NOT_AWAITED,
-        Fault.CELL_RACE,
-        Fault.NO_FENCE_BEFORE,
-        Fault.NO_FENCE_AFTER,
-    )
-)
-"""A mask of the faults that leave a value in doubt, and no more. A run can go on past them."""
 
 WARP = aligned_record(
     number=np.int64,
@@ -288,7 +226,8 @@ ATOM = record(
     corners=(np.uint32, (MAX_FRAGMENT // WARP_SIZE, 2)),  # the row and column of each accumulator of lane 0
     fragments=(FRAGMENT, 4),  # of A, B, C and D
 )
-WRITE = record(epoch=np.int32, meeting=np.uint16, agent=np.uint8, lane=np.int8)  # the lane, plus 32 times its Access
+WRITE = record(epoch=np.int32, meeting=np.uint16, agent=np.uint8, how=np.int8)
+"""The last to a cell of shared memory. To keep it to a word, `how` packs its Access and its lane."""
 RULE = record(
     buffers=np.int64,  # those that it may touch, as a mask of their numbers modulo BUFFER_BITS
     access=np.uint8,
@@ -349,7 +288,7 @@ class Memory(NamedTuple):
     buffers: np.ndarray
     """In the order of their addresses."""
     locks: np.ndarray
-    """[place] -> (lock, value): a hash table."""
+    """A hash table, by their addresses."""
     log: np.ndarray
     address_trace: np.ndarray
     collisions: np.ndarray
@@ -372,41 +311,3 @@ class SharedMemory(NamedTuple):
 
 def buffer_mask(numbers: Iterable[int]) -> int:
     return sum({1 << number % BUFFER_BITS for number in numbers})
-
-
-@inline
-def has_lane(mask: int, lane: int) -> bool:
-    return (mask >> lane) & 1 != 0
-
-
-@inline
-def lanes_equal(values: Vector, value: int) -> int:
-    return lanes_less(values, value + 1) & ~lanes_less(values, value)
-
-
-@inline
-def is_uniform(register: np.ndarray) -> bool:
-    return union(load(register) ^ register[0]) == 0
-
-
-@routine
-def write_lanes(register: np.ndarray, lanes: int, values: np.ndarray) -> None:
-    if lanes == ALL_LANES:
-        store(register, load(values))
-    else:
-        store(register, where_lanes(lanes, load(values), load(register)))
-
-
-@routine
-def raise_fault(block: Record, warp: Record, kind: Fault, lane: int, address: int, shared: bool) -> None:
-    """Notes the first fault. The executor stops after this instruction."""
-    fault = block.fault
-    acceptable = ACCEPTABLE >> kind.value & 1
-    if fault.kind != Fault.NONE or (acceptable and block.accepts):
-        return
-    if acceptable and shared and block.forgives_shared:
-        if block.forgiven_pc == NO_PC:
-            block.forgiven_pc, block.forgiven_in = warp.pc, block.cluster
-    else:
-        fault.kind, fault.warp, fault.lane, fault.pc = kind.value, warp.number, lane, warp.pc
-        fault.address, fault.shared = address, shared

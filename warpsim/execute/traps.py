@@ -5,7 +5,7 @@ import numpy as np
 from warpsim.execute.address_space import AddressSpace
 from warpsim.execute.printf import UnreadableError, View, formatted
 from warpsim.execute.sanitizer.faults import FailedAssertionError, OutOfRangeError, error_at_fault
-from warpsim.execute.state import Fault
+from warpsim.execute.sanitizer.kinds import Fault
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record
 from warpsim.program.modes import HEAP_BYTES, STACK_BYTES, Trap

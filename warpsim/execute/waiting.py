@@ -7,14 +7,15 @@ warp's other lanes, and last the other blocks. That only chooses who runs: any o
 import numpy as np
 
 from warpsim.execute.lanes import park
-from warpsim.execute.state import Fault, Outcome, Status, has_lane, raise_fault
+from warpsim.execute.masks import has_lane
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import HASH_MULTIPLIER, Outcome, Status
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, routine
 from warpsim.program.modes import Poll
 
 MOST_RETRIES = 512
 """After so many, a loop is taken to wait even though it reads something new on each trip."""
-DIGEST_MULTIPLIER = 0x2545F4914F6CDD1D
 
 
 @routine
@@ -25,7 +26,7 @@ def retry(i: Record, lanes: int, block: Record, warp: Record, registers: np.ndar
         if has_lane(lanes, lane):
             digest = 1
             for place in range(i.src, i.end):
-                digest = (digest + registers[operands[place], lane]) * DIGEST_MULTIPLIER
+                digest = (digest + registers[operands[place], lane]) * HASH_MULTIPLIER
             differs, digests[lane] = differs or digest != digests[lane], digest
     warp.retries += 1
     if not differs:

@@ -4,12 +4,14 @@ import numpy as np
 
 from warpsim.execute.lanes import gather, meet, meet_all, move_on, park
 from warpsim.execute.lsu.elements import combine
-from warpsim.execute.state import LANE_NUMBERS, Code, Fault, has_lane, lanes_equal, raise_fault, write_lanes
+from warpsim.execute.masks import LANE_NUMBERS, has_lane, lanes_equal, take_lane, write_lanes
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import Code
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.bits import LOW_WORD
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import trailing_zeros
-from warpsim.jit.vectors import Vector, astype, lanes_less, load, store, where_lanes, where_less
+from warpsim.jit.vectors import Vector, astype, lanes_less, load, splat, store, where_lanes, where_less
 from warpsim.program.modes import Shuffle
 from warpsim.program.opcodes import Op
 
@@ -21,7 +23,7 @@ def run_across_lanes(i: Record, lanes: int, block: Record, warp: Record, registe
         for lane in range(WARP_SIZE):
             out[lane] = code.patterns[i.index, 0, warp.number * WARP_SIZE + lane] + i.count & LOW_WORD
     elif i.op == Op.FROM_UNIFORM or i.op == Op.ACTIVE_MASK:
-        store(out, load(out) & 0 | (warp.uniforms[i.a] if i.op == Op.FROM_UNIFORM else lanes))
+        store(out, splat(warp.uniforms[i.a] if i.op == Op.FROM_UNIFORM else lanes, np.int64))
     elif i.op == Op.MOVMATRIX:
         meet_all(warp)
         _transpose(registers[code.operands[i.src]], out)
@@ -43,9 +45,10 @@ def _run_collective(i: Record, lanes: int, block: Record, warp: Record, register
     if ready and i.src > i.dst:
         _compute(i, ready, block, warp, members)
         _deliver(i, lanes & ready, block, registers, code.operands)
-        for lane in range(WARP_SIZE if partners else 0):
-            if has_lane(partners & ready, lane):
-                _deliver(code.instructions[warp.parked[lane]], 1 << lane, block, registers, code.operands)
+        others = partners & ready
+        while others:
+            lane, others = take_lane(others)
+            _deliver(code.instructions[warp.parked[lane]], 1 << lane, block, registers, code.operands)
     warp.gathered &= ~ready
     if partners & ready:
         move_on(warp, partners & ready)
@@ -98,7 +101,7 @@ def _compute(i: Record, lanes: int, block: Record, warp: Record, members: np.nda
             block.sources[1, lane] = trailing_zeros(members[lane] & lanes)
             block.results[lane] = lane == block.sources[1, lane]
     else:
-        _poll(i, lanes, block.sources[0], members, block.results)
+        _combine_members(i, lanes, block.sources[0], members, block.results)
 
 
 @routine
@@ -121,14 +124,14 @@ def _shuffle(mode: int, lanes: int, block: Record, warp: Record) -> None:
     needed = warp.live if broadcasts or mode == Shuffle.BFLY else 0
     own, choice, limits = _words(LANE_NUMBERS), _words(choices) & 31, _words(bounds)
     segment = limits >> 8 & 31
-    bound = own & segment | limits & 31 & (segment ^ -1)
+    bound = own & segment | limits & 31 & ~segment
     if mode == Shuffle.UP or mode == Shuffle.DOWN:
         source = own - choice if mode == Shuffle.UP else own + choice
     else:
-        source = own ^ choice if mode == Shuffle.BFLY else own & segment | choice & (segment ^ -1)
+        source = own ^ choice if mode == Shuffle.BFLY else own & segment | choice & ~segment
     inside = where_less(source - bound if mode == Shuffle.UP else bound - source, 0, 0, 1)
     source = where_less(inside, 1, own, source)
-    strays = lanes & warp.active & lanes_less(((_words(members) ^ -1) & needed) >> source << 31, 0)
+    strays = lanes & warp.active & lanes_less((~_words(members) & needed) >> source << 31, 0)
     store(choices, astype(source, np.int64))
     if strays and block.fault.kind == Fault.NONE:
         lane = trailing_zeros(strays)
@@ -153,7 +156,7 @@ def _transpose(values: np.ndarray, out: np.ndarray) -> None:
 
 
 @inline
-def _poll(i: Record, lanes: int, values: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
+def _combine_members(i: Record, lanes: int, values: np.ndarray, members: np.ndarray, out: np.ndarray) -> None:
     """BALLOT, MATCH or REDUX, over each lane's members that are here."""
     for lane in range(WARP_SIZE):
         if lane and members[lane] == members[lane - 1] and i.op != Op.MATCH:

@@ -17,7 +17,7 @@ Slowdown = Annotated[int, Field(ge=1, le=64)]
 
 SCHEDULERS = 4
 BARRIERS = 16
-"""In one block."""
+"""The named barriers of one block."""
 MAX_GPCS = 16
 MAX_PENDING_READS = 4096
 MAX_DRAM_BANKS = 1 << 14
@@ -80,7 +80,7 @@ class Sm(Section):
     issue_width: int = Field(ge=1, le=2)
     """The warps from which a scheduler can issue in one cycle."""
     port_slack_cycles: Size
-    """By which the register file's ports may fall behind before FMAs wait for them."""
+    """How far the register file's ports may fall behind before FMAs wait for them."""
     special_read_cycles: Cycles
     """The latency of reading a special register or a parameter."""
     guard_cycles: Cycles
@@ -112,7 +112,7 @@ class AluPipe(Pipe):
 class FmaPipe(Pipe):
     integer_slowdown: Slowdown = 1
     wide_port_cycles: int = Field(gt=0, le=255)
-    """For which a 64-bit multiply keeps MMAs from the register file."""
+    """The time for which a 64-bit multiply keeps MMAs from the register file."""
 
 
 class Fp16Pipe(Pipe):
@@ -188,7 +188,7 @@ class Datapaths(WgmmaDatapaths):
     mxf8: FusedDatapath | None = None
     """kind::mxf8f6f4 with an fp8 operand. Without scales, fp6 and fp4 run on `fp8`."""
     mxf6: FusedDatapath | None = None
-    """The same with none."""
+    """The same kind, with only fp6 and fp4 operands."""
     mxf4: GroupedDatapath | None = None
 
 
@@ -208,7 +208,7 @@ class Tensor(Section):
     least_interval_cycles: Cycles
     """Between two MMAs, however small."""
     latency_intervals: int = Field(default=2, ge=1, le=16)
-    """An MMA's latency is the depth, plus this many issue intervals."""
+    """An MMA's latency is the depth, plus this many times the cycles that its arithmetic takes."""
     f32_slowdown: float = Field(default=1, ge=1, le=64)
     """GeForce boards issue MMAs that accumulate in f32 at half the rate, unless they are block-scaled."""
     metadata_cycles: int = Field(default=0, ge=0, le=10_000)
@@ -240,7 +240,7 @@ class Lsu(Section):
     tag_banks: Literal[1, 2, 4]
     """L1 looks up a line a cycle in each."""
     fill_sectors: Count
-    """That arrive in L1 for a copy, at the cost of one wavefront."""
+    """So many sectors of a copy arrive in L1 at the cost of one wavefront."""
     l1_latency_cycles: Cycles
     address_cycles: Cycles
     """From a global access's turn until its address registers may be overwritten."""
@@ -249,7 +249,7 @@ class Lsu(Section):
     read_bytes_per_cycle: Rate
     """From L2 to one SM."""
     read_bytes_in_flight: Count
-    """That one SM may have asked for, TMA's apart. Beyond that the LSU waits."""
+    """The most that one SM may have asked for, apart from TMA. Beyond that the LSU waits."""
     write_bytes_per_cycle: Rate
     store_buffer_bytes: Size
     """Stores on their way out. Beyond that they hold up the LSU."""
@@ -270,15 +270,15 @@ class L2(Section):
     partitions: int = Field(ge=1, le=2)
     """An SM reads through its own partition, which keeps a copy of what it fetches from the other."""
     interleave_bytes: int = Field(ge=128, le=1 << 30)
-    """Of neighbouring addresses, that have their home in one partition."""
+    """So many neighbouring addresses have their home in one partition."""
     fill_bytes: Literal[32, 64]
     """The least that it fetches from DRAM."""
     usable_share: Share
-    """Of `bytes`, what it holds before it begins to evict."""
+    """The share of `bytes` that it holds before it begins to evict."""
     dirty_share: Share
-    """Of `bytes`, what may wait to be written back."""
+    """The share of `bytes` that may wait to be written back."""
     persisting_share: float = Field(ge=0, le=1)
-    """Of `bytes`, what a program is told that it may set aside. Doing so changes nothing."""
+    """The share of `bytes` that a program is told it may set aside. Doing so changes nothing."""
     latency_ns: Nanoseconds
     latency_spread_ns: Nanoseconds
     """Between the nearest slice and the farthest."""
@@ -291,7 +291,7 @@ class L2(Section):
     fence_ns: Nanoseconds
     """For a fence over the whole GPU, once the stores before it have landed."""
     gb_per_s: Rate
-    """Of reads."""
+    """The bandwidth of reads."""
     request_bytes: Rate
     """A request takes at least as long as so many bytes do."""
     write_share: Share
@@ -300,9 +300,9 @@ class L2(Section):
     """Between the partitions, each way."""
     slices: int = Field(ge=1, le=MAX_SLICES)
     slice_bytes: int = Field(ge=128, le=1 << 30)
-    """Of neighbouring addresses, that have their home in one slice."""
+    """So many neighbouring addresses have their home in one slice."""
     atomic_ns: Nanoseconds
-    """For which each sector of an atomic occupies its slice."""
+    """The time for which each sector of an atomic occupies its slice."""
     same_integer_ns: Nanoseconds
     same_float_ns: Nanoseconds
     """From one atomic to the next on the same word."""
@@ -324,7 +324,7 @@ class Dram(Section):
     write_stall_ns: Nanoseconds
     """Added to a read, times the share of DRAM's time that writes take."""
     write_window_cycles: Count
-    """Over which that share is taken."""
+    """The time over which that share is taken."""
     channel_gb_per_s: Rate
     banks: int = Field(gt=0, le=MAX_DRAM_BANKS)
     row_bytes: int = Field(ge=128, le=1 << 20)
@@ -359,22 +359,22 @@ class Dispatch(Section):
     jump_cycles: Size
     """The most that a jump into code which the SM doesn't have costs."""
     fetch_lead_cycles: Size
-    """By which such instructions can arrive ahead of their use."""
+    """How far such instructions can arrive ahead of their use."""
     straggler_ns: Nanoseconds
     """How much later than a lone SM the slowest of all gets through 1,000 cold instructions."""
     interval_ns: Nanoseconds
     """Between the starts of two blocks, anywhere on the chip."""
     block_cycles: Cycles
     """From a block's exit to the first instruction of the block that takes its place."""
-    printf_ns: float = Field(ge=0, le=1e6)
-    """For which a call holds its warp."""
-    first_printf_ns: float = Field(ge=0, le=1e6)
+    printf_ns: Nanoseconds
+    """The time for which a call holds its warp."""
+    first_printf_ns: Nanoseconds
     """Added for an SM's first call, whose code is cold."""
 
 
 class Mbarrier(Section):
     poll_cycles: Cycles
-    """Of a wait on an mbarrier whose phase has ended."""
+    """The latency of a wait on an mbarrier whose phase has ended."""
     wake_cycles: Cycles
     """From the end of a phase to the next instruction of a warp that waited."""
 
@@ -391,7 +391,7 @@ class Cluster(Section):
     crowded_packet_cycles: Rate
     """The same, while all SMs do so."""
     lone_sms: Size
-    """That only clusters of one or two blocks can use."""
+    """The SMs that only clusters of one or two blocks can use."""
 
 
 class Tma(Section):
@@ -403,7 +403,7 @@ class Tma(Section):
     read_cycles: Cycles
     """From a store's last request until its buffer is free."""
     fence_cycles: Cycles
-    """Of fence.proxy.async."""
+    """The latency of fence.proxy.async."""
     queue: int = Field(gt=0, le=MAX_QUEUE)
     """The copies that can wait in each direction."""
     load_bytes_per_cycle: Rate
@@ -411,11 +411,11 @@ class Tma(Section):
     unaligned_lookups: float = Field(ge=0, le=100)
     """Added in L2's tags by a row that starts inside a sector."""
     multicast_cost: Rate
-    """Of a multicast line to L2 and to the GPC's port, in plain reads."""
+    """The cost of a multicast line to L2 and to the GPC's port, in plain reads."""
     late_share: float = Field(ge=0, le=1)
     """Of the reads that could merge, those that don't while L2 or the port is behind."""
     fill_lines: Count
-    """That are read in place of rows outside a tensor."""
+    """The few lines that are read in place of rows outside a tensor."""
     fill_rows_per_ns: Rate
     """Requests for such rows that the whole chip can answer."""
 

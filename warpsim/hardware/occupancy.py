@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from warpsim.errors import LaunchError
 from warpsim.hardware.model import SCHEDULERS, Gpu
@@ -53,6 +54,13 @@ class Launch:
         return math.prod(self.grid)
 
 
+class _Demand(NamedTuple):
+    needed: int
+    limit: int
+    what: str
+    cure: str
+
+
 def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid, barriers: int = 0) -> Launch:
     """The launch, or an error that says what is needed and what the limit is.
 
@@ -60,16 +68,15 @@ def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid, b
     """
     warps = ceil_div(threads, WARP_SIZE)
     warp_registers = round_up(WARP_SIZE * registers, REGISTER_UNIT)
-    demands = [
-        (threads, MAX_THREADS, "threads a block", "use a larger warp tile or a smaller block"),
-        (registers, MAX_REGISTERS, "registers a thread", "it would spill, so use a smaller warp tile"),
-        (warp_registers * round_up(warps, SCHEDULERS), gpu.sm.registers, "registers a block", "use a smaller block"),
-        (shared_bytes, gpu.sm.shared_bytes_per_block, "bytes of shared memory", "use fewer stages or a smaller tile"),
-    ]
-    demands += [(grid[i], MAX_GRID[i], f"blocks along {axis}", "use larger tiles") for i, axis in enumerate("xyz")]
-    if unmet := [demand for demand in demands if demand[0] > demand[1]]:
-        needs = (f"{needed} {what}, and the limit on {gpu.name} is {limit}" for needed, limit, what, _ in unmet)
-        raise LaunchError(f"the kernel needs {'; and '.join(needs)}: {'; '.join(cure for *_, cure in unmet)}")
+    block_registers, most_shared = warp_registers * round_up(warps, SCHEDULERS), gpu.sm.shared_bytes_per_block
+    _require(
+        gpu,
+        _Demand(threads, MAX_THREADS, "threads a block", "use a larger warp tile or a smaller block"),
+        _Demand(registers, MAX_REGISTERS, "registers a thread", "it would spill, so use a smaller warp tile"),
+        _Demand(block_registers, gpu.sm.registers, "registers a block", "use a smaller block"),
+        _Demand(shared_bytes, most_shared, "bytes of shared memory", "use fewer stages or a smaller tile"),
+        *(_Demand(grid[i], MAX_GRID[i], f"blocks along {axis}", "use larger tiles") for i, axis in enumerate("xyz")),
+    )
     limits = {
         "registers": SCHEDULERS * (gpu.sm.registers // SCHEDULERS // warp_registers) // warps,
         "shared_mem": gpu.sm.shared_bytes // max(1, allocated_shared_bytes(gpu, shared_bytes)),
@@ -83,6 +90,12 @@ def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid, b
     if not blocks:
         raise LaunchError(f"not one block of the kernel fits on an SM of {gpu.name}, for want of {limited_by}")
     return Launch(threads, registers, shared_bytes, grid, blocks, blocks * warps / gpu.sm.max_warps, limited_by, limits)
+
+
+def _require(gpu: Gpu, *demands: _Demand) -> None:
+    if unmet := [demand for demand in demands if demand.needed > demand.limit]:
+        needs = (f"{demand.needed} {demand.what}, and the limit on {gpu.name} is {demand.limit}" for demand in unmet)
+        raise LaunchError(f"the kernel needs {'; and '.join(needs)}: {'; '.join(demand.cure for demand in unmet)}")
 
 
 def sms_by_gpc(gpu: Gpu) -> tuple[int, list[int]]:

@@ -109,16 +109,20 @@ def is_emulated_m8n8k4(gpu: Gpu, atom: Atom) -> bool:
 
 
 def summation(gpu: Gpu, atom: Atom) -> Summation:
-    require(gpu, atom)
-    if not atom.d.is_float:
-        method = Method.XOR_COUNT if atom.has("xor") else Method.SATURATING if atom.saturate else Method.WRAPPING
-    elif atom.op == "simt" or atom.d == F64:
-        method = Method.FMA_CHAIN
-    elif is_emulated_m8n8k4(gpu, atom):
-        method = Method.FMA_THEN_ADD
-    else:
+    method = _method(gpu, require(gpu, atom))
+    if method == Method.FUSED:
         return _fused_sum(gpu, atom)
     return Summation(method, atom.a.type, atom.b.type, atom.c.type, atom.d.type, atom.depth)
+
+
+def _method(gpu: Gpu, atom: Atom) -> Method:
+    if atom.has("xor"):
+        return Method.XOR_COUNT
+    if not atom.d.is_float:
+        return Method.SATURATING if atom.saturate else Method.WRAPPING
+    if atom.op == "simt" or atom.d == F64:
+        return Method.FMA_CHAIN
+    return Method.FMA_THEN_ADD if is_emulated_m8n8k4(gpu, atom) else Method.FUSED
 
 
 def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
@@ -155,7 +159,8 @@ def tensor_pipe(gpu: Gpu, atom: Atom) -> Pipe:
         return _pipe(EMULATED_M8N8K4 + gpu.lsu.shared_latency_cycles, EMULATED_M8N8K4)
     path, tensor = datapath(gpu, atom), gpu.tensor
     if atom.sparsity and not atom.kind and datapath_key(gpu, atom) != _KEYS.get(atom.a.name, atom.a.name):
-        return _pipe(*[EMULATED_SPARSE[atom.a.bits, atom.shape.k]] * 2)
+        emulated = EMULATED_SPARSE[atom.a.bits, atom.shape.k]
+        return _pipe(emulated, emulated)
     cycles = SCHEDULERS * atom.shape.mn * atom.depth * WARP_SIZE / atom.threads / path.macs_per_cycle
     slowdown = tensor.f32_slowdown if atom.d == F32 and not atom.scaling else 1
     interval = max(tensor.least_interval_cycles, round(cycles * slowdown))

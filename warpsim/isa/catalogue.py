@@ -178,7 +178,7 @@ def _wgmma(table: Iterable[Row]) -> Iterator[Atom]:
 def _mma_of_kinds(sparse: bool) -> Iterator[Atom]:
     """sm_120's mma.sync on floats of a byte or less. For a `sparse` one, it is the dense one that would have its k."""
     for kind in (kind for kind in MMA_KINDS.values() if E2M1 in kind.operands):
-        shape, run = GemmShape(16, 8, kind.depth * (1 + sparse)), 32 // kind.element_bits
+        shape, run = GemmShape(16, 8, 2 * kind.depth if sparse else kind.depth), 32 // kind.element_bits
         a_map, b_map, c_map = core_matrices(16, shape.k, run), core_matrices(8, shape.k, run), core_matrices(16, 8, 2)
         for a, b, c, scaling in product(kind.operands, kind.operands, kind.accumulators, kind.scalings):
             name, types = f"mma.sync.aligned.{_mnk(shape)}.row.col.kind::{kind.name}", f"{c}.{a}.{b}.{c}"

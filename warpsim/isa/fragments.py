@@ -46,7 +46,8 @@ def core_matrices(rows: int, columns: int, run: int, warps: int = 1) -> Layout:
     """Every fragment of mma.sync since Turing, and of wgmma: a core matrix, repeated downward and then across."""
     band = rows // warps
     values = [Step(run, across=1), Step(band // 8, down=8), Step(columns // (4 * run), across=4 * run)]
-    return fragment(rows, _quads(run) + [Step(warps, down=band)] * (warps > 1), values)
+    threads = [*_quads(run), Step(warps, down=band)] if warps > 1 else _quads(run)
+    return fragment(rows, threads, values)
 
 
 def metadata(chunks: int, bits: int, warps: int = 1) -> Layout:

@@ -63,8 +63,14 @@ def as_ptx(name: str) -> str:
     if not (match := _CUTE_NAME.fullmatch(name)):
         return _CUTE_SCALARS.get(name, name)
     sparse, m, n, k, types, wgmma_sources, transposes, saturate, count = match.groups()
-    words = ["wgmma" if wgmma_sources else "mma", f"m{m}n{n}k{k}"] + [SPARSE] * bool(sparse)
+    words = ["wgmma" if wgmma_sources else "mma", f"m{m}n{n}k{k}"]
+    if sparse:
+        words.append(SPARSE)
     if transposes and not wgmma_sources:
         words += ["row" if letter == "t" else "col" for letter in transposes]
     words += ["b1" if kind == "u1" else kind for kind in re.findall(_CUTE_TYPE, types)]
-    return ".".join(words + ["satfinite"] * bool(saturate) + [count, "popc"] * bool(count))
+    if saturate:
+        words.append("satfinite")
+    if count:
+        words += [count, "popc"]
+    return ".".join(words)

@@ -33,6 +33,12 @@ def low_bits(bits: int, count: int) -> int:
 
 
 @inline
+def sign_extended(bits: int, count: int) -> int:
+    """The low `count` bits, as a signed number."""
+    return (bits << (64 - count)) >> (64 - count)
+
+
+@inline
 def power_of_two(exponent: int) -> float:
     return f64_from_bits((exponent + F64_BIAS) << F64_FIELD)
 
@@ -44,8 +50,7 @@ def exponent_of(value: float) -> int:
 
 @inline
 def integer_value(bits: int, kind: int) -> int:
-    unused = 64 - BITS[kind]
-    return (bits << unused) >> unused if SIGNED[kind] else low_bits(bits, BITS[kind])
+    return sign_extended(bits, BITS[kind]) if SIGNED[kind] else low_bits(bits, BITS[kind])
 
 
 @inline
@@ -172,5 +177,6 @@ def converted_nan(bits: int, source: int, target: int) -> int:
     if source != Type.F64 and target != Type.F64:
         return encode(np.nan, target)
     places, sign = FRACTION_BITS[target], bits >> BITS[source] - 1 & 1
-    payload = low_bits(bits, FRACTION_BITS[source]) << F64_FIELD - FRACTION_BITS[source] >> F64_FIELD - places
-    return sign << BITS[target] - 1 | encode(np.inf, target) | 1 << places - 1 | payload
+    payload = low_bits(bits, FRACTION_BITS[source]) << F64_FIELD - FRACTION_BITS[source]  # as an f64 has it
+    quiet_nan = encode(np.inf, target) | 1 << places - 1
+    return sign << BITS[target] - 1 | quiet_nan | payload >> F64_FIELD - places

@@ -35,7 +35,7 @@ class Sparsity:
         return cls({32: 2, 4: 8}.get(bits, 4), ordered)
 
     def __str__(self) -> str:
-        return f"{self.kept}:{self.chunk}" + " in pairs" * (self.chunk > QUARTERS)
+        return f"{self.kept}:{self.chunk}" + (" in pairs" if self.chunk > QUARTERS else "")
 
     @property
     def kept(self) -> int:

@@ -35,10 +35,14 @@ def tcgen05_atom(spelling: Spelling) -> Atom:
     shape, (d, a, b, *scale) = GemmShape(*map(int, shapes[0].groups())), types
     kind, scaling = _kind(words, shape.k // (2 if SPARSE in words else 1), a, b, d, scale)
     blocks = 2 if "cta_group::2" in words or (shape.m > LANES and "cta_group::1" not in words) else 1
-    optional = [SPARSE] * (SPARSE in words), ["satfinite"] * ("satfinite" in words and not d.is_float)
-    parts = ["tcgen05.mma", *optional[0], f"cta_group::{blocks}", f"kind::{kind.name}"]
-    parts += [f"block_scale.block{kind.depth // scaling.per_row}"] if scaling else []
-    ptx = ".".join([*parts, shapes[0][0], *optional[1], *spelling.types])
+    qualifiers = [
+        SPARSE if SPARSE in words else "",
+        f"cta_group::{blocks}.kind::{kind.name}",
+        f"block_scale.block{kind.depth // scaling.per_row}" if scaling else "",
+        shapes[0].group(),
+        "satfinite" if "satfinite" in words and not d.is_float else "",
+    ]
+    ptx = ".".join(["tcgen05.mma", *filter(None, qualifiers), *spelling.types])
     if unknown := words - Spelling.of(ptx).qualifiers:
         raise WarpsimError(f"warpsim has no tcgen05.mma with .{min(unknown)}; the nearest is {ptx}")
     _check_shape(shape, blocks, kind, SPARSE in words)
@@ -70,9 +74,8 @@ def _kind(
         raise WarpsimError(f"tcgen05.mma multiplies {types} with a k of {depths}, or twice that with .sp")
 
     def misses(kind: MmaKind, scaling: Scaling | None) -> tuple[bool, bool]:
-        return (depth // scaling.per_row == 16 if scaling else False) != (
-            "block16" in words
-        ), f"kind::{kind.name}" not in words
+        has_blocks_of_16 = scaling is not None and depth // scaling.per_row == 16
+        return has_blocks_of_16 != ("block16" in words), f"kind::{kind.name}" not in words
 
     return min(fitting, key=lambda each: misses(*each))
 

@@ -84,7 +84,7 @@ def _on_all_cores(module: str, parts: Sequence[Part]) -> None:
 def _start(module: str, stack: ExitStack) -> subprocess.Popen[bytes]:
     """It is isolated, so that it runs no `sitecustomize` of a profiled program's, and it ends with the stack."""
     paths = [os.fspath(Path(__file__).parents[2]), *filter(None, sys.path)]
-    command = [sys.executable, "-I", *["-B"] * sys.dont_write_bytecode, "-c", _WORKER, module, *paths]
+    command = [sys.executable, "-IB" if sys.dont_write_bytecode else "-I", "-c", _WORKER, module, *paths]
     pipe = subprocess.PIPE
     worker = stack.enter_context(subprocess.Popen(command, 0, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL))
     stack.callback(worker.kill)

@@ -33,6 +33,10 @@ def _trailing_zeros(context: Any, mask: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+def _count_ones(context: Any, mask: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, element: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
     return builder.bitcast(builder.gep(data, [args[1]]), context.get_value_type(element).as_pointer())
@@ -128,6 +132,7 @@ f32_from_bits = _reinterpret(types.int32, types.float32)
 fma = intrinsic(_fma)
 """a * b + c with one rounding, in the type of a."""
 trailing_zeros = intrinsic(_trailing_zeros)
+count_ones = intrinsic(_count_ones)
 read_unsigned = intrinsic(_read_unsigned)
 """(bytes, address, type) -> the value there. It checks no bounds."""
 write_unsigned = intrinsic(_write_unsigned)

@@ -1,7 +1,7 @@
 """Vectors of WIDTH numbers for compiled code. LLVM keeps them in whatever SIMD registers the host has.
 
-They take + - * / & | ^ << >>, with a vector or a scalar on the right, and the functions below. Nothing is promoted or
-reassociated, so each lane's result is that of the same scalar operation.
+They take + - * / & | ^ << >>, with a vector or a scalar on the right, and the functions below. Integers take - and ~
+too. Nothing is promoted or reassociated, so each lane's result is that of the same scalar operation.
 """
 
 import operator
@@ -56,6 +56,16 @@ def _binary(function: Any, for_integers: str, for_floats: str = "") -> None:
     lower_builtin(function, VectorType, types.Any)(generate)
 
 
+def _unary(function: Any, emit: Callable[[Any, Any], Any]) -> None:
+    def result(operand: Any) -> Any:
+        return operand if isinstance(operand, VectorType) and not operand.is_float else None
+
+    type_callable(function)(lambda context: result)
+    lower_builtin(function, VectorType)(lambda context, builder, signature, args: emit(builder, *args))
+
+
+_unary(operator.neg, lambda builder, vector: builder.sub(vector.type(None), vector))
+_unary(operator.invert, lambda builder, vector: builder.not_(vector))
 _binary(operator.add, "add", "fadd")
 _binary(operator.sub, "sub", "fsub")
 _binary(operator.mul, "mul", "fmul")
@@ -103,6 +113,13 @@ def _load(context: Any, row: Any) -> Any:
         return builder.load(_address(context, builder, row, args[0]), align=1)
 
     return VectorType(row.dtype)(row), generate
+
+
+def _splat(context: Any, value: Any, kind: Any) -> Any:
+    vector = VectorType(kind.dtype)
+    return vector(value, kind), lambda context, builder, signature, args: _spread(
+        context, builder, args[0], value, vector
+    )
 
 
 def _store(context: Any, row: Any, vector: VectorType) -> Any:
@@ -211,7 +228,7 @@ def broadcast(choices: Iterable[int]) -> Any:
             for choice in set(choices):
                 element = builder.load(builder.gep(first, [ir.IntType(64)(choice)]))
                 filled = _spread(context, builder, element, row.dtype, signature.return_type)
-                taken = (lane + WIDTH * (chosen == choice) for lane, chosen in enumerate(choices))
+                taken = (lane + WIDTH if chosen == choice else lane for lane, chosen in enumerate(choices))
                 vector = builder.shuffle_vector(vector, filled, _lane_numbers(taken))
             return vector
 
@@ -237,6 +254,8 @@ def _lane_numbers(lanes: Iterable[int]) -> Any:
 
 load = intrinsic(_load)
 """The WIDTH elements of a contiguous row."""
+splat = intrinsic(_splat)
+"""(number, NumPy type) -> the vector that has it in every lane."""
 store = intrinsic(_store)
 store_runs = intrinsic(_store_runs)
 """(row, starts, vector). Each RUN lanes go to the next of the starts in the row."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from warpsim.isa.formats import Type
+from warpsim.isa.scalar import sign_extended
 from warpsim.jit import Record, i64, inline, record, routine
 from warpsim.jit.intrinsics import read_unsigned
 from warpsim.program.scalars import FOUR_ROWS, OFFSET_BITS
@@ -48,9 +49,11 @@ _TYPES = {
 }
 ELEMENT_TYPES = tuple(map(int, _TYPES.values()))
 _ELEMENT_BITS = tuple(PACKED_BITS.get(kind, element.format.bits) for kind, element in _TYPES.items())
-_ADDRESS, _STRIDES, _SIZES, _BOX, _STEPS, _RANK, _TYPE, _INTERLEAVE, _SWIZZLE, _, _FILL, _IM2COL, _CORNERS = (
-    FIELD_OFFSETS.values()
-)
+_ADDRESS, _STRIDES, _SIZES = (FIELD_OFFSETS[f"global_{name}"] for name in ("address", "stride", "dim"))
+_BOX, _STEPS = FIELD_OFFSETS["box_dim"], FIELD_OFFSETS["element_stride"]
+_RANK, _TYPE, _FILL = FIELD_OFFSETS["rank"], FIELD_OFFSETS["elemtype"], FIELD_OFFSETS["fill_mode"]
+_INTERLEAVE, _SWIZZLE = FIELD_OFFSETS["interleave_layout"], FIELD_OFFSETS["swizzle_mode"]
+_IM2COL, _CORNERS = FIELD_OFFSETS["im2col"], FIELD_OFFSETS["corners"]
 
 
 @routine
@@ -102,8 +105,9 @@ def _read_corners(space: np.ndarray, start: int, tensor: Record) -> None:
     corners, bits = _word(space, start + _CORNERS), CORNER_BITS // (tensor.rank - 2)
     tensor.rows = _word(space, start + _BOX + 4)
     for axis in range(1, tensor.rank - 1):
-        tensor.lower[axis] = corners << 64 - bits * axis >> 64 - bits
-        tensor.upper[axis] = tensor.sizes[axis] + (corners << 64 - CORNER_BITS - bits * axis >> 64 - bits)
+        shift = bits * (axis - 1)
+        tensor.lower[axis] = sign_extended(corners >> shift, bits)
+        tensor.upper[axis] = tensor.sizes[axis] + sign_extended(corners >> (CORNER_BITS + shift), bits)
 
 
 @inline

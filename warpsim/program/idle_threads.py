@@ -6,9 +6,7 @@ some write it. What the others read is dropped, so it can't race.
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +15,7 @@ from warpsim.isa.bits import LOW_WORD
 from warpsim.isa.formats import Type
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Register, reads
+from warpsim.program.integers import FORMULAS, logic, three
 from warpsim.program.modes import Relation, Shuffle
 from warpsim.program.opcodes import Op, Unit
 from warpsim.program.program import Program
@@ -24,14 +23,8 @@ from warpsim.program.program import Program
 DEEPEST = 12
 """Instructions between a thread's index and a guard."""
 SMALL_BITS = 15
-_FORMULAS: dict[Op, Callable[..., Any]] = {
-    Op.ADD: operator.add,
-    Op.MUL: operator.mul,
-    Op.SHL: operator.lshift,
-    Op.SHR: operator.rshift,
-    Op.BFE: lambda a, start, length: a >> start & (1 << length) - 1,
-}
-"""For numbers of up to SMALL_BITS, whose signs and overflows don't matter."""
+_FOLLOWED = (Op.ADD, Op.MUL, Op.SHL, Op.SHR, Op.BFE)
+"""On numbers of up to SMALL_BITS, whose signs and overflows don't matter."""
 _TESTS = {Relation.LESS: operator.lt, Relation.EQUAL: operator.eq, Relation.GREATER: operator.gt}
 
 
@@ -74,9 +67,9 @@ class _Values:
                 self.writers[register].append(i)
 
     def may_run(self, i: Instruction) -> np.ndarray:
-        return (
-            np.ones(self.threads, bool) if i.guard is None else self._may_be(i.guard, Flag.NEGATE_GUARD not in i.flags)
-        )
+        if i.guard is None:
+            return np.ones(self.threads, bool)
+        return self._may_be(i.guard, Flag.NEGATE_GUARD not in i.flags)
 
     def _may_be(self, predicate: Register, truth: bool, depth: int = 0) -> np.ndarray:
         """A part of a condition can settle it, though the rest is unknown."""
@@ -85,7 +78,7 @@ class _Values:
         i = self._only_writer(predicate)
         if not (i and i.op == Op.LOGIC and depth < DEEPEST // 4):
             return np.ones(self.threads, bool)
-        sources = [[self._may_be(r, bool(bit), depth + 1) for bit in (0, 1)] for r in _three(i.src)]
+        sources = [[self._may_be(r, bool(bit), depth + 1) for bit in (0, 1)] for r in three(i.src)]
         rows = [bits for row, bits in enumerate(product(*sources)) if i.mode >> row & 1 == truth]
         return sum((a & b & c for a, b, c in rows), np.zeros(self.threads, bool))
 
@@ -111,21 +104,14 @@ class _Values:
         if i.op == Op.MOV:
             return sources[0]
         if i.op == Op.LOGIC:
-            rows = enumerate(product(*((~source, source) for source in _three(sources))))
-            result = sum((a & b & c for row, (a, b, c) in rows if i.mode >> row & 1), np.zeros(self.threads, np.int64))
-            return result & (1 if i.type == Type.B1 else LOW_WORD)
+            return logic(i.mode, *sources) & (1 if i.type == Type.B1 else LOW_WORD)
         if i.op == Op.SHUFFLE:  # a warp's number, as its first lane has it
             return sources[0][::WARP_SIZE].repeat(WARP_SIZE) if _is_from_first_lane(i, sources) else None
         if len(sources) != (3 if i.op == Op.BFE else 2) or any((source >> SMALL_BITS).any() for source in sources):
             return None
         if i.op == Op.COMPARE:
             return sum((test(*sources) for r, test in _TESTS.items() if i.mode & r), np.zeros(self.threads, np.int64))
-        return _FORMULAS[i.op](*sources) & LOW_WORD if i.op in _FORMULAS else None
-
-
-def _three(sources: Any) -> list[Any]:
-    """An instruction with fewer sources than it could have repeats its last."""
-    return [*sources, sources[-1], sources[-1]][:3]
+        return FORMULAS[i.op](*sources) & LOW_WORD if i.op in _FOLLOWED else None
 
 
 def _is_from_first_lane(shuffle: Instruction, sources: list[np.ndarray]) -> bool:

@@ -79,7 +79,7 @@ class Origin(NamedTuple):
 
     @property
     def place(self) -> str:
-        return f"PTX line {self.line}" + f" ({self.source})" * bool(self.source)
+        return f"PTX line {self.line} ({self.source})" if self.source else f"PTX line {self.line}"
 
 
 @dataclass(eq=False)

@@ -10,9 +10,17 @@ from warpsim.program.instructions import UNBOUNDED, ZERO, Address, Instruction, 
 from warpsim.program.opcodes import Op, Queue, Unit
 from warpsim.program.program import Program
 
-_SUFFIXES = {Flag.PACKED: "x2", Flag.WRAP: ".wrap", Flag.TRANSPOSE: ".trans", Flag.BYPASS_L1: ".cg"}
-_SUFFIXES |= {Flag.TRANSPOSE_B: ".trans_b", Flag.NEGATE_PRODUCT: ".neg", Flag.READ_ONLY: ".read"}
-_SUFFIXES |= {Flag.SPARSE: ".sp", Flag.PAIRED: ".cta_group::2"}
+_SUFFIXES = {
+    Flag.PACKED: "x2",
+    Flag.WRAP: ".wrap",
+    Flag.TRANSPOSE: ".trans",
+    Flag.BYPASS_L1: ".cg",
+    Flag.TRANSPOSE_B: ".trans_b",
+    Flag.NEGATE_PRODUCT: ".neg",
+    Flag.READ_ONLY: ".read",
+    Flag.SPARSE: ".sp",
+    Flag.PAIRED: ".cta_group::2",
+}
 
 
 def listing(program: Program) -> str:
@@ -30,10 +38,13 @@ def listing(program: Program) -> str:
 def describe(program: Program, instruction: Instruction) -> str:
     if instruction.op == Op.INDEX:
         return "index"
-    guard = (
-        "" if instruction.guard is None else f"@{'!' * (Flag.NEGATE_GUARD in instruction.flags)}r{instruction.guard} "
-    )
-    return f"{guard}{mnemonic(instruction)} {', '.join(_operands(program, instruction))}".rstrip()
+    return f"{_guard(instruction)}{mnemonic(instruction)} {', '.join(_operands(program, instruction))}".rstrip()
+
+
+def _guard(i: Instruction) -> str:
+    if i.guard is None:
+        return ""
+    return f"@!r{i.guard} " if Flag.NEGATE_GUARD in i.flags else f"@r{i.guard} "
 
 
 def unmet(name: str, mbarrier: Record) -> str:
@@ -93,7 +104,10 @@ def _operands(program: Program, i: Instruction) -> list[str]:
     addresses = [_address(program, address) for address in (i.shared, i.global_) if address]
     sources = [i.src] if addresses else [(register,) for register in i.src]
     parts = [_vector(program, i.dst), *addresses, *(_vector(program, source) for source in sources), *uniforms]
-    parts += [f"to {i.target.pc}"] if i.target else [str(i.count)] if i.op in (Op.WAIT, Op.SETMAXNREG) else []
+    if i.target:
+        parts.append(f"to {i.target.pc}")
+    elif i.op in (Op.WAIT, Op.SETMAXNREG):
+        parts.append(str(i.count))
     return [part for part in parts if part]
 
 

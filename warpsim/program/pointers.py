@@ -24,8 +24,9 @@ class Pointers:
             if i.op in _CARRIERS and i.dst:
                 for source in i.src[_CARRIERS[i.op]]:
                     users[source].append(i.dst[0])
-            for register in i.dst if _hides_a_pointer(i, outline) else ():
-                self._bases[register].add(_UNKNOWN)
+            if _hides_a_pointer(i, outline):
+                for register in i.dst:
+                    self._bases[register].add(_UNKNOWN)
         pending = list(self._bases)
         while pending:
             bases = self._bases[register := pending.pop()]

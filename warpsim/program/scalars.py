@@ -28,7 +28,7 @@ WARPGROUP = 4
 """Warps."""
 MAX_CLUSTER = 8
 MBARRIER_BYTES = 8
-ANSWER_BYTES = 16
+RESPONSE_BYTES = 16
 """Of cluster launch control: x, y and z of the cancelled cluster's first block, and whether there is one."""
 MAX_MBARRIERS = 128
 """In one block."""

@@ -26,6 +26,8 @@ MAP_SWIZZLES = (0, 32, 64, 128)
 """In the order of a tensor map's field."""
 OF_A_MAP = 1
 """The `index` of a load or a store that is of a tensor map, or of other such words that no product goes into."""
+NAN_FILL = 0x7FF7
+"""What TMA can put in each two bytes of a box that lie outside its tensor. It is a NaN in every float type."""
 MAX_PIXELS = 1024
 MAX_ELEMENT_STRIDE = 8
 CORNER_BITS = 16
@@ -166,7 +168,8 @@ class TensorMap:
         if self.packing:
             return self.packing
         if self.element.dtype == np.float32:
-            return DataType[("TF32" if self.rounds_to_tf32 else "F32") + "_FTZ" * self.flushes]
+            name = "TF32" if self.rounds_to_tf32 else "F32"
+            return DataType[f"{name}_FTZ" if self.flushes else name]
         return DataType.__members__.get(self.element.name.upper(), DataType[f"U{8 * self.element.bytes}"])
 
     def __bytes__(self) -> bytes:

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from warpsim.codegen.compiler import Compilation
+from warpsim.codegen.emission import Emission
 from warpsim.codegen.spilling import Spills
-from warpsim.codegen.tracer import Layout
+from warpsim.codegen.tracer import tally_for, tracer_for
 from warpsim.errors import LaunchError
 from warpsim.execute.executable import Executable
 from warpsim.hardware.model import SCHEDULERS, Gpu
@@ -89,7 +90,7 @@ class PtxKernel(Kernel):
 
     @property
     def timed(self) -> Program:
-        return self._layout.program
+        return self._emission.program
 
     def tracer(self, invocation: Invocation, tally: bool = False) -> Executable:
         """It keeps the stores that its loads may meet, so it depends on which arguments point into one buffer."""
@@ -110,17 +111,17 @@ class PtxKernel(Kernel):
         return self.text, self.name, self.geometry, self.resources
 
     def _make_tracer(self, pointers: tuple, tally: bool) -> Executable:
-        return Executable((self._layout.tally if tally else self._layout.tracer)(dict(pointers)), self.gpu)
+        return Executable((tally_for if tally else tracer_for)(self._emission, dict(pointers)), self.gpu)
 
     @functools.cached_property
     def _compilation(self) -> Compilation:
         return Compilation(self.lowered.graph, self.gpu, self.text)
 
     @functools.cached_property
-    def _layout(self) -> Layout:
+    def _emission(self) -> Emission:
         needs = self.resources
         spills = Spills(needs.spill_store_bytes, needs.spill_load_bytes)
-        return Layout(self._compilation, needs.registers, spills, bool(needs.why_serial))
+        return Emission(self._compilation, needs.registers, spills, bool(needs.why_serial))
 
     def _resources(self, text: str, registers: Registers) -> Resources:
         """Given `registers`, ptxas is asked only whether so few would spill."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpsim.execute.state import is_uniform
+from warpsim.execute.masks import is_uniform
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.bits import (
     F32_FIELD,

@@ -8,7 +8,7 @@ from warpsim.execute.alu.conversions import conversion
 from warpsim.execute.alu.floats import float_operation
 from warpsim.execute.alu.integers import integer_operation
 from warpsim.execute.alu.whole_warp import compute_whole_warp
-from warpsim.execute.state import has_lane, write_lanes
+from warpsim.execute.masks import has_lane, write_lanes
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.scalar import BITS, SLOT_BITS, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from warpsim.execute.state import is_uniform
+from warpsim.execute.masks import is_uniform
 from warpsim.isa.bits import LOW_WORD
 from warpsim.isa.scalar import BITS, SIGNED, low_bits
 from warpsim.jit import Record, i64, inline, routine
@@ -16,7 +16,7 @@ def move_fields(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.nd
     if not (i.op == Op.BFE or i.op == Op.BFI or i.op == Op.PRMT) or not is_uniform(c):
         return False
     if i.op == Op.PRMT:
-        store(out, _permuted(load(a) & LOW_WORD | load(b) << 32, c[0]))
+        store(out, permuted(load(a) & LOW_WORD | load(b) << 32, c[0]))
         return True
     bits, (start, length) = BITS[i.type], (b[0], c[0]) if i.op == Op.BFE else (c[0], d[0])
     if not (0 <= start < bits and 0 < length <= bits - start and is_uniform(b if i.op == Op.BFE else d)):
@@ -31,7 +31,8 @@ def move_fields(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.nd
 
 
 @inline
-def _permuted(eight_bytes: Vector, selectors: int) -> Vector:
+def permuted(eight_bytes: Vector, selectors: int) -> Vector:
+    """For one lane or for all. A selector's top bit asks for the byte's sign in every bit."""
     result = eight_bytes & 0
     for place in range(4):
         selector = selectors >> 4 * place

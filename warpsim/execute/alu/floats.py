@@ -11,17 +11,15 @@ from warpsim.jit.intrinsics import f64_bits, f64_from_bits, fma
 from warpsim.program.flags import EQUAL, FLUSH, GREATER, KEEP_NAN, LESS, OUT_OF_BOUNDS, UNORDERED, XOR_SIGN
 from warpsim.program.modes import NEGATED, Function, Reduction, Rounding
 from warpsim.program.opcodes import Op
-
-OUT_OF_BOUNDS_NAN = 0x7FF7
-"""What TMA can put in an f16 or a bf16 that lies outside its tensor."""
+from warpsim.program.tensor_map import NAN_FILL
 
 
 @routine
 def float_operation(op: int, kind: int, mode: int, flags: int, function: int, a: int, b: int, c: int) -> int:
     x, y = operand(a, kind, flags), operand(b, kind, flags)
     if op == Op.COMPARE:
-        return i64(mode & (LESS if x < y else EQUAL if x == y else GREATER if x > y else UNORDERED) != 0)
-    if flags & OUT_OF_BOUNDS and (low_bits(a, 15) == OUT_OF_BOUNDS_NAN or low_bits(b, 15) == OUT_OF_BOUNDS_NAN):
+        return i64(mode & _relation(x, y) != 0)
+    if flags & OUT_OF_BOUNDS and (low_bits(a, 15) == NAN_FILL or low_bits(b, 15) == NAN_FILL):
         return 0
     if op == Op.LOGIC:
         value, lost, mode = -x if mode == NEGATED else abs(x), 0.0, Rounding.NEAREST.value
@@ -43,6 +41,13 @@ def float_operation(op: int, kind: int, mode: int, flags: int, function: int, a:
 
 
 @inline
+def _relation(x: float, y: float) -> int:
+    if x == y:
+        return EQUAL
+    return LESS if x < y else GREATER if x > y else UNORDERED
+
+
+@inline
 def _is_f64_nan(bits: int) -> bool:
     return np.isnan(f64_from_bits(bits))
 
@@ -50,7 +55,10 @@ def _is_f64_nan(bits: int) -> bool:
 @inline
 def _first_nan(a: int, b: int, c: int) -> int:
     """An f64 NaN passes through, made quiet. Narrower ones don't."""
-    return (a if _is_f64_nan(a) else b if _is_f64_nan(b) else c if _is_f64_nan(c) else F64_INVALID) | F64_QUIET_BIT
+    for bits in (a, b, c):
+        if _is_f64_nan(bits):
+            return bits | F64_QUIET_BIT
+    return F64_INVALID
 
 
 @inline

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from warpsim.execute.alu.bit_fields import permuted
 from warpsim.isa.bits import LOW_WORD, S32_MAX, S32_MIN, TOP_BIT
 from warpsim.isa.formats import Type
-from warpsim.isa.scalar import BITS, SIGNED, integer_value, low_bits
+from warpsim.isa.scalar import BITS, SIGNED, integer_value, low_bits, sign_extended
 from warpsim.jit import i64, inline, routine
 from warpsim.program.flags import SATURATE
 from warpsim.program.modes import Reduction
@@ -22,7 +23,7 @@ def integer_operation(op: int, kind: int, flags: int, a: int, b: int, c: int, d:
         field = low_bits(-1, min(d & counts, 64)) << (c & counts) if c & counts < bits else 0
         return y & ~field | x << (c & 63) & field
     if op == Op.PRMT:
-        return _permute(x | y << 32, c)
+        return permuted(x | y << 32, c)
     if op == Op.DIV or op == Op.REM:
         quotient = _divide(x, y, signed)
         return -1 if y == 0 else quotient if op == Op.DIV else x - quotient * y
@@ -55,18 +56,7 @@ def _extract(x: int, start: int, length: int, bits: int, signed: bool) -> int:
     if length == 0:
         return 0
     field = x >> min(start, 63)
-    return field << 64 - length >> 64 - length if signed else low_bits(field, length)
-
-
-@inline
-def _permute(eight_bytes: int, selectors: int) -> int:
-    """A selector's top bit asks for the byte's sign in every bit."""
-    result = 0
-    for place in range(4):
-        selector = selectors >> 4 * place
-        byte = eight_bytes >> 8 * (selector & 7) & 0xFF
-        result |= (0xFF * (byte >> 7) if selector & 8 else byte) << 8 * place
-    return result
+    return sign_extended(field, length) if signed else low_bits(field, length)
 
 
 @inline

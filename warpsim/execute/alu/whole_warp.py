@@ -15,7 +15,7 @@ from warpsim.isa.bits import (
 from warpsim.isa.formats import Type
 from warpsim.isa.scalar import BITS, SIGNED, is_float, low_bits
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.jit.vectors import Vector, astype, fma, lanes_less, load, minimum, store, view, where_less
+from warpsim.jit.vectors import Vector, astype, fma, lanes_less, load, minimum, splat, store, view, where_less
 from warpsim.program.flags import (
     APPROXIMATE,
     EQUAL,
@@ -128,8 +128,9 @@ def _floats(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndar
         x, y, z = astype(load(a), np.int32), astype(load(b), np.int32), astype(load(c), np.int32)
         store(out, astype(narrowed(_float_operation(op, i64(i.mode), x, y, z), kind), np.int64) & LOW_WORD)
         return True
-    packed, least = astype(load(a), np.int32) & 0, F32_LEAST_NORMAL if i.flags & FLUSH else 0
-    for half in range(i.end - i.src if op == Op.CVT else 2 if i.flags & PACKED else 1):
+    packed, least = splat(0, np.int32), F32_LEAST_NORMAL if i.flags & FLUSH else 0
+    halves = 2 if i.flags & PACKED else 1
+    for half in range(i.end - i.src if op == Op.CVT else halves):
         slot = i64(i.index) if op == Op.CVT else half
         bits = float_element(b if half and op == Op.CVT else a, source, slot)
         if op != Op.CVT:

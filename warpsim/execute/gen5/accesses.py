@@ -4,7 +4,7 @@ import numpy as np
 
 from warpsim.execute.gen5.hazards import Use, use_cells
 from warpsim.execute.gen5.state import BAND, Gen5
-from warpsim.execute.state import Fault, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
 from warpsim.execute.units.hazards import check_async_read
 from warpsim.execute.units.rules import Rule, break_rule
 from warpsim.execute.units.state import Cluster

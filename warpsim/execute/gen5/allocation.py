@@ -6,6 +6,7 @@ from warpsim.execute.units.rules import Rule, break_rule
 from warpsim.execute.units.state import Cluster
 from warpsim.isa.tcgen05 import COLUMNS, LANES
 from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit.intrinsics import count_ones
 from warpsim.program.tcgen05_operands import split_cell
 from warpsim.program.tensor_memory import LEAST_COLUMNS
 
@@ -63,10 +64,9 @@ def free(gen5: Gen5, cluster: Cluster, block: Record, warp: Record, address: int
 @routine
 def check_freed(gen5: Gen5, block: Record) -> None:
     """Of a block whose warps have all exited."""
-    memory, columns, warp = gen5.memories[block.rank], 0, block.warps[0]
-    while memory.allocated:
-        memory.allocated, columns = memory.allocated & memory.allocated - 1, columns + LEAST_COLUMNS
-    memory.relinquished = False
+    memory, warp = gen5.memories[block.rank], block.warps[0]
+    columns = LEAST_COLUMNS * count_ones(memory.allocated)
+    memory.allocated, memory.relinquished = 0, False
     if columns:
         warp.pc = memory.allocated_at
         break_rule(block, warp, Rule.NEVER_FREED.value, 0, columns)

@@ -10,8 +10,11 @@ from warpsim.execute.gen5.launch_control import try_cancel
 from warpsim.execute.gen5.narrow_mma import repack, run_narrow_mma
 from warpsim.execute.gen5.state import Gen5
 from warpsim.execute.gen5.tcgen05_mma import run_tcgen05_mma
+from warpsim.execute.lanes import try_again
+from warpsim.execute.masks import has_lane, take_lane
 from warpsim.execute.sanitizer.hazards import queue_agent
-from warpsim.execute.state import Code, Fault, Status, has_lane, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import Code
 from warpsim.execute.units.mbarriers import MISSING, arrive, find_mbarrier
 from warpsim.execute.units.rules import Rule, break_rule
 from warpsim.execute.units.state import Cluster, evaluate
@@ -31,7 +34,7 @@ MASK_WORDS = 8
 def run_gen5(
     i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, code: Code, cluster: Cluster, gen5: Gen5
 ) -> None:
-    block.accepts, memory = code.rules[warp.pc].accepted, gen5.memories[block.rank]
+    memory = gen5.memories[block.rank]
     if not lanes:
         return
     if i.op == Op.MMA:
@@ -77,7 +80,7 @@ def _run_for_warp(
         for lane in range(WARP_SIZE):
             registers[names[0], lane] = address
         if address == MUST_WAIT:
-            warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
+            try_again(warp)
     elif i.op == Op.TMEM_FREE:
         free(gen5, cluster, block, warp, given[FREED_ADDRESS], given[TMEM_COLUMNS])
     else:
@@ -113,7 +116,7 @@ def _commit(given: np.ndarray, leader: int, blocks: int, block: Record, warp: Re
     for rank in range(leader, leader + blocks):
         cluster.blocks[rank].warps[warp.number].committed[queue] += 1
     while mask:
-        target, mask = trailing_zeros(mask), mask & mask - 1
+        target, mask = take_lane(mask)
         index = find_mbarrier(cluster, target, address)
         if index == MISSING:
             raise_fault(block, warp, Fault.NO_MBARRIER, 0, address, True)

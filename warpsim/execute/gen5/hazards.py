@@ -9,7 +9,8 @@ from enum import IntEnum
 from warpsim.execute.gen5.fences import known_epoch
 from warpsim.execute.gen5.state import BAND, Gen5
 from warpsim.execute.sanitizer.hazards import epoch_of, queue_agent
-from warpsim.execute.state import MAX_WARPS, Fault, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import MAX_WARPS
 from warpsim.execute.units.rules import Rule, break_rule
 from warpsim.execute.units.state import Cluster
 from warpsim.isa.atoms import WARP_SIZE

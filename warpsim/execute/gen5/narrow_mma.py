@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from warpsim.execute.state import A, B, C, D, Fault, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import A, B, C, D
 from warpsim.execute.tensor.fragments import gather, scatter
 from warpsim.execute.tensor.products import add_products, select, set_b
 from warpsim.execute.units.rules import Rule, break_rule
@@ -31,9 +32,10 @@ def run_narrow_mma(
     _gather(registers, operands[first_b:], fragments[B], True, product)
     if sparse:
         _read_metadata(atom.sparsity, registers[operands[first_b - 1]], block, warp, product)
-    for operand in range(2 if atom.scales else 0):
-        names = operands[first_c + fragments[C].registers + SCALE_SOURCES * operand :]
-        _read_scales(registers, names, operand == B, block, warp, product)
+    if atom.scales:
+        for operand in range(2):
+            names = operands[first_c + fragments[C].registers + SCALE_SOURCES * operand :]
+            _read_scales(registers, names, operand == B, block, warp, product)
     gather(registers, operands[first_c:], fragments[C], block.c)
     for place in range(atom.m * atom.n):
         product.sums[place // CORE_ROWS, place % CORE_ROWS] = block.c[place]

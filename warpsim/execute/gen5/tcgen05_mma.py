@@ -6,7 +6,7 @@ import numpy as np
 
 from warpsim.execute.gen5.hazards import Use, use_cells
 from warpsim.execute.gen5.state import BAND, Gen5
-from warpsim.execute.state import Fault, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
 from warpsim.execute.tensor.products import add_products, select, set_b
 from warpsim.execute.units.hazards import check_async_read
 from warpsim.execute.units.rules import Rule, break_rule

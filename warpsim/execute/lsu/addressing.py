@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from warpsim.execute.state import BUFFER_BITS, Fault, has_lane, raise_fault
+from warpsim.execute.masks import has_lane
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import BUFFER_BITS
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.bits import LOW_WORD
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import trailing_zeros
-from warpsim.jit.vectors import Vector, lanes_less, load, minimum, store, where_lanes
+from warpsim.jit.vectors import Vector, lanes_less, load, minimum, splat, store, where_lanes
 from warpsim.program.flags import LOCAL
 from warpsim.program.uniform import corner
 
@@ -47,7 +49,7 @@ def bytes_copied(i: Record, lanes: int, registers: np.ndarray, operands: np.ndar
     """Writes to `sizes` how many bytes each lane of a global access touches. Returns the lanes that touch any."""
     width = i64(i.width)
     if not (i.has_shared and i.end > i.src):
-        store(sizes, load(sizes) & 0 | width)
+        store(sizes, splat(width, np.int64))
         return lanes
     store(sizes, minimum(load(registers[operands[i.src]]) & LOW_WORD, width))
     return lanes & ~lanes_less(load(sizes), 1)
@@ -83,7 +85,7 @@ def check_global(
             end = start + frame
         elif number >= 0 and allowed >> number % BUFFER_BITS & 1:
             start, end = buffers[number].start, buffers[number].end
-        strays = _strays(load(block.global_addresses), start, load(block.results) * -1 + end, width)
+        strays = _strays(load(block.global_addresses), start, -load(block.results) + end, width)
         if has_lane(strays, first):
             inside = start <= address <= end - block.results[first]
             raise_fault(block, warp, Fault.MISALIGNED if inside else Fault.OUT_OF_RANGE, first, address, False)

@@ -8,7 +8,9 @@ checks' stamps, so the claims keep those apart too. Its bytes are saved when it 
 import numpy as np
 
 from warpsim.execute.lsu.addressing import find_buffer
-from warpsim.execute.state import Fault, Memory, Sharing, raise_fault
+from warpsim.execute.masks import take_lane
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import Memory, Sharing
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import compare_and_swap, copy_bytes, trailing_zeros
 
@@ -25,7 +27,7 @@ def claim_lanes(block: Record, warp: Record, memory: Memory, lanes: int, writes:
     """`block.results` has each lane's bytes. Lanes that follow on from one another make one claim."""
     start = end = i64(0)
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         if block.global_addresses[lane] != end:
             claim(block, warp, memory, start, end, writes)
             start = block.global_addresses[lane]

@@ -50,8 +50,11 @@ def apply_atomic(
     swaps = i.mode == Reduction.CAS
     parts = len(src) // 2 if swaps else len(src)
     size, matches, changed = i.width // parts, True, False
-    for part in range(parts if swaps else 0):
-        matches &= read_element(space, address + part * size, size) == low_bits(registers[src[part], lane], 8 * size)
+    if swaps:
+        for part in range(parts):
+            matches &= read_element(space, address + part * size, size) == low_bits(
+                registers[src[part], lane], 8 * size
+            )
     for part in range(parts):
         old, b = read_element(space, address + part * size, size), registers[src[len(src) - parts + part], lane]
         new = b if matches else old

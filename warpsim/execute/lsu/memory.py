@@ -6,14 +6,16 @@ from warpsim.execute.lanes import meet_all, wake
 from warpsim.execute.lsu.addressing import bytes_copied, check_global, check_shared, locate
 from warpsim.execute.lsu.claims import claim_lanes
 from warpsim.execute.lsu.elements import apply_atomic, read_element, write_element
+from warpsim.execute.masks import has_lane, take_lane
 from warpsim.execute.sanitizer.hazards import check_reads, check_writes, queue_agent
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
 from warpsim.execute.sanitizer.ordering import fence, now, observe, release
 from warpsim.execute.sanitizer.shadow import watch
-from warpsim.execute.state import Access, Code, Fault, Memory, SharedMemory, has_lane, raise_fault
+from warpsim.execute.state import Access, Code, Memory, SharedMemory
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.isa.scalar import low_bits
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.jit.intrinsics import read_unsigned, trailing_zeros, write_unsigned
+from warpsim.jit.intrinsics import read_unsigned, write_unsigned
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.flags import LOCAL, TRANSPOSE, VOLATILE
 from warpsim.program.modes import Reduction
@@ -208,7 +210,7 @@ def _check_collisions(
 ) -> None:
     """Finds a lane whose store another lane of the same instruction overwrote."""
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         if read_element(space, addresses[lane], size) != low_bits(values[lane], 8 * size):
             address = addresses[lane] if i.has_shared else block.global_addresses[lane]
             raise_fault(block, warp, Fault.LANES_COLLIDE, lane, address, i.has_shared)
@@ -227,7 +229,7 @@ def _atomic(
     """Returns the lanes that changed what was there."""
     changing = 0
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         changing |= i64(apply_atomic(i, space, addresses[lane], registers, lane, dst, src)) << lane
     return changing
 
@@ -237,15 +239,17 @@ def _ldmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
     """Lane 8j + r gives row r of matrix j. Lane 4g + t gets (g, 2t) and (g, 2t + 1), or their transposes."""
     for matrix in range(len(dst)):
         register = registers[dst[matrix]]
-        for t in range(4 if transpose else 0):
-            low, high = rows[8 * matrix + 2 * t], rows[8 * matrix + 2 * t + 1]
-            for g in range(8):
-                upper = read_unsigned(space, high + 2 * g, np.uint16)
-                register[4 * g + t] = read_unsigned(space, low + 2 * g, np.uint16) | upper << 16
-        for g in range(0 if transpose else 8):
-            row = rows[8 * matrix + g]
+        if transpose:
             for t in range(4):
-                register[4 * g + t] = read_unsigned(space, row + 4 * t, np.uint32)
+                low, high = rows[8 * matrix + 2 * t], rows[8 * matrix + 2 * t + 1]
+                for g in range(8):
+                    upper = read_unsigned(space, high + 2 * g, np.uint16)
+                    register[4 * g + t] = read_unsigned(space, low + 2 * g, np.uint16) | upper << 16
+        else:
+            for g in range(8):
+                row = rows[8 * matrix + g]
+                for t in range(4):
+                    register[4 * g + t] = read_unsigned(space, row + 4 * t, np.uint32)
 
 
 @routine

@@ -121,7 +121,7 @@ class Checks:
         return Shadows(np.zeros(self._stamps, np.int64), published, self.new_releases())
 
     def new_releases(self) -> np.ndarray:
-        return np.zeros(FLAG_SLOTS * self.rules.releases + 1, np.int64)
+        return np.zeros(FLAG_SLOTS + 1 if self.rules.releases else 1, np.int64)
 
     @property
     def writable(self) -> np.ndarray:
@@ -149,7 +149,8 @@ class Checks:
         for uses, numbers in self._targets:
             for number in numbers or range(len(shadows)):
                 widths[number] = math.gcd(widths[number], uses.written_bytes)
-                read.update([number] * uses.reads)
+                if uses.reads:
+                    read.add(number)
         for number, width in widths.items():
             buffer, shadow, cell = self.invocation.buffers[number], shadows[number], max(width, SMALLEST_CELL)
             if width and buffer.name not in (LOCAL_MEMORY, PARAMETERS):

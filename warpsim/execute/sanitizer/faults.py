@@ -4,8 +4,9 @@ import numpy as np
 
 from warpsim.errors import KernelFaultError
 from warpsim.execute.sanitizer.checks import Checks
-from warpsim.execute.state import ACCEPTABLE, FIRST_MBARRIER_AGENT, MAX_WARPS, NO_PC, Access, Fault, Status
-from warpsim.execute.units.rules import BROKEN, Rule
+from warpsim.execute.sanitizer.kinds import FIRST_ACCEPTABLE, Fault
+from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, NO_PC, Access, Status
+from warpsim.execute.units.rules import Rule
 from warpsim.execute.units.state import FIRST_REMOTE_AGENT, Cluster
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record
@@ -15,7 +16,6 @@ from warpsim.program.invocation import Buffer
 from warpsim.program.listing import place_of, unmet
 from warpsim.program.opcodes import COLLECTIVES, Op, Unit
 from warpsim.program.program import LOCAL_MEMORY, PARAMETERS, Program
-from warpsim.program.scalars import MAX_MBARRIERS
 from warpsim.program.tensor_memory import LANE_SHIFT
 
 NULL_PAGE = 2048
@@ -24,50 +24,7 @@ FAR = 1 << 28
 LONGEST_INDEXED = 1 << 40
 """In bytes: 2^32 elements of a large struct."""
 _LIVELINESS = (Status.RUNNING, Status.GATHERING, Status.POLLING, Status.AT_BARRIER, Status.EXITED)
-_BETWEEN_WARPS = (Fault.READ_RACES_WRITE, Fault.WRITE_RACES_READ, Fault.WRITE_RACES_WRITE)
-_CAUSES = {
-    Fault.OUT_OF_RANGE: "out-of-range access: {outside}",
-    Fault.MISALIGNED: "misaligned access: {place} is not a multiple of {width}",
-    Fault.UNINITIALISED: "uninitialised read: {unwritten}",
-    Fault.COPY_NOT_AWAITED: "missing cp.async wait: {other}'s copy to {place} may still be in flight",
-    Fault.READ_RACES_WRITE: "{race}: it reads {place}, which {other} wrote, with {lack}",
-    Fault.WRITE_RACES_READ: "{race}: it writes {place}, which {other} read, with {lack}",
-    Fault.WRITE_RACES_WRITE: "{race}: it writes {place}, which {other} wrote, with {lack}",
-    Fault.NOT_ACQUIRED: (
-        "{race}: it reads {place}, which {other} wrote and released, with no fence or acquire after its wait; "
-        "its L1 may still hold the old value"
-    ),
-    Fault.NO_PROXY_FENCE: "missing fence.proxy.async: it reads {place}, which {other} wrote with an ordinary store",
-    Fault.NO_MBARRIER: "uninitialised mbarrier: there is none at {place}, or a wait names another block's",
-    Fault.TOO_MANY_MBARRIERS: f"a block may have up to {MAX_MBARRIERS} mbarriers",
-    Fault.EXTRA_ARRIVAL: "too many arrivals: the mbarrier at {place} has had all that its phase expects",
-    Fault.LANE_RACES_LANE: "{race}: it reads {place}, which lane {lane} of its warp wrote, with no __syncwarp between",
-    Fault.LANES_COLLIDE: "{race}: it and another lane of its warp write different values to {place}",
-    Fault.OUTSIDE_MASK: "wrong mask: this thread's own lane is not in the mask {mask} that it gives",
-    Fault.MASKS_DIFFER: "wrong mask: this thread's mask {mask} names lane {lane}, which gives a different one",
-    Fault.SOURCE_OUTSIDE_MASK: "wrong mask: it shuffles a value from lane {lane}, which is not in its mask {mask}",
-    Fault.BARRIER_SKIPPED: "divergent barrier: this thread never reaches the barrier at which others of its block wait",
-    Fault.BAD_METADATA: (
-        "undefined sparsity metadata: this thread has the nibble 0b{value:04b} for values of A that are not zero. Its "
-        "two indices must differ, and with ::ordered_metadata the low one must be less; tf32 takes 0b0100 or 0b1110"
-    ),
-    Fault.CELL_UNWRITTEN: (
-        "uninitialised read: nothing has written {cell} yet; if an MMA or another warp is meant to, a wait is missing"
-    ),
-    Fault.MMA_NOT_AWAITED: "missing wait: {other} may still use {cell}; wait for the mbarrier of its tcgen05.commit",
-    Fault.STORE_NOT_AWAITED: "missing tcgen05.wait::st: {other}'s store to {cell} may still be in flight",
-    Fault.LOAD_NOT_AWAITED: "missing tcgen05.wait::ld: {other}'s load from {cell} may still be in flight",
-    Fault.CELL_RACE: "tensor-memory race: it and {other} use {cell}, and one writes, with no barrier between",
-    Fault.NO_FENCE_BEFORE: (
-        "missing tcgen05.fence::before_thread_sync: {other} used {cell}, and that warp needs the fence between there "
-        "and its barrier or arrival"
-    ),
-    Fault.NO_FENCE_AFTER: (
-        "missing tcgen05.fence::after_thread_sync: {other} used {cell}, and this warp needs the fence between its "
-        "barrier or wait and here"
-    ),
-    Fault.TRACE_FULL: "a warp has too many branches and accesses to time: use fast timing, or a smaller problem",
-}
+_BETWEEN_WARPS = (Fault.READ_RACES_WRITE, Fault.WRITE_RACES_READ, Fault.WRITE_RACES_WRITE, Fault.NOT_ACQUIRED)
 
 
 class OutOfRangeError(KernelFaultError):
@@ -88,38 +45,51 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster)
     fault, kind = block["fault"], Fault(block["fault"]["kind"])
     if kind == Fault.DEADLOCK:
         return KernelFaultError("\n".join(line for block in blocks for line in _waits(program, block, cluster)))
-    instruction, address, shared = program.instructions[fault["pc"]], int(fault["address"]), fault["shared"]
-    buffers = checks.invocation.buffers
-    around = None if shared or kind == Fault.OUT_OF_RANGE else _around(buffers, address)
-    place = f"{'shared' if shared else 'global'} address {address:#x}"
-    if around and around.name != LOCAL_MEMORY:
-        place = "the address of " * (kind == Fault.MISALIGNED) + f"byte {address - around.address} of {around.name}"
-    elsewhere = not shared and kind in (*_BETWEEN_WARPS, Fault.NOT_ACQUIRED) and fault["other_block"] != block["number"]
-    race = f"{'shared' if shared else 'global'}-memory race"
-    if checks.table["access"][fault["pc"]] == Access.VOLATILE and Flag.VOLATILE in instruction.flags:
-        race = f"volatile in place of a {'fence' if elsewhere else 'barrier'}, which is a {race}"
-    cause = (BROKEN[Rule(fault["other_agent"])] if kind == Fault.BAD_OPERAND else _CAUSES[kind]).format(
-        value=address,
-        place=place,
-        cell="lane {}, column {} of tensor memory".format(*divmod(address, 1 << LANE_SHIFT)),
-        outside=f"{place} is outside the block's {checks.invocation.launch.shared_bytes} bytes"
-        if shared
-        else _outside(checks.meant_for(fault["pc"]), buffers, instruction, address),
-        unwritten=_unwritten(place, shared, around),
-        width=instruction.width,
-        race=race,
-        other=_agent_name(fault["other_agent"], program)
-        + (f" of {_block_name(block, fault['other_block'])}" * bool(elsewhere)),
-        lack="nothing to order them, such as a fence and then an atomic or a flag"
-        if elsewhere
-        else "no barrier between",
-        lane=fault["other_agent"],
-        mask=f"{address:#010x}",
-    )
+    cause = Rule(fault["other_agent"]).cause if kind == Fault.BAD_OPERAND else kind.cause
+    cause = cause.format(**_where(checks, fault), **_who(checks, block))
     error = error_at_fault(cause, program, block, _error_class(fault))
-    if isinstance(error, OutOfRangeError) and kind == Fault.OUT_OF_RANGE and not shared:
-        error.address = address
+    if isinstance(error, OutOfRangeError) and kind == Fault.OUT_OF_RANGE and not fault["shared"]:
+        error.address = int(fault["address"])
     return error
+
+
+def _where(checks: Checks, fault: Record) -> dict[str, object]:
+    """The blanks of a cause that come from the fault's address, which for some causes is another number."""
+    instruction, address = checks.program.instructions[fault["pc"]], int(fault["address"])
+    buffers, launch = checks.invocation.buffers, checks.invocation.launch
+    buffer = _around(buffers, address)
+    byte = f"byte {address - buffer.address} of {buffer.name}" if buffer and buffer.name != LOCAL_MEMORY else None
+    pointer = f"the address of {byte}" if byte else f"address {address:#x}"
+    if fault["shared"]:
+        place = f"shared address {address:#x}"
+        outside = f"{place} is outside the block's {launch.shared_bytes} bytes"
+    else:
+        place = (pointer if fault["kind"] == Fault.MISALIGNED else byte) if byte else f"global address {address:#x}"
+        outside = _outside(checks.meant_for(fault["pc"]), buffers, instruction, address)
+    return {
+        "value": address,
+        "mask": f"{address:#010x}",
+        "cell": "lane {}, column {} of tensor memory".format(*divmod(address, 1 << LANE_SHIFT)),
+        "place": place,
+        "pointer": pointer,
+        "outside": outside,
+        "unwritten": _unwritten(place, fault["shared"], buffer),
+        "width": instruction.width,
+    }
+
+
+def _who(checks: Checks, block: Record) -> dict[str, object]:
+    """The blanks that name the other party to a race, and what is missing between the two."""
+    program, fault = checks.program, block["fault"]
+    other, lack, cure = _agent_name(fault["other_agent"], program), "no barrier between", "barrier"
+    if not fault["shared"] and fault["kind"] in _BETWEEN_WARPS and fault["other_block"] != block["number"]:
+        other += f" of {_block_name(block, fault['other_block'])}"
+        lack, cure = "nothing to order them, such as a fence and then an atomic or a flag", "fence"
+    race = "shared-memory race" if fault["shared"] else "global-memory race"
+    is_volatile = Flag.VOLATILE in program.instructions[fault["pc"]].flags
+    if is_volatile and checks.table["access"][fault["pc"]] == Access.VOLATILE:
+        race = f"volatile in place of a {cure}, which is a {race}"
+    return {"race": race, "other": other, "lack": lack, "lane": fault["other_agent"]}
 
 
 def _error_class(fault: Record) -> type[KernelFaultError]:
@@ -134,7 +104,7 @@ def error_at_fault(
 ) -> KernelFaultError:
     fault = block["fault"]
     lines = [cause, f"{_thread_name(block, fault['warp'], fault['lane'])}, at {place_of(program, fault['pc'])}"]
-    if ACCEPTABLE >> int(fault["kind"]) & 1 and (origin := program.instructions[fault["pc"]].origin):
+    if fault["kind"] >= FIRST_ACCEPTABLE and (origin := program.instructions[fault["pc"]].origin):
         lines.append(f"If that is harmless, accept_races=[{origin.source or origin.line!r}] goes on past it.")
     return error_class("\n  ".join(lines))
 
@@ -183,7 +153,7 @@ def _outside(meant: list[Buffer], buffers: list[Buffer], instruction: Instructio
     choices = meant or [b for b in buffers if (b.bytes and b.name != PARAMETERS) or b.address == address]
     stray = f"global address {address:#x} is outside every buffer"
     if not choices or (address < NULL_PAGE and not meant):
-        return stray + ": the pointer is null" * (0 <= address < NULL_PAGE)
+        return f"{stray}: the pointer is null" if 0 <= address < NULL_PAGE else stray
     buffer = min(choices, key=lambda b: max(b.address - address, address - b.end))
     offset, other = address - buffer.address, _around(buffers, address)
     advice = _overflow(offset, buffer.bytes, instruction.width)
@@ -201,7 +171,7 @@ def _overflow(offset: int, size: int, width: int) -> str:
         return f". Its index has overflowed 32 bits: in 64 it would be byte {meant[0]}"
     if abs(offset) > LONGEST_INDEXED:
         return ". No index of 32 bits reaches so far, so the pointer itself may be wrong, or the host's"
-    return ". So far off, its index has probably overflowed 32 bits" * (offset < -FAR or offset - size > FAR)
+    return "" if -FAR <= offset <= size + FAR else ". So far off, its index has probably overflowed 32 bits"
 
 
 def _thread_name(block: Record, warp: int, lane: int) -> str:
@@ -233,7 +203,7 @@ def _waits(program: Program, block: Record, cluster: Cluster) -> list[str]:
             wrong_mask |= instruction.op in COLLECTIVES and bool(lanes & warp["gathered"])
             if instruction.op == Op.MBARRIER_WAIT:
                 lines[-1] += unmet(instruction.note, cluster.mbarriers[block["rank"], warp["barrier"]])
-    cause = " a wrong mask names lanes that never come" * (wrong_mask and not block["polls"]["futile_trips"])
+    cause = " a wrong mask names lanes that never come" if wrong_mask and not block["polls"]["futile_trips"] else ""
     return [f"deadlock in {_block_name(block)}:{cause}", *lines] if lines else []
 
 

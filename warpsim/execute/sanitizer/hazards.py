@@ -7,17 +7,9 @@ each commit. Two accesses are ordered if the later one's warp knows that the ear
 import numpy as np
 
 from warpsim.execute.lanes import have_met
-from warpsim.execute.state import (
-    AGENTS,
-    CLOCK,
-    FIRST_MBARRIER_AGENT,
-    MAX_WARPS,
-    Access,
-    Fault,
-    SharedMemory,
-    has_lane,
-    raise_fault,
-)
+from warpsim.execute.masks import has_lane
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import AGENTS, CLOCK, FIRST_MBARRIER_AGENT, MAX_WARPS, Access, SharedMemory
 from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.vectors import WIDTH, load, maximum, store
@@ -89,6 +81,21 @@ def conflict(read: int, write: int) -> bool:
     return write == Access.PLAIN or read == write == Access.VOLATILE
 
 
+@inline
+def note_write(write: Record, agent: int, epoch: int, access: int, lane: int) -> None:
+    write.agent, write.epoch, write.how = agent, epoch, access * WARP_SIZE + lane
+
+
+@inline
+def access_of(write: Record) -> int:
+    return write.how // WARP_SIZE
+
+
+@inline
+def _lane_of(write: Record) -> int:
+    return write.how % WARP_SIZE
+
+
 @routine
 def check_reads(block: Record, warp: Record, shared: SharedMemory, lanes: int, width: int, access: int) -> None:
     epoch, reads, is_flag = warp.clock[warp.number], shared.reads[warp.number], access >= Access.ATOMIC
@@ -98,16 +105,17 @@ def check_reads(block: Record, warp: Record, shared: SharedMemory, lanes: int, w
             first = block.shared_addresses[lane] >> block.cell_shift
             for cell in range(np.uint64(first), np.uint64(first + cells)):
                 write = shared.writes[cell]
-                reads[cell] = reads[cell] if is_flag else epoch
+                if not is_flag:
+                    reads[cell] = epoch
                 if write.epoch < first_epoch:
                     raise_fault(block, warp, Fault.UNINITIALISED, lane, block.shared_addresses[lane], True)
                 elif write.epoch > warp.clock[write.agent]:
-                    if conflict(access, write.lane // WARP_SIZE):
+                    if conflict(access, access_of(write)):
                         _blame(block, warp, Fault.READ_RACES_WRITE, lane, i64(write.agent), i64(write.epoch))
                 elif write.epoch == epoch and write.agent == warp.number:
-                    other, age = write.lane & WARP_SIZE - 1, warp.meetings - i64(write.meeting) & MEETING_MASK
+                    other, age = _lane_of(write), warp.meetings - i64(write.meeting) & MEETING_MASK
                     met = have_met(warp, lane, other, warp.meetings - age)
-                    if not met and conflict(access, write.lane // WARP_SIZE):
+                    if not met and conflict(access, access_of(write)):
                         _blame(block, warp, Fault.LANE_RACES_LANE, lane, other, 0)
 
 
@@ -120,24 +128,31 @@ def check_writes(
     Any lane may then read that value, as if they had met since.
     """
     epoch, cells = epoch_of(warp, agent), width >> block.cell_shift
-    for row in range(len(shared.reads) if access != Access.TESTED else 0):
-        known = max(warp.clock[reader_agent(block, row)], block.first_epoch - 1)
-        if block.last_reads[row] > known:
-            _check_against_reads(block, warp, shared.reads[row], lanes, cells, reader_agent(block, row), known)
+    if access != Access.TESTED:
+        _check_against_readers(block, warp, shared, lanes, cells)
     for lane in range(WARP_SIZE):
         if has_lane(lanes, lane):
             first, changes = block.shared_addresses[lane] >> block.cell_shift, has_lane(changing, lane)
             for cell in range(np.uint64(first), np.uint64(first + cells)):
                 write = shared.writes[cell]
                 unordered = write.epoch > warp.clock[write.agent] and write.agent != agent
-                if unordered and changes and (access == Access.PLAIN or write.lane < WARP_SIZE):
+                if unordered and changes and (access == Access.PLAIN or access_of(write) == Access.PLAIN):
                     _blame(block, warp, Fault.WRITE_RACES_WRITE, lane, i64(write.agent), i64(write.epoch))
                 is_own = write.epoch == epoch and write.agent == agent
-                if is_own and access >= Access.ATOMIC and write.lane < WARP_SIZE:
+                if is_own and access >= Access.ATOMIC and access_of(write) == Access.PLAIN:
                     continue  # other warps' atomics may still race with the plain write
                 repeats = is_own and not changes
                 write.meeting = (warp.met_all - 1 if repeats else warp.meetings) & MEETING_MASK
-                write.epoch, write.agent, write.lane = epoch, agent, access * WARP_SIZE + lane
+                note_write(write, agent, epoch, access, lane)
+
+
+@inline
+def _check_against_readers(block: Record, warp: Record, shared: SharedMemory, lanes: int, cells: int) -> None:
+    """Only those that have read anything since the warp last heard of them."""
+    for row in range(len(shared.reads)):
+        known = max(warp.clock[reader_agent(block, row)], block.first_epoch - 1)
+        if block.last_reads[row] > known:
+            _check_against_reads(block, warp, shared.reads[row], lanes, cells, reader_agent(block, row), known)
 
 
 @inline

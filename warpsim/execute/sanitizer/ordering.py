@@ -8,11 +8,11 @@ release came between, and none is ever reported that a fence and a flag rule out
 
 import numpy as np
 
+from warpsim.execute.masks import take_lane
 from warpsim.execute.sanitizer.hazards import learn
 from warpsim.execute.state import ACQUIRED, CLOCK, OBSERVED, Memory
 from warpsim.hardware.model import BARRIERS
 from warpsim.jit import Record, inline, routine
-from warpsim.jit.intrinsics import trailing_zeros
 
 LAST_EPOCH = (1 << 15) - 1
 """Of those that global memory's checks tell apart."""
@@ -57,7 +57,7 @@ def release(block: Record, warp: Record, memory: Memory, addresses: np.ndarray, 
     for number in range(block.warp_count):
         _publish(block, memory, number, min(block.flushed[number], warp.clock[number]), time)
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         memory.releases[_slot(block, addresses[lane], shared)] = time
 
 
@@ -75,7 +75,7 @@ def observe(
     """The lanes have read flags. What other blocks released may be stale in L1 until it is acquired."""
     time = 0
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         time = max(time, memory.releases[_slot(block, addresses[lane], shared)])
     if time:
         learn(warp.clock, block.released)

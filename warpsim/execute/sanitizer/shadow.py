@@ -8,23 +8,15 @@ import numpy as np
 
 from warpsim.execute.lanes import have_met
 from warpsim.execute.lsu.addressing import find_buffer
+from warpsim.execute.masks import LANE_NUMBERS, has_lane, take_lane
 from warpsim.execute.sanitizer.hazards import conflict
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
 from warpsim.execute.sanitizer.ordering import LAST_EPOCH, is_published, own_epoch
-from warpsim.execute.state import (
-    ACQUIRED,
-    LANE_NUMBERS,
-    NO_STAMPS,
-    OBSERVED,
-    Access,
-    Fault,
-    Memory,
-    has_lane,
-    raise_fault,
-)
+from warpsim.execute.state import ACQUIRED, NO_STAMPS, OBSERVED, Access, Memory
 from warpsim.isa.atoms import ALL_LANES, WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.jit.intrinsics import read_unsigned, trailing_zeros, write_unsigned
-from warpsim.jit.vectors import Vector, lanes_less, load, store
+from warpsim.jit.vectors import Vector, lanes_less, load, splat, store
 from warpsim.program.flags import BYPASS_L1
 
 # A stamp's fields, from its lowest bit. Below the lane is a mask of the bytes of a word.
@@ -78,7 +70,7 @@ def _stamp_fresh_row(
         if not _all_zero(load(reads)) and (reading or not _all_zero((load(reads) ^ own) >> EPOCH)):
             return False
         if reading:
-            store(reads, lanes & 0 | own)
+            store(reads, splat(own, np.int64))
     if writing:
         store(writes, lanes << LANE | own)
     return True
@@ -94,13 +86,20 @@ def _all_zero(words: Vector) -> bool:
 def _check_written(block: Record, warp: Record, origin: np.ndarray, to_flags: int, reading: int, writing: int) -> None:
     """A read may take in padding, so it is a fault only if none of its bytes was written."""
     for lane in range(WARP_SIZE):
-        flags, untouched = block.global_addresses[lane] + to_flags, has_lane(reading, lane)
-        for byte in range(block.results[lane] if untouched and not read_unsigned(origin, flags, np.uint8) else 0):
-            untouched = untouched and not read_unsigned(origin, flags + byte, np.uint8)
-        if untouched and not read_unsigned(origin, flags, np.uint8):
+        flags, size = block.global_addresses[lane] + to_flags, block.results[lane]
+        if has_lane(reading, lane) and not _any_written(origin, flags, size):
             raise_fault(block, warp, Fault.UNINITIALISED, lane, block.global_addresses[lane], False)
-        for byte in range(block.results[lane] if has_lane(writing, lane) else 0):
-            write_unsigned(origin, flags + byte, np.uint8(1))
+        if has_lane(writing, lane):
+            for byte in range(size):
+                write_unsigned(origin, flags + byte, np.uint8(1))
+
+
+@inline
+def _any_written(origin: np.ndarray, flags: int, size: int) -> bool:
+    byte = 0
+    while byte < size and not read_unsigned(origin, flags + byte, np.uint8):
+        byte += 1
+    return byte < size
 
 
 @routine
@@ -111,15 +110,15 @@ def _note_reads(
     own, stamps = _stamp(block, warp, access, False), memory.stamps
     time, noted = warp.clock[OBSERVED if past_l1 else ACQUIRED], shadow.reads != NO_STAMPS and access < Access.ATOMIC
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         first, last, touched = _cells(block, lane, start, shadow.cell_shift)
         for cell in range(first, last + 1):
             write = stamps[shadow.writes + cell]
-            if write & touched and conflict(access, write >> ACCESS & 3):
+            if write & touched and conflict(access, _access_of(write)):
                 _check_read(block, warp, memory, lane, own, write, time)
             if noted:
                 read = stamps[shadow.reads + cell]
-                if read >> EPOCH == own >> EPOCH:
+                if _same_epoch(read, own):
                     stamps[shadow.reads + cell] = read | touched
                 elif read == 0 or _is_over(block, warp, memory, read, warp.clock[OBSERVED]):
                     stamps[shadow.reads + cell] = own | touched
@@ -127,8 +126,8 @@ def _note_reads(
 
 @inline
 def _check_read(block: Record, warp: Record, memory: Memory, lane: int, own: int, write: int, time: int) -> None:
-    if write >> EPOCH == own >> EPOCH:
-        other, meeting = write >> LANE & WARP_SIZE - 1, warp.first_meeting + (write >> MEETING & LAST_MEETING)
+    if _same_epoch(write, own):
+        other, meeting = _lane_of(write), warp.first_meeting + (write >> MEETING & LAST_MEETING)
         if not have_met(warp, lane, other, meeting) and own >> EPOCH & LAST_EPOCH < LAST_EPOCH:
             _blame(block, warp, Fault.LANE_RACES_LANE, lane, write)
     elif not _is_over(block, warp, memory, write, time):
@@ -143,16 +142,16 @@ def _note_writes(
     """Where lanes write parts of a cell, or one value, the stamp is of a meeting that they have all had."""
     own, stamps = _stamp(block, warp, access, access != Access.PLAIN), memory.stamps
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         first, last, touched = _cells(block, lane, start, shadow.cell_shift)
         for cell in range(first, last + 1):
             write, stamp = stamps[shadow.writes + cell], own | lane << LANE | touched
             if has_lane(changing, lane):
                 read = stamps[shadow.reads + cell] if shadow.reads != NO_STAMPS else 0
                 _check_write(access, block, warp, memory, lane, touched, write, read)
-            if write >> EPOCH == own >> EPOCH and (write & BYTES & ~touched or not has_lane(changing, lane)):
+            if _same_epoch(write, own) and (write & BYTES & ~touched or not has_lane(changing, lane)):
                 stamp = stamp & ~(LAST_MEETING << MEETING) | write & BYTES
-            if access >= Access.ATOMIC and write and write >> ACCESS & 3 == Access.PLAIN and shadow.reads != NO_STAMPS:
+            if access >= Access.ATOMIC and write and _access_of(write) == Access.PLAIN and shadow.reads != NO_STAMPS:
                 stamps[shadow.reads + cell] = write | DISPLACED << ACCESS
             stamps[shadow.writes + cell] = stamp
 
@@ -161,11 +160,11 @@ def _note_writes(
 def _check_write(
     access: int, block: Record, warp: Record, memory: Memory, lane: int, touched: int, write: int, read: int
 ) -> None:
-    time, either_plain = warp.clock[OBSERVED], access == Access.PLAIN or write >> ACCESS & 3 == Access.PLAIN
+    time, either_plain = warp.clock[OBSERVED], access == Access.PLAIN or _access_of(write) == Access.PLAIN
     if write & touched and either_plain and not _is_over(block, warp, memory, write, time):
         _blame(block, warp, Fault.WRITE_RACES_WRITE, lane, write)
-    displaced = read >> ACCESS & 3 == DISPLACED
-    rivals = read & touched != 0 and (displaced or conflict(read >> ACCESS & 3, access))
+    displaced = _access_of(read) == DISPLACED
+    rivals = read & touched != 0 and (displaced or conflict(_access_of(read), access))
     if rivals and not _is_over(block, warp, memory, read, time):
         _blame(block, warp, Fault.WRITE_RACES_WRITE if displaced else Fault.WRITE_RACES_READ, lane, read)
 
@@ -179,6 +178,22 @@ def _stamp(block: Record, warp: Record, access: int, is_flag: bool) -> int:
     grid_warp, meeting = block.number * block.warp_count + warp.number, warp.meetings - warp.first_meeting
     when = own_epoch(block, epoch) << EPOCH | min(meeting, LAST_MEETING) << MEETING
     return grid_warp << GRID_WARP | when | access << ACCESS
+
+
+@inline
+def _access_of(stamp: int) -> int:
+    return (stamp >> ACCESS) & 3
+
+
+@inline
+def _lane_of(stamp: int) -> int:
+    return (stamp >> LANE) & (WARP_SIZE - 1)
+
+
+@inline
+def _same_epoch(stamp: int, other: int) -> bool:
+    """Of the same warp."""
+    return stamp >> EPOCH == other >> EPOCH
 
 
 @inline
@@ -205,4 +220,4 @@ def _blame(block: Record, warp: Record, kind: Fault, lane: int, stamp: int) -> N
         grid_warp = i64(stamp >> GRID_WARP)
         block.fault.other_block, block.fault.other_agent = grid_warp // block.warp_count, grid_warp % block.warp_count
         if kind == Fault.LANE_RACES_LANE:
-            block.fault.other_agent = stamp >> LANE & WARP_SIZE - 1
+            block.fault.other_agent = _lane_of(stamp)

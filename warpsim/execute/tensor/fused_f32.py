@@ -25,6 +25,7 @@ from warpsim.jit.vectors import (
     maximum,
     maximum_of_bytes,
     minimum,
+    splat,
     store,
     truncate,
     view,
@@ -57,7 +58,7 @@ def find_exponents(strips: np.ndarray, kind: int, exponents: np.ndarray, safe: n
     """Writes the exponent by which each value is aligned, and clears `safe` for each strip with one out of range."""
     for strip in range(len(strips)):
         values, found = strips[strip], exponents[strip]
-        reach = view(load(values), np.int32) & 0
+        reach = splat(0, np.int32)
         for first in range(0, len(values), WIDTH):
             size = view(load(values[first:]), np.int32) & F32_MAGNITUDE
             exponent = maximum((size >> F32_FIELD) - F32_BIAS, 1 - BIAS[kind])
@@ -69,7 +70,7 @@ def find_exponents(strips: np.ndarray, kind: int, exponents: np.ndarray, safe: n
 @inline
 def widened_reach(reach: Vector, size: Vector, exponent: Vector) -> Vector:
     """`reach` has the most binades by which a number that is not zero has been away from 1."""
-    return maximum(reach, where_less(size, 1, 0, maximum(exponent, exponent * -1)))
+    return maximum(reach, where_less(size, 1, 0, maximum(exponent, -exponent)))
 
 
 @entry
@@ -111,7 +112,7 @@ def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Reco
     for k in range(np.uint64(len(b))):
         store(work.columns[k], (astype(load(b[k]), np.int32) & 0xFF) * EACH_BYTE)
     for first in range(0, WIDTH, WORD_ROWS):
-        exponents = load(work.columns[0]) & 0 | (floor & 0xFF) * EACH_BYTE
+        exponents = splat((floor & 0xFF) * EACH_BYTE, np.int32)
         for k in range(len(b)):
             of_rows = read_unsigned(a, k * WIDTH + first, np.uint32)
             exponents = maximum_of_bytes(exponents, add_bytes_saturating(load(work.columns[np.uint64(k)]), of_rows))
@@ -122,16 +123,16 @@ def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Reco
             addend = view(load(c[row]), np.int32) & F32_INFINITY
             if rule.accumulator != Type.F32:
                 addend = where_less(addend, 1, 0, maximum(addend, subnormal))
-            store(work.scale[row], view(maximum(field, addend) * -1 + one, np.float32))
+            store(work.scale[row], view(-maximum(field, addend) + one, np.float32))
 
 
 @inline
 def _add_products(a: np.ndarray, b: np.ndarray, work: Record) -> bool:
     """Returns whether every total leaves room in an int32 for its addend."""
-    overflows = load(work.total[0]) & 0
+    overflows = splat(0, np.int32)
     for row in range(np.uint64(WIDTH)):
         scale = load(work.scale[row])
-        total = view(scale, np.int32) & 0
+        total = splat(0, np.int32)
         for k in range(np.uint64(len(a))):
             total = total + astype(load(b[k]) * a[k, row] * scale, np.int32)
         store(work.total[row], total)
@@ -154,7 +155,7 @@ def _round_rows(rule: Record, c: np.ndarray, work: Record) -> None:
 
 @inline
 def scale_for(exponent: Vector, fraction_bits: int) -> Vector:
-    return _power_of_two(astype(exponent, np.int32) * -1 + fraction_bits)
+    return _power_of_two(-astype(exponent, np.int32) + fraction_bits)
 
 
 @inline
@@ -184,15 +185,15 @@ def _power_of_two(exponent: Vector) -> Vector:
 
 @inline
 def _reciprocal(power: Vector) -> Vector:
-    return view(view(power, np.int32) * -1 + (2 * F32_BIAS << F32_FIELD), np.float32)
+    return view(-view(power, np.int32) + (2 * F32_BIAS << F32_FIELD), np.float32)
 
 
 @inline
 def _truncated_sum(products: Vector, addend: Vector, scale: Vector, bits: int) -> Vector:
     """With so many bits of fraction. Clearing the first bit that f32 lacks makes the conversion round down."""
     units = products + astype(addend * scale, np.int32)
-    size = maximum(units, units * -1)
-    kept = view(astype(size & (size >> F32_FIELD + 1 ^ -1), np.float32), np.int32) & -1 << F32_FIELD - bits
+    size = maximum(units, -units)
+    kept = view(astype(size & ~(size >> F32_FIELD + 1), np.float32), np.int32) & -1 << F32_FIELD - bits
     return view(kept | units & F32_SIGN, np.float32) * _reciprocal(scale)
 
 

@@ -6,7 +6,8 @@ It applies where lane 4g + t holds accumulators (g, 2t) of 8 x 8 squares, and th
 import numpy as np
 
 from warpsim.execute.alu.whole_warp import HALF_NAN, as_f32, narrowed
-from warpsim.execute.state import LANE_NUMBERS, A, B, C
+from warpsim.execute.masks import LANE_NUMBERS
+from warpsim.execute.state import A, B, C
 from warpsim.execute.tensor.fused_f32 import (
     LOWEST_EXPONENT,
     SAFE_EXPONENT,
@@ -33,6 +34,7 @@ from warpsim.jit.vectors import (
     maximum,
     minimum,
     permutation,
+    splat,
     spread,
     store,
     store_runs,
@@ -92,27 +94,29 @@ def _load_sums(registers: np.ndarray, names: np.ndarray, fragment: Record, sums:
     """As s32 or f32. With no registers they are zeros."""
     packing = i64(BITS[fragment.type] < 32)
     for value in range(fragment.count):
-        bits = load(sums[value]) & 0
+        bits = splat(0, np.int32)
         if len(names):
             bits = astype(load(registers[names[value >> packing]]), np.int32) >> 16 * (value & packing)
         store(sums[value], to_columns(bits))
-    for value in range(fragment.count * packing):
-        store(sums[value], as_f32(load(sums[value]), fragment.type))
+    if packing:
+        for value in range(fragment.count):
+            store(sums[value], as_f32(load(sums[value]), fragment.type))
 
 
 @inline
 def _store_sums(registers: np.ndarray, names: np.ndarray, fragment: Record, sums: np.ndarray) -> None:
-    packing = i64(BITS[fragment.type] < 32)
-    for name in range(fragment.registers * packing):
-        low, high = narrowed(load(sums[2 * name]), fragment.type), narrowed(load(sums[2 * name + 1]), fragment.type)
-        store(sums[name], low | high << 16)
+    if BITS[fragment.type] < 32:
+        for name in range(fragment.registers):
+            low = narrowed(load(sums[2 * name]), fragment.type)
+            high = narrowed(load(sums[2 * name + 1]), fragment.type)
+            store(sums[name], low | high << 16)
     for name in range(fragment.registers):
         store(registers[names[name]], astype(from_columns(load(sums[name])), np.int64) & LOW_WORD)
 
 
 @inline
 def _are_ordinary(sums: np.ndarray, count: int) -> bool:
-    reach = load(sums[0]) & 0
+    reach = splat(0, np.int32)
     for value in range(count):
         size = load(sums[value]) & F32_MAGNITUDE
         reach = widened_reach(reach, size, (size >> F32_FIELD) - F32_BIAS)
@@ -123,7 +127,7 @@ def _are_ordinary(sums: np.ndarray, count: int) -> bool:
 def _decode(tiles: Record, operand: int, kind: int, count: int) -> bool:
     """Fills in an operand's values and exponents. Returns whether all are of ordinary size."""
     given, values, exponents = tiles.bits[operand], tiles.values[operand], tiles.exponents[operand]
-    reach = load(given) & 0
+    reach = splat(0, np.int32)
     for first in range(0, count, WARP_SIZE):
         bits = load(given[first:])
         if not is_float(kind):
@@ -187,7 +191,7 @@ def _add_products(atom: Record, tiles: Record, first: int, last: int) -> None:
     m, n, a, b = atom.m, atom.n, tiles.values[A], tiles.values[B]
     for value in range(atom.fragments[C].count):
         row, column, scale = atom.corners[value, 0], atom.corners[value, 1], load(tiles.scales[value])
-        total = view(scale, np.int32) & 0
+        total = splat(0, np.int32)
         for k in range(first, last):
             total = total + astype(by_row(a, k * m + row) * values_by_column(b, k * n + column) * scale, np.int32)
         store(tiles.products[value], total)
@@ -199,7 +203,7 @@ def _add_integers(atom: Record, tiles: Record) -> None:
     m, n, a, b = atom.m, atom.n, tiles.values[A], tiles.values[B]
     for value in range(atom.fragments[C].count):
         row, column, addend = atom.corners[value, 0], atom.corners[value, 1], load(tiles.sums[value])
-        products = view(addend & 0, np.float32)
+        products = splat(0, np.float32)
         for k in range(atom.k):
             products = products + by_row(a, k * m + row) * values_by_column(b, k * n + column)
         total = astype(addend, np.int64) + astype(astype(products, np.int32), np.int64)

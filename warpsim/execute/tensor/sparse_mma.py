@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from warpsim.execute.state import A, B, C, D, Fault, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import A, B, C, D
 from warpsim.execute.tensor.fragments import gather_sums, scatter
 from warpsim.execute.tensor.quick_mma import multiply_quickly
 from warpsim.isa.atoms import WARP_SIZE
@@ -42,7 +43,9 @@ def _read_metadata(atom: Record, selector: int, metadata: np.ndarray, block: Rec
     """Finds the k of each kept element. Returns whether all that are not zero have a defined place."""
     sparsity, tiles, defined = atom.sparsity, block.tiles, True
     for lane in range(WARP_SIZE):
-        for slot in range(NIBBLES_PER_REGISTER if sparsity.selector_of[lane] == selector else 0):
+        if sparsity.selector_of[lane] != selector:
+            continue
+        for slot in range(NIBBLES_PER_REGISTER):
             nibble, (row, chunk) = (metadata[lane] >> 4 * slot) & NIBBLES - 1, sparsity.places[lane, slot]
             for element in range(sparsity.kept):
                 place = (chunk * sparsity.kept + element) * atom.m + row

@@ -3,7 +3,8 @@
 import numpy as np
 
 from warpsim.execute.alu.whole_warp import integer_element
-from warpsim.execute.state import ATOM, A, B, C, D, write_lanes
+from warpsim.execute.masks import write_lanes
+from warpsim.execute.state import ATOM, A, B, C, D
 from warpsim.execute.tensor.fragments import gather, scatter
 from warpsim.execute.tensor.quick_mma import is_quick, multiply_quickly, unpack
 from warpsim.execute.tensor.sparse_mma import multiply_sparse

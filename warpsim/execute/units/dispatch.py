@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from warpsim.execute.state import Code, Fault, Memory, Status, has_lane, raise_fault
+from warpsim.execute.lanes import try_again
+from warpsim.execute.masks import has_lane
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import Code, Memory
 from warpsim.execute.units.distributed import access_cluster
 from warpsim.execute.units.hazards import fence_proxy
 from warpsim.execute.units.mbarriers import (
@@ -57,7 +60,7 @@ def run_on_unit(
                 else:
                     done &= _use_mbarrier(i.op, given, lane, block, warp, cluster, registers, dst)
     if not done:
-        warp.status, warp.pc = Status.POLLING.value, warp.pc - 1
+        try_again(warp)
 
 
 @inline
@@ -80,10 +83,8 @@ def _use_mbarrier(
         raise_fault(block, warp, Fault.NO_MBARRIER, lane, address, True)
     elif op == Op.MBARRIER_ARRIVE:
         mbarrier = cluster.mbarriers[rank, index]
-        result, mbarrier.arrivals = (
-            mbarrier.pending << PENDING_SHIFT | mbarrier.parity,
-            mbarrier.arrivals - given[DROPPED],
-        )
+        result = mbarrier.pending << PENDING_SHIFT | mbarrier.parity
+        mbarrier.arrivals -= given[DROPPED]
         arrive(cluster, block, warp, rank, index, given[ARRIVALS], given[EXPECTED_BYTES])
     elif not phase_ended(cluster, block, warp, index, given[PARITY]):
         warp.barrier = index

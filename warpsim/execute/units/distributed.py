@@ -3,15 +3,16 @@
 import numpy as np
 
 from warpsim.execute.lsu.elements import apply_atomic, read_element, write_element
+from warpsim.execute.masks import take_lane
 from warpsim.execute.sanitizer.hazards import check_reads, check_writes, learn
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
 from warpsim.execute.sanitizer.ordering import fence, now, observe, release, release_into
-from warpsim.execute.state import Access, Code, Fault, Memory, SharedMemory, raise_fault
+from warpsim.execute.state import Access, Code, Memory, SharedMemory
 from warpsim.execute.units.hazards import check_remote_read, check_remote_write
 from warpsim.execute.units.rules import Rule, break_rule
 from warpsim.execute.units.state import Cluster
 from warpsim.isa.scalar import low_bits
 from warpsim.jit import Record, i64, inline, routine
-from warpsim.jit.intrinsics import trailing_zeros
 from warpsim.program.clusters import split_address
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import MAX_CLUSTER, MAX_MBARRIERS
@@ -33,7 +34,7 @@ def access_cluster(
     if rule.releases and lanes:
         fence(block, warp, rule.within_block)
     while lanes:
-        lane, lanes = trailing_zeros(lanes), lanes & lanes - 1
+        lane, lanes = take_lane(lanes)
         rank, address = split_address(registers[code.operands[i.end - 1], lane], block.rank)
         if not is_present(cluster, block, warp, lane, rank):
             return

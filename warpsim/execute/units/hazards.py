@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from warpsim.execute.sanitizer.hazards import epoch_of, queue_agent, reader_agent, reader_row
-from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Access, Fault, raise_fault
+from warpsim.execute.sanitizer.hazards import access_of, epoch_of, note_write, queue_agent, reader_agent, reader_row
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import FIRST_MBARRIER_AGENT, MAX_WARPS, Access
 from warpsim.execute.units.state import FIRST_REMOTE_AGENT, Cluster
-from warpsim.isa.atoms import WARP_SIZE
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.opcodes import Queue
 from warpsim.program.tensor_map import GRANULE
@@ -15,9 +15,9 @@ NO_QUEUE = -1
 
 
 @inline
-def access_of(volatile: bool) -> int:
-    """Across a cluster, every volatile access is taken for a flag's."""
-    return Access.ATOMIC.value if volatile else Access.PLAIN.value
+def _are_flags(volatile: bool, write: Record) -> bool:
+    """Whether an access and an earlier write both are. Across a cluster, every volatile access is taken for one."""
+    return volatile and access_of(write) != Access.PLAIN
 
 
 @inline
@@ -78,7 +78,8 @@ def check_operand(cluster: Cluster, block: Record, warp: Record, granules: np.nd
     for place in range(len(granules)):
         address = i64(granules[place])
         is_clear = 0 <= address <= last
-        for cell in range(np.uint64(address >> shift), np.uint64(address + GRANULE * is_clear >> shift)):
+        end = address + GRANULE if is_clear else address
+        for cell in range(np.uint64(address >> shift), np.uint64(end >> shift)):
             write, reads[cell] = writes[cell], epoch
             writer = i64(write.epoch) << 8 | write.agent
             if writer != cleared:
@@ -125,7 +126,7 @@ def check_remote_read(
         write = cluster.shared.writes[rank, cell]
         if write.epoch < cluster.blocks[rank].first_epoch:
             raise_fault(block, warp, Fault.UNINITIALISED, 0, address, True)
-        elif write.epoch > known[write.agent] and not (volatile and write.lane >= WARP_SIZE):
+        elif write.epoch > known[write.agent] and not _are_flags(volatile, write):
             _blame(block, warp, Fault.READ_RACES_WRITE, address, FIRST_REMOTE_AGENT + rank)
 
 
@@ -157,12 +158,13 @@ def _check_write(
     writes, races = cluster.shared.writes[rank], _has_unordered_read(cluster.blocks[rank], known, reads, cells)
     for cell in cells:
         write = writes[cell]
-        if write.epoch > max(known[write.agent], over) and not (volatile and write.lane >= WARP_SIZE):
+        if write.epoch > max(known[write.agent], over) and not _are_flags(volatile, write):
             _blame(block, warp, Fault.WRITE_RACES_WRITE, address, i64(write.agent))
-        for row in range(len(reads) if races else 0):
-            if reads[row, cell] > max(known[reader_agent(block, row)], over):
-                _blame(block, warp, Fault.WRITE_RACES_READ, address, reader_agent(block, row))
-        write.epoch, write.agent, write.lane = epoch, agent, access_of(volatile) * WARP_SIZE
+        if races:
+            for row in range(len(reads)):
+                if reads[row, cell] > max(known[reader_agent(block, row)], over):
+                    _blame(block, warp, Fault.WRITE_RACES_READ, address, reader_agent(block, row))
+        note_write(write, agent, epoch, Access.ATOMIC.value if volatile else Access.PLAIN.value, 0)
 
 
 @inline

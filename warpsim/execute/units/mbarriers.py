@@ -3,7 +3,8 @@
 import numpy as np
 
 from warpsim.execute.sanitizer.hazards import learn
-from warpsim.execute.state import FIRST_MBARRIER_AGENT, Fault, Status, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import FIRST_MBARRIER_AGENT, Status
 from warpsim.execute.units.rules import Rule, break_rule
 from warpsim.execute.units.state import Cluster
 from warpsim.jit import Record, inline, routine

@@ -1,10 +1,8 @@
 """The rules for the operands of the optional units, and what to say when one is broken."""
 
-from enum import IntEnum
-
 import numpy as np
 
-from warpsim.execute.state import Fault, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, Worded, raise_fault
 from warpsim.jit import Record, inline, routine
 from warpsim.program.boxes import BOX_ALIGNMENT
 from warpsim.program.modes import Reduction
@@ -13,81 +11,47 @@ from warpsim.program.scalars import IM2COL, MAX_CLUSTER, MAX_MBARRIERS, MBARRIER
 from warpsim.program.tensor_map import GRANULE, MAP_ALIGNMENT, MAX_BOX, MAX_PIXELS, DataType
 
 
-class Rule(IntEnum):
-    NONE = 0
-    MBARRIER_ALIGNMENT = 1
-    BULK_ALIGNMENT = 2
-    BULK_SIZE = 3
-    MAP_ALIGNMENT = 4
-    MAP_FIELDS = 5
-    INTERLEAVE = 6
-    TENSOR_ALIGNMENT = 7
-    BOX_SIDES = 8
-    ROW_BYTES = 9
-    COORDINATE_COUNT = 10
-    MODE = 11
-    BOX_ALIGNMENT = 12
-    COLUMN_ALIGNMENT = 13
-    NEGATIVE_STORE = 14
-    CORNERS = 15
-    REDUCTION_TYPE = 16
-    STORE_OVERRUN = 17
-    MASK = 18
-    RANK = 19
-    BLOCK_EXITED = 20
-    MBARRIER_ROOM = 21
-    PADDED_STORE = 22
-    COLUMN_COUNT = 23
-    RELINQUISHED = 24
-    UNALLOCATED = 25
-    NEVER_FREED = 26
-    OTHER_QUARTER = 27
-    FIRST_LANE = 28
-    MMA_DESCRIPTOR = 29
-    SCALE_SELECTOR = 30
-    BOX_ROWS = 31
-
-
-BROKEN = {
-    Rule.MBARRIER_ALIGNMENT: f"misaligned mbarrier: {{place}} is not a multiple of {MBARRIER_BYTES}",
-    Rule.BULK_ALIGNMENT: f"misaligned bulk copy: address {{value:#x}} is not a multiple of {GRANULE}",
-    Rule.BULK_SIZE: f"misaligned bulk copy: its size, {{value}} bytes, is not a multiple of {GRANULE}",
-    Rule.MAP_ALIGNMENT: f"misaligned tensor map: its address, {{value:#x}}, is not a multiple of {MAP_ALIGNMENT}",
-    Rule.MAP_FIELDS: "bad tensor map: the bytes at {value:#x} are not one; pass a TensorMap, or set every field",
-    Rule.INTERLEAVE: "the tensor map has an interleaved layout, which is not modelled",
-    Rule.TENSOR_ALIGNMENT: f"bad tensor map: its address or a stride is {{value}}, which is no multiple of {GRANULE}",
-    Rule.BOX_SIDES: f"bad tensor map: a side of its box is {{value}}, and the limit is {MAX_BOX}",
-    Rule.ROW_BYTES: f"bad tensor map: a row of {{value}} bytes is no multiple of {GRANULE}, or exceeds its swizzle",
-    Rule.COORDINATE_COUNT: "wrong rank: the tensor map has {value} axes, and the copy has another count of coordinates",
-    Rule.MODE: "wrong mode: one of the copy and its tensor map is im2col, and the other is tiled",
-    Rule.BOX_ROWS: "wrong mode: gather4 and scatter4 need a tensor map whose box has one row, not {value}",
-    Rule.BOX_ALIGNMENT: f"misaligned box: {{place}} is not a multiple of {BOX_ALIGNMENT}",
-    Rule.COLUMN_ALIGNMENT: f"misaligned box: its first coordinate, {{value}}, is no multiple of {GRANULE} bytes",
-    Rule.NEGATIVE_STORE: "negative coordinate: TMA loads a box that starts at {value}, and stores none",
-    Rule.CORNERS: "bad coordinate: {value} is not between the corners of the im2col map",
-    Rule.REDUCTION_TYPE: "bad reduction: TMA doesn't have it for the tensor map's type",
-    Rule.STORE_OVERRUN: (
+class Rule(Worded):
+    NONE = ""
+    MBARRIER_ALIGNMENT = f"misaligned mbarrier: {{place}} is not a multiple of {MBARRIER_BYTES}"
+    BULK_ALIGNMENT = f"misaligned bulk copy: {{pointer}} is not a multiple of {GRANULE}"
+    BULK_SIZE = f"misaligned bulk copy: its size, {{value}} bytes, is not a multiple of {GRANULE}"
+    MAP_ALIGNMENT = f"misaligned tensor map: {{pointer}} is not a multiple of {MAP_ALIGNMENT}"
+    MAP_FIELDS = "bad tensor map: what lies at {pointer} is not one; pass a TensorMap, or set every field"
+    INTERLEAVE = "the tensor map has an interleaved layout, which is not modelled"
+    TENSOR_ALIGNMENT = f"bad tensor map: its tensor starts at {{pointer}}, which is no multiple of {GRANULE}"
+    STRIDE_ALIGNMENT = f"bad tensor map: a stride is {{value}} bytes, which is no multiple of {GRANULE}"
+    BOX_SIDES = f"bad tensor map: a side of its box is {{value}}, and the limit is {MAX_BOX}"
+    ROW_BYTES = f"bad tensor map: a row of {{value}} bytes is no multiple of {GRANULE}, or exceeds its swizzle"
+    COORDINATE_COUNT = "wrong rank: the tensor map has {value} axes, and the copy has another count of coordinates"
+    MODE = "wrong mode: one of the copy and its tensor map is im2col, and the other is tiled"
+    BOX_ROWS = "wrong mode: gather4 and scatter4 need a tensor map whose box has one row, not {value}"
+    BOX_ALIGNMENT = f"misaligned box: {{place}} is not a multiple of {BOX_ALIGNMENT}"
+    COLUMN_ALIGNMENT = f"misaligned box: its first coordinate, {{value}}, is no multiple of {GRANULE} bytes"
+    NEGATIVE_STORE = "negative coordinate: TMA loads a box that starts at {value}, and stores none"
+    CORNERS = "bad coordinate: {value} is not between the corners of the im2col map"
+    REDUCTION_TYPE = "bad reduction: TMA doesn't have it for the tensor map's type"
+    STORE_OVERRUN = (
         f"out-of-range access: TMA stores whole pieces of {GRANULE} bytes, "
         "so it writes {value} bytes past the end of the tensor's array"
-    ),
-    Rule.MASK: "bad multicast: the mask {value:#x} names a block that the cluster doesn't have",
-    Rule.RANK: "bad rank: the cluster has no block {value}",
-    Rule.BLOCK_EXITED: (
+    )
+    MASK = "bad multicast: the mask {value:#x} names a block that the cluster doesn't have"
+    RANK = "bad rank: the cluster has no block {value}"
+    BLOCK_EXITED = (
         "block {value} of the cluster has exited with its shared memory: a cluster barrier is missing at the end"
-    ),
-    Rule.MBARRIER_ROOM: f"a block that others store to may have up to {MAX_MBARRIERS - MAX_CLUSTER} mbarriers",
-    Rule.PADDED_STORE: "the tensor map pads its elements, and stores through such a map are not modelled",
-    Rule.COLUMN_COUNT: "bad allocation: tensor memory comes in powers of two from 32 to 512 columns, not {value}",
-    Rule.RELINQUISHED: "bad allocation: the block has relinquished its permit to allocate tensor memory",
-    Rule.UNALLOCATED: "out-of-range access: {cell} is not allocated",
-    Rule.NEVER_FREED: "tensor memory is never freed: the block exits with {value} columns and no tcgen05.dealloc",
-    Rule.OTHER_QUARTER: (
+    )
+    MBARRIER_ROOM = f"a block that others store to may have up to {MAX_MBARRIERS - MAX_CLUSTER} mbarriers"
+    PADDED_STORE = "the tensor map pads its elements, and stores through such a map are not modelled"
+    COLUMN_COUNT = "bad allocation: tensor memory comes in powers of two from 32 to 512 columns, not {value}"
+    RELINQUISHED = "bad allocation: the block has relinquished its permit to allocate tensor memory"
+    UNALLOCATED = "out-of-range access: {cell} is not allocated"
+    NEVER_FREED = "tensor memory is never freed: the block exits with {value} columns and no tcgen05.dealloc"
+    OTHER_QUARTER = (
         "wrong lanes: {cell} is outside the warp's quarter; warp w reaches only the 32 lanes from 32 * (w % 4) on"
-    ),
-    Rule.FIRST_LANE: "wrong lanes: a matrix can't start at {cell}, but at lane 0, or with 64 rows at lane 16",
-    Rule.MMA_DESCRIPTOR: "bad instruction descriptor: {value:#010x} has a shape or a type that this MMA's kind lacks",
-    Rule.SCALE_SELECTOR: "bad selector of scales: {value} is out of range, or no multiple of the scales in a row",
-}
+    )
+    FIRST_LANE = "wrong lanes: a matrix can't start at {cell}, but at lane 0, or with 64 rows at lane 16"
+    MMA_DESCRIPTOR = "bad instruction descriptor: {value:#010x} has a shape or a type that this MMA's kind lacks"
+    SCALE_SELECTOR = "bad selector of scales: {value} is out of range, or no multiple of the scales in a row"
 
 
 def _mask(names: str) -> int:
@@ -116,10 +80,11 @@ def check_map(tensor: Record, address: int) -> tuple[int, int]:
         return Rule.MAP_FIELDS.value, address
     if tensor.interleaved:
         return Rule.INTERLEAVE.value, address
+    if tensor.address % GRANULE:
+        return Rule.TENSOR_ALIGNMENT.value, tensor.address
     for axis in range(tensor.rank):
-        aligned = tensor.strides[axis] if axis else tensor.address
-        if aligned % GRANULE:
-            return Rule.TENSOR_ALIGNMENT.value, aligned
+        if tensor.strides[axis] % GRANULE:
+            return Rule.STRIDE_ALIGNMENT.value, tensor.strides[axis]
         if tensor.box[axis] > (MAX_PIXELS if tensor.im2col and axis == 1 else MAX_BOX):
             return Rule.BOX_SIDES.value, tensor.box[axis]
     if tensor.width % GRANULE or tensor.padded_width > tensor.swizzle > 0:

@@ -5,7 +5,8 @@ import numpy as np
 from warpsim.execute.lsu.addressing import buffer_end, on_host
 from warpsim.execute.lsu.claims import claim
 from warpsim.execute.lsu.elements import combine, read_element, write_element
-from warpsim.execute.state import Fault, Memory, raise_fault
+from warpsim.execute.sanitizer.kinds import Fault, raise_fault
+from warpsim.execute.state import Memory
 from warpsim.execute.units.distributed import is_present
 from warpsim.execute.units.hazards import NO_QUEUE, check_async_read, check_async_write, writer_for
 from warpsim.execute.units.mbarriers import MISSING, arrive, find_mbarrier
@@ -22,10 +23,7 @@ from warpsim.program.flags import PAIRED
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op, Queue
 from warpsim.program.scalars import COORDINATES, COPIED_BYTES, GLOBAL, MBARRIER, MULTICAST, SHARED
-from warpsim.program.tensor_map import GRANULE, MAP_ALIGNMENT, TENSOR_MAP_BYTES, DataType
-
-NAN_FILL = 0x7FF7
-"""Of every two bytes, whatever the type."""
+from warpsim.program.tensor_map import GRANULE, MAP_ALIGNMENT, NAN_FILL, TENSOR_MAP_BYTES, DataType
 
 
 @routine
@@ -150,7 +148,7 @@ def _load(
         source = on_host(memory.buffers, source + first) - first if first < last else 0
         for granule in range(tensor.padded_width // GRANULE):
             address, offset = _in_shared(given, tensor, row, granule * GRANULE), granule * piece
-            inside = min(last - offset, piece) * (offset >= first)
+            inside = min(last - offset, piece) if offset >= first else 0
             if not check_async_write(cluster, block, warp, rank, agent, epoch, address, False):
                 return
             for byte in range(GRANULE):

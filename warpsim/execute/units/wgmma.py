@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from warpsim.execute.state import LANE_NUMBERS, A, B, C, D
+from warpsim.execute.masks import LANE_NUMBERS
+from warpsim.execute.state import A, B, C, D
 from warpsim.execute.tensor.fragments import gather_sums, scatter
 from warpsim.execute.tensor.quick_mma import multiply_quickly, unpack
 from warpsim.execute.tensor.sparse_mma import multiply_sparse
@@ -44,7 +45,8 @@ def run_wgmma(
     cluster: Cluster,
 ) -> None:
     """The sources are A if it is in registers, the metadata if there is any, and C."""
-    fragments, first_c, (a, b) = atom.fragments, i.end - (i.src - i.dst), (block.tiles.bits[A], block.tiles.bits[B])
+    fragments, first_c = atom.fragments, i.end - (i.src - i.dst)
+    a, b = block.tiles.bits[A], block.tiles.bits[B]
     sparse = atom.sparsity.kept > 0
     if first_c - sparse > i.src:
         unpack(registers, operands[i.src :], fragments[A], a)
@@ -53,8 +55,9 @@ def run_wgmma(
         _read(cluster, block, warp, given[DESCRIPTOR_A], i.flags & TRANSPOSE != 0, fragments[A].type, first_row, tile)
     tile = as_matrix(b, atom.k, atom.n)
     _read(cluster, block, warp, given[DESCRIPTOR_B], i.flags & TRANSPOSE_B != 0, fragments[B].type, i64(0), tile)
-    for index in range(atom.m * atom.depth if i.flags & NEGATE_PRODUCT else 0):
-        a[index] ^= 1 << BITS[fragments[A].type] - 1
+    if i.flags & NEGATE_PRODUCT:
+        for index in range(atom.m * atom.depth):
+            a[index] ^= 1 << BITS[fragments[A].type] - 1
     c, d = operands[first_c : i.end if given[SCALE_D] else first_c], operands[i.dst : i.src]
     if sparse:
         multiply_sparse(atom, i64(i.index), registers[operands[first_c - 1]], block, warp, registers, c, d)
