@@ -4,7 +4,7 @@ import pytest
 
 import warpsim
 from tests.built import simulate
-from warpsim.engine.memory.state import gpcs_of
+from warpsim.engine.memory.setup import gpcs_of
 from warpsim.explore.cutlass.source import cutlass_type
 from warpsim.kernels.families import kernel_for
 from warpsim.scenario.loading import load_scenario

@@ -1,7 +1,9 @@
 """The block dispatcher."""
 
 from collections.abc import Generator, Iterator
+from functools import partial
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,9 +52,8 @@ class Dispatcher:
         self.free_at = 0.0
         self.turns_left = self._turns()
         self.keeps_to_shares = machine.sampling.deals_evenly or self._is_usually_even
-        self._start_block = specialise(
-            start_block, machine.chips, machine.sms, machine.tables, 0, 0, np.zeros(1, np.int64), 0.0, 0, 0
-        )
+        state = machine.chips, machine.sms, machine.tables
+        self._start_block = partial(specialise(start_block, *state, 0, 0, np.zeros(1, np.int64), 0.0, 0, 0), *state)
 
     @property
     def active_cycles(self) -> np.ndarray:
@@ -70,7 +71,7 @@ class Dispatcher:
                 self.free_at = 0.0  # the first wave is dealt before the SMs start
         while self.running:
             notices = yield self.inbox.get()
-            for notice in sorted(notices, key=lambda notice: notice[:2]):
+            for notice in sorted(notices, key=itemgetter(0, 1)):  # by cycle, and then by SM
                 self._act_on(*notice)
 
     def _act_on(self, cycle: int, sm: int, kind: int, slot: int, lock: int, value: int) -> None:
@@ -146,35 +147,29 @@ class Dispatcher:
         if taken := list(islice(self.waiting, machine.sampling.groups[first_sm])):
             self.turns_left[first_sm] -= 1
             taken = self._with_a_whole_tile_first(taken)
-            clusters, waves = [cluster for cluster, _ in taken], sum(waves for _, waves in taken)
-            cycle, interval = max(cycle, int(self.free_at)), machine.cycles(machine.gpu.dispatch.interval_ns)
+            clusters = [cluster for cluster, _ in taken]
+            weight = sum(waves for _, waves in taken)
+            cycle = max(cycle, int(self.free_at))
+            interval = machine.cycles(machine.gpu.dispatch.interval_ns)
             self.free_at = max(self.free_at, cycle) + len(clusters) * len(sms) * interval
             for rank, sm in enumerate(sms):
                 blocks = blocks_of(clusters, rank, machine.launch.grid, machine.program.cluster)
-                self.running[sm, slot] = Resident(blocks, cycle, waves - len(blocks))
-                self.skipped.start(sm, slot)
-                trace = machine.traces.record(blocks[0]) if machine.traces else 0
-                self._start_block(
-                    machine.chips,
-                    machine.sms,
-                    machine.tables,
-                    sm,
-                    slot,
-                    np.array(blocks, np.int64),
-                    float(waves),
-                    cycle,
-                    trace,
-                )
+                self._start(sm, slot, blocks, float(weight), cycle)
+
+    def _start(self, sm: int, slot: int, blocks: list[int], weight: float, cycle: int) -> None:
+        traces = self.machine.traces
+        self.running[sm, slot] = Resident(blocks, cycle, weight - len(blocks))
+        self.skipped.start(sm, slot)
+        self._start_block(
+            sm, slot, np.array(blocks, np.int64), weight, cycle, traces.record(blocks[0]) if traces else 0
+        )
 
     def _with_a_whole_tile_first(self, taken: list[tuple[int, float]]) -> list[tuple[int, float]]:
         """A follower can do no more than its leader, so the block furthest from the grid's far edges leads."""
         (across, down, _), machine = self.machine.launch.grid, self.machine
         if len(taken) == 1 or machine.program.persistent_tiles:
             return taken
-        edges = [
-            max((block % across + 1) / across * (across > 1), (block // across % down + 1) / down * (down > 1))
-            for block, _ in taken
-        ]
+        edges = [max(_way_along(block, across), _way_along(block // across, down)) for block, _ in taken]
         lead = edges.index(min(edges))
         return taken[lead:] + taken[:lead]
 
@@ -192,3 +187,8 @@ class Dispatcher:
                 (block, first + n * machine.cluster_size, slot, resident.start, cycle)
                 for n, block in enumerate(resident.blocks)
             ]
+
+
+def _way_along(index: int, side: int) -> float:
+    """How near a block is to the far end of one side of the grid, which is at 1."""
+    return (index % side + 1) / side if side > 1 else 0

@@ -8,7 +8,7 @@ import numpy as np
 
 from warpsim.engine.clock import Clock
 from warpsim.engine.memory.l2 import ENTRY, L2Contents
-from warpsim.engine.memory.state import gpcs_of, least_l2_latency, new_memory, set_clock
+from warpsim.engine.memory.setup import gpcs_of, least_l2_latency, new_memory, set_clock
 from warpsim.engine.sampling.plan import Sampling
 from warpsim.engine.sm.addresses import AddressTraces
 from warpsim.engine.sm.decode import decode
@@ -165,7 +165,7 @@ class Machine:
             tag_banks=gpu.lsu.tag_banks,
             fill_sectors=gpu.lsu.fill_sectors,
             fence_cycles=self.fence_cycles,
-            cold_constant_cycles=self.cycles(self.gpu.l2.latency_ns + cold * self.gpu.dram.latency_ns),
+            cold_constant_cycles=self.cycles(self.gpu.l2.latency_ns + (self.gpu.dram.latency_ns if cold else 0)),
             printf_cycles=self.cycles(gpu.dispatch.printf_ns),
             first_printf_cycles=self.cycles(gpu.dispatch.first_printf_ns),
             packet_cycles=self._packet_cycles,
@@ -174,11 +174,12 @@ class Machine:
             write_cycles_per_sector=SECTOR_BYTES / gpu.lsu.write_bytes_per_cycle,
             store_buffer_cycles=gpu.lsu.store_buffer_bytes / gpu.lsu.write_bytes_per_cycle,
             window_trips=self.sampling.window_trips,
-            wave_window=self.sampling.persistent_waves[:2],
+            first_wave=self.sampling.persistent_waves.first,
+            last_wave=self.sampling.persistent_waves.last,
             skipped_waves=self.sampling.persistent_waves.skipped,
             cluster_size=self.cluster_size,
-            window=self.settings.window or (0, NEVER),
         )
+        chips["events_from"], chips["events_until"] = self.settings.window or (0, NEVER)
         _fill(chips["constant"], **dict(gpu.constant))
         _fill(chips["fetch"], **fetch_figures(self.program, gpu, cold))
         return chips

@@ -105,22 +105,3 @@ def _add_counts(decoded: np.ndarray, samples: np.ndarray, row: int) -> None:
         sample.pipes[Pipe.TENSOR.value] += counted.tensor_cycles
         for stall in range(len(sample.stalls)):
             sample.stalls[stall] += counted.stalls[stall]
-
-
-def stretch_time(samples: np.ndarray, blocks: np.ndarray, cycles: int) -> None:
-    """Puts the time that fast timing skipped back, in the intervals whose counts were weighted to stand for it."""
-    simulated = samples["cycle"].copy()
-    resident = np.diff(_cycles_since(blocks["start"], simulated) - _cycles_since(blocks["end"], simulated))
-    weights = np.diff(samples["stalls"].sum(axis=1)) / np.maximum(resident, 1)
-    least = weights[weights > 0].min()
-    extra = np.cumsum([0, *(np.diff(simulated) * np.maximum(weights - least, least * 1e-6))])
-    samples["cycle"] = np.round(simulated + extra * (cycles - simulated[-1]) / extra[-1])
-    for edge in "start", "end":
-        blocks[edge] = np.interp(blocks[edge], simulated, samples["cycle"])
-
-
-def _cycles_since(events: np.ndarray, cycles: np.ndarray) -> np.ndarray:
-    """For each cycle, the ages of all the events before it, summed."""
-    events = np.sort(events)
-    past = np.searchsorted(events, cycles)
-    return past * cycles - np.append(0, events.cumsum())[past]

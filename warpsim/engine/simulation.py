@@ -13,10 +13,10 @@ import simpy
 
 from warpsim.engine.dispatcher import Dispatcher
 from warpsim.engine.machine import Machine
-from warpsim.engine.memory.state import set_clock
+from warpsim.engine.memory.setup import set_clock
 from warpsim.engine.memory.system import TURN, serve
-from warpsim.engine.recorder import Recorder, stretch_time
-from warpsim.engine.sampling.extrapolation import within_peaks
+from warpsim.engine.recorder import Recorder
+from warpsim.engine.sampling.extrapolation import stretch_time, within_peaks
 from warpsim.engine.sm_threads import SmThreads
 from warpsim.engine.state import MAX_REQUESTS, NEVER
 from warpsim.engine.trace import BLOCK_ROW, STEP_ROW, Trace
@@ -91,7 +91,7 @@ class Simulation:
             set_clock(machine.memories[0], machine.gpu, machine.clock.mhz(activity))
 
     def _trace(self) -> Trace:
-        machine, program, active = self.machine, self.machine.program, self.dispatcher.active_cycles
+        machine, active = self.machine, self.dispatcher.active_cycles
         last_exit = max(self.dispatcher.last_end)
         draining = max(0, round(machine.memories["last_write"][0]) - last_exit)
         samples = self.recorder.finish(last_exit + draining)
@@ -101,24 +101,17 @@ class Simulation:
             cycles, active_cycles = within_peaks(machine, samples[-1], cycles, active_cycles)
         if cycles > samples["cycle"][-1]:
             stretch_time(samples, blocks, cycles)
-        steps = np.zeros(len(program.instructions), STEP_ROW)
-        steps["phase"], steps["op"] = machine.decoding.phases, machine.tables.instructions["op"]
-        steps["local"] = machine.tables.instructions["flags"] & LOCAL != 0
-        steps["pipe"] = machine.tables.decoded["pipe"]
-        for name in set(STEP_ROW.names or ()) - {"phase", "op", "local", "pipe"}:
-            steps[name] = sum(tables.decoded[name] for _, tables in machine.copies)
+        tensor_activity = samples["pipes"][-1, Pipe.TENSOR] / (SCHEDULERS * machine.gpu.sm.count * cycles)
         events = machine.tables.events[: machine.chips[0]["event_count"]]
         return Trace(
             cycles=cycles,
-            clock_mhz=machine.clock.mhz(
-                samples["pipes"][-1, Pipe.TENSOR] / (SCHEDULERS * machine.gpu.sm.count * cycles)
-            ),
+            clock_mhz=machine.clock.mhz(tensor_activity),
             sm_count=machine.gpu.sm.count,
             max_warps=machine.gpu.sm.max_warps,
             active_cycles=active_cycles,
             block_rows=blocks,
             samples=samples,
-            steps=steps,
+            steps=_counts_by_instruction(machine),
             texts=machine.decoding.texts,
             notes=machine.decoding.remarks,
             events=_compacted(events, len(machine.tables.events)),
@@ -139,6 +132,21 @@ class Simulation:
             for number, pc in warps[warps["counted_until"] != NEVER][["number", "pc"]].tolist()
         ]
         return KernelFaultError("\n".join([f"deadlock in block {resident.blocks[0]}:", *lines]))
+
+
+def _counts_by_instruction(machine: Machine) -> np.ndarray:
+    """Each thread has counted in a copy of its own."""
+    instructions = machine.tables.instructions
+    facts = {
+        "phase": machine.decoding.phases,
+        "op": instructions["op"],
+        "local": instructions["flags"] & LOCAL != 0,
+        "pipe": machine.tables.decoded["pipe"],
+    }
+    rows = np.zeros(len(instructions), STEP_ROW)
+    for name in STEP_ROW.names or ():
+        rows[name] = facts[name] if name in facts else sum(tables.decoded[name] for _, tables in machine.copies)
+    return rows
 
 
 def _compacted(rows: np.ndarray, capacity: int) -> np.ndarray:

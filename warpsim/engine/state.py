@@ -233,6 +233,8 @@ CONSTANTS = record(
     lines=(FETCHED, CONSTANT_CACHE_BYTES // CONSTANT_LINE_BYTES),
     chunks=(FETCHED, CONSTANT_BYTES // CONSTANT_CHUNK_BYTES),
 )
+PACE = record(cycles=np.float64, trips=np.float64)
+"""Of a steady loop, in fast timing."""
 SM = record(
     number=np.int64,
     first_sm=np.int64,  # of those that it stands for
@@ -240,7 +242,8 @@ SM = record(
     rank=np.int64,  # of its blocks, in their clusters
     shared_cycles=np.float64,  # that the LSU has spent
     paced_at=np.int64,
-    paces=(np.float64, (2, 2)),  # [all blocks in the loop or not, cycles or trips]
+    steady=PACE,  # while all its blocks were in the loop
+    mixed=PACE,  # and while some were not
     next_issue=(np.int64, SCHEDULERS),  # each scheduler's choice; see scheduler.py
     lsu_free_at=np.float64,
     request_port_free_at=np.int64,
@@ -274,10 +277,13 @@ SM = record(
 )
 FETCH = record(
     is_cold=np.bool_,
-    program=np.int64,  # these three are in instructions
+    program=np.int64,  # these four are in instructions
     preloaded=np.int64,
-    capacities=(np.int64, 2),  # of an SM's cache, and of a GPC's
-    cycles=(np.float64, 3),  # for each instruction: from the GPC's cache, from L2 and from DRAM
+    sm_capacity=np.int64,
+    gpc_capacity=np.int64,
+    gpc_cycles=np.float64,  # these three are for each instruction that comes from there
+    l2_cycles=np.float64,
+    dram_cycles=np.float64,
     jump_cycles=np.float64,
     lead_cycles=np.int64,
 )
@@ -314,10 +320,12 @@ CHIP = record(
     write_cycles_per_sector=np.float64,
     store_buffer_cycles=np.float64,
     window_trips=np.int64,
-    wave_window=(np.int64, 2),
+    first_wave=np.int64,  # of the window that stands for the skipped ones
+    last_wave=np.int64,
     skipped_waves=np.int64,
     cluster_size=np.int64,
-    window=(np.int64, 2),  # of the instruction trace
+    events_from=np.int64,  # the cycles in which issues are recorded
+    events_until=np.int64,
     event_count=np.int64,
     notice_count=np.int64,
 )

@@ -31,9 +31,15 @@ def keep_lines(memory: Record, sm: Record, request: Record, shift: int, version:
         line, widest = number >> trailing_zeros(scale), max(widest, SECTOR_COUNTS[sectors & WHOLE_LINE])
         place = memory.kept[np.uint32(kept)]
         place.number, place.sectors = line, sectors
-        kept += (number + (line * GOLDEN_32 >> 20)) & (scale - 1) == 0
+        kept += _is_kept(number, line, scale)  # the next overwrites one that is not, which spares the host a branch
     version.lines, version.widest, version.last_kept = last - first, widest, kept
     return kept
+
+
+@inline
+def _is_kept(number: int, group: int, scale: int) -> bool:
+    """A hash picks the line that stands for each group of `scale` neighbours."""
+    return (number + (group * GOLDEN_32 >> 20)) & (scale - 1) == 0
 
 
 @inline
@@ -55,12 +61,10 @@ def access(memory: Record, entries: np.ndarray, request: Record, sender: int, ve
             moved += SECTOR_COUNTS[sectors]
             continue
         pending = _pending(memory, gpc, line)
-        late = late_share and scatter(line, sender << 20) < late_share * (1 if sectors == WHOLE_LINE else 2)
-        alone = late or memory.kept[index].sectors & UNALIGNED
+        alone = _is_late(line, sectors, sender, late_share) or memory.kept[index].sectors & UNALIGNED
         if alone or not _merges(memory, pending, line, sectors, request, now + _lag(line, sender, most_lag)):
-            backlog = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
-            backlog = max(backlog, backlog_at(memory.atomics, line * memory.scale, now))
             pending.line, pending.sectors, pending.readers = line, sectors, 0
+            backlog = _backlog(memory, gpc, line, now)
             pending.ready = max(backlog, _read(memory, find(entries, line), gpc.partition, sectors, request, now))
             moved += SECTOR_COUNTS[sectors]
         else:
@@ -88,6 +92,13 @@ def _pending(memory: Record, gpc: Record, line: int) -> Record:
 
 
 @inline
+def _backlog(memory: Record, gpc: Record, line: int, now: float) -> float:
+    """When L2's banks, the GPC's port and the line's slice have dealt with what came before a read."""
+    queues = max(now, memory.banks[gpc.partition].free_at, gpc.reads.free_at)
+    return max(queues, backlog_at(memory.atomics, line * memory.scale, now))
+
+
+@inline
 def _merges(memory: Record, pending: Record, line: int, wanted: int, request: Record, now: float) -> bool:
     """A read shares the answer to another from its GPC, while that one is still waiting for the same sectors."""
     return (
@@ -107,12 +118,15 @@ def _lag(line: int, sender: int, most: float) -> float:
 
 @inline
 def _late_share(memory: Record, gpc: Record, request: Record, filled: int) -> float:
-    """Queues pull neighbours' boxes apart, so that some reads are too late to merge: twice as many of partial lines.
-
-    Fills merge within one box.
-    """
+    """Queues pull neighbours' boxes apart, so that some reads are too late to merge. Fills merge within one box."""
     waiting = max(memory.banks[gpc.partition].free_at, gpc.reads.free_at) - request.cycle
     return memory.late_share if request.targets and not filled and waiting > memory.merge_window else 0.0
+
+
+@inline
+def _is_late(line: int, sectors: int, sender: int, share: float) -> bool:
+    """Twice that share of partial lines are."""
+    return share > 0 and scatter(line, sender << 20) < share * (1 if sectors == WHOLE_LINE else 2)
 
 
 @inline
@@ -171,7 +185,7 @@ def _write(memory: Record, entry: Record, near: int, sectors: int, request: Reco
         fetch(memory, entry.line, copy, sectors, request, f64(request.cycle))
         done = modify(memory.atomics, entry.line * memory.scale, sectors, request)
         if request.traffic == Traffic.READ:
-            ready = max(ready, max(done, copy.arrival) + (home != near) * memory.far_latency)
+            ready = max(ready, max(done, copy.arrival) + (0.0 if home == near else memory.far_latency))
         else:
             ready = max(ready, room_at(memory.atomics))
     make_dirty(memory.partitions[home], copy, sectors, request.weight / request.stretch)

@@ -42,10 +42,8 @@ def write_back(memory: Record, sectors: float, request: Record) -> None:
     memory.dram_write_sectors += sectors * request.weight * memory.scale / request.stretch
     done = queue(memory.dram, sectors / request.stretch, request.cycle)
     busy = sectors / request.stretch * memory.dram.cycles_each
-    memory.write_share, memory.written_at = (
-        _write_share(memory, request.cycle) + busy / memory.write_window,
-        request.cycle,
-    )
+    memory.write_share = _write_share(memory, request.cycle) + busy / memory.write_window
+    memory.written_at = request.cycle
     for number in range(i64(sectors / request.stretch) // SECTORS_PER_LINE >> memory.row_shift):
         bank = memory.dram_banks[i64(scatter(request.cycle + number, 2) * memory.dram_bank_count)]
         _open_next(memory, bank, -1, done)
@@ -74,8 +72,10 @@ def _open_row(memory: Record, row: int, turn: float) -> float:
     bank = memory.dram_banks[i64(scatter(row, 1) * memory.dram_bank_count)]
     for place in range(WAITING_ROWS):
         if bank.rows[place] == row and (place == bank.latest or bank.opened_at[place] + memory.row_cycle > turn):
-            bank.opened_at[place] = max(turn, bank.opened_at[place]) if place == bank.latest else bank.opened_at[place]
-            return max(turn, bank.opened_at[place])
+            opened_at = max(turn, bank.opened_at[place])
+            if place == bank.latest:
+                bank.opened_at[place] = opened_at
+            return opened_at
     return _open_next(memory, bank, row, turn)
 
 

@@ -4,7 +4,7 @@ Time is cut into epochs, each worth a small share of the capacity. A line belong
 full partition drops its oldest epoch whole, which costs nothing for each line.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -42,15 +42,20 @@ class L2Contents(NamedTuple):
 
     def copy_to(self, entries: np.ndarray) -> None:
         """Into an empty table of any size. All that was on its way has arrived."""
-        held, size = self.entries[self.entries["copies"]["epoch"].any(axis=1)], len(entries)
+        held = self.entries[self.entries["copies"]["epoch"].any(axis=1)]
         held["copies"]["arrival"] = 0
-        entries[(held["line"] + (held["line"] >> size.bit_length() - 1) * GOLDEN_32) & (size - 1)] = held
+        entries[cast(Any, _index).py_func(held["line"], len(entries).bit_length() - 1)] = held
+
+
+@inline
+def _index(line: int, bits: int) -> int:
+    """In a table of 2^bits entries. Neighbouring lines stay neighbours."""
+    return (line + (line >> bits) * GOLDEN_32) & ((1 << bits) - 1)
 
 
 @inline
 def place_of(entries: np.ndarray, line: int) -> Record:
-    size = len(entries)
-    return entries[(line + (line >> trailing_zeros(size)) * GOLDEN_32) & (size - 1)]
+    return entries[_index(line, trailing_zeros(len(entries)))]
 
 
 @inline

@@ -25,7 +25,7 @@ def send_read(link: Record, sectors: int, due: float) -> float:
 
 
 @inline
-def hold(link: Record, sm: Record, request: Record, done: int, least_latency: float) -> bool:
+def hold_back(link: Record, sm: Record, request: Record, done: int, least_latency: float) -> bool:
     """Returns whether the answer is behind others on the link, and so has to wait for its turn."""
     turn = link.booked.free_at
     if not request.cycle < turn <= done - least_latency or link.last - link.first == HELD_READS:

@@ -7,9 +7,9 @@ import numpy as np
 
 from warpsim.engine.memory.crossbar import access, anticipate, keep_lines
 from warpsim.engine.memory.l2 import place_of
-from warpsim.engine.memory.link import hold, let_through, next_turn
+from warpsim.engine.memory.link import hold_back, let_through, next_turn
 from warpsim.engine.sm.lsu import congestion_slot
-from warpsim.engine.sm.scheduler import wake
+from warpsim.engine.sm.scheduler import complete, wake
 from warpsim.engine.state import (
     ANSWERS,
     CONGESTION_STEP,
@@ -48,7 +48,7 @@ def serve(
             deliver(sms, sm, request, done, _port_cycles(memory, sm, request), tables)
             continue
         done = _in_order(memory, sm, request, done)
-        if request.traffic == Traffic.WRITE or not hold(link, sm, request, done, memory.l2_latency):
+        if request.traffic == Traffic.WRITE or not hold_back(link, sm, request, done, memory.l2_latency):
             _answer(sm, request, tables, done)
     _answer_held(memory, sms, tables, end)
     return min(next_turn(memory.links[0]), next_turn(memory.links[1])) < NEVER
@@ -117,7 +117,7 @@ def _in_order(memory: Record, sm: Record, request: Record, done: int) -> int:
 @inline
 def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
     warp = sm.warps[request.warp]
-    warp.done[request.scoreboard] = max(warp.done[request.scoreboard], done)
+    complete(warp, request.scoreboard, done)
     warp.pending[request.scoreboard] -= 1
     warp.unanswered -= 1
     if warp.ready_at == NEVER and warp.pending[request.scoreboard] == 0:
@@ -135,7 +135,9 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
         sender = sender + 1 if sender < request.followers else 0
         if request.targets or not memory.versions[sender].outside:
             ready = access(memory, entries, request, sm.first_sm + sender * sm.sm_step, memory.versions[sender])
-            latest, total = latest if sender else ready, total + ready - request.cycle
+            total = total + ready - request.cycle
+            if sender == 0:
+                latest = ready
     if request.targets:  # TMA's followers have much in flight, and must feel the queues that they fill
         latest = max(latest, request.cycle + total / (request.followers + 1))
     if request.traffic == Traffic.READ:
@@ -152,12 +154,13 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
 @inline
 def _make_versions(memory: Record, entries: np.ndarray, sm: Record, request: Record, shifts: np.ndarray) -> None:
     """The SM's own, and then its followers'. Making them all first lets the CPU fetch their entries side by side."""
-    kept = 0
+    kept, own_shift = 0, NO_ACCESS if request.outside else 0
     for sender in range(request.followers + 1):
-        shift = shifts[sender - 1] if sender else NO_ACCESS * request.outside
+        shift = shifts[sender - 1] if sender else own_shift
         kept = keep_lines(memory, sm, request, shift, memory.versions[sender], kept)
-    for index in range(kept if request.followers else 0):
-        prefetch(place_of(entries, memory.kept[index].number))
+    if request.followers:
+        for index in range(kept):
+            prefetch(place_of(entries, memory.kept[index].number))
 
 
 @inline

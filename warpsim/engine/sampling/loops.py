@@ -8,7 +8,7 @@ mbarriers and pipelines go on as if those had never been.
 """
 
 from warpsim.engine.state import NEVER, Kind, Tables
-from warpsim.jit import Record, i64, inline, routine
+from warpsim.jit import Record, inline, routine
 from warpsim.program.opcodes import Op
 from warpsim.program.uniform import run_uniform
 
@@ -31,7 +31,8 @@ def end_trip(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -
         _skip(chip, sm, block, warp, branch.target, tables)
     if warp.uniforms[branch.a] == 0:
         warp.trips = 0
-        block.progress = block.progress if warp.number else OUTSIDE
+        if warp.number == 0:
+            block.progress = OUTSIDE
 
 
 @inline
@@ -57,9 +58,9 @@ def _keep_pace(chip: Record, sm: Record, loop: Record, end: int, now: int) -> No
         resident += block.live_warps > 0
         if OUTSIDE < before <= block.progress:
             looping, trips = looping + 1, trips + block.progress - before
-    mixed, waves = i64(looping < resident), sm.warps[0].waves
-    sm.paces[mixed, 0] += (now - sm.paced_at) * looping / resident * waves
-    sm.paces[mixed, 1] += trips * waves
+    pace = sm.mixed if looping < resident else sm.steady
+    pace.cycles += (now - sm.paced_at) * looping / resident * sm.warps[0].waves
+    pace.trips += trips * sm.warps[0].waves
     sm.paced_at = now
 
 
@@ -85,7 +86,7 @@ def _skip(chip: Record, sm: Record, block: Record, warp: Record, top: int, table
 @inline
 def _count_bystanders(chip: Record, sm: Record, block: Record, trips: int, tables: Tables) -> None:
     """A warp that waits outside the loop would have waited through the skipped trips too."""
-    pace = (sm.paces[0, 0] + sm.paces[1, 0]) / max(sm.paces[0, 1] + sm.paces[1, 1], 1)
+    pace = (sm.steady.cycles + sm.mixed.cycles) / max(sm.steady.trips + sm.mixed.trips, 1)
     for slot in range(block.first_warp, block.first_warp + chip.warps_per_block):
         warp = sm.warps[slot]
         if warp.trips == 0 and warp.held_until == NEVER != warp.counted_until:
@@ -103,16 +104,19 @@ def _shift_followers(sm: Record, block: Record, warp: Record, tables: Tables, si
 def end_wave(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
     """The warp is at the loop's branch, with the number of its next wave. The block's last warp keeps the time."""
     register, block = tables.instructions[warp.pc].b, sm.blocks[warp.block]
-    first, last = chip.wave_window[0], chip.wave_window[1]
+    first, last = chip.first_wave, chip.last_wave
     inside, keeps_time = first <= warp.uniforms[register] < last, warp.number == chip.warps_per_block - 1
     if inside and warp.waves == 1:
         warp.waves = 1 + chip.skipped_waves / (last - first)
-        block.window_opened = now if keeps_time else block.window_opened
+        if keeps_time:
+            block.window_opened = now
     elif not inside and warp.waves > 1:
-        block.skipped_cycles += (now - block.window_opened) * (warp.waves - 1) * keeps_time
+        if keeps_time:
+            block.skipped_cycles += (now - block.window_opened) * (warp.waves - 1)
         warp.waves = 1.0
         warp.uniforms[register] += chip.skipped_waves
         for follower in range(warp.followers):
             tables.followers[sm.number, warp.slot, follower, register] += chip.skipped_waves
-    block.wave += warp.number == 0
+    if warp.number == 0:
+        block.wave += 1
     warp.weight = block.weight * warp.waves

@@ -149,8 +149,8 @@ class Planner:
 
     def least_cycles(self, decoded: np.ndarray) -> float:
         """For which its busiest pipe is busy, in the average SM."""
-        loops = self.loops
-        busiest = max(loops.total(decoded["interval"] * (decoded["pipe"] == pipe), loops.most_trips) for pipe in Pipe)
+        loops, intervals = self.loops, (np.where(decoded["pipe"] == pipe, decoded["interval"], 0) for pipe in Pipe)
+        busiest = max(loops.total(cycles, loops.most_trips) for cycles in intervals)
         return self.instructions * busiest / loops.total(self.ones, loops.most_trips) / (SCHEDULERS * self.sms)
 
     def plan(self, effort: int, rough: bool = False) -> Sampling:
@@ -179,29 +179,38 @@ class Planner:
         return replace(self.whole, window_trips=max(LEAST_WINDOW, affordable - self.loops.filling_trips))
 
     def _for_like_blocks(self, effort: int, rough: bool) -> Sampling:
-        launch, loops, lines, period = self.launch, self.loops, self.lines, self.loops.wave_period
-        clusters, kept = self.sms // self.size, min(effort * LEAST_WAVES, MOST_WAVES)
-        waves, busier = divmod(self.program.persistent_tiles, clusters)
+        """Waves, trips, SMs and lines are each cut down in turn."""
+        launch, loops, is_persistent = self.launch, self.loops, self.loops.wave_period > 0
+        kept = min(effort * LEAST_WAVES, MOST_WAVES)
         tiles = min(launch.blocks, (kept + 1) * self.sms * launch.blocks_per_sm)
-        window = loops.window(lines, tiles * (min(waves, kept * period) + (busier > 0) if period else 1), effort)
-        persistent = NO_SKIPPED_WAVES
-        if period:
-            wave_lines = self.sms * (loops.total(lines, window) - int(lines[loops.inside].sum()))
-            persistent = Waves.keeping(min(effort * LINE_BUDGET // max(1, wave_lines), MOST_WAVES), waves, period)
-            tiles = self.sms * (waves - persistent.skipped + (busier > 0))
+        if is_persistent:
+            tiles, window, persistent = self._persistent_sample(tiles, kept, effort)
+        else:
+            window, persistent = loops.window(self.lines, tiles, effort), NO_SKIPPED_WAVES
+        clusters = self.sms // self.size
         each_sm = ceil_div(tiles, self.sms) * self.size * launch.warps * loops.total(self.ones, window)
         leaders = self._leaders(each_sm, clusters, effort > 1, rough)
-        scale = 1 << (tiles * loops.total(lines, window) // (effort * SCALED_LINE_BUDGET)).bit_length()
+        groups = _groups(clusters, leaders, busier=self.program.persistent_tiles % clusters)
+        scale = 1 << (tiles * loops.total(self.lines, window) // (effort * SCALED_LINE_BUDGET)).bit_length()
+        has_many_tiles = is_persistent or (launch.blocks_per_sm > 1 and launch.blocks > self.sms)
         return Sampling(
-            groups=tuple(np.repeat(_groups(clusters, leaders, busier), self.size).tolist()),
+            groups=tuple(np.repeat(groups, self.size).tolist()),
             window_trips=window,
-            kept_waves=kept if not period and self.size == 1 else 0,
+            kept_waves=kept if not is_persistent and self.size == 1 else 0,
             persistent_waves=persistent,
             memory_scale=min(scale, LARGEST_SCALE),
-            drift=DRIFT
-            if leaders < clusters and (period or (launch.blocks_per_sm > 1 and launch.blocks > self.sms))
-            else 0,
+            drift=DRIFT if leaders < clusters and has_many_tiles else 0,
         )
+
+    def _persistent_sample(self, blocks: int, kept: int, effort: int) -> tuple[int, int, Waves]:
+        """The tiles that run, the window of trips in each, and the waves that stand for the others."""
+        loops, lines, period = self.loops, self.lines, self.loops.wave_period
+        waves, busier = divmod(self.program.persistent_tiles, self.sms // self.size)
+        partial_waves = 1 if busier else 0
+        window = loops.window(lines, blocks * (min(waves, kept * period) + partial_waves), effort)
+        wave_lines = self.sms * (loops.total(lines, window) - int(lines[loops.inside].sum()))
+        sample = Waves.keeping(min(effort * LINE_BUDGET // max(1, wave_lines), MOST_WAVES), waves, period)
+        return self.sms * (waves - sample.skipped + partial_waves), window, sample
 
     def _leaders(self, each_sm: int, clusters: int, is_thorough: bool, rough: bool) -> int:
         """How many SMs or clusters are simulated, at `each_sm` instructions.
@@ -244,12 +253,13 @@ def _groups(count: int, leaders: int, busier: int) -> list[int]:
     return [len(group) for share in shares for group in share]
 
 
-def lines_touched(program: Program, invocation: Invocation, steps: np.ndarray, footprints: np.ndarray) -> np.ndarray:
+def lines_touched(program: Program, invocation: Invocation, decoded: np.ndarray, footprints: np.ndarray) -> np.ndarray:
     """Counts a line for each span of warp 0, and for each row of a TMA box."""
     spans = np.append(footprints["last_span"] - footprints["first_span"], 0)
-    lines = np.where(steps["kind"] == Kind.GLOBAL, spans[steps["global_footprint"]], 0) * program.warps
+    lines = np.where(decoded["kind"] == Kind.GLOBAL, spans[decoded["global_footprint"]], 0) * program.warps
     for pc, instruction in enumerate(program.instructions):
         if instruction.op in (Op.TENSOR_LOAD, Op.TENSOR_STORE):
             address = invocation.uniforms(program)[instruction.scalars[GLOBAL].uniform]
-            lines[pc] = math.prod(program.tensor_maps[address - invocation.symbols[PARAMETERS]][1].box[1:])
+            _, tensor = program.tensor_maps[address - invocation.symbols[PARAMETERS]]
+            lines[pc] = math.prod(tensor.box[1:])
     return lines

@@ -10,7 +10,7 @@ import numpy as np
 
 from warpsim.engine.state import Tables
 from warpsim.jit import Record, i64, inline
-from warpsim.program.address_trace import split_global, split_shared
+from warpsim.program.address_trace import group_start, split_global, split_shared
 from warpsim.program.flags import ELECTED
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import MAX_SCALARS
@@ -110,7 +110,7 @@ def read_scalars(warp: Record, tables: Tables, group: int, out: np.ndarray) -> i
     evaluate_scalars(tables.scalars[warp.pc], warp.uniforms, out)
     if tables.instructions[warp.pc].flags & ELECTED:
         return 1
-    start = tables.address_trace[warp.cursor - 1] + 1 + group * (1 + MAX_SCALARS)
+    start = group_start(tables.address_trace[warp.cursor - 1], group)
     for place in range(MAX_SCALARS):
         out[place] += tables.address_trace[start + 1 + place]
     return tables.address_trace[start]

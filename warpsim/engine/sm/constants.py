@@ -1,6 +1,7 @@
 """The constant cache, for loads at an index. It gives one word at a time, to all the lanes that want it."""
 
 from warpsim.engine.sm.addresses import traced_access
+from warpsim.engine.sm.scheduler import complete
 from warpsim.engine.state import CONSTANT_CHUNK_BYTES, Tables
 from warpsim.jit import Record, inline, routine
 from warpsim.layout.units import BANK_BYTES, CONSTANT_LINE_BYTES
@@ -17,7 +18,7 @@ def issue_constant(chip: Record, sm: Record, warp: Record, decoded: Record, tabl
     if size > tables.instructions[warp.pc].width:
         cache.free_at = max(cache.free_at, now) + (size + BANK_BYTES - 1) // BANK_BYTES * chip.constant.word_cycles
         ready = max(ready, cache.free_at)
-    warp.done[decoded.signal] = max(warp.done[decoded.signal], ready + chip.constant.latency_cycles)
+    complete(warp, decoded.signal, ready + chip.constant.latency_cycles)
 
 
 @inline

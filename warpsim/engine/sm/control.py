@@ -6,7 +6,7 @@ from warpsim.engine.sampling.loops import OUTSIDE, end_trip, end_wave
 from warpsim.engine.sm.addresses import next_pc
 from warpsim.engine.sm.fetch import go_round, start_fetching
 from warpsim.engine.sm.l1 import empty_l1
-from warpsim.engine.sm.scheduler import wake
+from warpsim.engine.sm.scheduler import hold, wake
 from warpsim.engine.state import NEVER, STORES, Notice, Tables
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.mbarriers import check_cluster_barrier, start_member
@@ -31,26 +31,35 @@ def start_block(
     """`numbers` has the block's own and then its followers'. Its counts stand for `weight` blocks."""
     chip, sm = chips[0], sms[sm_number]
     block = sm.blocks[slot]
-    block.number, block.first_warp, block.live_warps = numbers[0], slot * chip.warps_per_block, chip.warps_per_block
-    block.weight, block.followers, block.trips_left, block.skipped_trips = weight, len(numbers) - 1, NEVER, 0
-    block.wave, block.progress, block.skipped_cycles = block.wave + 1, OUTSIDE, 0.0
+    block.number, block.followers, block.weight = numbers[0], len(numbers) - 1, weight
+    block.first_warp = slot * chip.warps_per_block
+    block.live_warps = chip.warps_per_block
+    block.wave += 1
+    block.trips_left, block.progress = NEVER, OUTSIDE
+    block.skipped_trips = block.skipped_cycles = 0.0
     block.lock = block.counter = block.passed = -1
     start_member(chip, sm, slot)
     for index in range(chip.warps_per_block):
         warp = sm.warps[block.first_warp + index]
-        warp.pc, warp.slot, warp.number, warp.block = 0, block.first_warp + index, index, slot
-        warp.weight, warp.stretch, warp.waves, warp.followers = weight, 1.0, 1.0, block.followers
+        warp.slot, warp.number, warp.block = block.first_warp + index, index, slot
         warp.cursor = trace_start + index * chip.trace_words
-        warp.stalled_since = warp.counted_until = warp.wait_until = cycle
-        warp.held_until, warp.barrier = 0, -1
-        start_fetching(chip, warp, block.wave == 1, cycle)
-        for queue in range(len(warp.committed)):
-            warp.committed[queue] = warp.awaited[queue] = 0
+        _start_warp(chip, block, warp, cycle)
         start_uniforms(warp.uniforms, tables.uniforms, chip.grid, block.number, index)
         for follower in range(block.followers):
             uniforms = tables.followers[sm_number, warp.slot, follower]
             start_uniforms(uniforms, tables.uniforms, chip.grid, numbers[1 + follower], index)
         wake(sm, warp, tables)
+
+
+@inline
+def _start_warp(chip: Record, block: Record, warp: Record, cycle: int) -> None:
+    warp.pc, warp.held_until, warp.barrier = 0, 0, -1
+    warp.weight, warp.followers = block.weight, block.followers
+    warp.stretch = warp.waves = 1.0
+    warp.stalled_since = warp.counted_until = warp.wait_until = cycle
+    start_fetching(chip, warp, block.wave == 1, cycle)
+    for queue in range(len(warp.committed)):
+        warp.committed[queue] = warp.awaited[queue] = 0
 
 
 @scalar_entry
@@ -71,7 +80,10 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
     elif instruction.ends_wave:
         end_wave(chip, sm, warp, tables, now)
     branches = op == Op.UBRANCH or op == Op.BRANCH
-    warp.pc = next_pc(warp, instruction, tables) if branches else warp.pc if op == Op.EXIT else following
+    if branches:
+        warp.pc = next_pc(warp, instruction, tables)
+    elif op != Op.EXIT:
+        warp.pc = following
     if branches and warp.pc != following:
         warp.wait_until = max(warp.wait_until, now + chip.branch_cycles)
         go_round(chip, warp, following)
@@ -87,22 +99,29 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
     elif op == Op.FENCE:
         _fence(chip, sm, warp, tables.decoded[following - 1], now)
     elif op == Op.TRAP:  # printf
-        warp.held_until = now + chip.printf_cycles + (0 if sm.has_printed else chip.first_printf_cycles)
-        warp.held_by, sm.has_printed = Stall.LONG_SCOREBOARD.value, True
+        cold_cycles = 0 if sm.has_printed else chip.first_printf_cycles
+        hold(warp, now + chip.printf_cycles + cold_cycles, Stall.LONG_SCOREBOARD)
+        sm.has_printed = True
     elif op == Op.ACQUIRE or op == Op.RELEASE:
-        notice = notify(chip, sm, tables, Notice.ACQUIRE if op == Op.ACQUIRE else Notice.RELEASE, warp.slot, now)
-        notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]
-        if op == Op.ACQUIRE:
-            warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
-        else:
-            warp.held_until, warp.held_by = now + chip.fence_cycles, Stall.MEMBAR.value
+        _use_semaphore(chip, sm, warp, instruction, tables, now)
+
+
+@inline
+def _use_semaphore(chip: Record, sm: Record, warp: Record, instruction: Record, tables: Tables, now: int) -> None:
+    acquires = instruction.op == Op.ACQUIRE
+    notice = notify(chip, sm, tables, Notice.ACQUIRE if acquires else Notice.RELEASE, warp.slot, now)
+    notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]
+    if acquires:
+        hold(warp, NEVER, Stall.LONG_SCOREBOARD)
+    else:
+        hold(warp, now + chip.fence_cycles, Stall.MEMBAR)
 
 
 @inline
 def _fence(chip: Record, sm: Record, warp: Record, decoded: Record, now: int) -> None:
     """A round trip to L2, unless the warp has just awaited one."""
     if warp.done[STORES] < now:
-        warp.held_until, warp.held_by = now + chip.l2_latency, Stall.MEMBAR.value
+        hold(warp, now + chip.l2_latency, Stall.MEMBAR)
     if decoded.empties_l1:
         empty_l1(chip, sm)
 
@@ -112,8 +131,10 @@ def _arrive(chip: Record, sm: Record, warp: Record, instruction: Record, tables:
     """A warp arrives once its earlier memory instructions have left the queue."""
     block, barrier = sm.blocks[warp.block], instruction.index
     if instruction.op == Op.BARRIER:
-        warp.held_until, warp.held_by, warp.barrier = NEVER, Stall.BARRIER.value, barrier
-    block.arrived[barrier], block.expected[barrier] = block.arrived[barrier] + 1, instruction.count
+        hold(warp, NEVER, Stall.BARRIER)
+        warp.barrier = barrier
+    block.arrived[barrier] += 1
+    block.expected[barrier] = instruction.count
     block.last_arrival[barrier] = max(block.last_arrival[barrier], now, warp.dequeued_at)
     if block.arrived[barrier] == (instruction.count or block.live_warps):
         _release(chip, sm, block, barrier, tables, now)
@@ -133,7 +154,8 @@ def _release(chip: Record, sm: Record, block: Record, barrier: int, tables: Tabl
 def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> None:
     """A barrier for the whole block no longer waits for this warp."""
     block = sm.blocks[warp.block]
-    warp.held_until, warp.held_by, warp.counted_until = NEVER, Stall.DRAIN.value, NEVER
+    hold(warp, NEVER, Stall.DRAIN)
+    warp.counted_until = NEVER
     block.live_warps -= 1
     check_cluster_barrier(chip, sm, warp, now)
     if block.live_warps == 0:

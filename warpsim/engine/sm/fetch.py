@@ -9,7 +9,6 @@ from warpsim.program.opcodes import TENSOR_COPIES
 from warpsim.program.program import Program
 
 ALL_FETCHED = 0xFFFFFFFF
-FROM_GPC, FROM_L2, FROM_DRAM = range(3)
 STRAGGLER_INSTRUCTIONS = 1000
 """For which a model states `straggler_ns`."""
 
@@ -39,8 +38,11 @@ def fetch_figures(program: Program, gpu: Gpu, cold: bool) -> dict[str, object]:
         "is_cold": cold,
         "program": len(program.instructions),
         "preloaded": dispatch.preloaded_code_bytes // size,
-        "capacities": (gpu.sm.instruction_cache_bytes // size, gpu.gpc.instruction_cache_bytes // size),
-        "cycles": (dispatch.fetch_cycles, dispatch.l2_fetch_cycles, dispatch.dram_fetch_cycles),
+        "sm_capacity": gpu.sm.instruction_cache_bytes // size,
+        "gpc_capacity": gpu.gpc.instruction_cache_bytes // size,
+        "gpc_cycles": dispatch.fetch_cycles,
+        "l2_cycles": dispatch.l2_fetch_cycles,
+        "dram_cycles": dispatch.dram_fetch_cycles,
         "jump_cycles": dispatch.jump_cycles,
         "lead_cycles": dispatch.fetch_lead_cycles,
     }
@@ -51,7 +53,7 @@ def start_fetching(chip: Record, warp: Record, is_first: bool, cycle: int) -> No
     """An SM's later blocks find the program where its first ones have left it."""
     fetch = chip.fetch
     warp.cold_from = fetch.preloaded if is_first and fetch.is_cold else ALL_FETCHED
-    warp.fetch_cycles = fetch.cycles[FROM_GPC] if is_first and fetch.is_cold else _cycles_again(fetch, fetch.program)
+    warp.fetch_cycles = fetch.gpc_cycles if is_first and fetch.is_cold else _cycles_again(fetch, fetch.program)
     warp.fetched, warp.fetched_at = 0 if warp.fetch_cycles else ALL_FETCHED, max(cycle, chip.start_cycles)
 
 
@@ -60,7 +62,7 @@ def fetch_next(chip: Record, warp: Record, now: int) -> None:
     """On a warp's first pass, instructions arrive at a steady rate and only a little ahead of their use."""
     if warp.pc > warp.fetched:
         fetch = chip.fetch
-        each = fetch.cycles[FROM_DRAM] if warp.pc >= warp.cold_from else warp.fetch_cycles
+        each = fetch.dram_cycles if warp.pc >= warp.cold_from else warp.fetch_cycles
         cycles = min((warp.pc - warp.fetched) * each, max(each, fetch.jump_cycles))
         warp.fetched, warp.fetched_at = warp.pc, max(warp.fetched_at, now - fetch.lead_cycles) + cycles
 
@@ -68,7 +70,7 @@ def fetch_next(chip: Record, warp: Record, now: int) -> None:
 @inline
 def go_round(chip: Record, warp: Record, end: int) -> None:
     """The warp has jumped back from `end`. A loop that outgrows the SM's cache is fetched on every trip."""
-    if end - warp.pc > chip.fetch.capacities[0]:
+    if end - warp.pc > chip.fetch.sm_capacity:
         warp.fetched, warp.cold_from = warp.pc, max(warp.cold_from, end)
         warp.fetch_cycles = _cycles_again(chip.fetch, end - warp.pc)
 
@@ -76,6 +78,6 @@ def go_round(chip: Record, warp: Record, end: int) -> None:
 @inline
 def _cycles_again(fetch: Record, instructions: int) -> float:
     """For each of so many, when they have been run before."""
-    if instructions <= fetch.capacities[0]:
+    if instructions <= fetch.sm_capacity:
         return 0.0
-    return fetch.cycles[FROM_GPC if instructions <= fetch.capacities[1] else FROM_L2]
+    return fetch.gpc_cycles if instructions <= fetch.gpc_capacity else fetch.l2_cycles

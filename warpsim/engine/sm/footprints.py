@@ -35,16 +35,21 @@ class Footprints:
         self._spans = [np.zeros(0, SPAN)]
 
     def of_shared(self, instruction: Instruction, address: Address) -> int:
-        key = ("shared", address.pattern, instruction.width, instruction.op == Op.LOAD)
+        may_pair = instruction.op == Op.LOAD
+        key = ("shared", address.pattern, instruction.width, may_pair)
         if key not in self._first:
-            found, passes = self._add(key), passes_of(self.program.patterns[address.pattern], *key[2:])
+            found, passes = (
+                self._add(key),
+                passes_of(self.program.patterns[address.pattern], instruction.width, may_pair),
+            )
             found["wavefronts"], found["ideal_wavefronts"] = passes.actual, passes.ideal
         return self._first[key]
 
     def of_global(self, instruction: Instruction, address: Address) -> int:
-        key = ("global", address.pattern, address.pitch, address.unit, instruction.width // address.unit)
+        vector = instruction.width // address.unit
+        key = ("global", address.pattern, address.pitch, address.unit, vector)
         if key not in self._first:
-            runs, counts = spans(*self._lanes(address), vector=key[-1])
+            runs, counts = spans(*self._lanes(address), vector)
             found = self._add(key)
             found["last_span"] = sum(map(len, self._spans)) + counts.cumsum()
             found["first_span"] = found["last_span"] - counts

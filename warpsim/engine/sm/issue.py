@@ -96,7 +96,7 @@ def _run_warp(chip: Record, sm: Record, number: int, place: int, tables: Tables,
 @inline
 def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
     decoded = tables.decoded[warp.pc]
-    if sm.traced and chip.event_count < len(tables.events) and chip.window[0] <= now < chip.window[1]:
+    if sm.traced and chip.event_count < len(tables.events) and chip.events_from <= now < chip.events_until:
         _record(chip, sm, warp, tables, scheduler.pipe_free_at[decoded.pipe], now)
     count_stalls(warp, decoded, scheduler.pipe_free_at[decoded.pipe], now)
     decoded.stalls[Stall.SELECTED.value] += warp.weight
@@ -104,27 +104,35 @@ def _issue(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Ta
     warp.wait_until = now + decoded.stall
     occupy(scheduler, decoded, now)
     if decoded.kind != Kind.PLAIN:
-        if decoded.kind == Kind.UNIFORM:
-            run_uniform(tables.instructions[warp.pc], warp.uniforms)
-            follow_uniform(sm, warp, tables)
-        elif decoded.kind == Kind.SHARED:
-            issue_shared(chip, sm, scheduler, warp, decoded, tables, now)
-        elif decoded.kind == Kind.GLOBAL:
-            if decoded.role == Role.POLL:
-                drop_late_poll(sm, warp, tables)
-            issue_global(chip, sm, scheduler, warp, tables, now)
-            if decoded.role:
-                follow_wait(chip, sm, warp, decoded.role, tables, now)
-        elif decoded.kind == Kind.SHUFFLE:
-            issue_shuffle(chip, sm, scheduler, warp, decoded, now)
-        elif decoded.kind == Kind.CONSTANT:
-            issue_constant(chip, sm, warp, decoded, tables, now)
-        elif decoded.kind == Kind.OPTIONAL:
-            issue_to_unit(chip, sm, scheduler, warp, tables, now)
-        else:
+        if decoded.kind == Kind.CONTROL:
             issue_control(chip, sm, warp, tables, now)
             return
+        _hand_on(chip, sm, scheduler, warp, decoded, tables, now)
     warp.pc += 1
+
+
+@inline
+def _hand_on(
+    chip: Record, sm: Record, scheduler: Record, warp: Record, decoded: Record, tables: Tables, now: int
+) -> None:
+    """To the unit that has more to do with the instruction than its pipe does."""
+    if decoded.kind == Kind.UNIFORM:
+        run_uniform(tables.instructions[warp.pc], warp.uniforms)
+        follow_uniform(sm, warp, tables)
+    elif decoded.kind == Kind.SHARED:
+        issue_shared(chip, sm, scheduler, warp, decoded, tables, now)
+    elif decoded.kind == Kind.GLOBAL:
+        if decoded.role == Role.POLL:
+            drop_late_poll(sm, warp, tables)
+        issue_global(chip, sm, scheduler, warp, tables, now)
+        if decoded.role:
+            follow_wait(chip, sm, warp, decoded.role, tables, now)
+    elif decoded.kind == Kind.SHUFFLE:
+        issue_shuffle(chip, sm, scheduler, warp, decoded, now)
+    elif decoded.kind == Kind.CONSTANT:
+        issue_constant(chip, sm, warp, decoded, tables, now)
+    else:
+        issue_to_unit(chip, sm, scheduler, warp, tables, now)
 
 
 @routine
@@ -132,12 +140,7 @@ def _record(chip: Record, sm: Record, warp: Record, tables: Tables, pipe_free_at
     event, instruction = tables.events[chip.event_count], tables.instructions[warp.pc]
     event.cycle, event.stalled_since, event.wait_until = now, warp.stalled_since, warp.wait_until
     event.ready_at, event.reason, event.pipe_free_at = warp.ready_at, warp.reason, pipe_free_at
-    event.sm, event.slot, event.block, event.warp, event.pc = (
-        sm.first_sm,
-        warp.slot,
-        sm.blocks[warp.block].number,
-        warp.number,
-        warp.pc,
-    )
+    event.sm, event.block = sm.first_sm, sm.blocks[warp.block].number
+    event.slot, event.warp, event.pc = warp.slot, warp.number, warp.pc
     event.address = first_address(warp, instruction, tables)
     chip.event_count += 1

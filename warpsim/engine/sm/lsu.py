@@ -8,7 +8,7 @@ from warpsim.engine.sampling.followers import follow_access
 from warpsim.engine.sm.addresses import bank_passes, shared_access
 from warpsim.engine.sm.coalescer import coalesce
 from warpsim.engine.sm.l1 import empty_l1, fill_l1, look_up_l1, room_in_l1, tag_cycles, write_through_l1
-from warpsim.engine.sm.scheduler import group_scoreboard
+from warpsim.engine.sm.scheduler import complete, group_scoreboard
 from warpsim.engine.sm.stores import merge_stores
 from warpsim.engine.state import (
     ANSWERS,
@@ -39,14 +39,14 @@ def issue_shared(
     decoded.pipe_wavefronts += wavefronts * warp.weight
     start = take_turn(chip, sm, scheduler, warp, wavefronts, now)
     done = start + chip.shared_latency + chip.conflict_latency * (wavefronts - 1)
-    warp.done[decoded.signal] = max(warp.done[decoded.signal], done)
+    complete(warp, decoded.signal, done)
 
 
 @inline
 def issue_shuffle(chip: Record, sm: Record, scheduler: Record, warp: Record, decoded: Record, now: int) -> None:
     """It passes through the crossbar of shared memory, and touches no bank."""
     done = take_turn(chip, sm, scheduler, warp, 1, now) + chip.shared_latency
-    warp.done[decoded.signal] = max(warp.done[decoded.signal], done)
+    complete(warp, decoded.signal, done)
 
 
 @inline
@@ -94,7 +94,7 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     else:
         ready, sectors = _look_up(chip, sm, warp, request, instruction, sectors, start, wavefronts)
         leaves = _reserve(chip, sm, sectors, ready, now) if sectors else ready
-    warp.done[request.scoreboard] = max(warp.done[request.scoreboard], ready + chip.l1_latency)
+    complete(warp, request.scoreboard, ready + chip.l1_latency)
     request.sent = max(leaves, i64(sm.write_port_free_at))  # a miss leaves behind the stores before it
     if decoded.empties_l1:
         empty_l1(chip, sm)
@@ -165,7 +165,8 @@ def _copy_cycles(
     if lines and copy.flags & BYPASS_L1:
         sm.shared_cycles -= max(written, 1) * chip.wavefront_cycles  # so it takes nothing from wgmma's reads
         return written
-    cycles = max(lines, written) + 1 if lines else 1 if copy.flags & PREDICATED else written
+    out_of_bounds = 1 if copy.flags & PREDICATED else written
+    cycles = max(lines, written) + 1 if lines else out_of_bounds
     decoded.pipe_wavefronts += cycles * warp.weight
     return cycles
 
@@ -236,7 +237,7 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
         if request.after < 0:
             return
         if sm.answers[request.after % ANSWERS] >= 0:
-            warp.done[request.scoreboard] = max(warp.done[request.scoreboard], sm.answers[request.after % ANSWERS])
+            complete(warp, request.scoreboard, sm.answers[request.after % ANSWERS])
             return
     else:
         sm.answers[sm.serial % ANSWERS] = -1

@@ -50,7 +50,8 @@ def prepare(scheduler: Record, place: int, warp: Record, tables: Tables) -> None
     """Finds when the warp's next instruction has all that it needs. That is NEVER while an answer is awaited."""
     decoded = tables.decoded[warp.pc]
     passes = decoded.passes_barrier & (warp.held_by == Stall.BARRIER)
-    warp.ready_at, warp.reason = max(warp.wait_until, warp.held_until * (not passes)), warp.held_by
+    warp.ready_at = warp.wait_until if passes else max(warp.wait_until, warp.held_until)
+    warp.reason = warp.held_by
     if warp.fetched_at > warp.ready_at:
         warp.ready_at, warp.reason = i64(warp.fetched_at), Stall.NO_INSTRUCTION.value
     waits = decoded.waits
@@ -82,6 +83,18 @@ def wake(sm: Record, warp: Record, tables: Tables) -> None:
     scheduler = sm.schedulers[warp.slot % SCHEDULERS]
     prepare(scheduler, warp.slot // SCHEDULERS, warp, tables)
     choose(sm, scheduler)
+
+
+@inline
+def hold(warp: Record, until: int, reason: Stall) -> None:
+    """Its next instruction waits until then, whatever it is. NEVER is until something else sets a time."""
+    warp.held_until, warp.held_by = until, reason.value
+
+
+@inline
+def complete(warp: Record, scoreboard: int, cycle: int) -> None:
+    """An operation on the scoreboard is done then."""
+    warp.done[scoreboard] = max(warp.done[scoreboard], cycle)
 
 
 @inline

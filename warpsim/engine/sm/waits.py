@@ -5,6 +5,7 @@ block writes that word again. A block that polls a word to which it has just add
 """
 
 from warpsim.engine.sm.control import notify
+from warpsim.engine.sm.scheduler import hold
 from warpsim.engine.state import NEVER, Notice, Role, Tables
 from warpsim.engine.trace import Stall
 from warpsim.jit import Record, inline, routine
@@ -31,11 +32,11 @@ def follow_wait(chip: Record, sm: Record, warp: Record, role: int, tables: Table
     if role == Role.LOCK and word and block.lock < 0:
         block.lock, block.locker = address, warp.slot
         notify(chip, sm, tables, Notice.LOCK, warp.slot, now).lock = address
-        warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
+        hold(warp, NEVER, Stall.LONG_SCOREBOARD)
     elif role == Role.POLL and address == block.counter:
         block.counter, block.passed = -1, address
         notify(chip, sm, tables, Notice.ARRIVE, warp.slot, now)
-        warp.held_until, warp.held_by = NEVER, Stall.LONG_SCOREBOARD.value
+        hold(warp, NEVER, Stall.LONG_SCOREBOARD)
     elif role >= Role.WRITE and address == block.lock and not _is_waiting(sm.warps[block.locker]):
         block.lock = -1
         notify(chip, sm, tables, Notice.UNLOCK, warp.slot, now).lock = address

@@ -2,6 +2,7 @@
 
 from warpsim.engine.sm.addresses import lane_groups, read_scalars, remote_access
 from warpsim.engine.sm.lsu import take_turn
+from warpsim.engine.sm.scheduler import complete, hold
 from warpsim.engine.state import Tables
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.mbarriers import arrive, check_cluster_barrier, find, initialise, signal, wait
@@ -25,8 +26,7 @@ def issue_to_unit(chip: Record, sm: Record, scheduler: Record, warp: Record, tab
     elif op == Op.WGMMA_FENCE:
         arrive_at_fence(sm, warp, tables, now)
     elif op == Op.PROXY_FENCE:
-        warp.held_until = max(now, warp.dequeued_at) + sm.units.tma.fence_cycles
-        warp.held_by = Stall.LONG_SCOREBOARD.value
+        hold(warp, max(now, warp.dequeued_at) + sm.units.tma.fence_cycles, Stall.LONG_SCOREBOARD)
     elif op == Op.CLUSTER_ARRIVE:
         sm.units.warps[warp.slot].cluster_arrivals += 1
         sm.units.members[warp.block].at_cluster_barrier += 1
@@ -52,7 +52,7 @@ def _access_cluster(chip: Record, sm: Record, scheduler: Record, warp: Record, t
     wavefronts = max(1, instruction.width // BANK_BYTES, i64(packets * chip.packet_cycles))
     start = take_turn(chip, sm, scheduler, warp, wavefronts, now)
     done = start + wavefronts + chip.shared_latency + 2 * sm.units.cluster.signal_cycles
-    warp.done[scoreboard] = max(warp.done[scoreboard], done)
+    complete(warp, scoreboard, done)
 
 
 @inline

@@ -5,7 +5,7 @@ An arrival is counted as soon as its time is known, which may be ahead of the SM
 
 import numpy as np
 
-from warpsim.engine.sm.scheduler import wake
+from warpsim.engine.sm.scheduler import hold, wake
 from warpsim.engine.state import NEVER, Tables, Traffic
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.state import CLUSTER_BARRIER, EITHER_SIDE
@@ -61,7 +61,7 @@ def arrive(sm: Record, slot: int, address: int, arrivals: int, expected: int, wh
 def wait(sm: Record, warp: Record, address: int, parity: int, reason: Stall) -> None:
     """Holds the warp until the phase of that parity has ended."""
     mbarrier = find(sm.units.members[warp.block], address)
-    warp.held_until, warp.held_by = _answered(sm, warp, mbarrier), reason.value
+    hold(warp, _answered(sm, warp, mbarrier), reason)
     if mbarrier.parity == parity & 1:
         warp.held_until = NEVER
         mbarrier.waiters |= 1 << warp.number

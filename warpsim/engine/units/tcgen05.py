@@ -5,11 +5,11 @@ timed on the SM that issues, which also keeps the account of its tensor memory.
 """
 
 from warpsim.engine.sm.addresses import lane_groups, read_scalars
-from warpsim.engine.sm.scheduler import wake
+from warpsim.engine.sm.scheduler import complete, hold, wake
 from warpsim.engine.state import NEVER, Tables
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.mbarriers import arrive, signal
-from warpsim.engine.units.wgmma import count_wavefronts
+from warpsim.engine.units.wgmma import count_wavefronts, reading_cycles
 from warpsim.hardware.model import MAX_QUEUE, SCHEDULERS
 from warpsim.isa.kinds import DEPTH_BITS
 from warpsim.isa.tcgen05 import COLUMNS, LANES
@@ -18,7 +18,7 @@ from warpsim.layout.units import LINE_BYTES
 from warpsim.program.clusters import split_address
 from warpsim.program.flags import A_IN_TENSOR_MEMORY, PAIRED, SPARSE
 from warpsim.program.opcodes import Op
-from warpsim.program.scalars import ANSWER_BYTES, COMMIT_MASK, INSTRUCTION_DESCRIPTOR, MBARRIER, TMEM_COLUMNS
+from warpsim.program.scalars import COMMIT_MASK, INSTRUCTION_DESCRIPTOR, MBARRIER, RESPONSE_BYTES, TMEM_COLUMNS
 from warpsim.program.tcgen05_operands import mma_shape
 
 ROWS_PER_WAVEFRONT = 8 * LINE_BYTES // DEPTH_BITS
@@ -31,7 +31,7 @@ def issue_tcgen05(chip: Record, sm: Record, scheduler: Record, warp: Record, tab
     if i.op == Op.TMEM_LOAD or i.op == Op.TMEM_STORE:
         _access(sm, scheduler, warp, i, tables.decoded[warp.pc], now)
     elif i.op == Op.TMEM_WAIT:
-        warp.held_until, warp.held_by = sm.units.warps[warp.slot].accessed_at, Stall.SHORT_SCOREBOARD.value
+        hold(warp, sm.units.warps[warp.slot].accessed_at, Stall.SHORT_SCOREBOARD)
     elif i.op != Op.TMEM_RELINQUISH and i.op != Op.TCGEN05_FENCE:
         for group in range(lane_groups(warp, tables)):
             _issue_for_lanes(chip, sm, warp, i, read_scalars(warp, tables, group, sm.units.scalars), tables, now)
@@ -43,7 +43,7 @@ def _access(sm: Record, scheduler: Record, warp: Record, i: Record, decoded: Rec
     own, port, timing = sm.units.warps[warp.slot], sm.units.tensor_cores[scheduler.number], sm.units.tcgen05
     port.accessed_until = max(port.accessed_until, now) + (i.end - i.dst) * LINE_BYTES / timing.access_bytes_per_cycle
     own.accessed_at = i64(port.accessed_until) + timing.access_cycles
-    warp.done[decoded.signal] = max(warp.done[decoded.signal], own.accessed_at)
+    complete(warp, decoded.signal, own.accessed_at)
 
 
 @inline
@@ -69,13 +69,12 @@ def _enqueue(chip: Record, sm: Record, warp: Record, i: Record, decoded: Record,
         wavefronts = a_wavefronts + (n << sparse) // blocks // ROWS_PER_WAVEFRONT
         is_folded = blocks == 2 and m == LANES and not sparse
         cycles = (n // 2 if is_folded else n) * sm.units.column_cycles[i.mode]
-    contended = sm.shared_cycles - core.shared_cycles if core.free_at > now else 0.0
-    interval = max(cycles, wavefronts * chip.wavefront_cycles + contended, timing.issue_cycles)
+    interval = max(cycles, reading_cycles(chip, sm, core, wavefronts, now), timing.issue_cycles)
     core.free_at = i64(max(core.free_at + interval, now + max(a_wavefronts * chip.wavefront_cycles + cycles, interval)))
-    core.shared_cycles, queue.ends[queue.queued % MAX_QUEUE] = sm.shared_cycles, core.free_at
+    queue.ends[queue.queued % MAX_QUEUE] = core.free_at
     queue.done_at = max(queue.done_at, core.free_at + (0 if cycles else timing.copy_cycles))
     oldest = queue.ends[(queue.queued - (timing.pair_queue if blocks == 2 else timing.queue)) % MAX_QUEUE]
-    warp.held_until, warp.held_by = max(oldest, now + timing.issue_cycles), Stall.MIO_THROTTLE.value
+    hold(warp, max(oldest, now + timing.issue_cycles), Stall.MIO_THROTTLE)
     queue.queued, queue.busy_cycles = queue.queued + 1, queue.busy_cycles + cycles * blocks
     count_wavefronts(chip, sm, decoded, wavefronts * blocks * warp.weight)
     decoded.tensor_cycles += cycles * SCHEDULERS * blocks * warp.weight
@@ -92,7 +91,7 @@ def _report(chip: Record, sm: Record, warp: Record, i: Record, tables: Tables, n
         targets, arrivals, expected = given[COMMIT_MASK] or 1 << rank, 1, 0
     else:
         when = now + sm.units.launch_control.latency_cycles
-        targets, arrivals, expected = (1 << chip.cluster_size) - 1 if i.mode else 1 << rank, 0, -ANSWER_BYTES
+        targets, arrivals, expected = (1 << chip.cluster_size) - 1 if i.mode else 1 << rank, 0, -RESPONSE_BYTES
     if targets >> sm.rank & 1:
         arrive(sm, warp.block, address, arrivals, expected, when, tables)
     if targets & ~(1 << sm.rank):
@@ -109,8 +108,7 @@ def _share_columns(chip: Record, sm: Record, warp: Record, i: Record, tables: Ta
         units.taken_columns -= columns
     else:
         units.warps[warp.slot].wanted_columns = columns
-        warp.held_until = NEVER if columns else now + units.tcgen05.allocate_cycles
-        warp.held_by = Stall.LONG_SCOREBOARD.value
+        hold(warp, NEVER if columns else now + units.tcgen05.allocate_cycles, Stall.LONG_SCOREBOARD)
     for slot in range(chip.blocks_per_sm * chip.warps_per_block):
         if 0 < units.warps[slot].wanted_columns <= COLUMNS - units.taken_columns:
             units.taken_columns += units.warps[slot].wanted_columns

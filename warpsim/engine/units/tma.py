@@ -7,7 +7,7 @@ themselves are made as their cycles come.
 import numpy as np
 
 from warpsim.engine.sm.lsu import congestion_slot
-from warpsim.engine.sm.scheduler import group_scoreboard
+from warpsim.engine.sm.scheduler import group_scoreboard, hold
 from warpsim.engine.state import CONGESTION_SLOTS, CONGESTION_STEP, MAX_REQUESTS, STORES, Tables, Traffic
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.mbarriers import signal
@@ -40,8 +40,7 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
         _expect_answer(warp)
     sm.units.tma_busy = True
     if ring.queued > timing.queue:
-        warp.held_until = i64(ring.copies[(ring.queued - timing.queue) % MAX_COPIES].start)
-        warp.held_by = Stall.MIO_THROTTLE.value
+        hold(warp, i64(ring.copies[(ring.queued - timing.queue) % MAX_COPIES].start), Stall.MIO_THROTTLE)
 
 
 @inline

@@ -35,10 +35,9 @@ def describe(sm: Record, warp: Record, copy: Record, op: int, tables: Tables, pl
     copy.warp, copy.weight, copy.stretch, copy.wave = warp.slot, warp.weight, warp.stretch, sm.blocks[warp.block].wave
     rank, copy.mbarrier = split_address(given[MBARRIER], sm.rank)
     copy.side = rank & 1 if tables.instructions[warp.pc].flags & PAIRED else EITHER_SIDE
-    copy.width, copy.lookups_per_row = (
-        width,
-        lines + unaligned * sm.units.tma.unaligned_lookups * (op == Op.TENSOR_LOAD),
-    )
+    copy.width, copy.lookups_per_row = width, lines
+    if op == Op.TENSOR_LOAD:
+        copy.lookups_per_row += unaligned * sm.units.tma.unaligned_lookups
 
 
 @inline

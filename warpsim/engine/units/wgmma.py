@@ -4,7 +4,7 @@ The four tensor cores share each read of shared memory. They get the cycles that
 takes as long as its arithmetic, or as its operands and the LSU's traffic together.
 """
 
-from warpsim.engine.sm.scheduler import group_scoreboard, wake
+from warpsim.engine.sm.scheduler import group_scoreboard, hold, wake
 from warpsim.engine.state import NEVER, Tables
 from warpsim.engine.trace import Stall
 from warpsim.hardware.model import MAX_QUEUE
@@ -17,15 +17,23 @@ from warpsim.program.scalars import WARPGROUP
 def issue_wgmma(chip: Record, sm: Record, scheduler: Record, warp: Record, decoded: Record, now: int) -> None:
     core, own, timing = sm.units.tensor_cores[scheduler.number], sm.units.warps[warp.slot], sm.units.wgmma
     wavefronts = i64(decoded.operand_wavefronts)
-    contended = sm.shared_cycles - core.shared_cycles if core.free_at > now else 0.0
-    core.free_at = max(core.free_at, now) + max(decoded.interval, i64(wavefronts * chip.wavefront_cycles + contended))
-    core.shared_cycles, scheduler.pipe_free_at[Pipe.TENSOR.value] = sm.shared_cycles, now + timing.issue_cycles
+    reading = reading_cycles(chip, sm, core, wavefronts, now)
+    core.free_at = max(core.free_at, now) + max(decoded.interval, i64(reading))
+    scheduler.pipe_free_at[Pipe.TENSOR.value] = now + timing.issue_cycles
     own.ends[own.queued % MAX_QUEUE] = core.free_at
-    warp.held_until, warp.held_by = own.ends[(own.queued - timing.queue) % MAX_QUEUE], Stall.MIO_THROTTLE.value
+    hold(warp, own.ends[(own.queued - timing.queue) % MAX_QUEUE], Stall.MIO_THROTTLE)
     own.queued += 1
     group = group_scoreboard(Queue.WGMMA.value, warp.committed[Queue.WGMMA.value])
     warp.done[group] = core.free_at + timing.latency_cycles
     count_wavefronts(chip, sm, decoded, wavefronts * warp.weight / WARPGROUP)
+
+
+@inline
+def reading_cycles(chip: Record, sm: Record, core: Record, wavefronts: int, now: int) -> float:
+    """For a tensor core's next operands. If it is busy, it also pays for the LSU's traffic since its last ones."""
+    contended = sm.shared_cycles - core.shared_cycles if core.free_at > now else 0.0
+    core.shared_cycles = sm.shared_cycles
+    return wavefronts * chip.wavefront_cycles + contended
 
 
 @inline
@@ -40,7 +48,7 @@ def count_wavefronts(chip: Record, sm: Record, decoded: Record, share: float) ->
 def arrive_at_fence(sm: Record, warp: Record, tables: Tables, now: int) -> None:
     """A warpgroup's next wgmma starts once all four warps are here."""
     arrived, group = sm.units.members[warp.block].at_fence, warp.number // WARPGROUP
-    warp.held_until, warp.held_by = NEVER, Stall.GMMA.value
+    hold(warp, NEVER, Stall.GMMA)
     arrived[group] = (arrived[group] + 1) % WARPGROUP
     if arrived[group] == 0:
         first = warp.slot - warp.number % WARPGROUP

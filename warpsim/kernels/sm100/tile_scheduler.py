@@ -17,7 +17,7 @@ from warpsim.layout.gemm import round_up
 from warpsim.program.builder import Builder, Operand
 from warpsim.program.instructions import Instruction
 from warpsim.program.opcodes import Op
-from warpsim.program.scalars import ANSWER_BYTES, MBARRIER_BYTES, RANK_SHIFT
+from warpsim.program.scalars import MBARRIER_BYTES, RANK_SHIFT, RESPONSE_BYTES
 
 STAGES = 2
 FIRST_BLOCK = 1 << RANK_SHIFT
@@ -28,11 +28,11 @@ class ResponseRing:
     """Cluster launch control's mbarriers and responses, which lie in shared memory from `start` on."""
 
     def __init__(self, start: int) -> None:
-        self.pipeline = Pipeline("next tile", start, STAGES, ANSWER_BYTES, 0)
+        self.pipeline = Pipeline("next tile", start, STAGES, RESPONSE_BYTES, 0)
         self.throttle = self.pipeline.end
         """The mbarrier at which the loading warp says that it has begun a tile."""
-        self.first = round_up(self.throttle + MBARRIER_BYTES, ANSWER_BYTES)
-        self.end = self.first + STAGES * ANSWER_BYTES
+        self.first = round_up(self.throttle + MBARRIER_BYTES, RESPONSE_BYTES)
+        self.end = self.first + STAGES * RESPONSE_BYTES
 
     def initialise(self, readers: int) -> list[Instruction]:
         """`readers` is how many warps of the whole cluster read each response."""
@@ -78,18 +78,18 @@ class LaunchControlScheduler(TileScheduler):
             builder.emit(pipeline.wait_until_empty(at))
             for rank in range(blocks):
                 full = scalar(at.mbarrier, pipeline.full + FIRST_BLOCK + (rank << RANK_SHIFT))
-                builder.emit(elected(Op.MBARRIER_ARRIVE, full, 1, ANSWER_BYTES, note="next tile expected"))
+                builder.emit(elected(Op.MBARRIER_ARRIVE, full, 1, RESPONSE_BYTES, note="next tile expected"))
             builder.emit(elected(Op.TRY_CANCEL, pipeline.full_barrier(at), self._response(builder), mode=blocks > 1))
             self._read_response(builder)
         builder.extend(pipeline.drain(at))
 
     def _response(self, builder: Builder) -> Operand:
-        return builder.dot(self.responses.first, (self.cursor.stage, ANSWER_BYTES))
+        return builder.dot(self.responses.first, (self.cursor.stage, RESPONSE_BYTES))
 
     def _read_response(self, builder: Builder) -> None:
-        at, pipeline, response = self.cursor, self.responses.pipeline, tuple(builder.registers(ANSWER_BYTES // 4))
+        at, pipeline, response = self.cursor, self.responses.pipeline, tuple(builder.registers(RESPONSE_BYTES // 4))
         builder.emit(pipeline.wait_until_full(at))
         address = builder.shared_address(np.zeros(self.config.threads, int), self._response(builder))
-        builder.emit(Instruction(Op.LOAD, response, width=ANSWER_BYTES, shared=address, note="next tile"))
+        builder.emit(Instruction(Op.LOAD, response, width=RESPONSE_BYTES, shared=address, note="next tile"))
         builder.emit(Instruction(Op.INDEX, src=response, note="clusterlaunchcontrol.query_cancel"))
         builder.emit(pipeline.release(at.mbarrier + FIRST_BLOCK), *at.advance())
