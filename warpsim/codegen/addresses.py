@@ -62,7 +62,7 @@ class _Sums:
 
     def of(self, register: Register, bits: int = 64) -> Sum:
         if register in self.literals:
-            return Sum(frozenset(), (self.literals[register] + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1))
+            return Sum(frozenset(), (self.literals[register] + (1 << (bits - 1))) % (1 << bits) - (1 << (bits - 1)))
         if register not in self.known:
             self.known[register] = Sum(frozenset([(object(), 1)]))
         return self.known[register]

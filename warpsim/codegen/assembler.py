@@ -23,7 +23,8 @@ _WITHOUT_PORTS = (Unit.UNIFORM, Unit.CONTROL, *OPTIONAL_UNITS)
 
 
 def assemble(program: Program, gpu: Gpu) -> MachineCode:
-    code, controls = program.instructions, np.zeros(len(program.instructions), list(CONTROL_FIELDS.items()))
+    code = program.instructions
+    controls = np.zeros(len(program.instructions), list(CONTROL_FIELDS.items()))
     costs, scoreboards = costs_of(code, gpu), Scoreboards(code)
     controls["pipe"], _, controls["interval"] = zip(*costs, strict=True)
     controls["port_cycles"] = _port_cycles(code, costs, gpu)
@@ -50,7 +51,9 @@ def _least_stalls(code: list[Instruction], gpu: Gpu) -> list[int]:
 
     The time to wake from an mbarrier has the branch after it.
     """
-    taken, untaken, woken = gpu.sm.branch_cycles, ceil_div(gpu.sm.branch_cycles, 2), outcomes_of_waits(code)
+    taken = gpu.sm.branch_cycles
+    untaken = ceil_div(gpu.sm.branch_cycles, 2)
+    woken = outcomes_of_waits(code)
 
     def cycles(i: Instruction) -> int:
         if i.op in (Op.BRANCH, Op.UBRANCH):
@@ -86,7 +89,8 @@ def _port_cycles(code: list[Instruction], costs: list[Cost], gpu: Gpu) -> list[i
 
 def _operand_cycles(atom: Atom) -> int:
     """An MMA needs the ports for nearly all of its interval. WMMA is several MMAs."""
-    (m, n, k), parts = atom.shape, max(1, atom.shape.mn // MMA_TILE.mn)
+    m, n, k = atom.shape
+    parts = max(1, atom.shape.mn // MMA_TILE.mn)
     m, n = (MMA_TILE.m, MMA_TILE.n) if parts > 1 else (m, n)
     registers = (m * atom.depth * atom.a.bits + n * k * atom.b.bits + m * n * atom.c.bits) // (32 * atom.threads)
     return parts * (registers // 2 + 1)

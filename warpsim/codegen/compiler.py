@@ -56,7 +56,9 @@ class Compilation:
 
     def __init__(self, graph: FlowGraph, gpu: Gpu, text: str) -> None:
         """`text` is the PTX, for its pragmas."""
-        self.gpu, literals, self._numbers = gpu, dict(graph.outline.constants), count(graph.outline.registers)
+        self.gpu = gpu
+        literals = dict(graph.outline.constants)
+        self._numbers = count(graph.outline.registers)
         unroller = Unroller(literals, rolled_lines(text), self._new_register)
         self.executed = unroller.unroll(predicate(copied(graph.blocks)))
         self.graph = replace(graph, outline=replace(graph.outline, registers=self._new_register()))

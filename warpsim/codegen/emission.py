@@ -61,7 +61,8 @@ class Emission:
 def _shared_barriers(blocks: list[Block]) -> set[Instruction]:
     """Those at which lanes of one warp may meet from different places. The engine takes only one of them."""
     unaligned = [i for i in instructions_of(blocks) if i.op in (Op.BARRIER, Op.BARRIER_ARRIVE) and i.mode == UNALIGNED]
-    uses, apart = Counter(i.index for i in unaligned), set(instructions_of(conditional(blocks)))
+    uses = Counter(i.index for i in unaligned)
+    apart = set(instructions_of(conditional(blocks)))
     shared = {i.index for i in unaligned if i in apart and uses[i.index] > 1}
     return {i for i in unaligned if i.index in shared}
 

@@ -14,7 +14,7 @@ from warpsim.program.modes import MAGNITUDE, NEGATED, A, B, Order
 from warpsim.program.opcodes import Op, Unit
 from warpsim.program.program import Given, Symbol
 
-_SIGN_BITS = (1 << 15, 1 << 31, 1 << 63, 1 << 31 | 1 << 15)
+_SIGN_BITS = (1 << 15, 1 << 31, 1 << 63, (1 << 31) | (1 << 15))
 _FOLDED = (Op.ADD, Op.SUB, Op.MUL, Op.FMA, Op.SHL)
 
 
@@ -70,7 +70,8 @@ def fold_steps(blocks: list[Block], literals: dict[Register, int], new_register:
         return holders[value]
 
     for block in blocks:
-        versions, sums = Counter[Register](), dict[Register, tuple[Register, int, int]]()
+        versions = Counter[Register]()
+        sums = dict[Register, tuple[Register, int, int]]()
         for i in block.code:
             is_step = i.op == Op.ADD and is_integer(i) and not i.flags and i.guard is None and i.src[-1] in literals
             if is_step and i.src[0] in sums:
@@ -102,7 +103,9 @@ def modifiers(blocks: list[Block], literals: dict[Register, int]) -> set[Instruc
     code = list(instructions_of(blocks))
     whole = {r for i in code if Type.F16 not in (i.type, i.source_type) or i.unit != Unit.ARITHMETIC for r in i.src}
 
-    constants, shifted, writes = set(literals), set[Register](), definitions(blocks)
+    constants = set(literals)
+    shifted = set[Register]()
+    writes = definitions(blocks)
 
     def is_free(i: Instruction) -> bool:
         numbers = [literals.get(register) for register in i.src]
@@ -114,7 +117,7 @@ def modifiers(blocks: list[Block], literals: dict[Register, int]) -> set[Instruc
         if i.op in (Op.SHL, Op.SHR) and numbers[1] == 32 and BITS[i.type] == 64 and not SIGNED[i.type]:
             shifted.update(i.dst)
             return True
-        if i.op == Op.LOGIC and i.mode == A | B and not shifted.isdisjoint(i.src):  # two words into a pair
+        if i.op == Op.LOGIC and i.mode == (A | B) and not shifted.isdisjoint(i.src):  # two words into a pair
             return True
         if i.op == Op.LOGIC:  # not, neg and abs
             return len(i.src) == 1 or (i.mode in (NEGATED, MAGNITUDE) and numbers[-1] in _SIGN_BITS)
@@ -171,7 +174,8 @@ def combine(blocks: list[Block], literals: dict[Register, int], free: set[Instru
 
     What is taken in stays, until it turns out to be dead. Only a widening product is taken from another block.
     """
-    writes, uses = definitions(blocks), Counter(register for i in instructions_of(blocks) for register in reads(i))
+    writes = definitions(blocks)
+    uses = Counter(register for i in instructions_of(blocks) for register in reads(i))
     products: dict[Register, Instruction] = {}
     for block in blocks:
         nearby: dict[Register, Instruction] = {}

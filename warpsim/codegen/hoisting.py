@@ -85,7 +85,8 @@ def rejoin(blocks: list[Block], new_register: NewRegister) -> None:
 
     A loop that waits at an mbarrier has neither.
     """
-    code, places = list(instructions_of(blocks)), {block: n for n, block in enumerate(blocks)}
+    code = list(instructions_of(blocks))
+    places = {block: n for n, block in enumerate(blocks)}
     varying = _varying(code) - outcomes_of_waits(code)
     meetings = set[Block]()
     for block in blocks:

@@ -66,7 +66,8 @@ class Timeline:
     def fit(self, spare: int) -> None:
         """Squeezes what there is so far, to leave `spare` cycles of math. What still does not fit goes last."""
         scale = min(1, max(TIGHTEST, (len(self.math) * self.interval - spare) / self.cycle))
-        self.cycles, self.cycle = [cycle * scale for cycle in self.cycles], self.cycle * scale
+        self.cycles = [cycle * scale for cycle in self.cycles]
+        self.cycle = self.cycle * scale
 
     def merged(self) -> list[Instruction]:
         places = [

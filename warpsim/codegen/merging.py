@@ -69,5 +69,7 @@ def _take_parts(at: dict[int, Instruction], offset: int, width: int, alignment: 
 def _merged(parts: list[Instruction], width: int, run: list[Instruction]) -> dict[Instruction, Instruction | None]:
     """The lowest part grows. A wide load takes the place of its first part, and a wide store that of its last."""
     wide = parts[0]
-    wide.width, wide.dst, wide.src = width, sum((i.dst for i in parts), ()), sum((i.src for i in parts), ())
+    wide.width = width
+    wide.dst = sum((i.dst for i in parts), ())
+    wide.src = sum((i.src for i in parts), ())
     return dict.fromkeys(parts) | {(min if wide.dst else max)(parts, key=run.index): wide}

@@ -25,7 +25,8 @@ def compare_again(blocks: list[Block]) -> None:
 
 def _misses(block: Block, uses: list[list[Register]]) -> list[int]:
     """Each is first made where it is first needed. The one that is needed latest gives way."""
-    made, count = {r for i in block.code for r in i.dst}, len(uses)
+    made = {r for i in block.code for r in i.dst}
+    count = len(uses)
     upcoming: dict[Register, list[int]] = {}
     for place in reversed(range(count)):
         for register in uses[place]:
@@ -34,7 +35,8 @@ def _misses(block: Block, uses: list[list[Register]]) -> list[int]:
     for register in invariants:  # the next trip needs it too
         upcoming[register].insert(0, count + upcoming[register][-1])
     unmade = upcoming.keys() - invariants
-    kept, misses = set(sorted(invariants, key=lambda r: upcoming[r][-1])[:KEPT_PREDICATES]), []
+    kept = set(sorted(invariants, key=lambda r: upcoming[r][-1])[:KEPT_PREDICATES])
+    misses = []
     for registers in uses:
         misses.append(sum(r not in kept and r not in unmade for r in registers))
         for register in registers:

@@ -32,7 +32,9 @@ class _Graph:
     """Keeps the predecessors and the live registers up to date as blocks take in others."""
 
     def __init__(self, blocks: list[Block]) -> None:
-        self.live, self.before, self.exit = live_out(blocks), predecessors(blocks), blocks[-1]
+        self.live = live_out(blocks)
+        self.before = predecessors(blocks)
+        self.exit = blocks[-1]
         self.gone: set[Block] = set()
         self.loads = Counter(block.loops for block in blocks for i in block.code if is_global_load(i))
         """By the loops that they are in."""
@@ -88,6 +90,6 @@ def _guarded(side: Block, branch: Instruction, taken: bool, live: int) -> list[I
     """What is used only within the block needs no guard. `live` has the registers that the other side needs too."""
     negation = (branch.flags & Flag.NEGATE_GUARD) ^ (Flag.NONE if taken else Flag.NEGATE_GUARD)
     return [
-        replace(i, guard=branch.guard, flags=i.flags | negation) if has_effect(i) or live >> i.dst[0] & 1 else i
+        replace(i, guard=branch.guard, flags=i.flags | negation) if has_effect(i) or (live >> i.dst[0]) & 1 else i
         for i in side.code
     ]

@@ -28,11 +28,11 @@ class Pressure:
         for i in reversed(block.code):
             count = counts[-1]
             for register in i.dst:
-                if i.guard is None and live >> register & 1:
-                    live, count = live ^ 1 << register, count - self.size(register)
+                if i.guard is None and (live >> register) & 1:
+                    live, count = live ^ (1 << register), count - self.size(register)
             for register in reads(i):
-                if not live >> register & 1:
-                    live, count = live | 1 << register, count + self.size(register)
+                if not (live >> register) & 1:
+                    live, count = live | (1 << register), count + self.size(register)
             counts.append(count)
         return counts[::-1]
 
@@ -55,7 +55,7 @@ class LiveRegisters:
 
     def growth(self, i: Instruction) -> int:
         born = [r for r in i.dst if r in self._unborn]
-        dying = [r for r in set(reads(i)) if self._uses_left[r] == 1 and not self._live_out >> r & 1]
+        dying = [r for r in set(reads(i)) if self._uses_left[r] == 1 and not (self._live_out >> r) & 1]
         return sum(map(self._size, born)) - sum(map(self._size, dying))
 
     def issue(self, i: Instruction) -> None:

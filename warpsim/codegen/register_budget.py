@@ -44,7 +44,8 @@ def budget_for(block: Block, graph: Dependences, data: Pressure, every: Pressure
 
 def _tight(block: Block, graph: Dependences, data: Pressure, registers: int) -> Budget | None:
     """None if even that order would spill."""
-    budget, live = Budget(_on_demand(graph), [], [0] * len(block.code)), LiveRegisters(block, data)
+    budget = Budget(_on_demand(graph), [], [0] * len(block.code))
+    live = LiveRegisters(block, data)
     for step, place in enumerate(budget.places):
         budget.limits.append(max(live.count, registers - ADDRESS_REGISTERS))
         budget.priorities[place] = -step
@@ -54,7 +55,9 @@ def _tight(block: Block, graph: Dependences, data: Pressure, registers: int) -> 
 
 def _on_demand(graph: Dependences) -> list[int]:
     """Each instruction that no other waits for, just after all that it needs. Longer chains go first."""
-    before, depths, order = [list[int]() for _ in graph.after], [0] * len(graph.after), dict[int, None]()
+    before = [list[int]() for _ in graph.after]
+    depths = [0] * len(graph.after)
+    order = dict[int, None]()
     for place, after in enumerate(graph.after):
         for later in after:
             before[later].append(place)

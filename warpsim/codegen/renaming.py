@@ -16,6 +16,6 @@ def split_registers(blocks: list[Block], new_register: NewRegister) -> None:
             rename(i, lambda register: names.get(register, register))  # noqa: B023
             if i.guard is None:
                 for register in (register for register in written if writes[register] > 1):
-                    leaves = last[register] is i and live >> register & 1
+                    leaves = last[register] is i and (live >> register) & 1
                     names[register] = register if leaves else new_register()
                 i.dst = tuple(names.get(register, register) for register in written)

@@ -15,7 +15,9 @@ def schedule(
     code: list[Instruction], costs: list[Cost], graph: Dependences, budget: Budget, live: LiveRegisters
 ) -> list[Instruction]:
     """While the live values use up their budget, the instructions go in its order."""
-    timetable, order, step = _Timetable(costs, graph, budget.priorities), list[Instruction](), 0
+    timetable = _Timetable(costs, graph, budget.priorities)
+    order = list[Instruction]()
+    step = 0
     while len(order) < len(code):
         while timetable.issued[budget.places[step]]:
             step += 1
@@ -67,7 +69,9 @@ class _Timetable:
     def issue(self, n: int) -> None:
         cost = self.costs[n]
         start = max(self.now, self.ready_at[n], self.pipe_free_at[cost.pipe])
-        self.issued[n], self.pipe_free_at[cost.pipe], self.now = True, start + cost.interval, start + 1
+        self.issued[n] = True
+        self.pipe_free_at[cost.pipe] = start + cost.interval
+        self.now = start + 1
         for later, delay in self.graph.after[n].items():
             self.ready_at[later] = max(self.ready_at[later], start + delay)
             self.blockers[later] -= 1

@@ -71,7 +71,9 @@ class Scoreboards:
             issues.append(now)
             earliest, pipe_free[pipe] = now + least[pc], now + interval
             for register in _registers_written(self.instructions[pc]):
-                ready[register], written[register], makers[register] = now + latency, now, pipe
+                ready[register] = now + latency
+                written[register] = now
+                makers[register] = pipe
             if loop := loops.get(pc):  # the next trip needs this one's results
                 needs = (ready[r] - (issues[n] - issues[loop.start]) for n in loop for r in self.reads[n])
                 earliest = max(earliest, max(needs, default=0))

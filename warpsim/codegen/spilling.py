@@ -51,7 +51,8 @@ def _dealt(size: int, excess: list[int]) -> np.ndarray:
 def _accesses(code: list[Instruction], stores: int, loads: int) -> Iterator[tuple[int, Op, Instruction, int]]:
     """The place, the user and the slot of each. The slots are a stack: what is needed last is spilled first."""
     computing = [(n, i) for n, i in enumerate(code) if i.unit == Unit.ARITHMETIC and i.dst and i.src]
-    early, late = computing[: len(computing) * 3 // 4 + 1], computing[len(computing) // 4 :]
+    early = computing[: len(computing) * 3 // 4 + 1]
+    late = computing[len(computing) // 4 :]
     events = [(place + 1, Op.STORE, i) for place, i in _spread(early, stores)]
     events += [(max(place - LEAD, 0), Op.LOAD, i) for place, i in _spread(late, loads)]
     stored, loaded = 0 if stores else loads, 0  # without stores, another block has filled the stack

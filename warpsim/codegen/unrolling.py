@@ -62,19 +62,26 @@ class Unroller:
 
     def _with_remainders(self, loop: Block, count: Count) -> list[Block]:
         """A loop of four trips at a time, and then two and one more as they remain."""
-        body, branch, outer, more = loop.code, loop.branch, _around(loop), self.new_register()
+        body = loop.code
+        branch = loop.branch
+        outer = _around(loop)
+        more = self.new_register()
         assert branch
         fours, test_two, two, test_one, one, end = (
             Block(_copies(body, trips), loops=outer) for trips in (UNKNOWN_FACTOR, 0, 2, 0, 1, 0)
         )
         two.following, one.following, end.following = test_one, end, _after(loop)
-        loop.code, loop.loops, fours.loops = self._untimed(_logic(more, A | ~A, count.guard)), outer, (*outer, fours)
+        loop.code = self._untimed(_logic(more, A | ~A, count.guard))
+        loop.loops = outer
+        fours.loops = *outer, fours
         for block in fours, two:
             block.code += self._untimed(_logic(more, A if count.again else ~A, count.guard))
 
         def decide(block: Block, trips: int, enough: Block, too_few: Block) -> None:
             code, guard = self._look_ahead(count, more, trips)
-            block.code, block.taken, block.following = block.code + code, enough, too_few
+            block.code = block.code + code
+            block.taken = enough
+            block.following = too_few
             block.branch = replace(branch, guard=guard, flags=branch.flags & ~Flag.NEGATE_GUARD)
 
         decide(loop, UNKNOWN_FACTOR, fours, test_two)
@@ -86,7 +93,8 @@ class Unroller:
     def _look_ahead(self, count: Count, more: Register, trips: int) -> tuple[list[Instruction], Register]:
         """Gives a predicate for whether so many trips remain. What is timed for it is one more test of the counter."""
         test = self._control(count, {})
-        enough, names = next(i.dst[0] for i in reversed(test) if i.op == Op.COMPARE), dict[Register, Register]()
+        enough = next(i.dst[0] for i in reversed(test) if i.op == Op.COMPARE)
+        names = dict[Register, Register]()
         code = [_logic(enough, A, more)]
         for _ in range(trips - 1):
             code += self._control(count, names)
@@ -120,7 +128,8 @@ def _by_factor(loop: Block, trips: int, factor: int) -> list[Block]:
     rest = Block(_copies(body, factor), branch, loop.taken, loop.following)
     rest.redirect(lambda block: rest if block is loop else block)
     rest.loops = (*outer, rest)
-    loop.code, loop.following = _copies(body, trips % factor if repeats else trips), rest if repeats else after
+    loop.code = _copies(body, trips % factor if repeats else trips)
+    loop.following = rest if repeats else after
     loop.branch, loop.taken, loop.loops = None, None, outer
     return [loop, rest] if repeats else [loop]
 

@@ -166,7 +166,8 @@ class Dispatcher:
 
     def _with_a_whole_tile_first(self, taken: list[tuple[int, float]]) -> list[tuple[int, float]]:
         """A follower can do no more than its leader, so the block furthest from the grid's far edges leads."""
-        (across, down, _), machine = self.machine.launch.grid, self.machine
+        across, down, _ = self.machine.launch.grid
+        machine = self.machine
         if len(taken) == 1 or machine.program.persistent_tiles:
             return taken
         edges = [max(_way_along(block, across), _way_along(block // across, down)) for block, _ in taken]

@@ -79,8 +79,11 @@ class Machine:
         l2: L2Contents | None = None,
     ) -> None:
         self.program, self.invocation, self.launch = code.program, invocation, invocation.launch
-        self.gpu, self.settings, self.traces = _with_scaled_latencies(gpu), settings, traces
-        self.decoding, self.cluster_size = decode(code), math.prod(code.program.cluster)
+        self.gpu = _with_scaled_latencies(gpu)
+        self.settings = settings
+        self.traces = traces
+        self.decoding = decode(code)
+        self.cluster_size = math.prod(code.program.cluster)
         self.clock = Clock.of(self.program, gpu, settings.clock_mhz)
         self.l2_latency = max(1, round(self.cycles(self.gpu.l2.latency_ns)))
         self.fence_cycles = round(self.cycles(gpu.l2.fence_ns))
@@ -92,7 +95,8 @@ class Machine:
         """Of what an SM writes outside itself, for each thread that has had work."""
         self.sms = self._sms(len(self.sampling.groups))
         gpcs = gpcs_of(gpu, sum(self.sampling.groups), self.cluster_size)
-        self.memories, self.l2_entries = new_memory(gpu, self.sampling.memory_scale, gpcs), self._l2_entries()
+        self.memories = new_memory(gpu, self.sampling.memory_scale, gpcs)
+        self.l2_entries = self._l2_entries()
         set_clock(self.memories[0], self.gpu, self.clock.light_mhz)
         self.memories["drift"] = self.sampling.drift
         if l2:
@@ -122,7 +126,9 @@ class Machine:
         return min(delays)
 
     def _tables(self) -> Tables:
-        decoding, launch, uniforms = self.decoding, self.launch, self.invocation.uniforms(self.program)
+        decoding = self.decoding
+        launch = self.launch
+        uniforms = self.invocation.uniforms(self.program)
         sms, followers = len(self.sampling.groups), max(self.sampling.groups) - 1
         parameters = np.frombuffer(bytearray(self.invocation.parameters), np.uint8)
         return Tables(
@@ -141,7 +147,10 @@ class Machine:
         )
 
     def _chip(self) -> np.ndarray:
-        gpu, launch, cold, chips = self.gpu, self.launch, not self.settings.warm_l2, np.zeros(1, CHIP)
+        gpu = self.gpu
+        launch = self.launch
+        cold = not self.settings.warm_l2
+        chips = np.zeros(1, CHIP)
         _fill(
             chips[0],
             grid=launch.grid,
@@ -191,7 +200,8 @@ class Machine:
             )
         sms = _sparse_zeros(count, SM)
         sms["number"] = np.arange(count)
-        sms["rank"], sms["sm_step"] = sms["number"] % self.cluster_size, self.cluster_size
+        sms["rank"] = sms["number"] % self.cluster_size
+        sms["sm_step"] = self.cluster_size
         before = np.cumsum(self.sampling.groups) - self.sampling.groups
         sms["first_sm"] = before[sms["number"] - sms["rank"]] + sms["rank"]
         for name in (unit.name.lower() for unit in OPTIONAL_UNITS):
@@ -229,7 +239,8 @@ class Machine:
     @property
     def _packet_cycles(self) -> float:
         """The SMs that have blocks share the network between them."""
-        cluster, busy_share = self.gpu.cluster, min(1, self.launch.blocks / self.gpu.sm.count)
+        cluster = self.gpu.cluster
+        busy_share = min(1, self.launch.blocks / self.gpu.sm.count)
         return max(cluster.packet_cycles, cluster.crowded_packet_cycles * busy_share) if cluster else 0
 
     @property

@@ -83,11 +83,13 @@ class Simulation:
             yield self.env.timeout(self.clock_period)
             sample = self.recorder.totals(int(self.env.now))
             totals = np.array([sample["pipes"][Pipe.TENSOR], sample["stalls"].sum()])
-            (busy, resident), before = totals - before, totals
+            busy, resident = totals - before
+            before = totals
             warps = self.dispatcher.resident_blocks * machine.launch.warps
             activity = busy / max(resident, 1) * warps / (SCHEDULERS * machine.gpu.sm.count)
             if total := machine.sms["units"]["mma_queue"]["busy_cycles"] @ machine.sampling.groups:
-                activity, multiplied = (total - multiplied) / (self.clock_period * machine.gpu.sm.count), total
+                activity = (total - multiplied) / (self.clock_period * machine.gpu.sm.count)
+                multiplied = total
             set_clock(machine.memories[0], machine.gpu, machine.clock.mhz(activity))
 
     def _trace(self) -> Trace:
@@ -95,7 +97,8 @@ class Simulation:
         last_exit = max(self.dispatcher.last_end)
         draining = max(0, round(machine.memories["last_write"][0]) - last_exit)
         samples = self.recorder.finish(last_exit + draining)
-        blocks, cycles = np.array(self.dispatcher.finished, BLOCK_ROW), round(active.max()) + draining
+        blocks = np.array(self.dispatcher.finished, BLOCK_ROW)
+        cycles = round(active.max()) + draining
         active_cycles = float(active @ machine.sampling.groups)
         if not machine.sampling.is_whole:
             cycles, active_cycles = within_peaks(machine, samples[-1], cycles, active_cycles)
@@ -140,7 +143,7 @@ def _counts_by_instruction(machine: Machine) -> np.ndarray:
     facts = {
         "phase": machine.decoding.phases,
         "op": instructions["op"],
-        "local": instructions["flags"] & LOCAL != 0,
+        "local": (instructions["flags"] & LOCAL) != 0,
         "pipe": machine.tables.decoded["pipe"],
     }
     rows = np.zeros(len(instructions), STEP_ROW)
@@ -155,5 +158,5 @@ def _compacted(rows: np.ndarray, capacity: int) -> np.ndarray:
 
 
 def _unmet(instruction: Instruction, mbarriers: np.ndarray, warp: int) -> str:
-    awaited = mbarriers[(mbarriers["waiters"] >> warp & 1 == 1) & (mbarriers["address"] >= 0)]
+    awaited = mbarriers[(((mbarriers["waiters"] >> warp) & 1) == 1) & (mbarriers["address"] >= 0)]
     return "".join(unmet(instruction.note, mbarrier) for mbarrier in awaited)

@@ -47,7 +47,7 @@ READS = ANSWERS // 4  # in flight, at most
 @inline
 def hashed(number: int, places: int) -> int:
     """One of so many places. Neighbouring numbers are spread evenly over them."""
-    return (number * GOLDEN_32 & 0xFFFFFFFF) * places >> 32
+    return (((number * GOLDEN_32) & 0xFFFFFFFF) * places) >> 32
 
 
 class Kind(IntEnum):

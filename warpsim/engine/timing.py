@@ -61,10 +61,13 @@ class Timing:
 
     def _planned(self) -> Trace:
         """How busy DRAM is turns on what L2 holds over a long time, so a busy one calls for a longer sample."""
-        program, decoding, rough = self.code.program, decode(self.code), self.settings.rough
+        program = self.code.program
+        decoding = decode(self.code)
+        rough = self.settings.rough
         lines = lines_touched(program, self.invocation, decoding.decoded, decoding.footprints)
         planner = Planner(program, self.invocation.launch, self.gpu, lines)
-        least, can_repeat = planner.plan(1, rough=True), planner.instructions > WORTH_TWO_RUNS and not planner.overhangs
+        least = planner.plan(1, rough=True)
+        can_repeat = planner.instructions > WORTH_TWO_RUNS and not planner.overhangs
         if rough:
             return self._simulate(least)
         looks_busy = not can_repeat and self._compulsory_cycles > 2 * BUSY_DRAM * planner.least_cycles(decoding.decoded)
@@ -81,7 +84,8 @@ class Timing:
         return size / self.gpu.dram.sustained_gb_per_s * self.gpu.clock.boost_mhz / 1e3
 
     def _simulate(self, sampling: Sampling) -> Trace:
-        settings, traces = self.settings, self.traced.traces if self.traced else None
+        settings = self.settings
+        traces = self.traced.traces if self.traced else None
         sampling = replace(sampling, deals_evenly=settings.rough and (self.is_a_draw or bool(settings.only)))
         machine = Machine(self.code, self.invocation, self.gpu, settings, sampling, traces, self._first_l2)
         with progress("Timing") as report:

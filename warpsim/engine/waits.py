@@ -37,7 +37,8 @@ class Waits:
 
     def release(self, semaphore: int, step: int, cycle: int) -> None:
         held, since = self.values.get(semaphore, (0, 0))
-        value, visible = held + step, max(since, cycle + self.machine.fence_cycles + self.machine.l2_latency // 2)
+        value = held + step
+        visible = max(since, cycle + self.machine.fence_cycles + self.machine.l2_latency // 2)
         self.values[semaphore] = value, visible
         for waiter in self.pollers.pop((semaphore, value), ()):
             self._admit(waiter, visible)

@@ -18,9 +18,11 @@ class AddressSpace:
 
     def __init__(self, buffers: Sequence[Buffer], contents: Contents, written: Contents) -> None:
         self.contents, self.written = contents, written
-        self.origin, self.table = np.zeros(1, np.uint8), np.zeros(len(buffers), BUFFER)
+        self.origin = np.zeros(1, np.uint8)
+        self.table = np.zeros(len(buffers), BUFFER)
         table = self.table
-        table["start"], table["end"] = [buffer.address for buffer in buffers], [buffer.end for buffer in buffers]
+        table["start"] = [buffer.address for buffer in buffers]
+        table["end"] = [buffer.end for buffer in buffers]
         table["to_place"] = [buffer.place - buffer.address for buffer in buffers]
         table["has_unwritten"] = [buffer.address in written for buffer in buffers]
         for column, arrays in ("to_bytes", contents), ("to_written", written):

@@ -128,7 +128,9 @@ def _arrive(block: Record, warp: Record, barrier: int, count: int, waits: bool) 
     learn(block.gathered[barrier], warp.clock)
     warp.clock[warp.number] += 1
     if waits:
-        warp.status, warp.barrier, warp.last_access = Status.AT_BARRIER.value, barrier, 0
+        warp.status = Status.AT_BARRIER.value
+        warp.barrier = barrier
+        warp.last_access = 0
     block.arrived[barrier] += 1
     block.expected[barrier] = count
     if block.arrived[barrier] == (count or block.live_warps):

@@ -77,11 +77,12 @@ class Executable:
 
         An aligned instruction reads even the lanes that have exited, and one that waits may not write its result.
         """
-        code, live = self.program.instructions, read_unwritten(self.program.instructions)
+        code = self.program.instructions
+        live = read_unwritten(self.program.instructions)
         found = {register for i in compress(code, self.rules.table["aligned"]) for register in reads(i)}
         found |= {register for i in code if i.unit in (Unit.CONTROL, *OPTIONAL_UNITS) for register in i.dst}
         written = {register for i in code for register in i.dst}
-        return np.array(sorted(r for r in written if r in found or live >> r & 1), np.int64)
+        return np.array(sorted(r for r in written if r in found or (live >> r) & 1), np.int64)
 
     def registers(self, invocation: Invocation) -> np.ndarray:
         """[rank, warp, register, lane], as each cluster finds them."""

@@ -45,17 +45,20 @@ class Execution:
         forgives_shared: bool = False,
     ) -> None:
         program, launch = executable.program, invocation.launch
-        self.buffers, written = invocation.buffers, written or {}
+        self.buffers = invocation.buffers
+        written = written or {}
         if executable.rules.stores_by_tma:  # what it writes is not followed
             written = {b.address: written[b.address] for b in self.buffers if b.name == LOCAL_MEMORY}
         space = AddressSpace(invocation.buffers, contents, written)
         checks = Checks(executable.rules, invocation, accepted, space.table, forgives_shared)
         locks = new_locks(launch.blocks if executable.takes_locks else 0)
-        log, collisions = np.zeros(logged_accesses, LOG_ENTRY), np.zeros(executable.traced_pcs, COLLISION)
+        log = np.zeros(logged_accesses, LOG_ENTRY)
+        collisions = np.zeros(executable.traced_pcs, COLLISION)
         shadows = checks.new_shadows()
         self.memory = Memory(space.origin, space.table, locks, log, address_trace, collisions, _NO_WORDS, *shadows)
         size = math.prod(program.cluster)
-        self.clusters, wave = launch.blocks // size, max(executable.gpu.sm.count // size * launch.blocks_per_sm, 1)
+        self.clusters = launch.blocks // size
+        wave = max(executable.gpu.sm.count // size * launch.blocks_per_sm, 1)
         self.launches = Launches.in_turn(self.clusters if Unit.LAUNCH_CONTROL in program.units else 0, wave)
         self._job = Job(executable, checks, self.memory, space, self.launches, max_instructions)
         self._team: Team | None = None

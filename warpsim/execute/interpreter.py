@@ -70,7 +70,9 @@ def advance(
             _start_cluster(registers, code, memory, cluster, links.units != 0)
         while first.turn < len(blocks) * first.warp_count:
             rank, number = divmod(first.turn, first.warp_count)
-            block, warp, before = blocks[rank], blocks[rank].warps[number], blocks[rank].instructions
+            block = blocks[rank]
+            warp = blocks[rank].warps[number]
+            before = blocks[rank].instructions
             own = SharedMemory(shared.bytes[rank], shared.writes[rank], shared.reads[rank])
             pause = min(until, block.earlier_instructions + block.max_instructions + 1)
             limit = min(pause, block.new_round_at)

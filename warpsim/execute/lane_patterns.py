@@ -30,7 +30,7 @@ ANY_BLOCK = -1
 def remembered(block: Record, addresses: np.ndarray, lanes: int, start: int, kind: int, owner: int) -> tuple[int, bool]:
     """Makes the addresses relative to `start`. Returns their entry, and whether that already has their word."""
     offsets = where_lanes(~lanes, 0, load(addresses) - start)
-    number = (total(offsets) + lanes + kind) * HASH_MULTIPLIER >> 40 & REMEMBERED_PATTERNS - 1
+    number = (((total(offsets) + lanes + kind) * HASH_MULTIPLIER) >> 40) & (REMEMBERED_PATTERNS - 1)
     entry = block.patterns[number]
     differences = lanes_less(offsets, load(entry.offsets)) | lanes_less(load(entry.offsets), offsets)
     if differences == 0 and entry.lanes == lanes and entry.kind == kind and entry.owner == owner:
@@ -54,7 +54,10 @@ def note_shared(i: Record, lanes: int, block: Record, warp: Record, collisions: 
     passes, ideal = split_shared(entry.word)
     if passes - ideal > collisions[i.target].excess:
         worst = collisions[i.target]
-        worst.pc, worst.warp, worst.lanes, worst.excess = i.target, warp.number, lanes, passes - ideal
+        worst.pc = i.target
+        worst.warp = warp.number
+        worst.lanes = lanes
+        worst.excess = passes - ideal
         worst.width, worst.may_pair = i.width, i.mode == PAIRS
         store(worst.addresses, load(entry.offsets) + start)
     return entry.word
@@ -97,7 +100,9 @@ def _most_at_one_word(addresses: np.ndarray, lanes: int) -> int:
 @inline
 def note_global(i: Record, lanes: int, block: Record, warp: Record, trace: np.ndarray) -> int:
     """A pattern lies on the trace of the first warp that had it, and lasts as long as the block."""
-    addresses, width, first = block.translated, i64(i.width), trailing_zeros(lanes)
+    addresses = block.translated
+    width = i64(i.width)
+    first = trailing_zeros(lanes)
     if i.flags & LOCAL:
         frames = block.local_memory + addresses[first] - block.global_addresses[first]
         _interleave(
@@ -136,7 +141,8 @@ def _write_runs(trace: np.ndarray, end: int, offsets: np.ndarray, lanes: int, wi
     place = end
     for index in range(count):
         if index and offsets[index] + width >= trace[place]:
-            trace[place], trace[place + 1] = offsets[index], trace[place + 1] + trace[place] - offsets[index]
+            trace[place + 1] += trace[place] - offsets[index]
+            trace[place] = offsets[index]
         else:
             place -= 2
             trace[place], trace[place + 1] = offsets[index], width

@@ -60,7 +60,9 @@ def give_way(warp: Record) -> None:
     warp.status = Status.POLLING.value if warp.rejoin == NO_PC else Status.RUNNING.value
     if warp.active != warp.live:
         store(warp.parked, where_lanes(warp.active, warp.pc, load(warp.parked)))
-        warp.asleep, warp.behind, warp.active = warp.asleep | warp.active, warp.behind | warp.active, 0
+        warp.asleep = warp.asleep | warp.active
+        warp.behind = warp.behind | warp.active
+        warp.active = 0
 
 
 @inline
@@ -73,7 +75,9 @@ def try_again(warp: Record) -> None:
 @inline
 def gather(warp: Record) -> None:
     """The active lanes stay at the instruction that they have just tried, where others can find them."""
-    warp.status, warp.pc, warp.gathered = Status.GATHERING.value, warp.pc - 1, warp.gathered | warp.active
+    warp.status = Status.GATHERING.value
+    warp.pc -= 1
+    warp.gathered = warp.gathered | warp.active
 
 
 @routine

@@ -12,7 +12,7 @@ LANE_NUMBERS = np.arange(WARP_SIZE)
 
 @inline
 def has_lane(mask: int, lane: int) -> bool:
-    return (mask >> lane) & 1 != 0
+    return ((mask >> lane) & 1) != 0
 
 
 @inline

@@ -74,7 +74,8 @@ def _converted(match: re.Match[str], values: _Values) -> str:
         prefix, digits, pads_with_zeros = "", _text(kind, precision, values), False
     else:
         number = float(values.take("d"))
-        (prefix, digits), pads_with_zeros = _float(kind, flags, precision, number), math.isfinite(number)
+        prefix, digits = _float(kind, flags, precision, number)
+        pads_with_zeros = math.isfinite(number)
     size = min(abs(width), MAX_WIDTH)
     if "-" in flags or width < 0:
         return (prefix + digits).ljust(size)

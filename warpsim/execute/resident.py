@@ -43,14 +43,18 @@ class Resident:
         is_reused = invocation.launch.blocks > math.prod(self.program.cluster)
         cleared = executable.telling_registers if is_reused else np.zeros(0, np.int64)
         code = Code(*executable.tables, cleared, invocation.uniforms(self.program), checks.table)
-        self.blocks, self.registers = self._blocks(), executable.registers(invocation)
+        self.blocks = self._blocks()
+        self.registers = executable.registers(invocation)
         self.shared = executable.shared_memory(invocation.launch.shared_bytes)
         self.cluster = make_cluster(self.blocks, self.shared, executable.scalars, invocation, executable.gpu)
         gen5 = make_gen5(self.program, executable.gpu, launches) if executable.uses_gen5 else NO_GEN5
         self.state = self.blocks, self.registers, code, memory, self.shared, self.cluster, gen5
-        self._counts, self._earlier = self.blocks["instructions"], self.blocks["earlier_instructions"]
-        self._faults, self._numbers = self.blocks["fault"]["kind"], self.blocks["cluster"]
-        self._trace_starts, self._trace_words = self.blocks["trace_start"], self.blocks["trace_words"]
+        self._counts = self.blocks["instructions"]
+        self._earlier = self.blocks["earlier_instructions"]
+        self._faults = self.blocks["fault"]["kind"]
+        self._numbers = self.blocks["cluster"]
+        self._trace_starts = self.blocks["trace_start"]
+        self._trace_words = self.blocks["trace_words"]
         frames = invocation.symbols.get(LOCAL_MEMORY, 0)
         self._frames = [arrays[frames] for arrays in (space.contents, space.written) if frames in arrays]
         self._kept_frames: list[np.ndarray] = []
@@ -62,9 +66,13 @@ class Resident:
         return interpreter_for(self.executable, self.state)
 
     def _blocks(self) -> np.ndarray:
-        program, invocation, ranks = self.program, self.checks.invocation, math.prod(self.program.cluster)
+        program = self.program
+        invocation = self.checks.invocation
+        ranks = math.prod(self.program.cluster)
         blocks = aligned((ranks,), BLOCK)
-        blocks["rank"], blocks["cluster_shape"], blocks["grid"] = range(ranks), program.cluster, invocation.launch.grid
+        blocks["rank"] = range(ranks)
+        blocks["cluster_shape"] = program.cluster
+        blocks["grid"] = invocation.launch.grid
         blocks["threads"], blocks["warp_count"] = program.threads, program.warps
         blocks["cell_shift"] = self.executable.cell_bytes.bit_length() - 1
         blocks["local_memory"] = frames = invocation.symbols.get(LOCAL_MEMORY, 0)
@@ -73,8 +81,10 @@ class Resident:
                 blocks["frame_bytes"] = len(arrays[frames]) // ranks
                 blocks[field] = self.space.distance(arrays[frames]) + blocks["rank"] * blocks["frame_bytes"]
         blocks["max_instructions"] = min(self.max_instructions, UNLIMITED)
-        blocks["checks_races"], blocks["draft_words"] = self.executable.rules.finds_races, self.executable.draft_words
-        blocks["forgives_shared"], blocks["forgiven_pc"] = self.checks.forgives_shared, NO_PC
+        blocks["checks_races"] = self.executable.rules.finds_races
+        blocks["draft_words"] = self.executable.draft_words
+        blocks["forgives_shared"] = self.checks.forgives_shared
+        blocks["forgiven_pc"] = NO_PC
         return blocks
 
     @property
@@ -103,7 +113,8 @@ class Resident:
 
     def claim_as(self, thread: int, claimed: np.ndarray) -> None:
         """Other threads run the launch too. `claimed` says which buffers they may write."""
-        self.blocks["thread"], self.blocks["claimed"] = thread, buffer_mask(np.flatnonzero(claimed).tolist())
+        self.blocks["thread"] = thread
+        self.blocks["claimed"] = buffer_mask(np.flatnonzero(claimed).tolist())
 
     def step(self, stop: int, patience: int) -> int:
         """Runs for a moment, and returns an `Outcome`."""

@@ -80,12 +80,14 @@ class Scheduler:
             if self._run(resident, max(stop, self.started + 1)) == Outcome.RAN:
                 self.started = resident.number
             else:
-                self.waiting[resident.number], self.started = self._spare.pop(), resident.number + 1
+                self.waiting[resident.number] = self._spare.pop()
+                self.started = resident.number + 1
         return self.started > before
 
     def _run(self, resident: Resident, stop: int) -> int:
         """Until it has run the clusters up to `stop`, or one of them waits."""
-        patience, ran = LEAST_PATIENCE << min(self._idle_sweeps, MOST_DOUBLINGS), resident.instructions
+        patience = LEAST_PATIENCE << min(self._idle_sweeps, MOST_DOUBLINGS)
+        ran = resident.instructions
         while (outcome := resident.step(stop, patience)) == Outcome.RAN and resident.number < stop:
             self.report(next(iter(self.waiting), resident.number) / self.clusters)
             if self.room > 1 and min(resident.instructions - ran, resident.own_instructions) > TIME_SLICE:
@@ -101,7 +103,8 @@ class Scheduler:
         if self._idle_sweeps < TRUSTED_SWEEPS:
             return
         residents = list(self.waiting.values())
-        first, trips = residents[0], sum(resident.futile_trips for resident in residents)
+        first = residents[0]
+        trips = sum(resident.futile_trips for resident in residents)
         if self._idle_sweeps == TRUSTED_SWEEPS:
             self._idle_trips = trips
             return

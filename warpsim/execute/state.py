@@ -310,4 +310,4 @@ class SharedMemory(NamedTuple):
 
 
 def buffer_mask(numbers: Iterable[int]) -> int:
-    return sum({1 << number % BUFFER_BITS for number in numbers})
+    return sum({1 << (number % BUFFER_BITS) for number in numbers})

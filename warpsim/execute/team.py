@@ -51,8 +51,12 @@ class Team:
         self.size = min(threads.count(), clusters, MOST_THREADS)
         self.residents: list[Resident] = []
         self._grain = _grain(job, clusters // self.size)
-        self._claims, self._shadows = ClaimTable(job.space, job.checks.writable), job.checks.new_shadows()
-        self._lock, self._dealt, self._ended, self._has_given_up = threading.Lock(), 0, 0, False
+        self._claims = ClaimTable(job.space, job.checks.writable)
+        self._shadows = job.checks.new_shadows()
+        self._lock = threading.Lock()
+        self._dealt = 0
+        self._ended = 0
+        self._has_given_up = False
 
     def run(self) -> bool:
         """Returns whether the launch has run. If not, memory is as it was."""
@@ -78,7 +82,8 @@ class Team:
         """Calls for help once the clusters that have not started would take long enough, at the pace so far."""
         start, step = time.perf_counter(), FIRST_STEP
         while resident.number < self.clusters and self._step(resident, self.clusters, step):
-            self._dealt, step = self._end_of_share(resident.number + 1), min(2 * step, INSTRUCTIONS_PER_CALL)
+            self._dealt = self._end_of_share(resident.number + 1)
+            step = min(2 * step, INSTRUCTIONS_PER_CALL)
             left = self.clusters - self._dealt
             if left > 0 and (time.perf_counter() - start) * left / self._dealt >= WORTH_SHARING:
                 helpers = [pool.submit(self._help, number) for number in range(1, min(self.size, left + 1))]
@@ -122,7 +127,8 @@ class Team:
         """A thread has its own local memory, its own excused loads, and its own count of releases."""
         job, checks = self.job, copy.copy(self.job.checks)
         space = job.space.with_own(checks.invocation.symbols.get(LOCAL_MEMORY, 0))
-        checks.table, shadows = checks.table.copy(), self._shadows._replace(releases=checks.new_releases())
+        checks.table = checks.table.copy()
+        shadows = self._shadows._replace(releases=checks.new_releases())
         memory = job.memory._replace(buffers=space.table, claims=self._claims.words, **shadows._asdict())
         resident = Resident(job._replace(checks=checks, space=space, memory=memory))
         resident.claim_as(FIRST_THREAD + number, space.table["sharing"] == Sharing.CLAIMED)

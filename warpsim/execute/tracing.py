@@ -44,7 +44,8 @@ LANES, ENTRY, FIRST, COUNT = range(DRAFT_HEADER)
 
 @routine
 def start_trace(block: Record, warp: Record, trace: np.ndarray) -> None:
-    warp.cursor, warp.has_records = block.trace_start + warp.number * block.trace_words, False
+    warp.cursor = block.trace_start + warp.number * block.trace_words
+    warp.has_records = False
     warp.patterns = warp.drafts = warp.cursor + max(0, block.trace_words - block.draft_words)
     for place in range(warp.drafts, warp.cursor + block.trace_words):
         trace[place] = 0

@@ -24,7 +24,9 @@ _CAUSES = {
 def serve_trap(program: Program, block: Record, registers: np.ndarray, space: AddressSpace) -> None:
     """After a printf the warp goes on. A tracer prints nothing, since the run for values does."""
     fault = block["fault"]
-    trap, warp, view = program.instructions[fault["pc"]], block["warps"][fault["warp"]], View(space)
+    trap = program.instructions[fault["pc"]]
+    warp = block["warps"][fault["warp"]]
+    view = View(space)
     sources = registers[fault["warp"], list(trap.src)].T.tolist()
     try:
         if cause := _CAUSES.get(Trap(trap.index)):
@@ -32,7 +34,7 @@ def serve_trap(program: Program, block: Record, registers: np.ndarray, space: Ad
         if trap.index != Trap.PRINTF:
             raise error_at_fault(_failed_assertion(view, *sources[fault["lane"]]), program, block, FailedAssertionError)
         for lane in range(WARP_SIZE):
-            if warp["active"] >> lane & 1:
+            if (warp["active"] >> lane) & 1:
                 fault["lane"], quiet = lane, Unit.TRACE in program.units
                 template, values = sources[lane]
                 text, registers[fault["warp"], trap.dst[0], lane] = formatted(view, template, values, quiet)

@@ -27,7 +27,8 @@ def retry(i: Record, lanes: int, block: Record, warp: Record, registers: np.ndar
             digest = 1
             for place in range(i.src, i.end):
                 digest = (digest + registers[operands[place], lane]) * HASH_MULTIPLIER
-            differs, digests[lane] = differs or digest != digests[lane], digest
+            differs = differs or digest != digests[lane]
+            digests[lane] = digest
     warp.retries += 1
     if not differs:
         polls.futile, polls.futile_trips = True, polls.futile_trips + 1
@@ -46,7 +47,9 @@ def end_round(blocks: np.ndarray, ran: bool, patience: int) -> int:
     first, futile, fruitful, took_work = blocks[0], False, False, False
     for rank in range(len(blocks)):
         polls = blocks[rank].polls
-        futile, fruitful, took_work = futile or polls.futile, fruitful or polls.fruitful, took_work or polls.took_work
+        futile = futile or polls.futile
+        fruitful = fruitful or polls.fruitful
+        took_work = took_work or polls.took_work
     if ran and not (futile or fruitful):
         for rank in range(len(blocks)):
             blocks[rank].polls.stalled = False
@@ -56,7 +59,10 @@ def end_round(blocks: np.ndarray, ran: bool, patience: int) -> int:
     first.polls.idle_rounds = 0 if fruitful else first.polls.idle_rounds + 1
     for rank in range(len(blocks)):
         polls = blocks[rank].polls
-        polls.stalled, polls.futile, polls.fruitful, polls.took_work = not fruitful, False, False, False
+        polls.stalled = not fruitful
+        polls.futile = False
+        polls.fruitful = False
+        polls.took_work = False
     return _stop_polling(blocks) if took_work or (futile and first.polls.idle_rounds > patience) else Outcome.RAN.value
 
 

@@ -21,7 +21,7 @@ def run_across_lanes(i: Record, lanes: int, block: Record, warp: Record, registe
     out = block.results
     if i.op == Op.FROM_PATTERN:
         for lane in range(WARP_SIZE):
-            out[lane] = code.patterns[i.index, 0, warp.number * WARP_SIZE + lane] + i.count & LOW_WORD
+            out[lane] = (code.patterns[i.index, 0, warp.number * WARP_SIZE + lane] + i.count) & LOW_WORD
     elif i.op == Op.FROM_UNIFORM or i.op == Op.ACTIVE_MASK:
         store(out, splat(warp.uniforms[i.a] if i.op == Op.FROM_UNIFORM else lanes, np.int64))
     elif i.op == Op.MOVMATRIX:
@@ -40,7 +40,8 @@ def _run_collective(i: Record, lanes: int, block: Record, warp: Record, register
     for place in range(i.end - i.src):
         store(block.sources[place], load(registers[code.operands[i.src + place]]))
     partners = _partners(i, block, warp, registers, code) if warp.gathered & ~warp.active else 0
-    members, block.accepts = block.sources[i.end - i.src - 1], code.rules[warp.pc].accepted
+    members = block.sources[i.end - i.src - 1]
+    block.accepts = code.rules[warp.pc].accepted
     ready = _complete_groups(block, warp, lanes, partners, members)
     if ready and i.src > i.dst:
         _compute(i, ready, block, warp, members)
@@ -117,21 +118,26 @@ def _shuffle(mode: int, lanes: int, block: Record, warp: Record) -> None:
 
     Scans and sums read lanes that take no part, and drop what they get. A butterfly or a broadcast has no such excuse.
     """
-    values, choices, bounds, members = block.sources[0], block.sources[1], block.sources[2], block.sources[3]
+    values = block.sources[0]
+    choices = block.sources[1]
+    bounds = block.sources[2]
+    members = block.sources[3]
     store(values, where_lanes(~lanes, 0, load(values)))
     first = choices[trailing_zeros(lanes)]
     broadcasts = mode == Shuffle.IDX and first < WARP_SIZE and not lanes & ~lanes_equal(load(choices), first)
     needed = warp.live if broadcasts or mode == Shuffle.BFLY else 0
-    own, choice, limits = _words(LANE_NUMBERS), _words(choices) & 31, _words(bounds)
-    segment = limits >> 8 & 31
-    bound = own & segment | limits & 31 & ~segment
+    own = _words(LANE_NUMBERS)
+    choice = _words(choices) & 31
+    limits = _words(bounds)
+    segment = (limits >> 8) & 31
+    bound = (own & segment) | (limits & 31 & ~segment)
     if mode == Shuffle.UP or mode == Shuffle.DOWN:
         source = own - choice if mode == Shuffle.UP else own + choice
     else:
-        source = own ^ choice if mode == Shuffle.BFLY else own & segment | choice & ~segment
+        source = own ^ choice if mode == Shuffle.BFLY else (own & segment) | (choice & ~segment)
     inside = where_less(source - bound if mode == Shuffle.UP else bound - source, 0, 0, 1)
     source = where_less(inside, 1, own, source)
-    strays = lanes & warp.active & lanes_less((~_words(members) & needed) >> source << 31, 0)
+    strays = lanes & warp.active & lanes_less(((~_words(members) & needed) >> source) << 31, 0)
     store(choices, astype(source, np.int64))
     if strays and block.fault.kind == Fault.NONE:
         lane = trailing_zeros(strays)
@@ -151,8 +157,9 @@ def _words(register: np.ndarray) -> Vector:
 def _transpose(values: np.ndarray, out: np.ndarray) -> None:
     for lane in range(WARP_SIZE):
         g, t = lane >> 2, lane & 3
-        low, high = values[8 * t + g // 2] >> g % 2 * 16, values[8 * t + 4 + g // 2] >> g % 2 * 16
-        out[lane] = low & 0xFFFF | (high & 0xFFFF) << 16
+        low = values[8 * t + g // 2] >> (g % 2 * 16)
+        high = values[8 * t + 4 + g // 2] >> (g % 2 * 16)
+        out[lane] = (low & 0xFFFF) | ((high & 0xFFFF) << 16)
 
 
 @inline

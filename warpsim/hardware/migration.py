@@ -41,7 +41,8 @@ _LATER_KEYS = {
 
 def with_units(data: Mapping[str, Any]) -> dict[str, Any]:
     """Deals the keys of `hopper` out to their units. One that was never known stays, to be refused."""
-    hopper, result = data.get("hopper", {}), {key: value for key, value in data.items() if key != "hopper"}
+    hopper = data.get("hopper", {})
+    result = {key: value for key, value in data.items() if key != "hopper"}
     if hopper is None:
         return dict.fromkeys(_HOPPER_UNITS) | result
     if not isinstance(hopper, Mapping):

@@ -68,7 +68,8 @@ def fit(gpu: Gpu, threads: int, registers: int, shared_bytes: int, grid: Grid, b
     """
     warps = ceil_div(threads, WARP_SIZE)
     warp_registers = round_up(WARP_SIZE * registers, REGISTER_UNIT)
-    block_registers, most_shared = warp_registers * round_up(warps, SCHEDULERS), gpu.sm.shared_bytes_per_block
+    block_registers = warp_registers * round_up(warps, SCHEDULERS)
+    most_shared = gpu.sm.shared_bytes_per_block
     _require(
         gpu,
         _Demand(threads, MAX_THREADS, "threads a block", "use a larger warp tile or a smaller block"),

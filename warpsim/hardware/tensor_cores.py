@@ -60,7 +60,8 @@ def _datapath(gpu: Gpu, atom: Atom) -> Datapath | None:
 
 def has(gpu: Gpu, atom: Atom) -> bool:
     """It takes both the instruction set of the GPU's generation and a datapath in its model."""
-    capability, is_specific = gpu.compute_capability, atom.op == "wgmma" or bool(atom.kind)
+    capability = gpu.compute_capability
+    is_specific = atom.op == "wgmma" or bool(atom.kind)
     in_generation = same_family(capability, atom.since) if is_specific else capability >= atom.since
     return in_generation and (atom.threads == 1 or _datapath(gpu, atom) is not None)
 
@@ -126,12 +127,14 @@ def _method(gpu: Gpu, atom: Atom) -> Method:
 
 
 def _fused_sum(gpu: Gpu, atom: Atom) -> Summation:
-    key, fused = datapath_key(gpu, atom), getattr(datapath(gpu, atom), "sum", None)
+    key = datapath_key(gpu, atom)
+    fused = getattr(datapath(gpu, atom), "sum", None)
     place = f"tensor.{_section(atom)}.{key}.sum"
     if fused is None:
         raise LaunchError(f"the model of {gpu.name} needs {place}")
     c, d = (F32, F32) if atom.op == "wmma" and atom.c != atom.d else (atom.c, atom.d)  # it converts before or after
-    widened, half = atom.a.bits == 8 and key == "f16", d == F16
+    widened = atom.a.bits == 8 and key == "f16"
+    half = d == F16
     depth = WMMA_TF32_DEPTH if (atom.op, atom.a) == ("wmma", TF32) else atom.depth
     products = depth // 2 if widened else min(fused.products, depth)
     if depth % products or products > fused.products:

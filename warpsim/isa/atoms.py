@@ -124,7 +124,8 @@ class Atom:
 
     def registers(self, operand: OperandName) -> int:
         """What one thread's fragment takes. An f64 counts as one register."""
-        values, in_containers = self.layout(operand).modes[1].size, self.container_bits and operand in ("a", "b")
+        values = self.layout(operand).modes[1].size
+        in_containers = self.container_bits and operand in ("a", "b")
         return ceil_div(values, 32 // self.container_bits if in_containers else self.format(operand).per_register)
 
     def first_slot(self, operand: OperandName) -> int:

@@ -135,15 +135,18 @@ def _dot_products(op: str, k: int, a_formats: tuple[Format, ...], halves: tuple[
 def _m8n8k4() -> Iterator[Atom]:
     for a_order, b_order, (d, c) in product(ORDERS, ORDERS, [(F32, F32), (F16, F16), (F32, F16)]):
         ptx = f"mma.sync.aligned.m8n8k4.{a_order}.{b_order}.{d}.f16.f16.{c}"
-        a_map, b_map = quad_pair_operand(8, 4, a_order == "row"), quad_pair_operand(8, 4, b_order == "col")
-        c_map, d_map = quad_pair_accumulator(8, c.bits), quad_pair_accumulator(8, d.bits)
+        a_map = quad_pair_operand(8, 4, a_order == "row")
+        b_map = quad_pair_operand(8, 4, b_order == "col")
+        c_map = quad_pair_accumulator(8, c.bits)
+        d_map = quad_pair_accumulator(8, d.bits)
         yield Atom(ptx, "mma", GemmShape(8, 8, 4), F16, F16, c, d, a_map, b_map, c_map, d_map, QUAD_PAIRS, 70)
 
 
 def _mma(table: Iterable[Row]) -> Iterator[Atom]:
     for shape, a, b, c, since in _expand(table):
         m, n, k = shape
-        a_map, b_map = core_matrices(m, k, a.per_register), core_matrices(n, k, b.per_register)
+        a_map = core_matrices(m, k, a.per_register)
+        b_map = core_matrices(n, k, b.per_register)
         c_map = core_matrices(m, n, 2)
         counts = {".xor.popc": since, ".and.popc": 80} if a == B1 else {"": since}
         for overflow, (count, first) in product(_overflows(a), counts.items()):
@@ -154,10 +157,12 @@ def _mma(table: Iterable[Row]) -> Iterator[Atom]:
 def _wmma() -> Iterator[Atom]:
     """With f16 operands the name has only the types of D and C, which may differ."""
     for shape, a, b, c, since in _expand(WMMA):
-        (m, n, k), values = shape, 16 if a == F16 else 0
+        m, n, k = shape
+        values = 16 if a == F16 else 0
         a_map = wmma_operand(m, k, a.per_register, down_first=True, values=values)
         b_map = wmma_operand(n, k, b.per_register, down_first=n > m, values=values)
-        c_map, results = wmma_accumulator(m, n), (F32, F16) if a == F16 else (c,)
+        c_map = wmma_accumulator(m, n)
+        results = (F32, F16) if a == F16 else (c,)
         for a_order, b_order, overflow, d in product(ORDERS, ORDERS, _overflows(a), results):
             types = f"{d}.{c}" if a == F16 else f"{d}.{a}.{b}.{c}"
             ptx = f"wmma.mma.sync.aligned.{a_order}.{b_order}.{_mnk(shape)}.{overflow}{types}"
@@ -168,7 +173,8 @@ def _wgmma(table: Iterable[Row]) -> Iterator[Atom]:
     """A's layout is for the form that takes it from registers. B is always in shared memory."""
     for shape, a, b, c, since in _expand(table):
         m, n, k = shape
-        a_map, b_map = core_matrices(m, k, a.per_register, warps=4), whole_tile(n, k, WARPGROUP.size)
+        a_map = core_matrices(m, k, a.per_register, warps=4)
+        b_map = whole_tile(n, k, WARPGROUP.size)
         c_map = core_matrices(m, n, 2, warps=4)
         for overflow in _overflows(a):
             ptx = f"wgmma.mma_async.sync.aligned.{_mnk(shape)}.{overflow}{c}.{a}.{b}"
@@ -178,10 +184,14 @@ def _wgmma(table: Iterable[Row]) -> Iterator[Atom]:
 def _mma_of_kinds(sparse: bool) -> Iterator[Atom]:
     """sm_120's mma.sync on floats of a byte or less. For a `sparse` one, it is the dense one that would have its k."""
     for kind in (kind for kind in MMA_KINDS.values() if E2M1 in kind.operands):
-        shape, run = GemmShape(16, 8, 2 * kind.depth if sparse else kind.depth), 32 // kind.element_bits
-        a_map, b_map, c_map = core_matrices(16, shape.k, run), core_matrices(8, shape.k, run), core_matrices(16, 8, 2)
+        shape = GemmShape(16, 8, 2 * kind.depth if sparse else kind.depth)
+        run = 32 // kind.element_bits
+        a_map = core_matrices(16, shape.k, run)
+        b_map = core_matrices(8, shape.k, run)
+        c_map = core_matrices(16, 8, 2)
         for a, b, c, scaling in product(kind.operands, kind.operands, kind.accumulators, kind.scalings):
-            name, types = f"mma.sync.aligned.{_mnk(shape)}.row.col.kind::{kind.name}", f"{c}.{a}.{b}.{c}"
+            name = f"mma.sync.aligned.{_mnk(shape)}.row.col.kind::{kind.name}"
+            types = f"{c}.{a}.{b}.{c}"
             atom = Atom(
                 f"{name}.{types}", "mma", shape, a, b, c, c, a_map, b_map, c_map, c_map, WARP, 120, kind=kind.name
             )
@@ -194,7 +204,8 @@ def _mma_of_kinds(sparse: bool) -> Iterator[Atom]:
 
 def _sparse(dense: Atom, qualifier: str) -> Atom:
     """The instruction of the same shape with half of A, which is laid out as a dense A of that size would be."""
-    (m, _, k), warps = dense.shape, dense.threads // WARP_SIZE
+    m, _, k = dense.shape
+    warps = dense.threads // WARP_SIZE
     bits = dense.container_bits or dense.a.bits
     sparsity = Sparsity.of_bits(bits, ordered=qualifier == ORDERED_SPARSE)
     return replace(
@@ -226,7 +237,8 @@ def atoms_of(op: str) -> tuple[Atom, ...]:
 
 def on_volta(wmma: Atom) -> Atom:
     """Volta's WMMA is m8n8k4 on four quad pairs, so its fragments differ from those of later GPUs."""
-    (m, n, k), (a_order, b_order) = wmma.shape, Spelling.of(wmma.ptx).orders
+    m, n, k = wmma.shape
+    a_order, b_order = Spelling.of(wmma.ptx).orders
     pairs = [Step(2, down=8), Step(2, across=8)] if m == n else [Step(4, down=8) if m > n else Step(4, across=8)]
     return replace(
         wmma,

@@ -133,4 +133,4 @@ def to_tf32(bits: np.ndarray, rounding: Tf32Rounding) -> np.ndarray:
     elif rounding == "nearest_even":
         odd = (bits >> TF32_UNUSED_BITS) & 1
         bits = np.where(np.isnan(values), np.float32("nan").view(np.uint32), bits + (TF32_HALF_ULP - 1) + odd)
-    return bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS
+    return (bits >> TF32_UNUSED_BITS) << TF32_UNUSED_BITS

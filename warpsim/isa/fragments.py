@@ -54,9 +54,11 @@ def metadata(chunks: int, bits: int, warps: int = 1) -> Layout:
     """Eight nibbles in each thread: four of each of two rows, or with operands of 8 bits or fewer, eight of one."""
     holders = chunks // 4  # of each four threads
     if bits >= 16:
-        threads, values = [Step(holders, across=4)], [Step(4, across=1), Step(2, down=8)]
+        threads = [Step(holders, across=4)]
+        values = [Step(4, across=1), Step(2, down=8)]
     else:
-        threads, values = [Step(2, down=8), Step(holders // 2, across=8)], [Step(8, across=1)]
+        threads = [Step(2, down=8), Step(holders // 2, across=8)]
+        values = [Step(8, across=1)]
     return fragment(16 * warps, [*threads, Step(4 // holders), Step(8, down=1), Step(warps, down=16)], values)
 
 

@@ -32,7 +32,8 @@ class Spelling(NamedTuple):
     @classmethod
     def of(cls, ptx: str) -> "Spelling":
         opcode, *words = _with_one_block_size(ptx.lower().split("."))
-        types, orders = tuple(w for w in words if w in FORMATS), tuple(w for w in words if w in ORDERS)
+        types = tuple(w for w in words if w in FORMATS)
+        orders = tuple(w for w in words if w in ORDERS)
         return cls(opcode, types, orders or ORDERS, frozenset(words) - {*types, *orders, *_IMPLIED})
 
     @property

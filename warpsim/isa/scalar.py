@@ -13,7 +13,7 @@ from warpsim.jit.intrinsics import f32_bits, f32_from_bits, f64_bits, f64_from_b
 BITS = np.array([f.bits for f in FORMATS.values()])
 SLOT_BITS = np.array([f.slot_bits for f in FORMATS.values()])
 FRACTION_BITS = np.array([f.fraction_bits for f in FORMATS.values()])
-BIAS = np.array([(1 << f.exponent_bits >> 1) - 1 for f in FORMATS.values()])
+BIAS = np.array([((1 << f.exponent_bits) >> 1) - 1 for f in FORMATS.values()])
 SIGNED = np.array([f.dtype_name.startswith("int") for f in FORMATS.values()])
 
 _LARGEST = {"e4m3": 448, "e5m2": 57344, "e3m2": 28, "e2m3": 7.5, "e2m1": 6}
@@ -69,13 +69,13 @@ def decode(bits: int, kind: int) -> float:
     if kind == Type.F32:
         return f32_value(bits)
     if kind == Type.TF32:
-        return f32_value(bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS)
+        return f32_value((bits >> TF32_UNUSED_BITS) << TF32_UNUSED_BITS)
     if kind == Type.F64:
         return f64_from_bits(bits)
     if not is_float(kind):
         return np.float64(integer_value(bits, kind))
     if kind == Type.UE8M0:
-        return np.nan if bits & UE8M0_NAN == UE8M0_NAN else power_of_two((bits & UE8M0_NAN) - BIAS[kind])
+        return np.nan if (bits & UE8M0_NAN) == UE8M0_NAN else power_of_two((bits & UE8M0_NAN) - BIAS[kind])
     magnitude = _decode_magnitude(low_bits(bits, BITS[kind] - 1), kind)
     return -magnitude if (bits >> (BITS[kind] - 1)) & 1 and kind != Type.UE4M3 else magnitude
 
@@ -176,7 +176,7 @@ def converted_nan(bits: int, source: int, target: int) -> int:
         return low_bits(bits, 16) << 16
     if source != Type.F64 and target != Type.F64:
         return encode(np.nan, target)
-    places, sign = FRACTION_BITS[target], bits >> BITS[source] - 1 & 1
-    payload = low_bits(bits, FRACTION_BITS[source]) << F64_FIELD - FRACTION_BITS[source]  # as an f64 has it
-    quiet_nan = encode(np.inf, target) | 1 << places - 1
-    return sign << BITS[target] - 1 | quiet_nan | payload >> F64_FIELD - places
+    places, sign = FRACTION_BITS[target], (bits >> (BITS[source] - 1)) & 1
+    payload = low_bits(bits, FRACTION_BITS[source]) << (F64_FIELD - FRACTION_BITS[source])  # as an f64 has it
+    quiet_nan = encode(np.inf, target) | (1 << (places - 1))
+    return (sign << (BITS[target] - 1)) | quiet_nan | (payload >> (F64_FIELD - places))

@@ -36,27 +36,27 @@ RCP, RSQRT, SQRT, EX2, LG2, SIN, TANH = (
 )
 """The coefficients, in the sum's units."""
 _LOW, _HIGH = np.ogrid[:128, :128]
-CROSS_PRODUCTS = np.array(sum((_LOW >> bit & 1) * (_HIGH >> 6 - bit) for bit in range(7)), np.uint8)
+CROSS_PRODUCTS = np.array(sum(((_LOW >> bit) & 1) * (_HIGH >> (6 - bit)) for bit in range(7)), np.uint8)
 """What the squarer keeps of bits 2 to 8 of x times bits 10 to 16."""
 
 
 @inline
 def _interpolate(table: np.ndarray, place: int) -> int:
-    row, x = place >> OFFSET_BITS, place & (1 << OFFSET_BITS) - 1
+    row, x = place >> OFFSET_BITS, place & ((1 << OFFSET_BITS) - 1)
     return table[row, 0] + table[row, 1] * x + table[row, 2] * _square(x)
 
 
 @inline
 def _square(x: int) -> int:
     """About x * x >> 19, for the squarer has no partial products in its low 19 columns."""
-    return ((x >> 9) * (x >> 9) >> 1) + CROSS_PRODUCTS[x >> 2 & 127, x >> 10]
+    return (((x >> 9) * (x >> 9)) >> 1) + CROSS_PRODUCTS[(x >> 2) & 127, x >> 10]
 
 
 @inline
 def _truncated(total: int, exponent: int) -> int:
     """A sum times 2^exponent, as an f32."""
     rebias = exponent - SUM_PLACES + F32_BIAS - F64_BIAS
-    bits = (f64_bits(f64(total)) >> F64_FIELD - F32_FIELD) + (rebias << F32_FIELD)
+    bits = (f64_bits(f64(total)) >> (F64_FIELD - F32_FIELD)) + (rebias << F32_FIELD)
     return 0 if bits < F32_LEAST_NORMAL else min(bits, F32_INFINITY)
 
 
@@ -68,14 +68,15 @@ def _exponent(bits: int) -> int:
 @inline
 def _fixed_point(bits: int, places: int) -> int:
     """The magnitude times 2^places, truncated. A huge one keeps at least its low 32 bits."""
-    significand, shift = bits & FRACTION | F32_LEAST_NORMAL, _exponent(bits) + places - F32_FIELD
+    significand = (bits & FRACTION) | F32_LEAST_NORMAL
+    shift = _exponent(bits) + places - F32_FIELD
     return significand << min(shift, 32) if shift > 0 else significand >> min(-shift, 32)
 
 
 @inline
 def _root_place(bits: int) -> int:
     """There are 64 rows for even exponents, and then 64 for odd ones."""
-    return (_exponent(bits) & 1) << F32_FIELD | bits & FRACTION
+    return ((_exponent(bits) & 1) << F32_FIELD) | (bits & FRACTION)
 
 
 @inline
@@ -90,8 +91,8 @@ def rcp(bits: int) -> int:
 
 @inline
 def rsqrt(bits: int) -> int:
-    if bits & F32_MAGNITUDE < F32_LEAST_NORMAL:
-        return bits & SIGN | F32_INFINITY
+    if (bits & F32_MAGNITUDE) < F32_LEAST_NORMAL:
+        return (bits & SIGN) | F32_INFINITY
     if bits >= F32_INFINITY:
         return 0 if bits == F32_INFINITY else F32_NAN
     place = _root_place(bits)
@@ -100,7 +101,7 @@ def rsqrt(bits: int) -> int:
 
 @inline
 def sqrt(bits: int) -> int:
-    if bits & F32_MAGNITUDE < F32_LEAST_NORMAL:
+    if (bits & F32_MAGNITUDE) < F32_LEAST_NORMAL:
         return bits & SIGN
     if bits >= F32_INFINITY:
         return bits if bits == F32_INFINITY else F32_NAN
@@ -110,7 +111,7 @@ def sqrt(bits: int) -> int:
 @inline
 def ex2(bits: int) -> int:
     """A negative argument is negated by inverting its bits, unless it is whole."""
-    if bits & F32_MAGNITUDE > F32_INFINITY:
+    if (bits & F32_MAGNITUDE) > F32_INFINITY:
         return F32_NAN
     power = min(_fixed_point(bits, F32_FIELD), 256 << F32_FIELD)
     if bits & SIGN:
@@ -120,7 +121,7 @@ def ex2(bits: int) -> int:
 
 @inline
 def lg2(bits: int) -> int:
-    if bits & F32_MAGNITUDE < F32_LEAST_NORMAL:
+    if (bits & F32_MAGNITUDE) < F32_LEAST_NORMAL:
         return SIGN | F32_INFINITY
     if bits >= F32_INFINITY:
         return bits if bits == F32_INFINITY else F32_NAN
@@ -134,7 +135,7 @@ def lg2(bits: int) -> int:
 @inline
 def sin(turns: int, cosine: bool) -> int:
     """Of an angle in whole turns. The table has one quadrant, which the odd quadrants read backwards."""
-    if turns & F32_MAGNITUDE >= F32_INFINITY:
+    if (turns & F32_MAGNITUDE) >= F32_INFINITY:
         return F32_NAN
     angle = _fixed_point(turns, F32_FIELD + 2)
     quadrant = (angle >> F32_FIELD) + i64(cosine)
@@ -148,6 +149,6 @@ def tanh(bits: int) -> int:
     if binade < 0:
         return bits
     if binade >= len(TANH_ROWS):
-        return F32_NAN if bits & F32_MAGNITUDE > F32_INFINITY else bits & SIGN | ONE
-    within = (bits & FRACTION) * TANH_ROWS[binade] >> F32_FIELD - OFFSET_BITS
-    return bits & SIGN | _truncated(_interpolate(TANH, (TANH_FIRST_ROWS[binade] << OFFSET_BITS) + within), 0)
+        return F32_NAN if (bits & F32_MAGNITUDE) > F32_INFINITY else (bits & SIGN) | ONE
+    within = ((bits & FRACTION) * TANH_ROWS[binade]) >> (F32_FIELD - OFFSET_BITS)
+    return (bits & SIGN) | _truncated(_interpolate(TANH, (TANH_FIRST_ROWS[binade] << OFFSET_BITS) + within), 0)

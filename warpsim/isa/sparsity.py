@@ -94,7 +94,8 @@ class Sparsity:
         first quarter twice, and the zeros that fill out a chunk are +0.
         """
         present = self.occupied(a)
-        first, last = present.argmax(axis=-1), QUARTERS - 1 - present[..., ::-1].argmax(axis=-1)
+        first = present.argmax(axis=-1)
+        last = QUARTERS - 1 - present[..., ::-1].argmax(axis=-1)
         if self.chunk < QUARTERS:
             metadata = np.take(TF32_NIBBLES, first)
         else:

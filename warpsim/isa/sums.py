@@ -49,7 +49,7 @@ def accumulate(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: 
 
 @inline
 def _takes(ks: int, k: int) -> bool:
-    return (ks >> (k % 4)) & 1 != 0
+    return ((ks >> (k % 4)) & 1) != 0
 
 
 @inline

@@ -28,11 +28,13 @@ EXAMPLE = "tcgen05.mma.cta_group::1.kind::f16.m128n256k16.f32.bf16.bf16"
 @functools.cache
 def tcgen05_atom(spelling: Spelling) -> Atom:
     """The kind, `cta_group` and the size of a scale's block may be left out where the rest decides them."""
-    words, types = set(spelling.qualifiers), [FORMATS[name] for name in spelling.types]
+    words = set(spelling.qualifiers)
+    types = [FORMATS[name] for name in spelling.types]
     shapes = [match for word in words if (match := re.fullmatch(r"m(\d{1,3})n(\d{1,3})k(\d{1,3})", word))]
     if len(shapes) != 1 or len(types) not in (3, 4):
         raise WarpsimError(f"name tcgen05.mma with its shape and the types of D, A, B and any scale, as in {EXAMPLE}")
-    shape, (d, a, b, *scale) = GemmShape(*map(int, shapes[0].groups())), types
+    shape = GemmShape(*map(int, shapes[0].groups()))
+    d, a, b, *scale = types
     kind, scaling = _kind(words, shape.k // (2 if SPARSE in words else 1), a, b, d, scale)
     blocks = 2 if "cta_group::2" in words or (shape.m > LANES and "cta_group::1" not in words) else 1
     qualifiers = [
@@ -51,7 +53,8 @@ def tcgen05_atom(spelling: Spelling) -> Atom:
 
 def example_of(kind: MmaKind, d: Format) -> Atom:
     """All atoms of a kind that sum into one type round alike."""
-    a, scale = kind.operands[0], [scaling.format for scaling in kind.scalings[:1] if scaling]
+    a = kind.operands[0]
+    scale = [scaling.format for scaling in kind.scalings[:1] if scaling]
     words = ["tcgen05.mma", f"kind::{kind.name}", f"m{LANES}n{MAX_N}k{kind.depth}", d, a, a, *scale]
     return tcgen05_atom(Spelling.of(".".join(map(str, words))))
 
@@ -98,7 +101,9 @@ def _atom(
     types: tuple[Format, Format, Format],
     scaling: Scaling | None,
 ) -> Atom:
-    (m, n, k), (a, b, d), sparse = shape, types, shape.k > kind.depth
+    m, n, k = shape
+    a, b, d = types
+    sparse = shape.k > kind.depth
     if m == LANES and blocks == 2 and not sparse:  # each block has 64 rows, and its upper lanes have their right halves
         lanes = Layout((2 * LANES, 1), (1, 0))
         sums = fragment(m, [Step(64, down=1), Step(2, across=n // 2), Step(2, down=64)], [Step(n // 2, across=1)])

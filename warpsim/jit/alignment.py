@@ -17,7 +17,9 @@ def aligned(shape: tuple[int, ...], dtype: Any, make: Any = np.zeros) -> np.ndar
 
 def aligned_record(**fields: Any) -> np.dtype:
     """As `record`, but a field as long as a line starts on one, and so does the next record."""
-    formats, offsets, end = [np.dtype(field) for field in fields.values()], [], 0
+    formats = [np.dtype(field) for field in fields.values()]
+    offsets = []
+    end = 0
     for field in formats:
         offsets.append(end + -end % (CACHE_LINE_BYTES if field.itemsize >= CACHE_LINE_BYTES else field.alignment))
         end = offsets[-1] + field.itemsize

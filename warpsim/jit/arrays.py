@@ -21,7 +21,9 @@ class Array:
 
     def get(self, indices: list[Any], result: Any) -> Any:
         """An element or, with fewer indices than axes, a view of type `result`."""
-        builder, address, shape = self.builder, self._address(indices), self.shape[len(indices) :]
+        builder = self.builder
+        address = self._address(indices)
+        shape = self.shape[len(indices) :]
         if not shape:
             return self.context.unpack_value(builder, self.kind.dtype, address, _alignment(self.kind))
         strides = [self._field("strides", axis) for axis in range(len(indices), self.kind.ndim)]
@@ -57,7 +59,8 @@ def field_of(context: Any, builder: Any, kind: Any, record: Any, name: str) -> A
     if element is field:
         return context.unpack_value(builder, field, data, _alignment(kind))
     word = context.get_value_type(types.intp)
-    axes, sizes = ir.ArrayType(word, field.ndim), {"nitems": word(field.nitems), "itemsize": word(field.size)}
+    axes = ir.ArrayType(word, field.ndim)
+    sizes = {"nitems": word(field.nitems), "itemsize": word(field.size)}
     return _header(context, builder, field, data=data, shape=axes(field.shape), strides=axes(field.strides), **sizes)
 
 
@@ -67,7 +70,8 @@ def _alignment(holder: Any) -> int | None:
 
 
 def _header(context: Any, builder: Any, kind: Any, **fields: Any) -> Any:
-    model, header = context.data_model_manager[kind], context.get_constant_null(kind)
+    model = context.data_model_manager[kind]
+    header = context.get_constant_null(kind)
     for name, value in fields.items():
         header = builder.insert_value(header, value, model.get_field_position(name))
     return header

@@ -112,10 +112,8 @@ def _as_matrix(context: Any, storage: Any, rows: Any, columns: Any) -> Any:
     kind = types.Array(storage.dtype, 2, "C")
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flat, matrix = (
-            context.make_array(storage)(context, builder, args[0]),
-            context.make_array(kind)(context, builder),
-        )
+        flat = context.make_array(storage)(context, builder, args[0])
+        matrix = context.make_array(kind)(context, builder)
         strides = [builder.mul(args[2], flat.itemsize), flat.itemsize]
         context.populate_array(
             matrix, data=flat.data, shape=args[1:], strides=strides, itemsize=flat.itemsize, meminfo=None

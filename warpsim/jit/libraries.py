@@ -19,7 +19,9 @@ class HelperLibrary:
     recorded_timings = None
 
     def __init__(self, target: Any) -> None:
-        self.create_ir_module, self.codegen, self._reload_init = target._create_empty_module, self, set[Any]()
+        self.create_ir_module = target._create_empty_module
+        self.codegen = self
+        self._reload_init = set[Any]()
         self.callees: list[Any] = []
         """One for each call."""
 

@@ -31,7 +31,8 @@ class HelperLowering(lowering.Lower):  # type: ignore[misc]
 
     def lower_binop(self, result: Any, expression: Any, operator: Any) -> Any:
         """Numba would choose the signature a second time."""
-        signature, is_constant_power = self.fndesc.calltypes[expression], expression.static_rhs is not ir.UNDEFINED
+        signature = self.fndesc.calltypes[expression]
+        is_constant_power = expression.static_rhs is not ir.UNDEFINED
         if is_constant_power or not all(isinstance(kind, types.Number) for kind in signature.args):
             return super().lower_binop(result, expression, operator)
         operands = list(map(self._cast_var, (expression.lhs, expression.rhs), signature.args))
@@ -68,7 +69,8 @@ class HelperLowering(lowering.Lower):  # type: ignore[misc]
         return list(kind) if isinstance(kind, types.BaseTuple) else [kind]
 
     def _indices(self, index: Any) -> list[Any]:
-        value, is_tuple = self.loadvar(index.name), isinstance(self.typeof(index.name), types.BaseTuple)
+        value = self.loadvar(index.name)
+        is_tuple = isinstance(self.typeof(index.name), types.BaseTuple)
         parts = zip(
             cgutils.unpack_tuple(self.builder, value) if is_tuple else [value], self._index_types(index), strict=True
         )

@@ -90,7 +90,8 @@ class HelperCompiler(compiler.Compiler):  # type: ignore[misc]
             raise NotImplementedError("a lean helper would never release its references")
         self.state.typingctx = _remembering(self.state.typingctx)
         self.state.library = HelperLibrary(self.state.targetctx.codegen())
-        (stock,), lean = super().define_pipelines(), _QuietPasses("helper")
+        (stock,) = super().define_pipelines()
+        lean = _QuietPasses("helper")
         needed = ((step, text) for step, text in stock.passes if step.name() not in _IDLE_PASSES)
         lean.passes = [(_IN_PLACE_OF.get(step, step), text) for step, text in needed]
         lean.finalize()

@@ -17,7 +17,7 @@ from numba.extending import intrinsic
 from warpsim.jit import entry
 
 _IS_ARM = platform.machine().lower() in ("arm64", "aarch64")
-FLUSHING = 1 << 24 if _IS_ARM else 1 << 15 | 1 << 6
+FLUSHING = 1 << 24 if _IS_ARM else (1 << 15) | (1 << 6)
 """The mode's bits: FZ in Arm's FPCR, or FTZ and DAZ in x86's MXCSR."""
 _WORD, _LONG = ir.IntType(32), ir.IntType(64)
 
@@ -55,7 +55,7 @@ def _write_control(context: Any, bits: Any) -> Any:
 def swap_flushing(bits: int) -> int:
     """Sets this thread's FLUSHING bits, and returns what they were."""
     control = _read_control()
-    _write_control(control & ~FLUSHING | bits)
+    _write_control((control & ~FLUSHING) | bits)
     return control & FLUSHING
 
 

@@ -34,7 +34,8 @@ def _spread(context: Any, builder: Any, value: Any, given: Any, wanted: VectorTy
     """`value` as a vector: a scalar is converted, and copied to every lane."""
     if isinstance(given, VectorType):
         return value
-    empty, lane = ir.Constant(context.get_value_type(wanted), None), ir.IntType(32)
+    empty = ir.Constant(context.get_value_type(wanted), None)
+    lane = ir.IntType(32)
     first = builder.insert_element(empty, context.cast(builder, value, given, wanted.element), lane(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(lane, WIDTH), None))
 

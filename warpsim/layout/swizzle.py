@@ -103,7 +103,9 @@ def tensor_op_multiplicand(
     The tile is cut into bands `crosswise` elements wide. A band's rows are packed into 128-byte lines, the units in
     a line are permuted by the line's number, and the bands' lines take turns in memory.
     """
-    line, unit, bands = LINE_BITS // element_bits, unit_bits // element_bits, contiguous // crosswise
+    line = LINE_BITS // element_bits
+    unit = unit_bits // element_bits
+    bands = contiguous // crosswise
     lines = math.ceil(crosswise * strided / line)
     period = max(crosswise // unit, 4)
     return SwizzledLayout(

@@ -59,22 +59,22 @@ def words_of(i: Instruction) -> int:
 
 @inline
 def global_word(address: int, pattern: int) -> int:
-    return address << PLACE_BITS | pattern
+    return (address << PLACE_BITS) | pattern
 
 
 @inline
 def split_global(word: int) -> tuple[int, int]:
-    return word >> PLACE_BITS, word & MAX_WORDS - 1
+    return word >> PLACE_BITS, word & (MAX_WORDS - 1)
 
 
 @inline
 def shared_word(wavefronts: int, ideal: int) -> int:
-    return ideal << WAVEFRONT_BITS | wavefronts
+    return (ideal << WAVEFRONT_BITS) | wavefronts
 
 
 @inline
 def split_shared(word: int) -> tuple[int, int]:
-    return word & (1 << WAVEFRONT_BITS) - 1, word >> WAVEFRONT_BITS
+    return word & ((1 << WAVEFRONT_BITS) - 1), word >> WAVEFRONT_BITS
 
 
 @inline

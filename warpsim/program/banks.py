@@ -51,13 +51,13 @@ def count_wavefronts(addresses: np.ndarray, lanes: int, width: int, may_pair: bo
     for first in range(0, WARP_SIZE, group):
         fullest = distinct = 0
         for lane in range(first, first + group):
-            unit, rivals, repeats = addresses[lane] >> shift, 1, not lanes >> lane & 1
+            unit, rivals, repeats = addresses[lane] >> shift, 1, not (lanes >> lane) & 1
             for other in range(first, lane):
-                difference = addresses[other] >> shift ^ unit
-                repeats |= (lanes >> other & 1 != 0) & (difference == 0)
-                rivals += (distinct >> other & 1 != 0) & (difference & units - 1 == 0)
+                difference = (addresses[other] >> shift) ^ unit
+                repeats |= (((lanes >> other) & 1) != 0) & (difference == 0)
+                rivals += (((distinct >> other) & 1) != 0) & ((difference & (units - 1)) == 0)
             if not repeats:
-                fullest, distinct = max(fullest, rivals), distinct | 1 << lane
+                fullest, distinct = max(fullest, rivals), distinct | (1 << lane)
         passes, ideal = passes + fullest, ideal + min(fullest, 1)
     return passes, ideal
 
@@ -75,12 +75,12 @@ def _group(addresses: np.ndarray, lanes: int, width: int, may_pair: bool) -> int
     A wide load (`may_pair`) joins its groups two by two, if every lane reads the same as its neighbour.
     """
     joined = may_pair and (_paired(addresses, lanes, 1) or _paired(addresses, lanes, 2))
-    return min(WARP_SIZE, LINE_BYTES >> _unit_shift(width) << joined)
+    return min(WARP_SIZE, (LINE_BYTES >> _unit_shift(width)) << joined)
 
 
 @inline
 def _paired(addresses: np.ndarray, lanes: int, step: int) -> bool:
     paired = True
     for lane in range(WARP_SIZE):
-        paired &= addresses[lane] == addresses[lane ^ step] or not lanes >> lane & lanes >> (lane ^ step) & 1
+        paired &= addresses[lane] == addresses[lane ^ step] or not (lanes >> lane) & (lanes >> (lane ^ step)) & 1
     return paired

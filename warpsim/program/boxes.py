@@ -65,16 +65,21 @@ def read_tensor_map(space: np.ndarray, start: int, mode: int, tensor: Record) ->
     tensor.well_formed = rank <= MAX_RANK and kind < len(_ELEMENT_BITS) and swizzle < len(MAP_SWIZZLES)
     if not tensor.well_formed:
         rank, kind, swizzle = 1, 0, 0
-    tensor.address, tensor.rank = read_unsigned(space, start + _ADDRESS, np.uint64), rank
-    tensor.data_type, tensor.element_bits, tensor.swizzle = kind, _ELEMENT_BITS[kind], MAP_SWIZZLES[swizzle]
-    tensor.interleaved, tensor.nan_fill = _word(space, start + _INTERLEAVE) != 0, _word(space, start + _FILL) != 0
-    tensor.im2col, tensor.rows = _word(space, start + _IM2COL) != 0 and rank > 2, 1
+    tensor.address = read_unsigned(space, start + _ADDRESS, np.uint64)
+    tensor.rank = rank
+    tensor.data_type = kind
+    tensor.element_bits = _ELEMENT_BITS[kind]
+    tensor.swizzle = MAP_SWIZZLES[swizzle]
+    tensor.interleaved = _word(space, start + _INTERLEAVE) != 0
+    tensor.nan_fill = _word(space, start + _FILL) != 0
+    tensor.im2col = _word(space, start + _IM2COL) != 0 and rank > 2
+    tensor.rows = 1
     for axis in range(MAX_RANK):
         tensor.sizes[axis] = tensor.steps[axis] = tensor.box[axis] = 1
         tensor.strides[axis] = 0
         if axis < rank:
             _read_axis(space, start, axis, tensor)
-    tensor.width = tensor.box[0] * tensor.element_bits >> 3
+    tensor.width = (tensor.box[0] * tensor.element_bits) >> 3
     tensor.padded_width = tensor.box[0] if kind > DataType.B4X16 else tensor.width
     tensor.four_rows = mode == FOUR_ROWS
     if tensor.four_rows:
@@ -102,7 +107,8 @@ def _read_axis(space: np.ndarray, start: int, axis: int, tensor: Record) -> None
 
 @inline
 def _read_corners(space: np.ndarray, start: int, tensor: Record) -> None:
-    corners, bits = _word(space, start + _CORNERS), CORNER_BITS // (tensor.rank - 2)
+    corners = _word(space, start + _CORNERS)
+    bits = CORNER_BITS // (tensor.rank - 2)
     tensor.rows = _word(space, start + _BOX + 4)
     for axis in range(1, tensor.rank - 1):
         shift = bits * (axis - 1)
@@ -117,7 +123,7 @@ def box_row(tensor: Record, coordinates: np.ndarray, row: int) -> tuple[int, int
     im2col's offsets follow the coordinates.
     """
     bits, column = tensor.element_bits, coordinates[0]
-    address, inside = tensor.address + (column * bits >> 3), True
+    address, inside = tensor.address + ((column * bits) >> 3), True
     for axis in range(1, tensor.rank):
         place = coordinates[axis]
         if tensor.four_rows:
@@ -125,20 +131,24 @@ def box_row(tensor: Record, coordinates: np.ndarray, row: int) -> tuple[int, int
         elif tensor.im2col:
             place, row = _pixel(tensor, axis, place, row, coordinates[MAX_RANK])
         elif tensor.box[axis] > 1:
-            place, row = place + row % tensor.box[axis] * tensor.steps[axis], row // tensor.box[axis]
+            place = place + row % tensor.box[axis] * tensor.steps[axis]
+            row = row // tensor.box[axis]
         address += place * tensor.strides[axis]
         inside &= 0 <= place < tensor.sizes[axis]
     end = min(tensor.box[0], tensor.sizes[0] - column) if inside else 0
-    return address, max(0, -column) * bits >> 3, end * bits >> 3
+    return address, (max(0, -column) * bits) >> 3, (end * bits) >> 3
 
 
 @routine
 def _pixel(tensor: Record, axis: int, start: int, moves: int, offsets: int) -> tuple[int, int]:
     """Where so many moves lead along an axis, and how often they go round from its upper corner to its lower."""
-    step, lower, upper = tensor.steps[axis], tensor.lower[axis], tensor.upper[axis]
+    step = tensor.steps[axis]
+    lower = tensor.lower[axis]
+    upper = tensor.upper[axis]
     if axis == tensor.rank - 1:
         return start + moves * step, i64(0)
-    offset, first_lap = offsets >> OFFSET_BITS * (axis - 1) & (1 << OFFSET_BITS) - 1, (upper - start + step - 1) // step
+    offset = (offsets >> (OFFSET_BITS * (axis - 1))) & ((1 << OFFSET_BITS) - 1)
+    first_lap = (upper - start + step - 1) // step
     if moves < first_lap:
         return start + moves * step + offset, i64(0)
     laps, moves = divmod(moves - first_lap, max(1, (upper - lower + step - 1) // step))
@@ -157,4 +167,4 @@ def is_outside(tensor: Record, coordinates: np.ndarray) -> bool:
 @inline
 def swizzled(address: int, swizzle: int, atom: int) -> int:
     """Within each row of `swizzle` bytes, pieces of `atom` bytes are permuted by the number of their 128-byte line."""
-    return address ^ (address >> 7) * atom & max(swizzle - atom, 0)
+    return address ^ (((address >> 7) * atom) & max(swizzle - atom, 0))

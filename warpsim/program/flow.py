@@ -90,7 +90,8 @@ def to_blocks(code: list[Instruction | Label]) -> list[Block]:
     last = code[-1]
     assert isinstance(last, Instruction)
     at: dict[Label | None, Block] = defaultdict(Block, {None: Block([last])})
-    blocks, targets = [Block()], {item.target for item in code if isinstance(item, Instruction)}
+    blocks = [Block()]
+    targets = {item.target for item in code if isinstance(item, Instruction)}
     for item in code:
         block = blocks[-1]
         if isinstance(item, Label):
@@ -124,7 +125,8 @@ def _bypass_empty(blocks: list[Block]) -> None:
 
 def _ordered(blocks: list[Block]) -> list[Block]:
     """A topological order that finishes a loop before it leaves it, and takes paths without a barrier first."""
-    end, (reached, latches) = blocks[-1], _explore(blocks[0])
+    end = blocks[-1]
+    reached, latches = _explore(blocks[0])
     blocks = [block for block in blocks[:-1] if block in reached]
     for header, sources in latches.items():
         if len(sources) > 1:
@@ -152,7 +154,9 @@ def _ordered(blocks: list[Block]) -> list[Block]:
 
 def _explore(entry: Block) -> tuple[set[Block], dict[Block, list[Block]]]:
     """The blocks that can be reached, and for each loop's first block those that branch back to it."""
-    reached, path, latches = {entry}, {entry: iter(entry.successors)}, defaultdict(list)
+    reached = {entry}
+    path = {entry: iter(entry.successors)}
+    latches = defaultdict(list)
     while path:
         block = next(reversed(path))
         successor = next(path[block], None)
@@ -177,7 +181,8 @@ def _leading_to(goals: list[Block], before: dict[Block, list[Block]], stop: Bloc
 
 def to_instructions(blocks: list[Block], leaving: Op = Op.EXIT) -> list[Instruction]:
     """The blocks one after another. `leaving` is how lanes get to the last: by BRANCH, or by their own EXIT."""
-    labels, code = {block: Label() for block in blocks}, list[Instruction]()
+    labels = {block: Label() for block in blocks}
+    code = list[Instruction]()
     for block, next_in_order in zip(blocks, [*blocks[1:], None], strict=True):
         labels[block].pc = len(code)
         code += block.code
@@ -214,8 +219,9 @@ def live_out(blocks: list[Block]) -> dict[Block, int]:
         for block in reversed(blocks):
             live = 0
             for successor in block.successors:
-                live |= needs[successor] | after[successor] & ~kills[successor]
-            changed, after[block] = changed or live != after[block], live
+                live |= needs[successor] | (after[successor] & ~kills[successor])
+            changed = changed or live != after[block]
+            after[block] = live
     return after
 
 
@@ -268,7 +274,9 @@ def has_effect(i: Instruction) -> bool:
 
 def conditional(blocks: list[Block]) -> set[Block]:
     """Those that some lanes of a warp may be in while others are elsewhere, and have not exited."""
-    places, found, skipped_until = {block: place for place, block in enumerate(blocks)}, set(), 0
+    places = {block: place for place, block in enumerate(blocks)}
+    found = set()
+    skipped_until = 0
     for place, block in enumerate(blocks):
         if block.loops or place < skipped_until:
             found.add(block)

@@ -31,7 +31,8 @@ _TESTS = {Relation.LESS: operator.lt, Relation.EQUAL: operator.eq, Relation.GREA
 def idle_lanes(program: Program) -> dict[int, np.ndarray]:
     """For each load from global memory that any thread may use, by its pc: a mask for each warp."""
     code, values = program.instructions, _Values(program)
-    users, pending = defaultdict[Register, np.ndarray](lambda: np.zeros(values.threads, bool)), list[Register]()
+    users = defaultdict[Register, np.ndarray](lambda: np.zeros(values.threads, bool))
+    pending = list[Register]()
 
     def use(i: Instruction, threads: np.ndarray) -> None:
         for register in reads(i):
@@ -79,7 +80,7 @@ class _Values:
         if not (i and i.op == Op.LOGIC and depth < DEEPEST // 4):
             return np.ones(self.threads, bool)
         sources = [[self._may_be(r, bool(bit), depth + 1) for bit in (0, 1)] for r in three(i.src)]
-        rows = [bits for row, bits in enumerate(product(*sources)) if i.mode >> row & 1 == truth]
+        rows = [bits for row, bits in enumerate(product(*sources)) if ((i.mode >> row) & 1) == truth]
         return sum((a & b & c for a, b, c in rows), np.zeros(self.threads, bool))
 
     def _only_writer(self, register: Register) -> Instruction | None:
@@ -98,7 +99,7 @@ class _Values:
 
     def _result(self, i: Instruction, sources: list[np.ndarray]) -> np.ndarray | None:
         if i.op == Op.FROM_PATTERN:
-            return self.program.patterns[i.index].rows.astype(np.int64) + i.count & LOW_WORD
+            return (self.program.patterns[i.index].rows.astype(np.int64) + i.count) & LOW_WORD
         if i.type not in (Type.B1, Type.U32, Type.S32):
             return None
         if i.op == Op.MOV:

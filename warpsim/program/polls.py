@@ -51,7 +51,9 @@ def polls_in(code: list[Instruction], loop: range) -> list[Instruction]:
 
 def _deciding(code: list[Instruction], loop: range) -> set[int]:
     """The pcs on which a loop's exits depend: through registers, shared or local memory, or branches."""
-    writers, spans, pending = defaultdict[object, list[int]](list), {}, [loop[-1]]
+    writers = defaultdict[object, list[int]](list)
+    spans = {}
+    pending = [loop[-1]]
     for pc in loop:
         i = code[pc]
         for place in (*i.dst, *([_scratch(i)] if i.op != Op.LOAD else [])):

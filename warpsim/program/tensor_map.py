@@ -105,7 +105,8 @@ class TensorMap:
     swizzle_atom: int = GRANULE
 
     def __post_init__(self) -> None:
-        rank, is_padded = len(self.sizes), self.packing not in (None, DataType.B4X16)
+        rank = len(self.sizes)
+        is_padded = self.packing not in (None, DataType.B4X16)
         row = self.box[0] * (0.5 if self.packing == DataType.B4X16 else self.element.bytes) if self.box else 0
         steps = self.element_strides or (1,) * rank
         rules = (self._im2col_rules() if self.corners else self._tiled_rules()) | {
@@ -142,8 +143,9 @@ class TensorMap:
         }
 
     def _im2col_rules(self) -> dict[str, bool]:
-        corners, axes = self.corners or (), len(self.sizes) - 2
-        limit = 1 << CORNER_BITS // min(max(axes, 1), MAX_RANK) - 1
+        corners = self.corners or ()
+        axes = len(self.sizes) - 2
+        limit = 1 << (CORNER_BITS // min(max(axes, 1), MAX_RANK) - 1)
         return {
             f"3 to {MAX_RANK} axes for im2col": 3 <= len(self.sizes) == len(self.strides) + 1 <= MAX_RANK,
             f"a box of 1 to {MAX_PIXELS} pixels and 1 to {MAX_BOX} channels": (
@@ -176,18 +178,20 @@ class TensorMap:
         encoded, rank = np.zeros((), ENCODED), len(self.sizes)
         encoded["global_address"], encoded["global_stride"][: rank - 1] = self.address, self.strides
         encoded["global_dim"][:rank] = [size % (1 << 32) for size in self.sizes]
-        encoded["box_dim"][: len(self.box)], encoded["element_stride"][:rank] = self.box, self.element_strides or 1
+        encoded["box_dim"][: len(self.box)] = self.box
+        encoded["element_stride"][:rank] = self.element_strides or 1
         encoded["rank"], encoded["elemtype"] = rank - 1, self.data_type
-        encoded["swizzle_mode"], encoded["fill_mode"] = MAP_SWIZZLES.index(self.swizzle), self.nan_fill
+        encoded["swizzle_mode"] = MAP_SWIZZLES.index(self.swizzle)
+        encoded["fill_mode"] = self.nan_fill
         encoded["swizzle_atomicity"] = SWIZZLE_ATOMS.index(self.swizzle_atom)
         if self.corners:
             bits, encoded["im2col"] = CORNER_BITS // (rank - 2), True
-            encoded["corners"] = [sum(x % (1 << bits) << bits * n for n, x in enumerate(c)) for c in self.corners]
+            encoded["corners"] = [sum((x % (1 << bits)) << (bits * n) for n, x in enumerate(c)) for c in self.corners]
         return encoded.tobytes()
 
 
 def matrix_descriptor(start: int, leading_bytes: int, stride_bytes: int, swizzle: int) -> int:
     """wgmma's 64 bits, as a signed integer. Adding n moves the start by n granules."""
     sizes = {START_FIELD: start, LEADING_FIELD: leading_bytes, STRIDE_FIELD: stride_bytes}
-    bits = sum(size // GRANULE << field for field, size in sizes.items()) | SWIZZLES.index(swizzle) << SWIZZLE_FIELD
-    return bits - (bits >> 63 << 64)
+    bits = sum((size // GRANULE) << field for field, size in sizes.items()) | (SWIZZLES.index(swizzle) << SWIZZLE_FIELD)
+    return bits - ((bits >> 63) << 64)

@@ -25,7 +25,10 @@ def start_uniforms(uniforms: np.ndarray, initial: np.ndarray, grid: np.ndarray, 
 
 @inline
 def run_uniform(instruction: Record, uniforms: np.ndarray) -> None:
-    op, a, b, c = instruction.op, uniforms[instruction.a], uniforms[instruction.b], uniforms[instruction.c]
+    op = instruction.op
+    a = uniforms[instruction.a]
+    b = uniforms[instruction.b]
+    c = uniforms[instruction.c]
     if op == Op.UMAD:
         result = a * b + c
     elif op == Op.URING:

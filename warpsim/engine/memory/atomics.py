@@ -9,11 +9,15 @@ from warpsim.jit import Record, i64, inline
 def modify(atomics: Record, line: int, sectors: int, request: Record) -> float:
     """When it is done. One on a lone sector is taken to be on the same word as the last one there."""
     own = _slice_of(atomics, line)
-    count, follows = SECTOR_COUNTS[sectors], own.line == line and own.sectors == sectors
+    count = SECTOR_COUNTS[sectors]
+    follows = own.line == line and own.sectors == sectors
     same_word = request.turns - 1 + (follows and count == 1)
     cycles = max(count * atomics.sector_cycles, same_word * atomics.same_word_cycles[i64(request.on_floats)])
-    own.free_at, own.line, own.sectors = max(own.free_at, request.cycle) + cycles, line, sectors
-    atomics.served, atomics.drained_at = atomics.served + max(count, same_word), max(atomics.drained_at, own.free_at)
+    own.free_at = max(own.free_at, request.cycle) + cycles
+    own.line = line
+    own.sectors = sectors
+    atomics.served += max(count, same_word)
+    atomics.drained_at = max(atomics.drained_at, own.free_at)
     atomics.step_ends[atomics.served // ATOMICS_PER_STEP % ATOMIC_STEPS] = atomics.drained_at
     return own.free_at
 

@@ -25,21 +25,26 @@ def keep_lines(memory: Record, sm: Record, request: Record, shift: int, version:
     first, last, scale, widest = request.first_line, request.last_line, memory.scale, 0
     version.outside, version.first_kept = shift == NO_ACCESS, kept
     if version.outside:  # a TMA box that misses its tensor has other lines to read
-        first, last, shift = last, request.last_fill if request.targets else last, 0
+        first = last
+        last = request.last_fill if request.targets else last
+        shift = 0
     for index in range(np.uint32(first), np.uint32(last)):
         number, sectors = sm.lines[index].number + shift, sm.lines[index].sectors
-        line, widest = number >> trailing_zeros(scale), max(widest, SECTOR_COUNTS[sectors & WHOLE_LINE])
+        line = number >> trailing_zeros(scale)
+        widest = max(widest, SECTOR_COUNTS[sectors & WHOLE_LINE])
         place = memory.kept[np.uint32(kept)]
         place.number, place.sectors = line, sectors
         kept += _is_kept(number, line, scale)  # the next overwrites one that is not, which spares the host a branch
-    version.lines, version.widest, version.last_kept = last - first, widest, kept
+    version.lines = last - first
+    version.widest = widest
+    version.last_kept = kept
     return kept
 
 
 @inline
 def _is_kept(number: int, group: int, scale: int) -> bool:
     """A hash picks the line that stands for each group of `scale` neighbours."""
-    return (number + (group * GOLDEN_32 >> 20)) & (scale - 1) == 0
+    return ((number + ((group * GOLDEN_32) >> 20)) & (scale - 1)) == 0
 
 
 @inline
@@ -55,7 +60,8 @@ def access(memory: Record, entries: np.ndarray, request: Record, sender: int, ve
     latest, moved, merged = now, 0, 0
     most_lag = min(memory.drift * request.cycle * request.weight, LONGEST_LAG) if request.followers else 0.0
     for index in range(version.first_kept, version.last_kept):
-        line, sectors = memory.kept[index].number, memory.kept[index].sectors & WHOLE_LINE
+        line = memory.kept[index].number
+        sectors = memory.kept[index].sectors & WHOLE_LINE
         if request.traffic == Traffic.WRITE or request.turns:
             latest = max(latest, _write(memory, find(entries, line), gpc.partition, sectors, request))
             moved += SECTOR_COUNTS[sectors]
@@ -103,7 +109,7 @@ def _merges(memory: Record, pending: Record, line: int, wanted: int, request: Re
     """A read shares the answer to another from its GPC, while that one is still waiting for the same sectors."""
     return (
         (pending.line == line)
-        & (wanted & ~pending.sectors == 0)
+        & ((wanted & ~pending.sectors) == 0)
         & (pending.readers < memory.merged_reads)
         & (now < pending.ready + memory.merge_window)
         & ~is_multicast(request)
@@ -131,7 +137,7 @@ def _is_late(line: int, sectors: int, sender: int, share: float) -> bool:
 
 @inline
 def is_multicast(request: Record) -> bool:
-    return request.targets & (request.targets - 1) != 0
+    return (request.targets & (request.targets - 1)) != 0
 
 
 @inline
@@ -202,7 +208,7 @@ def _crossing(memory: Record, sectors: int, request: Record) -> int:
 @inline
 def _home(memory: Record, entry: Record) -> int:
     """The partition in front of the line's DRAM."""
-    return i64(scatter(entry.line * memory.scale >> memory.interleave_shift, 0) * memory.partition_count)
+    return i64(scatter((entry.line * memory.scale) >> memory.interleave_shift, 0) * memory.partition_count)
 
 
 @inline

@@ -10,7 +10,7 @@ def widened(memory: Record, sectors: int, request: Record) -> int:
     """L2 may be filled in aligned pairs of sectors, and on a hint with the whole line."""
     if request.prefetch:
         return WHOLE_LINE
-    return sectors | (sectors & 0b0101) << 1 | (sectors & 0b1010) >> 1 if memory.fills_pairs else sectors
+    return sectors | ((sectors & 0b0101) << 1) | ((sectors & 0b1010) >> 1) if memory.fills_pairs else sectors
 
 
 @inline
@@ -28,7 +28,7 @@ def fetch(memory: Record, line: int, copy: Record, wanted: int, request: Record,
         if copy.sectors and copy.arrival > request.cycle:  # it joins the rest of its line, which has paid for a burst
             burst = max(SECTOR_COUNTS[fetched | copy.sectors] - memory.least_burst, 0.0)
         turn = queue(memory.dram, burst, request.cycle)
-        row = line * memory.scale >> memory.row_shift
+        row = (line * memory.scale) >> memory.row_shift
         start = max(_open_row(memory, row, turn), _channel_turn(memory, row, burst, turn), now)
         start += min(_write_share(memory, request.cycle), 1.0) * memory.write_stall
         copy.arrival = start + _refresh_wait(memory, line * memory.scale, start) + memory.dram_latency
@@ -44,7 +44,7 @@ def write_back(memory: Record, sectors: float, request: Record) -> None:
     busy = sectors / request.stretch * memory.dram.cycles_each
     memory.write_share = _write_share(memory, request.cycle) + busy / memory.write_window
     memory.written_at = request.cycle
-    for number in range(i64(sectors / request.stretch) // SECTORS_PER_LINE >> memory.row_shift):
+    for number in range((i64(sectors / request.stretch) // SECTORS_PER_LINE) >> memory.row_shift):
         bank = memory.dram_banks[i64(scatter(request.cycle + number, 2) * memory.dram_bank_count)]
         _open_next(memory, bank, -1, done)
 

@@ -15,18 +15,18 @@ def new_memory(gpu: Gpu, scale: int, gpc_of: np.ndarray) -> np.ndarray:
     memories, l2 = np.zeros(1, MEMORY), gpu.l2
     memory = memories[0]
     memory["scale"], memory["partition_count"] = scale, l2.partitions
-    memory["dram_bank_count"], memory["dram_banks"]["opened_at"] = max(1, gpu.dram.banks // scale), -np.inf
+    memory["dram_bank_count"] = max(1, gpu.dram.banks // scale)
+    memory["dram_banks"]["opened_at"] = -np.inf
     memory["channel_count"] = np.clip(
         round(gpu.dram.peak_gb_per_s / gpu.dram.channel_gb_per_s / scale), 1, MAX_CHANNELS
     )
     memory["pending_reads"] = max(1, gpu.gpc.pending_reads // scale)
-    memory["merged_reads"], memory["unshared_sectors"] = (
-        gpu.gpc.merged_reads,
-        gpu.gpc.unshared_row_bytes // SECTOR_BYTES,
-    )
+    memory["merged_reads"] = gpu.gpc.merged_reads
+    memory["unshared_sectors"] = gpu.gpc.unshared_row_bytes // SECTOR_BYTES
     memory["interleave_shift"] = (l2.interleave_bytes // LINE_BYTES).bit_length() - 1
     memory["row_shift"] = (gpu.dram.row_bytes // LINE_BYTES).bit_length() - 1
-    memory["fills_pairs"], memory["write_window"] = l2.fill_bytes > SECTOR_BYTES, gpu.dram.write_window_cycles
+    memory["fills_pairs"] = l2.fill_bytes > SECTOR_BYTES
+    memory["write_window"] = gpu.dram.write_window_cycles
     memory["least_burst"] = 2 / gpu.dram.half_line_efficiency
     memory["write_cost"] = 1 / l2.write_share
     memory["read_cycles_per_sector"] = SECTOR_BYTES / gpu.lsu.read_bytes_per_cycle
@@ -89,7 +89,8 @@ def gpcs_of(gpu: Gpu, blocks: int, cluster_size: int) -> np.ndarray:
 
     Lone SMs are served first, unless the clusters are too large for them.
     """
-    count, (lone, room) = gpu.gpc.count, sms_by_gpc(gpu)
+    count = gpu.gpc.count
+    lone, room = sms_by_gpc(gpu)
     first = [0] * (lone // cluster_size if cluster_size <= gpu.gpc.sms_per_tpc else 0)
     rounds = [gpc for turn in range(max(room)) for gpc in range(count) if turn < room[gpc] // cluster_size]
     dealt = np.resize(np.array(first + rounds, np.int64), blocks // cluster_size)

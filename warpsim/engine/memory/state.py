@@ -121,5 +121,5 @@ def queue(server: Record, amount: float, now: float) -> float:
 @inline
 def scatter(number: int, salt: int) -> float:
     """Stands for NVIDIA's address hashes: a fraction that looks random, and is always the same for one number."""
-    mixed = (number + salt) * GOLDEN_32 & 0xFFFFFFFF
-    return ((mixed ^ mixed >> 15) * 0x2C1B3C6D >> 16 & 0xFFFF) / 0x10000
+    mixed = ((number + salt) * GOLDEN_32) & 0xFFFFFFFF
+    return ((((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) >> 16) & 0xFFFF) / 0x10000

@@ -70,7 +70,9 @@ def _request(sms: np.ndarray, turn: Record) -> Record:
 @inline
 def _look_ahead(memory: Record, entries: np.ndarray, sms: np.ndarray, order: np.ndarray, turn: int) -> None:
     """Changes nothing. It fetches into the CPU's cache in three steps, each of which tells what the next one needs."""
-    far, nearer, near = order[turn + 3 * LOOK_AHEAD], order[turn + 2 * LOOK_AHEAD], order[turn + LOOK_AHEAD]
+    far = order[turn + 3 * LOOK_AHEAD]
+    nearer = order[turn + 2 * LOOK_AHEAD]
+    near = order[turn + LOOK_AHEAD]
     prefetch(_request(sms, far))
     sm, request = sms[nearer.sm], _request(sms, nearer)
     prefetch_item(sm.lines, request.first_line)
@@ -154,7 +156,8 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
 @inline
 def _make_versions(memory: Record, entries: np.ndarray, sm: Record, request: Record, shifts: np.ndarray) -> None:
     """The SM's own, and then its followers'. Making them all first lets the CPU fetch their entries side by side."""
-    kept, own_shift = 0, NO_ACCESS if request.outside else 0
+    kept = 0
+    own_shift = NO_ACCESS if request.outside else 0
     for sender in range(request.followers + 1):
         shift = shifts[sender - 1] if sender else own_shift
         kept = keep_lines(memory, sm, request, shift, memory.versions[sender], kept)

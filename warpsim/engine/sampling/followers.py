@@ -27,10 +27,12 @@ def follow_access(sm: Record, warp: Record, address: Record, tables: Tables) -> 
     A follower makes all of it or none, by whether its first lanes are in bounds.
     """
     footprint = tables.footprints[tables.decoded[warp.pc].global_footprint + warp.number]
-    own, first = corner(address, warp.uniforms)[0], tables.spans[min(footprint.first_span, len(tables.spans) - 1)]
+    own = corner(address, warp.uniforms)[0]
+    first = tables.spans[min(footprint.first_span, len(tables.spans) - 1)]
     for follower in range(warp.followers):
         start, rows, columns = corner(address, tables.followers[sm.number, warp.slot, follower])
-        shift, inside = start // LINE_BYTES - own // LINE_BYTES, first.row < rows and first.column < columns
+        shift = start // LINE_BYTES - own // LINE_BYTES
+        inside = first.row < rows and first.column < columns
         tables.shifts[sm.number, sm.request_count, follower] = shift if inside else NO_ACCESS
 
 

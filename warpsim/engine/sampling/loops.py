@@ -105,7 +105,8 @@ def end_wave(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -
     """The warp is at the loop's branch, with the number of its next wave. The block's last warp keeps the time."""
     register, block = tables.instructions[warp.pc].b, sm.blocks[warp.block]
     first, last = chip.first_wave, chip.last_wave
-    inside, keeps_time = first <= warp.uniforms[register] < last, warp.number == chip.warps_per_block - 1
+    inside = first <= warp.uniforms[register] < last
+    keeps_time = warp.number == chip.warps_per_block - 1
     if inside and warp.waves == 1:
         warp.waves = 1 + chip.skipped_waves / (last - first)
         if keeps_time:

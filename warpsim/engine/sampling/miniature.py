@@ -35,7 +35,8 @@ class Miniature:
     def of(cls, whole: Trace, launch: Launch, size: int, gpu: Gpu) -> "Miniature | None":
         """None where the whole run is short enough. `size` is a cluster's blocks. The longest block takes part."""
         clusters, instructions = launch.blocks // size, whole.stalls["selected"]
-        across, lives = min(clusters, gpu.sm.count // size), whole.block_rows["end"] - whole.block_rows["start"]
+        across = min(clusters, gpu.sm.count // size)
+        lives = whole.block_rows["end"] - whole.block_rows["start"]
         count = round_up(
             max(ceil_div(LEAST_SMS, size), int(across * INSTRUCTION_BUDGET / instructions)), gpu.l2.partitions
         )
@@ -45,7 +46,8 @@ class Miniature:
         first = min(int(whole.block_rows["block"][lives.argmax()]) // size % across, across - count)
         if lives.max() <= LONG_BLOCK * np.median(lives):
             affordable = int(rounds * INSTRUCTION_BUDGET / (instructions * count / across))
-            first, kept = 0, min(rounds, max(affordable // launch.blocks_per_sm, LEAST_WAVES) * launch.blocks_per_sm)
+            first = 0
+            kept = min(rounds, max(affordable // launch.blocks_per_sm, LEAST_WAVES) * launch.blocks_per_sm)
         chosen = (np.arange(kept)[:, None] * across + first + np.arange(count)).ravel()
         share = count / across
         return cls(tuple(chosen[chosen < clusters].tolist()), count * size, size, share, kept / rounds, share)

@@ -97,11 +97,15 @@ class Loops:
 
     @classmethod
     def of(cls, program: Program) -> "Loops":
-        inside, filling_trips, most_trips, wave_period = np.zeros(len(program.instructions), bool), 0, 0, 0
+        inside = np.zeros(len(program.instructions), bool)
+        filling_trips = 0
+        most_trips = 0
+        wave_period = 0
         for pc, branch in enumerate(program.instructions):
             if branch.target and isinstance(branch.loop, SteadyLoop):
                 inside[branch.target.pc : pc + 1] = True
-                filling_trips, most_trips = 2 * branch.loop.depth, max(most_trips, branch.loop.most_trips)
+                filling_trips = 2 * branch.loop.depth
+                most_trips = max(most_trips, branch.loop.most_trips)
             elif isinstance(branch.loop, PersistentLoop):
                 wave_period = branch.loop.period
         return cls(inside, filling_trips, most_trips, wave_period)
@@ -121,8 +125,12 @@ class Planner:
 
     def __init__(self, program: Program, launch: Launch, gpu: Gpu, lines: np.ndarray) -> None:
         """`lines` is about how many each instruction touches, for a whole block."""
-        self.program, self.launch, self.lines, self.loops = program, launch, lines, Loops.of(program)
-        self.whole, self.size = Sampling.everything(program, launch, gpu), math.prod(program.cluster)
+        self.program = program
+        self.launch = launch
+        self.lines = lines
+        self.loops = Loops.of(program)
+        self.whole = Sampling.everything(program, launch, gpu)
+        self.size = math.prod(program.cluster)
         self.sms, self.ones = len(self.whole.groups), np.ones_like(lines)
 
     @property
@@ -149,7 +157,8 @@ class Planner:
 
     def least_cycles(self, decoded: np.ndarray) -> float:
         """For which its busiest pipe is busy, in the average SM."""
-        loops, intervals = self.loops, (np.where(decoded["pipe"] == pipe, decoded["interval"], 0) for pipe in Pipe)
+        loops = self.loops
+        intervals = (np.where(decoded["pipe"] == pipe, decoded["interval"], 0) for pipe in Pipe)
         busiest = max(loops.total(cycles, loops.most_trips) for cycles in intervals)
         return self.instructions * busiest / loops.total(self.ones, loops.most_trips) / (SCHEDULERS * self.sms)
 
@@ -180,13 +189,16 @@ class Planner:
 
     def _for_like_blocks(self, effort: int, rough: bool) -> Sampling:
         """Waves, trips, SMs and lines are each cut down in turn."""
-        launch, loops, is_persistent = self.launch, self.loops, self.loops.wave_period > 0
+        launch = self.launch
+        loops = self.loops
+        is_persistent = self.loops.wave_period > 0
         kept = min(effort * LEAST_WAVES, MOST_WAVES)
         tiles = min(launch.blocks, (kept + 1) * self.sms * launch.blocks_per_sm)
         if is_persistent:
             tiles, window, persistent = self._persistent_sample(tiles, kept, effort)
         else:
-            window, persistent = loops.window(self.lines, tiles, effort), NO_SKIPPED_WAVES
+            window = loops.window(self.lines, tiles, effort)
+            persistent = NO_SKIPPED_WAVES
         clusters = self.sms // self.size
         each_sm = ceil_div(tiles, self.sms) * self.size * launch.warps * loops.total(self.ones, window)
         leaders = self._leaders(each_sm, clusters, effort > 1, rough)

@@ -17,7 +17,8 @@ Touched = tuple[int, int]
 @inline
 def coalesce(sm: Record, warp: Record, decoded: Record, instruction: Record, tables: Tables) -> int:
     """Appends the lines that the access touches to the SM's list, and returns how many sectors that is."""
-    first_line, direct = sm.line_count, instruction.op == Op.CP_ASYNC and instruction.flags & BYPASS_L1 != 0
+    first_line = sm.line_count
+    direct = instruction.op == Op.CP_ASYNC and (instruction.flags & BYPASS_L1) != 0
     if decoded.global_footprint < 0:
         total, repeated = _touch_runs(sm, warp, direct, tables)
     else:
@@ -34,20 +35,27 @@ def coalesce(sm: Record, warp: Record, decoded: Record, instruction: Record, tab
 @inline
 def _touch_spans(sm: Record, warp: Record, decoded: Record, address: Record, direct: bool, tables: Tables) -> Touched:
     number, start, rows, columns = global_access(warp, decoded, address)
-    footprint, first_line, total, repeated = tables.footprints[number], sm.line_count, 0, 0
+    footprint = tables.footprints[number]
+    first_line = sm.line_count
+    total = 0
+    repeated = 0
     for index in range(footprint.first_span, footprint.last_span):
         span = tables.spans[index]
         if span.row < rows and span.column < columns:
             size = min(span.columns, columns - span.column) * address.unit
             first = start + span.row * address.pitch + span.column * address.unit
-            total, repeated = total + size, repeated + _touch_run(sm, first_line, first, size, direct)
+            total += size
+            repeated += _touch_run(sm, first_line, first, size, direct)
     return total, repeated
 
 
 @inline
 def _touch_runs(sm: Record, warp: Record, direct: bool, tables: Tables) -> Touched:
     """The same, from the warp's address trace."""
-    (start, runs), first_line, total, repeated = traced_access(warp, tables), sm.line_count, 0, 0
+    start, runs = traced_access(warp, tables)
+    first_line = sm.line_count
+    total = 0
+    repeated = 0
     for index in range(0, len(runs), 2):
         repeated += _touch_run(sm, first_line, start + runs[index], runs[index + 1], direct)
         total += runs[index + 1]

@@ -10,7 +10,10 @@ from warpsim.layout.units import BANK_BYTES, CONSTANT_LINE_BYTES
 @routine
 def issue_constant(chip: Record, sm: Record, warp: Record, decoded: Record, tables: Tables, now: int) -> None:
     """Lanes that agree are served on the uniform datapath, which the schedulers don't share."""
-    (start, runs), cache, ready, size = traced_access(warp, tables), sm.constants, now, 0
+    start, runs = traced_access(warp, tables)
+    cache = sm.constants
+    ready = now
+    size = 0
     for index in range(0, len(runs), 2):
         first, size = start + runs[index], size + runs[index + 1]
         for line in range(first // CONSTANT_LINE_BYTES, (first + runs[index + 1] - 1) // CONSTANT_LINE_BYTES + 1):
@@ -30,5 +33,6 @@ def _arrival(chip: Record, cache: Record, line: int, now: int) -> int:
         chunk = cache.chunks[number % len(cache.chunks)]
         if chunk.number != number + 1:
             chunk.number, chunk.arrival = number + 1, now + chip.cold_constant_cycles
-        held.number, held.arrival = line + 1, max(chunk.arrival, now) + chip.constant.miss_cycles
+        held.number = line + 1
+        held.arrival = max(chunk.arrival, now) + chip.constant.miss_cycles
     return held.arrival

@@ -31,7 +31,9 @@ def start_block(
     """`numbers` has the block's own and then its followers'. Its counts stand for `weight` blocks."""
     chip, sm = chips[0], sms[sm_number]
     block = sm.blocks[slot]
-    block.number, block.followers, block.weight = numbers[0], len(numbers) - 1, weight
+    block.number = numbers[0]
+    block.followers = len(numbers) - 1
+    block.weight = weight
     block.first_warp = slot * chip.warps_per_block
     block.live_warps = chip.warps_per_block
     block.wave += 1
@@ -110,7 +112,8 @@ def issue_control(chip: Record, sm: Record, warp: Record, tables: Tables, now: i
 def _use_semaphore(chip: Record, sm: Record, warp: Record, instruction: Record, tables: Tables, now: int) -> None:
     acquires = instruction.op == Op.ACQUIRE
     notice = notify(chip, sm, tables, Notice.ACQUIRE if acquires else Notice.RELEASE, warp.slot, now)
-    notice.lock, notice.value = warp.uniforms[instruction.a], warp.uniforms[instruction.b]
+    notice.lock = warp.uniforms[instruction.a]
+    notice.value = warp.uniforms[instruction.b]
     if acquires:
         hold(warp, NEVER, Stall.LONG_SCOREBOARD)
     else:
@@ -146,7 +149,8 @@ def _release(chip: Record, sm: Record, block: Record, barrier: int, tables: Tabl
     for slot in range(block.first_warp, block.first_warp + chip.warps_per_block):
         warp = sm.warps[slot]
         if warp.barrier == barrier:
-            warp.held_until, warp.barrier = max(block.last_arrival[barrier], now) + chip.barrier_cycles, -1
+            warp.held_until = max(block.last_arrival[barrier], now) + chip.barrier_cycles
+            warp.barrier = -1
             wake(sm, warp, tables)
 
 

@@ -41,7 +41,8 @@ class Decoding(NamedTuple):
 @functools.lru_cache(maxsize=8)
 def decode(machine_code: MachineCode) -> Decoding:
     program, footprints = machine_code.program, Footprints(machine_code.program)
-    code, decoded = program.instructions, np.zeros(len(program.instructions), DECODED)
+    code = program.instructions
+    decoded = np.zeros(len(program.instructions), DECODED)
     for name in CONTROL_FIELDS:
         decoded[name] = machine_code.controls[name]
     decoded["signal"][decoded["signal"] == NO_SCOREBOARD] = STORES
@@ -79,5 +80,6 @@ def _by_pattern(address: Address | None) -> TypeGuard[Address]:
 def _operand_wavefronts(wgmma: Instruction) -> int:
     """Of B, and of A unless that is in registers. Every layout that a descriptor can name is free of conflicts."""
     assert wgmma.atom
-    (m, n, k), a_in_registers = wgmma.atom.shape, len(wgmma.src) >= len(wgmma.dst) + wgmma.atom.registers("a")
+    m, n, k = wgmma.atom.shape
+    a_in_registers = len(wgmma.src) >= len(wgmma.dst) + wgmma.atom.registers("a")
     return (n * k + (0 if a_in_registers else m * wgmma.atom.depth)) * wgmma.atom.b.bits // (8 * LINE_BYTES)

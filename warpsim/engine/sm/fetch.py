@@ -54,7 +54,8 @@ def start_fetching(chip: Record, warp: Record, is_first: bool, cycle: int) -> No
     fetch = chip.fetch
     warp.cold_from = fetch.preloaded if is_first and fetch.is_cold else ALL_FETCHED
     warp.fetch_cycles = fetch.gpc_cycles if is_first and fetch.is_cold else _cycles_again(fetch, fetch.program)
-    warp.fetched, warp.fetched_at = 0 if warp.fetch_cycles else ALL_FETCHED, max(cycle, chip.start_cycles)
+    warp.fetched = 0 if warp.fetch_cycles else ALL_FETCHED
+    warp.fetched_at = max(cycle, chip.start_cycles)
 
 
 @inline
@@ -64,7 +65,8 @@ def fetch_next(chip: Record, warp: Record, now: int) -> None:
         fetch = chip.fetch
         each = fetch.dram_cycles if warp.pc >= warp.cold_from else warp.fetch_cycles
         cycles = min((warp.pc - warp.fetched) * each, max(each, fetch.jump_cycles))
-        warp.fetched, warp.fetched_at = warp.pc, max(warp.fetched_at, now - fetch.lead_cycles) + cycles
+        warp.fetched = warp.pc
+        warp.fetched_at = max(warp.fetched_at, now - fetch.lead_cycles) + cycles
 
 
 @inline

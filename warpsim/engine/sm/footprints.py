@@ -15,7 +15,7 @@ def spans(rows: np.ndarray, columns: np.ndarray, active: np.ndarray, vector: int
 
     The arrays are [access, lane], and a lane takes `vector` elements.
     """
-    places = np.sort(np.where(active, rows.astype(np.int64) << 32 | columns, -1 << 62))
+    places = np.sort(np.where(active, (rows.astype(np.int64) << 32) | columns, -1 << 62))
     used = places >= 0
     starts = used & (np.diff(places, prepend=-1 << 62) > vector)
     ends = used & (np.diff(places, append=1 << 62) > vector)
@@ -38,10 +38,8 @@ class Footprints:
         may_pair = instruction.op == Op.LOAD
         key = ("shared", address.pattern, instruction.width, may_pair)
         if key not in self._first:
-            found, passes = (
-                self._add(key),
-                passes_of(self.program.patterns[address.pattern], instruction.width, may_pair),
-            )
+            found = self._add(key)
+            passes = passes_of(self.program.patterns[address.pattern], instruction.width, may_pair)
             found["wavefronts"], found["ideal_wavefronts"] = passes.actual, passes.ideal
         return self._first[key]
 

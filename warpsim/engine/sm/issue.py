@@ -82,7 +82,8 @@ def _run_warp(chip: Record, sm: Record, number: int, place: int, tables: Tables,
 
     They cannot see an instruction that only touches registers, and cannot wake a rival before the horizon.
     """
-    scheduler, warp = sm.schedulers[number], sm.warps[place * SCHEDULERS + number]
+    scheduler = sm.schedulers[number]
+    warp = sm.warps[place * SCHEDULERS + number]
     while True:
         give_way(scheduler, place, warp, tables.decoded[warp.pc])
         _issue(chip, sm, scheduler, warp, tables, now)
@@ -137,7 +138,8 @@ def _hand_on(
 
 @routine
 def _record(chip: Record, sm: Record, warp: Record, tables: Tables, pipe_free_at: int, now: int) -> None:
-    event, instruction = tables.events[chip.event_count], tables.instructions[warp.pc]
+    event = tables.events[chip.event_count]
+    instruction = tables.instructions[warp.pc]
     event.cycle, event.stalled_since, event.wait_until = now, warp.stalled_since, warp.wait_until
     event.ready_at, event.reason, event.pipe_free_at = warp.ready_at, warp.reason, pipe_free_at
     event.sm, event.block = sm.first_sm, sm.blocks[warp.block].number

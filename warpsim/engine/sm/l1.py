@@ -16,8 +16,8 @@ def tag_cycles(chip: Record, sm: Record, first_line: int) -> int:
     """L1 looks up one line a cycle in each bank of tags, which a hash picks."""
     counts = 0  # a byte for each bank
     for index in range(first_line, sm.line_count):
-        counts += 1 << 8 * (_folded(sm.lines[index].number) & chip.tag_banks - 1)
-    return max(counts & 0xFF, counts >> 8 & 0xFF, counts >> 16 & 0xFF, counts >> 24)
+        counts += 1 << (8 * (_folded(sm.lines[index].number) & (chip.tag_banks - 1)))
+    return max(counts & 0xFF, (counts >> 8) & 0xFF, (counts >> 16) & 0xFF, counts >> 24)
 
 
 @inline
@@ -56,7 +56,8 @@ def look_up_l1(chip: Record, sm: Record, request: Record) -> int:
         if wanted & entry.sectors and entry.request > sm.serial - ANSWERS:
             request.after = max(request.after, entry.request)
         if wanted & ~entry.sectors:
-            sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, wanted & ~entry.sectors
+            sm.lines[sm.line_count].number = number
+            sm.lines[sm.line_count].sectors = wanted & ~entry.sectors
             sm.line_count += 1
             missed += SECTOR_COUNTS[wanted & ~entry.sectors & WHOLE_LINE]
             entry.sectors, entry.request = entry.sectors | wanted, sm.serial
@@ -68,7 +69,8 @@ def write_through_l1(chip: Record, sm: Record, first_line: int) -> None:
     """A store to local memory leaves its sectors there."""
     for index in range(first_line, sm.line_count):
         entry = _use(chip, sm, sm.lines[index].number)
-        entry.sectors, entry.request = entry.sectors | sm.lines[index].sectors, -ANSWERS
+        entry.sectors |= sm.lines[index].sectors
+        entry.request = -ANSWERS
 
 
 @inline

@@ -60,7 +60,8 @@ def _count_wavefronts(warp: Record, decoded: Record, tables: Tables) -> tuple[in
 @inline
 def take_turn(chip: Record, sm: Record, scheduler: Record, warp: Record, wavefronts: int, now: int) -> int:
     """Returns when the instruction starts. Its scheduler can send another once there is room in its queue."""
-    start, cycles = max(now, i64(sm.lsu_free_at)), max(wavefronts, 1) * chip.wavefront_cycles
+    start = max(now, i64(sm.lsu_free_at))
+    cycles = max(wavefronts, 1) * chip.wavefront_cycles
     sm.lsu_free_at = max(now, sm.lsu_free_at) + cycles
     warp.dequeued_at = max(now, start - chip.buffer_cycles)
     sm.lsu_cycles += cycles * warp.weight
@@ -81,7 +82,8 @@ def issue_global(chip: Record, sm: Record, scheduler: Record, warp: Record, tabl
     request.through_l1 = not (instruction.flags & BYPASS_L1 or _only_writes(instruction))
     request.scoreboard = _scoreboard(warp, decoded, instruction)
     sectors = coalesce(sm, warp, decoded, instruction, tables)
-    request.on_floats, request.turns = decoded.on_floats, _turns(warp, decoded, instruction, sectors, tables)
+    request.on_floats = decoded.on_floats
+    request.turns = _turns(warp, decoded, instruction, sectors, tables)
     if instruction.flags & LOCAL:
         _move_to_own_frames(chip, sm, warp, request.first_line)
     wavefronts = _global_wavefronts(chip, sm, warp, request.first_line, tables)
@@ -133,7 +135,9 @@ def _global_wavefronts(chip: Record, sm: Record, warp: Record, first_line: int, 
 
     Only lanes that are in bounds take passes, and a line gets one for each group of lanes at most.
     """
-    decoded, instruction, lines = tables.decoded[warp.pc], tables.instructions[warp.pc], sm.line_count - first_line
+    decoded = tables.decoded[warp.pc]
+    instruction = tables.instructions[warp.pc]
+    lines = sm.line_count - first_line
     if instruction.has_shared:
         return _copy_cycles(chip, sm, warp, decoded, instruction, lines, tables)
     if instruction.op != Op.LOAD:
@@ -193,13 +197,18 @@ def _reserve(chip: Record, sm: Record, sectors: int, ready: int, now: int) -> in
         sm.sectors_in_flight + sectors > chip.most_sectors_in_flight or sm.last_read - sm.first_read == READS
     ):
         oldest = sm.reads[sm.first_read % READS]
-        sm.first_read, sm.sectors_in_flight = sm.first_read + 1, sm.sectors_in_flight - oldest.sectors
+        sm.first_read += 1
+        sm.sectors_in_flight -= oldest.sectors
         room_at = max(room_at, _back_at(chip, sm, oldest, now))
     sm.request_port_free_at = max(sm.request_port_free_at, room_at)
     sm.lsu_free_at = max(sm.lsu_free_at, room_at - chip.buffer_cycles)
     read = sm.reads[sm.last_read % READS]
-    read.serial, read.cycle, read.sent, read.sectors = sm.serial, now, max(ready, sm.request_port_free_at), sectors
-    sm.last_read, sm.sectors_in_flight = sm.last_read + 1, sm.sectors_in_flight + sectors
+    read.serial = sm.serial
+    read.cycle = now
+    read.sent = max(ready, sm.request_port_free_at)
+    read.sectors = sectors
+    sm.last_read += 1
+    sm.sectors_in_flight += sectors
     return read.sent
 
 
@@ -243,10 +252,11 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
         sm.answers[sm.serial % ANSWERS] = -1
         sm.serial += 1
     request.cycle, request.warp, request.followers = now, warp.slot, warp.followers
-    request.weight, request.stretch = warp.weight / (1 + warp.followers), warp.stretch
+    request.weight = warp.weight / (1 + warp.followers)
+    request.stretch = warp.stretch
     request.outside, request.wave = False, sm.blocks[warp.block].wave
     request.traffic = Traffic.WRITE.value if _only_writes(instruction) else Traffic.READ.value
-    request.prefetch = instruction.flags & PREFETCH_LINE != 0
+    request.prefetch = (instruction.flags & PREFETCH_LINE) != 0
     warp.pending[request.scoreboard] += 1
     warp.unanswered += 1
     sm.request_count += 1

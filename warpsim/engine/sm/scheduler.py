@@ -40,7 +40,7 @@ def choose(sm: Record, scheduler: Record) -> int:
             break
         if cycle < earliest:
             earliest, chosen = cycle, place
-    choice = earliest << CYCLE_SHIFT | scheduler.number << SCHEDULER_SHIFT | chosen
+    choice = (earliest << CYCLE_SHIFT) | (scheduler.number << SCHEDULER_SHIFT) | chosen
     sm.next_issue[scheduler.number & (SCHEDULERS - 1)] = choice
     return choice
 
@@ -53,7 +53,8 @@ def prepare(scheduler: Record, place: int, warp: Record, tables: Tables) -> None
     warp.ready_at = warp.wait_until if passes else max(warp.wait_until, warp.held_until)
     warp.reason = warp.held_by
     if warp.fetched_at > warp.ready_at:
-        warp.ready_at, warp.reason = i64(warp.fetched_at), Stall.NO_INSTRUCTION.value
+        warp.ready_at = i64(warp.fetched_at)
+        warp.reason = Stall.NO_INSTRUCTION.value
     waits = decoded.waits
     while waits:
         scoreboard = trailing_zeros(waits)
@@ -71,7 +72,8 @@ def occupy(scheduler: Record, decoded: Record, now: int) -> None:
     shift, free_at = scheduler.width_shift & 1, scheduler.pipe_free_at
     scheduler.next_slot = max(scheduler.next_slot, now << shift) + 1
     scheduler.ports_free_at = max(scheduler.ports_free_at, now << shift) + decoded.port_cycles
-    scheduler.free_at, ports_free_at = scheduler.next_slot >> shift, scheduler.ports_free_at >> shift
+    scheduler.free_at = scheduler.next_slot >> shift
+    ports_free_at = scheduler.ports_free_at >> shift
     free_at[decoded.pipe] = now + decoded.interval
     free_at[Pipe.TENSOR.value] = max(free_at[Pipe.TENSOR.value], ports_free_at)
     free_at[Pipe.FMA.value] = max(free_at[Pipe.FMA.value], ports_free_at - scheduler.port_slack)

@@ -16,5 +16,7 @@ def merge_stores(sm: Record, warp: Record, first_line: int, ready: int, leaves: 
         own = sectors & ~waiting.sectors
         if own:
             sm.lines[sm.line_count].number, sm.lines[sm.line_count].sectors = number, own
-            sm.line_count, count, waiting.sectors = sm.line_count + 1, count + SECTOR_COUNTS[own], waiting.sectors | own
+            sm.line_count += 1
+            count += SECTOR_COUNTS[own]
+            waiting.sectors |= own
     return count

@@ -44,7 +44,8 @@ def issue_to_unit(chip: Record, sm: Record, scheduler: Record, warp: Record, tab
 @inline
 def _access_cluster(chip: Record, sm: Record, scheduler: Record, warp: Record, tables: Tables, now: int) -> None:
     """The LSU waits while the network takes its packets. A load asks by lines, and an atomic sends sectors each way."""
-    instruction, scoreboard = tables.instructions[warp.pc], tables.decoded[warp.pc].signal
+    instruction = tables.instructions[warp.pc]
+    scoreboard = tables.decoded[warp.pc].signal
     sectors, lines = remote_access(warp, tables)
     packets = sectors
     if instruction.op != Op.CLUSTER_STORE:

@@ -49,7 +49,9 @@ def arrive(sm: Record, slot: int, address: int, arrivals: int, expected: int, wh
     mbarrier.bytes += expected
     mbarrier.latest = max(mbarrier.latest, when)
     if mbarrier.pending == 0 and mbarrier.bytes == 0:
-        mbarrier.pending, mbarrier.parity, mbarrier.ended_at = mbarrier.arrivals, 1 - mbarrier.parity, mbarrier.latest
+        mbarrier.pending = mbarrier.arrivals
+        mbarrier.parity = 1 - mbarrier.parity
+        mbarrier.ended_at = mbarrier.latest
         while mbarrier.waiters:
             warp = sm.warps[sm.blocks[slot].first_warp + trailing_zeros(mbarrier.waiters)]
             warp.held_until = _answered(sm, warp, mbarrier)
@@ -62,7 +64,7 @@ def wait(sm: Record, warp: Record, address: int, parity: int, reason: Stall) -> 
     """Holds the warp until the phase of that parity has ended."""
     mbarrier = find(sm.units.members[warp.block], address)
     hold(warp, _answered(sm, warp, mbarrier), reason)
-    if mbarrier.parity == parity & 1:
+    if mbarrier.parity == (parity & 1):
         warp.held_until = NEVER
         mbarrier.waiters |= 1 << warp.number
 
@@ -99,12 +101,13 @@ def deliver(sms: np.ndarray, sm: Record, request: Record, done: int, port_cycles
     """Hands a signal or a load to each of its blocks. Multicast data takes `port_cycles` of the others' ports too."""
     slot, done = sm.warps[request.warp].block, max(done, request.sent)
     while request.targets:
-        target, late = sms[sm.number - sm.rank + trailing_zeros(request.targets)], 0.0
+        target = sms[sm.number - sm.rank + trailing_zeros(request.targets)]
+        late = 0.0
         if port_cycles and target.number != sm.number:
             target.read_port_free_at = max(target.read_port_free_at, request.cycle) + port_cycles
             late = max(0.0, target.read_port_free_at - sm.read_port_free_at)
         if request.side != EITHER_SIDE:
-            target = sms[target.number & ~1 | request.side]
+            target = sms[(target.number & ~1) | request.side]
         if request.arrivals and request.dropped:
             find(target.units.members[slot], request.mbarrier).arrivals -= request.dropped
         arrive(target, slot, request.mbarrier, request.arrivals, request.expected, done + int(late), tables)

@@ -40,7 +40,9 @@ def issue_tcgen05(chip: Record, sm: Record, scheduler: Record, warp: Record, tab
 @inline
 def _access(sm: Record, scheduler: Record, warp: Record, i: Record, decoded: Record, now: int) -> None:
     """Each quarter of tensor memory has a port of its own."""
-    own, port, timing = sm.units.warps[warp.slot], sm.units.tensor_cores[scheduler.number], sm.units.tcgen05
+    own = sm.units.warps[warp.slot]
+    port = sm.units.tensor_cores[scheduler.number]
+    timing = sm.units.tcgen05
     port.accessed_until = max(port.accessed_until, now) + (i.end - i.dst) * LINE_BYTES / timing.access_bytes_per_cycle
     own.accessed_at = i64(port.accessed_until) + timing.access_cycles
     complete(warp, decoded.signal, own.accessed_at)
@@ -61,10 +63,16 @@ def _issue_for_lanes(chip: Record, sm: Record, warp: Record, i: Record, lanes: i
 @inline
 def _enqueue(chip: Record, sm: Record, warp: Record, i: Record, decoded: Record, now: int) -> None:
     """The arithmetic starts once A has been read. A copy takes only its reads."""
-    core, timing, blocks = sm.units.tensor_cores[0], sm.units.tcgen05, 2 if i.flags & PAIRED else 1
-    queue, a_wavefronts, wavefronts, cycles = sm.units.mma_queue, 0, i.count * i.width // LINE_BYTES, 0.0
+    core = sm.units.tensor_cores[0]
+    timing = sm.units.tcgen05
+    blocks = 2 if i.flags & PAIRED else 1
+    queue = sm.units.mma_queue
+    a_wavefronts = 0
+    wavefronts = i.count * i.width // LINE_BYTES
+    cycles = 0.0
     if i.op == Op.TCGEN05_MMA:
-        (m, n), sparse = mma_shape(sm.units.scalars[INSTRUCTION_DESCRIPTOR]), i64(i.flags & SPARSE != 0)
+        m, n = mma_shape(sm.units.scalars[INSTRUCTION_DESCRIPTOR])
+        sparse = i64((i.flags & SPARSE) != 0)
         a_wavefronts = 0 if i.flags & A_IN_TENSOR_MEMORY else m // blocks // ROWS_PER_WAVEFRONT
         wavefronts = a_wavefronts + (n << sparse) // blocks // ROWS_PER_WAVEFRONT
         is_folded = blocks == 2 and m == LANES and not sparse
@@ -75,7 +83,8 @@ def _enqueue(chip: Record, sm: Record, warp: Record, i: Record, decoded: Record,
     queue.done_at = max(queue.done_at, core.free_at + (0 if cycles else timing.copy_cycles))
     oldest = queue.ends[(queue.queued - (timing.pair_queue if blocks == 2 else timing.queue)) % MAX_QUEUE]
     hold(warp, max(oldest, now + timing.issue_cycles), Stall.MIO_THROTTLE)
-    queue.queued, queue.busy_cycles = queue.queued + 1, queue.busy_cycles + cycles * blocks
+    queue.queued += 1
+    queue.busy_cycles += cycles * blocks
     count_wavefronts(chip, sm, decoded, wavefronts * blocks * warp.weight)
     decoded.tensor_cycles += cycles * SCHEDULERS * blocks * warp.weight
 
@@ -88,11 +97,15 @@ def _report(chip: Record, sm: Record, warp: Record, i: Record, tables: Tables, n
     if i.op == Op.TCGEN05_COMMIT:
         latency = timing.latency_cycles + (timing.pair_cycles if i.flags & PAIRED else 0)
         when = max(sm.units.mma_queue.done_at, now) + latency
-        targets, arrivals, expected = given[COMMIT_MASK] or 1 << rank, 1, 0
+        targets = given[COMMIT_MASK] or 1 << rank
+        arrivals = 1
+        expected = 0
     else:
         when = now + sm.units.launch_control.latency_cycles
-        targets, arrivals, expected = (1 << chip.cluster_size) - 1 if i.mode else 1 << rank, 0, -RESPONSE_BYTES
-    if targets >> sm.rank & 1:
+        targets = (1 << chip.cluster_size) - 1 if i.mode else 1 << rank
+        arrivals = 0
+        expected = -RESPONSE_BYTES
+    if (targets >> sm.rank) & 1:
         arrive(sm, warp.block, address, arrivals, expected, when, tables)
     if targets & ~(1 << sm.rank):
         signal(sm, warp, targets & ~(1 << sm.rank), address, arrivals, expected, now)
@@ -103,7 +116,8 @@ def _report(chip: Record, sm: Record, warp: Record, i: Record, tables: Tables, n
 @inline
 def _share_columns(chip: Record, sm: Record, warp: Record, i: Record, tables: Tables, now: int) -> None:
     """A warp that finds too few waits until another block of its SM frees some."""
-    units, columns = sm.units, 0 if i.flags & PAIRED and sm.rank & 1 else sm.units.scalars[TMEM_COLUMNS]
+    units = sm.units
+    columns = 0 if i.flags & PAIRED and sm.rank & 1 else sm.units.scalars[TMEM_COLUMNS]
     if i.op == Op.TMEM_FREE:
         units.taken_columns -= columns
     else:

@@ -23,7 +23,9 @@ BYTES_PER_REQUEST, ROWS_PER_REQUEST = 4096, 32  # at most: how finely a copy is 
 
 @inline
 def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> None:
-    given, timing, is_load = sm.units.scalars, sm.units.tma, op == Op.TENSOR_LOAD or op == Op.BULK_LOAD
+    given = sm.units.scalars
+    timing = sm.units.tma
+    is_load = op == Op.TENSOR_LOAD or op == Op.BULK_LOAD
     traffic = Traffic.READ.value if is_load else Traffic.WRITE.value
     ring = sm.units.rings[traffic]
     copy = ring.copies[ring.queued % MAX_COPIES]
@@ -46,10 +48,13 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
 @inline
 def issue_cluster_copy(sm: Record, warp: Record, now: int) -> None:
     """It leaves among the stores and at their rate, and goes to the other block as a signal does."""
-    given, timing, ring = sm.units.scalars, sm.units.tma, sm.units.rings[Traffic.WRITE.value]
+    given = sm.units.scalars
+    timing = sm.units.tma
+    ring = sm.units.rings[Traffic.WRITE.value]
     cycles = max(given[COPIED_BYTES] / timing.store_bytes_per_cycle, timing.copy_cycles)
     ring.free_at = max(ring.free_at, warp.dequeued_at + timing.start_cycles) + cycles
-    rank, mbarrier = split_address(given[SHARED], sm.rank)[0], split_address(given[MBARRIER], sm.rank)[1]
+    rank = split_address(given[SHARED], sm.rank)[0]
+    mbarrier = split_address(given[MBARRIER], sm.rank)[1]
     signal(sm, warp, 1 << rank, mbarrier, i64(0), -given[COPIED_BYTES], now)
     sm.requests[sm.request_count - 1].sent = i64(ring.free_at) + sm.units.cluster.signal_cycles
 
@@ -57,7 +62,8 @@ def issue_cluster_copy(sm: Record, warp: Record, now: int) -> None:
 @inline
 def _book(ring: Record, copy: Record, start: float, bytes_per_cycle: float, timing: Record) -> None:
     """A row takes as long as its bytes, or as its lookups."""
-    copy.start, copy.cycles_per_row = start, max(copy.lookups_per_row, copy.width / bytes_per_cycle)
+    copy.start = start
+    copy.cycles_per_row = max(copy.lookups_per_row, copy.width / bytes_per_cycle)
     ring.free_at = start + max(copy.rows * copy.cycles_per_row, timing.copy_cycles)
     ring.queued += 1
 
@@ -102,16 +108,24 @@ def run_tma(sm: Record, tables: Tables, until: int) -> None:
 @inline
 def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: int) -> None:
     """For the copy's next rows. Their bytes count towards its mbarrier as they land."""
-    request, warp, first_row = sm.requests[sm.request_count], sm.warps[copy.warp], copy.next_row
+    request = sm.requests[sm.request_count]
+    warp = sm.warps[copy.warp]
+    first_row = copy.next_row
     rows = max(1, min(BYTES_PER_REQUEST * copy.rows // max(copy.bytes, 1), ROWS_PER_REQUEST))
     copy.next_row = min(copy.rows, first_row + rows)
     list_lines(sm, request, copy, first_row, traffic == Traffic.READ)
     request.cycle = i64(copy.start + first_row * copy.cycles_per_row)
     request.sent = i64(copy.start + copy.next_row * copy.cycles_per_row)
-    request.traffic, request.prefetch, request.turns = traffic, not copy.is_bulk, 0
-    request.warp, request.scoreboard, request.after, request.serial = copy.warp, STORES, -1, -1
+    request.traffic = traffic
+    request.prefetch = not copy.is_bulk
+    request.turns = 0
+    request.warp = copy.warp
+    request.scoreboard = STORES
+    request.after = -1
+    request.serial = -1
     request.followers = 0 if copy.is_bulk else warp.followers
-    request.weight, request.stretch = copy.weight / (1 + request.followers), copy.stretch
+    request.weight = copy.weight / (1 + request.followers)
+    request.stretch = copy.stretch
     request.wave, request.side = copy.wave, copy.side
     request.targets, request.mbarrier, request.arrivals = copy.targets, copy.mbarrier, 0
     request.expected = copy.bytes * first_row // copy.rows - copy.bytes * copy.next_row // copy.rows

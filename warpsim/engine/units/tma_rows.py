@@ -32,7 +32,10 @@ def describe(sm: Record, warp: Record, copy: Record, op: int, tables: Tables, pl
         copy.any_outside = _follow(sm, warp, tensor, tables, place) or copy.outside
         lines, unaligned = _lines_per_row(box_row(tensor, copy.coordinates, 0)[0], tensor.strides[1], width)
     copy.rows, copy.next_row = max(1, (copy.bytes + width - 1) // width), 0
-    copy.warp, copy.weight, copy.stretch, copy.wave = warp.slot, warp.weight, warp.stretch, sm.blocks[warp.block].wave
+    copy.warp = warp.slot
+    copy.weight = warp.weight
+    copy.stretch = warp.stretch
+    copy.wave = sm.blocks[warp.block].wave
     rank, copy.mbarrier = split_address(given[MBARRIER], sm.rank)
     copy.side = rank & 1 if tables.instructions[warp.pc].flags & PAIRED else EITHER_SIDE
     copy.width, copy.lookups_per_row = width, lines
@@ -57,7 +60,8 @@ def _follow(sm: Record, warp: Record, tensor: Record, tables: Tables, place: int
     other, any_outside = sm.units.follower_scalars, False
     for follower in range(warp.followers):
         evaluate_scalars(tables.scalars[warp.pc], tables.followers[sm.number, warp.slot, follower], other)
-        start, outside = box_row(tensor, other[COORDINATES:], 0)[0], is_outside(tensor, other[COORDINATES:])
+        start = box_row(tensor, other[COORDINATES:], 0)[0]
+        outside = is_outside(tensor, other[COORDINATES:])
         tables.shifts[sm.number, place, follower] = NO_ACCESS if outside else start // LINE_BYTES - own // LINE_BYTES
         any_outside |= outside
     return any_outside
@@ -68,12 +72,14 @@ def list_lines(sm: Record, request: Record, copy: Record, first_row: int, is_loa
     """Gives the request the lines of the rows from `first_row` up to the copy's `next_row`."""
     request.first_line, request.filled, request.unwritten, request.outside = sm.line_count, 0, 0.0, copy.outside
     if copy.is_bulk:
-        first, last = first_row * LINE_BYTES, min(copy.bytes, copy.next_row * LINE_BYTES)
+        first = first_row * LINE_BYTES
+        last = min(copy.bytes, copy.next_row * LINE_BYTES)
         if first < last:
             touch(sm, sm.line_count, copy.coordinates[0] + first, last - first)
     else:
         request.filled = _touch_rows(sm, copy, copy.tensor, first_row, is_load)
-    request.last_line, request.lookups = sm.line_count, (copy.next_row - first_row) * copy.lookups_per_row
+    request.last_line = sm.line_count
+    request.lookups = (copy.next_row - first_row) * copy.lookups_per_row
     if copy.any_outside and is_load:
         for row in range(first_row, copy.next_row):
             _touch_fill(sm, request.last_line, copy.tensor.address, row, copy.width)
@@ -83,7 +89,9 @@ def list_lines(sm: Record, request: Record, copy: Record, first_row: int, is_loa
 @inline
 def _touch_rows(sm: Record, copy: Record, tensor: Record, first_row: int, is_load: bool) -> int:
     """Returns how many are filled. A box that misses its tensor gets the lines that it would have, for followers."""
-    first_line, start, filled = sm.line_count, box_row(tensor, copy.coordinates, 0)[0], 0
+    first_line = sm.line_count
+    start = box_row(tensor, copy.coordinates, 0)[0]
+    filled = 0
     for row in range(first_row, copy.next_row):
         address, first, last = box_row(tensor, copy.coordinates, row)
         if copy.outside or (is_load and first < last):

@@ -15,7 +15,9 @@ from warpsim.program.scalars import WARPGROUP
 
 @inline
 def issue_wgmma(chip: Record, sm: Record, scheduler: Record, warp: Record, decoded: Record, now: int) -> None:
-    core, own, timing = sm.units.tensor_cores[scheduler.number], sm.units.warps[warp.slot], sm.units.wgmma
+    core = sm.units.tensor_cores[scheduler.number]
+    own = sm.units.warps[warp.slot]
+    timing = sm.units.wgmma
     wavefronts = i64(decoded.operand_wavefronts)
     reading = reading_cycles(chip, sm, core, wavefronts, now)
     core.free_at = max(core.free_at, now) + max(decoded.interval, i64(reading))
@@ -47,7 +49,8 @@ def count_wavefronts(chip: Record, sm: Record, decoded: Record, share: float) ->
 @inline
 def arrive_at_fence(sm: Record, warp: Record, tables: Tables, now: int) -> None:
     """A warpgroup's next wgmma starts once all four warps are here."""
-    arrived, group = sm.units.members[warp.block].at_fence, warp.number // WARPGROUP
+    arrived = sm.units.members[warp.block].at_fence
+    group = warp.number // WARPGROUP
     hold(warp, NEVER, Stall.GMMA)
     arrived[group] = (arrived[group] + 1) % WARPGROUP
     if arrived[group] == 0:

@@ -55,7 +55,7 @@ def approximate(function: int, kind: int, flags: int, a: np.ndarray, out: np.nda
     else:
         for lane in range(WARP_SIZE):
             high = _of_half(function, kind, a[lane] >> 16) if flags & PACKED else 0
-            out[lane] = high << 16 | _of_half(function, kind, a[lane])
+            out[lane] = (high << 16) | _of_half(function, kind, a[lane])
 
 
 @inline
@@ -77,7 +77,7 @@ def _unit(function: int, bits: int) -> int:
         return lg2(bits)
     if function == Function.TANH:
         return tanh(bits)
-    turns = f64_from_bits(f64_bits(f32_value(bits) * TURNS_PER_RADIAN) & -1 << EXTRA_F64_BITS)  # toward zero
+    turns = f64_from_bits(f64_bits(f32_value(bits) * TURNS_PER_RADIAN) & (-1 << EXTRA_F64_BITS))  # toward zero
     return sin(f32_encoded(turns), function == Function.COS)
 
 
@@ -87,7 +87,7 @@ def _in_range(function: int, bits: int) -> bool:
     if function == Function.EX2:
         return not f32_value(bits) < -126
     is_root = function == Function.SQRT or function == Function.RSQRT
-    return bits & F32_MAGNITUDE >= F32_LEAST_NORMAL or not (is_root or function == Function.LG2)
+    return (bits & F32_MAGNITUDE) >= F32_LEAST_NORMAL or not (is_root or function == Function.LG2)
 
 
 @routine
@@ -120,7 +120,7 @@ def _of_high_word(function: int, bits: int) -> int:
     x = f64_from_bits(bits & ~LOW_WORD)
     exponent = exponent_of(x)
     if exponent == -F64_BIAS:
-        return bits & TOP_BIT | F64_EXPONENT
+        return (bits & TOP_BIT) | F64_EXPONENT
     even = 0 if exponent > F64_BIAS else exponent & ~1
     reduced = _unit_value(function, f64_from_bits(f64_bits(x) - (even << F64_FIELD)))
     if np.isnan(reduced):

@@ -24,11 +24,9 @@ def run_arithmetic(i: Record, lanes: int, registers: np.ndarray, operands: np.nd
             write_lanes(registers[operands[i.dst + index]], lanes, registers[operands[i.src + index]])
         return
     last, destination = i.end - 1, registers[operands[i.dst]]
-    a, b, c = (
-        registers[operands[i.src]],
-        registers[operands[min(i.src + 1, last)]],
-        registers[operands[min(i.src + 2, last)]],
-    )
+    a = registers[operands[i.src]]
+    b = registers[operands[min(i.src + 1, last)]]
+    c = registers[operands[min(i.src + 2, last)]]
     out = destination if lanes == ALL_LANES else scratch
     if not compute_whole_warp(i, a, b, c, out):
         if i.op == Op.CVT:
@@ -45,7 +43,11 @@ def run_arithmetic(i: Record, lanes: int, registers: np.ndarray, operands: np.nd
 def _each_lane(
     i: Record, lanes: int, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, out: np.ndarray
 ) -> None:
-    op, kind, mode, flags, function = i64(i.op), i64(i.type), i64(i.mode), i64(i.flags), i64(i.index)
+    op = i64(i.op)
+    kind = i64(i.type)
+    mode = i64(i.mode)
+    flags = i64(i.flags)
+    function = i64(i.index)
     bits = BITS[kind]
     width = max(2 * bits, 32) if flags & PACKED else bits
     for lane in range(WARP_SIZE):
@@ -69,5 +71,5 @@ def _convert(i: Record, lanes: int, registers: np.ndarray, src: np.ndarray, out:
             packed = 0
             for place in range(len(src)):
                 element = registers[src[place], lane] >> (i.index * BITS[source])
-                packed |= conversion(element, source, target, i64(i.mode), i64(i.flags)) << place * SLOT_BITS[target]
+                packed |= conversion(element, source, target, i64(i.mode), i64(i.flags)) << (place * SLOT_BITS[target])
             out[lane] = packed

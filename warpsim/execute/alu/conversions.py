@@ -28,12 +28,13 @@ def conversion(bits: int, source: int, target: int, mode: int, flags: int) -> in
     if source == target and not flags & (FLUSH | SATURATE | RELU | INTEGRAL):
         return low_bits(bits, BITS[target])
     if is_float(source):
-        value, lost = operand(bits, source, flags if source == Type.F32 else 0), 0.0
+        value = operand(bits, source, flags if source == Type.F32 else 0)
+        lost = 0.0
     else:
         whole = integer_value(bits, source)
         if not is_float(target):
             return low_bits(whole if flags & WRAP else _clamped(whole, source, target), BITS[target])
-        high = f64(whole >> 32 if SIGNED[source] else whole >> 32 & LOW_WORD)
+        high = f64(whole >> 32 if SIGNED[source] else (whole >> 32) & LOW_WORD)
         value, lost = two_sum(high * 2.0**32, f64(whole & LOW_WORD))
     if target == Type.UE8M0:
         return _to_scale(abs(value), mode, flags)
@@ -49,12 +50,12 @@ def conversion(bits: int, source: int, target: int, mode: int, flags: int) -> in
 @inline
 def _from_nan(bits: int, source: int, target: int, mode: int, flags: int) -> int:
     if not is_float(target):
-        return 1 << BITS[target] - 1 if source == Type.F64 or BITS[target] == 64 else 0
+        return 1 << (BITS[target] - 1) if source == Type.F64 or BITS[target] == 64 else 0
     if flags & SATURATE:
         return 0
     if target == Type.TF32:  # cvt.rna is integer arithmetic, which takes a NaN for an infinity
         kept = (bits & LOW_WORD if mode == Rounding.NEAREST_AWAY else F32_NAN) >> TF32_UNUSED_BITS
-        return kept - i64(flags & FINITE != 0 and mode == Rounding.NEAREST_AWAY) << TF32_UNUSED_BITS
+        return (kept - i64((flags & FINITE) != 0 and mode == Rounding.NEAREST_AWAY)) << TF32_UNUSED_BITS
     if flags & FLUSH and source != Type.F64:  # flushing is f32 arithmetic
         return converted_nan(i64(F32_NAN), Type.F32.value, target)
     return converted_nan(bits, source, target)
@@ -65,7 +66,7 @@ def _to_scale(size: float, mode: int, flags: int) -> int:
     """Up, or toward zero. What is too large becomes NaN, unless it is clamped."""
     bits = max(exponent_of(size) + F32_BIAS, 0)
     bits += mode == Rounding.UP and size > power_of_two(bits - F32_BIAS)
-    return min(bits, UE8M0_NAN - i64(flags & FINITE != 0 and not np.isnan(size)))
+    return min(bits, UE8M0_NAN - i64((flags & FINITE) != 0 and not np.isnan(size)))
 
 
 @inline

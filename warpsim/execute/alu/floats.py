@@ -18,11 +18,13 @@ from warpsim.program.tensor_map import NAN_FILL
 def float_operation(op: int, kind: int, mode: int, flags: int, function: int, a: int, b: int, c: int) -> int:
     x, y = operand(a, kind, flags), operand(b, kind, flags)
     if op == Op.COMPARE:
-        return i64(mode & _relation(x, y) != 0)
+        return i64((mode & _relation(x, y)) != 0)
     if flags & OUT_OF_BOUNDS and (low_bits(a, 15) == NAN_FILL or low_bits(b, 15) == NAN_FILL):
         return 0
     if op == Op.LOGIC:
-        value, lost, mode = -x if mode == NEGATED else abs(x), 0.0, Rounding.NEAREST.value
+        value = -x if mode == NEGATED else abs(x)
+        lost = 0.0
+        mode = Rounding.NEAREST.value
     elif op == Op.MIN or op == Op.MAX:
         value, lost = _extreme(x, y, op == Op.MAX, flags), 0.0
     elif op == Op.DIV:
@@ -102,7 +104,7 @@ def _extreme(x: float, y: float, largest: bool, flags: int) -> float:
     if flags & XOR_SIGN:
         x, y, sign = abs(x), abs(y), (f64_bits(x) ^ f64_bits(y)) & TOP_BIT
     if np.isnan(x) or np.isnan(y):
-        chosen = x if np.isnan(x) == (flags & KEEP_NAN != 0) else y
+        chosen = x if np.isnan(x) == ((flags & KEEP_NAN) != 0) else y
     else:
         chosen = x if (x > y or (x == y and f64_bits(y) < 0)) == largest else y
     return f64_from_bits(f64_bits(chosen) | sign)

@@ -15,20 +15,23 @@ from warpsim.program.opcodes import Op
 @routine
 def integer_operation(op: int, kind: int, flags: int, a: int, b: int, c: int, d: int) -> int:
     """The caller drops the bits above the type's."""
-    x, y, bits, signed = integer_value(a, kind), integer_value(b, kind), BITS[kind], SIGNED[kind]
+    x = integer_value(a, kind)
+    y = integer_value(b, kind)
+    bits = BITS[kind]
+    signed = SIGNED[kind]
     counts = LOW_WORD if bits == 64 else 0xFF  # the bits that matter of a field's start and length
     if op == Op.BFE:
         return _extract(x, b & counts, c & counts, bits, signed)
     if op == Op.BFI:
-        field = low_bits(-1, min(d & counts, 64)) << (c & counts) if c & counts < bits else 0
-        return y & ~field | x << (c & 63) & field
+        field = low_bits(-1, min(d & counts, 64)) << (c & counts) if (c & counts) < bits else 0
+        return (y & ~field) | ((x << (c & 63)) & field)
     if op == Op.PRMT:
-        return permuted(x | y << 32, c)
+        return permuted(x | (y << 32), c)
     if op == Op.DIV or op == Op.REM:
         quotient = _divide(x, y, signed)
         return -1 if y == 0 else quotient if op == Op.DIV else x - quotient * y
     if op == Op.MUL_HIGH:
-        return x * y >> bits if bits < 64 else _high_product(x, y, signed)
+        return (x * y) >> bits if bits < 64 else _high_product(x, y, signed)
     if op == Op.MIN or op == Op.MAX:
         return x if _less(x, y, signed) == (op == Op.MIN) else y
     if op == Op.ADD or op == Op.SUB:
@@ -38,7 +41,7 @@ def integer_operation(op: int, kind: int, flags: int, a: int, b: int, c: int, d:
         return c + (y - x if _less(x, y, signed) else x - y)
     if op == Op.SAD4:
         for start in range(0, 32, 8):
-            c += abs((a >> start & 0xFF) - (b >> start & 0xFF))
+            c += abs(((a >> start) & 0xFF) - ((b >> start) & 0xFF))
         return c
     if op == Op.FNS:
         return _nth_set_bit(x, y, integer_value(c, Type.S32.value))
@@ -47,7 +50,7 @@ def integer_operation(op: int, kind: int, flags: int, a: int, b: int, c: int, d:
 
 @inline
 def _less(x: int, y: int, signed: bool) -> bool:
-    return x < y if signed else x ^ TOP_BIT < y ^ TOP_BIT
+    return x < y if signed else (x ^ TOP_BIT) < (y ^ TOP_BIT)
 
 
 @inline
@@ -70,10 +73,13 @@ def _divide(x: int, y: int, signed: bool) -> int:
 
 @inline
 def _high_product(x: int, y: int, signed: bool) -> int:
-    x0, x1, y0, y1 = x & LOW_WORD, x >> 32 & LOW_WORD, y & LOW_WORD, y >> 32 & LOW_WORD
-    middle = x1 * y0 + (x0 * y0 >> 32 & LOW_WORD)
-    high = x1 * y1 + (middle >> 32 & LOW_WORD) + (x0 * y1 + (middle & LOW_WORD) >> 32 & LOW_WORD)
-    return high - (y & x >> 63) - (x & y >> 63) if signed else high
+    x0 = x & LOW_WORD
+    x1 = (x >> 32) & LOW_WORD
+    y0 = y & LOW_WORD
+    y1 = (y >> 32) & LOW_WORD
+    middle = x1 * y0 + (((x0 * y0) >> 32) & LOW_WORD)
+    high = x1 * y1 + ((middle >> 32) & LOW_WORD) + (((x0 * y1 + (middle & LOW_WORD)) >> 32) & LOW_WORD)
+    return high - (y & (x >> 63)) - (x & (y >> 63)) if signed else high
 
 
 @inline
@@ -81,17 +87,18 @@ def _scan(op: int, x: int, bits: int) -> int:
     """POPC, BREV or BFIND."""
     result = LOW_WORD if op == Op.BFIND else 0
     for place in range(bits):
-        if x >> place & 1:
-            result = place if op == Op.BFIND else result + (1 if op == Op.POPC else 1 << bits - 1 - place)
+        if (x >> place) & 1:
+            result = place if op == Op.BFIND else result + (1 if op == Op.POPC else 1 << (bits - 1 - place))
     return result
 
 
 @inline
 def _nth_set_bit(x: int, place: int, count: int) -> int:
     """A negative count goes downward, and 0 asks about `place` alone."""
-    step, left = -1 if count < 0 else 1, max(abs(count), 1)
+    step = -1 if count < 0 else 1
+    left = max(abs(count), 1)
     while 0 <= place < 32:
-        left -= x >> place & 1
+        left -= (x >> place) & 1
         if left == 0:
             return place
         place = place + step if count else -1

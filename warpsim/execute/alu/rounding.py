@@ -69,7 +69,7 @@ def _scaled(value: float, exponent: int) -> float:
         return value
     normal = value if f64_bits(value) & F64_EXPONENT else value * 2.0**64
     field = F64_BIAS + min(max(_exponent(value) - exponent, -NEGLIGIBLE), NEGLIGIBLE)
-    return f64_from_bits(f64_bits(normal) & ~F64_EXPONENT | field << F64_FIELD)
+    return f64_from_bits((f64_bits(normal) & ~F64_EXPONENT) | (field << F64_FIELD))
 
 
 @routine
@@ -103,8 +103,10 @@ def _in_mode(value: float, lost: float, kind: int, mode: int) -> int:
     bits = encode(value, kind)
     if not Rounding.ZERO <= mode <= Rounding.UP:
         return bits
-    error, negative = lost if kind == Type.F64 else value - decode(bits, kind), f64_bits(value) < 0
-    outward, short = mode == (Rounding.DOWN if negative else Rounding.UP), (error < 0) == negative
+    error = lost if kind == Type.F64 else value - decode(bits, kind)
+    negative = f64_bits(value) < 0
+    outward = mode == (Rounding.DOWN if negative else Rounding.UP)
+    short = (error < 0) == negative
     if outward == short and (error < 0 or error > 0):
         return bits + _last_place(kind) if short else bits - _last_place(kind)
     return bits

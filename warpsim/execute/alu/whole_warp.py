@@ -67,28 +67,35 @@ def _is_common(kind: int) -> bool:
 @routine
 def _integers(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> bool:
     """The first two sources have the source type, which is narrower in a wide product."""
-    op, table, width, signed = i.op, i64(i.mode), BITS[i.source_type], SIGNED[i.source_type]
-    kept, mask, sign = low_bits(-1, BITS[i.type]), low_bits(-1, width), i64(signed) << width - 1
+    op = i.op
+    table = i64(i.mode)
+    width = BITS[i.source_type]
+    signed = SIGNED[i.source_type]
+    kept = low_bits(-1, BITS[i.type])
+    mask = low_bits(-1, width)
+    sign = i64(signed) << (width - 1)
     if op == Op.ADD or op == Op.SUB:
         flip = -i64(op == Op.SUB)
-        store(out, load(a) + (load(b) ^ flip) - flip & kept)
+        store(out, (load(a) + (load(b) ^ flip) - flip) & kept)
     elif op == Op.FMA or op == Op.MUL:
-        store(out, _extended(a, mask, sign) * _extended(b, mask, sign) + (load(c) & -i64(op == Op.FMA)) & kept)
+        store(out, (_extended(a, mask, sign) * _extended(b, mask, sign) + (load(c) & -i64(op == Op.FMA))) & kept)
     elif op == Op.LOGIC:
-        low, high = _logic_of_two(table, load(b), load(c)), _logic_of_two(table >> 4, load(b), load(c))
-        store(out, (low ^ (low ^ high) & load(a)) & kept)
+        low = _logic_of_two(table, load(b), load(c))
+        high = _logic_of_two(table >> 4, load(b), load(c))
+        store(out, (low ^ ((low ^ high) & load(a))) & kept)
     elif op == Op.SELECT:
         store(out, where_less(load(c) << 63, 0, load(a), load(b)))
     elif op == Op.COMPARE:
-        store(out, _relation(load(a) & mask ^ (TOP_BIT ^ sign), load(b) & mask ^ (TOP_BIT ^ sign), table))
+        store(out, _relation((load(a) & mask) ^ (TOP_BIT ^ sign), (load(b) & mask) ^ (TOP_BIT ^ sign), table))
     elif op == Op.MIN or op == Op.MAX:
         bias = (TOP_BIT ^ sign) ^ -i64(op == Op.MAX)
-        store(out, minimum(load(a) & mask ^ bias, load(b) & mask ^ bias) ^ bias)
+        store(out, minimum((load(a) & mask) ^ bias, (load(b) & mask) ^ bias) ^ bias)
     elif op == Op.SHL:
-        store(out, where_less(load(b) & LOW_WORD, 64, load(a) << (load(b) & 63) & kept, 0))
+        store(out, where_less(load(b) & LOW_WORD, 64, (load(a) << (load(b) & 63)) & kept, 0))
     elif op == Op.SHR:  # halving first clears the top bit of an unsigned number
-        places, half = load(b) & LOW_WORD, _extended(a, mask, sign) >> 1 & (-1 if signed else ~TOP_BIT)
-        store(out, where_less(places, 1, load(a), half >> (minimum(places, 64) - 1 & 63)) & kept)
+        places = load(b) & LOW_WORD
+        half = (_extended(a, mask, sign) >> 1) & (-1 if signed else ~TOP_BIT)
+        store(out, where_less(places, 1, load(a), half >> ((minimum(places, 64) - 1) & 63)) & kept)
     elif op == Op.CVT:
         store(out, _extended(a, mask, sign) & kept)
     else:
@@ -98,48 +105,57 @@ def _integers(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.nd
 
 @inline
 def _extended(register: np.ndarray, mask: int, sign: int) -> Vector:
-    return (load(register) & mask ^ sign) - sign
+    return ((load(register) & mask) ^ sign) - sign
 
 
 @inline
 def _logic_of_two(table: int, b: Vector, c: Vector) -> Vector:
-    neither, only_c, only_b, both = -(table & 1), -(table >> 1 & 1), -(table >> 2 & 1), -(table >> 3 & 1)
-    low, high = c & (neither ^ only_c) ^ neither, c & (only_b ^ both) ^ only_b
-    return low ^ (low ^ high) & b
+    neither = -(table & 1)
+    only_c = -((table >> 1) & 1)
+    only_b = -((table >> 2) & 1)
+    both = -((table >> 3) & 1)
+    low, high = (c & (neither ^ only_c)) ^ neither, (c & (only_b ^ both)) ^ only_b
+    return low ^ ((low ^ high) & b)
 
 
 @inline
 def _relation(x: Vector, y: Vector, wanted: int) -> Vector:
-    return where_less(x, y, wanted & LESS != 0, where_less(y, x, wanted & GREATER != 0, wanted & EQUAL != 0))
+    return where_less(x, y, (wanted & LESS) != 0, where_less(y, x, (wanted & GREATER) != 0, (wanted & EQUAL) != 0))
 
 
 @inline
 def integer_element(register: np.ndarray, kind: int, slot: int) -> Vector:
     """One of the integers that are packed in a register, as int32."""
-    mask, sign = low_bits(-1, BITS[kind]), i64(SIGNED[kind]) << BITS[kind] - 1
-    return (astype(load(register), np.int32) >> slot * BITS[kind] & mask ^ sign) - sign
+    mask, sign = low_bits(-1, BITS[kind]), i64(SIGNED[kind]) << (BITS[kind] - 1)
+    return (((astype(load(register), np.int32) >> (slot * BITS[kind])) & mask) ^ sign) - sign
 
 
 @routine
 def _floats(i: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, out: np.ndarray) -> bool:
     """In f32, which is wide enough that a half's sum, product or quotient is not harmed by rounding twice."""
-    op, kind, source = i.op, i64(i.type), i64(i.source_type if i.op == Op.CVT else i.type)
+    op = i.op
+    kind = i64(i.type)
+    source = i64(i.source_type if i.op == Op.CVT else i.type)
     if kind == Type.F32 and op != Op.CVT and op != Op.COMPARE and not i.flags & FLUSH:
-        x, y, z = astype(load(a), np.int32), astype(load(b), np.int32), astype(load(c), np.int32)
+        x = astype(load(a), np.int32)
+        y = astype(load(b), np.int32)
+        z = astype(load(c), np.int32)
         store(out, astype(narrowed(_float_operation(op, i64(i.mode), x, y, z), kind), np.int64) & LOW_WORD)
         return True
-    packed, least = splat(0, np.int32), F32_LEAST_NORMAL if i.flags & FLUSH else 0
+    packed = splat(0, np.int32)
+    least = F32_LEAST_NORMAL if i.flags & FLUSH else 0
     halves = 2 if i.flags & PACKED else 1
     for half in range(i.end - i.src if op == Op.CVT else halves):
         slot = i64(i.index) if op == Op.CVT else half
         bits = float_element(b if half and op == Op.CVT else a, source, slot)
         if op != Op.CVT:
-            x, y = _flushed(bits, least), _flushed(float_element(b, source, slot), least)
+            x = _flushed(bits, least)
+            y = _flushed(float_element(b, source, slot), least)
             bits = _float_operation(op, i64(i.mode), x, y, _flushed(astype(load(c), np.int32), least))
-        if least and lanes_less(bits & F32_MAGNITUDE ^ least, 1):  # the host may have rounded a subnormal up to it
+        if least and lanes_less((bits & F32_MAGNITUDE) ^ least, 1):  # the host may have rounded a subnormal up to it
             return False
         as_it_is = op == Op.COMPARE or (source == Type.BF16 and kind == Type.F32)
-        packed = packed | (bits if as_it_is else narrowed(_flushed(bits, least), kind)) << 16 * half
+        packed = packed | ((bits if as_it_is else narrowed(_flushed(bits, least), kind)) << (16 * half))
     store(out, astype(packed, np.int64) & LOW_WORD)
     return True
 
@@ -161,17 +177,18 @@ def _float_operation(op: int, mode: int, a: Vector, b: Vector, c: Vector) -> Vec
     if op == Op.LOGIC:
         return a ^ F32_SIGN if mode == NEGATED else a & F32_MAGNITUDE
     if op == Op.COMPARE:
-        ordered, unordered = _relation(_as_integer(a), _as_integer(b), mode), mode & UNORDERED != 0
+        ordered = _relation(_as_integer(a), _as_integer(b), mode)
+        unordered = (mode & UNORDERED) != 0
         return _unless_nan(a, _unless_nan(b, ordered, unordered), unordered)
     flip = -i64(op == Op.MAX)  # as integers in the same order, in which -0 comes first
-    better = where_less(a ^ a >> 31 & F32_MAGNITUDE ^ flip, b ^ b >> 31 & F32_MAGNITUDE ^ flip, a, b)
+    better = where_less(a ^ ((a >> 31) & F32_MAGNITUDE) ^ flip, b ^ ((b >> 31) & F32_MAGNITUDE) ^ flip, a, b)
     return _unless_nan(a, _unless_nan(b, better, a), b)
 
 
 @inline
 def _as_integer(bits: Vector) -> Vector:
     """In the order of the floats, with the two zeros equal."""
-    return (bits & F32_MAGNITUDE ^ bits >> 31) - (bits >> 31)
+    return ((bits & F32_MAGNITUDE) ^ (bits >> 31)) - (bits >> 31)
 
 
 @inline
@@ -183,7 +200,7 @@ def _unless_nan(bits: Vector, usual: Vector, for_nan: Vector) -> Vector:
 def float_element(register: np.ndarray, kind: int, slot: int) -> Vector:
     """An f32, or one of a register's two f16 or bf16, as the bits of an f32."""
     bits = astype(load(register), np.int32)
-    return bits if kind == Type.F32 else as_f32(bits >> 16 * slot, kind)
+    return bits if kind == Type.F32 else as_f32(bits >> (16 * slot), kind)
 
 
 @inline
@@ -192,11 +209,11 @@ def as_f32(half: Vector, kind: int) -> Vector:
     bits = half << 16
     if kind == Type.BF16:
         return bits
-    size = bits >> 16 & HALF_NAN
+    size = (bits >> 16) & HALF_NAN
     normal = (size << HALF_SHIFT) + (HALF_REBIAS << F32_FIELD)
     subnormal = view(astype(size, np.float32) * 2.0**-24, np.int32)
     large = where_less(size, HALF_INFINITY, normal, normal | F32_INFINITY)
-    return where_less(size, HALF_LEAST_NORMAL, subnormal, large) | bits & F32_SIGN
+    return where_less(size, HALF_LEAST_NORMAL, subnormal, large) | (bits & F32_SIGN)
 
 
 @inline
@@ -206,9 +223,9 @@ def narrowed(bits: Vector, kind: int) -> Vector:
     if kind == Type.F32:
         return _unless_nan(bits, bits, F32_NAN)
     if kind == Type.BF16:
-        rounded = size + 0x7FFF + (size >> 16 & 1) >> 16
+        rounded = (size + 0x7FFF + ((size >> 16) & 1)) >> 16
     else:  # adding a half leaves a subnormal's units in the last place
-        normal = size - (HALF_REBIAS << F32_FIELD) + 0xFFF + (size >> HALF_SHIFT & 1) >> HALF_SHIFT
+        normal = (size - (HALF_REBIAS << F32_FIELD) + 0xFFF + ((size >> HALF_SHIFT) & 1)) >> HALF_SHIFT
         subnormal = view(view(size, np.float32) + 0.5, np.int32) & 0xFFFF
-        rounded = where_less(size, HALF_REBIAS + 1 << F32_FIELD, subnormal, minimum(normal, HALF_INFINITY))
-    return _unless_nan(bits, rounded | bits >> 16 & 0x8000, HALF_NAN)
+        rounded = where_less(size, (HALF_REBIAS + 1) << F32_FIELD, subnormal, minimum(normal, HALF_INFINITY))
+    return _unless_nan(bits, rounded | ((bits >> 16) & 0x8000), HALF_NAN)

@@ -36,19 +36,22 @@ def access_cells(
     gen5: Gen5,
 ) -> None:
     """`names` are the registers that are loaded or stored."""
-    (top, left), packed, cells = split_cell(address), i64(i.flags & PACKED != 0), gen5.memories[block.rank].cells
+    top, left = split_cell(address)
+    packed = i64((i.flags & PACKED) != 0)
+    cells = gen5.memories[block.rank].cells
     if not _may_access(i, top, left, len(names), block, warp, cluster, gen5):
         return
     for number in range(len(names)):
         register = registers[names[number]]
         for thread in range(WARP_SIZE):
             down, across = split_cell(THREAD_OFFSETS[i.mode, thread] + REGISTER_OFFSETS[i.mode, number])
-            row, column = cells[top + down], left + (across << packed) + thread // BAND * i.index
+            row = cells[top + down]
+            column = left + (across << packed) + thread // BAND * i.index
             if i.op == Op.TMEM_LOAD:
                 word = i64(row[column])
-                register[thread] = (word & LOW_HALF | i64(row[column + 1]) << 16 if packed else word) & LOW_WORD
+                register[thread] = ((word & LOW_HALF) | (i64(row[column + 1]) << 16) if packed else word) & LOW_WORD
             elif packed:
-                row[column], row[column + 1] = register[thread] & LOW_HALF, register[thread] >> 16 & LOW_HALF
+                row[column], row[column + 1] = register[thread] & LOW_HALF, (register[thread] >> 16) & LOW_HALF
             else:
                 row[column] = register[thread]
 
@@ -59,12 +62,14 @@ def _may_access(
 ) -> bool:
     """A load may take unwritten cells along with others, as when all lanes of an MMA with 64 rows are read."""
     last_lane, last_column = split_cell(THREAD_OFFSETS[i.mode, WARP_SIZE - 1] + REGISTER_OFFSETS[i.mode, registers - 1])
-    columns, quarter = last_column + 1 << i64(i.flags & PACKED != 0), warp.number % WARPGROUP
+    columns = (last_column + 1) << i64((i.flags & PACKED) != 0)
+    quarter = warp.number % WARPGROUP
     for lane in top, top + last_lane:
         if lane // WARP_SIZE != quarter:
-            break_rule(block, warp, Rule.OTHER_QUARTER.value, 0, lane << LANE_SHIFT | left)
+            break_rule(block, warp, Rule.OTHER_QUARTER.value, 0, (lane << LANE_SHIFT) | left)
             return False
-    use, written = Use.LOAD.value if i.op == Op.TMEM_LOAD else Use.STORE.value, 0
+    use = Use.LOAD.value if i.op == Op.TMEM_LOAD else Use.STORE.value
+    written = 0
     for lane in range(top // BAND * BAND, top + last_lane + 1, BAND):
         for half in range(2 if i.index else 1):
             found = use_cells(gen5, cluster, block, warp, block.rank, lane, left + half * i.index, columns, use)
@@ -72,7 +77,7 @@ def _may_access(
                 return False
             written += found
     if i.op == Op.TMEM_LOAD and not written:
-        raise_fault(block, warp, Fault.CELL_UNWRITTEN, 0, top << LANE_SHIFT | left, True)
+        raise_fault(block, warp, Fault.CELL_UNWRITTEN, 0, (top << LANE_SHIFT) | left, True)
     return True
 
 
@@ -81,7 +86,9 @@ def copy_to_cells(
     i: Record, given: np.ndarray, rank: int, block: Record, warp: Record, cluster: Cluster, gen5: Gen5
 ) -> None:
     """In one block, from its own shared memory."""
-    (top, left), shared, cells = split_cell(given[TMEM_ADDRESS]), cluster.shared.bytes[rank], gen5.memories[rank].cells
+    top, left = split_cell(given[TMEM_ADDRESS])
+    shared = cluster.shared.bytes[rank]
+    cells = gen5.memories[rank].cells
     for lane in range(top, top + LANES, BAND):
         if use_cells(gen5, cluster, block, warp, rank, lane, left, i.width // CELL_BYTES, i64(Use.PRODUCE.value)) < 0:
             return

@@ -28,7 +28,7 @@ def allocate(gen5: Gen5, block: Record, warp: Record, count: int, paired: bool) 
 
 @inline
 def _is_a_size(block: Record, warp: Record, count: int) -> bool:
-    if count & count - 1 or not LEAST_COLUMNS <= count <= COLUMNS:
+    if count & (count - 1) or not LEAST_COLUMNS <= count <= COLUMNS:
         break_rule(block, warp, Rule.COLUMN_COUNT.value, 0, count)
         return False
     return True
@@ -36,7 +36,7 @@ def _is_a_size(block: Record, warp: Record, count: int) -> bool:
 
 @inline
 def _mask(first: int, count: int) -> int:
-    return (1 << count // LEAST_COLUMNS) - 1 << first // LEAST_COLUMNS
+    return ((1 << (count // LEAST_COLUMNS)) - 1) << (first // LEAST_COLUMNS)
 
 
 @inline

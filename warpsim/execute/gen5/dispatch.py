@@ -76,7 +76,7 @@ def _run_for_warp(
     gen5: Gen5,
 ) -> None:
     if i.op == Op.TMEM_ALLOCATE:
-        address = allocate(gen5, block, warp, given[TMEM_COLUMNS], i.flags & PAIRED != 0)
+        address = allocate(gen5, block, warp, given[TMEM_COLUMNS], (i.flags & PAIRED) != 0)
         for lane in range(WARP_SIZE):
             registers[names[0], lane] = address
         if address == MUST_WAIT:
@@ -108,7 +108,8 @@ def _run_for_thread(
 @inline
 def _commit(given: np.ndarray, leader: int, blocks: int, block: Record, warp: Record, cluster: Cluster) -> None:
     """Whoever waits for one of the mbarriers learns that the group is over, in both blocks of a pair."""
-    (only, address), queue = split_address(given[MBARRIER], block.rank), Queue.WGMMA.value
+    only, address = split_address(given[MBARRIER], block.rank)
+    queue = Queue.WGMMA.value
     mask = given[COMMIT_MASK] or 1 << min(only, WARP_SIZE)
     if mask >> len(cluster.members):
         break_rule(block, warp, Rule.MASK.value, 0, mask)

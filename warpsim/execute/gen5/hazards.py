@@ -44,14 +44,17 @@ def use_cells(
     gen5: Gen5, cluster: Cluster, block: Record, warp: Record, rank: int, lane: int, first: int, count: int, use: int
 ) -> int:
     """Some columns of the lane's band. Returns how many of them had been written, or -1 if one doesn't exist."""
-    memory, written, agent, ends = gen5.memories[rank], 0, warp.number, IN_FLIGHT
+    memory = gen5.memories[rank]
+    written = 0
+    agent = warp.number
+    ends = IN_FLIGHT
     if _is_queued(use):
         agent = queue_agent(warp, Queue.WGMMA.value)
         ends = epoch_of(cluster.blocks[rank].warps[warp.number], agent)
     issued = warp.clock[warp.number] if rank == block.rank else 0
     for column in range(first, first + count):
-        cell = lane << LANE_SHIFT | column
-        if lane >= LANES or column >= COLUMNS or not memory.allocated >> column // LEAST_COLUMNS & 1:
+        cell = (lane << LANE_SHIFT) | column
+        if lane >= LANES or column >= COLUMNS or not (memory.allocated >> (column // LEAST_COLUMNS)) & 1:
             break_rule(block, warp, Rule.UNALLOCATED.value, 0, cell)
             return -1
         shadow = memory.shadows[lane // BAND, column]
@@ -104,7 +107,8 @@ def _hazard(
     """What is missing between an earlier access and this use. A warp may overwrite what it has loaded or stored."""
     fences = gen5.memories[block.rank].fences[warp.number]
     was_queued, issuer = earlier.agent >= MAX_WARPS, earlier.agent % MAX_WARPS
-    is_pipelined, is_own = was_queued and _is_queued(use), issuer == warp.number and rank == block.rank
+    is_pipelined = was_queued and _is_queued(use)
+    is_own = issuer == warp.number and rank == block.rank
     if is_pipelined and (is_own or rank != block.rank):
         return Fault.NONE
     if earlier.ends <= known_epoch(cluster, block, warp, rank, i64(earlier.agent)):
@@ -152,7 +156,9 @@ def _has_waited(memory: Record, band: int, slot: int) -> bool:
 @routine
 def await_accesses(memory: Record, warp: Record, stores: bool) -> None:
     """A warp's accesses end in order, so a wait for its stores is one for its loads too."""
-    epoch, slot, lane = warp.clock[warp.number], warp.number // WARPGROUP, warp.number % WARPGROUP * WARP_SIZE
+    epoch = warp.clock[warp.number]
+    slot = warp.number // WARPGROUP
+    lane = warp.number % WARPGROUP * WARP_SIZE
     for band in range(lane // BAND, (lane + WARP_SIZE) // BAND):
         for column in range(COLUMNS):
             shadow = memory.shadows[band, column]

@@ -28,7 +28,8 @@ def launch(gen5: Gen5, cluster: int) -> bool:
 
 @routine
 def try_cancel(i: Record, given: np.ndarray, block: Record, warp: Record, cluster: Cluster, gen5: Gen5) -> None:
-    address, signal = split_address(given[SHARED], block.rank)[1], split_address(given[MBARRIER], block.rank)[1]
+    address = split_address(given[SHARED], block.rank)[1]
+    signal = split_address(given[MBARRIER], block.rank)[1]
     if address % RESPONSE_BYTES:
         break_rule(block, warp, Rule.BULK_ALIGNMENT.value, 0, address)
         return

@@ -49,9 +49,11 @@ def run_narrow_mma(
 def _gather(registers: np.ndarray, names: np.ndarray, fragment: Record, is_b: bool, product: Record) -> None:
     """In a byte of its own, an fp4 lies in bits 5 to 2."""
     bits = DEPTH_BITS // product.depth
-    padding, columns = 2 if bits == 2 * BITS[fragment.type] else 0, product.n if is_b else product.depth
+    padding = 2 if bits == 2 * BITS[fragment.type] else 0
+    columns = product.n if is_b else product.depth
     for value in range(fragment.count):
-        register, shift = registers[names[value * bits // 32]], value * bits % 32 + padding
+        register = registers[names[value * bits // 32]]
+        shift = value * bits % 32 + padding
         for lane in range(WARP_SIZE):
             row, column = divmod(i64(fragment.places[value * WARP_SIZE + lane]), columns)
             if is_b:
@@ -64,7 +66,8 @@ def _gather(registers: np.ndarray, names: np.ndarray, fragment: Record, is_b: bo
 def _read_metadata(sparsity: Record, metadata: np.ndarray, block: Record, warp: Record, product: Record) -> None:
     for lane in range(WARP_SIZE):
         for slot in range(NIBBLES_PER_REGISTER):
-            nibble, (row, chunk) = metadata[lane] >> 4 * slot & 0xF, sparsity.places[lane, slot]
+            nibble = (metadata[lane] >> (4 * slot)) & 0xF
+            row, chunk = sparsity.places[lane, slot]
             if select(product, row, chunk, 2 * sparsity.kept, nibble) and not sparsity.defined[nibble]:
                 raise_fault(block, warp, Fault.BAD_METADATA, lane, nibble, True)
 
@@ -74,7 +77,9 @@ def _read_scales(
     registers: np.ndarray, names: np.ndarray, is_b: bool, block: Record, warp: Record, product: Record
 ) -> None:
     """Of four neighbouring threads, the selector picks two for rows g and g + 8 of A, or one for column g of B."""
-    byte, thread, holders = registers[names[1], 0], registers[names[2], 0], 1 if is_b else 2
+    byte = registers[names[1], 0]
+    thread = registers[names[2], 0]
+    holders = 1 if is_b else 2
     if byte % product.scales or byte >= 4 or thread >= 4 // holders:
         break_rule(block, warp, Rule.SCALE_SELECTOR.value, 0, thread if thread >= 4 // holders else byte)
         return
@@ -82,7 +87,7 @@ def _read_scales(
     for x in range(CORE_ROWS * holders):
         word = registers[names[0], x % CORE_ROWS * 4 + thread * holders + x // CORE_ROWS]
         for number in range(product.scales):
-            scales[number, x] = decode(word >> 8 * (byte + number), product.scale_type)
+            scales[number, x] = decode(word >> (8 * (byte + number)), product.scale_type)
 
 
 @routine
@@ -95,7 +100,7 @@ def repack(i: Record, registers: np.ndarray, names: np.ndarray, scratch: np.ndar
         for lane in range(WARP_SIZE):
             word = 0
             for byte in range(4):
-                word |= _repacked(i, scratch, number, lane >> 2, lane & 3, byte) << 8 * byte
+                word |= _repacked(i, scratch, number, lane >> 2, lane & 3, byte) << (8 * byte)
             registers[names[number], lane] = word
 
 
@@ -107,11 +112,12 @@ def _repacked(i: Record, old: np.ndarray, number: int, g: int, t: int, byte: int
     if i.mode == Repacking.LOADED_TRANSPOSED:
         return _element(old, number // 2 * 2 * CORE_ROWS + 4 * t + byte, g + number % 2 * CORE_ROWS, i64(i.width))
     half, holder = divmod(4 * t + byte, CORE_ROWS)
-    return old[number, 4 * holder + g // 2] >> 8 * (g % 2 + 2 * half) & 0xFF
+    return (old[number, 4 * holder + g // 2] >> (8 * (g % 2 + 2 * half))) & 0xFF
 
 
 @inline
 def _element(old: np.ndarray, row: int, column: int, bits: int) -> int:
     """Of the rows that ldmatrix has read, in which elements lie end to end."""
-    words, (word, shift) = old[row // CORE_ROWS][row % CORE_ROWS * 4 :], divmod(column * bits, 32)
-    return low_bits((words[word] | words[min(word + 1, 3)] << 32) >> shift, bits)
+    words = old[row // CORE_ROWS][row % CORE_ROWS * 4 :]
+    word, shift = divmod(column * bits, 32)
+    return low_bits((words[word] | (words[min(word + 1, 3)] << 32)) >> shift, bits)

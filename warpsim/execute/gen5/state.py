@@ -112,7 +112,8 @@ NO_GEN5 = Gen5(
 
 
 def make_gen5(program: Program, gpu: Gpu, launches: Launches) -> Gen5:
-    rules, kinds = np.zeros((len(MMA_KINDS), 4), SUMMATION), list(MMA_KINDS.values())
+    rules = np.zeros((len(MMA_KINDS), 4), SUMMATION)
+    kinds = list(MMA_KINDS.values())
     for number in {i.mode for i in program.instructions if i.op == Op.TCGEN05_MMA}:
         for d in kinds[number].accumulators:
             if has(gpu, atom := example_of(kinds[number], d)):

@@ -62,13 +62,18 @@ def run_tcgen05_mma(
 
     A dense pair with 64 rows a block is *folded*: the right half of D's columns lies in the upper lanes.
     """
-    product, descriptor, blocks = gen5.products[0], given[INSTRUCTION_DESCRIPTOR], 2 if i.flags & PAIRED else 1
+    product = gen5.products[0]
+    descriptor = given[INSTRUCTION_DESCRIPTOR]
+    blocks = 2 if i.flags & PAIRED else 1
     rule = gen5.rules[i.mode, F32_NUMBER if i.count else field(descriptor, Field.D_TYPE, 2)]
     if not (_describe(i, descriptor, blocks, product) and rule.products):
         break_rule(block, warp, Rule.MMA_DESCRIPTOR.value, 0, descriptor)
         return
-    folded, first_lane = blocks == 2 and product.m == HALF and not i.flags & SPARSE, split_cell(given[MMA_D])[0]
-    spread, leader, columns = product.m == HALF and not folded, block.rank & -blocks, product.n // blocks
+    folded = blocks == 2 and product.m == HALF and not i.flags & SPARSE
+    first_lane = split_cell(given[MMA_D])[0]
+    spread = product.m == HALF and not folded
+    leader = block.rank & -blocks
+    columns = product.n // blocks
     if first_lane and not (spread and first_lane == BAND):
         break_rule(block, warp, Rule.FIRST_LANE.value, 0, given[MMA_D])
         return
@@ -87,8 +92,11 @@ def run_tcgen05_mma(
 @inline
 def _describe(i: Record, descriptor: int, blocks: int, product: Record) -> bool:
     """One block's share. Returns whether the kind has that shape and those types."""
-    (m, n), sparse = mma_shape(descriptor), i.flags & SPARSE != 0
-    product.m, product.n, product.depth = m // blocks, n, DEPTH_BITS // ELEMENT_BITS[i.mode]
+    m, n = mma_shape(descriptor)
+    sparse = (i.flags & SPARSE) != 0
+    product.m = m // blocks
+    product.n = n
+    product.depth = DEPTH_BITS // ELEMENT_BITS[i.mode]
     product.k, product.scales = product.depth << i64(sparse), i.count
     product.a_type = OPERAND_TYPES[i.mode, field(descriptor, Field.A_TYPE, 3)]
     product.b_type = OPERAND_TYPES[i.mode, field(descriptor, Field.B_TYPE, 3)]
@@ -113,7 +121,9 @@ def _read_shared(
     gen5: Gen5,
 ) -> None:
     """A's rows, or B's columns from `first` on. Elements narrower than their kind's leave a granule's end empty."""
-    product, shared, descriptor = gen5.products[0], cluster.shared.bytes[rank], given[INSTRUCTION_DESCRIPTOR]
+    product = gen5.products[0]
+    shared = cluster.shared.bytes[rank]
+    descriptor = given[INSTRUCTION_DESCRIPTOR]
     kind, depth = (product.b_type, product.k) if is_b else (product.a_type, product.depth)
     mn_major = field(descriptor, Field.TRANSPOSE_B if is_b else Field.TRANSPOSE_A, 1) != 0
     sign = -1.0 if is_b and field(descriptor, Field.NEGATE_A, 1) != field(descriptor, Field.NEGATE_B, 1) else 1.0
@@ -124,8 +134,8 @@ def _read_shared(
             if not check_async_read(cluster, block, warp, rank, Queue.WGMMA.value, address, run * BITS[kind] // 8):
                 return
             for step in range(min(run, extent - x) if mn_major else run):
-                byte = min(step * BITS[kind] >> 3, GRANULE - 4)
-                value = decode(read_unsigned(shared, address + byte, np.uint32) >> step * BITS[kind] - 8 * byte, kind)
+                byte = min((step * BITS[kind]) >> 3, GRANULE - 4)
+                value = decode(read_unsigned(shared, address + byte, np.uint32) >> (step * BITS[kind] - 8 * byte), kind)
                 across, along = (x + step, k) if mn_major else (x, k + step)
                 if is_b:
                     set_b(product, along, first + across, sign * value)
@@ -149,7 +159,9 @@ def _read_operands(
     i: Record, given: np.ndarray, part: Part, block: Record, warp: Record, cluster: Cluster, gen5: Gen5
 ) -> bool:
     """A, with its metadata, and both operands' scales. Returns whether there was no fault."""
-    product, cells, reading = gen5.products[0], gen5.memories[part.rank].cells, i64(Use.MULTIPLY.value)
+    product = gen5.products[0]
+    cells = gen5.memories[part.rank].cells
+    reading = i64(Use.MULTIPLY.value)
     first = split_cell(given[MMA_A])[1]
     if not i.flags & A_IN_TENSOR_MEMORY:
         _read_shared(i, given, False, part.rank, i64(0), product.m, block, warp, cluster, gen5)
@@ -169,7 +181,7 @@ def _read_a(product: Record, bits: int, part: Part, cells: np.ndarray, first: in
     for row in range(product.m):
         for k in range(product.depth):
             word = i64(cells[_lane(part, row), first + k * bits // 32])
-            product.a[row, k] = decode(word >> k * bits % 32 + padding, product.a_type)
+            product.a[row, k] = decode(word >> (k * bits % 32 + padding), product.a_type)
 
 
 @inline
@@ -177,18 +189,22 @@ def _read_metadata(
     i: Record, given: np.ndarray, part: Part, block: Record, warp: Record, cluster: Cluster, gen5: Gen5
 ) -> None:
     """A row has two cells of its own. For 16 bits or more, rows r and r + 8 share the cells of their two lanes."""
-    product, cells, bits = gen5.products[0], gen5.memories[part.rank].cells, ELEMENT_BITS[i.mode]
-    size, shares = 2 if bits == 32 else 8 if bits == 4 else 4, bits >= 16
+    product = gen5.products[0]
+    cells = gen5.memories[part.rank].cells
+    bits = ELEMENT_BITS[i.mode]
+    size = 2 if bits == 32 else 8 if bits == 4 else 4
+    shares = bits >= 16
     first = split_cell(given[METADATA])[1] + (field(given[INSTRUCTION_DESCRIPTOR], Field.SELECTOR, 2) if shares else 0)
     if not _use_rows(part, first, 1 if shares else 2, i64(Use.MULTIPLY.value), block, warp, cluster, gen5):
         return
     for row in range(product.m):
         for chunk in range(product.k // size):
-            lane, (column, slot) = _lane(part, row), divmod(chunk, NIBBLES_PER_REGISTER)
+            lane = _lane(part, row)
+            column, slot = divmod(chunk, NIBBLES_PER_REGISTER)
             if shares:
-                lane, slot = lane & ~8 | chunk // 4 * 8, chunk % 4 + (row & 8) // 2
-            nibble = cells[lane, first + column] >> 4 * slot & 0xF
-            defined = nibble in TF32_NIBBLES if bits == 32 else nibble & 3 != nibble >> 2
+                lane, slot = (lane & ~8) | (chunk // 4 * 8), chunk % 4 + (row & 8) // 2
+            nibble = (cells[lane, first + column] >> (4 * slot)) & 0xF
+            defined = nibble in TF32_NIBBLES if bits == 32 else (nibble & 3) != nibble >> 2
             if select(product, row, chunk, size, nibble) and not defined:
                 raise_fault(block, warp, Fault.BAD_METADATA, 0, nibble, True)
 
@@ -199,29 +215,29 @@ def _read_scales(given: np.ndarray, part: Part, block: Record, warp: Record, clu
 
     A quarter reads its own rows' scales, and all of B's. Here those come from the first quarter's copy.
     """
-    product, cells, reading = gen5.products[0], gen5.memories[part.rank].cells, i64(Use.MULTIPLY.value)
-    descriptor, a_first, b_first = (
-        given[INSTRUCTION_DESCRIPTOR],
-        split_cell(given[A_SCALES])[1],
-        split_cell(given[B_SCALES])[1],
-    )
+    product = gen5.products[0]
+    cells = gen5.memories[part.rank].cells
+    reading = i64(Use.MULTIPLY.value)
+    descriptor = given[INSTRUCTION_DESCRIPTOR]
+    a_first = split_cell(given[A_SCALES])[1]
+    b_first = split_cell(given[B_SCALES])[1]
     for row in range(product.m):
         lane, column = _lane(part, row), a_first + row // WARP_SIZE
         if row % BAND == 0 and use_cells(gen5, cluster, block, warp, part.rank, lane, column, i64(1), reading) < 0:
             return
         _unpack_scales(
-            product, cells[lane, column] >> 8 * field(descriptor, Field.A_SCALE_BYTE, 2), product.a_scales, row
+            product, cells[lane, column] >> (8 * field(descriptor, Field.A_SCALE_BYTE, 2)), product.a_scales, row
         )
     if _use_rows(part, b_first, (product.n + WARP_SIZE - 1) // WARP_SIZE, reading, block, warp, cluster, gen5):
         for x in range(product.n):
             cell = cells[part.first_lane + x % WARP_SIZE, b_first + x // WARP_SIZE]
-            _unpack_scales(product, cell >> 8 * field(descriptor, Field.B_SCALE_BYTE, 2), product.b_scales, x)
+            _unpack_scales(product, cell >> (8 * field(descriptor, Field.B_SCALE_BYTE, 2)), product.b_scales, x)
 
 
 @inline
 def _unpack_scales(product: Record, word: int, scales: np.ndarray, x: int) -> None:
     for number in range(product.scales):
-        scales[number, x] = decode(word >> 8 * number, product.scale_type)
+        scales[number, x] = decode(word >> (8 * number), product.scale_type)
 
 
 @inline
@@ -236,8 +252,11 @@ def _accumulate(
     cluster: Cluster,
     gen5: Gen5,
 ) -> None:
-    product, cells, first = gen5.products[0], gen5.memories[part.rank].cells, split_cell(given[MMA_D])[1]
-    adds, saturates = given[ACCUMULATES] & 1 != 0, field(given[INSTRUCTION_DESCRIPTOR], Field.SATURATE, 1) != 0
+    product = gen5.products[0]
+    cells = gen5.memories[part.rank].cells
+    first = split_cell(given[MMA_D])[1]
+    adds = (given[ACCUMULATES] & 1) != 0
+    saturates = field(given[INSTRUCTION_DESCRIPTOR], Field.SATURATE, 1) != 0
     if adds:
         _use_rows(part, first, product.n, i64(Use.MULTIPLY.value), block, warp, cluster, gen5)
     if not _use_rows(part, first, product.n, i64(Use.PRODUCE.value), block, warp, cluster, gen5):
@@ -249,7 +268,7 @@ def _accumulate(
     add_products(rule, product)
     for row in range(product.m):
         lane = _lane(part, row)
-        if not disabled[lane // WARP_SIZE] >> lane % WARP_SIZE & 1:
+        if not (disabled[lane // WARP_SIZE] >> (lane % WARP_SIZE)) & 1:
             _write_sums(product.sums[row][: product.n], rule.accumulator, saturates, cells[lane][first:])
 
 

@@ -32,7 +32,8 @@ def locate(
     inside = 0
     for lane in range(WARP_SIZE):
         thread = warp.number * WARP_SIZE + lane
-        row, column = patterns[address.pattern, 0, thread], patterns[address.pattern, 1, thread]
+        row = patterns[address.pattern, 0, thread]
+        column = patterns[address.pattern, 1, thread]
         out[lane] = start + row * address.pitch + column * address.unit
         inside |= i64((row < rows_left) & (column < columns_left)) << lane
     return lanes & inside
@@ -41,7 +42,7 @@ def locate(
 @inline
 def from_register(address: Record, registers: np.ndarray, out: np.ndarray, shared: bool) -> None:
     """A shared address has 32 bits."""
-    store(out, load(registers[address.lanes]) + address.offset & (LOW_WORD if shared else -1))
+    store(out, (load(registers[address.lanes]) + address.offset) & (LOW_WORD if shared else -1))
 
 
 @routine
@@ -75,15 +76,17 @@ def check_global(
     A local access stays in its thread's frame, which has `count` bytes. Each lane's address is translated: to where
     its bytes are on the host, or if it is to be `timed`, to its place in DRAM.
     """
-    frame, width = i.count if i.flags & LOCAL else 0, i64(i.width)
+    frame = i.count if i.flags & LOCAL else 0
+    width = i64(i.width)
     while lanes:
         first = trailing_zeros(lanes)
-        address, own_frame = block.global_addresses[first], block.rank * block.threads + warp.number * WARP_SIZE + first
+        address = block.global_addresses[first]
+        own_frame = block.rank * block.threads + warp.number * WARP_SIZE + first
         number, start, end = find_buffer(buffers, address), i64(0), i64(0)
         if frame:
             start = block.local_memory + own_frame * frame
             end = start + frame
-        elif number >= 0 and allowed >> number % BUFFER_BITS & 1:
+        elif number >= 0 and (allowed >> (number % BUFFER_BITS)) & 1:
             start, end = buffers[number].start, buffers[number].end
         strays = _strays(load(block.global_addresses), start, -load(block.results) + end, width)
         if has_lane(strays, first):
@@ -91,7 +94,8 @@ def check_global(
             raise_fault(block, warp, Fault.MISALIGNED if inside else Fault.OUT_OF_RANGE, first, address, False)
             return
         buffer = buffers[number]
-        buffer.touched, moved = True, load(block.global_addresses) + (buffer.to_place if timed else buffer.to_bytes)
+        buffer.touched = True
+        moved = load(block.global_addresses) + (buffer.to_place if timed else buffer.to_bytes)
         store(block.translated, where_lanes(lanes, moved, load(block.translated)))
         lanes &= ~(1 << first) if frame else strays
 
@@ -99,7 +103,7 @@ def check_global(
 @inline
 def _strays(addresses: Vector, lowest: int, highest: Vector, width: int) -> int:
     """The lanes that are out of range or misaligned."""
-    return lanes_less(addresses, lowest) | ~lanes_less(addresses, highest + 1) | ~lanes_less(addresses & width - 1, 1)
+    return lanes_less(addresses, lowest) | ~lanes_less(addresses, highest + 1) | ~lanes_less(addresses & (width - 1), 1)
 
 
 @inline

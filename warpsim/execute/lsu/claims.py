@@ -54,21 +54,22 @@ def claim(block: Record, warp: Record, memory: Memory, start: int, end: int, wri
 @inline
 def _claim_cells(memory: Memory, buffer: Record, start: int, end: int, thread: int, writes: bool) -> bool:
     """Neighbours in one word that have the same claim change together."""
-    cell, stop = start >> buffer.cell_shift, (end - 1 >> buffer.cell_shift) + 1
+    cell, stop = start >> buffer.cell_shift, ((end - 1) >> buffer.cell_shift) + 1
     while cell < stop:
-        place, shift = cell + buffer.to_claim >> 3, (cell + buffer.to_claim & WORD_CLAIMS - 1) * 8
+        place = (cell + buffer.to_claim) >> 3
+        shift = ((cell + buffer.to_claim) & (WORD_CLAIMS - 1)) * 8
         word = memory.claims[place]
-        held = word >> shift & 0xFF
-        count = min(stop - cell, min(trailing_zeros(word >> shift ^ held * EACH_CLAIM), 64 - shift) >> 3)
+        held = (word >> shift) & 0xFF
+        count = min(stop - cell, min(trailing_zeros((word >> shift) ^ (held * EACH_CLAIM)), 64 - shift) >> 3)
         wanted = _joined(held, thread, writes)
         if wanted == REFUSED:
             return False
         if wanted != held:
-            change = (held ^ wanted) * (EACH_CLAIM >> 64 - 8 * count) << shift
+            change = ((held ^ wanted) * (EACH_CLAIM >> (64 - 8 * count))) << shift
             if not compare_and_swap(memory.claims, place, word, word ^ change):
                 continue
             if writes:
-                _save(memory.origin, buffer, cell << buffer.cell_shift, cell + count << buffer.cell_shift)
+                _save(memory.origin, buffer, cell << buffer.cell_shift, (cell + count) << buffer.cell_shift)
         cell += count
     return True
 
@@ -77,7 +78,7 @@ def _claim_cells(memory: Memory, buffer: Record, start: int, end: int, thread: i
 def _joined(held: int, thread: int, writes: bool) -> int:
     """What a cell's claim becomes with a thread's access."""
     if held == UNCLAIMED or held >> 1 == thread:
-        return held | thread << 1 | (WRITTEN if writes else 0)
+        return held | (thread << 1) | (WRITTEN if writes else 0)
     return REFUSED if writes or held & WRITTEN else READ_BY_SEVERAL
 
 

@@ -56,7 +56,8 @@ def apply_atomic(
                 registers[src[part], lane], 8 * size
             )
     for part in range(parts):
-        old, b = read_element(space, address + part * size, size), registers[src[len(src) - parts + part], lane]
+        old = read_element(space, address + part * size, size)
+        b = registers[src[len(src) - parts + part], lane]
         new = b if matches else old
         if not swaps:
             new = combine(i64(i.mode), i64(i.type), i.has_global != 0, size, old, b)

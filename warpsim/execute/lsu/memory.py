@@ -42,7 +42,9 @@ def run_memory(
     dst, src = code.operands[i.dst : i.src], code.operands[i.src : i.end]
     space = shared.bytes if i.has_shared else memory.origin
     addresses = block.shared_addresses if i.has_shared else block.translated
-    inside, changing, rule = shared_lanes | global_lanes, ALL_LANES, code.rules[warp.pc]
+    inside = shared_lanes | global_lanes
+    changing = ALL_LANES
+    rule = code.rules[warp.pc]
     block.accepts = rule.accepted
     if i.op == Op.LOAD:
         _load(space, addresses, lanes, inside, i.width, registers, dst)
@@ -51,9 +53,9 @@ def run_memory(
         if block.checks_races and not i.flags & VOLATILE and (i.has_shared or rule.watched):
             _check_collisions(block, warp, space, addresses, changing, i.width // len(src), registers[src[0]], i)
     elif i.op == Op.LDMATRIX:
-        _ldmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, dst)
+        _ldmatrix(space, addresses, (i.flags & TRANSPOSE) != 0, registers, dst)
     elif i.op == Op.STMATRIX:
-        changing = _stmatrix(space, addresses, i.flags & TRANSPOSE != 0, registers, src)
+        changing = _stmatrix(space, addresses, (i.flags & TRANSPOSE) != 0, registers, src)
     elif i.op == Op.ATOMIC:
         changing = _atomic(i, space, addresses, inside, registers, dst, src)
     else:
@@ -74,7 +76,7 @@ def _locate_shared(
     i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, code: Code, memory: Memory, size: int
 ) -> int:
     """Returns the lanes that point at something. A matrix has eight, one for each row."""
-    pointing = (1 << 8 * (i.end - i.dst)) - 1 if _moves_matrices(i) and lanes else lanes
+    pointing = (1 << (8 * (i.end - i.dst))) - 1 if _moves_matrices(i) and lanes else lanes
     found = locate(i.shared, pointing, warp, registers, code.patterns, block.shared_addresses, True)
     check_shared(block, warp, found, i.width, size)
     _log(block, warp, memory.log, found, True)
@@ -88,7 +90,8 @@ def _locate_global(
     """Returns the lanes that are in bounds and have bytes to move."""
     found = locate(i.global_, lanes, warp, registers, code.patterns, block.global_addresses, False)
     found = bytes_copied(i, found, registers, code.operands, block.results)
-    allowed, writes = code.rules[warp.pc].buffers, i.op == Op.STORE or i.op == Op.ATOMIC
+    allowed = code.rules[warp.pc].buffers
+    writes = i.op == Op.STORE or i.op == Op.ATOMIC
     check_global(i, block, warp, found, memory.buffers, allowed, False)
     if block.thread and (writes or allowed & block.claimed) and not i.flags & LOCAL and block.fault.kind == Fault.NONE:
         claim_lanes(block, warp, memory, found, writes)
@@ -118,8 +121,11 @@ def _check_races(
     changing: int,
 ) -> None:
     """An access to a flag acquires before it is checked itself, and releases afterwards."""
-    lanes, addresses = shared_lanes | global_lanes, block.shared_addresses if i.has_shared else block.global_addresses
-    access, is_flag, stores = i64(rule.access), rule.access != Access.PLAIN, i.op == Op.STORE or i.op == Op.ATOMIC
+    lanes = shared_lanes | global_lanes
+    addresses = block.shared_addresses if i.has_shared else block.global_addresses
+    access = i64(rule.access)
+    is_flag = rule.access != Access.PLAIN
+    stores = i.op == Op.STORE or i.op == Op.ATOMIC
     if is_flag and i.src > i.dst and now(memory):
         observe(block, warp, memory, addresses, lanes, i.has_shared, rule.acquires)
     if rule.releases:
@@ -244,7 +250,7 @@ def _ldmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
                 low, high = rows[8 * matrix + 2 * t], rows[8 * matrix + 2 * t + 1]
                 for g in range(8):
                     upper = read_unsigned(space, high + 2 * g, np.uint16)
-                    register[4 * g + t] = read_unsigned(space, low + 2 * g, np.uint16) | upper << 16
+                    register[4 * g + t] = read_unsigned(space, low + 2 * g, np.uint16) | (upper << 16)
         else:
             for g in range(8):
                 row = rows[8 * matrix + g]
@@ -261,9 +267,9 @@ def _stmatrix(space: np.ndarray, rows: np.ndarray, transpose: bool, registers: n
             for half in range(2):
                 row, column = lane >> 2, 2 * (lane & 3) + half
                 address = rows[8 * matrix + column] + 2 * row if transpose else rows[8 * matrix + row] + 2 * column
-                value = registers[src[matrix], lane] >> 16 * half & 0xFFFF
+                value = (registers[src[matrix], lane] >> (16 * half)) & 0xFFFF
                 changes = read_unsigned(space, address, np.uint16) != value
-                changing |= i64(changes) << 8 * matrix + (column if transpose else row)
+                changing |= i64(changes) << (8 * matrix + (column if transpose else row))
                 write_unsigned(space, address, np.uint16(value))
     return changing
 

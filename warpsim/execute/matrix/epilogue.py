@@ -28,7 +28,8 @@ def finish(
     accumulators: np.ndarray,
 ) -> None:
     """Writes one place of D from the accumulators of pass `number`."""
-    (_, op, formula), source = recipe.passes[number], (d if number else c)[place]
+    _, op, formula = recipe.passes[number]
+    source = (d if number else c)[place]
     with np.errstate(invalid="ignore"):
         if formula:
             inputs = {"sum": accumulators.astype(op.accumulator.format.dtype), "source": source}
@@ -75,7 +76,8 @@ def combine_f32(ops: np.ndarray, accumulators: np.ndarray, bits: np.ndarray) -> 
     op = ops[0]
     alpha, beta = f32_from_bits(op.alpha), f32_from_bits(op.beta)
     for first in range(0, len(bits), WIDTH):
-        sums, source = load(accumulators[first:]), load(bits[first:]) & -op.reads_source
+        sums = load(accumulators[first:])
+        source = load(bits[first:]) & -op.reads_source
         addend = view(source if op.output == Type.F32 else as_f32(source, op.output), np.float32)
         value = sums * alpha
         if op.reads_source or op.adds_zero:

@@ -25,7 +25,8 @@ def evaluate(formula: Formula, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
     for row, array in zip(words, arrays, strict=True):
         row[:size].reshape(shape)[...] = array.view(f"u{array.itemsize}")
     instructions, operands, registers = _encoded(formula)
-    sources, scratch = np.array(list(formula.inputs.values())), np.empty(WARP_SIZE, np.int64)
+    sources = np.array(list(formula.inputs.values()))
+    scratch = np.empty(WARP_SIZE, np.int64)
     run_formula(instructions, operands, registers.copy(), sources, int(formula.result), words, scratch)
     return words[0, :size].reshape(shape)
 

@@ -16,16 +16,22 @@ def execute(
 ) -> np.ndarray:
     """D, for operands in the atom's types that have the same leading axes, one at least. `e` is A's metadata."""
     d = np.empty(c.shape, atom.d.dtype)
-    stack, rules, work = d.reshape(-1, *c.shape[-2:]), np.array([rule], SUMMATION), np.empty(1, WORKSPACE)
-    (m, n, k), copies_of_b = atom.shape, atom.shape.m if atom.sparsity else 1
+    stack = d.reshape(-1, *c.shape[-2:])
+    rules = np.array([rule], SUMMATION)
+    work = np.empty(1, WORKSPACE)
+    m, n, k = atom.shape
+    copies_of_b = atom.shape.m if atom.sparsity else 1
     step = max(1, CHUNK_ELEMENTS // (m * n + k * (m + n * copies_of_b)))
     with np.errstate(invalid="ignore", over="ignore"):
         for start in range(0, len(stack), step):
             index = np.unravel_index(np.arange(start, min(start + step, len(stack))), c.shape[:-2])
-            left, right, sums = _widened(a[index], atom.a), _widened(b[index], atom.b), _widened(c[index], atom.c)
+            left = _widened(a[index], atom.a)
+            right = _widened(b[index], atom.b)
+            sums = _widened(c[index], atom.c)
             if atom.sparsity and e is not None:  # each row is a product of its own, with the rows of B that it selects
                 selected = right[np.arange(len(right))[:, None, None], atom.sparsity.columns(e[index])]
-                left, right = left.reshape(-1, 1, atom.depth), selected.reshape(-1, atom.depth, n)
+                left = left.reshape(-1, 1, atom.depth)
+                right = selected.reshape(-1, atom.depth, n)
             any_products(rules, left, right, sums.reshape(len(left), -1, n), work)
             stack[start : start + step] = _narrowed(sums, atom.d)
     return d
@@ -40,5 +46,5 @@ def _widened(values: np.ndarray, element: Format) -> np.ndarray:
 def _narrowed(values: np.ndarray, element: Format) -> np.ndarray:
     result = values.astype(element.dtype)
     if element.is_float and element != F64:
-        element.to_bits(result)[np.isnan(values)] = (1 << element.bits - 1) - 1  # the GPU's one NaN
+        element.to_bits(result)[np.isnan(values)] = (1 << (element.bits - 1)) - 1  # the GPU's one NaN
     return result

@@ -28,7 +28,8 @@ def multiply(
     recipe: Recipe, a: np.ndarray, b: np.ndarray, c: np.ndarray, broadcasts: Broadcasts | None = None
 ) -> np.ndarray:
     """D for operands of shape (batch, m, k), (batch, k, n) and (batch, m, n)."""
-    d, broadcasts = np.empty(c.shape, recipe.output.dtype), broadcasts or {}
+    d = np.empty(c.shape, recipe.output.dtype)
+    broadcasts = broadcasts or {}
     steps = list(product(_regions(*c.shape), range(len(recipe.passes))))
     with threads.pool() as pool, progress("Multiplying") as report:
         for step, ((batches, rows, columns), number) in enumerate(steps):

@@ -20,9 +20,11 @@ def fill_strips(
     strips: np.ndarray, operand: np.ndarray, element: Format, k: np.ndarray, tf32_rounding: Tf32Rounding
 ) -> None:
     """Fills [batch, strip, k, WIDTH] from an operand of shape (batch, k, m or n). Past its edges lie zeros."""
-    bits, (batches, _, side) = element.to_bits(operand), operand.shape
+    bits = element.to_bits(operand)
+    batches, _, side = operand.shape
     if element.bits <= 16:
-        start, table = bits.ctypes.data - _ORIGIN.ctypes.data, _all_values(element, strips.dtype)
+        start = bits.ctypes.data - _ORIGIN.ctypes.data
+        table = _all_values(element, strips.dtype)
         _look_up(_ORIGIN, start, bits.strides, side, np.array(k, np.int64), table, strips)
         return
     padded = np.zeros((batches, len(k), round_up(side, WIDTH)), bits.dtype)
@@ -45,7 +47,8 @@ def _look_up(
     """The operand is given by its place and its strides, so that one compiled form serves any layout."""
     for batch in range(len(strips)):
         for strip in range(strips.shape[1]):
-            corner, width = start + batch * strides[0] + strip * WIDTH * strides[2], min(WIDTH, side - strip * WIDTH)
+            corner = start + batch * strides[0] + strip * WIDTH * strides[2]
+            width = min(WIDTH, side - strip * WIDTH)
             for first in range(0, len(k), ROWS_TOGETHER):
                 rows = slice(first, first + ROWS_TOGETHER)
                 _look_up_rows(origin, corner, strides, width, k[rows], table, strips[batch, strip][rows])
@@ -73,4 +76,4 @@ def _look_up_rows(
 @functools.cache
 def _all_values(element: Format, dtype: np.dtype) -> np.ndarray:
     with np.errstate(invalid="ignore"):
-        return np.arange(1 << 8 * element.bytes, dtype=f"u{element.bytes}").view(element.dtype).astype(dtype)
+        return np.arange(1 << (8 * element.bytes), dtype=f"u{element.bytes}").view(element.dtype).astype(dtype)

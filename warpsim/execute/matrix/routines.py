@@ -41,7 +41,8 @@ def _two_rows_at_a_time(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     for row in range(0, WIDTH, 2):
         upper, lower = load(c[row]), load(c[row + 1])
         for k in range(len(a)):
-            upper, lower = fma(load(b[k]), a[k, row], upper), fma(load(b[k]), a[k, row + 1], lower)
+            upper = fma(load(b[k]), a[k, row], upper)
+            lower = fma(load(b[k]), a[k, row + 1], lower)
         store(c[row], upper)
         store(c[row + 1], lower)
 

@@ -28,7 +28,8 @@ class ScaledAccumulators:
 
     def add(self, k: np.ndarray) -> Iterator[float]:
         """Adds the products of these k, which rise from 0, and yields the fraction done as it goes."""
-        (batches, m, n), stretches = self.sums.shape, slices(len(k), STRETCH)
+        batches, m, n = self.sums.shape
+        stretches = slices(len(k), STRETCH)
         tiles = list(product(range(batches), slices(m, LANES), slices(n, MAX_N)))
         for number, stretch in enumerate(stretches):
             for done, _ in enumerate(self.pool.map(partial(self._add_to_tile, stretch), tiles), start=1):
@@ -38,7 +39,8 @@ class ScaledAccumulators:
         return self.sums[batches, rows]
 
     def _add_to_tile(self, stretch: slice, tile: tuple[int, slice, slice]) -> None:
-        (batch, rows, columns), (a_scales, b_scales) = tile, self.scales
+        batch, rows, columns = tile
+        a_scales, b_scales = self.scales
         operands = self.a[batch, :, rows], self.b[batch, :, columns]
         scales = a_scales[batch, :, rows], b_scales[batch, :, columns]
         for first in range(stretch.start, stretch.stop, self.recipe.summation.products):
@@ -61,6 +63,7 @@ def scaled_step(
 
 def _stretch(array: np.ndarray, first: int, count: int) -> np.ndarray:
     """As a stack of one matrix, with zeros past the end."""
-    part, padded = array[first : first + count], np.zeros((1, count, array.shape[1]))
+    part = array[first : first + count]
+    padded = np.zeros((1, count, array.shape[1]))
     padded[0, : len(part)] = part
     return padded

@@ -60,7 +60,8 @@ def add_part(split: SplitSums, total: np.ndarray, part: np.ndarray, number: int,
 
 
 def _copy(accumulator: Format, output: Format) -> LinearCombination:
-    one, kind = int(accumulator.to_bits(np.ones((), accumulator.dtype))), accumulator.type
+    one = int(accumulator.to_bits(np.ones((), accumulator.dtype)))
+    kind = accumulator.type
     return LinearCombination(kind, kind, output.type, one, 0, reads_source=False, fuses_alpha=True, wraps=False)
 
 

@@ -47,12 +47,14 @@ class _Panel:
         self.values: np.ndarray = aligned((*self.ordinary.shape, len(k), WIDTH), self.dtype, np.empty)
         self.k = k
         self.exponents = np.empty(self.values.shape, np.int8)
-        (batches, strips), together = self.ordinary.shape, max(1, UNPACK_ELEMENTS // (len(k) * WIDTH))
+        batches, strips = self.ordinary.shape
+        together = max(1, UNPACK_ELEMENTS // (len(k) * WIDTH))
         parts = product(slices(batches, max(1, together // strips)), slices(strips, together))
         return [partial(self._unpack, k, *part) for part in parts]
 
     def _unpack(self, k: np.ndarray, batches: slice, strips: slice) -> None:
-        values, ordinary = self.values[batches, strips], self.ordinary[batches, strips]
+        values = self.values[batches, strips]
+        ordinary = self.ordinary[batches, strips]
         operand = self.operand[batches, :, strips.start * WIDTH : strips.stop * WIDTH]
         fill_strips(values, operand, self.element, k, self.recipe.tf32_rounding)
         if suits(self.recipe.summation):
@@ -64,7 +66,8 @@ class _Panel:
     def selected(self, strip: int, start: int, stop: int) -> np.ndarray:
         """[row of the strip, k] -> whether a sparse A keeps that element."""
         assert self.recipe.sparsity
-        (batch, strip), k = divmod(strip, self.ordinary.shape[1]), self.k[start:stop]
+        batch, strip = divmod(strip, self.ordinary.shape[1])
+        k = self.k[start:stop]
         rows = self.operand[batch, k[k != PADDING], strip * WIDTH : (strip + 1) * WIDTH].T
         kept = np.zeros((WIDTH, len(k)), bool)
         kept[: len(rows), k != PADDING] = self.recipe.sparsity.selected(rows)
@@ -127,7 +130,9 @@ class Accumulators:
         return padded[:, : rows.stop - rows.start, : self.b.operand.shape[2]]
 
     def _add_to_tiles(self, stretch: slice, part: slice) -> None:
-        tiles, depth, first = self.tiles[part], stretch.stop - stretch.start, stretch.start + self.recipe.promotion_lead
+        tiles = self.tiles[part]
+        depth = stretch.stop - stretch.start
+        first = stretch.start + self.recipe.promotion_lead
         quick, start = self._quick(part, depth), 0
         quick_tiles, other_tiles = tiles[quick], tiles[~quick]
         while start < depth:
@@ -180,7 +185,8 @@ class Accumulators:
     @np.errstate(invalid="ignore")
     def _add_selected(self, tiles: np.ndarray, start: int, stop: int) -> None:
         """Row by row, since an infinity or a NaN in B counts only where a sparse A selects it."""
-        a, b = _strips(self.a.values)[:, start:stop], _strips(self.b.values)[:, start:stop]
+        a = _strips(self.a.values)[:, start:stop]
+        b = _strips(self.b.values)[:, start:stop]
         for place, down, across in tiles:
             right = np.where(self.a.selected(down, start, stop)[..., None], b[across], 0).astype(np.float64)
             left, c = (x[:, None].astype(np.float64, "C") for x in (a[down].T, self.sums[place]))

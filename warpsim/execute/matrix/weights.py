@@ -15,7 +15,8 @@ def dequantized(recipe: Recipe, a: np.ndarray, broadcasts: Broadcasts) -> np.nda
     """The kernel's A, of shape (batch, m, k). Ordinary operands stay as they are."""
     if not recipe.dequantization:
         return a
-    (formula, group_size), (batches, m, k) = recipe.dequantization, a.shape
+    formula, group_size = recipe.dequantization
+    batches, m, k = a.shape
     wide, groups = np.empty(a.shape, recipe.a.dtype), np.arange(k) // group_size
     for part in product(range(batches), slices(m, max(1, ELEMENTS_AT_ONCE // k))):
         wide[part] = a[part].astype(np.float32)

@@ -54,7 +54,8 @@ class Rules:
 
     def __init__(self, program: Program) -> None:
         self.program, code = program, program.instructions
-        self.finds_races, self.table = Unit.TRACE not in program.units, np.zeros(len(code), RULE)
+        self.finds_races = Unit.TRACE not in program.units
+        self.table = np.zeros(len(code), RULE)
         self.table["buffers"], self.table["accepted"] = -1, not self.finds_races
         self.table["aligned"] = list(map(_is_aligned, code))
         self.table["gen5"] = list(map(_is_gen5, code))
@@ -75,7 +76,8 @@ class Rules:
         return idle_lanes(self.program)
 
     def _note_orders(self) -> None:
-        code, clustered = self.program.instructions, math.prod(self.program.cluster) > 1 and bool(self.uses)
+        code = self.program.instructions
+        clustered = math.prod(self.program.cluster) > 1 and bool(self.uses)
         for pc, access in _accesses(self.program).items():
             i, rule = code[pc], self.table[pc]
             rule["access"], rule["releases"] = access, Order.RELEASE in i.order
@@ -101,7 +103,9 @@ class Checks:
         forgives_shared: bool = False,
     ) -> None:
         self.rules, self.forgives_shared = rules, forgives_shared
-        self.program, self.invocation, self.table = rules.program, invocation, rules.table.copy()
+        self.program = rules.program
+        self.invocation = invocation
+        self.table = rules.table.copy()
         self.table["accepted"] |= _accepted(self.program, accepted)
         self._targets = [(uses, invocation.pointed_at(bases, self.program)) for bases, uses in rules.uses.items()]
         buffers["writes"] = buffers["reads"] = NO_STAMPS
@@ -152,7 +156,9 @@ class Checks:
                 if uses.reads:
                     read.add(number)
         for number, width in widths.items():
-            buffer, shadow, cell = self.invocation.buffers[number], shadows[number], max(width, SMALLEST_CELL)
+            buffer = self.invocation.buffers[number]
+            shadow = shadows[number]
+            cell = max(width, SMALLEST_CELL)
             if width and buffer.name not in (LOCAL_MEMORY, PARAMETERS):
                 shadow["cell_shift"] = cell.bit_length() - 1
                 for kind in ("writes", "reads") if number in read else ("writes",):
@@ -185,7 +191,8 @@ def _accesses(program: Program) -> dict[int, Access]:
     A volatile load reads a flag if a branch or a guard depends on it, and otherwise data. Shared memory keeps its
     accesses in order, so there a flag needs no fence to pass volatile data on.
     """
-    code, polls = program.instructions, any(i.op == Op.RETRY for i in program.instructions)
+    code = program.instructions
+    polls = any(i.op == Op.RETRY for i in program.instructions)
     strong = Flag.VOLATILE | Flag.BYPASS_L1 if polls else Flag.VOLATILE
     accesses = {pc: i for pc, i in enumerate(code) if i.op in _ACCESSES and i.flags & strong}
     if not accesses:

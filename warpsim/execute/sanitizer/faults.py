@@ -55,7 +55,8 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster)
 
 def _where(checks: Checks, fault: Record) -> dict[str, object]:
     """The blanks of a cause that come from the fault's address, which for some causes is another number."""
-    instruction, address = checks.program.instructions[fault["pc"]], int(fault["address"])
+    instruction = checks.program.instructions[fault["pc"]]
+    address = int(fault["address"])
     buffers, launch = checks.invocation.buffers, checks.invocation.launch
     buffer = _around(buffers, address)
     byte = f"byte {address - buffer.address} of {buffer.name}" if buffer and buffer.name != LOCAL_MEMORY else None
@@ -81,7 +82,9 @@ def _where(checks: Checks, fault: Record) -> dict[str, object]:
 def _who(checks: Checks, block: Record) -> dict[str, object]:
     """The blanks that name the other party to a race, and what is missing between the two."""
     program, fault = checks.program, block["fault"]
-    other, lack, cure = _agent_name(fault["other_agent"], program), "no barrier between", "barrier"
+    other = _agent_name(fault["other_agent"], program)
+    lack = "no barrier between"
+    cure = "barrier"
     if not fault["shared"] and fault["kind"] in _BETWEEN_WARPS and fault["other_block"] != block["number"]:
         other += f" of {_block_name(block, fault['other_block'])}"
         lack, cure = "nothing to order them, such as a fence and then an atomic or a flag", "fence"
@@ -124,7 +127,8 @@ def hang_error(
 
 def endless_error(program: Program, block: Record, limit: int) -> KernelFaultError:
     warp = min(block["warps"][: block["warp_count"]], key=lambda warp: _LIVELINESS.index(warp["status"]))
-    active, pc = int(warp["active"]) or 1, min(warp["pc"], len(program.instructions) - 1)
+    active = int(warp["active"]) or 1
+    pc = min(warp["pc"], len(program.instructions) - 1)
     return KernelFaultError(
         f"endless loop: a block is past the limit of {limit} warp instructions. If it ends, raise max_instructions."
         f"\n  {_thread_name(block, warp['number'], (active & -active).bit_length() - 1)}, at {place_of(program, pc)}"
@@ -166,7 +170,7 @@ def _outside(meant: list[Buffer], buffers: list[Buffer], instruction: Instructio
 
 def _overflow(offset: int, size: int, width: int) -> str:
     """An index that has wrapped is off by 2^32 elements, and an element is no wider than the access."""
-    steps = [(1 << 32 + shift) * (1 if offset < 0 else -1) for shift in range(max(width, 1).bit_length())]
+    steps = [(1 << (32 + shift)) * (1 if offset < 0 else -1) for shift in range(max(width, 1).bit_length())]
     if meant := [offset + step for step in steps if 0 <= offset + step < size and abs(offset) > FAR]:
         return f". Its index has overflowed 32 bits: in 64 it would be byte {meant[0]}"
     if abs(offset) > LONGEST_INDEXED:
@@ -180,7 +184,8 @@ def _thread_name(block: Record, warp: int, lane: int) -> str:
 
 def _block_name(block: Record, number: int | None = None) -> str:
     """Its own, or that of another in its grid."""
-    (x, y, _), number = block["grid"], block["number"] if number is None else number
+    x, y, _ = block["grid"]
+    number = block["number"] if number is None else number
     return f"block ({number % x}, {number // x % y}, {number // (x * y)})"
 
 
@@ -211,7 +216,7 @@ def _groups(warp: Record) -> dict[int, int]:
     """The masks of the lanes at each pc."""
     groups = dict[int, int]()
     for lane, parked in enumerate(warp["parked"].tolist()):
-        if (pc := int(warp["pc"]) if warp["active"] >> lane & 1 else parked) != NO_PC:
+        if (pc := int(warp["pc"]) if (warp["active"] >> lane) & 1 else parked) != NO_PC:
             pc -= int(warp["status"] == Status.AT_BARRIER)
-            groups[pc] = groups.get(pc, 0) | 1 << lane
+            groups[pc] = groups.get(pc, 0) | (1 << lane)
     return dict(sorted(groups.items()))

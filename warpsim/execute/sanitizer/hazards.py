@@ -83,7 +83,9 @@ def conflict(read: int, write: int) -> bool:
 
 @inline
 def note_write(write: Record, agent: int, epoch: int, access: int, lane: int) -> None:
-    write.agent, write.epoch, write.how = agent, epoch, access * WARP_SIZE + lane
+    write.agent = agent
+    write.epoch = epoch
+    write.how = access * WARP_SIZE + lane
 
 
 @inline
@@ -98,8 +100,12 @@ def _lane_of(write: Record) -> int:
 
 @routine
 def check_reads(block: Record, warp: Record, shared: SharedMemory, lanes: int, width: int, access: int) -> None:
-    epoch, reads, is_flag = warp.clock[warp.number], shared.reads[warp.number], access >= Access.ATOMIC
-    cells, first_epoch, block.last_reads[warp.number] = width >> block.cell_shift, block.first_epoch, epoch
+    epoch = warp.clock[warp.number]
+    reads = shared.reads[warp.number]
+    is_flag = access >= Access.ATOMIC
+    cells = width >> block.cell_shift
+    first_epoch = block.first_epoch
+    block.last_reads[warp.number] = epoch
     for lane in range(WARP_SIZE):
         if has_lane(lanes, lane):
             first = block.shared_addresses[lane] >> block.cell_shift
@@ -113,7 +119,8 @@ def check_reads(block: Record, warp: Record, shared: SharedMemory, lanes: int, w
                     if conflict(access, access_of(write)):
                         _blame(block, warp, Fault.READ_RACES_WRITE, lane, i64(write.agent), i64(write.epoch))
                 elif write.epoch == epoch and write.agent == warp.number:
-                    other, age = _lane_of(write), warp.meetings - i64(write.meeting) & MEETING_MASK
+                    other = _lane_of(write)
+                    age = (warp.meetings - i64(write.meeting)) & MEETING_MASK
                     met = have_met(warp, lane, other, warp.meetings - age)
                     if not met and conflict(access, access_of(write)):
                         _blame(block, warp, Fault.LANE_RACES_LANE, lane, other, 0)
@@ -132,7 +139,8 @@ def check_writes(
         _check_against_readers(block, warp, shared, lanes, cells)
     for lane in range(WARP_SIZE):
         if has_lane(lanes, lane):
-            first, changes = block.shared_addresses[lane] >> block.cell_shift, has_lane(changing, lane)
+            first = block.shared_addresses[lane] >> block.cell_shift
+            changes = has_lane(changing, lane)
             for cell in range(np.uint64(first), np.uint64(first + cells)):
                 write = shared.writes[cell]
                 unordered = write.epoch > warp.clock[write.agent] and write.agent != agent

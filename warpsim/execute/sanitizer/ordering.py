@@ -122,10 +122,11 @@ def _publish(block: Record, memory: Memory, number: int, epoch: int, time: int) 
     if len(memory.published):
         published = memory.published[block.number * block.warp_count + number]
         if own_epoch(block, epoch) > published.epoch:
-            published.earlier_epoch, published.epoch, published.time = published.epoch, own_epoch(block, epoch), time
+            published.earlier_epoch = published.epoch
+            published.epoch, published.time = own_epoch(block, epoch), time
             published.first_time = published.first_time or time
 
 
 @inline
 def _slot(block: Record, address: int, shared: bool) -> int:
-    return ((address >> 2) + ((block.number + 1 << 32) if shared else 0)) % FLAG_SLOTS
+    return ((address >> 2) + (((block.number + 1) << 32) if shared else 0)) % FLAG_SLOTS

@@ -21,8 +21,8 @@ from warpsim.program.flags import BYPASS_L1
 
 # A stamp's fields, from its lowest bit. Below the lane is a mask of the bytes of a word.
 LANE, ACCESS, MEETING, EPOCH, GRID_WARP = 4, 9, 11, 22, 37
-BYTES, LAST_MEETING = (1 << LANE) - 1, (1 << EPOCH - MEETING) - 1
-MOST_GRID_WARPS = 1 << 63 - GRID_WARP
+BYTES, LAST_MEETING = (1 << LANE) - 1, (1 << (EPOCH - MEETING)) - 1
+MOST_GRID_WARPS = 1 << (63 - GRID_WARP)
 SMALLEST_CELL = 4
 DISPLACED = Access.TESTED.value
 """Marks a plain write that an atomic has overwritten, among the reads. Other atomics may still race with it."""
@@ -39,7 +39,8 @@ def watch(
     lanes = reading | writing
     while lanes:
         shadow = memory.buffers[find_buffer(memory.buffers, block.global_addresses[trailing_zeros(lanes)])]
-        start, addresses = shadow.start & -1 << shadow.cell_shift, load(block.global_addresses)
+        start = shadow.start & (-1 << shadow.cell_shift)
+        addresses = load(block.global_addresses)
         inside = lanes & lanes_less(addresses, shadow.end) & ~lanes_less(addresses, shadow.start)
         if shadow.has_unwritten:
             _check_written(block, warp, memory.origin, shadow.to_written, reading & inside, writing & inside)
@@ -58,11 +59,14 @@ def _stamp_fresh_row(
 ) -> bool:
     """The usual access, for all lanes at once: to 32 cells in a row, which no other warp has touched. False if not."""
     shift, lanes = i64(shadow.cell_shift), load(LANE_NUMBERS)
-    first = block.global_addresses[0] - start >> shift
-    misplaced = load(block.global_addresses) ^ (lanes + first << shift) + start | load(block.results) ^ 1 << shift
+    first = (block.global_addresses[0] - start) >> shift
+    misplaced = (load(block.global_addresses) ^ (((lanes + first) << shift) + start)) | (
+        load(block.results) ^ (1 << shift)
+    )
     if access != Access.PLAIN or shadow.writes == NO_STAMPS or (reading and writing) or not _all_zero(misplaced):
         return False
-    own, writes = _stamp(block, warp, access, False) | BYTES, memory.stamps[shadow.writes + first :]
+    own = _stamp(block, warp, access, False) | BYTES
+    writes = memory.stamps[shadow.writes + first :]
     if not _all_zero(load(writes)):
         return False
     if shadow.reads != NO_STAMPS:
@@ -72,7 +76,7 @@ def _stamp_fresh_row(
         if reading:
             store(reads, splat(own, np.int64))
     if writing:
-        store(writes, lanes << LANE | own)
+        store(writes, (lanes << LANE) | own)
     return True
 
 
@@ -108,7 +112,8 @@ def _note_reads(
 ) -> None:
     """Of two reads that nothing orders, the earlier stays: the later one's warp is the likelier to write next."""
     own, stamps = _stamp(block, warp, access, False), memory.stamps
-    time, noted = warp.clock[OBSERVED if past_l1 else ACQUIRED], shadow.reads != NO_STAMPS and access < Access.ATOMIC
+    time = warp.clock[OBSERVED if past_l1 else ACQUIRED]
+    noted = shadow.reads != NO_STAMPS and access < Access.ATOMIC
     while lanes:
         lane, lanes = take_lane(lanes)
         first, last, touched = _cells(block, lane, start, shadow.cell_shift)
@@ -127,8 +132,9 @@ def _note_reads(
 @inline
 def _check_read(block: Record, warp: Record, memory: Memory, lane: int, own: int, write: int, time: int) -> None:
     if _same_epoch(write, own):
-        other, meeting = _lane_of(write), warp.first_meeting + (write >> MEETING & LAST_MEETING)
-        if not have_met(warp, lane, other, meeting) and own >> EPOCH & LAST_EPOCH < LAST_EPOCH:
+        other = _lane_of(write)
+        meeting = warp.first_meeting + ((write >> MEETING) & LAST_MEETING)
+        if not have_met(warp, lane, other, meeting) and ((own >> EPOCH) & LAST_EPOCH) < LAST_EPOCH:
             _blame(block, warp, Fault.LANE_RACES_LANE, lane, write)
     elif not _is_over(block, warp, memory, write, time):
         seen = _is_over(block, warp, memory, write, warp.clock[OBSERVED])
@@ -140,19 +146,20 @@ def _note_writes(
     access: int, block: Record, warp: Record, memory: Memory, shadow: Record, start: int, lanes: int, changing: int
 ) -> None:
     """Where lanes write parts of a cell, or one value, the stamp is of a meeting that they have all had."""
-    own, stamps = _stamp(block, warp, access, access != Access.PLAIN), memory.stamps
+    own = _stamp(block, warp, access, access != Access.PLAIN)
+    stamps = memory.stamps
     while lanes:
         lane, lanes = take_lane(lanes)
         first, last, touched = _cells(block, lane, start, shadow.cell_shift)
         for cell in range(first, last + 1):
-            write, stamp = stamps[shadow.writes + cell], own | lane << LANE | touched
+            write, stamp = stamps[shadow.writes + cell], own | (lane << LANE) | touched
             if has_lane(changing, lane):
                 read = stamps[shadow.reads + cell] if shadow.reads != NO_STAMPS else 0
                 _check_write(access, block, warp, memory, lane, touched, write, read)
             if _same_epoch(write, own) and (write & BYTES & ~touched or not has_lane(changing, lane)):
-                stamp = stamp & ~(LAST_MEETING << MEETING) | write & BYTES
+                stamp = (stamp & ~(LAST_MEETING << MEETING)) | (write & BYTES)
             if access >= Access.ATOMIC and write and _access_of(write) == Access.PLAIN and shadow.reads != NO_STAMPS:
-                stamps[shadow.reads + cell] = write | DISPLACED << ACCESS
+                stamps[shadow.reads + cell] = write | (DISPLACED << ACCESS)
             stamps[shadow.writes + cell] = stamp
 
 
@@ -160,11 +167,12 @@ def _note_writes(
 def _check_write(
     access: int, block: Record, warp: Record, memory: Memory, lane: int, touched: int, write: int, read: int
 ) -> None:
-    time, either_plain = warp.clock[OBSERVED], access == Access.PLAIN or _access_of(write) == Access.PLAIN
+    time = warp.clock[OBSERVED]
+    either_plain = access == Access.PLAIN or _access_of(write) == Access.PLAIN
     if write & touched and either_plain and not _is_over(block, warp, memory, write, time):
         _blame(block, warp, Fault.WRITE_RACES_WRITE, lane, write)
     displaced = _access_of(read) == DISPLACED
-    rivals = read & touched != 0 and (displaced or conflict(_access_of(read), access))
+    rivals = (read & touched) != 0 and (displaced or conflict(_access_of(read), access))
     if rivals and not _is_over(block, warp, memory, read, time):
         _blame(block, warp, Fault.WRITE_RACES_WRITE if displaced else Fault.WRITE_RACES_READ, lane, read)
 
@@ -175,9 +183,10 @@ def _stamp(block: Record, warp: Record, access: int, is_flag: bool) -> int:
     epoch = warp.clock[warp.number]
     if is_flag and block.fenced[warp.number] == epoch - 1 >= block.first_epoch:
         epoch -= 1
-    grid_warp, meeting = block.number * block.warp_count + warp.number, warp.meetings - warp.first_meeting
-    when = own_epoch(block, epoch) << EPOCH | min(meeting, LAST_MEETING) << MEETING
-    return grid_warp << GRID_WARP | when | access << ACCESS
+    grid_warp = block.number * block.warp_count + warp.number
+    meeting = warp.meetings - warp.first_meeting
+    when = (own_epoch(block, epoch) << EPOCH) | (min(meeting, LAST_MEETING) << MEETING)
+    return (grid_warp << GRID_WARP) | when | (access << ACCESS)
 
 
 @inline
@@ -200,14 +209,15 @@ def _same_epoch(stamp: int, other: int) -> bool:
 def _cells(block: Record, lane: int, start: int, shift: int) -> tuple[int, int, int]:
     """The first and the last that a lane touches, and its bytes of a word."""
     offset, size = block.global_addresses[lane] - start, block.results[lane]
-    touched = BYTES if size >= SMALLEST_CELL else (1 << size) - 1 << (offset & SMALLEST_CELL - 1)
-    return offset >> shift, offset + size - 1 >> shift, touched
+    touched = BYTES if size >= SMALLEST_CELL else ((1 << size) - 1) << (offset & (SMALLEST_CELL - 1))
+    return offset >> shift, (offset + size - 1) >> shift, touched
 
 
 @inline
 def _is_over(block: Record, warp: Record, memory: Memory, stamp: int, time: int) -> bool:
     """Whether the warp knows of an access, given that it knows of the releases up to `time`."""
-    epoch, number = stamp >> EPOCH & LAST_EPOCH, (stamp >> GRID_WARP) - block.number * block.warp_count
+    epoch = (stamp >> EPOCH) & LAST_EPOCH
+    number = (stamp >> GRID_WARP) - block.number * block.warp_count
     if 0 <= number < block.warp_count:
         return epoch <= own_epoch(block, warp.clock[number])
     return is_published(memory, stamp >> GRID_WARP, epoch, time)
@@ -218,6 +228,7 @@ def _blame(block: Record, warp: Record, kind: Fault, lane: int, stamp: int) -> N
     if block.fault.kind == Fault.NONE:
         raise_fault(block, warp, kind, lane, block.global_addresses[lane], False)
         grid_warp = i64(stamp >> GRID_WARP)
-        block.fault.other_block, block.fault.other_agent = grid_warp // block.warp_count, grid_warp % block.warp_count
+        block.fault.other_block = grid_warp // block.warp_count
+        block.fault.other_agent = grid_warp % block.warp_count
         if kind == Fault.LANE_RACES_LANE:
             block.fault.other_agent = _lane_of(stamp)

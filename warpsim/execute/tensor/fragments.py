@@ -12,7 +12,8 @@ def gather(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: n
     """Where a fragment repeats its contents, the first copy counts."""
     kind, per_register = fragment.type, max(1, 32 // BITS[fragment.type])
     for value in range(fragment.count - 1, -1, -1):
-        register, shift = names[value // per_register], (fragment.first_slot + value % per_register) * BITS[kind]
+        register = names[value // per_register]
+        shift = (fragment.first_slot + value % per_register) * BITS[kind]
         for lane in range(WARP_SIZE):
             matrix[fragment.places[value * WARP_SIZE + lane]] = decode(registers[register, lane] >> shift, kind)
 
@@ -21,10 +22,13 @@ def gather(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: n
 def scatter(registers: np.ndarray, names: np.ndarray, fragment: Record, matrix: np.ndarray) -> None:
     kind, per_register = fragment.type, max(1, 32 // BITS[fragment.type])
     for value in range(fragment.count):
-        register, shift = names[value // per_register], value % per_register * BITS[kind]
+        register = names[value // per_register]
+        shift = value % per_register * BITS[kind]
         for lane in range(WARP_SIZE):
             kept = registers[register, lane] if shift else 0
-            registers[register, lane] = kept | encode(matrix[fragment.places[value * WARP_SIZE + lane]], kind) << shift
+            registers[register, lane] = kept | (
+                encode(matrix[fragment.places[value * WARP_SIZE + lane]], kind) << shift
+            )
 
 
 @inline

@@ -49,7 +49,7 @@ SCRATCH = record(
 
 def suits(rule: Summation) -> bool:
     """Whether a sum's products, each below 4, fit an int32, and its rounding is one of those below."""
-    fits = rule.products >> rule.half_zeros << (rule.fraction_bits + 2) <= 1 << 31 and rule.fraction_bits > 1
+    fits = (rule.products >> rule.half_zeros) << (rule.fraction_bits + 2) <= 1 << 31 and rule.fraction_bits > 1
     return rule.method == Method.FUSED and fits and (rule.nearest or rule.accumulator == Type.F32)
 
 
@@ -94,7 +94,8 @@ def fused_tiles(
         for first in range(start, stop, rule.products):
             depth = min(rule.products, a.shape[1] - first)
             _align(rule, a_exponents[down, first], as_matrix(b_exponents[across, first], depth, WIDTH), sums, work)
-            left, right = as_matrix(a[down, first], depth, WIDTH), as_matrix(b[across, first], depth, WIDTH)
+            left = as_matrix(a[down, first], depth, WIDTH)
+            right = as_matrix(b[across, first], depth, WIDTH)
             if _add_products(left, right, work) and not rule.nearest:
                 _truncate_rows(rule.result_bits, sums, work)
             else:
@@ -108,7 +109,8 @@ def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Reco
     Each lane is a column, and each of its bytes a row. Exponents are compared where an f32 has them.
     """
     floor = max(rule.min_exponent, LOWEST_EXPONENT)
-    subnormal, one = 1 - BIAS[rule.accumulator] + F32_BIAS << F32_FIELD, 2 * F32_BIAS + rule.fraction_bits << F32_FIELD
+    subnormal = (1 - BIAS[rule.accumulator] + F32_BIAS) << F32_FIELD
+    one = (2 * F32_BIAS + rule.fraction_bits) << F32_FIELD
     for k in range(np.uint64(len(b))):
         store(work.columns[k], (astype(load(b[k]), np.int32) & 0xFF) * EACH_BYTE)
     for first in range(0, WIDTH, WORD_ROWS):
@@ -116,7 +118,7 @@ def _align(rule: Record, a: np.ndarray, b: np.ndarray, c: np.ndarray, work: Reco
         for k in range(len(b)):
             of_rows = read_unsigned(a, k * WIDTH + first, np.uint32)
             exponents = maximum_of_bytes(exponents, add_bytes_saturating(load(work.columns[np.uint64(k)]), of_rows))
-        biased = (exponents ^ 0x80 * EACH_BYTE) - EACH_BYTE
+        biased = (exponents ^ (0x80 * EACH_BYTE)) - EACH_BYTE
         for byte in range(WORD_ROWS):
             row, shift = np.uint64(first + byte), F32_FIELD - 8 * byte
             field = (biased << shift if shift > 0 else biased >> -shift) & F32_INFINITY
@@ -137,7 +139,7 @@ def _add_products(a: np.ndarray, b: np.ndarray, work: Record) -> bool:
             total = total + astype(load(b[k]) * a[k, row] * scale, np.int32)
         store(work.total[row], total)
     for row in range(np.uint64(WIDTH)):
-        overflows = overflows | load(work.total[row]) + HALF_OF_INT32
+        overflows = overflows | (load(work.total[row]) + HALF_OF_INT32)
     return not lanes_less(overflows, 0)
 
 
@@ -161,7 +163,9 @@ def scale_for(exponent: Vector, fraction_bits: int) -> Vector:
 @inline
 def rounded_sum(rule: Record, products: Vector, addend: Vector, scale: Vector) -> Vector:
     """The addend joins in float64 if it could overflow the int32, or be infinite."""
-    unit, bits, bias = _reciprocal(scale), rule.result_bits, BIAS[rule.accumulator]
+    unit = _reciprocal(scale)
+    bits = rule.result_bits
+    bias = BIAS[rule.accumulator]
     if not (rule.nearest or lanes_less(products + HALF_OF_INT32, 0)):
         return _truncated_sum(products, addend, scale, bits)
     units = astype(products, np.float64) + astype(truncate(addend * scale), np.float64)
@@ -185,7 +189,7 @@ def _power_of_two(exponent: Vector) -> Vector:
 
 @inline
 def _reciprocal(power: Vector) -> Vector:
-    return view(-view(power, np.int32) + (2 * F32_BIAS << F32_FIELD), np.float32)
+    return view(-view(power, np.int32) + ((2 * F32_BIAS) << F32_FIELD), np.float32)
 
 
 @inline
@@ -193,8 +197,8 @@ def _truncated_sum(products: Vector, addend: Vector, scale: Vector, bits: int) -
     """With so many bits of fraction. Clearing the first bit that f32 lacks makes the conversion round down."""
     units = products + astype(addend * scale, np.int32)
     size = maximum(units, -units)
-    kept = view(astype(size & ~(size >> F32_FIELD + 1), np.float32), np.int32) & -1 << F32_FIELD - bits
-    return view(kept | units & F32_SIGN, np.float32) * _reciprocal(scale)
+    kept = view(astype(size & ~(size >> (F32_FIELD + 1)), np.float32), np.int32) & (-1 << (F32_FIELD - bits))
+    return view(kept | (units & F32_SIGN), np.float32) * _reciprocal(scale)
 
 
 @inline

@@ -48,7 +48,8 @@ def larger(one: Vector, other: Vector) -> Vector:
 @inline
 def _binade(values: Vector, kind: int) -> Vector:
     """The power of two at or below each value, held within the type's normal range."""
-    powers, top = view(view(values, np.int64) & F64_EXPONENT, np.float64), power_of_two(BIAS[kind] + 1)
+    powers = view(view(values, np.int64) & F64_EXPONENT, np.float64)
+    top = power_of_two(BIAS[kind] + 1)
     return larger(where_less(powers, top, powers, top), power_of_two(1 - BIAS[kind]))
 
 

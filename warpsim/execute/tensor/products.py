@@ -48,7 +48,7 @@ def select(product: Record, row: int, chunk: int, size: int, nibble: int) -> boo
     """Notes where a chunk's kept elements lie. `size` is its own. Returns whether any is not zero."""
     kept, run, occupied = size // 2, max(size // 4, 1), False
     for element in range(kept):
-        quarter = nibble >> 2 * (element // run) & 3
+        quarter = (nibble >> (2 * (element // run))) & 3
         product.selected[row, chunk * kept + element] = chunk * size + quarter * size // 4 + element % run
         occupied |= product.a[row, chunk * kept + element] != 0
     return occupied

@@ -96,7 +96,7 @@ def _load_sums(registers: np.ndarray, names: np.ndarray, fragment: Record, sums:
     for value in range(fragment.count):
         bits = splat(0, np.int32)
         if len(names):
-            bits = astype(load(registers[names[value >> packing]]), np.int32) >> 16 * (value & packing)
+            bits = astype(load(registers[names[value >> packing]]), np.int32) >> (16 * (value & packing))
         store(sums[value], to_columns(bits))
     if packing:
         for value in range(fragment.count):
@@ -109,7 +109,7 @@ def _store_sums(registers: np.ndarray, names: np.ndarray, fragment: Record, sums
         for name in range(fragment.registers):
             low = narrowed(load(sums[2 * name]), fragment.type)
             high = narrowed(load(sums[2 * name + 1]), fragment.type)
-            store(sums[name], low | high << 16)
+            store(sums[name], low | (high << 16))
     for name in range(fragment.registers):
         store(registers[names[name]], astype(from_columns(load(sums[name])), np.int64) & LOW_WORD)
 
@@ -126,12 +126,14 @@ def _are_ordinary(sums: np.ndarray, count: int) -> bool:
 @inline
 def _decode(tiles: Record, operand: int, kind: int, count: int) -> bool:
     """Fills in an operand's values and exponents. Returns whether all are of ordinary size."""
-    given, values, exponents = tiles.bits[operand], tiles.values[operand], tiles.exponents[operand]
+    given = tiles.bits[operand]
+    values = tiles.values[operand]
+    exponents = tiles.exponents[operand]
     reach = splat(0, np.int32)
     for first in range(0, count, WARP_SIZE):
         bits = load(given[first:])
         if not is_float(kind):
-            store(values[first:], astype(bits << 24 >> 24 if kind == Type.S8 else bits & 0xFF, np.float32))
+            store(values[first:], astype((bits << 24) >> 24 if kind == Type.S8 else bits & 0xFF, np.float32))
             continue
         size, exponent, value = _parts_of_f16(bits) if kind == Type.F16 else _parts_of_wider(bits, kind)
         reach = widened_reach(reach, size, exponent)
@@ -145,14 +147,14 @@ def _parts_of_f16(bits: Vector) -> tuple[Vector, Vector, Vector]:
     """The bits without the sign, the exponent, and the value if it is finite."""
     size = bits & HALF_NAN
     field = maximum(size >> F16_FIELD, 1)
-    unit = field + (F32_BIAS - F16_BIAS - F16_FIELD) << F32_FIELD | bits << 16 & F32_SIGN
-    return size, field - F16_BIAS, astype(size - (field - 1 << F16_FIELD), np.float32) * view(unit, np.float32)
+    unit = ((field + (F32_BIAS - F16_BIAS - F16_FIELD)) << F32_FIELD) | ((bits << 16) & F32_SIGN)
+    return size, field - F16_BIAS, astype(size - ((field - 1) << F16_FIELD), np.float32) * view(unit, np.float32)
 
 
 @inline
 def _parts_of_wider(bits: Vector, kind: int) -> tuple[Vector, Vector, Vector]:
     """The same of a bf16 or a tf32."""
-    bits = bits & -1 << TF32_UNUSED_BITS if kind == Type.TF32 else bits << 16
+    bits = bits & (-1 << TF32_UNUSED_BITS) if kind == Type.TF32 else bits << 16
     return bits & F32_MAGNITUDE, ((bits & F32_MAGNITUDE) >> F32_FIELD) - F32_BIAS, view(bits, np.float32)
 
 
@@ -175,8 +177,13 @@ def _add_floats(atom: Record, tiles: Record) -> None:
 
 @inline
 def _align(atom: Record, tiles: Record, first: int, last: int) -> None:
-    rule, m, n, a, b = atom.rule, atom.m, atom.n, tiles.exponents[A], tiles.exponents[B]
-    floor, fraction_bits = max(rule.min_exponent, LOWEST_EXPONENT), rule.fraction_bits
+    rule = atom.rule
+    m = atom.m
+    n = atom.n
+    a = tiles.exponents[A]
+    b = tiles.exponents[B]
+    floor = max(rule.min_exponent, LOWEST_EXPONENT)
+    fraction_bits = rule.fraction_bits
     subnormal = max(1 - BIAS[rule.accumulator], floor)
     for value in range(atom.fragments[C].count):
         row, column = atom.corners[value, 0], atom.corners[value, 1]
@@ -190,7 +197,9 @@ def _align(atom: Record, tiles: Record, first: int, last: int) -> None:
 def _add_products(atom: Record, tiles: Record, first: int, last: int) -> None:
     m, n, a, b = atom.m, atom.n, tiles.values[A], tiles.values[B]
     for value in range(atom.fragments[C].count):
-        row, column, scale = atom.corners[value, 0], atom.corners[value, 1], load(tiles.scales[value])
+        row = atom.corners[value, 0]
+        column = atom.corners[value, 1]
+        scale = load(tiles.scales[value])
         total = splat(0, np.int32)
         for k in range(first, last):
             total = total + astype(by_row(a, k * m + row) * values_by_column(b, k * n + column) * scale, np.int32)
@@ -202,7 +211,9 @@ def _add_integers(atom: Record, tiles: Record) -> None:
     """One instruction's products add exactly in f32."""
     m, n, a, b = atom.m, atom.n, tiles.values[A], tiles.values[B]
     for value in range(atom.fragments[C].count):
-        row, column, addend = atom.corners[value, 0], atom.corners[value, 1], load(tiles.sums[value])
+        row = atom.corners[value, 0]
+        column = atom.corners[value, 1]
+        addend = load(tiles.sums[value])
         products = splat(0, np.float32)
         for k in range(atom.k):
             products = products + by_row(a, k * m + row) * values_by_column(b, k * n + column)

@@ -16,8 +16,10 @@ CHUNK_ELEMENTS = 1 << 20
 def execute_scaled(atom: Atom, rule: Summation, e: np.ndarray | None = None, **operands: np.ndarray) -> np.ndarray:
     """D, for a, b, c, scale_a and scale_b in the atom's types, with the same leading axes, one at least."""
     assert atom.scaling
-    (m, n, k), d = atom.shape, np.empty(operands["c"].shape, np.float32)
-    stack, step = d.reshape(-1, m, n), max(1, CHUNK_ELEMENTS // (m * n + k * (m + n)))
+    m, n, k = atom.shape
+    d = np.empty(operands["c"].shape, np.float32)
+    stack = d.reshape(-1, m, n)
+    step = max(1, CHUNK_ELEMENTS // (m * n + k * (m + n)))
     with np.errstate(invalid="ignore", over="ignore"):
         for start in range(0, len(stack), step):
             index = np.unravel_index(np.arange(start, min(start + step, len(stack))), d.shape[:-2])
@@ -40,7 +42,9 @@ def add_scaled(
     selected: np.ndarray | None = None,
 ) -> None:
     """Adds one instruction's products to `c`. All are stacks of float64 matrices. A sparse A has its k `selected`."""
-    (_, m, depth), (_, k, n), product = a.shape, b.shape, np.zeros(1, PRODUCT)
+    _, m, depth = a.shape
+    _, k, n = b.shape
+    product = np.zeros(1, PRODUCT)
     figures = {"m": min(m, LANES), "n": n, "k": k, "depth": depth, "scales": scaling.per_row}
     for name, value in (figures | {"a_type": rule.a, "b_type": rule.b, "scale_type": scaling.format.type}).items():
         product[name] = value
@@ -70,10 +74,8 @@ def _multiply_each(
                     product.b_scales[scale, column] = b_scales[index, scale, column]
             for row in range(product.m):
                 for k in range(product.depth):
-                    product.a[row, k], product.selected[row, k] = (
-                        a[index, first + row, k],
-                        selected[index, first + row, k],
-                    )
+                    product.a[row, k] = a[index, first + row, k]
+                    product.selected[row, k] = selected[index, first + row, k]
                 for scale in range(product.scales):
                     product.a_scales[scale, row] = a_scales[index, first + row, scale]
                 for column in range(product.n):

@@ -46,7 +46,8 @@ def _read_metadata(atom: Record, selector: int, metadata: np.ndarray, block: Rec
         if sparsity.selector_of[lane] != selector:
             continue
         for slot in range(NIBBLES_PER_REGISTER):
-            nibble, (row, chunk) = (metadata[lane] >> 4 * slot) & NIBBLES - 1, sparsity.places[lane, slot]
+            nibble = (metadata[lane] >> (4 * slot)) & (NIBBLES - 1)
+            row, chunk = sparsity.places[lane, slot]
             for element in range(sparsity.kept):
                 place = (chunk * sparsity.kept + element) * atom.m + row
                 tiles.columns[place] = 2 * chunk * sparsity.kept + sparsity.offsets[nibble, element]

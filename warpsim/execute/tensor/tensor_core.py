@@ -46,11 +46,9 @@ def atom_table(gpu: Gpu, atoms: list[Atom]) -> np.ndarray:
 
 def _describe_sparsity(row: Record, atom: Atom) -> None:
     if sparsity := atom.sparsity:
-        row["kept"], row["defined"], row["offsets"][:, : sparsity.kept] = (
-            sparsity.kept,
-            sparsity.defined,
-            sparsity.offsets,
-        )
+        row["kept"] = sparsity.kept
+        row["defined"] = sparsity.defined
+        row["offsets"][:, : sparsity.kept] = sparsity.offsets
         row["selector_of"] = np.arange(WARP_SIZE) % 4 * atom.selectors // 4
         row["places"] = atom.coordinates("e")[:WARP_SIZE]
 
@@ -70,10 +68,16 @@ def run_mma(
     i: Record, lanes: int, atom: Record, block: Record, warp: Record, registers: np.ndarray, operands: np.ndarray
 ) -> None:
     """The sources are A, the metadata if there is any, B and C."""
-    m, n, k, fragments, sparse = atom.m, atom.n, atom.k, atom.fragments, atom.sparsity.kept > 0
+    m = atom.m
+    n = atom.n
+    k = atom.k
+    fragments = atom.fragments
+    sparse = atom.sparsity.kept > 0
     first_b = i.src + fragments[A].registers + sparse
     if atom.copies == WARP_SIZE and atom.rule.method == Method.WRAPPING:
-        a, b, addend = registers[operands[i.src]], registers[operands[first_b]], registers[operands[first_b + 1]]
+        a = registers[operands[i.src]]
+        b = registers[operands[first_b]]
+        addend = registers[operands[first_b + 1]]
         _dot_products(atom, a, b, addend, block.results)
         write_lanes(registers[operands[i.dst]], lanes, block.results)
         return
@@ -90,7 +94,8 @@ def run_mma(
     gather(registers, operands[first_b:], fragments[B], block.b)
     gather(registers, operands[first_c:], fragments[C], block.c)
     for copy in range(atom.copies):
-        a, b = as_matrix(block.a[copy * m * k :], m, k), as_matrix(block.b[copy * k * n :], k, n)
+        a = as_matrix(block.a[copy * m * k :], m, k)
+        b = as_matrix(block.b[copy * k * n :], k, n)
         accumulate(atom.rule, a, b, as_matrix(block.c[copy * m * n :], m, n), block.workspace)
     scatter(registers, operands[i.dst :], fragments[D], block.c)
 

@@ -83,7 +83,7 @@ def _use_mbarrier(
         raise_fault(block, warp, Fault.NO_MBARRIER, lane, address, True)
     elif op == Op.MBARRIER_ARRIVE:
         mbarrier = cluster.mbarriers[rank, index]
-        result = mbarrier.pending << PENDING_SHIFT | mbarrier.parity
+        result = (mbarrier.pending << PENDING_SHIFT) | mbarrier.parity
         mbarrier.arrivals -= given[DROPPED]
         arrive(cluster, block, warp, rank, index, given[ARRIVALS], given[EXPECTED_BYTES])
     elif not phase_ended(cluster, block, warp, index, given[PARITY]):

@@ -29,7 +29,9 @@ def access_cluster(
     memory: Memory,
     cluster: Cluster,
 ) -> None:
-    dst, src, rule = code.operands[i.dst : i.src], code.operands[i.src : i.end - 1], code.rules[warp.pc]
+    dst = code.operands[i.dst : i.src]
+    src = code.operands[i.src : i.end - 1]
+    rule = code.rules[warp.pc]
     own = changing = 0
     if rule.releases and lanes:
         fence(block, warp, rule.within_block)
@@ -43,7 +45,7 @@ def access_cluster(
             return
         changing |= i64(_move(i, cluster.shared.bytes[rank], address, registers, lane, dst, src)) << lane
         if rank == block.rank:
-            own, block.shared_addresses[lane] = own | 1 << lane, address
+            own, block.shared_addresses[lane] = own | (1 << lane), address
         elif block.checks_races:
             _check_remote(i, rule.access != Access.PLAIN, cluster, block, warp, memory, rank, address)
         if block.fault.kind != Fault.NONE:
@@ -84,7 +86,9 @@ def _check_remote(
     i: Record, is_flag: bool, cluster: Cluster, block: Record, warp: Record, memory: Memory, rank: int, address: int
 ) -> None:
     """After a fence, a flag passes on what its writer knows of either block."""
-    width, target, known = i64(i.width), cluster.blocks[rank], cluster.members[block.rank].known
+    width = i64(i.width)
+    target = cluster.blocks[rank]
+    known = cluster.members[block.rank].known
     if i.op != Op.CLUSTER_STORE:
         if is_flag and i.src > i.dst and now(memory):
             learn(known[rank], target.released)

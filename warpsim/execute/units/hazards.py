@@ -42,11 +42,15 @@ def check_async_read(
         return False
     agent, owner = queue_agent(warp, queue), cluster.blocks[rank]
     known = warp.clock[:] if rank == block.rank else cluster.members[block.rank].known[rank]
-    row, epoch = reader_row(block, agent), epoch_of(owner.warps[warp.number], agent)
+    row = reader_row(block, agent)
+    epoch = epoch_of(owner.warps[warp.number], agent)
     if queue != NO_QUEUE:
         owner.last_reads[row] = epoch
-    writes, reads = cluster.shared.writes[np.uint64(rank)], cluster.shared.reads[np.uint64(rank), np.uint64(row)]
-    for cell in range(np.uint64(address >> block.cell_shift), np.uint64((address + width - 1 >> block.cell_shift) + 1)):
+    writes = cluster.shared.writes[np.uint64(rank)]
+    reads = cluster.shared.reads[np.uint64(rank), np.uint64(row)]
+    for cell in range(
+        np.uint64(address >> block.cell_shift), np.uint64(((address + width - 1) >> block.cell_shift) + 1)
+    ):
         write = writes[cell]
         if queue != NO_QUEUE:
             reads[cell] = epoch
@@ -71,9 +75,15 @@ def _hazard_of(write: Record, first_epoch: int, known: np.ndarray, member: Recor
 def check_operand(cluster: Cluster, block: Record, warp: Record, granules: np.ndarray) -> bool:
     """`check_async_read` for all granules of a wgmma's operand. Most have the same writer as the one before."""
     queue = i64(Queue.WGMMA.value)
-    agent, shared, member = queue_agent(warp, queue), cluster.shared, cluster.members[block.rank]
-    row, epoch, shift = reader_row(block, agent), epoch_of(warp, agent), block.cell_shift
-    writes, reads, last = shared.writes[block.rank], shared.reads[block.rank, row], shared.bytes.shape[1] - GRANULE
+    agent = queue_agent(warp, queue)
+    shared = cluster.shared
+    member = cluster.members[block.rank]
+    row = reader_row(block, agent)
+    epoch = epoch_of(warp, agent)
+    shift = block.cell_shift
+    writes = shared.writes[block.rank]
+    reads = shared.reads[block.rank, row]
+    last = shared.bytes.shape[1] - GRANULE
     block.last_reads[row], cleared = epoch, i64(-1)
     for place in range(len(granules)):
         address = i64(granules[place])
@@ -81,7 +91,7 @@ def check_operand(cluster: Cluster, block: Record, warp: Record, granules: np.nd
         end = address + GRANULE if is_clear else address
         for cell in range(np.uint64(address >> shift), np.uint64(end >> shift)):
             write, reads[cell] = writes[cell], epoch
-            writer = i64(write.epoch) << 8 | write.agent
+            writer = (i64(write.epoch) << 8) | write.agent
             if writer != cleared:
                 is_clear &= _hazard_of(write, block.first_epoch, warp.clock[:], member) == Fault.NONE
                 cleared = writer if is_clear else cleared
@@ -135,7 +145,8 @@ def check_remote_write(
     cluster: Cluster, block: Record, warp: Record, rank: int, address: int, width: int, volatile: bool
 ) -> None:
     """Each is an epoch of its own, which the block passes on with its next arrival."""
-    known, agent = cluster.members[block.rank].known[rank], FIRST_REMOTE_AGENT + block.rank
+    known = cluster.members[block.rank].known[rank]
+    agent = FIRST_REMOTE_AGENT + block.rank
     known[agent] = max(known[agent] + 1, cluster.blocks[rank].first_epoch)
     _check_write(cluster, block, warp, rank, address, width, agent, known[agent], volatile)
 
@@ -153,9 +164,11 @@ def _check_write(
     volatile: bool,
 ) -> None:
     known = warp.clock[:] if rank == block.rank else cluster.members[block.rank].known[rank]
-    over, reads = cluster.blocks[rank].first_epoch - 1, cluster.shared.reads[rank]
-    cells = range(np.uint64(address >> block.cell_shift), np.uint64(address + width >> block.cell_shift))
-    writes, races = cluster.shared.writes[rank], _has_unordered_read(cluster.blocks[rank], known, reads, cells)
+    over = cluster.blocks[rank].first_epoch - 1
+    reads = cluster.shared.reads[rank]
+    cells = range(np.uint64(address >> block.cell_shift), np.uint64((address + width) >> block.cell_shift))
+    writes = cluster.shared.writes[rank]
+    races = _has_unordered_read(cluster.blocks[rank], known, reads, cells)
     for cell in cells:
         write = writes[cell]
         if write.epoch > max(known[write.agent], over) and not _are_flags(volatile, write):
@@ -173,7 +186,8 @@ def _has_unordered_read(owner: Record, known: np.ndarray, reads: np.ndarray, cel
     found = False
     for row in range(len(reads)):
         if owner.last_reads[row] >= owner.first_epoch:
-            over, epochs = max(known[reader_agent(owner, row)], owner.first_epoch - 1), reads[row]
+            over = max(known[reader_agent(owner, row)], owner.first_epoch - 1)
+            epochs = reads[row]
             if owner.last_reads[row] > over:
                 for cell in cells:
                     found |= epochs[cell] > over

@@ -24,7 +24,8 @@ def find_mbarrier(cluster: Cluster, rank: int, address: int) -> int:
 
 @inline
 def initialise(cluster: Cluster, block: Record, warp: Record, lane: int, address: int, arrivals: int) -> None:
-    member, index = cluster.members[block.rank], find_mbarrier(cluster, block.rank, address)
+    member = cluster.members[block.rank]
+    index = find_mbarrier(cluster, block.rank, address)
     if address % MBARRIER_BYTES:
         break_rule(block, warp, Rule.MBARRIER_ALIGNMENT.value, lane, address)
     elif not 0 <= address < cluster.shared.bytes.shape[1]:
@@ -33,10 +34,13 @@ def initialise(cluster: Cluster, block: Record, warp: Record, lane: int, address
         raise_fault(block, warp, Fault.TOO_MANY_MBARRIERS, lane, address, True)
     else:
         if index == MISSING:
-            index, member.mbarrier_count = member.mbarrier_count, member.mbarrier_count + 1
+            index = member.mbarrier_count
+            member.mbarrier_count += 1
         mbarrier = cluster.mbarriers[block.rank, index]
         mbarrier.address, mbarrier.arrivals, mbarrier.pending = address, arrivals, arrivals
-        mbarrier.bytes, mbarrier.parity, mbarrier.epoch = 0, 0, max(mbarrier.epoch + 1, block.first_epoch)
+        mbarrier.bytes = 0
+        mbarrier.parity = 0
+        mbarrier.epoch = max(mbarrier.epoch + 1, block.first_epoch)
 
 
 @routine
@@ -50,7 +54,9 @@ def arrive(cluster: Cluster, block: Record, warp: Record, rank: int, index: int,
         raise_fault(block, warp, Fault.EXTRA_ARRIVAL, 0, mbarrier.address, True)
     elif mbarrier.pending == 0 and mbarrier.bytes == 0:
         mbarrier.gathered[rank, FIRST_MBARRIER_AGENT + index] = mbarrier.epoch
-        mbarrier.pending, mbarrier.parity, mbarrier.epoch = mbarrier.arrivals, 1 - mbarrier.parity, mbarrier.epoch + 1
+        mbarrier.pending = mbarrier.arrivals
+        mbarrier.parity = 1 - mbarrier.parity
+        mbarrier.epoch += 1
         for other in range(ranks):
             learn(mbarrier.released[other], mbarrier.gathered[other])
 
@@ -58,7 +64,7 @@ def arrive(cluster: Cluster, block: Record, warp: Record, rank: int, index: int,
 @inline
 def phase_ended(cluster: Cluster, block: Record, warp: Record, index: int, parity: int) -> bool:
     mbarrier = cluster.mbarriers[block.rank, index]
-    if mbarrier.parity == parity & 1:
+    if mbarrier.parity == (parity & 1):
         return False
     _hear(cluster, block, warp, mbarrier.released)
     return True

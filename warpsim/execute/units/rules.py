@@ -108,11 +108,12 @@ def check_box(i: Record, tensor: Record, coordinates: np.ndarray, shared: int) -
     if coordinates[0] * tensor.element_bits % (8 * GRANULE):
         return Rule.COLUMN_ALIGNMENT.value, coordinates[0]
     for axis in range(1 + tensor.rows if tensor.four_rows else tensor.rank):
-        place, is_spatial = coordinates[axis], tensor.im2col and 0 < axis < tensor.rank - 1
+        place = coordinates[axis]
+        is_spatial = tensor.im2col and 0 < axis < tensor.rank - 1
         if place < 0 and i.op != Op.TENSOR_LOAD:
             return Rule.NEGATIVE_STORE.value, place
         if is_spatial and not tensor.lower[axis] <= place < tensor.upper[axis]:
             return Rule.CORNERS.value, place
-    if i.op == Op.TENSOR_REDUCE and not _REDUCIBLE[i.mode] >> tensor.data_type & 1:
+    if i.op == Op.TENSOR_REDUCE and not (_REDUCIBLE[i.mode] >> tensor.data_type) & 1:
         return Rule.REDUCTION_TYPE.value, shared
     return Rule.NONE.value, shared

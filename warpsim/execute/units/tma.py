@@ -111,9 +111,9 @@ def _deliver(
     if mask >> len(cluster.members):
         break_rule(block, warp, Rule.MASK.value, 0, mask)
     for rank in range(len(cluster.members) if mask else only + 1):
-        if (mask >> rank & 1 if mask else rank == only) and is_present(cluster, block, warp, i64(0), rank):
+        if ((mask >> rank) & 1 if mask else rank == only) and is_present(cluster, block, warp, i64(0), rank):
             side, address = split_address(given[MBARRIER], block.rank)
-            signalled = rank & ~1 | side & 1 if i.flags & PAIRED else rank
+            signalled = (rank & ~1) | (side & 1) if i.flags & PAIRED else rank
             mbarrier = find_mbarrier(cluster, signalled, address)
             if mbarrier == MISSING:
                 raise_fault(block, warp, Fault.NO_MBARRIER, 0, given[MBARRIER], True)
@@ -139,7 +139,9 @@ def _load(
     agent: int,
     epoch: int,
 ) -> None:
-    shared, origin, fill = cluster.shared.bytes[rank], memory.origin, NAN_FILL if tensor.nan_fill else 0
+    shared = cluster.shared.bytes[rank]
+    origin = memory.origin
+    fill = NAN_FILL if tensor.nan_fill else 0
     piece = GRANULE * tensor.width // max(tensor.padded_width, 1)  # the bytes that go into a granule
     for row in range(tensor.rows):
         source, first, last = _row(i, given, tensor, row)
@@ -147,13 +149,14 @@ def _load(
             return
         source = on_host(memory.buffers, source + first) - first if first < last else 0
         for granule in range(tensor.padded_width // GRANULE):
-            address, offset = _in_shared(given, tensor, row, granule * GRANULE), granule * piece
+            address = _in_shared(given, tensor, row, granule * GRANULE)
+            offset = granule * piece
             inside = min(last - offset, piece) if offset >= first else 0
             if not check_async_write(cluster, block, warp, rank, agent, epoch, address, False):
                 return
             for byte in range(GRANULE):
                 shared[address + byte] = (
-                    read_unsigned(origin, source + offset + byte, np.uint8) if byte < inside else fill >> byte % 2 * 8
+                    read_unsigned(origin, source + offset + byte, np.uint8) if byte < inside else fill >> (byte % 2 * 8)
                 )
             if DataType.TF32 <= tensor.data_type <= DataType.TF32_FTZ:
                 _round_to_tf32(shared, address, inside)
@@ -164,7 +167,8 @@ def _store(
     i: Record, given: np.ndarray, block: Record, warp: Record, cluster: Cluster, memory: Memory, tensor: Record
 ) -> None:
     """A granule is stored whole if any of it lies in the tensor."""
-    shared, reduces = cluster.shared.bytes[block.rank], i.op == Op.TENSOR_REDUCE or i.op == Op.BULK_REDUCE
+    shared = cluster.shared.bytes[block.rank]
+    reduces = i.op == Op.TENSOR_REDUCE or i.op == Op.BULK_REDUCE
     kind = ELEMENT_TYPES[tensor.data_type] if _has_map(i) else i64(i.type)
     as_atomics = kind == Type.F64 or tensor.data_type == DataType.F32_FTZ or tensor.data_type == DataType.TF32_FTZ
     for row in range(tensor.rows):
@@ -190,7 +194,8 @@ def _store(
 def _copy_across(
     i: Record, given: np.ndarray, block: Record, warp: Record, cluster: Cluster, rank: int, agent: int, epoch: int
 ) -> None:
-    target, source = split_address(given[SHARED], rank)[1], split_address(given[GLOBAL], rank)[1]
+    target = split_address(given[SHARED], rank)[1]
+    source = split_address(given[GLOBAL], rank)[1]
     shared, reduces = cluster.shared.bytes, i.mode != Reduction.EXCH
     for offset in range(0, given[COPIED_BYTES], GRANULE):
         if not (
@@ -217,8 +222,8 @@ def _round_to_tf32(shared: np.ndarray, start: int, size: int) -> None:
     """To nearest even, as measured on an H100."""
     for address in range(start, start + size, 4):
         bits = read_unsigned(shared, address, np.uint32)
-        if bits & F32_MAGNITUDE > F32_INFINITY:
+        if (bits & F32_MAGNITUDE) > F32_INFINITY:
             bits = F32_NAN
         else:
-            bits += (1 << TF32_UNUSED_BITS - 1) - 1 + (bits >> TF32_UNUSED_BITS & 1)
-        write_unsigned(shared, address, np.uint32(bits >> TF32_UNUSED_BITS << TF32_UNUSED_BITS))
+            bits += (1 << (TF32_UNUSED_BITS - 1)) - 1 + ((bits >> TF32_UNUSED_BITS) & 1)
+        write_unsigned(shared, address, np.uint32((bits >> TF32_UNUSED_BITS) << TF32_UNUSED_BITS))

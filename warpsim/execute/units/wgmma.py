@@ -51,14 +51,16 @@ def run_wgmma(
     if first_c - sparse > i.src:
         unpack(registers, operands[i.src :], fragments[A], a)
     else:
-        first_row, tile = warp.number % WARPGROUP * atom.m, as_matrix(a, atom.depth, atom.m)
-        _read(cluster, block, warp, given[DESCRIPTOR_A], i.flags & TRANSPOSE != 0, fragments[A].type, first_row, tile)
+        first_row = warp.number % WARPGROUP * atom.m
+        tile = as_matrix(a, atom.depth, atom.m)
+        _read(cluster, block, warp, given[DESCRIPTOR_A], (i.flags & TRANSPOSE) != 0, fragments[A].type, first_row, tile)
     tile = as_matrix(b, atom.k, atom.n)
-    _read(cluster, block, warp, given[DESCRIPTOR_B], i.flags & TRANSPOSE_B != 0, fragments[B].type, i64(0), tile)
+    _read(cluster, block, warp, given[DESCRIPTOR_B], (i.flags & TRANSPOSE_B) != 0, fragments[B].type, i64(0), tile)
     if i.flags & NEGATE_PRODUCT:
         for index in range(atom.m * atom.depth):
-            a[index] ^= 1 << BITS[fragments[A].type] - 1
-    c, d = operands[first_c : i.end if given[SCALE_D] else first_c], operands[i.dst : i.src]
+            a[index] ^= 1 << (BITS[fragments[A].type] - 1)
+    c = operands[first_c : i.end if given[SCALE_D] else first_c]
+    d = operands[i.dst : i.src]
     if sparse:
         multiply_sparse(atom, i64(i.index), registers[operands[first_c - 1]], block, warp, registers, c, d)
     elif not (atom.quick and multiply_quickly(atom, block.tiles, registers, c, d)):
@@ -90,13 +92,18 @@ def _read(
     tile: np.ndarray,
 ) -> None:
     """Fills `tile`, which is (k, x), with the elements' bits from x = `first` on. x runs along m or n."""
-    size, shared, (depth, extent) = BITS[kind] // 8, cluster.shared.bytes[block.rank], tile.shape
-    granules, places, count = block.tiles.granules, block.tiles.granule_places, extent * depth * size // GRANULE
+    size = BITS[kind] // 8
+    shared = cluster.shared.bytes[block.rank]
+    depth, extent = tile.shape
+    granules = block.tiles.granules
+    places = block.tiles.granule_places
+    count = extent * depth * size // GRANULE
     x_step, k_step = (GRANULE // size, 1) if mn_major else (1, GRANULE // size)
     along_k = depth // k_step  # a power of two
     for start in range(0, count, WARP_SIZE):
         numbers = astype(load(LANE_NUMBERS), np.int32) + start
-        x, k = (numbers >> trailing_zeros(along_k)) * x_step, (numbers & along_k - 1) * k_step
+        x = (numbers >> trailing_zeros(along_k)) * x_step
+        k = (numbers & (along_k - 1)) * k_step
         store(granules[start:], granule_of(descriptor, mn_major, x + first, k, 8 * size))
         store(places[start:], k * extent + x)
     if check_operand(cluster, block, warp, granules[:count]):
@@ -122,22 +129,26 @@ def _copy_granules(
 @inline
 def granule_of(descriptor: int, mn_major: bool, x: Vector, k: Vector, bits: int) -> Vector:
     """The shared address of element (x, k), or of a vector of them, by the PTX manual's canonical layouts."""
-    start, wide = _field(descriptor, START_FIELD), descriptor >> WIDE_ATOMS_FIELD & 1
-    swizzle, rows = LINE_BYTES if wide else SWIZZLES[descriptor >> SWIZZLE_FIELD & 3], CORE_ROWS >> wide
-    leading, stride, width = _field(descriptor, LEADING_FIELD), _field(descriptor, STRIDE_FIELD), max(swizzle, GRANULE)
-    along, down = (x * bits >> 3, k) if mn_major else (k * bits >> 3, x)
+    start = _field(descriptor, START_FIELD)
+    wide = (descriptor >> WIDE_ATOMS_FIELD) & 1
+    swizzle = LINE_BYTES if wide else SWIZZLES[(descriptor >> SWIZZLE_FIELD) & 3]
+    rows = CORE_ROWS >> wide
+    leading = _field(descriptor, LEADING_FIELD)
+    stride = _field(descriptor, STRIDE_FIELD)
+    width = max(swizzle, GRANULE)
+    along, down = ((x * bits) >> 3, k) if mn_major else ((k * bits) >> 3, x)
     if mn_major and not swizzle:
         leading, stride = stride, leading
     offset = (
         (along >> trailing_zeros(width)) * leading
-        + (along & width - 1)
+        + (along & (width - 1))
         + (down >> trailing_zeros(rows)) * stride
-        + (down & rows - 1) * width
+        + (down & (rows - 1)) * width
     )
-    base = (descriptor >> BASE_FIELD & 7) * LINE_BYTES
+    base = ((descriptor >> BASE_FIELD) & 7) * LINE_BYTES
     return swizzled(offset + start - base, swizzle, GRANULE << wide) + base
 
 
 @inline
 def _field(descriptor: int, bit: int) -> int:
-    return (descriptor >> bit & FIELD_MASK) * GRANULE
+    return ((descriptor >> bit) & FIELD_MASK) * GRANULE

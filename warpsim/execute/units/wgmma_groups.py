@@ -21,7 +21,8 @@ def warpgroup_done(block: Record, warp: Record, pending: int) -> bool:
     So is what each warp did before them, such as loading metadata or scales from a stage that one warp then releases.
     """
     queue, first = Queue.WGMMA.value, i64(warp.number) // WARPGROUP * WARPGROUP
-    epoch, last = warp.committed[queue] - pending, min(first + WARPGROUP, block.warp_count)
+    epoch = warp.committed[queue] - pending
+    last = min(first + WARPGROUP, block.warp_count)
     for number in range(first, last):
         if block.warps[number].committed[queue] < epoch:
             return False
