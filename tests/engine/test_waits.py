@@ -42,3 +42,13 @@ def test_a_grid_barrier_holds_every_block_until_the_slowest():
     assert cycles(2000, grid_barrier("%r13")) - cycles(1000, grid_barrier("%r13")) == pytest.approx(
         4 * one_delay, rel=0.05
     )
+
+
+def test_a_fence_behind_atomics_that_are_answered_late():
+    """The link between L2's partitions holds their answers back for several quanta."""
+    adds = "".join(f"atom.acq_rel.gpu.global.add.f32 %r{2 + i}, [%rd2+{512 * i}], 1.0;" for i in range(6))
+    sums = np.zeros(768, np.float32)
+    result = launch(f"mad.wide.u32 %rd2, %r0, 4, %rd0; {adds}", sums, threads=128, blocks=1024, timing="detailed")
+
+    assert (sums == 1024).all()
+    assert result.cycles > 6 * result.gpu.l2.latency_ns  # each fence is a round trip, at over 1 GHz

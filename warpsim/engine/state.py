@@ -149,7 +149,6 @@ WARP = record(
     held_until=np.int64,  # by a barrier or a lock
     barrier=np.int64,  # at which it waits, or -1
     dequeued_at=np.int64,  # when its last memory instruction leaves its scheduler's queue
-    unanswered=np.int64,
     committed=(np.int64, len(Queue)),
     awaited=(np.int64, len(Queue)),
     uniforms=(np.int64, MAX_UNIFORMS),

@@ -121,7 +121,6 @@ def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
     warp = sm.warps[request.warp]
     complete(warp, request.scoreboard, done)
     warp.pending[request.scoreboard] -= 1
-    warp.unanswered -= 1
     if warp.ready_at == NEVER and warp.pending[request.scoreboard] == 0:
         wake(sm, warp, tables)
 

@@ -258,5 +258,4 @@ def _send(sm: Record, warp: Record, request: Record, instruction: Record, now: i
     request.traffic = Traffic.WRITE.value if _only_writes(instruction) else Traffic.READ.value
     request.prefetch = (instruction.flags & PREFETCH_LINE) != 0
     warp.pending[request.scoreboard] += 1
-    warp.unanswered += 1
     sm.request_count += 1

@@ -114,8 +114,6 @@ def _pass_gate(warp: Record, instruction: Record) -> None:
     elif instruction.op == Op.EXIT:
         if warp.dequeued_at > warp.ready_at:
             warp.ready_at, warp.reason = warp.dequeued_at, Stall.DRAIN.value
-    elif warp.unanswered:
-        warp.ready_at, warp.reason = NEVER, Stall.DRAIN.value
     else:
         _wait_for(warp, STORES, Stall.DRAIN)
 

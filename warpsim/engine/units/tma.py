@@ -71,7 +71,6 @@ def _book(ring: Record, copy: Record, start: float, bytes_per_cycle: float, timi
 @inline
 def _expect_answer(warp: Record) -> None:
     warp.pending[STORES] += 1
-    warp.unanswered += 1
 
 
 @inline
