@@ -128,8 +128,8 @@ def _answer(sm: Record, request: Record, tables: Tables, done: int) -> None:
 @inline
 def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Record, shifts: np.ndarray) -> int:
     """The SM's own request takes its turn halfway among its followers'."""
-    if request.first_line == request.last_line:
-        return 0
+    if request.first_line == request.last_line:  # a signal, a hit on a miss, or rows that TMA found outside its tensor
+        return i64(request.sent + memory.l2_latency) if request.traffic == Traffic.WRITE else 0
     _make_versions(memory, entries, sm, request, shifts)
     latest, total, sender = 0.0, 0.0, request.followers // 2
     for _ in range(request.followers + 1):
