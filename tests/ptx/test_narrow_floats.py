@@ -142,7 +142,7 @@ def test_tma_unpacks_each_16_elements(packing, piece, room, monkeypatch):
     """Only a program can make such a map, so one is slipped in. The mbarrier counts the packed bytes."""
     tensor = np.random.default_rng(0).integers(256, size=(4, 16, piece), dtype=np.uint8)
     packed = TensorMap(U8, 0, (256, 4), (16 * piece,), (128, 4), packing=DataType[packing])
-    monkeypatch.setattr(arguments, "_described", lambda _, address: replace(packed, address=address))
+    monkeypatch.setattr(arguments, "described", lambda _, address: replace(packed, address=address))
     body = f"""setp.eq.u32 %p0, %r0, 0; @%p0 mbarrier.init.shared.b64 [tile+2048], 1;
     @%p0 mbarrier.arrive.expect_tx.shared.b64 _, [tile+2048], {32 * piece};
     @%p0 cp.async.bulk.tensor.2d.shared::cta.global.mbarrier::complete_tx::bytes

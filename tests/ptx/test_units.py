@@ -25,7 +25,7 @@ FAULTS = {
     "im2col from past its corner": "4 is not between the corners",
     "im2col of a tiled map": "wrong mode",
     "tile of an im2col map": "wrong mode",
-    "bulk copy off 16 bytes": "misaligned bulk copy: address",
+    "bulk copy off 16 bytes": "misaligned bulk copy: the address of byte",
 } | {
     f"tensor {case}": "bad reduction" for case in ("min of f32", "add of u8", "add of s64", "inc of s32", "and of f32")
 }
@@ -114,11 +114,11 @@ def test_clusters_one_after_another_exchange_their_words_without_an_alarm():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("box_dim.b32 [%rd0], 0, 0", "are not one"),
+        ("box_dim.b32 [%rd0], 0, 0", "there is none at the address of byte 0 of argument 0"),
         ("box_dim.b32 [%rd0], 0, 260", "a side of its box is 260"),
         ("box_dim.b32 [%rd0], 0, 3", "a row of 12 bytes"),
         ("swizzle_mode.b32 [%rd0], 1", "a row of 128 bytes"),
-        ("global_address.b64 [%rd0], 4100", "is 4100, which is no multiple of 16"),
+        ("global_address.b64 [%rd0], 4100", "starts at address 0x1004, which is no multiple of 16"),
         ("global_address.b64 [%rd0], 0", "null"),
         ("interleave_layout.b32 [%rd0], 1", "not modelled"),
     ],

@@ -1,6 +1,5 @@
 """Quantities and instructions, as sentences name them."""
 
-import ast
 import json
 import re
 import shlex
@@ -53,15 +52,6 @@ def settings(changes: Mapping[str, object]) -> str:
     """As options for the shell. Keys that fall away with a change of others come last."""
     ordered = sorted(changes.items(), key=lambda item: item[1] is None)
     return " ".join(f"--set {shlex.quote(f'{key}={setting(key, value)}')}" for key, value in ordered)
-
-
-def for_the_command(message: str) -> str:
-    """A fault's message, with the keyword that it suggests as an option."""
-    return re.sub(
-        r"(?m)(?<=If that is harmless, )accept_races=(\[.*\])(?= goes on past it\.$)",
-        lambda hint: settings({"accept_races": ast.literal_eval(hint[1])}),
-        message,
-    )
 
 
 def ranges(numbers: Iterable[int]) -> str:

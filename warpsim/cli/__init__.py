@@ -8,7 +8,6 @@ from typing import Annotated
 import typer
 
 import warpsim
-from warpsim.analysis.wording import for_the_command
 from warpsim.cli.calibrate import calibrate
 from warpsim.cli.check import check
 from warpsim.cli.compare import compare
@@ -77,7 +76,8 @@ def main() -> None:
         with prompt_interrupts():
             app(prog_name="warpsim")
     except WarpsimError as error:
-        _fail(for_the_command(str(error)))
+        error.from_command = True
+        _fail(str(error))
     except OSError as error:  # such as a full disk behind standard output
         _fail(printable(str(error)))
     except MemoryError:

@@ -14,7 +14,6 @@ from typing import Any
 from warpsim.analysis.accuracy import measured_error
 from warpsim.analysis.launches import Row
 from warpsim.analysis.metrics import kernel_seconds
-from warpsim.analysis.wording import for_the_command
 from warpsim.api.launching import MAX_INSTRUCTIONS, result_of
 from warpsim.api.modes import device_for
 from warpsim.api.profile import Profile
@@ -84,8 +83,7 @@ class Profiler:
             try:
                 self._launch(self._call(kernel, launch, parameters)._replace(forgives_shared=forgives_shared), name)
             except WarpsimError as error:
-                if self.journal:
-                    error.args = (for_the_command(str(error)),)
+                error.from_command = self.journal is not None
                 self.fail(f"{_brief(name)}, launch {self._launches - 1} of the program: {error}")
                 raise
 

@@ -106,10 +106,11 @@ def error_at_fault(
     cause: str, program: Program, block: Record, error_class: type[KernelFaultError] = KernelFaultError
 ) -> KernelFaultError:
     fault = block["fault"]
-    lines = [cause, f"{_thread_name(block, fault['warp'], fault['lane'])}, at {place_of(program, fault['pc'])}"]
+    thread = _thread_name(block, fault["warp"], fault["lane"])
+    error = error_class(f"{cause}\n  {thread}, at {place_of(program, fault['pc'])}")
     if fault["kind"] >= FIRST_ACCEPTABLE and (origin := program.instructions[fault["pc"]].origin):
-        lines.append(f"If that is harmless, accept_races=[{origin.source or origin.line!r}] goes on past it.")
-    return error_class("\n  ".join(lines))
+        error.acceptable = origin.source or origin.line
+    return error
 
 
 def hang_error(

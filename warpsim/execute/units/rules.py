@@ -17,7 +17,7 @@ class Rule(Worded):
     BULK_ALIGNMENT = f"misaligned bulk copy: {{pointer}} is not a multiple of {GRANULE}"
     BULK_SIZE = f"misaligned bulk copy: its size, {{value}} bytes, is not a multiple of {GRANULE}"
     MAP_ALIGNMENT = f"misaligned tensor map: {{pointer}} is not a multiple of {MAP_ALIGNMENT}"
-    MAP_FIELDS = "bad tensor map: what lies at {pointer} is not one; pass a TensorMap, or set every field"
+    MAP_FIELDS = "bad tensor map: there is none at {pointer}; pass a TensorMap, or set every field"
     INTERLEAVE = "the tensor map has an interleaved layout, which is not modelled"
     TENSOR_ALIGNMENT = f"bad tensor map: its tensor starts at {{pointer}}, which is no multiple of {GRANULE}"
     STRIDE_ALIGNMENT = f"bad tensor map: a stride is {{value}} bytes, which is no multiple of {GRANULE}"
