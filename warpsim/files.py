@@ -31,7 +31,9 @@ def as_path(path: str | os.PathLike[str]) -> Path:
 
 def checked_suffix(path: Path, choices: tuple[str, ...]) -> str:
     if path.suffix.lower() not in choices:
-        raise WarpsimError(f"{path}: the name should end in {'one of ' * (len(choices) > 1)}{', '.join(choices)}")
+        raise WarpsimError(
+            f"{path}: the name should end in {'one of ' if len(choices) > 1 else ''}{', '.join(choices)}"
+        )
     return path.suffix.lower()
 
 

@@ -63,7 +63,9 @@ def find_conflicts(program: Program) -> list[Conflict]:
 
 
 def traced_conflicts(trace: Trace) -> list[Conflict]:
-    steps, found, examples = trace.steps, [], {int(row["pc"]): row for row in trace.collisions}
+    steps = trace.steps
+    found = []
+    examples = {int(row["pc"]): row for row in trace.collisions}
     for pc in np.flatnonzero(steps["wavefronts"] > steps["ideal_wavefronts"]).tolist():
         executions = steps["stalls"][pc, Stall.SELECTED]
         actual, ideal = (float(steps[name][pc] / executions) for name in ("wavefronts", "ideal_wavefronts"))
@@ -73,9 +75,11 @@ def traced_conflicts(trace: Trace) -> list[Conflict]:
 
 
 def _with_collision(conflict: Conflict, collision: Record) -> Conflict:
-    addresses, lanes, width = collision["addresses"], int(collision["lanes"]), int(collision["width"])
+    addresses = collision["addresses"]
+    lanes = int(collision["lanes"])
+    width = int(collision["width"])
     (group,) = passes_at(addresses[None], np.array([lanes]), width, collision["may_pair"]).group
-    active = lanes >> np.arange(WARP_SIZE) & 1 == 1
+    active = ((lanes >> np.arange(WARP_SIZE)) & 1) == 1
     return _with_example(conflict, int(collision["warp"]), addresses, active, group, width)
 
 

@@ -23,7 +23,7 @@ class Field(NamedTuple):
 
 
 def hexadecimal(value: int, size: int = REGISTER_BYTES) -> str:
-    return f"0x{value % (1 << 8 * size):0{2 * size}X}"
+    return f"0x{value % (1 << (8 * size)):0{2 * size}X}"
 
 
 def fields(register: int, element: Format) -> list[Field]:

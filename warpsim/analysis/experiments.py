@@ -76,7 +76,8 @@ class Experiments:
         for name in sorted(busy, key=lambda name: -busy[name]):
             if busy[name] <= LIKELY and not pooled:
                 rest = [other for other in busy if other not in (*self._gains, EPILOGUE) and ceilings[other] > least]
-                together, pooled = self._gains_from([rest])[0] if rest[1:] else math.inf, True
+                together = self._gains_from([rest])[0] if rest[1:] else math.inf
+                pooled = True
                 ceilings |= {other: min(ceilings[other], together) for other in rest}
             if ceilings[name] > least and self.gain(name) > least:
                 best, least = name, self.gain(name)

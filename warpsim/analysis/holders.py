@@ -52,12 +52,13 @@ class Holders(NamedTuple):
 
 def atom_holders(atom: Atom) -> dict[str, Holders]:
     """By a title for each operand that is in registers. An atom of a few threads is shown for its first copy."""
-    (m, n, k), lanes = atom.shape, atom.lanes.table()[:, 0]
+    m, n, k = atom.shape
+    lanes = atom.lanes.table()[:, 0]
     same_result = atom.c == atom.d
     titles: dict[OperandName, str] = {
         "a": f"A, {m} x {k} (m by k), {atom.a}",
         "b": f"B transposed, {n} x {k} (n by k), {atom.b}",
-        "c": f"C{' and D' * same_result}, {m} x {n} (m by n), {atom.c}",
+        "c": f"C{' and D' if same_result else ''}, {m} x {n} (m by n), {atom.c}",
         "d": f"D, {m} x {n} (m by n), {atom.d}",
     }
     if atom.sparsity:

@@ -30,7 +30,8 @@ class Iterations(NamedTuple):
 
 
 def of_iterator(iterator: FragmentIterator, padding: int | None = None) -> Iterations:
-    tile, first_lane = np.zeros(iterator.warp[:2], int), np.zeros(iterator.warp[:2], bool)
+    tile = np.zeros(iterator.warp[:2], int)
+    first_lane = np.zeros(iterator.warp[:2], bool)
     tile[iterator.output_rows] = np.arange(len(iterator))[:, None, None]
     rows, columns = iterator.staging[0].T
     first_lane[iterator.output_rows[:, rows], columns] = True
@@ -53,6 +54,7 @@ def of_kernel(kernel: GemmKernel) -> Iterations:
         remark = f"They come from {width} columns of tensor memory, by tcgen05.ld.{shape}. {remark}"
     fold, columns = np.divmod(layout.coordinates[..., 1], layout.fold_columns)
     staged = np.stack([layout.coordinates[..., 0], fold * layout.columns + columns], axis=-1)
-    first_lane, staging = tables.thread == tables.thread.min(), Holders.of(staged)
+    first_lane = tables.thread == tables.thread.min()
+    staging = Holders.of(staged)
     element = kernel.gemm.accumulator
     return Iterations("The TMA epilogue", element, tables.iteration, first_lane, gather, "accumulator", staging, remark)

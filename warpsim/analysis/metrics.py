@@ -83,7 +83,8 @@ def _pipe_metrics(trace: Trace, elapsed: float) -> Metrics:
 
 def _l1_metrics(trace: Trace) -> Metrics:
     steps = trace.steps
-    loads, stores = np.isin(steps["op"], (Op.LOAD, Op.LDMATRIX)), steps["op"] == Op.STORE
+    loads = np.isin(steps["op"], (Op.LOAD, Op.LDMATRIX))
+    stores = steps["op"] == Op.STORE
     conflicts = steps["wavefronts"] - steps["ideal_wavefronts"]
     return {
         "memory_l1_wavefronts_shared": (steps["wavefronts"] + steps["row_wavefronts"]).sum(),

@@ -51,7 +51,7 @@ def ulp(values: np.ndarray | float, element: Format) -> np.ndarray:
     """The distance from each value to the next of the format's, away from zero."""
     if not element.is_float:
         return np.ones_like(values)
-    least = 2 - (1 << element.exponent_bits - 1)
+    least = 2 - (1 << (element.exponent_bits - 1))
     exponents = np.where(values == 0, least, np.maximum(np.frexp(values)[1] - 1, least))
     return np.ldexp(np.ones_like(values), exponents - element.fraction_bits)
 
@@ -65,7 +65,8 @@ def measure_errors(operands: Operands, d: np.ndarray, output: Format) -> Errors:
     for (batch, rows, columns), exact in reference_tiles(operands, precise, step):
         error = batched[batch, rows, columns].astype(precise) - exact
         tally.add((batch, rows.start // step, columns.start), error, exact, abs(error) / ulp(exact, output))
-    (batch, row, column), count = tally.worst, int(tally.ulp_counts.sum())
+    batch, row, column = tally.worst
+    count = int(tally.ulp_counts.sum())
     error_norm, norm = tally.squares.sum(axis=(1, 2))
     return Errors(
         reference=precise.__name__,
@@ -92,7 +93,10 @@ class _Tally:
         """Of the error and of the reference, for each patch."""
         self.ulp_counts = np.zeros(len(ULP_EDGES) - 1, int)
         self.relative_counts = np.zeros(len(RELATIVE_EDGES) - 1, int)
-        self.max_ulps, self.worst, self.inexact, self.too_small = 0.0, (0, 0, 0), 0, 0
+        self.max_ulps = 0.0
+        self.worst = 0, 0, 0
+        self.inexact = 0
+        self.too_small = 0
 
     def add(self, corner: tuple[int, int, int], error: np.ndarray, exact: np.ndarray, ulps: np.ndarray) -> None:
         finite = np.isfinite(error)
@@ -104,7 +108,8 @@ class _Tally:
         rows, columns = (np.arange(side) + first for side, first in zip(error.shape, corner[1:], strict=True))
         if ulps.max() > self.max_ulps:
             row, column = np.unravel_index(ulps.argmax(), ulps.shape)
-            self.max_ulps, self.worst = float(ulps.max()), (corner[0], int(rows[row]), int(columns[column]))
+            self.max_ulps = float(ulps.max())
+            self.worst = corner[0], int(rows[row]), int(columns[column])
         patches = (rows[:, None] // self.patch[0] * self.squares.shape[2] + columns // self.patch[1]).ravel()
         for squares, part in zip(self.squares, (error, exact), strict=True):
             sums = np.bincount(patches - patches[0], part.ravel() ** 2)

@@ -64,10 +64,12 @@ def array_difference(one: np.ndarray, other: np.ndarray) -> OutputDifference:
     differing, max_absolute, max_ulps, worst = 0, -1.0, 0.0, None
     left_flat, right_flat = one.reshape(-1), other.reshape(-1)
     for start in range(0, one.size, CHUNK_ELEMENTS):
-        left, right = left_flat[start : start + CHUNK_ELEMENTS], right_flat[start : start + CHUNK_ELEMENTS]
+        left = left_flat[start : start + CHUNK_ELEMENTS]
+        right = right_flat[start : start + CHUNK_ELEMENTS]
         places = np.flatnonzero(_differ(left, right, formats))
         if len(places):
-            left, right = left[places].astype(np.float64), right[places].astype(np.float64)
+            left = left[places].astype(np.float64)
+            right = right[places].astype(np.float64)
             distance = np.nan_to_num(abs(left - right), posinf=0)
             differing += len(places)
             max_ulps = max(max_ulps, float((distance / ulp(np.fmax(abs(left), abs(right)), coarser)).max()))

@@ -67,7 +67,8 @@ class Operands(NamedTuple):
         """A bias, scale or zero, over these rows and columns of its operand. An absent scale is 1, and the rest 0."""
         if name not in self.broadcasts:
             return np.array(name.startswith("scale"), np.float32)
-        array, (_, m, n) = self.broadcasts[name], {"scale_a": self.a, "bias": self.c}.get(name, self.b).shape
+        array = self.broadcasts[name]
+        _, m, n = {"scale_a": self.a, "bias": self.c}.get(name, self.b).shape
         return part_of(array[batch % len(array)], (m, n), rows, columns, self.block)
 
     def scaled_b(self, b: np.ndarray, batch: int, columns: slice, precise: type) -> np.ndarray:
@@ -122,7 +123,8 @@ def measure_error(operands: Operands, d: np.ndarray, operand_format: Format) -> 
         difference, exact = difference[finite], exact[finite]
         not_finite += finite.size - len(difference)
         worst = max(worst, float(abs(difference).max(initial=0)))
-        error_norm, norm = error_norm + difference @ difference, norm + exact @ exact
+        error_norm = error_norm + difference @ difference
+        norm = norm + exact @ exact
     relative = float(np.sqrt(error_norm / norm)) if norm else 0.0 if not error_norm else np.inf
     return OutputError(precise.__name__, len(range(0, d.shape[1], step)), worst, relative, not_finite, out_of_range)
 

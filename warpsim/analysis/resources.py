@@ -61,7 +61,8 @@ class Usage:
     @cached_property
     def busy(self) -> dict[str, float]:
         """By resource, as a fraction of its peak."""
-        metrics, pipes = self.run.metrics, zip(PIPE_NAMES, self.trace.samples[-1]["pipes"].tolist(), strict=True)
+        metrics = self.run.metrics
+        pipes = zip(PIPE_NAMES, self.trace.samples[-1]["pipes"].tolist(), strict=True)
         return {
             pipe_title(pipe): cycles / self.sm_cycles / (1 if pipe == "lsu" else SCHEDULERS)
             for pipe, cycles in pipes

@@ -33,7 +33,9 @@ def roofline(run: RunData) -> Roofline:
         rate, ceiling = run.tflops * 1e12, usage.math_pipe
         useful = usage.busy[ceiling] * (1 - run.workload.padding) * _multiplying_share(usage)
     else:
-        unit, rate, ceiling = "inst", run.metrics["smsp__inst_executed.sum"] / usage.seconds, ISSUE
+        unit = "inst"
+        rate = run.metrics["smsp__inst_executed.sum"] / usage.seconds
+        ceiling = ISSUE
         useful = usage.busy[ISSUE]
     traffic = {name: usage.traffic[name] / usage.seconds for name in MEMORIES if usage.traffic[name]}
     bandwidths = {name: moved / usage.busy[name] for name, moved in traffic.items()}

@@ -74,8 +74,10 @@ def _staged_for_tma(kernel: WarpSpecializedKernel, turn: int) -> Routes:
         place = layout.coordinates[..., 0] + piece.row, layout.coordinates[..., 1] + piece.column
         buffer = kernel.storage.ring + (turn * len(layout.pieces) + number) % layout.stages * layout.piece_bytes
         tables.thread[place] = first_thread + np.arange(len(layout.coordinates))[:, None]
-        tables.accumulator[place], tables.slot[place] = piece.first_value + slots, slots
-        tables.iteration[place], tables.shared_address[place] = number, buffer + layout.offsets
+        tables.accumulator[place] = piece.first_value + slots
+        tables.slot[place] = slots
+        tables.iteration[place] = number
+        tables.shared_address[place] = buffer + layout.offsets
     tables.storing_thread[...] = BY_TMA
     return tables
 
@@ -89,10 +91,8 @@ def _staged_by_rows(kernel: UniversalKernel) -> Routes:
         values = epilogue.fragment(iteration)
         place = held[:, values, 0] + origin.m[:, None], held[:, values, 1] + origin.n[:, None]
         tables.thread[place], tables.accumulator[place] = threads[:, None], values
-        tables.iteration[place], tables.slot[place] = (
-            iteration.index,
-            np.arange(len(values)) // iteration.values_per_slot,
-        )
+        tables.iteration[place] = iteration.index
+        tables.slot[place] = np.arange(len(values)) // iteration.values_per_slot
         tables.shared_address[place] = epilogue.fragment_offsets
         for within in range(epilogue.vector):
             stored = epilogue.output_rows(iteration.index), epilogue.thread_map.columns + within

@@ -82,7 +82,8 @@ class RunData:
     @cached_property
     def output_sha256(self) -> str | None:
         """The digest of D's bytes, in row-major order, or of a PTX kernel's `outputs` one after another."""
-        arrays, digest = list(self.outputs.values()) if self.output is None else [self.output], hashlib.sha256()
+        arrays = list(self.outputs.values()) if self.output is None else [self.output]
+        digest = hashlib.sha256()
         for array in arrays:
             digest.update(np.ascontiguousarray(array).view(np.uint8).data)
         return digest.hexdigest() if arrays else None

@@ -38,7 +38,8 @@ def source_lines(trace: Trace) -> list[SourceLine]:
 
 def _summed(line: str, text: str, steps: np.ndarray, all_cycles: float) -> SourceLine:
     stalls = steps["stalls"].sum(axis=0)
-    issued, time = float(stalls[Stall.SELECTED]), float(stalls.sum() / all_cycles)
+    issued = float(stalls[Stall.SELECTED])
+    time = float(stalls.sum() / all_cycles)
     stalls[Stall.SELECTED] = 0
     counts = (float(steps[name].sum()) for name in _COUNTERS)
     return SourceLine(line, text, issued, time, STALL_NAMES[stalls.argmax()] if stalls.any() else "", *counts)

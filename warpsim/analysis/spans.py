@@ -86,7 +86,8 @@ class SmEvents:
 
     def _throttles(self) -> np.ndarray:
         """[pc] -> the state of a warp whose instruction finds its pipe full."""
-        steps, throttles = self.trace.steps, np.array([Stall.MATH_PIPE_THROTTLE, Stall.MIO_THROTTLE, Stall.LG_THROTTLE])
+        steps = self.trace.steps
+        throttles = np.array([Stall.MATH_PIPE_THROTTLE, Stall.MIO_THROTTLE, Stall.LG_THROTTLE])
         return throttles[steps["stalls"][:, throttles].argmax(axis=1)]
 
     def _costs(self, pipe: int) -> np.ndarray:
@@ -94,8 +95,9 @@ class SmEvents:
 
         The load/store unit's go by wavefronts or lines, which takes in wgmma's reads of shared memory.
         """
-        steps, executions = self.trace.steps, self.trace.steps["stalls"][:, Stall.SELECTED]
-        work = executions * (steps["pipe"] == pipe)
+        steps = self.trace.steps
+        executions = self.trace.steps["stalls"][:, Stall.SELECTED]
+        work = np.where(steps["pipe"] == pipe, executions, 0)
         if pipe == Pipe.LSU:
             work = np.max([work, steps["wavefronts"], steps["sectors"] / SECTORS_PER_LINE], axis=0)
         share = np.divide(work, executions * work.sum(), out=np.zeros(len(work)), where=work * executions > 0)

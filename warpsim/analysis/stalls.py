@@ -50,7 +50,8 @@ def stall_phrase(name: str, trace: Trace) -> str:
 
 def _long_waits(trace: Trace) -> str:
     """What the warps wait for in long_scoreboard, the longest first."""
-    waits, cycles = defaultdict[str, float](float), trace.steps["stalls"][:, Stall.LONG_SCOREBOARD].tolist()
+    waits = defaultdict[str, float](float)
+    cycles = trace.steps["stalls"][:, Stall.LONG_SCOREBOARD].tolist()
     for (before, text), waited in zip(pairwise(["", *trace.texts]), cycles, strict=True):
         if waited:
             waits[_cause(mnemonic(before), mnemonic(text))] += waited

@@ -66,7 +66,8 @@ def _repairs(usage: Usage) -> Iterator[tuple[str, Changes]]:
 def _variations(usage: Usage, gemm: GemmWorkload) -> Iterator[tuple[str, Changes]]:
     kernel, tile, tiles = usage.run.scenario.kernel, gemm.tile, gemm.tiles
     assert kernel.stages
-    (m, n, k), slices = tile, kernel.split_k or 1
+    m, n, k = tile
+    slices = kernel.split_k or 1
     follow = _FOLLOW_THE_TILE | ({"instruction": None} if kernel.cta_group else {})
     for remedy, sides in (
         ("larger", (m, 2 * n) if m >= n else (2 * m, n)),

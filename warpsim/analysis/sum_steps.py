@@ -73,17 +73,21 @@ def sum_steps(kernel: GemmKernel, operands: Operands, index: Index) -> SumSteps:
     a = dequantized(kernel.recipe, a, broadcasts)
     numbers = {name: _exact(float(broadcasts[name].item())) for name in kernel.gemm.broadcasts}
     bias = numbers.pop("bias", Fraction())
-    recipe, d, steps = kernel.recipe, np.zeros((1, 1, 1), kernel.recipe.output.dtype), list[Step]()
+    recipe = kernel.recipe
+    d = np.zeros((1, 1, 1), kernel.recipe.output.dtype)
+    steps = list[Step]()
     parts = _shared_parts(recipe, *place)
     for number, one_pass in enumerate(recipe.passes):
         first = len(steps)
         steps += (
             _reduced_steps(kernel, parts, a, b) if parts else _slice_steps(kernel, number, one_pass.k, a, b, broadcasts)
         )
-        last, source = steps[-1], _exact(d.item()) if number else _scaled(operands.beta, c.item())
+        last = steps[-1]
+        source = _exact(d.item()) if number else _scaled(operands.beta, c.item())
         finish(recipe, number, c, broadcasts, d, (slice(None),) * 3, np.full(d.shape, last.value))
         scaled = math.prod(numbers.values(), start=_exact(last.value))
-        exact, step = _scaled(operands.alpha, scaled) + source, last._replace(first_k=steps[first].first_k)
+        exact = _scaled(operands.alpha, scaled) + source
+        step = last._replace(first_k=steps[first].first_k)
         exact = _activated(exact + bias, one_pass.epilogue.activation.name.lower())
         steps.append(_rounded(step._replace(kind=EPILOGUE), float(d.item()), exact, recipe.output))
     left, addend = (part.astype(np.float64).ravel() for part in given[::2])
@@ -112,9 +116,10 @@ def _activated(exact: Fraction | float, activation: str) -> Fraction | float:
 
 def _shared_parts(recipe: Recipe, row: int, column: int) -> list[np.ndarray]:
     """The k of each block that shares the element, if several do."""
-    for rows, columns, parts in recipe.split.regions if recipe.split else ():
-        if row in range(row + 1)[rows] and column in range(column + 1)[columns]:
-            return parts
+    if recipe.split:
+        for rows, columns, parts in recipe.split.regions:
+            if row in range(row + 1)[rows] and column in range(column + 1)[columns]:
+                return parts
     return []
 
 
@@ -124,7 +129,8 @@ def _reduced_steps(kernel: GemmKernel, parts: list[np.ndarray], a: np.ndarray, b
     total = np.zeros(1, accumulator.dtype)
     for number, k in enumerate(parts):
         steps = list(_slice_steps(kernel, number, k, a, b, {}))
-        exact, stored = _exact(total.item()) + _exact(steps[-1].value), np.array([steps[-1].value])
+        exact = _exact(total.item()) + _exact(steps[-1].value)
+        stored = np.array([steps[-1].value])
         total = add_part(split, total, stored.astype(split.workspace.dtype).astype(total.dtype), number, len(parts))
         yield from steps
         yield _rounded(steps[-1]._replace(kind=REDUCTION, first_k=steps[0].first_k), total.item(), exact, accumulator)
@@ -135,9 +141,14 @@ def _slice_steps(
 ) -> Iterator[Step]:
     recipe, accumulator = kernel.recipe, kernel.gemm.accumulator
     rule, period, lead = recipe.summation, recipe.promotion_depth, recipe.promotion_lead
-    left, right = _values(recipe, a.mT, recipe.a, k), _values(recipe, b, recipe.b, k)
-    rules, work, running, total = np.array([rule], SUMMATION), np.empty(1, WORKSPACE), np.zeros((1, 1, 1)), 0.0
-    depth, last_k = (kernel.scenario.kernel.instruction or (rule.products,))[-1], -1
+    left = _values(recipe, a.mT, recipe.a, k)
+    right = _values(recipe, b, recipe.b, k)
+    rules = np.array([rule], SUMMATION)
+    work = np.empty(1, WORKSPACE)
+    running = np.zeros((1, 1, 1))
+    total = 0.0
+    depth = (kernel.scenario.kernel.instruction or (rule.products,))[-1]
+    last_k = -1
     blocks = [abs(broadcasts[name].astype(np.float64)).reshape(-1, 1) for name in BLOCK_SCALES if recipe.scaling]
     factors = (blocks[0] * blocks[1]).ravel()[k // kernel.gemm.scale_depth] if blocks else np.ones(len(k))
     for start in range(0, len(k), rule.products):

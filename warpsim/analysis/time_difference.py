@@ -35,7 +35,8 @@ def causes(slow: Usage, fast: Usage) -> list[str]:
     extra = slow.seconds - fast.seconds
     if extra <= SAME * fast.seconds:
         return []
-    work, clock = [*_busier(slow, fast, extra), *_idler(slow, fast)], [*_clock(slow, fast)]
+    work = [*_busier(slow, fast, extra), *_idler(slow, fast)]
+    clock = [*_clock(slow, fast)]
     from_clock = slow.seconds * (1 - slow.trace.clock_mhz / fast.trace.clock_mhz)
     found = clock + work if 2 * from_clock > extra else work + clock
     return [*found, *_stalled(slow, fast), *_unchanged(slow, fast)]
@@ -44,7 +45,8 @@ def causes(slow: Usage, fast: Usage) -> list[str]:
 def _busier(slow: Usage, fast: Usage, extra: float) -> Iterator[str]:
     """A resource is to blame if it has much more to do, and is busy enough for that to matter."""
     for name in sorted(slow.busy, key=lambda name: -slow.busy[name]):
-        after, before = slow.busy[name] * slow.seconds, fast.busy[name] * fast.seconds
+        after = slow.busy[name] * slow.seconds
+        before = fast.busy[name] * fast.seconds
         if after - before >= LEAST_SHARE * extra and slow.busy[name] >= LEAST_BUSY * slow.active:
             subject = capitalised(slow.titled(name))
             times = f"{microseconds(after)} against {microseconds(before)}"
@@ -84,7 +86,9 @@ def _why_more_wavefronts(name: str, after: Work, before: Work) -> str:
 
 
 def _work(trace: Trace) -> dict[str, Work]:
-    pcs, steps, work = defaultdict(list), trace.steps, defaultdict[str, Work](Work)
+    pcs = defaultdict(list)
+    steps = trace.steps
+    work = defaultdict[str, Work](Work)
     for pc, text in enumerate(trace.texts):
         pcs[operation(text)].append(pc)
     for name, members in pcs.items():

@@ -114,7 +114,7 @@ def _load(usage: Usage, name: str) -> str:
         return f"it moves {amount(usage.traffic[name] / usage.seconds, 'B/s')}, {busy:.0%} of its peak"
     if usage.label(name) == SHARED:
         return f"the load/store unit, which also serves L1, is busy for {busy:.0%} of the run"
-    return f"it is busy for {busy:.0%} of the run" + ", taking accesses through L1" * (name == SHARED)
+    return f"it is busy for {busy:.0%} of the run" + (", taking accesses through L1" if name == SHARED else "")
 
 
 def _hidden_limit(usage: Usage, name: str) -> tuple[str, str]:
@@ -167,7 +167,9 @@ def _losses(usage: Usage) -> list[Finding]:
 
 def _idle_sms(usage: Usage) -> Finding:
     """An uneven share of the tiles costs time even if no SM is idle, if those with more are busy and end last."""
-    sms, per_sm, count = usage.trace.sm_count, usage.run.launch.blocks_per_sm, usage.work
+    sms = usage.trace.sm_count
+    per_sm = usage.run.launch.blocks_per_sm
+    count = usage.work
     work = usage.run.workload.shares_phrase
     idle = f"the average SM is idle for {usage.idle_in_kernel:.0%} of the kernel's cycles"
     if count < sms:
@@ -184,7 +186,8 @@ def _idle_sms(usage: Usage) -> Finding:
 
 def _remarks(experiments: Experiments, main: Finding) -> Iterator[str]:
     usage, best = experiments.usage, experiments.best(LEAST_GAIN)
-    math, (stall, share) = usage.math_pipe, usage.main_stall
+    math = usage.math_pipe
+    stall, share = usage.main_stall
     full = main.bound == math and usage.busy_at_most[math] >= SATURATED
     if full:
         yield "That is good news: a full pipe is the aim, though warps that wait for it count as stalled."
@@ -203,7 +206,8 @@ def _remarks(experiments: Experiments, main: Finding) -> Iterator[str]:
 
 def _excess(usage: Usage, counter: str, message: str) -> Iterator[str]:
     steps = usage.trace.steps
-    excess, ideal = steps[counter] - steps[f"ideal_{counter}"], steps[f"ideal_{counter}"].sum()
+    excess = steps[counter] - steps[f"ideal_{counter}"]
+    ideal = steps[f"ideal_{counter}"].sum()
     if ideal and excess.sum() >= NOTABLE_LOSS * ideal:
         names, groups = np.unique([mnemonic(text) for text in usage.trace.texts], return_inverse=True)
         lines = [

@@ -27,7 +27,7 @@ def amount(value: float, unit: str = "") -> str:
     """Three figures, with a decimal prefix: 67.1 MB."""
     for prefix, size in ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3):
         if abs(value) >= 0.9995 * size:
-            return f"{value / size:.3g}{' ' * bool(unit)}{prefix}{unit}"
+            return f"{value / size:.3g}{' ' if unit else ''}{prefix}{unit}"
     return f"{value:.3g} {unit}".rstrip()
 
 

@@ -66,7 +66,9 @@ class GemmWorkload(Workload):
 
     @property
     def description(self) -> list[tuple[str, str]]:
-        types, layouts, batch = self.scenario.types, self.scenario.layouts, self.problem.batch
+        types = self.scenario.types
+        layouts = self.scenario.layouts
+        batch = self.problem.batch
         sizes = self.title + (f", batch {batch}" if batch > 1 else "")
         matrices = f"A {types.a} {layouts.a}, B {types.b} {layouts.b}, C {types.c} {layouts.c}"
         choices = self.scenario.kernel.model_dump(exclude_none=True).items()
@@ -83,7 +85,7 @@ class GemmWorkload(Workload):
         if scenario.scales:
             yield f"; scales {scenario.scales.a} by {scenario.scales.b}"
         if given := scenario.quantization:
-            yield f"; a scale{' and a zero' * given.zeros} for every {given.group_size} weights along k"
+            yield f"; a scale{' and a zero' if given.zeros else ''} for every {given.group_size} weights along k"
         if groups := scenario.row_groups:
             yield f"; {counted(len(groups.rows), 'group')} of {min(groups.rows)} to {max(groups.rows)} rows"
         if epilogue.bias_beside_c:

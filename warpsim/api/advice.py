@@ -35,7 +35,8 @@ def suggest(run: RunData, bound: str, asked: Scenario) -> list[Suggestion]:
     kernel = changed_kernel(run.scenario, {})
     if not (kernel and run.seconds):
         return []
-    seconds, best = run.seconds if run.timing == "fast" else _fast_seconds(kernel), dict[str, Suggestion]()
+    seconds = run.seconds if run.timing == "fast" else _fast_seconds(kernel)
+    best = dict[str, Suggestion]()
     for remedy, other in islice(_trials(run, kernel, bound), MOST_TRIALS):
         speedup = seconds / _fast_seconds(other)
         if speedup >= (best[remedy].speedup if remedy in best else LEAST_SPEEDUP):

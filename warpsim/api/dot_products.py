@@ -23,7 +23,8 @@ class WorkedDotProduct(Displayable, DotProduct):
     @classmethod
     def of(cls, atom: Atom, **given: Any) -> "WorkedDotProduct":
         operands = EXAMPLE | given
-        a, b = _register(operands["a"], "a", atom.a), _register(operands["b"], "b", atom.b)
+        a = _register(operands["a"], "a", atom.a)
+        b = _register(operands["b"], "b", atom.b)
         if (c := as_array(operands["c"], "c")).ndim:
             raise WarpsimError(f"c should be one number, not an array of shape {c.shape}")
         pairs = factors(atom, a, b)

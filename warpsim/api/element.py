@@ -28,7 +28,8 @@ class Element(Displayable, ElementPath):
             isinstance(n, int | np.integer) for n in (*sides, turn, warp or 0, lane, accumulator)
         ):
             raise WarpsimError("block is (x, y, z), and it, turn, warp, lane and accumulator are whole numbers")
-        kernel, (x, y, z, *_) = first_launch(run), (*sides, 0, 0, 0)
+        kernel = first_launch(run)
+        x, y, z, *_ = *sides, 0, 0, 0
         return cls(**vars(follow(kernel, held_by(kernel, (x, y, z), turn, warp, lane, accumulator))))
 
     def _title(self) -> str:

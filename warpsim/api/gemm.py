@@ -32,7 +32,9 @@ def run_gemm(loaded: Scenario, matrices: Sequence[Any], values: Values | None, t
     given = given_operands(loaded, **dict(zip(NAMES + BROADCASTS, matrices, strict=False)))
     kernel = kernel_for(asked := described_by(loaded, given))
     check_limits(kernel, values, timing)
-    completed, gpu, notes = kernel.scenario, kernel.gemm.gpu, [*loaded.notes, *kernel.notes]
+    completed = kernel.scenario
+    gpu = kernel.gemm.gpu
+    notes = [*loaded.notes, *kernel.notes]
     operands = _operands(completed, given, notes, kernel.gemm.sparsity) if values else None
     device = device_for(completed, gpu, timing)
     replay, output = (
@@ -67,7 +69,8 @@ def _operands(scenario: Scenario, given: Arrays, notes: list[str], sparsity: Spa
     """The three matrices in the kernel's types, each with a batch axis. A C that is never read takes no memory."""
     arrays = []
     for name in NAMES:
-        element, shape = FORMATS[getattr(scenario.types, name)], shape_of(scenario, name)
+        element = FORMATS[getattr(scenario.types, name)]
+        shape = shape_of(scenario, name)
         if name in given:
             array = kept_copy(given[name], element, name, notes, scenario.kernel.tf32_rounding)
         elif name == "c" and not scenario.epilogue.beta:

@@ -55,7 +55,8 @@ def mma(
     """
     found = instruction if isinstance(instruction, Atom) else atom(instruction)
     model = load_gpu(_FIRST_GPUS.get(found.since, "h100") if gpu is None else gpu)
-    rule, (m, n, k) = summation(model, found), found.shape
+    rule = summation(model, found)
+    m, n, k = found.shape
     operands = _left_operands(found, a, metadata) | {
         "b": _operand(b, "b", (k, n), found.b),
         "c": _operand(_filled(c, "c", (m, n)), "c", (m, n), found.c),
@@ -87,16 +88,17 @@ def _scales(atom: Atom, **given: Any) -> dict[str, np.ndarray]:
                 f"{name} is uint8, which may be bits or numbers: view it as {element.dtype}, or convert it to floats"
             )
         if array.dtype != element.dtype and (array < 0 if element == UE4M3 else array <= 0).any():
-            raise WarpsimError(
-                f"{name} has values that don't fit {element}, which has no sign{' and no zero' * (element != UE4M3)}"
-            )
+            lacks = "no sign" if element == UE4M3 else "no sign and no zero"
+            raise WarpsimError(f"{name} has values that don't fit {element}, which has {lacks}")
         scales[name] = _operand(array, name, shape, element)
     return scales
 
 
 def _left_operands(atom: Atom, a: Any, metadata: Any) -> dict[str, np.ndarray]:
     """A as the registers hold it, and its metadata if it is sparse."""
-    (m, _, k), sparsity, a = atom.shape, atom.sparsity, as_array(a, "a")
+    m, _, k = atom.shape
+    sparsity = atom.sparsity
+    a = as_array(a, "a")
     if sparsity is None:
         if metadata is not None:
             raise WarpsimError(f"metadata is for sparse instructions such as mma.sp, and {atom.ptx} is dense")

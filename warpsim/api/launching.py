@@ -91,13 +91,17 @@ def _run(
 ) -> Result:
     """The arrays change last, so an error leaves them as they were."""
     folder = (scenario.folder / scenario.ptx).parent if scenario.ptx and scenario.ptx != TEXT else None
-    module, device = load_module(text, gpu, folder), device_for(scenario, gpu, timing)
+    module = load_module(text, gpu, folder)
+    device = device_for(scenario, gpu, timing)
     (shared_bytes,) = sizes_in(scenario, "shared_bytes", [scenario.shared_bytes or 0], least=0)
-    grid, geometry = _sides(scenario, "grid"), Geometry(_sides(scenario, "block"), _sides(scenario, "cluster"))
+    grid = _sides(scenario, "grid")
+    geometry = Geometry(_sides(scenario, "block"), _sides(scenario, "cluster"))
     kernel = module.kernel(scenario.entry, geometry, grid, scenario.registers)
-    arguments, launch = HostArguments(kernel.lowered, args, device.memory), kernel.fit(grid, shared_bytes)
+    arguments = HostArguments(kernel.lowered, args, device.memory)
+    launch = kernel.fit(grid, shared_bytes)
     _check_size(launch, values, timing)
-    limit, accepted = scenario.max_instructions or MAX_INSTRUCTIONS, scenario.accept_races or False
+    limit = scenario.max_instructions or MAX_INSTRUCTIONS
+    accepted = scenario.accept_races or False
     call = Call(kernel, launch, arguments.parameters, limit, accepted)
     replay = device.run([call], bool(values))
     outputs = arguments.arrays.copy_out() if values else {}

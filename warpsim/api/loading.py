@@ -108,13 +108,16 @@ def _from_folder(path: Path) -> Result | Profile:
             raise WarpsimError(f"{place(name)} is not the file that was saved with {path}: run again")
     if "launches" in summary:
         return replace(from_dict(summary), _results={run: load_result(place(name)) for run, name in results.items()})
-    files, scenario, parts = summary["files"], summary["scenario"], dict[str, Any]()
+    files = summary["files"]
+    scenario = summary["scenario"]
+    parts = dict[str, Any]()
     if TRACE in files:
         parts["trace"] = from_arrays(_archive(place(TRACE), TRACE))
     if OUTPUT in files:
         parts["output"] = _typed(np.load(place(OUTPUT), allow_pickle=False), scenario["types"]["c"])
     if OUTPUTS in files:
-        arrays, types = _archive(place(OUTPUTS), OUTPUTS), {f.dtype_name: f.name for f in FORMATS.values()}
+        arrays = _archive(place(OUTPUTS), OUTPUTS)
+        types = {f.dtype_name: f.name for f in FORMATS.values()}
         parts["outputs"] = {
             name: _typed(arrays[f"args.{name}"], types.get(kind)) for name, kind in summary["outputs"].items()
         }
@@ -128,7 +131,8 @@ def _operands(stored: dict[str, np.ndarray], scenario: dict[str, Any]) -> Operan
     if scales := scenario.get("scales"):
         types = types | dict.fromkeys(("scale_a", "scale_b"), Scales(**scales).format.name)
     arrays = {name: _typed(array, types.get(name, types["a"])) for name, array in stored.items()}
-    (a, b, c), epilogue = map(arrays.pop, "abc"), scenario["epilogue"]
+    a, b, c = map(arrays.pop, "abc")
+    epilogue = scenario["epilogue"]
     c = np.broadcast_to(c, (*a.shape[:2], b.shape[2]))
     return Operands(a, b, c, epilogue["alpha"], epilogue["beta"], epilogue.get("activation", "identity"), arrays)
 

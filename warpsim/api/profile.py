@@ -76,7 +76,9 @@ class Profile(ProfileData, Displayable):
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Writes all that `warpsim.load` needs, with the HTML report, the timeline and a Perfetto trace."""
-        rows, files, data = {row.run: row for row in self.rows}, {}, dict[str, storage.Writer]()
+        rows = {row.run: row for row in self.rows}
+        files = {}
+        data = dict[str, storage.Writer]()
         for run, result in self._with_verdicts(sorted(self._results)).items():
             stem = f"{run:03}-{re.sub(r'[^A-Za-z0-9_]+', '_', rows[run].kernel.partition('<')[0])[:60]}"
             files[run] = name = stem + storage.suffix_alone(result)
@@ -145,7 +147,7 @@ class Profile(ProfileData, Displayable):
     def _reports(self) -> list[tuple[Heading, Result]]:
         """Of each kernel's slowest launch."""
         return [
-            (Heading(total.name + f": the slowest of {total.calls:,} launches" * (total.calls > 1)), result)
+            (Heading(total.name + (f": the slowest of {total.calls:,} launches" if total.calls > 1 else "")), result)
             for total in self.totals
             if (result := self._result(total.slowest.run))
         ]

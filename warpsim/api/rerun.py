@@ -45,7 +45,8 @@ def rerun(stored: Result, changes: Keys, **how: Any) -> Result:
 
 def _changed(stored: Scenario, changes: Keys) -> Scenario:
     """A stored scenario has every default filled in. Those that the changes rule out are chosen anew."""
-    named, sections = {key for change in changes.items() for key in keys_set(*change)}, stored.to_dict()
+    named = {key for change in changes.items() for key in keys_set(*change)}
+    sections = stored.to_dict()
     keys = flattened({name: sections.pop(name) for name in FILLED_IN}) | sections
     if stored.epilogue.beta == float(stored.epilogue.bias_as_c):
         del keys["epilogue.beta"]

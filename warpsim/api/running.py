@@ -58,15 +58,19 @@ def matmul(a: Any, b: Any, *, gpu: GpuSpec = "h100") -> np.ndarray:
     As in NumPy, leading axes broadcast, and a vector is a row on the left and a column on the right.
     """
     a, b = as_array(a, "a"), as_array(b, "b")
-    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    left = a[None] if a.ndim == 1 else a
+    right = b[:, None] if b.ndim == 1 else b
     if min(a.ndim, b.ndim) == 0 or left.shape[-1] != right.shape[-2]:
         raise WarpsimError(f"a has shape {a.shape} and b has {b.shape}, which cannot be multiplied")
-    leading, (m, k), n = leading_axes(a=left, b=right), left.shape[-2:], right.shape[-1]
+    leading = leading_axes(a=left, b=right)
+    m, k = left.shape[-2:]
+    n = right.shape[-1]
     scenario = load_scenario({"gpu": gpu, "problem": {"m": m, "n": n, "k": k, "batch": math.prod(leading)}})
     batches = (np.broadcast_to(x, (*leading, *x.shape[-2:])) for x in (left, right))
     output = run(scenario, *(x.reshape(-1, *x.shape[-2:]) for x in batches), timing=None).output
     assert output is not None
-    return output.reshape(*leading, *[m] * (a.ndim > 1), *[n] * (b.ndim > 1)) if a.ndim + b.ndim > 2 else output[0, 0]
+    sides = [side for side, operand in ((m, a), (n, b)) if operand.ndim > 1]  # a vector's is dropped
+    return output.reshape(*leading, *sides) if sides else output[0, 0]
 
 
 def run_with_notes(scenario: Scenario, **options: Any) -> Result:

@@ -98,7 +98,7 @@ def parsed(cell: str) -> Any:
 def read_sweep(path: Path) -> "pd.DataFrame":
     sheet = read_sheet(path)
     if strays := sheet.stray_lines:
-        more = f", and {len(strays) - 1} more like it" * (len(strays) > 1)
+        more = f", and {len(strays) - 1} more like it" if len(strays) > 1 else ""
         logging.getLogger("warpsim").warning("Left out line %d of %s, which is no whole row%s.", strays[0], path, more)
     _warn_of_changed_defaults(sheet, path)
     columns = [name for name in sheet.columns if name not in (FINGERPRINT, VERSION)]

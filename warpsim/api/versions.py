@@ -29,7 +29,8 @@ def migrated(summary: dict[str, Any]) -> dict[str, Any]:
     """A result's summary in today's keys. Its figures stay as they were stored."""
     if summary["format_version"] > 1:
         return summary
-    scenario, launch = with_stored_meaning(summary["scenario"]), summary["launch"]
+    scenario = with_stored_meaning(summary["scenario"])
+    launch = summary["launch"]
     if summary["family"] == "ptx":
         launch = launch | {"static_shared_bytes": launch["shared_bytes"] - _dynamic_bytes(scenario)}
     gpu = {"mbarrier": None} | with_units(summary["gpu"])

@@ -106,7 +106,8 @@ def _mma(base: Gpu) -> Iterator[Rule]:
 def _wgmma(base: Gpu) -> Iterator[Rule]:
     for name, k in {"f16": 16, "bf16": 16, "tf32": 8, "s8": 32, "fp8": 32}.items():
         if getattr(base.tensor.wgmma, name, None):
-            key, interval = f"tensor.wgmma.{name}.macs_per_cycle", f"wgmma.{name}.n256.ss.interval_cycles"
+            key = f"tensor.wgmma.{name}.macs_per_cycle"
+            interval = f"wgmma.{name}.n256.ss.interval_cycles"
             yield Rule(key, lambda cycles, k=k: 64 * 256 * k / round(cycles), interval)
 
 

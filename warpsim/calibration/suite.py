@@ -70,7 +70,8 @@ def measure(device: Measurements) -> Measurements:
 def build(name: str, folder: Path, capability: int | None = None) -> Path:
     target = f"{capability}a" if capability == 90 else capability  # wgmma needs the a
     flags = [f"-DSM={capability}", f"-gencode=arch=compute_{target},code=sm_{target}"] if capability else []
-    nvcc, program = require_nvcc("calibrating an NVIDIA GPU"), folder / f"{name}.exe"
+    nvcc = require_nvcc("calibrating an NVIDIA GPU")
+    program = folder / f"{name}.exe"
     flags += library_flags(nvcc)
     _output([nvcc, "-std=c++17", "-O2", *flags, "-o", str(program), str(SOURCES / f"{name}.cu")], BUILD_SECONDS)
     return program

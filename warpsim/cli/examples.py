@@ -45,7 +45,8 @@ def _summary(example: Path) -> str:
 
 def _copy(examples: list[Path], folder: Path) -> None:
     """An example with PTX takes the kernels with it."""
-    root, has_ptx = bundled("scenarios"), any("\nptx:" in path.read_text(encoding="utf-8") for path in examples)
+    root = bundled("scenarios")
+    has_ptx = any("\nptx:" in path.read_text(encoding="utf-8") for path in examples)
     for example in [*examples, *(sorted((root / "kernels").iterdir()) if has_ptx else ())]:
         target = as_path(folder) / example.relative_to(root)
         if os.path.lexists(target):

@@ -16,7 +16,8 @@ COMPILERS = ("llvmlite.", "numba.")
 @contextmanager
 def prompt_interrupts() -> Iterator[None]:
     """Ctrl-C ends the process at once if it is compiling, which loses nothing. Otherwise it stops in good order."""
-    (reader, writer), interrupted = socket.socketpair(), threading.Event()
+    reader, writer = socket.socketpair()
+    interrupted = threading.Event()
     with writer:
         writer.setblocking(False)
         previous = signal.set_wakeup_fd(writer.fileno())

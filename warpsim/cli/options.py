@@ -94,7 +94,8 @@ def printing_aside(as_json: bool) -> redirect_stdout[TextIO]:
 
 def takes_scenario(command: Callable[..., None]) -> Callable[..., None]:
     """Puts the options of `_scenario` in the place of the command's first parameter, which gets what they describe."""
-    shared, (_, *own) = signature(_scenario).parameters, signature(command).parameters.values()
+    shared = signature(_scenario).parameters
+    _, *own = signature(command).parameters.values()
 
     @functools.wraps(command)
     def with_options(**given: Any) -> None:

@@ -107,9 +107,11 @@ def _print(found: "Profile", details: bool, hint: bool) -> None:
     from warpsim.views.profile import headline, kernel_section
     from warpsim.views.terminal import as_text
 
-    console, page = Console(stderr=True), [headline(found), *replace(found, faults=[])._page()[1:]]
-    for heading, result in found._reports() if details else ():
-        page += [heading, *kernel_section(result._page(), found)]
+    console = Console(stderr=True)
+    page = [headline(found), *replace(found, faults=[])._page()[1:]]
+    if details:
+        for heading, result in found._reports():
+            page += [heading, *kernel_section(result._page(), found)]
     if hint and found.seconds:
         page.append(Paragraph("For the reasons, line by line, add --details or --out DIR.", "quiet"))
     console.print("\n", as_text(page, console.width), sep="", soft_wrap=True)

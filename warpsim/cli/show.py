@@ -148,7 +148,8 @@ def plot(
     from warpsim.api.display import PICTURE_SUFFIXES
     from warpsim.api.exports import check_exportable, exported
 
-    suffix, cycles = checked_suffix(out, PICTURE_SUFFIXES), parse_numbers(window, "--window") if window else None
+    suffix = checked_suffix(out, PICTURE_SUFFIXES)
+    cycles = parse_numbers(window, "--window") if window else None
     check_exportable(out)
     figure = result_of(source, changes, values=None, timing=chosen(timing)).plot(kind, sm=sm, window=cycles)
     with exported(out) as draft:

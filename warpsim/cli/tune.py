@@ -109,7 +109,7 @@ def _names(frame: "pd.DataFrame") -> Iterator[str]:
     kernels = [scenario["kernel"] for scenario in frame["scenario"]]
     varied = {key for kernel in kernels for key in kernel if any(o.get(key) != kernels[0].get(key) for o in kernels)}
     for kernel in kernels:
-        shown = varied - {"op", "threadblock", "instruction"} | {"cta_group", "swap_ab"}
+        shown = (varied - {"op", "threadblock", "instruction"}) | {"cta_group", "swap_ab"}
         keys = [key for key in kernel if key in shown]
         settings = [f"{key} {setting(key, kernel[key])}" for key in keys]
         yield ", ".join([f"{kernel['op']} {setting('threadblock', kernel['threadblock'])}", *settings])

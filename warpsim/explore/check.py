@@ -61,7 +61,8 @@ class Check:
         else:
             reasons = re.sub(r"^(kernel: it|the kernel) (?=needs.*$)", "it ", str(self.error)).splitlines()
             lines = [("\n  " if reasons[1:] else " ").join(["The kernel cannot launch:", *reasons])]
-            lines += ["The nearest kernels that do:"] * bool(self.nearest) + [f"  {near}" for near in self.nearest]
+            if self.nearest:
+                lines += ["The nearest kernels that do:", *(f"  {near}" for near in self.nearest)]
         return "\n".join([*lines, *self.notes])
 
 
@@ -103,8 +104,9 @@ def _nearest(scenario: Scenario) -> Iterator[Alternative]:
             cures.append(differences)
             chosen = dict.fromkeys(asked) | keys_of(kernel.scenario)
             yield Alternative({f"kernel.{k}": chosen[k] for k in asked if chosen[k] != asked[k]}, kernel.launch)
-        for step, neighbour in () if kernel else _neighbours(keys):
-            heapq.heappush(frontier, (distance + step, next(order), neighbour))
+        if not kernel:
+            for step, neighbour in _neighbours(keys):
+                heapq.heappush(frontier, (distance + step, next(order), neighbour))
 
 
 def _differences(asked: KernelKeys, keys: KernelKeys) -> set[str]:
@@ -112,7 +114,7 @@ def _differences(asked: KernelKeys, keys: KernelKeys) -> set[str]:
     changed = {key for key in asked if keys.get(key) != asked[key]}
     if "threadblock" in changed:
         pairs = zip("mnk", asked["threadblock"], keys["threadblock"], strict=True)
-        return changed - {"threadblock"} | {side for side, old, new in pairs if old != new}
+        return (changed - {"threadblock"}) | {side for side, old, new in pairs if old != new}
     return changed
 
 
@@ -127,11 +129,12 @@ def _neighbours(keys: KernelKeys) -> Iterator[tuple[float, KernelKeys]]:
         for axis, side in reversed(list(enumerate(keys["threadblock"]))):
             for power_of_two in _powers_of_two_around(side):
                 tile = tuple(power_of_two if index == axis else old for index, old in enumerate(keys["threadblock"]))
-                yield RESHAPE + DEFAULT * ("warp" in keys), _without(keys, "warp") | {"threadblock": tile}
+                distance = RESHAPE + DEFAULT if "warp" in keys else RESHAPE
+                yield distance, _without(keys, "warp") | {"threadblock": tile}
 
 
 def _powers_of_two_around(side: int) -> tuple[int, int]:
-    return 1 << (side - 1).bit_length() >> 1, 1 << side.bit_length()
+    return (1 << (side - 1).bit_length()) >> 1, 1 << side.bit_length()
 
 
 def _without(keys: KernelKeys, name: str) -> KernelKeys:

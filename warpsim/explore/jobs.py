@@ -56,10 +56,9 @@ class Measurement:
         left_out = [
             name for name in self.metrics if name not in result.metrics and name in TRAFFIC_COUNTS and result.trace
         ]
-        notes = [
-            *result.notes,
-            *["Fast timing leaves out the traffic counts of a run that it samples"] * bool(left_out),
-        ]
+        notes = list(result.notes)
+        if left_out:
+            notes.append("Fast timing leaves out the traffic counts of a run that it samples")
         figures = result.metrics | {
             "cycles": result.cycles,
             "seconds": result.seconds,

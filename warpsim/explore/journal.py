@@ -66,7 +66,9 @@ class Journal:
 
     def _resume(self) -> None:
         """An error's cause may lie outside the fingerprint, and be gone, so its point runs again."""
-        table, wanted, known = self.table, set(self.table.fingerprints), len(self.table.figures)
+        table = self.table
+        wanted = set(self.table.fingerprints)
+        known = len(self.table.figures)
         for cells in self._read().rows:
             figures = self._figures(cells)
             if _fingerprint(cells) in wanted and self._is_unedited(cells) and not figures[ERROR]:
@@ -104,9 +106,11 @@ class Journal:
     def _added_cells(self, sheet: Sheet, added: list[str]) -> tuple[dict[str, Cells], bool]:
         """What the user added to each point's row, and whether the file holds anything that a rewrite would lose."""
         wanted = {self._identity(self._cells(row)) for row in self.table.rows()} if sheet.rows else set()
-        theirs, loses = dict[str, Cells](), sheet.respelled or bool(sheet.stray_lines)
+        theirs = dict[str, Cells]()
+        loses = sheet.respelled or bool(sheet.stray_lines)
         for cells in sheet.rows:
-            identity, filled = self._identity(cells), {name: cells[name] for name in added if cells[name]}
+            identity = self._identity(cells)
+            filled = {name: cells[name] for name in added if cells[name]}
             loses |= identity not in wanted or not self._is_unedited(cells)
             if filled and identity in wanted:
                 loses |= theirs.setdefault(identity, filled) != filled  # a point that is swept twice

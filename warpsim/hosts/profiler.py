@@ -52,12 +52,15 @@ class Profiler:
     """Kernels work in place on what has been attached to its `memory`. Threads take turns."""
 
     def __init__(self, options: Options, journal: Journal | None = None) -> None:
-        self.options, self.journal, self.scenario = options, journal, options.scenario()
+        self.options = options
+        self.journal = journal
+        self.scenario = options.scenario()
         self.gpu, self.profile = gpu_of(self.scenario), empty_profile(options)
         self.device = device_for(self.scenario, self.gpu, options.timing or "fast")
         self.memory, self._lock = self.device.memory, threading.RLock()
         assert self.device.timing
-        self._settings, self._timer = self.device.timing, Timer(self.gpu, self.device.timing)
+        self._settings = self.device.timing
+        self._timer = Timer(self.gpu, self.device.timing)
         self._shelf, self._repeats = Shelf(self.profile._results), Repeats()
         self._runs, self._matching, self._listed = count(), count(), set[int]()
         self._launches, self._seconds, self._missed_time, self._times_all = 0, 0.0, False, False
@@ -123,7 +126,8 @@ class Profiler:
         """Hands the command each kernel's verdict, and the results if it wants them."""
         if self._passed_over and not self.profile.rows:
             named = [f"{launches(n)} of {shortened(name)}" for name, n in self._passed_over.most_common(MOST_NAMED)]
-            self.note(f"Not selected: {'; '.join(named)}{'; and others' * (len(self._passed_over) > MOST_NAMED)}.")
+            more = "; and others" if len(self._passed_over) > MOST_NAMED else ""
+            self.note(f"Not selected: {'; '.join(named)}{more}.")
         if journal := self.journal:
             for run in sorted(self.profile._results if journal.wanted == "all" else self._shelf.slowest_runs):
                 result = self.profile._with_verdicts([run])[run]
@@ -165,7 +169,8 @@ class Profiler:
 
     def _measured(self, call: Call, name: str, recording: Recording | None) -> tuple[Row, Callable[[], Result]]:
         """A launch like an earlier one gets its row. From a warm L2, none is like another."""
-        kernel, result = call.kernel, functools.cache(partial(self._result, call, name, recording))
+        kernel = call.kernel
+        result = functools.cache(partial(self._result, call, name, recording))
         assert isinstance(kernel, PtxKernel)
 
         def measure() -> Row:

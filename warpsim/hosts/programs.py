@@ -102,7 +102,8 @@ def _stopping_in_order() -> Iterator[None]:
             signal.signal(stop, signal.SIG_IGN)
         raise KeyboardInterrupt
 
-    wakeup, handlers = signal.set_wakeup_fd(-1), {stop: signal.signal(stop, interrupt) for stop in stops}
+    wakeup = signal.set_wakeup_fd(-1)
+    handlers = {stop: signal.signal(stop, interrupt) for stop in stops}
     try:
         yield
     finally:

@@ -22,11 +22,13 @@ class Repeats:
     """Equal inputs settle it at once. Where only those differ, tracing the launch is cheaper than timing it."""
 
     def __init__(self) -> None:
-        self._rows, self._misses = OrderedDict[Hashable, Row](), OrderedDict[Hashable, int]()
+        self._rows = OrderedDict[Hashable, Row]()
+        self._misses = OrderedDict[Hashable, int]()
 
     def row(self, name: str, call: Call, recording: Recording | None, measure: Callable[[], Row]) -> Row:
         """The row of a like earlier launch, or else a new one. A launch that is not timed has no recording."""
-        outline, keys = (name, recording.outline if recording else (call.kernel.identity, call.launch)), []
+        outline = name, recording.outline if recording else (call.kernel.identity, call.launch)
+        keys = []
         for digest in self._digests(outline, recording):
             keys.append((outline, digest))
             if row := self._rows.get(keys[-1]):

@@ -29,7 +29,8 @@ class Call(NamedTuple):
                 return first.items
             return (operands.pop(0),) if isinstance(first, Term) and not first.name else ()
 
-        results, target = take_list(), operands.pop(0) if operands else None
+        results = take_list()
+        target = operands.pop(0) if operands else None
         return cls(results, target if isinstance(target, Term) else Term(), take_list())
 
 

@@ -29,7 +29,8 @@ class Calls:
         if function is None and not isinstance(e.names.find(call.target.name), Declared):
             raise RefusalError(f"warpsim can call only what the PTX declares, and {call.target.name} is not declared")
         with e.branched_around():
-            results, arguments = list(map(self._words, call.results)), list(map(self._words, call.arguments))
+            results = list(map(self._words, call.results))
+            arguments = list(map(self._words, call.arguments))
             if function:
                 self._direct(function, results, arguments)
             else:
@@ -75,7 +76,9 @@ class Calls:
     def _inline(self, function: Function, results: Actuals, arguments: Actuals) -> None:
         """A .param of the caller's is the function's own. A register is copied."""
         assert function.body
-        e, names, formals = self.e, Names(self.e.storage, self.module_names), Actuals()
+        e = self.e
+        names = Names(self.e.storage, self.module_names)
+        formals = Actuals()
         for variable, actual in zip(function.results + function.parameters, results + arguments, strict=True):
             names.declare(variable)
             formal = names.find(variable.name)

@@ -49,8 +49,10 @@ def in_blocks(grid: Grid, function: Function) -> Grid:
 def checked_geometry(geometry: Geometry, grid: Grid, function: Function, gpu: Gpu) -> Geometry:
     """With the cluster that the kernel requires, if it does."""
     stated = {name: as_grid(sizes) for name, sizes in function.directives.items()}
-    grid, largest = in_blocks(grid, function), min(MAX_CLUSTER, stated.get("maxclusterrank", [MAX_CLUSTER])[0])
-    block, cluster = geometry.block, stated.get("reqnctapercluster", geometry.cluster)
+    grid = in_blocks(grid, function)
+    largest = min(MAX_CLUSTER, stated.get("maxclusterrank", [MAX_CLUSTER])[0])
+    block = geometry.block
+    cluster = stated.get("reqnctapercluster", geometry.cluster)
     most = min(MAX_THREADS, math.prod(stated.get("maxntid", MAX_BLOCK)))
     rules = {
         f"a block of {stated.get('reqntid')}": stated.get("reqntid", block) == block,

@@ -87,7 +87,7 @@ class _Search:
         """Only a register that is written once can be followed past a branch."""
         self.region += 1
         for register in [register for register in self.held if self.writes[register] > 1]:
-            self.held.pop(register).product.fusable &= not live >> register & 1
+            self.held.pop(register).product.fusable &= not (live >> register) & 1
 
     def _visit(self, i: Instruction) -> None:
         terms = [self.held.get(register) for register in reads(i)]
@@ -169,7 +169,9 @@ def _keep_factors(
 
 
 def _fused(e: Emitter, total: Instruction, place: int, product: _Product, negated: bool) -> list[Instruction]:
-    sources, subtracts, kind = [*product.factors, total.src[1 - place]], total.op == Op.SUB, _kind(total)
+    sources = [*product.factors, total.src[1 - place]]
+    subtracts = total.op == Op.SUB
+    kind = _kind(total)
     code = []
     for index, flips in (0, negated != (subtracts and place == 1)), (2, subtracts and place == 0):
         if flips:

@@ -49,7 +49,8 @@ _OPEN_BITS: dict[str, Callable[[Instruction], bool]] = {
 
 def _lay_out_frames(e: Emitter) -> int:
     """Local memory has a frame for each thread of a cluster. Returns the bytes of one."""
-    variables, threads = round_up(e.storage.sizes["local"], FRAME_ALIGNMENT), e.geometry.threads
+    variables = round_up(e.storage.sizes["local"], FRAME_ALIGNMENT)
+    threads = e.geometry.threads
     e.literals[e.frame_bytes] = size = variables + (STACK_BYTES if e.stack else 0)
     if not size:
         return 0
@@ -99,7 +100,8 @@ def _choose_addressing(e: Emitter, functions: list[Function]) -> bool:
     uses_tcgen05 = any("tcgen05" in words or "cta_group::2" in words for words in opcodes)
     if uses_tcgen05 and math.prod(e.geometry.cluster) > 1:
         with e.in_prologue():
-            e.window, e.maps_addresses = e.compute(Op.SHL, rank_in_cluster(e), e.literal(RANK_SHIFT)), True
+            e.window = e.compute(Op.SHL, rank_in_cluster(e), e.literal(RANK_SHIFT))
+            e.maps_addresses = True
     return uses_tcgen05
 
 
@@ -192,5 +194,6 @@ def lower(module: Module, function: Function, gpu: Gpu, geometry: Geometry, fold
         local_bytes=frame_bytes,
         cluster=geometry.cluster,
     )
-    shared, notes = (e.storage.sizes["shared"], e.storage.dynamic_start), list(dict.fromkeys(e.notes))
+    shared = e.storage.sizes["shared"], e.storage.dynamic_start
+    notes = list(dict.fromkeys(e.notes))
     return LoweredKernel(function, FlowGraph(blocks, outline, e.zero), offsets, e.parameter_bytes, *shared, notes)

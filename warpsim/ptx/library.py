@@ -32,7 +32,8 @@ def _allocate(e: Emitter, pointer: Register, size: Register) -> None:
     padded = e.compute(
         Op.ADD, e.compute(Op.MIN, size, e.literal(1 << 48), kind=LONG), e.literal(HEAP_ALIGNMENT - 1), kind=LONG
     )
-    room, counter = e.logic(A & B, padded, e.literal(-HEAP_ALIGNMENT), kind=LONG), Address(lanes=e.given(Symbol(name)))
+    room = e.logic(A & B, padded, e.literal(-HEAP_ALIGNMENT), kind=LONG)
+    counter = Address(lanes=e.given(Symbol(name)))
     flags = Flag.VOLATILE | Flag.BYPASS_L1
     e.emit(Op.ATOMIC, [used], [room], LONG, global_=counter, width=8, flags=flags, mode=Reduction.ADD)
     with e.guarded(e.compare(e.compute(Op.ADD, used, room, kind=LONG), Relation.GREATER, e.literal(HEAP_BYTES), LONG)):

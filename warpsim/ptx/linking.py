@@ -37,7 +37,8 @@ def link(texts: Sequence[str]) -> str:
         _set_apart(text, number, set().union(*names[:number], *names[number + 1 :]))
         for number, text in enumerate(texts)
     ]
-    items, chosen = [item for text in texts for item in _items(text)], dict[str, Item]()
+    items = [item for text in texts for item in _items(text)]
+    chosen = dict[str, Item]()
     for item in sorted(items, key=lambda item: (not item.defines, item.linkage == "weak")):
         chosen.setdefault(item.name, item)
     kept = [item for item in items if item.kind != "section" and chosen[item.name] is item]

@@ -15,7 +15,8 @@ MOST_SKIPPED_BLOCKS = 4
 
 
 def answer_peeks(blocks: list[Block], zero: Register) -> None:
-    readers, ended_by = defaultdict(list), {block.branch: block for block in blocks}
+    readers = defaultdict(list)
+    ended_by = {block.branch: block for block in blocks}
     for i in instructions_of(blocks):
         for register in reads(i):
             readers[register].append(i)

@@ -60,7 +60,9 @@ class Reader:
         e = self.e
         if self.depth == MAX_DEPTH:
             raise PtxError(f"PTX line {e.origin.line}: calls or braces nest more than {MAX_DEPTH} deep")
-        outer, e.names, self.depth = e.names, Names(e.storage, e.names), self.depth + 1
+        outer = e.names
+        e.names = Names(e.storage, e.names)
+        self.depth = self.depth + 1
         labels = self._declare_labels(scope)
         for item in scope.items:
             if isinstance(item, Statement):
@@ -106,7 +108,9 @@ class Reader:
     @contextmanager
     def _at(self, line: int) -> Iterator[None]:
         text = " ".join(self.module.lines[line - 1][: 4 * MAX_QUOTED].partition("//")[0].split())
-        origin = self.e.origin = Origin(line, text[:MAX_QUOTED] + "..." * (len(text) > MAX_QUOTED), *self.source)
+        origin = self.e.origin = Origin(
+            line, text[:MAX_QUOTED] + ("..." if len(text) > MAX_QUOTED else ""), *self.source
+        )
         try:
             yield
         except PtxError:

@@ -54,7 +54,8 @@ class Recursion:
         e.code.append(end)
 
     def call(self, function: Function, results: Actuals, arguments: Actuals) -> None:
-        e, routine = self.e, next((r for r in self._routines if r.function is function), None)
+        e = self.e
+        routine = next((r for r in self._routines if r.function is function), None)
         if routine is None:
             self._routines.append(routine := _Routine(function, e.new()))
         self._send([e.literal(len(routine.returns)), *_fitted(arguments, function.parameters, e.zero)])
@@ -89,7 +90,8 @@ class Recursion:
             self._inline(function, results, parameters)
             e.emit(Op.MOV, [stack_of(e).top], [frame.base], LONG)
             self._send(list(chain(*results)))
-        e.literals[size], e.storage.activation = round_up(frame.size, STACK_ALIGNMENT), None
+        e.literals[size] = round_up(frame.size, STACK_ALIGNMENT)
+        e.storage.activation = None
 
     def _write(self, routine: _Routine) -> None:
         e, kept = self.e, self._live_across_calls(routine)
@@ -114,12 +116,13 @@ class Recursion:
         blocks = to_blocks([*code, Instruction(Op.MOV, src=(routine.link,)), Instruction(Op.EXIT)])
         written = {register for i in code if isinstance(i, Instruction) for register in i.dst}
         own = sorted(written - {*self._passing, stack_of(self.e).top, *self.e.clocks.values()})
-        jumps, found = {mark: jump for jump, mark in marks.items()}, {}
+        jumps = {mark: jump for jump, mark in marks.items()}
+        found = {}
         for block, live in live_out(blocks).items():
             for i in reversed(block.instructions):
                 if i in jumps:
-                    found[jumps[i]] = [register for register in own if live >> register & 1]
-                live = live & ~mask_of(set(i.dst if i.guard is None else ())) | mask_of(set(reads(i)))
+                    found[jumps[i]] = [register for register in own if (live >> register) & 1]
+                live = (live & ~mask_of(set(i.dst if i.guard is None else ()))) | mask_of(set(reads(i)))
         return found
 
     def _push(self, registers: list[Register]) -> None:

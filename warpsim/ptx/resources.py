@@ -36,7 +36,8 @@ def ask_ptxas(text: str, entry: str, architecture: str, most_registers: int | No
     """The first that reads the PTX answers. If all are too old, they are asked again as if it had their version."""
     options = ["--verbose", f"--gpu-name={architecture}", f"--entry={entry}"]
     options += [f"--maxrregcount={most_registers}"] if most_registers else []
-    attempts, complaints = [(ptxas, text) for ptxas in installed_ptxas(_FROM_TRITON in text[:200])], []
+    attempts = [(ptxas, text) for ptxas in installed_ptxas(_FROM_TRITON in text[:200])]
+    complaints = []
     for ptxas, source in attempts:
         output = _output(ptxas, options, source)
         if used := re.search(r"Used (\d+) registers", output):
@@ -55,9 +56,10 @@ def without_other_kernels(text: str, module: Module, entry: str) -> str:
     """ptxas reads them all, even when it compiles one. Debugging information refers to their labels, so keeps them."""
     others = {f.body.start: f.body for f in module.functions.values() if f.is_entry and f.body and f.name != entry}
     kept, place = list[str](), 0
-    for start, body in sorted(others.items()) if ".debug_info" not in text else ():
-        kept += text[place:start], "{ ret; }", "\n" * body.text.count("\n")
-        place = start + len(body.text)
+    if ".debug_info" not in text:
+        for start, body in sorted(others.items()):
+            kept += text[place:start], "{ ret; }", "\n" * body.text.count("\n")
+            place = start + len(body.text)
     return "".join([*kept, text[place:]])
 
 

@@ -35,7 +35,7 @@ def round_constants(blocks: list[Block], literals: Iterable[Register]) -> set[Re
 def _as_folded(i: Instruction) -> Instruction:
     if i.op == Op.FUNCTION and i.type == Type.F32 and i.index != Function.TANH:
         flushes = i.index == Function.SIN
-        return replace(i, flags=i.flags & ~Flag.APPROXIMATE | (Flag.FLUSH if flushes else Flag.NONE))
+        return replace(i, flags=(i.flags & ~Flag.APPROXIMATE) | (Flag.FLUSH if flushes else Flag.NONE))
     return replace(i, flags=i.flags & ~Flag.MAY_FUSE) if Flag.MAY_FUSE in i.flags else i
 
 
@@ -58,7 +58,7 @@ def _functions(block: Block, live: int) -> Iterator[tuple[Instruction, list[Inst
     overwritten: set[Register] = set()
     for i in reversed(block.code):
         if _is_bare(i, Function.RCP, Function.EX2):
-            yield i, readers[i.dst[0]], i.dst[0] not in overwritten and bool(live >> i.dst[0] & 1)
+            yield i, readers[i.dst[0]], i.dst[0] not in overwritten and bool((live >> i.dst[0]) & 1)
         for register in i.dst:
             readers[register] = [] if i.guard is None else [i]
             overwritten.add(register)
@@ -68,7 +68,7 @@ def _functions(block: Block, live: int) -> Iterator[tuple[Instruction, list[Inst
 
 def _is_bare(i: Instruction, *functions: Function) -> bool:
     """Whether it is one of these, by the special-function unit alone."""
-    bare = i.type == Type.F32 and i.flags == Flag.APPROXIMATE | Flag.FLUSH and i.guard is None
+    bare = i.type == Type.F32 and i.flags == (Flag.APPROXIMATE | Flag.FLUSH) and i.guard is None
     return i.op == Op.FUNCTION and i.index in functions and bare
 
 

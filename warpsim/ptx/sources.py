@@ -21,7 +21,7 @@ SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".cpp", ".py")
 
 
 def architecture(gpu: Gpu) -> str:
-    return f"sm_{gpu.compute_capability}" + "a" * (gpu.compute_capability >= HOPPER)
+    return f"sm_{gpu.compute_capability}" + ("a" if gpu.compute_capability >= HOPPER else "")
 
 
 def path_in(source: str | bytes | os.PathLike[str]) -> Path | None:

@@ -77,8 +77,8 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": lambda a, b: int(Fraction(a, b)) if b else _CONSTANT_LIMIT,
-    "<<": lambda a, b: (a << b % 64) % (1 << 64),
-    ">>": lambda a, b: a >> b % 64,
+    "<<": lambda a, b: (a << (b % 64)) % (1 << 64),
+    ">>": lambda a, b: a >> (b % 64),
     "&": operator.and_,
     "^": operator.xor,
     "|": operator.or_,
@@ -237,7 +237,8 @@ def _without_bodies(text: str) -> tuple[str, list[Body]]:
     while token := _OUTSIDE_BODIES.search(text, place):
         start, place = token.span()
         if token[0] == "{" and in_header:
-            place, line = _end_of_body(text, start), line + text.count("\n", copied, start)
+            place = _end_of_body(text, start)
+            line = line + text.count("\n", copied, start)
             column = start - max(copied, text.rfind("\n", copied, start) + 1)
             bodies.append(Body(text[start:place], start, line, column))
             line_ends = text.count("\n", start, place)
@@ -421,7 +422,7 @@ class _Builder(Transformer):
     def negative(self, operand: Operand) -> Term:
         term = _as_term(operand)
         if isinstance(term.number, Single):
-            return Term("", Single(term.number ^ 1 << 31))
+            return Term("", Single(term.number ^ (1 << 31)))
         return _EXPRESSION if term.name else Term("", -term.number)
 
     def inverted(self, operand: Operand) -> Operand:

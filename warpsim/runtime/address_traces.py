@@ -23,10 +23,13 @@ class Tracing:
     """The engine's `AddressTraces`. The memory is reserved at once, and takes room only where it is written."""
 
     def __init__(self, recording: Recording) -> None:
-        tracer, invocation, limit = recording.tracer, recording.invocation, recording.call.max_instructions
+        tracer = recording.tracer
+        invocation = recording.invocation
+        limit = recording.call.max_instructions
         assert tracer
         launch, self.cluster = invocation.launch, tracer.program.cluster
-        self.grid, self.words = launch.grid, np.frombuffer(mmap.mmap(-1, 8 * MAX_WORDS), np.int64)
+        self.grid = launch.grid
+        self.words = np.frombuffer(mmap.mmap(-1, 8 * MAX_WORDS), np.int64)
         self.execution = Execution(
             tracer, invocation, recording.memory(), max_instructions=limit, address_trace=self.words
         )
@@ -59,8 +62,11 @@ class Tracing:
         """A digest of every block's paths and addresses. The kernel's blocks must not wait for one another."""
         digest, scheduler = hashlib.sha256(), self.execution.scheduler
         (resident,) = scheduler.residents
-        warps, room = resident.blocks["warps"][:, : resident.program.warps], list(self._free)
-        cursors, patterns, drafts = warps["cursor"], warps["patterns"], warps["drafts"]
+        warps = resident.blocks["warps"][:, : resident.program.warps]
+        room = list(self._free)
+        cursors = warps["cursor"]
+        patterns = warps["patterns"]
+        drafts = warps["drafts"]
         for cluster in range(scheduler.clusters):
             self._free, self._starts = list(room), {}
             scheduler.finish(cluster, cluster + 1, self._give_room)
@@ -88,5 +94,6 @@ class Tracing:
         cluster, scale = 0, 1
         for side, cluster_side in zip(self.grid, self.cluster, strict=True):
             block, place = divmod(block, side)
-            cluster, scale = cluster + place // cluster_side * scale, scale * (side // cluster_side)
+            cluster = cluster + place // cluster_side * scale
+            scale = scale * (side // cluster_side)
         return cluster

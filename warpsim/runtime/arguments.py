@@ -35,7 +35,8 @@ class HostArguments:
         members = count()
         args = {name: _gathered(arg, name, members) for name, arg in named.items()}
         hosts = {name: host for name, leaf in _leaves(args) if (host := _host_array(leaf))}
-        self.arrays, parameters = HostArrays(hosts, memory), bytearray(kernel.parameter_bytes)
+        self.arrays = HostArrays(hosts, memory)
+        parameters = bytearray(kernel.parameter_bytes)
         for variable, offset, (name, arg) in zip(
             function.parameters, kernel.parameter_offsets, args.items(), strict=True
         ):
@@ -141,5 +142,5 @@ def _scalar_bytes(variable: Variable, arg: Any) -> bytes | None:
         return None
     if size >= 4 and (kind.is_float or (untyped and not whole)):
         return kind.encode(float(arg)).to_bytes(size, "little")
-    fits = whole and -(1 << 8 * size - 1) <= int(arg) < 1 << 8 * size
-    return (int(arg) % (1 << 8 * size)).to_bytes(size, "little") if fits else None
+    fits = whole and -(1 << (8 * size - 1)) <= int(arg) < 1 << (8 * size)
+    return (int(arg) % (1 << (8 * size))).to_bytes(size, "little") if fits else None

@@ -32,7 +32,9 @@ class Device:
     """It holds memory and the modules' variables from one launch to the next. Without `timing`, none is timed."""
 
     def __init__(self, gpu: Gpu, timing: Settings | None = None, memory: GlobalMemory | None = None) -> None:
-        self.gpu, self.timing, self.memory = gpu, timing, memory or GlobalMemory()
+        self.gpu = gpu
+        self.timing = timing
+        self.memory = memory or GlobalMemory()
         self._launches = 0
         self.forgiven: list[int] = []
         """The pcs at which the last launch with values went on past a race in shared memory."""
@@ -41,8 +43,9 @@ class Device:
     def run(self, calls: Sequence[Call], values: bool = True) -> Replay | None:
         """Launches them in order. With `values`, they change memory."""
         if not self.timing:
-            for call in calls if values else ():
-                self.execute(call)
+            if values:
+                for call in calls:
+                    self.execute(call)
             return None
         recordings = [self.record(call, values) for call in calls]
         return Replay(recordings, self.gpu, self.timing, Timer(self.gpu, self.timing).run(recordings))
@@ -83,8 +86,9 @@ class Device:
             forgives_shared=call.forgives_shared,
         )
         touched, self.forgiven = execution.run().touched, execution.forgiven
-        for buffer in touched if executable.rules.stores_by_tma else ():
-            memory.mark_written(buffer.address, buffer.bytes)
+        if executable.rules.stores_by_tma:
+            for buffer in touched:
+                memory.mark_written(buffer.address, buffer.bytes)
         return touched
 
     def variable(self, kernel: Kernel, name: str, allocate: Callable[[str, int], Buffer] | None = None) -> Buffer:
@@ -100,7 +104,7 @@ class Device:
                 if holder in new:
                     address = target.offset + (self._variables[module, target.name].address if target.name else 0)
                     place = self.memory.view(self._variables[module, holder])[offset : offset + size]
-                    place[:] = [address >> 8 * (first_byte + byte) & 0xFF for byte in range(size)]
+                    place[:] = [(address >> (8 * (first_byte + byte))) & 0xFF for byte in range(size)]
         return self._variables[module, name]
 
     @contextmanager

@@ -27,7 +27,8 @@ class HostArray(NamedTuple):
     @property
     def span(self) -> np.ndarray:
         """A flat view of all the bytes within `bounds`. A big-endian one keeps its dtype, so that copying swaps it."""
-        (start, end), dtype = self.bounds, self.array.dtype
+        start, end = self.bounds
+        dtype = self.array.dtype
         span = np.asarray(_Bytes(self.array, start, end - start))
         return span if dtype.isnative else span.view(dtype)
 
@@ -51,7 +52,8 @@ def _allocation(array: np.ndarray) -> tuple[int, int]:
     """The bounds of the storage behind a view. That storage is aligned on the device, as cudaMalloc would align it."""
     owner: Any = array
     while (base := owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)) is not None:
-        owner, array = base, base if isinstance(base, np.ndarray) else array
+        owner = base
+        array = base if isinstance(base, np.ndarray) else array
     if hasattr(owner, "untyped_storage"):  # PyTorch's
         storage = owner.untyped_storage()
         return storage.data_ptr(), storage.data_ptr() + storage.nbytes()
@@ -70,11 +72,13 @@ class HostArrays:
                 raise LaunchError(
                     f"argument {name} is big-endian: pass a copy, such as x.astype(x.dtype.newbyteorder())"
                 )
-        bounds, names = {name: host.bounds for name, host in arrays.items()}, list(arrays)
+        bounds = {name: host.bounds for name, host in arrays.items()}
+        names = list(arrays)
         for indices in overlapping(list(bounds.values())):
             group = [names[index] for index in indices]
             lowest = min(group, key=bounds.__getitem__)
-            start, end = bounds[lowest][0], max(bounds[name][1] for name in group)
+            start = bounds[lowest][0]
+            end = max(bounds[name][1] for name in group)
             offset = (start - _allocation(arrays[lowest].array)[0]) % ALIGNMENT
             buffer = memory.allocate(f"argument {group[0]}", end - start, offset)
             if sum(buffer.bytes for buffer in memory.buffers) > MAX_ARRAY_BYTES:

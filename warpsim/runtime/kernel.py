@@ -80,7 +80,8 @@ def with_own_arrays(
 ) -> tuple[list[Call], dict[str, Buffer]]:
     """Calls of programs that state the arrays they need, with a buffer for each name."""
     sizes = {name: size for program, _ in launches for name, size in program.arrays.items()}
-    buffers, calls = {name: memory.allocate(name, size) for name, size in sizes.items()}, []
+    buffers = {name: memory.allocate(name, size) for name, size in sizes.items()}
+    calls = []
     for program, launch in launches:
         parameters = b"".join(buffers[name].address.to_bytes(POINTER_BYTES, "little") for name in program.arrays)
         for offset, (name, tensor) in program.tensor_maps.items():

@@ -17,7 +17,8 @@ from warpsim.runtime.kernel import Call
 
 def rehearse(call: Call, invocation: Invocation, memory: Contents) -> np.ndarray:
     """[cluster] -> the one that is cancelled next by whoever does its tile."""
-    counter, words = call.kernel.tracer(invocation, tally=True), np.zeros(2 * call.launch.blocks, np.int64)
+    counter = call.kernel.tracer(invocation, tally=True)
+    words = np.zeros(2 * call.launch.blocks, np.int64)
     assert counter
     rehearsal = Execution(counter, invocation, memory, max_instructions=call.max_instructions, address_trace=words)
     launches, clusters = rehearsal.launches, rehearsal.clusters

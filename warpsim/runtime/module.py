@@ -44,7 +44,10 @@ def load_module(text: str, gpu: Gpu, folder: Path | None = None) -> "Module":
 
 class Module:
     def __init__(self, text: str, gpu: Gpu, folder: Path | None) -> None:
-        self.text, self.gpu, self.folder, self.syntax = text, gpu, folder, parse(text)
+        self.text = text
+        self.gpu = gpu
+        self.folder = folder
+        self.syntax = parse(text)
         self._compiled = functools.lru_cache(KEPT_KERNELS)(self._compile)
 
     def kernel(self, entry: str | None, geometry: Geometry, grid: Grid, registers: Registers = None) -> "PtxKernel":
@@ -67,14 +70,17 @@ class PtxKernel(Kernel):
         lanes = program.warps * math.prod(program.cluster) * WARP_SIZE
         if lanes * program.registers * np.int64().itemsize > MAX_REGISTER_BYTES:
             raise LaunchError(f"the kernel's {program.registers} virtual registers are too many for a block this large")
-        self.lowered, self.name, self.notes = lowered, lowered.function.name, list(lowered.notes)
+        self.lowered = lowered
+        self.name = lowered.function.name
+        self.notes = list(lowered.notes)
         self.text, self._syntax, self.geometry = module.text, module.syntax, geometry
         self.barriers, self.open_bits = lowered.barriers, lowered.open_bits
         self.resources = self._resources(module.text, registers)
         self._tracer = functools.lru_cache(KEPT_TRACERS)(self._make_tracer)
 
     def fit(self, grid: Grid, dynamic_bytes: int = 0) -> Launch:
-        static, grid = self.lowered.static_shared_bytes, in_blocks(grid, self.lowered.function)
+        static = self.lowered.static_shared_bytes
+        grid = in_blocks(grid, self.lowered.function)
         shared = self.lowered.dynamic_shared_start + dynamic_bytes if dynamic_bytes else static
         try:
             launch = fit(self.gpu, self.program.threads, self.resources.registers, shared, grid, self.barriers)

@@ -79,6 +79,6 @@ class Recording:
         if not len(near := np.flatnonzero((words >= starts[0]) & (words <= ends[-1]))):
             return words
         numbers, words = starts.searchsorted(words[near], "right") - 1, words.copy()
-        placed = places[numbers] + words[near] - starts[numbers] | np.uint64(1 << 63)
+        placed = (places[numbers] + words[near] - starts[numbers]) | np.uint64(1 << 63)
         words[near] = np.where(words[near] <= ends[numbers], placed, words[near])
         return words

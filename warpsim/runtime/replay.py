@@ -69,7 +69,8 @@ class Replay:
     def _run(self, gpu: Gpu, recordings: Sequence[Recording], miniature: Miniature | None) -> Trace:
         settings = replace(self.settings, fast=True, rough=True, traced_sms=(), max_events=0)
         if miniature:
-            gpu, settings = miniature.model(gpu), replace(settings, only=miniature.clusters)
+            gpu = miniature.model(gpu)
+            settings = replace(settings, only=miniature.clusters)
         with quiet():
             return Timer(gpu, settings).run(recordings)
 

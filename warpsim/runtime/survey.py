@@ -20,7 +20,8 @@ MAX_TALLIED_WARPS = 1 << 23
 def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
     """The instructions that each block issues, if the blocks are alike enough for a sample. Otherwise None."""
     launch, kernel = recording.call.launch, recording.call.kernel
-    wave, warps = gpu.sm.count * launch.blocks_per_sm, launch.blocks * launch.warps
+    wave = gpu.sm.count * launch.blocks_per_sm
+    warps = launch.blocks * launch.warps
     tracer, found = recording.tracer, None
     assert tracer
     if (
@@ -38,7 +39,8 @@ def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
 
 def _tally(recording: Recording) -> Tally:
     call, invocation = recording.call, recording.invocation
-    counter, words = call.kernel.tracer(invocation, tally=True), np.zeros(2 * call.launch.blocks, np.int64)
+    counter = call.kernel.tracer(invocation, tally=True)
+    words = np.zeros(2 * call.launch.blocks, np.int64)
     assert counter
     Execution(
         counter, invocation, recording.memory(), max_instructions=call.max_instructions, address_trace=words

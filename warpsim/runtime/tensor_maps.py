@@ -38,7 +38,9 @@ class TensorMap:
         ):
             raise LaunchError(f"a tensor map's corners are two, such as ((-1, -1), (-1, -1)), not {self.corners!r}")
         lists = [("box", self.box), *(("corner", corner) for corner in (() if self.corners is None else self.corners))]
-        for name, sides in lists + [("element_strides", self.element_strides)] * (self.element_strides is not None):
+        if self.element_strides is not None:
+            lists.append(("element_strides", self.element_strides))
+        for name, sides in lists:
             if not (isinstance(sides, Sequence | np.ndarray) and all(isinstance(x, int | np.integer) for x in sides)):
                 raise LaunchError(
                     f"a tensor map's {name} is a whole number for each axis, such as (8, 8), not {sides!r}"

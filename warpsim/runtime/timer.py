@@ -38,11 +38,13 @@ class Timer:
         settings = replace(self.settings, max_events=self.settings.max_events - self.events)
         if window := settings.window:
             settings = replace(settings, window=(max(0, window[0] - self.cycle), max(0, window[1] - self.cycle)))
-        traced, code = self._traced(recording), recording.call.kernel.machine_code(self.gpu)
+        traced = self._traced(recording)
+        code = recording.call.kernel.machine_code(self.gpu)
         timing = Timing(code, recording.invocation, self.gpu, settings, traced, self.l2)
         trace = timing.run()
         self.l2 = timing.l2 if settings.warm_l2 else None
-        self.cycle, self.events = self.cycle + trace.cycles, self.events + len(trace.events)
+        self.cycle = self.cycle + trace.cycles
+        self.events = self.events + len(trace.events)
         return replace(trace, collisions=traced.traces.collisions) if traced else trace
 
     def _traced(self, recording: Recording) -> Traced | None:

@@ -11,7 +11,8 @@ MOST_SHOWN = 8
 def conflicts_page(found: Collisions) -> Page:
     if not found.conflicts:
         return [Paragraph("No access to shared memory has a bank conflict.", "strong")]
-    worst, count = found.conflicts[0], sum(len(conflict.pcs) for conflict in found.conflicts)
+    worst = found.conflicts[0]
+    count = sum(len(conflict.pcs) for conflict in found.conflicts)
     cost = f"{mnemonic(worst.instruction)} takes {_cost(worst)}"
     page: Page = [Paragraph(f"Bank conflicts in {counted(count, 'instruction')}. At worst, {cost}.", "strong")]
     if found.cures:

@@ -43,7 +43,8 @@ def atom_remarks(atom: Atom) -> Iterator[str]:
 
 
 def accumulator_page(grid: WmmaAccumulator) -> Page:
-    (m, n, k), cells = grid.atom.shape, grid.cells()
+    m, n, k = grid.atom.shape
+    cells = grid.cells()
     summary = (
         f"A warp's {grid.warp.m} x {grid.warp.n} tile of {grid.atom.c} is {counted(len(cells), 'fragment')} "
         f"of {m} x {n}: {grid.blocks_y} down (y) and {grid.blocks_x} across (x). Each step of {k} along k takes one "
@@ -63,7 +64,8 @@ def accumulator_page(grid: WmmaAccumulator) -> Page:
 
 
 def epilogue_page(epilogue: Iterations) -> Page:
-    (rows, columns), (count, slots) = epilogue.tile.shape, epilogue.gather.shape
+    rows, columns = epilogue.tile.shape
+    count, slots = epilogue.gather.shape
     summary = (
         f"A {rows} x {columns} tile of {epilogue.element} leaves in {counted(count, 'iteration')}. Each gathers "
         f"{counted(slots, epilogue.unit)} in every lane, and stores them to a staging tile in shared memory."
@@ -96,7 +98,8 @@ def _grid(title: str, holders: Holders) -> Table:
 
 
 def element_page(path: ElementPath) -> Page:
-    kernel, (row, column) = path._kernel, path._place
+    kernel = path._kernel
+    row, column = path._place
     tile, per_register = tile_of(kernel), kernel.gemm.accumulator.per_register
     half = f", {('low', 'high')[path.accumulator % 2]} half" if per_register > 1 else ""
     turn = f", after {counted(path.turn, 'other tile')}" if path.turn else ""
@@ -126,4 +129,4 @@ def element_page(path: ElementPath) -> Page:
 def _numbered(noun: str, numbers: np.ndarray) -> str:
     """As "row 4" or "rows 0-7, 16"."""
     distinct = np.unique(numbers)
-    return f"{noun}{'s' * (len(distinct) > 1)} {ranges(distinct)}"
+    return f"{noun}{'s' if len(distinct) > 1 else ''} {ranges(distinct)}"

@@ -57,7 +57,8 @@ def _element(block: Block) -> str:
         case Facts(rows):
             return f"<dl>{''.join(f'<dt>{escape(label)}</dt><dd>{escape(text)}</dd>' for label, text in rows)}</dl>"
         case Table(header, align, rows, title):
-            head, body = _row("th", header, align), "\n".join(_row("td", row, align) for row in rows)
+            head = _row("th", header, align)
+            body = "\n".join(_row("td", row, align) for row in rows)
             table = f'<div class="table"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
             return f"<details><summary>{escape(title)}</summary>{table}</details>" if title else table
         case Picture():

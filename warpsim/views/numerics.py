@@ -62,7 +62,9 @@ def steps_page(sums: SumSteps, every_step: bool) -> Page:
 
 
 def _step_row(step: Step, sliced: bool) -> list[str]:
-    name = f"slice {step.slice}, " * sliced + (f"instruction {step.instruction}" if step.kind == SUM else step.kind)
+    name = f"instruction {step.instruction}" if step.kind == SUM else step.kind
+    if sliced:
+        name = f"slice {step.slice}, {name}"
     k = f"{step.first_k}..{step.last_k}" if step.last_k > step.first_k else str(step.last_k)
     dropped = [f"{step.dropped:+.3e}", f"{step.ulps:+.3f}"] if step.dropped else ["0", "0"]
     return [name, k, repr(step.value), *dropped]

@@ -41,7 +41,8 @@ def launch_events(profile: ProfileData) -> Iterator[Event]:
     """A whole program has one track, with a span for each launch."""
     yield _name("process_name", GPU_PID, 0, profile.gpu)
     yield _name("thread_name", GPU_PID, 0, "launches")
-    names, edges = profile.names, np.round(1e9 * np.cumsum([0, *(row.seconds or 0 for row in profile.rows)])).tolist()
+    names = profile.names
+    edges = np.round(1e9 * np.cumsum([0, *(row.seconds or 0 for row in profile.rows)])).tolist()
     for row, (start, end) in zip(profile.rows, pairwise(edges), strict=True):
         place = {"pid": GPU_PID, "tid": GPU_PID, "ts": start / 1e3}
         yield place | {
@@ -60,7 +61,7 @@ def run_events(run: RunData) -> Iterator[Event]:
     yield from _counters(trace)
     yield from _blocks(trace)
     for sm in np.unique(trace.events["sm"]).tolist():
-        yield from _warps(SmEvents.of(trace, sm), " (skipped cycles left out)" * (run.timing == "fast"))
+        yield from _warps(SmEvents.of(trace, sm), " (skipped cycles left out)" if run.timing == "fast" else "")
 
 
 def _counters(trace: Trace) -> Iterator[Event]:
@@ -68,9 +69,12 @@ def _counters(trace: Trace) -> Iterator[Event]:
     starts = (_nanoseconds(trace, np.append(timeline["start"], trace.cycles)) / 1e3).tolist()
     seconds = (timeline["end"] - timeline["start"]) / (trace.clock_mhz * 1e6)
     for column, values in timeline.drop(columns=["start", "end"]).items():
-        name, unit = str(column), "warps per SM" if str(column).startswith("stall_") else "%"
+        name = str(column)
+        unit = "warps per SM" if str(column).startswith("stall_") else "%"
         if name.endswith("_bytes"):
-            name, unit, values = name.removesuffix("_bytes"), "GB/s", values / seconds / 1e9
+            name = name.removesuffix("_bytes")
+            unit = "GB/s"
+            values = values / seconds / 1e9
         if values.any():
             for start, value in zip(starts, [*values * (100 if unit == "%" else 1), 0], strict=True):
                 yield {"ph": "C", "pid": GPU_PID, "name": name, "ts": start, "args": {unit: round(value, 3)}}

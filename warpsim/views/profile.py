@@ -18,7 +18,7 @@ def title(profile: ProfileData) -> str:
 
 
 def launches(count: int) -> str:
-    return f"{count:,} launch{'es' * (count != 1)}"
+    return f"{count:,} launch{'es' if count != 1 else ''}"
 
 
 def headline(profile: ProfileData) -> Paragraph:

@@ -101,7 +101,8 @@ def _label_cells(axes: Axes, cells: pd.DataFrame, middle: float) -> None:
         axis.set_ticks(ticks, [_text(names[tick]) for tick in ticks])
     if cells.size <= MAX_WRITTEN_CELLS:
         for (row, column), number in np.ndenumerate(cells.to_numpy()):
-            text, colour = "" if np.isnan(number) else f"{number:.4g}", "white" if number < middle else "black"
+            text = "" if np.isnan(number) else f"{number:.4g}"
+            colour = "white" if number < middle else "black"
             axes.text(column, row, text, color=colour, ha="center", va="center", fontsize="small")
 
 

@@ -16,9 +16,12 @@ SCALED_KINDS = {"mxf8f6f4": "Mxf8f6f4", "mxf4": "Mxf4", "mxf4nvf4": "Nvf4"}
 class BlackwellType(HopperType):
     def __init__(self, built: WarpSpecializedKernel) -> None:
         super().__init__(built.scenario.to_dict())
-        self.built, self.atom, self.transposed = built, built.atom, built.gemm.transposed
-        self.is_sm100, self.sms = isinstance(built, Sm100Kernel), f"{built.config.blocks}Sm"
-        operation = f"OpClass{'BlockScaled' * bool(self.atom.scaling)}TensorOp"
+        self.built = built
+        self.atom = built.atom
+        self.transposed = built.gemm.transposed
+        self.is_sm100 = isinstance(built, Sm100Kernel)
+        self.sms = f"{built.config.blocks}Sm"
+        operation = f"OpClass{'BlockScaled' if self.atom.scaling else ''}TensorOp"
         self.head = f"cutlass::arch::Sm{self.atom.since}, cutlass::arch::{operation}"
 
     def tile(self) -> list[int]:
@@ -33,15 +36,18 @@ class BlackwellType(HopperType):
 
     def epilogue(self) -> list[str]:
         """A C that is not read is declared void, which shortens the epilogue's ring of stages."""
-        fusion, layout, element = self.fusion().lines(), self.built.epilogue, ELEMENTS[self.types["c"]]
+        fusion = self.fusion().lines()
+        layout = self.built.epilogue
+        element = ELEMENTS[self.types["c"]]
         source = element if self.built.output_op.reads_source else "void"
         outputs = [f"{x}, {self.layout('c')}, {VECTOR_BYTES // self.built.gemm.c.bytes}" for x in (source, element)]
-        piece, schedule = f"{EPILOGUE}::EpilogueTileAuto", f"{EPILOGUE}::EpilogueScheduleAuto"
+        piece = f"{EPILOGUE}::EpilogueTileAuto"
+        schedule = f"{EPILOGUE}::EpilogueScheduleAuto"
         if self.is_sm100:
             schedule = f"cutlass::epilogue::{'Tma' if layout.stages else 'NoSmem'}WarpSpecialized{self.sms}"
             piece = cute("Shape", layout.rows, layout.columns) if layout.stages and layout.folds == 1 else piece
         head = [f"{self.head}, Tile, Cluster", f"{piece}, {self.accumulator}, {self.compute}"]
-        arguments = [*head, *outputs, schedule, *["Fusion"] * bool(fusion)]
+        arguments = [*head, *outputs, schedule, *(["Fusion"] if fusion else [])]
         return fusion + alias("Epilogue", f"{EPILOGUE}::CollectiveBuilder", arguments, "::CollectiveOp")
 
     def main_loop(self) -> list[str]:
@@ -54,7 +60,8 @@ class BlackwellType(HopperType):
         return alias("Mainloop", f"{GEMM}::CollectiveBuilder", arguments, "::CollectiveOp")
 
     def operand(self, matrix: str, role: str) -> str:
-        element, own = element_of(self.keys, matrix), self.atom.a if role == "A" else self.atom.b
+        element = element_of(self.keys, matrix)
+        own = self.atom.a if role == "A" else self.atom.b
         if scaling := self.atom.scaling:
             element = f"cutlass::{'nv' if scaling.format == UE4M3 else 'mx'}_float{own.bits}_t<{element}>"
         alignment = PADDED_ROW if self.atom.container_bits > own.bits else 8 * VECTOR_BYTES // own.bits
@@ -64,4 +71,4 @@ class BlackwellType(HopperType):
         kind = SCALED_KINDS.get(self.atom.kind, "")
         if self.is_sm100:
             return f"{self.sms}{kind}Sm100"
-        return f"{'Pingpong' * self.built.config.pingpong}{kind}Sm120" if kind else self.schedule
+        return f"{'Pingpong' if self.built.config.pingpong else ''}{kind}Sm120" if kind else self.schedule

@@ -38,7 +38,7 @@ class Fusion(NamedTuple):
     @property
     def void(self) -> str:
         """An operation's last argument, if its source is not the output's type by default."""
-        return ", void" * (self.source == "void")
+        return ", void" if self.source == "void" else ""
 
     def lines(self) -> list[str]:
         """They define `Fusion`, given `Tile`. There are none for a plain linear combination."""
@@ -47,11 +47,11 @@ class Fusion(NamedTuple):
             return self._tree(functor)
         if self.bias or self.scales:
             element, varies = self.bias or Vector(self.output, "Col")
-            name = f"{'Scaled' * bool(self.scales)}LinCombPer{varies}BiasEltAct"
+            name = f"{'Scaled' if self.scales else ''}LinCombPer{varies}BiasEltAct"
             arguments = f"{functor}, {self.output}, {self.compute}, {element}{self.void}"
             return [f"using Fusion = cutlass::epilogue::fusion::{name}<{arguments}>;"]
         operation = f"cutlass::epilogue::fusion::LinCombEltAct<{functor}, {self.output}, {self.compute}{self.void}>"
-        return [f"using Fusion = {operation};"] * (self.activation != "identity")
+        return [f"using Fusion = {operation};"] if self.activation != "identity" else []
 
     def _tree(self, functor: str) -> list[str]:
         assert self.scales
@@ -59,7 +59,8 @@ class Fusion(NamedTuple):
             factor, scaled = "Product<Scalar, ScaleA>", "Product<ScaleB, fusion::Sm90AccFetch>"
         else:
             factor, scaled = "Product<Product<Scalar, ScaleA>, ScaleB>", "fusion::Sm90AccFetch"
-        unfused, fma = bool(self.bias) and not self.bias_fma, "cutlass::homogeneous_multiply_add"
+        unfused = bool(self.bias) and not self.bias_fma
+        fma = "cutlass::homogeneous_multiply_add"
         leaves = {"ScaleA": self.scales[0], "ScaleB": self.scales[1], "Bias": self.bias}
         return [
             "namespace fusion = cutlass::epilogue::fusion;",

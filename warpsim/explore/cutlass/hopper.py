@@ -36,29 +36,33 @@ class HopperType:
     def __init__(self, keys: Keys) -> None:
         self.keys, self.kernel, self.types = keys, keys["kernel"], keys["types"]
         self.transposed = self.kernel.get("swap_ab", keys["layouts"].get("c") == "col")
-        self.is_grouped, self.is_narrow = "groups" in keys, are_narrow(self.types["a"], self.types["b"])
+        self.is_grouped = "groups" in keys
+        self.is_narrow = are_narrow(self.types["a"], self.types["b"])
         schedule = self.kernel.get("schedule", "")
         self.abreast = consumers_abreast(schedule, self.kernel["threadblock"][0]) > 1
-        self.accumulator, self.schedule = ELEMENTS[self.types["accumulator"]], SCHEDULES.get(schedule, "")
+        self.accumulator = ELEMENTS[self.types["accumulator"]]
+        self.schedule = SCHEDULES.get(schedule, "")
         self.source = "void" if self.kernel.get("void_c") else ELEMENTS[self.types["c"]]
         rows = [BLOCK_ROWS[kind] for kind in keys.get("scales", {}).values() if kind in BLOCK_ROWS]
         self.block_rows = rows[::-1] if self.transposed else rows
         """The rows of the kernel's A and B that share a scale, where each block of k has its own."""
 
     def lines(self) -> list[str]:
-        kernel, granularity = self.kernel, ", ".join(map(str, [*self.block_rows, BLOCK]))
+        kernel = self.kernel
+        granularity = ", ".join(map(str, [*self.block_rows, BLOCK]))
         problem = "cute::Shape<int, int, int, int>"
         if self.is_grouped:
             problem = "cutlass::gemm::GroupProblemShape<cute::Shape<int, int, int>>"
-        scheduler = ["cutlass::gemm::StreamKScheduler"] * (kernel.get("split_k_mode") == "stream_k")
+        scheduler = ["cutlass::gemm::StreamKScheduler"] if kernel.get("split_k_mode") == "stream_k" else []
+        scale_config = f"using ScaleConfig = cutlass::detail::Sm90BlockwiseScaleConfig<{granularity}>;"
         is_unusual = kernel["op"] == "wgmma" and kernel["instruction"][1] not in USUAL_WGMMA_WIDTHS
         return [
-            *["#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED"] * is_unusual,
+            *(["#define CUTE_SM90_EXTENDED_MMA_SHAPES_ENABLED"] if is_unusual else []),
             *includes("cutlass.h", *(f"{part}/collective/collective_builder.hpp" for part in ("gemm", "epilogue"))),
             *includes("gemm/device/gemm_universal_adapter.h", "gemm/kernel/gemm_universal.hpp"),
             f"using Tile = {cute('Shape', *self.tile())};",
             f"using Cluster = {cute('Shape', *kernel['cluster'], 1)};",
-            *[f"using ScaleConfig = cutlass::detail::Sm90BlockwiseScaleConfig<{granularity}>;"] * bool(self.block_rows),
+            *([scale_config] if self.block_rows else []),
             *(self._reordering() if self.is_narrow else []),
             *self.epilogue(),
             *self.main_loop(),
@@ -100,7 +104,7 @@ class HopperType:
 
     def layout(self, matrix: str) -> str:
         """Groups have a stride each."""
-        return layout_of(self.keys, matrix, self.transposed) + "*" * self.is_grouped
+        return layout_of(self.keys, matrix, self.transposed) + ("*" if self.is_grouped else "")
 
     @property
     def compute(self) -> str:
@@ -111,21 +115,23 @@ class HopperType:
         epilogue, scales = self.keys.get("epilogue", {}), self.keys.get("scales")
         row, column = ("Col", "Row") if self.transposed else ("Row", "Col")
         varies = {"per_row": row, "per_col": column}.get(epilogue.get("bias"))
-        bias, in_epilogue = Vector(ELEMENTS[self.types["bias"]], varies) if varies else None, None
+        bias = Vector(ELEMENTS[self.types["bias"]], varies) if varies else None
+        in_epilogue = None
         if scales and scales["a"] not in DEPTHS:
             a, b = (
                 Vector("float", x if scales[name] == "rowwise" else None) for name, x in (("a", row), ("b", column))
             )
             in_epilogue = a, b
         output = ELEMENTS[self.types["c"]]
-        activation, bias_fma = activation_of(self.keys), bool(epilogue.get("bias_fma"))
+        activation = activation_of(self.keys)
+        bias_fma = bool(epilogue.get("bias_fma"))
         return Fusion(output, self.source, activation, bias, in_epilogue, bias_fma, self.compute)
 
     def epilogue(self) -> list[str]:
         fusion, element = self.fusion().lines(), ELEMENTS[self.types["c"]]
         alignment = VECTOR_BYTES // FORMATS[self.types["c"]].bytes
         outputs = [f"{each}, {self.layout('c')}, {alignment}" for each in (self.source, element)]
-        schedule = f"cutlass::epilogue::TmaWarpSpecialized{'Cooperative' * (self.schedule == 'Cooperative')}"
+        schedule = f"cutlass::epilogue::TmaWarpSpecialized{'Cooperative' if self.schedule == 'Cooperative' else ''}"
         if self.is_grouped:
             schedule = f"cutlass::epilogue::PtrArrayTmaWarpSpecialized{self.schedule}"
         if not self.abreast:
@@ -133,7 +139,7 @@ class HopperType:
                 f"{TENSOR_CORES}, Tile, Cluster",
                 f"{EPILOGUE}::EpilogueTileAuto, {self.accumulator}, {self.compute}",
             ]
-            arguments = [*head, *outputs, schedule, *["Fusion"] * bool(fusion)]
+            arguments = [*head, *outputs, schedule, *(["Fusion"] if fusion else [])]
             return fusion + alias("Epilogue", f"{EPILOGUE}::CollectiveBuilder", arguments, "::CollectiveOp")
         choices = f"Tile, Piece, {self.source}, {element}, {schedule}"
         policy = f"{EPILOGUE}::detail::sm90_get_tma_dispatch_policy<{choices}>()"
@@ -146,18 +152,20 @@ class HopperType:
         ]
 
     def main_loop(self) -> list[str]:
-        accumulation = "FP8Blockwise" if self.block_rows else "FP8FastAccum" * accumulates_fast(self.keys)
+        grouping = "PtrArray" if self.is_grouped else ""
+        accumulation = "FP8Blockwise" if self.block_rows else ("FP8FastAccum" if accumulates_fast(self.keys) else "")
         arguments = [
             TENSOR_CORES.replace("TensorOp", "SparseTensorOp") if self.keys.get("sparsity") else TENSOR_CORES,
             *map(self.operand, "ba" if self.transposed else "ab", "AB"),
             f"{self.accumulator}, Tile, Cluster, {self._stage_count()}",
-            f"cutlass::gemm::Kernel{'PtrArray' * self.is_grouped}TmaWarpSpecialized{self.schedule}{accumulation}",
+            f"cutlass::gemm::Kernel{grouping}TmaWarpSpecialized{self.schedule}{accumulation}",
         ]
         if self.abreast:
             return alias("Usual", f"{GEMM}::CollectiveBuilder", arguments) + self._consumers_abreast()
         stages = self.kernel["stages"]  # which the builder for narrow weights looks for under another name
         count = f"struct Stages : {GEMM}::StageCount<{stages}> {{ static constexpr int bytes = {stages}; }};"
-        return [count] * self.is_narrow + alias("Mainloop", f"{GEMM}::CollectiveBuilder", arguments, "::CollectiveOp")
+        mainloop = alias("Mainloop", f"{GEMM}::CollectiveBuilder", arguments, "::CollectiveOp")
+        return [count, *mainloop] if self.is_narrow else mainloop
 
     def operand(self, matrix: str, role: str) -> str:
         element, layout = element_of(self.keys, matrix), self.layout(matrix)

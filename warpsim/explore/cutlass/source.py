@@ -94,10 +94,12 @@ def _universal(keys: Keys) -> list[str]:
         ),
         f"cutlass::gemm::threadblock::{swizzle}",
         f"{kernel['stages']}, {kernel['alignment']}, {kernel['alignment']}",
-        f"cutlass::arch::OpMultiplyAdd{'Saturate' * saturates}{'FastAccum' * accumulates_fast(keys)}",
+        f"cutlass::arch::OpMultiplyAdd{'Saturate' if saturates else ''}{'FastAccum' if accumulates_fast(keys) else ''}",
     ]
-    lines = includes(*["arch/wmma.h"] * (kernel["op"] == "wmma"), "gemm/device/gemm_universal.h")
-    lines += includes("epilogue/thread/linear_combination_generic.h") * (activation_of(keys) not in OWN_OUTPUT_OPS)
+    lines = includes("arch/wmma.h") if kernel["op"] == "wmma" else []
+    lines += includes("gemm/device/gemm_universal.h")
+    if activation_of(keys) not in OWN_OUTPUT_OPS:
+        lines += includes("epilogue/thread/linear_combination_generic.h")
     return lines + alias("Gemm", "cutlass::gemm::device::GemmUniversal", arguments)
 
 

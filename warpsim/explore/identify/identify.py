@@ -68,17 +68,20 @@ class Identification(Displayable, Fit):
 
     def _page(self) -> Page:
         keys = [f"{key}: {_flow(value)}" for key, value in self.scenario.items()]
-        others = [*(fit.sentence for fit in self.others), *[f"Perhaps {self.unsettled} more."] * bool(self.unsettled)]
+        others = [fit.sentence for fit in self.others]
+        if self.unsettled:
+            others.append(f"Perhaps {self.unsettled} more.")
         rows = [*listed("Scenario", keys), *listed("Also fit", others), *listed("Notes", self.notes)]
         return [Paragraph(self._headline(), "strong"), Paragraph(self.sentence), Facts(rows)]
 
     def _headline(self) -> str:
-        is_whole, tried = self.checked == self.total, f"{counted(self.tried, 'order')} tried"
+        is_whole = self.checked == self.total
+        tried = f"{counted(self.tried, 'order')} tried"
         elements = f"D's {self.total:,} elements" if is_whole else f"the {self.checked:,} elements that were checked"
         if not self.exact:
             return f"No exact match in the {tried}. The nearest differs in {self.differing:,} of {elements}."
         if self.others:
-            count = f"{'At least ' * bool(self.unsettled)}{1 + len(self.others)}"
+            count = f"{'At least ' if self.unsettled else ''}{1 + len(self.others)}"
             return f"{count} of the {tried} give every bit of {elements}, which cannot tell them apart. The plainest:"
         return f"One of the {tried} gives every bit of {elements}."
 
@@ -113,7 +116,8 @@ def identify(
         if not isinstance(value, Real) or not np.isfinite(float(value)):
             raise WarpsimError(f"{name} should be a finite number, not {value!r}")
     specs = {name: name for name in gpu_names()} if gpu is None else {load_gpu(gpu).name: gpu}
-    given, notes = load_scenario({"gpu": next(iter(specs.values())), "types": {"a": type}}), list[str]()
+    given = load_scenario({"gpu": next(iter(specs.values())), "types": {"a": type}})
+    notes = list[str]()
     arrays = {"a": a, "b": b, "c": c, "d": d}
     observed = read_observed(arrays, alpha, beta, FORMATS.get(given.types.a or ""), notes)
     part = observed if whole else observed.within(CHECKED_MACS)
@@ -155,7 +159,9 @@ def _typed(given: Scenario, observed: Observed, part: Observed, notes: list[str]
         given, {"problem": observed.problem, "epilogue": observed.epilogue.model_dump(exclude_defaults=True)}
     )
     types = described_by(sized, {"a": observed.a, "b": observed.b}).types
-    a, b, d = FORMATS[types.a or ""], FORMATS[types.b or types.a or ""], _output_type(observed.d)
+    a = FORMATS[types.a or ""]
+    b = FORMATS[types.b or types.a or ""]
+    d = _output_type(observed.d)
     for name, array, element in ("a", part.a, a), ("b", part.b, b), ("c", part.c, d):
         converted(array, element, name, notes)
     operands = [(a, b)]

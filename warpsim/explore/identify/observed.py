@@ -48,7 +48,8 @@ class Observed:
             return self
         spaced = (np.linspace(0, side - 1, count).astype(int) for side, count in zip(self.d.shape, counts, strict=True))
         batches, rows, columns = np.ix_(*spaced)
-        a, b = self.a[batches[:, 0], rows[:, :, 0]], self.b.mT[batches[:, 0], columns[:, 0]].mT
+        a = self.a[batches[:, 0], rows[:, :, 0]]
+        b = self.b.mT[batches[:, 0], columns[:, 0]].mT
         return replace(self, a=a, b=b, c=self.c[batches, rows, columns], d=self.d[batches, rows, columns])
 
     @np.errstate(all="ignore")
@@ -74,7 +75,8 @@ def read_observed(
     for flip_a, flip_b in product((False, True), repeat=2):
         left, right = (x.mT if flip and x.ndim > 1 else x for x, flip in ((a, flip_a), (b, flip_b)))
         if d.shape == _product_shape(left, right):
-            readings[" and ".join("A" * flip_a + "B" * flip_b)] = _stacked(left, right, c, d, alpha, beta)
+            transposed = " and ".join(name for name, flip in (("A", flip_a), ("B", flip_b)) if flip)
+            readings[transposed] = _stacked(left, right, c, d, alpha, beta)
     if not readings:
         raise WarpsimError(
             f"a has shape {a.shape}, b has {b.shape} and d has {d.shape}, so d is not their product: a is (m, k), "
@@ -115,7 +117,8 @@ def _stacked(a: np.ndarray, b: np.ndarray, c: np.ndarray, d: np.ndarray, alpha: 
         c = np.broadcast_to(c if beta else c[0, 0], d.shape)
     except ValueError:
         raise WarpsimError(f"c has shape {c.shape}: it should have d's, {d.shape}, or as a bias one row's") from None
-    a, b = np.atleast_2d(a), b[:, None] if b.ndim == 1 else b
+    a = np.atleast_2d(a)
+    b = b[:, None] if b.ndim == 1 else b
     if b.ndim == 2:
         a = a.reshape(-1, a.shape[-1])
     leading = leading_axes(a=a, b=b)

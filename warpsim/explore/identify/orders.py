@@ -69,11 +69,11 @@ class Loop:
         """The ways to add its slices, each with the recipe of a split."""
         gemm, parallel = self.kernel.gemm, {"split_k_mode": "parallel"}
         is_narrow = gemm.c.bits < gemm.accumulator.bits
-        ways = [
-            parallel,
-            *[parallel | {"workspace": gemm.c.name}] * is_narrow,
-            *[{}] * (is_narrow or not self.is_plain),
-        ]
+        ways = [parallel]
+        if is_narrow:
+            ways.append(parallel | {"workspace": gemm.c.name})
+        if is_narrow or not self.is_plain:
+            ways.append({})
         kernels = ((way, launchable(self.scenario, self.keys | way | {"split_k": 2})) for way in ways)
         return [(way, kernel.recipe) for way, kernel in kernels if kernel]
 
@@ -163,7 +163,7 @@ def _main_loops(scenario: Scenario) -> Iterator[KernelKeys]:
 def _instructions(gpu: Gpu, op: str, a: Format, b: Format, accumulator: Format) -> list[GemmShape]:
     """One of each depth, the deepest first."""
     if op == "tcgen05":
-        return [GemmShape(TILE_SIDE, TILE_SIDE, DEPTH_BITS // (8 * a.bytes))] * bool(gpu.tensor.tcgen05)
+        return [GemmShape(TILE_SIDE, TILE_SIDE, DEPTH_BITS // (8 * a.bytes))] if gpu.tensor.tcgen05 else []
     try:
         shapes = sorted(choices(gpu, op, a, b, accumulator), key=lambda shape: (shape.k, -abs(shape.m - shape.n)))
     except LaunchError:

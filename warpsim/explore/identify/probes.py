@@ -47,7 +47,8 @@ class Probes:
     def __init__(self, observed: Observed, elements: np.ndarray) -> None:
         batch, row, column = np.unravel_index(elements, observed.d.shape)
         self.a, self.b = observed.a[batch, row], observed.b.mT[batch, column]
-        self.c, self.d = observed.c[batch, row, column], observed.d[batch, row, column]
+        self.c = observed.c[batch, row, column]
+        self.d = observed.d[batch, row, column]
         self._factors: dict[tuple, list[np.ndarray]] = {}
 
     @np.errstate(all="ignore")

@@ -36,7 +36,9 @@ class Trial:
 
 class Search:
     def __init__(self, observed: Observed, loops: list[Loop]) -> None:
-        self.observed, self.loops, self.sample = observed, loops, observed.within(SAMPLE_MACS)
+        self.observed = observed
+        self.loops = loops
+        self.sample = observed.within(SAMPLE_MACS)
         telling = telling_elements(observed, PROBES)
         self.first, self.rough = (Probes(observed, telling[:count]) for count in (FIRST_PROBES, ROUGH_PROBES))
         self.probes = [Probes(observed, telling)]
@@ -51,7 +53,8 @@ class Search:
         distances = list(map(self._distance, self.loops))
         near = [loop for loop, distance in zip(self.loops, distances, strict=True) if distance <= NEAR * min(distances)]
         usual = [loop for loop in near if loop.is_usual]
-        few, many = range(2, USUAL_SLICES + 1), range(USUAL_SLICES + 1, MOST_SLICES + 1)
+        few = range(2, USUAL_SLICES + 1)
+        many = range(USUAL_SLICES + 1, MOST_SLICES + 1)
         for stage in (
             [*product([1], self.loops), *product(few, usual)],
             product(many, usual),

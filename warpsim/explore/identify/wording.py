@@ -14,8 +14,11 @@ def described(order: Order, gpus: list[str]) -> str:
 
 
 def _multiplying(order: Order) -> str:
-    kernel, keys, rule = order.loop.kernel, order.loop.keys, order.recipe.summation
-    gemm, operands = kernel.gemm, " and ".join(dict.fromkeys([kernel.atom.a.name, kernel.atom.b.name]))
+    kernel = order.loop.kernel
+    keys = order.loop.keys
+    rule = order.recipe.summation
+    gemm = kernel.gemm
+    operands = " and ".join(dict.fromkeys([kernel.atom.a.name, kernel.atom.b.name]))
     if not gemm.accumulator.is_float:
         overflow = "saturates" if rule.method == Method.SATURATING else "wraps"
         return f"{keys['op']} adds {operands} products exactly into {gemm.accumulator}, which {overflow}"
@@ -48,7 +51,9 @@ def _slicing(order: Order) -> str:
 
 def _partial_tile(order: Order) -> str:
     """Its place matters only where it moves the products that are added together."""
-    keys, recipe, depth = order.loop.keys, order.recipe, tile_of(order.loop.kernel).k
+    keys = order.loop.keys
+    recipe = order.recipe
+    depth = tile_of(order.loop.kernel).k
     together = recipe.promotion_depth or (recipe.summation.method == Method.FUSED and recipe.summation.products)
     if not together or not any((part != PADDING).sum() % together for part in order.slices):
         return ""

@@ -37,7 +37,8 @@ class Candidates:
 
     def __init__(self, scenario: Scenario) -> None:
         """The types are settled first, since each family has defaults of its own."""
-        self.scenario, self.pinned = Gemm.of(scenario, gpu_of(scenario)).scenario, keys_of(scenario)
+        self.scenario = Gemm.of(scenario, gpu_of(scenario)).scenario
+        self.pinned = keys_of(scenario)
         self._reference = launchable(self.scenario, self.pinned)
         self._proposed: set[str] = set()
         self._offered: set[str] = set()
@@ -135,7 +136,8 @@ def _rasters(kernel: GemmKernel) -> list[int]:
 
 def _is_usual(kernel: GemmKernel) -> bool:
     """CUTLASS 2.x compiles only tiles that give every thread a vector of each operand to load."""
-    keys, (m, n, k) = kernel.scenario.kernel, tile_of(kernel)
+    keys = kernel.scenario.kernel
+    m, n, k = tile_of(kernel)
     vector = kernel.gemm.a.format.bytes if keys.op == "simt" else VECTOR_BYTES
     return not keys.warp or min(m, n) * k * kernel.gemm.a.format.bytes >= kernel.launch.threads * vector
 

@@ -19,10 +19,12 @@ HIDDEN_SHARE = 0.75
 
 def rough_cycles(kernel: GemmKernel) -> float:
     """The busiest SM's multiplying, loading and waiting for memory, its epilogues, and any second launch."""
-    gemm, keys, busy = kernel.gemm, kernel.scenario.kernel, _busy_cycles(kernel) + _memory_cycles(kernel)
+    gemm = kernel.gemm
+    keys = kernel.scenario.kernel
+    busy = _busy_cycles(kernel) + _memory_cycles(kernel)
     tile_bytes = min(keys.split_k or 1, MOST_SERIAL_SLICES) * tile_of(kernel).mn * gemm.c.bytes
     epilogues = math.ceil(_blocks_per_sm(kernel)) * tile_bytes / gemm.gpu.lsu.write_bytes_per_cycle
-    reduction = REDUCTION_TRIPS * _latency_cycles(gemm.gpu) * (keys.split_k_mode == "parallel")
+    reduction = REDUCTION_TRIPS * _latency_cycles(gemm.gpu) if keys.split_k_mode == "parallel" else 0
     return sum(busy) - HIDDEN_SHARE * (sum(busy) - max(busy)) + epilogues + reduction
 
 
@@ -40,8 +42,12 @@ def _blocks_per_sm(kernel: GemmKernel) -> float:
 
 def _busy_cycles(kernel: GemmKernel) -> list[float]:
     """The cycles of work for the busiest SM's math pipe, its shared memory and its port to L2."""
-    gemm, keys, tile, atom = kernel.gemm, kernel.scenario.kernel, tile_of(kernel), kernel.atom
-    gpu, (a, b) = gemm.gpu, ((x.narrow or x.format).bits / 8 for x in (gemm.a, gemm.b))
+    gemm = kernel.gemm
+    keys = kernel.scenario.kernel
+    tile = tile_of(kernel)
+    atom = kernel.atom
+    gpu = gemm.gpu
+    a, b = ((x.narrow or x.format).bits / 8 for x in (gemm.a, gemm.b))
     macs_per_cycle = SCHEDULERS * atom.shape.mnk * WARP_SIZE / atom.threads / tensor_pipe(gpu, atom).interval_cycles
     rows, columns, _ = kernel.config.warp if isinstance(kernel, Sm120Kernel) else keys.warp or atom.shape
     per_k_tile = (

@@ -79,7 +79,8 @@ class Race:
 
     def confirm(self, effort: float, top: int) -> None:
         """Times the leaders well, in detail as far as the budget allows, and finds what bounds the `top` best."""
-        leaders, work = self.entrants[: max(top, math.ceil(effort * FINALISTS))], effort * DETAILED_WORK
+        leaders = self.entrants[: max(top, math.ceil(effort * FINALISTS))]
+        work = effort * DETAILED_WORK
         self._time_again([entrant for entrant in leaders if entrant.timing == "rough"], "fast")
         costs = itertools.accumulate(sum(map(entrant.row.__getitem__, WORK_METRICS)) for entrant in self.entrants)
         finalists = self.entrants[: min(math.ceil(effort * DETAILED_FINALISTS), sum(cost <= work for cost in costs))]

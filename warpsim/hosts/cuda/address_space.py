@@ -72,7 +72,9 @@ class Arena:
     """A slot is a power of two, with room to spare, so that an access beyond an allocation lands in no other."""
 
     def __init__(self, start: int, size: int) -> None:
-        self.start, self._next, self.addresses = start, start, range(start, start + size)
+        self.start = start
+        self._next = start
+        self.addresses = range(start, start + size)
         self._free: dict[int, list[int]] = defaultdict(list)
 
     def take(self, size: int) -> int:
@@ -97,7 +99,8 @@ class AddressSpace:
         self.host, self.memory, self.capacity, self.used = host, memory, capacity, 0
         self.allocations: list[Allocation] = []
         """In the order of their addresses."""
-        self._device, self._shared = Arena(arenas[0], DEVICE_ARENA_BYTES), Arena(arenas[1], SHARED_ARENA_BYTES)
+        self._device = Arena(arenas[0], DEVICE_ARENA_BYTES)
+        self._shared = Arena(arenas[1], SHARED_ARENA_BYTES)
         self._shared_bytes = mmap.mmap(shared_file, SHARED_ARENA_BYTES)
         self._registered: list[Allocation] = []
         self._freed: dict[int, Allocation] = {}
@@ -134,7 +137,9 @@ class AddressSpace:
 
     def attach(self, allocation: Allocation) -> Buffer:
         """Only device memory starts unwritten, since what the host writes is not followed."""
-        address, size, on_device = allocation.address, allocation.size, allocation.kind == Kind.DEVICE
+        address = allocation.address
+        size = allocation.size
+        on_device = allocation.kind == Kind.DEVICE
         contents = np.zeros(size, np.uint8) if on_device else self._shared_view(address, size)
         allocation.buffer = self.memory.attach(allocation.name, address, contents, written=not on_device)
         self._count(allocation, size)
@@ -227,7 +232,8 @@ class AddressSpace:
         if len(self._room_to_publish) < (room := round_up(len(contents) + 1, 16)):
             start = self._shared.take(size := max(room, _PUBLISHING_CHUNK_BYTES))
             self._room_to_publish = range(start, start + size)
-        address, self._room_to_publish = self._room_to_publish.start, self._room_to_publish[room:]
+        address = self._room_to_publish.start
+        self._room_to_publish = self._room_to_publish[room:]
         self._shared_view(address, len(contents))[:] = np.frombuffer(contents, np.uint8)
         return address
 

@@ -29,9 +29,10 @@ def start_call(thread: Thread, arguments: bytes) -> Status:
         decoded = signature.arguments(thread, arguments)
         return signature.function(thread, *decoded) or Status.SUCCESS
     except CudaError as error:
-        for stream in decoded if error.status != Status.ILLEGAL_STATE else ():
-            if isinstance(stream, Stream) and stream.capture:
-                stream.capture.valid = False
+        if error.status != Status.ILLEGAL_STATE:
+            for stream in decoded:
+                if isinstance(stream, Stream) and stream.capture:
+                    stream.capture.valid = False
         status = Status.INVALID_VALUE if error.status in RUNTIME_ONLY and not thread.runtime else error.status
         _note_failure(thread, status, error.why)
         return status
@@ -52,7 +53,8 @@ def _note_failure(thread: Thread, status: Status, why: str) -> None:
     process, names = thread.process, ERRORS[status]
     if not process.sticky_error and (thread.call, status) not in process.failures:
         process.failures.add((thread.call, status))
-        call, name = thread.call.lstrip("_").removesuffix("_v2"), names.runtime if thread.runtime else names.driver
+        call = thread.call.lstrip("_").removesuffix("_v2")
+        name = names.runtime if thread.runtime else names.driver
         process.profiler.note(f"{call} failed with {name}: {why or names.words}.")
 
 

@@ -52,7 +52,8 @@ def check_linking(command: str, title: str | None = None) -> set[str]:
     """Returns the CUDA functions that it imports. What it loads or starts later is refused when that first calls."""
     if not (path := shutil.which(command)):
         return set()
-    title, (needed, symbols) = title or command, _dynamic_names(Path(path))
+    title = title or command
+    needed, symbols = _dynamic_names(Path(path))
     runtimes = {int(found[1]) for name in needed if (found := re.match(r"libcudart\.so\.(\d+)", name))}
     if others := runtimes.difference(RUNTIMES):
         known = " or ".join(map(str, RUNTIMES))

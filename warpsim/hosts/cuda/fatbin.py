@@ -73,7 +73,9 @@ def _best_ptx(read: Read, address: int, gpu: Gpu) -> Ptx:
     """The PTX for the newest architecture that the GPU can run."""
     entries = [(entry, place) for entry, place in _entries(read, address) if entry.kind == _PTX]
     if not (usable := [(entry, place) for entry, place in entries if _is_usable(entry, gpu)]):
-        targets = sorted({f"sm_{entry.architecture}" + "a" * bool(entry.flags & _SPECIFIC) for entry, _ in entries})
+        targets = sorted(
+            {f"sm_{entry.architecture}" + ("a" if entry.flags & _SPECIFIC else "") for entry, _ in entries}
+        )
         others = f"PTX only for {' and '.join(targets)}, which {gpu.name} can't run"
         raise no_ptx(gpu, others if targets else "machine code only")
     entry, place = max(usable, key=lambda pair: (pair[0].architecture, pair[0].flags & _SPECIFIC))

@@ -47,7 +47,8 @@ class Graph(Handle):
         clone = Graph(conditions=dict(self.conditions))
         copies = {node: clone.add(node.operation, []) for node in self.nodes}
         for node, copy in copies.items():
-            copy.dependencies, copy.enabled = [copies[earlier] for earlier in node.dependencies], node.enabled
+            copy.dependencies = [copies[earlier] for earlier in node.dependencies]
+            copy.enabled = node.enabled
             if isinstance(nested := node.operation, Nested):
                 copy.operation = replace(nested, graphs=[graph.clone() for graph in nested.graphs])
                 clone.copies |= {key: value for graph in copy.operation.graphs for key, value in graph.copies.items()}
@@ -74,7 +75,8 @@ class Graph(Handle):
         for number, node in enumerate(self.nodes):
             for earlier in node.dependencies:
                 followers[earlier].append(number)
-        ready, order = [number for number, count in enumerate(awaited) if not count], []
+        ready = [number for number, count in enumerate(awaited) if not count]
+        order = []
         while ready:
             order.append(self.nodes[heapq.heappop(ready)])
             for number in followers[order[-1]]:
@@ -88,8 +90,9 @@ class Graph(Handle):
         """Its nodes in order, each followed by those of the graphs inside it."""
         for node in self.in_order():
             yield node
-            for graph in node.operation.graphs if isinstance(node.operation, Nested) else ():
-                yield from graph.all_nodes()
+            if isinstance(node.operation, Nested):
+                for graph in node.operation.graphs:
+                    yield from graph.all_nodes()
 
     def steps(self, memory: AddressSpace) -> Iterator[Operation]:
         for address, value in self.conditions.items():

@@ -86,7 +86,8 @@ def _source(library: int, symbols: list[str]) -> str:
 
 def _typedef(kind: Any) -> str:
     """A struct of integers is passed like any other of its size and alignment."""
-    word, words = f"uint{8 * ctypes.alignment(kind)}_t", ctypes.sizeof(kind) // ctypes.alignment(kind)
+    word = f"uint{8 * ctypes.alignment(kind)}_t"
+    words = ctypes.sizeof(kind) // ctypes.alignment(kind)
     return f"typedef {word if words == 1 else f'struct {{ {word} words[{words}]; }}'} {kind.__name__};"
 
 

@@ -42,7 +42,8 @@ def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch:
         raise WarpsimError(f"{nvcc} is not from CUDA {versions}. This installs one: {INSTALL_NVCC}")
     program, environment, named = folder / "program", None, source.absolute()
     if source.suffix != ".cu" or not _PLAIN.fullmatch(str(named)):
-        environment, named = plain_copy(named, text, copy := folder / "program.cu", str(named)), copy
+        environment = plain_copy(named, text, copy := folder / "program.cu", str(named))
+        named = copy
     (folder / "libcudart.so").symlink_to(f"{libraries}/libcudart.so.{version[1]}")
     searched = [f"-L{folder}", f"-L{libraries}", *library_flags(nvcc)]
     linking = ["-cudart=shared", *searched, f"-Xlinker=-rpath-link,{libraries}", "-lcuda"]
@@ -58,11 +59,12 @@ def build(source: Path, flags: Sequence[str], gpu: Gpu, libraries: str, scratch:
 
 def _defaults(flags: Sequence[str], gpu: Gpu) -> list[str]:
     """The default flags, less any that the user's own replace."""
-    return [
-        *["-O3"] * (not any(map(_OPTIMISES.fullmatch, flags))),
-        *["-lineinfo"] * (not any(flag in _DEBUGS for flag in flags)),
-        *[f"-arch={architecture(gpu)}"] * (not any(map(_TARGETS.match, flags))),
-    ]
+    is_replaced = {
+        "-O3": any(map(_OPTIMISES.fullmatch, flags)),
+        "-lineinfo": any(flag in _DEBUGS for flag in flags),
+        f"-arch={architecture(gpu)}": any(map(_TARGETS.match, flags)),
+    }
+    return [flag for flag, replaced in is_replaced.items() if not replaced]
 
 
 def _failure(source: Path, output: str) -> WarpsimError:

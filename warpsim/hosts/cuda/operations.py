@@ -80,8 +80,9 @@ class Copy(Operation):
     direction: int
 
     def run(self, profiler: Profiler, memory: AddressSpace) -> None:
-        for size, to, source in self.box.runs(self.to, self.source) if all(self.box) else ():
-            memory.copy(to, source, size)
+        if all(self.box):
+            for size, to, source in self.box.runs(self.to, self.source):
+                memory.copy(to, source, size)
 
 
 @dataclass(frozen=True)
@@ -92,8 +93,9 @@ class Fill(Operation):
     element: bytes
 
     def run(self, profiler: Profiler, memory: AddressSpace) -> None:
-        for size, to in self.box.runs(self.to) if all(self.box) else ():
-            memory.write(to, np.frombuffer(self.element * (size // len(self.element)), np.uint8))
+        if all(self.box):
+            for size, to in self.box.runs(self.to):
+                memory.write(to, np.frombuffer(self.element * (size // len(self.element)), np.uint8))
 
 
 class Shape(NamedTuple):

@@ -111,7 +111,9 @@ class Pause:
 class Thread:
     def __init__(self, process: Process) -> None:
         self.process, self.memory, self.host, self.gpu = process, process.memory, process.host, process.gpu
-        self.last_error, self.own_stream, self.capture_mode = Status.SUCCESS, Stream(), CaptureMode.GLOBAL
+        self.last_error = Status.SUCCESS
+        self.own_stream = Stream()
+        self.capture_mode = CaptureMode.GLOBAL
         self.contexts: list[Context] = []
         self.begin_call("", 0, False)
 
@@ -150,8 +152,9 @@ class Thread:
 
     def forbid_in_capture(self) -> None:
         """For a call whose effect a graph would not repeat."""
-        for capture in self.process.streams.captures if self.capture_mode != CaptureMode.RELAXED else ():
-            if capture.thread is self and capture.mode != CaptureMode.RELAXED:
-                capture.fail(Status.STREAM_CAPTURE_UNSUPPORTED)
-            if capture.mode == self.capture_mode == CaptureMode.GLOBAL:
-                capture.fail(Status.STREAM_CAPTURE_UNSUPPORTED)
+        if self.capture_mode != CaptureMode.RELAXED:
+            for capture in self.process.streams.captures:
+                if capture.thread is self and capture.mode != CaptureMode.RELAXED:
+                    capture.fail(Status.STREAM_CAPTURE_UNSUPPORTED)
+                if capture.mode == self.capture_mode == CaptureMode.GLOBAL:
+                    capture.fail(Status.STREAM_CAPTURE_UNSUPPORTED)

@@ -76,7 +76,9 @@ _FEATURES = {
 
 
 def properties_of(gpu: Gpu) -> dict[str, Property]:
-    sm, dram, persisting = gpu.sm, gpu.dram, round(gpu.l2.bytes * gpu.l2.persisting_share)
+    sm = gpu.sm
+    dram = gpu.dram
+    persisting = round(gpu.l2.bytes * gpu.l2.persisting_share)
     own = {
         "regsPerBlock": Property(12, sm.registers),
         "clockRate": Property(13, round(1000 * gpu.clock.boost_mhz)),

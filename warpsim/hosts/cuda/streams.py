@@ -84,7 +84,8 @@ class Record(Operation):
 
     def run(self, profiler: Profiler, memory: AddressSpace) -> None:
         if not self.event.flags & DISABLE_TIMING:
-            self.event.seconds, self.event.transfers = profiler.read_clock(), self.queue.transfers
+            self.event.seconds = profiler.read_clock()
+            self.event.transfers = self.queue.transfers
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,8 @@ def driver_copy(thread: Thread, given: CUDA_MEMCPY2D | CUDA_MEMCPY3D) -> Copy:
             for name in ("MemoryType", "Host", "Device", "XInBytes", "Y", "Z", "Pitch", "Height")
         )
         require(kind != _IN_ARRAY)
-        pitch, height = pitch or given.WidthInBytes, height or given.Height
+        pitch = pitch or given.WidthInBytes
+        height = height or given.Height
         return Rows((host if kind == _IN_HOST_FIELD else device) + x + pitch * (y + height * z), pitch, height)
 
     box = Box(given.WidthInBytes, given.Height, getattr(given, "Depth", 1))

@@ -18,7 +18,8 @@ LIBRARIES = {"torch": Library("PyTorch", (2, 9)), "triton": Library("Triton", (3
 
 def install(name: str, patches: Patches) -> None:
     """Makes one of them see the GPU of whichever profile is open."""
-    (title, oldest), version = LIBRARIES[name], import_module(name).__version__
+    title, oldest = LIBRARIES[name]
+    version = import_module(name).__version__
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < oldest:
         least = ".".join(map(str, oldest))
         raise WarpsimError(

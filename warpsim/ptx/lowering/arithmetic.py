@@ -42,7 +42,8 @@ def _add_integers(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, a: R
     if not carry_in and not carry_out:
         e.emit(op, [e.target(d)], [a, b], kind, flags=kind.flags | (words.flags("sat") if kind == SIGNED_WORD else 0))
         return
-    unsigned, wraps = kind.untyped, Relation.LESS if op == Op.ADD else Relation.GREATER
+    unsigned = kind.untyped
+    wraps = Relation.LESS if op == Op.ADD else Relation.GREATER
     partial = e.compute(op, a, b, kind=kind)
     total = partial
     if carry_in:
@@ -61,7 +62,8 @@ def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Op
     if kind.is_float:
         floats.arithmetic(e, words, op, kind, d, a, b, *addend)
         return
-    part, factors = words.need("lo", "hi", *["wide"] * (kind.bits < 64)), [e.value(a, kind), e.value(b, kind)]
+    part = words.need("lo", "hi", *(["wide"] if kind.bits < 64 else []))
+    factors = [e.value(a, kind), e.value(b, kind)]
     result = KINDS[f"{kind.element.name[0]}{2 * kind.bits}"] if part == "wide" else kind
     if c is not None and (part == "hi" or _carries(words)):
         product = e.compute(Op.MUL_HIGH if part == "hi" else Op.MUL, *factors, kind=kind)
@@ -74,7 +76,8 @@ def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Op
 @lowers("mul24", "mad24")
 def multiply_24(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand | None = None) -> None:
     require_operands((c is None) == (words.name == "mul24"))
-    kind, addend = words.kind("s32", "u32"), e.literal(0) if c is None else e.value(c)
+    kind = words.kind("s32", "u32")
+    addend = e.literal(0) if c is None else e.value(c)
     if words.need("lo", "hi") == "lo":
         factors = [e.compute(Op.BFE, e.value(x), e.literal(0), e.literal(24), kind=kind) for x in (a, b)]
         e.emit(Op.FMA, [e.target(d)], [*factors, addend], kind)
@@ -91,7 +94,7 @@ def sum_of_differences(e: Emitter, words: Words, d: Operand, a: Operand, b: Oper
 
 @lowers("div", "rem")
 def divide(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
-    kind = words.kind(*INTEGERS, *["f32", "f64"] * (words.name == "div"))
+    kind = words.kind(*INTEGERS, *(["f32", "f64"] if words.name == "div" else []))
     if kind.is_float:
         floats.divide(e, words, kind, d, a, b)
     else:

@@ -19,7 +19,8 @@ def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, 
     words.need("shared", "shared::cta")
     words.need("global")
     more = more[: len(more) - ("L2::cache_hint" in words.left)]
-    flags, width = cache_flags(words), e.number(size, range(4, VECTOR_BYTES + 1, 4))
+    flags = cache_flags(words)
+    width = e.number(size, range(4, VECTOR_BYTES + 1, 4))
     if width not in COPY_WIDTHS or len(more) > 1:
         raise RefusalError("it copies 4, 8 or 16 bytes, and takes one more operand at most")
     read = [e.value(operand) for operand in more]

@@ -51,7 +51,9 @@ def _pack(e: Emitter, a: Vector, kind: Kind) -> Register:
 
 
 def _unpack(e: Emitter, d: Vector, a: Operand, kind: Kind) -> None:
-    parts, packed, untyped = elements(d, 1, 2, 4), e.value(a, kind), kind.untyped
+    parts = elements(d, 1, 2, 4)
+    packed = e.value(a, kind)
+    untyped = kind.untyped
     bits = kind.bits // len(parts)
     for place, part in enumerate(parts):
         e.emit(Op.BFE, [e.target(part)], [packed, e.literal(place * bits), e.literal(bits)], untyped)
@@ -77,11 +79,14 @@ def logic_of_three(
     e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand, table: Operand, q: Operand | None = None
 ) -> None:
     """With `q`, a second result says whether the first is not 0, and or or `q`."""
-    kind, sources, mode = words.kind("b32"), [e.value(x) for x in (a, b, c)], e.number(table, range(ALWAYS + 1))
+    kind = words.kind("b32")
+    sources = [e.value(x) for x in (a, b, c)]
+    mode = e.number(table, range(ALWAYS + 1))
     if q is None:
         e.emit(Op.LOGIC, [e.target(d)], sources, kind, mode=mode)
         return
-    (word, predicate), result = elements(d, 2), e.logic(mode, *sources, kind=kind)
+    word, predicate = elements(d, 2)
+    result = e.logic(mode, *sources, kind=kind)
     is_set = e.compare(result, Relation.GREATER, e.literal(0))
     e.move(word, result, kind)
     e.move(predicate, e.logic(TRUTH_TABLES[words.need("and", "or")], is_set, e.value(q, PREDICATE)), PREDICATE)
@@ -117,7 +122,8 @@ def mask(e: Emitter, words: Words, d: Operand, start: Operand, length: Operand) 
 
 @lowers("szext")
 def extend(e: Emitter, words: Words, d: Operand, a: Operand, length: Operand) -> None:
-    kind, bits = words.kind("s32", "u32"), _within_word(e, words.need("wrap", "clamp"), length)
+    kind = words.kind("s32", "u32")
+    bits = _within_word(e, words.need("wrap", "clamp"), length)
     e.emit(Op.BFE, [e.target(d)], [e.value(a, kind), e.literal(0), bits], kind)
 
 
@@ -137,7 +143,7 @@ def insert(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, start: 
 def permute(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand) -> None:
     selectors = e.value(c)
     if mode := words.take(*_PERMUTATIONS):
-        choices = e.literal(sum(choice << 16 * place for place, choice in enumerate(_PERMUTATIONS[mode])))
+        choices = e.literal(sum(choice << (16 * place) for place, choice in enumerate(_PERMUTATIONS[mode])))
         start = e.compute(Op.SHL, e.logic(A & B, selectors, e.literal(3), kind=WORD), e.literal(4))
         selectors = e.compute(Op.BFE, choices, start, e.literal(16), kind=LONG)
     e.emit(Op.PRMT, [e.target(d)], [e.value(a), e.value(b), selectors], words.kind("b32"))

@@ -49,7 +49,8 @@ def try_cancel(e: Emitter, words: Words, response: Operand, mbarrier: Operand) -
 def query_cancel(e: Emitter, words: Words, d: Operand, response: Operand) -> None:
     words.skip("pred", "b32", "b128", "v4")
     axes = {f"get_first_ctaid::{name}": [axis] for axis, name in enumerate("xyz")}
-    wanted, held = words.choose(axes | {"get_first_ctaid": [0, 1, 2, 3], "is_canceled": []}), halves(e, response)
+    wanted = words.choose(axes | {"get_first_ctaid": [0, 1, 2, 3], "is_canceled": []})
+    held = halves(e, response)
     e.cancel_responses.update(held)
     parts = [e.compute(Op.BFE, half, e.literal(first), e.literal(32), kind=LONG) for half in held for first in (0, 32)]
     if not wanted:

@@ -26,9 +26,11 @@ def _relation(words: Words, kind: Kind) -> Relation:
 @lowers("testp")
 def classify(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
     """Zero counts as normal."""
-    kind, wanted = words.kind("f32", "f64"), words.need(*_CLASSES, "normal", "subnormal")
+    kind = words.kind("f32", "f64")
+    wanted = words.need(*_CLASSES, "normal", "subnormal")
     size = e.logic(MAGNITUDE, e.value(a, kind), e.literal(kind.sign_bits), kind=kind.untyped)
-    infinity, least_normal = e.literal(kind.encode(float("inf"))), e.literal(1 << kind.element.fraction_bits)
+    infinity = e.literal(kind.encode(float("inf")))
+    least_normal = e.literal(1 << kind.element.fraction_bits)
     if wanted in _CLASSES:
         e.emit(Op.COMPARE, [e.target(d)], [size, infinity], kind, mode=_CLASSES[wanted])
         return
@@ -68,8 +70,9 @@ def set_predicate(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, 
 
 @lowers("set")
 def set_value(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand | None = None) -> None:
-    result, kind = words.kind("u16", "s16", "u32", "s32", "f32", *HALVES), words.kind(*INTEGERS, *UNTYPED, *FLOATS)
-    true = e.literal(_ONES.get(result.element.name, (1 << result.bits // kind.parts) - 1))
+    result = words.kind("u16", "s16", "u32", "s32", "f32", *HALVES)
+    kind = words.kind(*INTEGERS, *UNTYPED, *FLOATS)
+    true = e.literal(_ONES.get(result.element.name, (1 << (result.bits // kind.parts)) - 1))
     parts = [e.compute(Op.SELECT, true, e.literal(0), p) for p in _comparisons(e, words, kind, a, b, c, kind.parts)]
     e.move(d, e.compute(Op.BFI, parts[1], parts[0], e.literal(16), e.literal(16)) if parts[1:] else parts[0], WORD)
 
@@ -82,7 +85,8 @@ def select(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Oper
 
 @lowers("slct")
 def select_by_sign(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand) -> None:
-    kind, sign = words.kind(*INTEGERS, *UNTYPED, "f32", "f64"), words.kind("s32", "f32")
+    kind = words.kind(*INTEGERS, *UNTYPED, "f32", "f64")
+    sign = words.kind("s32", "f32")
     sources, flags = (e.value(c, sign), e.literal(0)), flush(words, sign)
     positive = e.compute(Op.COMPARE, *sources, kind=sign, mode=GREATER | EQUAL, flags=flags)
     e.emit(Op.SELECT, [e.target(d)], [e.value(a, kind), e.value(b, kind), positive], kind)

@@ -116,9 +116,12 @@ def barrier_with_tally(e: Emitter, words: Words, d: Operand, number: Operand, *m
     """The threads count in a word of shared memory, between barriers."""
     words.skip("u32", "pred")
     require_operands(len(more) in (1, 2))
-    tally, threads = words.need("popc", "and", "or"), more[0] if more[1:] else None
+    tally = words.need("popc", "and", "or")
+    threads = more[0] if more[1:] else None
     place = e.storage.reserve("tally", "shared", "u32")
-    word, count, mode = Address(lanes=e.in_window(e.literal(place.address))), e.new(), _alignment(words)
+    word = Address(lanes=e.in_window(e.literal(place.address)))
+    count = e.new()
+    mode = _alignment(words)
     with e.branched_around():
         vote = e.value(more[-1], PREDICATE)
         e.emit(Op.STORE, (), [e.literal(0)], shared=word, width=4, flags=Flag.VOLATILE)
@@ -139,7 +142,8 @@ def synchronise_warp(e: Emitter, words: Words, members: Operand) -> None:
 
 @lowers("shfl.sync")
 def shuffle(e: Emitter, words: Words, d: Operand, a: Operand, lane: Operand, bounds: Operand, members: Operand) -> None:
-    mode, sources = words.member(Shuffle), [e.value(operand) for operand in (a, lane, bounds, members)]
+    mode = words.member(Shuffle)
+    sources = [e.value(operand) for operand in (a, lane, bounds, members)]
     e.emit(Op.SHUFFLE, map(e.target, elements(d, 1, 2)), sources, words.kind("b32"), mode=mode)
 
 
@@ -152,7 +156,9 @@ def _across(e: Emitter, op: Op, value: Register, members: Operand, **fields: Any
 
 @lowers("vote.sync")
 def vote(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) -> None:
-    mode, kind, ayes = words.need("ballot", "any", "all", "uni"), words.kind("pred", "b32"), e.value(a, PREDICATE)
+    mode = words.need("ballot", "any", "all", "uni")
+    kind = words.kind("pred", "b32")
+    ayes = e.value(a, PREDICATE)
     if mode == "uni":
         result = _unanimous(e, _across(e, Op.MATCH, ayes, members), members)
     else:
@@ -193,7 +199,7 @@ def match(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) ->
 @lowers("redux.sync")
 def reduce_across(e: Emitter, words: Words, d: Operand, a: Operand, members: Operand) -> None:
     mode = words.member(reduction for reduction in Reduction if reduction <= Reduction.XOR)
-    kind = words.kind("s32", "u32", "b32", *["f32"] * (mode in (Reduction.MIN, Reduction.MAX)))
+    kind = words.kind("s32", "u32", "b32", *(["f32"] if mode in (Reduction.MIN, Reduction.MAX) else []))
     value = e.value(a, kind)
     if kind.is_float and words.take("abs"):
         value = e.logic(MAGNITUDE, value, e.literal(kind.sign_bits), kind=WORD)

@@ -75,7 +75,7 @@ def _clamping(words: Words, target: Kind, source: Kind) -> Flag:
         words.need("satfinite")
         return Flag.FINITE | words.flags("relu")
     narrows_f32 = source.element == F32 and target.element in (TF32, F16, BF16)
-    return words.flags("sat", *["relu", "satfinite"] * (narrows_f32 or source.parts > 1))
+    return words.flags("sat", *(["relu", "satfinite"] if narrows_f32 or source.parts > 1 else []))
 
 
 def _flushing(words: Words, target: Kind, source: Kind) -> Flag:
@@ -86,7 +86,7 @@ def _flushing(words: Words, target: Kind, source: Kind) -> Flag:
 
 def clamped(e: Emitter, value: Register, bits: int, signed: bool) -> Register:
     """An s32, within the range of a narrower integer."""
-    greatest = (1 << bits - signed) - 1
+    greatest = (1 << (bits - signed)) - 1
     below = e.compute(Op.MIN, value, e.literal(greatest), kind=SIGNED_WORD)
     return e.compute(Op.MAX, below, e.literal(SIGNED_WORD.encode(~greatest if signed else 0)), kind=SIGNED_WORD)
 

@@ -163,7 +163,8 @@ class Emitter:
     @contextmanager
     def guarded(self, guard: Register | None, negated: bool = False) -> Iterator[None]:
         before = self.guard, self.guard_flags
-        self.guard, self.guard_flags = guard, Flag.NEGATE_GUARD if negated else Flag.NONE
+        self.guard = guard
+        self.guard_flags = Flag.NEGATE_GUARD if negated else Flag.NONE
         yield
         self.guard, self.guard_flags = before
 
@@ -176,7 +177,8 @@ class Emitter:
                 self.emit(Op.BRANCH, target=end)
         with self.guarded(None):
             yield
-        self.code += [end] * (self.guard is not None)
+        if self.guard is not None:
+            self.code.append(end)
 
     @contextmanager
     def writing_to(self, code: list[Instruction | Label]) -> Iterator[None]:
@@ -281,7 +283,7 @@ class Emitter:
 
 
 def _signed(number: int, bits: int) -> int:
-    half = 1 << bits - 1
+    half = 1 << (bits - 1)
     return (number + half) % (2 * half) - half
 
 

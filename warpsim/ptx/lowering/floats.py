@@ -40,7 +40,7 @@ def arithmetic(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, *operan
         require_capability(f"{words.name}.f32.{narrow}", BLACKWELL, e.gpu)
         widened = (e.compute(Op.CVT, x, kind=kind, source_type=KINDS[narrow].element.type) for x in sources[:-1])
         sources = [*widened, sources[-1]]
-    if op == Op.MUL and not is_half and flags & ~Flag.FLUSH == Flag.MAY_FUSE:
+    if op == Op.MUL and not is_half and (flags & ~Flag.FLUSH) == Flag.MAY_FUSE:
         _fusable_product(e, kind, d, sources[0], sources[1], flags & Flag.FLUSH)
     else:
         e.emit(op, [e.target(d)], sources, kind, flags=flags, mode=rounding or Rounding.NEAREST)
@@ -81,10 +81,12 @@ def _approximate_quotient(e: Emitter, d: Operand, a: Register, b: Register, flag
 
 def _divisor_scale(e: Emitter, b: Register, scales_up: bool, scales_down: bool) -> Register | None:
     """The power of two that keeps b and its reciprocal normal, unless none can be needed."""
-    least, greatest = SINGLE.encode(_LEAST_DIVISOR), SINGLE.encode(_GREATEST_DIVISOR)
-    if not (scales_up or scales_down) or least <= e.literals.get(b, 0) & ~SINGLE.sign_bits <= greatest:
+    least = SINGLE.encode(_LEAST_DIVISOR)
+    greatest = SINGLE.encode(_GREATEST_DIVISOR)
+    if not (scales_up or scales_down) or least <= (e.literals.get(b, 0) & ~SINGLE.sign_bits) <= greatest:
         return None
-    size, scale = e.logic(MAGNITUDE, b, e.literal(SINGLE.sign_bits), kind=SINGLE.untyped), e.literal(SINGLE.encode(1.0))
+    size = e.logic(MAGNITUDE, b, e.literal(SINGLE.sign_bits), kind=SINGLE.untyped)
+    scale = e.literal(SINGLE.encode(1.0))
     steps = [(Relation.LESS, least, _SCALE_UP)] * scales_up + [(Relation.GREATER, greatest, _SCALE_DOWN)] * scales_down
     for relation, bound, factor in steps:
         outside = e.compare(size, relation, e.literal(bound), SINGLE)
@@ -118,7 +120,8 @@ def function(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 
 def extreme(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, *operands: Operand) -> None:
     """min and max."""
-    sources, flags = [e.value(operand, kind) for operand in operands], kind.flags | flush(words, kind)
+    sources = [e.value(operand, kind) for operand in operands]
+    flags = kind.flags | flush(words, kind)
     if kind.element != F64:
         flags |= words.flags("NaN")
     if len(sources) == 3:
@@ -135,7 +138,8 @@ def extreme(e: Emitter, words: Words, op: Op, kind: Kind, d: Operand, *operands:
 
 def change_sign(e: Emitter, words: Words, kind: Kind, d: Operand, a: Operand) -> None:
     """neg and abs."""
-    sources, table = [e.value(a, kind), e.literal(kind.sign_bits)], NEGATED if words.name == "neg" else MAGNITUDE
+    sources = [e.value(a, kind), e.literal(kind.sign_bits)]
+    table = NEGATED if words.name == "neg" else MAGNITUDE
     e.emit(Op.LOGIC, [e.target(d)], sources, kind, mode=table, flags=kind.flags | flush(words, kind))
 
 
@@ -143,4 +147,4 @@ def change_sign(e: Emitter, words: Words, kind: Kind, d: Operand, a: Operand) ->
 def copy_sign(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand) -> None:
     kind = words.kind("f32", "f64")
     sources = [e.value(a, kind), e.value(b, kind), e.literal(kind.sign_bits)]
-    e.emit(Op.LOGIC, [e.target(d)], sources, kind.untyped, mode=A & C | B & ~C)
+    e.emit(Op.LOGIC, [e.target(d)], sources, kind.untyped, mode=(A & C) | (B & ~C))

@@ -110,7 +110,9 @@ class _Tile(NamedTuple):
 def _tile(e: Emitter, words: Words, pointer: Operand, stride: Operand | None) -> _Tile:
     words.skip("sync", "aligned")
     name: OperandName = words.choose({"a": "a", "b": "b", "c": "c", "d": "d"})
-    order, space, element = words.need("row", "col"), take_space(e, words), words.choose(FORMATS)
+    order = words.need("row", "col")
+    space = take_space(e, words)
+    element = words.choose(FORMATS)
     shape = words.need(*{"m{}n{}k{}".format(*atom.shape) for atom in atoms_of("wmma")})
     wanted = {"a": f"aligned.{order}", "b": f"{order}.{shape}"}.get(name, shape)
     atoms = [atom for atom in atoms_of("wmma") if atom.has(shape) and atom.has(wanted) and atom.format(name) == element]
@@ -131,7 +133,8 @@ class _Addresses:
         self.e, self.tile, self.first = e, tile, places[0]
         lanes = np.arange(e.geometry.threads) % WARP_SIZE
         with e.in_prologue():
-            rows, columns = e.per_thread(places[lanes, 0]), e.per_thread(places[lanes, 1] // tile.element.bytes)
+            rows = e.per_thread(places[lanes, 0])
+            columns = e.per_thread(places[lanes, 1] // tile.element.bytes)
         self.rows = {0: self._past(tile.start, e.compute(Op.FMA, rows, tile.pitch, columns), tile.element.bytes)}
 
     def _past(self, start: Register, count: Register, size: int) -> Register:
@@ -140,7 +143,8 @@ class _Addresses:
 
     def at(self, place: np.ndarray) -> Address:
         """Of the access in which lane 0 points at `place`."""
-        (row, byte), size = (place - self.first).tolist(), self.tile.element.bytes
+        row, byte = (place - self.first).tolist()
+        size = self.tile.element.bytes
         if self.tile.pitch in self.e.literals:
             pitch = self.e.literals[self.tile.pitch] % (1 << 32)
             return Address(offset=row * pitch * size + byte, lanes=self.rows[0])
@@ -152,7 +156,8 @@ class _Addresses:
 def _core_matrix_order(tile: _Tile) -> Flag | None:
     """TRANSPOSE or NONE if each register is an 8-row matrix as ldmatrix deals it out, and None if not."""
     g, t, size = _LANES[:, None] // 4, _LANES[:, None] % 4, tile.element.bytes
-    slots, relative = np.arange(tile.element.per_register), tile.places - tile.places[:, :1, :1]
+    slots = np.arange(tile.element.per_register)
+    relative = tile.places - tile.places[:, :1, :1]
     if size <= 4 and (relative[..., 0] == g).all() and (relative[..., 1] == 4 * t + size * slots).all():
         return Flag.NONE
     transposed = size == 2 and (relative[..., 0] == 2 * t + slots).all() and (relative[..., 1] == 2 * g).all()
@@ -164,7 +169,8 @@ def load_fragment(e: Emitter, words: Words, d: Operand, a: Operand, stride: Oper
     """As ptxas does it: with ldmatrix from shared memory where that fits, and each repeated register only once."""
     is_operand = "c" not in words.left
     tile = _tile(e, words, a, stride)
-    targets, corners = list(map(e.target, elements(d, len(tile.places)))), tile.places[:, 0, 0].tolist()
+    targets = list(map(e.target, elements(d, len(tile.places))))
+    corners = tile.places[:, 0, 0].tolist()
     distinct = len({tuple(corner) for corner in corners})
     tile, order = tile._replace(places=tile.places[:distinct]), _core_matrix_order(tile)
     if order is not None and is_operand and tile.space == "shared" and e.gpu.compute_capability >= TURING:
@@ -199,7 +205,8 @@ def store_fragment(e: Emitter, words: Words, a: Operand, b: Operand, stride: Ope
 def _move_elements(e: Emitter, op: Op, tile: _Tile, registers: list[Register]) -> None:
     """Whole registers where a lane's elements are neighbours in memory, and else one element at a time."""
     size, per_register = tile.element.bytes, tile.element.per_register
-    places, addresses = tile.places[:, 0].reshape(-1, 2), _Addresses(e, tile, tile.places[0, :, 0])
+    places = tile.places[:, 0].reshape(-1, 2)
+    addresses = _Addresses(e, tile, tile.places[0, :, 0])
     run = next((n for n, (a, b) in enumerate(pairwise(places), 1) if (b - a != (0, size)).any()), len(places))
     run = min(run, MAX_FRAGMENT_ACCESS // size) if run >= per_register else 1
     for first in range(0, len(places), run):

@@ -54,7 +54,8 @@ def access(e: Emitter, op: Op, space: str, address: Address, dst: Any, src: Any,
     else:
         in_shared = _in_shared_window(e, address.lanes)
         passing = ALWAYS if e.guard is None else ~B if e.guard_flags else B
-        guard, near = in_shared if e.guard is None else e.guard, "cluster" if e.maps_addresses else "shared"
+        guard = in_shared if e.guard is None else e.guard
+        near = "cluster" if e.maps_addresses else "shared"
         sides = {name: e.logic(side & passing, in_shared, guard) for name, side in ((near, A), ("global", ~A))}
         for name, lanes in sides.items():
             with e.guarded(lanes):
@@ -73,7 +74,8 @@ def mapped_rank(e: Emitter, address: Register) -> Register:
 
 def _shape(words: Words, most: int = VECTOR_BYTES) -> tuple[Kind, int]:
     """The type of an access's elements, and how many there are."""
-    kind, count = words.kind(*_SCALARS), int(words.take("v2", "v4", "v8")[1:] or 1)
+    kind = words.kind(*_SCALARS)
+    count = int(words.take("v2", "v4", "v8")[1:] or 1)
     if kind.bits * count > 8 * most:
         raise RefusalError(f"an access is limited to {most} bytes")
     return kind, count
@@ -99,7 +101,9 @@ def _named(e: Emitter, operand: Operand) -> object:
 
 @lowers("ld", "ldu")
 def load(e: Emitter, words: Words, d: Operand, a: Operand, policy: Operand | None = None) -> None:
-    order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
+    order = order_of(words)
+    space = take_space(e, words)
+    flags = cache_flags(words)
     kind, count = _shape(words, _widest(e, space))
     targets, symbol, size = elements(d, count), _named(e, a), kind.bits // 8
     if isinstance(symbol, CallParameter):
@@ -122,9 +126,13 @@ def load(e: Emitter, words: Words, d: Operand, a: Operand, policy: Operand | Non
 
 @lowers("st")
 def store(e: Emitter, words: Words, a: Operand, b: Operand, policy: Operand | None = None) -> None:
-    order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
+    order = order_of(words)
+    space = take_space(e, words)
+    flags = cache_flags(words)
     kind, count = _shape(words, _widest(e, space))
-    values, symbol, size = [e.value(part, kind) for part in elements(b, count)], _named(e, a), kind.bits // 8
+    values = [e.value(part, kind) for part in elements(b, count)]
+    symbol = _named(e, a)
+    size = kind.bits // 8
     if isinstance(symbol, CallParameter):
         for value, (word, field) in zip(values, _fields(e, symbol, a, size, count), strict=True):
             whole = size >= min(8, size_of(symbol.variable))
@@ -153,7 +161,8 @@ def check_reduction(mode: Reduction, kind: Kind) -> None:
 
 @lowers("atom")
 def atomic(e: Emitter, words: Words, d: Operand | None, a: Operand, b: Operand, *more: Operand) -> None:
-    space, (kind, count) = take_space(e, words), _shape(words)
+    space = take_space(e, words)
+    kind, count = _shape(words)
     mode, order = words.member(Reduction), order_of(words)
     words.skip("noftz", *ORDERINGS, *SCOPES)
     if len(more) != (mode == Reduction.CAS) + words.skip_hints() or space in _SPACE_FLAGS:
@@ -183,7 +192,8 @@ def convert_address(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 
 @lowers("isspacep")
 def is_in_space(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
-    space, address = words.need("global", "local", "param", "param::entry", *SHARED_SPACES), e.value(a, LONG)
+    space = words.need("global", "local", "param", "param::entry", *SHARED_SPACES)
+    address = e.value(a, LONG)
 
     def within(start: Register, size: Register) -> Register:
         return e.compare(e.compute(Op.SUB, address, start, kind=LONG), Relation.LESS, size, LONG)

@@ -24,11 +24,11 @@ GROUP_SCRATCH_BYTES = 288
 _BY_THREAD: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "%laneid": lambda thread: thread % WARP_SIZE,
     "%warpid": lambda thread: thread // WARP_SIZE,
-    "%lanemask_eq": lambda thread: 1 << thread % WARP_SIZE,
-    "%lanemask_lt": lambda thread: (1 << thread % WARP_SIZE) - 1,
-    "%lanemask_le": lambda thread: (2 << thread % WARP_SIZE) - 1,
-    "%lanemask_ge": lambda thread: -(1 << thread % WARP_SIZE),
-    "%lanemask_gt": lambda thread: -(2 << thread % WARP_SIZE),
+    "%lanemask_eq": lambda thread: 1 << (thread % WARP_SIZE),
+    "%lanemask_lt": lambda thread: (1 << (thread % WARP_SIZE)) - 1,
+    "%lanemask_le": lambda thread: (2 << (thread % WARP_SIZE)) - 1,
+    "%lanemask_ge": lambda thread: -(1 << (thread % WARP_SIZE)),
+    "%lanemask_gt": lambda thread: -(2 << (thread % WARP_SIZE)),
 }
 
 
@@ -67,7 +67,8 @@ def _time(ticks_per_cycle: float, e: Emitter) -> Register:
         e.clocks[ticks_per_cycle] = e.new()
         with e.in_prologue(), e.guarded(None):
             e.emit(Op.MOV, [e.clocks[ticks_per_cycle]], [e.zero], LONG)
-    clock, trip = e.clocks[ticks_per_cycle], e.gpu.sm.branch_cycles + POLLING_STEPS * e.gpu.pipes.alu.latency_cycles
+    clock = e.clocks[ticks_per_cycle]
+    trip = e.gpu.sm.branch_cycles + POLLING_STEPS * e.gpu.pipes.alu.latency_cycles
     e.emit(Op.ADD, [clock], [clock, e.literal(math.ceil(trip * ticks_per_cycle))], LONG, flags=Flag.VOLATILE)
     return e.compute(Op.MOV, clock, kind=LONG)
 

@@ -129,7 +129,8 @@ class Storage:
         return self.place(Variable(0, name, registers=None, dimensions=[count], initial=None, qualifiers=qualifiers))
 
     def _contents(self, name: str, variable: Variable) -> np.ndarray:
-        contents, size = np.zeros(size_of(variable), np.uint8), element_bytes(variable)
+        contents = np.zeros(size_of(variable), np.uint8)
+        size = element_bytes(variable)
         for index, term in _initial_values(variable):
             if index * size >= len(contents):
                 raise RefusalError(f"{variable.name} has more initial values than elements")

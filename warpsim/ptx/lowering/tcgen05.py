@@ -54,14 +54,16 @@ def relinquish(e: Emitter, words: Words) -> None:
 
 def _access(e: Emitter, words: Words, op: Op, vector: Operand, address: Operand, split: Operand | None) -> None:
     words.skip("sync", "aligned", "b32")
-    shape, packs = words.need(*ACCESS_SHAPES), words.take("pack::16b" if op == Op.TMEM_LOAD else "unpack::16b")
+    shape = words.need(*ACCESS_SHAPES)
+    packs = words.take("pack::16b" if op == Op.TMEM_LOAD else "unpack::16b")
     count = math.prod(step.extent for step in ACCESS_SHAPES[shape].registers) * words.choose(REPEATS)
     if count > MAX_ACCESS_REGISTERS:
         raise RefusalError(f"it is limited to {MAX_ACCESS_REGISTERS} registers")
     require_operands((split is not None) == shape.endswith("x2"))
     parts = elements(vector, count)
     dst, src = (list(map(e.target, parts)), []) if op == Op.TMEM_LOAD else ([], list(map(e.value, parts)))
-    mode, index = list(ACCESS_SHAPES).index(shape), e.number(split, range(COLUMNS)) if split else 0
+    mode = list(ACCESS_SHAPES).index(shape)
+    index = e.number(split, range(COLUMNS)) if split else 0
     with e.branched_around():
         e.emit(
             op,
@@ -107,10 +109,12 @@ def commit(e: Emitter, words: Words, mbarrier: Operand, mask: Operand | None = N
 
 @lowers("tcgen05.cp")
 def copy(e: Emitter, words: Words, address: Operand, matrix: Operand) -> None:
-    (rows, width), multicast = words.choose(COPY_SHAPES), words.take(*COPY_SOURCES)
+    rows, width = words.choose(COPY_SHAPES)
+    multicast = words.take(*COPY_SOURCES)
     if COPY_SOURCES[multicast].max() + 1 != rows:
         raise RefusalError(".64x128b needs a .warpx2, .32x128b needs .warpx4, and the other shapes take neither")
-    scalars, mode = (_cell(e, address), e.scalar(matrix, LONG)), list(COPY_SOURCES).index(multicast)
+    scalars = _cell(e, address), e.scalar(matrix, LONG)
+    mode = list(COPY_SOURCES).index(multicast)
     e.emit(Op.TCGEN05_COPY, scalars=scalars, mode=mode, count=rows, width=width, flags=pairing(words))
 
 
@@ -123,9 +127,12 @@ def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, *othe
     flags, rest = pairing(words), list(others)
     require(e.gpu, example_of(kind, kind.accumulators[0]))
     words.skip(*_COLLECTOR_HINTS)
-    sparse, scales, in_memory = bool(words.take("sp")), _scales_of_a_row(words, kind), isinstance(a, Pointer)
-    require_operands(len(rest) >= 2 + sparse + 2 * bool(scales))
-    metadata, descriptor = _cell(e, rest.pop(0)) if sparse else NOTHING, e.scalar(rest.pop(0))
+    sparse = bool(words.take("sp"))
+    scales = _scales_of_a_row(words, kind)
+    in_memory = isinstance(a, Pointer)
+    require_operands(len(rest) >= 2 + (1 if sparse else 0) + (2 if scales else 0))
+    metadata = _cell(e, rest.pop(0)) if sparse else NOTHING
+    descriptor = e.scalar(rest.pop(0))
     scale_cells = [_cell(e, rest.pop(0)) if scales else NOTHING for _ in "ab"]
     masks = elements(rest.pop(0), 8 if flags else 4) if isinstance(rest[0], Vector) else ()
     require_operands(1 <= len(rest) <= 1 + (kind.element_bits >= 16))

@@ -50,7 +50,8 @@ def _route(e: Emitter, words: Words, operands: tuple[Operand, ...]) -> _Route:
     require_operands(len(operands) == sum(present) + words.skip_hints())
     given = iter(operands)
     mbarrier, offsets, mask = (next(given) if is_there else None for is_there in present)
-    signal, multicast = e.shared_scalar(mbarrier) if mbarrier else NOTHING, e.scalar(mask) if mask else NOTHING
+    signal = e.shared_scalar(mbarrier) if mbarrier else NOTHING
+    multicast = e.scalar(mask) if mask else NOTHING
     return _Route(to_shared, from_shared, signal, offsets, multicast, reduction)
 
 
@@ -61,9 +62,11 @@ def copy(e: Emitter, words: Words, to: Operand, source: Operand, size: Operand, 
     kind, mode = (LONG, Reduction.EXCH) if route.reduction is None else (words.kind(*_REDUCED_TYPES), route.reduction)
     check_reduction(mode, kind)
     if route.to_shared and route.from_shared:
-        op, addresses = Op.CLUSTER_COPY, (e.shared_scalar(to), e.shared_scalar(source))
+        op = Op.CLUSTER_COPY
+        addresses = e.shared_scalar(to), e.shared_scalar(source)
     elif route.to_shared:
-        op, addresses = Op.BULK_LOAD, (e.shared_scalar(to), Scalar(lanes=e.pointer(source)))
+        op = Op.BULK_LOAD
+        addresses = e.shared_scalar(to), Scalar(lanes=e.pointer(source))
     else:
         op = Op.BULK_STORE if route.reduction is None else Op.BULK_REDUCE
         addresses = e.shared_scalar(source), Scalar(lanes=e.pointer(to))
@@ -75,7 +78,8 @@ def copy_tensor(e: Emitter, words: Words, to: Operand, source: Operand, *more: O
     if refused := words.take("im2col::w", "im2col::w::128"):
         raise RefusalError(f"warpsim doesn't have {words.name} with .{refused}")
     words.skip("tile")
-    rank, route = int(words.need("1d", "2d", "3d", "4d", "5d")[0]), _route(e, words, more)
+    rank = int(words.need("1d", "2d", "3d", "4d", "5d")[0])
+    route = _route(e, words, more)
     shared, tensor = (source, to) if route.from_shared else (to, source)
     if not isinstance(tensor, Pointer) or tensor.coordinates is None or route.to_shared == route.from_shared:
         raise RefusalError("it needs [tensor map, {coordinates}] in global memory")
@@ -138,7 +142,8 @@ def replace_field(e: Emitter, words: Words, a: Operand, *operands: Operand) -> N
     require_operands(len(operands) == 1 + field.ndim)
     width, address = field.base.itemsize, e.address(a)
     offset += width * e.number(operands[0], range(field.shape[0])) if field.ndim else 0
-    address, kind = address._replace(offset=address.offset + offset), KINDS[f"b{8 * width}"]
+    address = address._replace(offset=address.offset + offset)
+    kind = KINDS[f"b{8 * width}"]
     access(e, Op.STORE, space, address, (), [e.value(operands[-1], kind)], kind, width=width, index=OF_A_MAP)
 
 

@@ -20,8 +20,10 @@ _OPERATIONS = {"vadd": Op.ADD, "vsub": Op.SUB, "vmin": Op.MIN, "vmax": Op.MAX}
 def video(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, c: Operand) -> None:
     name, bits = words.name[:-1], 32 // int(words.name[-1])
     relation = words.choose(ORDERED_RELATIONS) if name == "vset" else None
-    result, *kinds = [WORD] * (name == "vset") + [words.kind("s32", "u32") for _ in range(2 if relation else 3)]
-    ending, sources = words.take("add", *["sat"] * (name != "vset")), [e.value(a), e.value(b)]
+    result = WORD if name == "vset" else words.kind("s32", "u32")
+    kinds = [words.kind("s32", "u32"), words.kind("s32", "u32")]
+    ending = words.take("add", *(["sat"] if name != "vset" else []))
+    sources = [e.value(a), e.value(b)]
     if words.name == "vabsdiff4" and kinds == [WORD, WORD] and ending != "sat":  # the one that is in the hardware
         if ending:
             e.emit(Op.SAD4, [e.target(d)], [*sources, e.value(c)])

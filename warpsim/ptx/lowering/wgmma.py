@@ -39,12 +39,13 @@ def wait(e: Emitter, words: Words, pending: Operand) -> None:
 @lowers("wgmma.mma_async")
 def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, *others: Operand) -> None:
     """`others` are any metadata and selector, scale-d, the signs of floats, and the transposes of 16-bit operands."""
-    atom, in_registers = require(e.gpu, find_atom(words.take_all())), isinstance(a, Vector)
+    atom = require(e.gpu, find_atom(words.take_all()))
+    in_registers = isinstance(a, Vector)
     if e.geometry.threads % atom.threads:
         raise RefusalError(f"it needs a block whose threads are a multiple of {atom.threads}")
     transposes = [Flag.TRANSPOSE, Flag.TRANSPOSE_B][in_registers:] if atom.a.bits == 16 else []
     metadata, selector, rest = split_metadata(e, atom, others)
-    require_operands(len(rest) == 1 + 2 * atom.a.is_float + len(transposes))
+    require_operands(len(rest) == (3 if atom.a.is_float else 1) + len(transposes))
     scale_d, *options = rest
     negated = len({e.number(sign, range(-1, 2, 2)) for sign in options[:2]}) > 1
     flags = Flag.NEGATE_PRODUCT if negated else Flag.NONE

@@ -27,19 +27,25 @@ def move(e: Emitter, words: Words, d: Operand, a: Operand) -> None:
 
 @lowers("ld.b128")
 def load(e: Emitter, words: Words, d: Operand, a: Operand, policy: Operand | None = None) -> None:
-    order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
+    order = order_of(words)
+    space = take_space(e, words)
+    flags = cache_flags(words)
     access(e, Op.LOAD, space, e.address(a), halves(e, d), (), LONG, width=VECTOR_BYTES, flags=flags, order=order)
 
 
 @lowers("st.b128")
 def store(e: Emitter, words: Words, a: Operand, b: Operand, policy: Operand | None = None) -> None:
-    order, space, flags = order_of(words), take_space(e, words), cache_flags(words)
+    order = order_of(words)
+    space = take_space(e, words)
+    flags = cache_flags(words)
     access(e, Op.STORE, space, e.address(a), (), halves(e, b), LONG, width=VECTOR_BYTES, flags=flags, order=order)
 
 
 @lowers("atom.b128")
 def exchange(e: Emitter, words: Words, d: Operand, a: Operand, *operands: Operand) -> None:
-    mode, order, space = words.member((Reduction.EXCH, Reduction.CAS)), order_of(words), take_space(e, words)
+    mode = words.member((Reduction.EXCH, Reduction.CAS))
+    order = order_of(words)
+    space = take_space(e, words)
     count = 1 + (mode == Reduction.CAS)
     require_operands(len(operands) == count + words.skip_hints())
     registers = halves(e, d), [half for operand in operands[:count] for half in halves(e, operand)]

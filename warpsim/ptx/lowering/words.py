@@ -60,7 +60,7 @@ class Kind(NamedTuple):
 
     @property
     def sign_bits(self) -> int:
-        return sum(1 << self.element.bits * (half + 1) - 1 for half in range(self.parts))
+        return sum(1 << (self.element.bits * (half + 1) - 1) for half in range(self.parts))
 
     def encode(self, number: int | float) -> int:
         """A literal's bits."""
@@ -126,7 +126,8 @@ class Words:
 
     def skip(self, *choices: str) -> bool:
         """Crosses off words that make no difference here. Returns whether there were any."""
-        before, self.left = len(self.left), [word for word in self.left if word not in choices]
+        before = len(self.left)
+        self.left = [word for word in self.left if word not in choices]
         return len(self.left) < before
 
     def skip_hints(self) -> bool:

@@ -15,14 +15,15 @@ NO_COLLISION = "#9cc7e8"
 def plot_banks(conflict: Conflict) -> Figure:
     cost = f"{conflict.wavefronts:.3g} wavefronts, ideally {conflict.ideal_wavefronts:.3g}"
     figure = new_figure(f"{mnemonic(conflict.instruction)} at pc {conflict.pcs[0]}: {cost}", 6)
-    axes, words = figure.subplots(), np.full((len(conflict.addresses), BANKS), -1)
+    axes = figure.subplots()
+    words = np.full((len(conflict.addresses), BANKS), -1)
     for lane, address in enumerate(conflict.addresses):
         if address is not None:
             needed = np.arange(address, address + conflict.width) // BANK_BYTES
             words[lane, needed % BANKS] = needed
     together = np.equal.outer(conflict.groups, conflict.groups)[:, :, None]
     collides = (together & (words[None] >= 0) & (words[None] != words[:, None])).any(axis=1)
-    cells = (words >= 0) * (1 + collides)
+    cells = np.select([words < 0, collides], [0, 2], 1)
     axes.hlines(np.flatnonzero(np.diff(conflict.groups)) + 0.5, -0.5, BANKS - 0.5, color=INK, linewidth=1.2)
     edges = np.arange(BANKS + 1) - 0.5
     colours = ListedColormap(["white", NO_COLLISION, ACCENT])

@@ -34,7 +34,8 @@ def plot_element(path: ElementPath) -> Figure:
 
 def _draw_blocks(axes: Axes, path: ElementPath) -> None:
     gemm, tile = path._kernel.gemm, tile_of(path._kernel)
-    (m, n, _), (row, column) = gemm.shape, path.index[-2:][:: -1 if gemm.transposed else 1]
+    m, n, _ = gemm.shape
+    row, column = path.index[-2:][:: -1 if gemm.transposed else 1]
     if max(gemm.shape.tiles(tile)[:2]) <= MOST_GRID_LINES:
         axes.hlines(np.arange(0, m, tile.m) - 0.5, -0.5, n - 0.5, color=FAINT, linewidth=0.8)
         axes.vlines(np.arange(0, n, tile.n) - 0.5, -0.5, m - 0.5, color=FAINT, linewidth=0.8)
@@ -42,7 +43,7 @@ def _draw_blocks(axes: Axes, path: ElementPath) -> None:
     axes.add_patch(Rectangle(corner, tile.n, tile.m, color=WARP_COLOUR))
     axes.set(xlim=(-0.5, n - 0.5), ylim=(m - 0.5, -0.5))
     _mark(axes, row, column)
-    caption(axes, f"1. D{' transposed' * gemm.transposed}, and the tile of block {path.block}")
+    caption(axes, f"1. D{' transposed' if gemm.transposed else ''}, and the tile of block {path.block}")
 
 
 def _draw_warps(axes: Axes, path: ElementPath) -> None:
@@ -77,7 +78,8 @@ def _draw_shared(axes: Axes, path: ElementPath) -> None:
     lines, banks = np.divmod(routes.shared_address[staged] // BANK_BYTES, BANKS)
     writers = np.full((max(lines.max() + 1, first + LINES), BANKS), np.nan)
     writers[lines, banks] = routes.thread[staged] % WARP_SIZE
-    shown, extent = writers[first : first + LINES], (-0.5, BANKS - 0.5, first + LINES - 0.5, first - 0.5)
+    shown = writers[first : first + LINES]
+    extent = -0.5, BANKS - 0.5, first + LINES - 0.5, first - 0.5
     axes.imshow(shown % 8, ListedColormap(THREAD_COLOURS), vmin=0, vmax=7, aspect="auto", extent=extent)
     for row, bank in np.argwhere(~np.isnan(shown)):
         label = axes.text(bank, first + row, f"{shown[row, bank]:.0f}", ha="center", va="center", fontsize=6)

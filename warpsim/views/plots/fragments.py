@@ -63,10 +63,14 @@ def draw_runs(axes: Axes, rows: list[list[Run]]) -> None:
 
 def plot_accumulator(grid: WmmaAccumulator) -> Figure:
     """A's fragments are to the left of their rows, and B's above their columns. A row's colour is its iteration's."""
-    (m, n, k), down, across = grid.atom.shape, min(grid.blocks_y, MOST_BLOCKS), min(grid.blocks_x, MOST_BLOCKS)
+    m, n, k = grid.atom.shape
+    down = min(grid.blocks_y, MOST_BLOCKS)
+    across = min(grid.blocks_x, MOST_BLOCKS)
     title = f"WmmaAccumulator: {grid.warp.m} x {grid.warp.n}, {grid.atom.c}"
     figure = new_figure(title, 0.75 * (down + 1) + 0.9, max(6, 1.1 * (across + 1)))
-    axes, colours, order = figure.subplots(), _iteration_colours(down), grid.order()
+    axes = figure.subplots()
+    colours = _iteration_colours(down)
+    order = grid.order()
     for y in range(down):
         draw_box(axes, (-1.1, y), (1, 1), f"A, y = {y}\n{m} x {k}", FAINT)
     for x in range(across):
@@ -78,7 +82,7 @@ def plot_accumulator(grid: WmmaAccumulator) -> Figure:
     axes.set_axis_off()
     part = f"\nThese are the first {down} x {across} of {grid.blocks_y} x {grid.blocks_x} fragments."
     key = "Instructions go down the columns, and the epilogue takes a row at a time."
-    figure.supxlabel(key + part * (down * across < grid.count.mn), fontsize=8.5)
+    figure.supxlabel(key + part if down * across < grid.count.mn else key, fontsize=8.5)
     return figure
 
 
@@ -87,7 +91,8 @@ def _iteration_colours(count: int) -> np.ndarray:
 
 
 def plot_epilogue(epilogue: Iterations) -> Figure:
-    count, staged = len(epilogue.gather), epilogue.staging.runs(MOST_RUNS)[:MOST_STAGED_ROWS]
+    count = len(epilogue.gather)
+    staged = epilogue.staging.runs(MOST_RUNS)[:MOST_STAGED_ROWS]
     heights = (max(3.2, count * ROW_INCHES * 1.4), len(staged) * ROW_INCHES)
     title = "{}: {} x {}, {}".format(epilogue.name, *epilogue.tile.shape, epilogue.element)
     figure = new_figure(title, sum(heights) + 1.8)
@@ -118,7 +123,7 @@ def _draw_gather(axes: Axes, epilogue: Iterations, colours: np.ndarray) -> None:
     axes.imshow(np.repeat(colours[:, None], slots, axis=1), aspect="auto", interpolation="nearest")
     for (iteration, slot), accumulator in np.ndenumerate(gather):
         label = axes.text(slot, iteration, str(accumulator), ha="center", va="center", fontsize=8)
-        label.set(in_layout=False, rotation=90 * (slots > MOST_LABELLED_SLOTS // 2))
+        label.set(in_layout=False, rotation=90 if slots > MOST_LABELLED_SLOTS // 2 else 0)
     axes.set(xticks=range(0, slots, ceil_div(slots, 16)), yticks=range(0, count, ceil_div(count, 16)))
     axes.set(xlabel=f"Slot of the fragment, of {epilogue.gather.shape[1]}", ylabel="Iteration")
     caption(axes, f"The {epilogue.unit} that each slot gathers")

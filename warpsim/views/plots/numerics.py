@@ -62,7 +62,8 @@ def plot_steps(sums: SumSteps) -> Figure:
     for _, group in groupby(additions, key=lambda step: step.slice):
         values.plot(*np.transpose([(step.last_k, step.value) for step in group]), color=COLOUR, marker=marker)
     caption(values, "The accumulator")
-    k, losses = [step.last_k for step in steps], np.nan_to_num([step.dropped for step in steps], posinf=0, neginf=0)
+    k = [step.last_k for step in steps]
+    losses = np.nan_to_num([step.dropped for step in steps], posinf=0, neginf=0)
     dropped.vlines(k, 0, losses, color=COLOUR, label="by each step")
     dropped.plot(k, np.cumsum(losses), color=ACCENT, drawstyle="steps-post", label="so far")
     dropped.axhline(0, color=INK, linewidth=0.6)

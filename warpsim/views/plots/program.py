@@ -17,13 +17,16 @@ LABEL_LETTERS = 32
 
 def plot_program(profile: ProfileData) -> Figure:
     """Each kernel has a lane, in the order of first launches. The shortest share the last."""
-    names, longest = profile.names, {total.name for total in profile.totals[:MOST_LANES]}
+    names = profile.names
+    longest = {total.name for total in profile.totals[:MOST_LANES]}
     labels = [name for name in names.values() if name in longest]
     lane_of = {key: labels.index(name) if name in longest else len(labels) for key, name in names.items()}
-    labels += ["all others"] * (len(names) > len(labels))
+    if len(names) > len(labels):
+        labels.append("all others")
     lanes = np.array([lane_of[row.kernel, row.code] for row in profile.rows])
     edges = 1e6 * np.cumsum([0, *(row.seconds or 0 for row in profile.rows)])
-    spans, height = np.column_stack([edges[:-1], np.diff(edges)]), 0.6 + 0.28 * len(labels)
+    spans = np.column_stack([edges[:-1], np.diff(edges)])
+    height = 0.6 + 0.28 * len(labels)
 
     figure = new_figure(title(profile), height + 2.8)
     kernels, busy = figure.subplots(2, sharex=True, height_ratios=(height, 1.4))

@@ -22,7 +22,9 @@ def plot_roofline(run: RunData) -> Figure:
     peak = f"{roof.ceiling}: {amount(roof.peak, f'{roof.unit}/s')}"
     axes.plot([min(ridges.values(), default=left), right], [roof.peak] * 2, color=INK, label=peak)
     for name, bandwidth in roof.bandwidths.items():
-        colour, slope, intensity = RESOURCE_COLOURS[name], np.array([left, ridges[name]]), roof.intensities[name]
+        colour = RESOURCE_COLOURS[name]
+        slope = np.array([left, ridges[name]])
+        intensity = roof.intensities[name]
         axes.plot(slope, slope * bandwidth, color=colour, label=f"{name}: {amount(bandwidth, 'B/s')}")
         axes.plot(intensity, roof.rate, "o", color=colour, label=f"this run, by {name} traffic")
     axes.axhline(roof.rate, color=INK, linestyle=":", linewidth=0.8)

@@ -48,8 +48,9 @@ def plot_pipes(run: RunData, sm: int | None = None, window: Window | None = None
     """Each scheduler's share of each pipe, and the load/store unit that they all use."""
     events, rows = SmEvents.of(run.timed, sm), {}
     for pipe in reversed(PIPE_NAMES):
-        for scheduler, spans in events.pipe(pipe).items() if pipe != "control" else ():
-            rows[Usage(run).label(pipe_title(pipe)) + ("" if scheduler is None else f" {scheduler}")] = spans
+        if pipe != "control":
+            for scheduler, spans in events.pipe(pipe).items():
+                rows[Usage(run).label(pipe_title(pipe)) + ("" if scheduler is None else f" {scheduler}")] = spans
     return _plot(run, events, window, rows, {"busy": BUSY_COLOUR}, "pipes, by scheduler")
 
 

@@ -20,7 +20,8 @@ def plot_stalls(run: RunData) -> Figure:
     axes, ends = figure.subplots(), np.zeros(len(names))
     for phase in np.unique(steps["phase"]):
         cycles = steps["stalls"][steps["phase"] == phase].sum(axis=0)[[STALL_NAMES.index(name) for name in names]]
-        label, lengths = PHASE_NAMES[phase].replace("_", " "), cycles / stalls["selected"]
+        label = PHASE_NAMES[phase].replace("_", " ")
+        lengths = cycles / stalls["selected"]
         bars = axes.barh(range(len(names)), lengths, left=ends, color=PHASE_COLOURS[phase], label=label)
         ends = ends + lengths
     axes.bar_label(bars, [f"{end / ends.sum():.1%}" for end in ends], padding=3, fontsize=9)

@@ -52,7 +52,8 @@ def _time_axis(axes: Axes, run: RunData) -> None:
 def _draw_blocks(axes: Axes, trace: Trace) -> None:
     """An image with a row for each slot of each SM, so that the time to draw it does not grow with the blocks."""
     rows = np.sort(trace.block_rows, order=["sm", "slot", "start"])
-    slots, cycles = rows["slot"].max() + 1, (np.arange(COLUMNS) + 0.5) / COLUMNS * trace.cycles
+    slots = rows["slot"].max() + 1
+    cycles = (np.arange(COLUMNS) + 0.5) / COLUMNS * trace.cycles
     image = np.zeros((trace.sm_count, slots, COLUMNS), np.uint8)
     for blocks in np.split(rows, np.flatnonzero(np.diff(rows["sm"] * slots + rows["slot"])) + 1):
         turn = np.searchsorted(blocks["start"], cycles, side="right") - 1

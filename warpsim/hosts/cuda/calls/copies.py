@@ -138,7 +138,8 @@ def fill(thread: Thread, to: Pointer, value: Unsigned, count: Size, element: Siz
 @serves("cudaMemset3DAsync")
 @serves("cudaMemset3D", stream=0)
 def fill_box(thread: Thread, to: cudaPitchedPtr, value: Unsigned, extent: cudaExtent, stream: Stream) -> None:
-    rows, box = Rows(to.ptr, to.pitch, to.ysize), Box(extent.width, extent.height, extent.depth)
+    rows = Rows(to.ptr, to.pitch, to.ysize)
+    box = Box(extent.width, extent.height, extent.depth)
     _submit(thread, stream, transfers.checked_fill(thread, rows, box, value))
 
 

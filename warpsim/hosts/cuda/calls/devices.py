@@ -90,7 +90,8 @@ def get_flags(thread: Thread, flags: UnsignedPtr) -> None:
 @serves("cudaGetDeviceProperties cudaGetDeviceProperties_v2@12", Needs.DEVICE)
 def get_properties(thread: Thread, out: Annotated[Ref, Struct], device: Int) -> None:
     check_device(device)
-    gpu, kind = thread.gpu, cudaDeviceProp_12 if thread.runtime == 12 else cudaDeviceProp
+    gpu = thread.gpu
+    kind = cudaDeviceProp_12 if thread.runtime == 12 else cudaDeviceProp
     known = {name: each.value for name, each in properties_of(gpu).items() if hasattr(kind, name)}
     out.set(kind(name=gpu.title.encode()[:255], uuid=uuid_of(gpu), totalGlobalMem=gpu.dram.bytes, **known))
 

@@ -19,7 +19,8 @@ _SETTABLE = range(FIELDS.index("maxDynamicSharedSizeBytes"), len(FIELDS))
 
 
 def _attributes(function: Function) -> cudaFuncAttributes:
-    resources, cluster = function.any_kernel.resources, function.required_cluster
+    resources = function.any_kernel.resources
+    cluster = function.required_cluster
     found = {
         "maxThreadsPerBlock": function.most_threads,
         "sharedSizeBytes": function.static_bytes,

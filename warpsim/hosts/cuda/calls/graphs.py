@@ -122,7 +122,8 @@ def create_condition(
 
 @serves("cudaGraphDebugDotPrint cuGraphDebugDotPrint")
 def draw(thread: Thread, graph: Graph, path: str) -> None:
-    numbers, lines = {node: number for number, node in enumerate(graph.nodes)}, []
+    numbers = {node: number for number, node in enumerate(graph.nodes)}
+    lines = []
     for node, number in numbers.items():
         does = node.operation
         lines.append(

@@ -162,14 +162,17 @@ def address_range(thread: Thread, start: PointerPtr, size: SizePtr, address: Poi
 @serves("cudaPointerGetAttributes", Needs.DEVICE)
 def describe(thread: Thread, out: Annotated[Ref, cudaPointerAttributes], address: Pointer) -> None:
     kind = found.kind if (found := thread.memory.find(address)) else Kind.PAGEABLE
-    on_device, on_host = address if found else 0, 0 if kind == Kind.DEVICE else address
+    on_device = address if found else 0
+    on_host = 0 if kind == Kind.DEVICE else address
     out.set(cudaPointerAttributes(kind, 0 if found else _NO_DEVICE, on_device, on_host))
 
 
 def _pointer_attribute(thread: Thread, attribute: int, address: int) -> bytes:
     """`attribute` is a CUpointer_attribute. Most are zero for memory that CUDA doesn't know."""
     found = thread.memory.find(address) or Allocation(0, 0, Kind.PAGEABLE, "")
-    word, pointer, known = ctypes.c_int32, ctypes.c_uint64, found.kind != Kind.PAGEABLE
+    word = ctypes.c_int32
+    pointer = ctypes.c_uint64
+    known = found.kind != Kind.PAGEABLE
     values: dict[int, ctypes.c_int32 | ctypes.c_uint64] = {
         PointerAttribute.CONTEXT: pointer(known * (thread.contexts or [thread.process.primary])[-1].number),
         PointerAttribute.MEMORY_TYPE: word(Kind.DEVICE if found.kind == Kind.MANAGED else found.kind),

@@ -28,7 +28,8 @@ def blocks_per_sm(thread: Thread, out: IntPtr, function: Function, threads: Int,
 def best_block(thread: Thread, grid: IntPtr, block: IntPtr, function: Function, sizes: SizePtr, limit: Int) -> None:
     """The largest of those that keep the most threads resident. `client/driver.c` gives the shared memory for each."""
     require(limit >= 0)
-    most, choices = min(limit or MAX_THREADS, function.most_threads), []
+    most = min(limit or MAX_THREADS, function.most_threads)
+    choices = []
     for warps, shared_bytes in enumerate(sizes.get_all(math.ceil(most / WARP_SIZE)), 1):
         blocks = function.blocks_per_sm(threads := min(most, warps * WARP_SIZE), shared_bytes)
         choices.append((blocks * threads, threads, blocks))
@@ -50,7 +51,7 @@ def _clusters(function: Function, shape: Shape) -> int:
     size, gpu = math.prod(checked_cluster(function, shape)), function.gpu
     each = min(CLUSTERED_BLOCKS_PER_SM, function.blocks_per_sm(math.prod(shape.block), shape.shared_bytes))
     lone, gpcs = sms_by_gpc(gpu)
-    return sum(each * sms // size for sms in [*gpcs, lone * (size <= gpu.gpc.sms_per_tpc)])
+    return sum(each * sms // size for sms in [*gpcs, lone if size <= gpu.gpc.sms_per_tpc else 0])
 
 
 @serves("cudaOccupancyMaxActiveClusters")

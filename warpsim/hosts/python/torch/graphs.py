@@ -21,7 +21,8 @@ class Recorder(TorchDispatchMode):
 
     def __init__(self, steps: list[Callable[[], None]]) -> None:
         super().__init__()
-        self.steps, self.before = steps, dict[torch.UntypedStorage, torch.UntypedStorage]()
+        self.steps = steps
+        self.before = dict[torch.UntypedStorage, torch.UntypedStorage]()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
         kwargs = kwargs or {}

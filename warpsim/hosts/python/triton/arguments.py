@@ -66,7 +66,7 @@ def _scalar(kind: str, value: Any) -> bytes:
     """As Triton's own launcher converts it, which cuts a bfloat16 short and doesn't round."""
     if kind[0] in "iu":
         size = max(1, int(kind[1:]) // 8)
-        return (int(value) % (1 << 8 * size)).to_bytes(size, "little")
+        return (int(value) % (1 << (8 * size))).to_bytes(size, "little")
     if kind == "fp64":
         return struct.pack("<d", value)
     with np.errstate(over="ignore"):
@@ -81,7 +81,8 @@ def _tensor_map(descriptor: Any, address: int, layout: Mapping[str, Any]) -> Ten
         return tuple(int(side) for side in reversed(sides))
 
     data_type, size = DataType(layout["elem_type"]), layout["elem_size"]
-    is_im2col, is_padded = layout.get("is_im2col", False), data_type == DataType.B4X16_P64
+    is_im2col = layout.get("is_im2col", False)
+    is_padded = data_type == DataType.B4X16_P64
     steps = descriptor.element_strides if is_im2col else None
     corners = (descriptor.pixel_box_lower_corner, descriptor.pixel_box_upper_corner) if is_im2col else None
     return TensorMap(

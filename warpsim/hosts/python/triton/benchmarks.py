@@ -19,8 +19,9 @@ def do_bench(
     return_mode: str = "mean",
 ) -> Any:
     assert return_mode in ("min", "max", "mean", "median", "all")
-    for tensor in () if grad_to_none is None else grad_to_none:
-        tensor.grad = None
+    if grad_to_none is not None:
+        for tensor in grad_to_none:
+            tensor.grad = None
     session = current()
     start = session.read_clock()
     session.benchmarks += 1

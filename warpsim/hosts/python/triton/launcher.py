@@ -93,7 +93,9 @@ class Launcher:
                 raise fault.with_traceback(None) from None
 
     def _run(self, session: Session, grid: Grid, arguments: Arguments) -> None:
-        profiler, regions, times = session.profiler, arguments.regions, trial_seconds.get()
+        profiler = session.profiler
+        regions = arguments.regions
+        times = trial_seconds.get()
         if self.makes_pointers or arguments.has_bare_address:
             regions = regions + session.storages.exposed()
         with session.storages.attached(profiler.memory, regions, keep=profiler.scenario.l2 == "warm"):
@@ -130,7 +132,8 @@ class Launcher:
         return launch
 
     def _parameters(self, kernel: "PtxKernel", arguments: Arguments) -> bytes:
-        offsets, parameters = kernel.lowered.parameter_offsets, bytearray(kernel.lowered.parameter_bytes)
+        offsets = kernel.lowered.parameter_offsets
+        parameters = bytearray(kernel.lowered.parameter_bytes)
         if len(offsets) != len(arguments.encoded):
             raise LaunchError(
                 f"the kernel takes {len(offsets)} parameters, where warpsim expects {len(arguments.encoded)}: "

@@ -38,7 +38,8 @@ def _functions(roots: Iterable[Any]) -> list[Callable[..., Any]]:
 def _named_by(function: Callable[..., Any]) -> list[Any]:
     """The values that a function refers to, directly or as a module's attributes."""
     scopes = [function.__globals__, inspect.getclosurevars(function).nonlocals]
-    names, values = (*function.__code__.co_names, *function.__code__.co_freevars), []
+    names = *function.__code__.co_names, *function.__code__.co_freevars
+    values = []
     for scope in scopes:
         values += (named := [scope[name] for name in names if name in scope])
         modules = (vars(value) for value in named if inspect.ismodule(value))
