@@ -9,7 +9,7 @@ import pytest
 from tests.hosts.cuda.running import needs_cc, profiled
 from warpsim.errors import WarpsimError
 from warpsim.execute.sanitizer import faults
-from warpsim.execute.state import Fault
+from warpsim.execute.sanitizer.kinds import Fault
 from warpsim.hosts.cuda import libraries
 from warpsim.hosts.cuda.status import ERRORS, Status
 from warpsim.runtime.memory import GlobalMemory
