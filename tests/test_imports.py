@@ -6,12 +6,15 @@ from graphlib import TopologicalSorter
 
 import grimp
 
+import warpsim
+
 
 def test_no_files_import_each_other():
     """The package's own `__init__` imports its public names only when they are used."""
     graph = grimp.build_graph("warpsim", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules - {"warpsim"}}
-    assert len(list(TopologicalSorter(imports).static_order())) >= len(imports)
+    assert imports
+    TopologicalSorter(imports).prepare()  # raises CycleError, with the cycle
 
 
 def test_timing_a_gemm_imports_nothing_that_only_values_or_pictures_need():
@@ -19,7 +22,7 @@ def test_timing_a_gemm_imports_nothing_that_only_values_or_pictures_need():
         "import sys, warpsim; warpsim.run({'gpu': 'h100', 'problem': '64x64x64'}, values=None).to_dict();"
         "print(*sys.modules)"
     )
-    for _ in range(2):  # the first may have to compile
-        loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    warpsim.run({"gpu": "h100", "problem": "64x64x64"}, values=None)  # compiling imports much more
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "warpsim.engine" in loaded
     assert not {"warpsim.execute", "warpsim.ptx", "matplotlib", "ml_dtypes", "pandas"} & set(loaded)

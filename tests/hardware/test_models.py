@@ -121,13 +121,13 @@ def test_only_sm_90_runs_wgmma_whatever_datapaths_a_model_has(capability):
     [
         ("bf16", "wgmma", r"tensor\.(mma|wgmma\.(?!bf16))|clock\.mma|pipes\.(fp64|xu)"),
         ("e4m3", "wgmma", r"tensor\.(mma|wgmma\.(?!fp8))|clock\.mma|pipes\.(fp64|xu)"),
-        ("s8", "mma", r"tensor\.(wgmma|mma\.(?!s8))|hopper\.(?!lone_sms)|pipes\.(fp16|fp64|xu)"),
-        ("f32", "simt", r"tensor|clock\.(tensor|mma)|hopper\.(?!lone_sms)|pipes\.(fp16|fp64|xu)"),
+        ("s8", "mma", r"tensor\.(wgmma|mma\.(?!s8))|(tma|wgmma|mbarrier|cluster)\.(?!lone_sms)|pipes\.(fp16|fp64|xu)"),
+        ("f32", "simt", r"tensor|clock\.(tensor|mma)|(tma|wgmma|mbarrier|cluster)\.(?!lone_sms)|pipes\.(fp16|fp64|xu)"),
     ],
 )
 @pytest.mark.parametrize("timing", ["fast", "detailed"])
 def test_no_figure_of_an_unused_unit_moves_the_time(types, op, unused, timing):
-    scenario = {"gpu": "h100", "problem": (1536, 1536, 256), "types": types, "kernel": {"op": op}}
+    scenario = {"gpu": "h100", "problem": (1536, 1536, 128), "types": types, "kernel": {"op": op}}
     figures = leaves(load_gpu("h100").model_dump(exclude={"sources"}, exclude_none=True))
     halved = {
         f"gpu.{key}": value // 2 if isinstance(value, int) else value / 2
