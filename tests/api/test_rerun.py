@@ -16,7 +16,7 @@ FP8 = {"gpu": "h100", "types": "e4m3"}
 
 
 @pytest.fixture
-def stored(tmp_path):
+def stored(tmp_path, blank_pictures):
     def store(scenario, *arrays, **named):
         warpsim.run(scenario, *arrays, **named, timing=None).save(tmp_path)
         return warpsim.load(tmp_path)

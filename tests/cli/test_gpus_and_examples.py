@@ -41,8 +41,8 @@ def test_copying_examples_overwrites_nothing(command):
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_example_is_timed(path):
-    assert warpsim.run(path, values=None, timing="fast").cycles > 0
+def test_example_builds_its_program(path):
+    assert "exit" in warpsim.run(path, values=None, timing=None).listing
 
 
 @pytest.mark.slow
@@ -50,4 +50,5 @@ def test_example_is_timed(path):
 def test_example_runs_whole(command, path):
     outcome = command("run", path, "--timing", "fast", "--json")
     assert outcome.code == 0, outcome.err
-    assert len(json.loads(outcome.out)["output_sha256"]) == 64
+    report = json.loads(outcome.out)
+    assert (len(report["output_sha256"]), report["cycles"] > 0) == (64, True)

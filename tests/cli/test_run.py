@@ -32,6 +32,7 @@ def test_the_report_gives_the_bits_the_time_and_the_stalls(command):
     assert [part for part in ("cycles", "TFLOP/s", "Occupancy", "long_scoreboard") if part not in out] == []
 
 
+@pytest.mark.usefixtures("blank_pictures")
 def test_json_is_one_object_and_nothing_else(command):
     printed = json.loads(command("run", "s.yaml", "--json", "--out", "out").out)
     assert printed.keys() >= {"cycles", "seconds", "launch", "metrics", "output_sha256"}

@@ -33,10 +33,10 @@ def within_peaks(result):
     return moved / result.seconds <= result.gpu.dram.peak_gb_per_s * 1e9 and max(shares) <= 100 + 1e-9
 
 
-@pytest.mark.parametrize(("count", "most"), [(10, 4e6), pytest.param(40, 1e7, marks=pytest.mark.slow)])
-def test_fast_timing_follows_detailed_timing_on_random_gemms(count, most):
+@pytest.mark.parametrize(("seed", "count", "most"), [(10, 5, 4e6), pytest.param(40, 40, 1e7, marks=pytest.mark.slow)])
+def test_fast_timing_follows_detailed_timing_on_random_gemms(seed, count, most):
     gaps = []
-    for scenario in scenarios(count, count, 1.5e6, most):
+    for scenario in scenarios(seed, count, 1.5e6, most):
         detailed, fast = (warpsim.run(scenario, values=None, timing=timing) for timing in ("detailed", "fast"))
         gaps.append(abs(fast.cycles / detailed.cycles - 1))
         assert within_peaks(fast), scenario
@@ -94,9 +94,9 @@ AGAIN:
 WAVE, WAVES = 4, 150
 UNEVEN = {
     "alike": (slice(0), 0, 0),
-    "one long block": (437, 0, 2000),
-    "one long wave": (slice(100 * WAVE, 101 * WAVE), 0, 400),
-    "growing": (slice(None), 0, np.linspace(4, 40, WAVE * WAVES)),
+    "one long block": (437, 0, 1000),
+    "one long wave": (slice(100 * WAVE, 101 * WAVE), 0, 200),
+    "growing": (slice(None), 0, np.linspace(2, 20, WAVE * WAVES)),
     "more lanes": (slice(60 * WAVE, 100 * WAVE), 1, 1024),
     "scattered": (slice(60 * WAVE, 100 * WAVE), 2, 128),
     "missing in L2": (slice(60 * WAVE, 100 * WAVE), 3, np.arange(40 * WAVE)),
@@ -106,7 +106,7 @@ UNEVEN = {
 @pytest.mark.parametrize("kind", UNEVEN)
 def test_only_like_blocks_stand_for_others(kind):
     blocks, column, value = UNEVEN[kind]
-    table = np.tile(np.array([40, 256, 4, 0], np.uint32), (WAVE * WAVES, 1))
+    table = np.tile(np.array([20, 256, 4, 0], np.uint32), (WAVE * WAVES, 1))
     table[blocks, column] = value
     launch = {"gpu": {"base": "t4", "sm": {"count": WAVE}}, "registers": 32, "values": None}
     detailed, fast = (

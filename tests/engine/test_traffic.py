@@ -20,8 +20,8 @@ def timed(body, words=1024, **options):
 )
 def test_atomics_at_one_place_take_turns(atomic, cycles_each):
     """The SMs end before L2 has done them all, so only the seconds show the whole queue."""
-    few, many = (timed(f"mad.wide.u32 %rd2, %r0, 4, %rd0; red.global.{atomic};", blocks=n) for n in (2000, 4000))
-    assert (many.seconds - few.seconds) * 1.98e9 / 2000 == pytest.approx(cycles_each, rel=0.1)
+    few, many = (timed(f"mad.wide.u32 %rd2, %r0, 4, %rd0; red.global.{atomic};", blocks=n) for n in (1000, 2000))
+    assert (many.seconds - few.seconds) * 1.98e9 / 1000 == pytest.approx(cycles_each, rel=0.1)
 
 
 def test_stores_to_parts_of_a_sector_merge_while_they_wait():

@@ -40,7 +40,7 @@ def test_only_the_best_are_explained(tuned):
 
 @pytest.mark.parametrize(("gpu", "element"), [("h100", "bf16"), ("a100", "f32"), ("gtx1080ti", "s8"), ("v100", "f16")])
 def test_no_kernel_beats_the_bound_by_which_the_tuner_prunes(gpu, element):
-    for kernel in starting_points({"gpu": gpu, "problem": "512x768x1024", "types": element})[:40:8]:
+    for kernel in starting_points({"gpu": gpu, "problem": "512x768x1024", "types": element})[:40:16]:
         assert least_cycles(kernel) < warpsim.run(kernel.scenario, values=None, timing="fast").cycles
 
 

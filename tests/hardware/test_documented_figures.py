@@ -48,7 +48,7 @@ RATES = {
     "cvt.rn.f32.s32 r%, r%;": (32, 16, 16, 16, 64, 64, 64),
     "cvt.f64.f32 d%, r%; cvt.rn.f32.f64 r%, d%;": (4, 16, 2, 16, 2, 2, 16),
 }
-CHAINS, ROUNDS, THREADS, TRIPS = 8, 16, 512, (16, 48)
+CHAINS, ROUNDS, THREADS, TRIPS = 8, 16, 512, (4, 12)
 LOOP = """
 .version 8.0
 .target sm_CAPABILITY

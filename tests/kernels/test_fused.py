@@ -38,8 +38,15 @@ def named(case):
     return "-".join(map(str, filter(None, [*parts, scenario["epilogue"].get("activation"), case.get("seed")])))
 
 
-@BOTH_PATHS
-@pytest.mark.parametrize("case", [case for case in recorded.cases("fused") if "seed" in case], ids=named)
+def recorded_runs():
+    """In the quick suite, each kernel is executed only on its case with a beta, NaNs and infinities."""
+    for case in (case for case in recorded.cases("fused") if "seed" in case):
+        is_quick = case["specials"] and case["scenario"]["epilogue"]["beta"]
+        yield pytest.param(case, "matrix", id=f"{named(case)}-matrix")
+        yield pytest.param(case, "lanes", id=f"{named(case)}-lanes", marks=[] if is_quick else [pytest.mark.slow])
+
+
+@pytest.mark.parametrize(("case", "values"), list(recorded_runs()))
 def test_bits_are_those_of_cutlasss_kernel(case, values):
     given = recorded.fused_operands(case["scenario"], case["seed"], case["specials"])
     assert recorded.digest(warpsim.run(case["scenario"], **given, values=values, timing=None).output) == case["sha256"]
@@ -73,7 +80,7 @@ def random_scenario(draw):
     }
 
 
-@pytest.mark.parametrize("seed", quick_then_slow(range(40), 15))
+@pytest.mark.parametrize("seed", quick_then_slow(range(40), 8))
 def test_random_kernels_agree_on_both_paths(seed):
     draw = random.Random(seed)
     while not warpsim.check(scenario := random_scenario(draw)):
@@ -189,7 +196,7 @@ def test_a_sparse_product(a, layouts, kernel, values):
 def test_drawn_operands_agree_on_both_paths_and_in_a_stored_result(keys, timing, tmp_path):
     scenario = {
         "gpu": {"base": "h100", "sm": {"count": 16}},
-        "problem": {"m": 260, "n": 392, "k": 288, "batch": 2},
+        "problem": {"m": 132, "n": 264, "k": 288, "batch": 2},
     } | keys
     result = warpsim.run(scenario, timing=timing)
     assert result.output.tobytes() == warpsim.run(scenario, values="lanes", timing="fast").output.tobytes()

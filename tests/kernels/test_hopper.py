@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import warpsim
+from tests.marks import quick_then_slow
 from tests.recorded import cases
 from warpsim.isa.formats import FORMATS
 from warpsim.kernels.families import kernel_for
@@ -50,7 +51,7 @@ def random_scenario(seed):
     return given | {"epilogue": {"alpha": draw.choice([1, -2]), "beta": draw.choice([0, 3])}, "data": {"seed": seed}}
 
 
-@pytest.mark.parametrize("seed", [*range(26), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(26, 200))])
+@pytest.mark.parametrize("seed", quick_then_slow(range(200), 16))
 def test_both_value_paths_agree_and_the_engine_finishes(seed):
     given = random_scenario(seed)
     lanes = warpsim.run(given, values="lanes", timing="detailed")

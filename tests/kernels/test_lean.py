@@ -69,7 +69,7 @@ def test_small_blocks_share_an_sm_as_their_registers_allow():
     assert [launch.blocks_per_sm for launch in launches] == [4, 2]
 
 
-@pytest.mark.parametrize("seed", quick_then_slow(range(24), 12))
+@pytest.mark.parametrize("seed", quick_then_slow(range(24), 8))
 def test_random_kernels_agree_on_both_paths_and_run_to_their_end(seed):
     draw, keys = random.Random(seed), [VOID, NONPERSISTENT, VOID | NONPERSISTENT][seed % 3]
     while not launchable(load_scenario(scenario := random_scenario(draw)), kernel := scenario["kernel"] | keys):

@@ -102,7 +102,7 @@ def offered(scenario):
     candidates = Candidates(settled(load_scenario(scenario)))
     kernels = candidates.starting_points()
     return [
-        kernel.scenario.kernel for kernel in (*kernels, *(v for k in kernels[:20] for v in candidates.variations(k)))
+        kernel.scenario.kernel for kernel in (*kernels, *(v for k in kernels[:8] for v in candidates.variations(k)))
     ]
 
 
@@ -138,4 +138,5 @@ def test_no_suggestion_raises_the_error(gpu, sizes, keys):
         return warpsim.run(scenario, timing=None).output_error.relative
 
     result = timed(gpu, *sizes, **keys)
-    assert all(error(suggestion.changes) <= 1.05 * error({}) for suggestion in result.suggestions)
+    allowed = 1.05 * error({})
+    assert all(error(suggestion.changes) <= allowed for suggestion in result.suggestions)

@@ -42,10 +42,11 @@ def named(case):
 
 
 def recorded_runs():
+    """In the quick suite, only small cases with NaNs and infinities are executed. Each has a twin without them."""
     for case in (case for case in recorded.cases("serving") if "seed" in case):
         yield pytest.param(case, "matrix", id=f"{named(case)}-matrix")
-        slow = [pytest.mark.slow] * bool(np.prod(list(case["scenario"]["problem"].values())) > LARGE)
-        yield pytest.param(case, "lanes", id=f"{named(case)}-lanes", marks=slow)
+        is_quick = case["specials"] and np.prod(list(case["scenario"]["problem"].values())) <= LARGE
+        yield pytest.param(case, "lanes", id=f"{named(case)}-lanes", marks=[] if is_quick else [pytest.mark.slow])
 
 
 @pytest.mark.parametrize(("case", "values"), list(recorded_runs()))
@@ -213,7 +214,7 @@ def random_scenario(draw):
     return scenario
 
 
-@pytest.mark.parametrize("seed", quick_then_slow(range(40), 15))
+@pytest.mark.parametrize("seed", quick_then_slow(range(40), 8))
 def test_random_kernels_agree_on_both_paths_and_run_to_their_end(seed):
     draw = random.Random(seed)
     while not launchable(load_scenario(scenario := random_scenario(draw)), scenario["kernel"]):

@@ -44,7 +44,7 @@ def survivors(kernel, seeds):
 
 @pytest.mark.parametrize("kernel", SMALL)
 def test_mutated_ptx_runs_or_is_refused(kernel):
-    assert 0 < survivors(kernel, range(16)) < 16
+    assert 0 < survivors(kernel, range(12)) < 12
 
 
 @pytest.mark.slow

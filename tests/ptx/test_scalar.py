@@ -1,6 +1,7 @@
 """Every scalar instruction that ptxas takes for an H100, against that GPU's bits."""
 
 import functools
+import random
 import re
 from collections import defaultdict
 
@@ -10,6 +11,7 @@ import warpsim
 from tests.recorded_scalar import FEW_ROWS, MANY_ROWS, batches, cases, results, short_digest
 
 launch = functools.partial(warpsim.launch, timing=None, registers=32)
+MOST_QUICK_SPELLINGS = 128
 BY_INSTRUCTION = defaultdict(list)
 for case in cases():
     BY_INSTRUCTION[case.partition(".")[0]].append(case)
@@ -26,12 +28,13 @@ def differing(chosen, rows=FEW_ROWS, respelt=str):
 
 @pytest.mark.parametrize("instruction", BY_INSTRUCTION)
 def test_an_instruction_gives_the_h100s_bits(instruction):
-    assert differing(BY_INSTRUCTION[instruction]) == []
+    spellings = BY_INSTRUCTION[instruction]
+    assert differing(random.Random(0).sample(spellings, min(len(spellings), MOST_QUICK_SPELLINGS))) == []
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("instruction", BY_INSTRUCTION)
-def test_it_does_so_on_many_more_operands(instruction):
+def test_it_does_so_in_every_spelling_and_on_many_more_operands(instruction):
     assert differing(BY_INSTRUCTION[instruction], MANY_ROWS) == []
 
 

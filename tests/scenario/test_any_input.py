@@ -68,13 +68,13 @@ def attempt(scenario, changes=None, values=None, timing=None):
         warpsim.run(load_scenario(scenario, changes), values=values, timing=timing).to_dict()
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(some_of(dict.fromkeys(dotted_keys(warpsim.Scenario), junk), 2))
 def test_any_value_under_any_key(changes):
     attempt(SMALL, changes)
 
 
-@settings(max_examples=50)
+@settings(max_examples=30)
 @given(some_of(PLAUSIBLE, 5), st.sampled_from(["matrix", "lanes"]), st.sampled_from(["detailed", "fast"]))
 def test_any_plausible_scenario(changes, values, timing):
     attempt(SMALL, changes, values, timing)

@@ -21,6 +21,7 @@ def stored(tmp_path):
 
 
 @pytest.mark.parametrize("name", [*CHANGED_DEFAULTS, "h100_e4m3_promoted"])
+@pytest.mark.usefixtures("blank_pictures")
 def test_a_result_is_explained_and_run_again_to_its_own_bits(stored, name):
     warpsim.load(stored / name).save(stored / "again")
     for loaded in map(warpsim.load, (stored / name, stored / "again")):
@@ -35,6 +36,7 @@ def test_those_bits_are_no_longer_the_default(stored, name):
 
 
 @pytest.mark.parametrize("types", ["e4m3", "tf32"])
+@pytest.mark.usefixtures("blank_pictures")
 def test_a_result_under_todays_defaults_is_not_taken_for_an_old_one(tmp_path, types):
     result = warpsim.run(SWEPT | {"types": types}, timing=None)
     result.save(tmp_path)
