@@ -8,7 +8,6 @@ import pytest
 
 from tests.hosts.cuda.running import needs_cc, profiled
 from warpsim.errors import WarpsimError
-from warpsim.execute.sanitizer import faults
 from warpsim.execute.sanitizer.kinds import Fault
 from warpsim.hosts.cuda import libraries
 from warpsim.hosts.cuda.status import ERRORS, Status
@@ -86,7 +85,7 @@ def test_memory_that_a_kernel_may_not_read(before, fault, error, capfd):
 
 
 def test_a_faults_status_does_not_depend_on_its_words(capfd, monkeypatch):
-    monkeypatch.setitem(faults._CAUSES, Fault.OUT_OF_RANGE, "reworded")
+    monkeypatch.setattr(Fault.OUT_OF_RANGE, "cause", "reworded")
     profile, _ = script("runtime.cudaFree(None), launch(c_void_p()), print(driver.cuCtxSynchronize())")
 
     assert "reworded" in profile.faults[0]
