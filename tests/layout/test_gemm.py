@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from warpsim import BatchedGemmCoord, GemmCoord, GemmShape, Operand
+from warpsim import BatchedGemmCoord, GemmCoord, GemmShape, Operand, WarpsimError
 
 
 def test_a_shapes_derived_sizes():
@@ -10,6 +10,12 @@ def test_a_shapes_derived_sizes():
     assert shape.transpose() == GemmShape(64, 128, 8)
     assert shape.to_coord() == GemmCoord(128, 64, 8)
     assert GemmShape() == (1, 1, 1)
+
+
+@pytest.mark.parametrize("sides", ["128x128x32", (128, 128, 32)])
+def test_a_shape_takes_its_sides_one_by_one(sides):
+    with pytest.raises(WarpsimError, match="three numbers"):
+        GemmShape(sides)
 
 
 @pytest.mark.parametrize("name", ["mnk", "knm", "mn", "nm", "mk", "km", "nk", "kn"])

@@ -88,6 +88,7 @@ def test_utf_16_is_read(load):
         ("m: 4096", "m: 0", "s.yaml:2: problem.m: should be greater than or equal to 1, not 0"),
         ("m: 4096, ", "", "s.yaml:2: problem.m: this key is required"),
         ("f16", "f61", "s.yaml:3: types.a: 'f61' is not known here"),
+        ("f16", "FP8", "s.yaml:3: types.a: fp8 may be e4m3 or e5m2"),
         ("128, 128, 32", "128, 128", "s.yaml:6: kernel.threadblock: should be 3 sizes, such as 128x128x32"),
         ("stages: 4", "stages: true", "should be a whole number"),
         ("k: 64}", "k: 64", "s.yaml:3: not valid YAML"),

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 MAX_ARCHIVE_BYTES = {TRACE: 1 << 31, OPERANDS: 1 << 34, OUTPUTS: 1 << 34}
 """Once unpacked."""
 _NOT_STORED = {".npy": "an array, which np.load reads"} | dict.fromkeys(SUFFIXES, "a scenario or a model")
+_NOT_STORED |= dict.fromkeys((".html", ".png", ".svg", ".pdf", ".gz"), "an export, which is only for viewing")
 
 Record = TypeVar("Record", Launch, Verdict, Suggestion)
 

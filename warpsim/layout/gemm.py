@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple, Self
 
+from warpsim.errors import WarpsimError
+
 
 def ceil_div(a: int, b: int) -> int:
     return -(-a // b)
@@ -24,12 +26,21 @@ class Operand(StrEnum):
     D = "d"
 
 
-class GemmShape(NamedTuple):
+class _Sides(NamedTuple):
+    m: int
+    n: int
+    k: int
+
+
+class GemmShape(_Sides):
     """The shape of a problem, a tile or an instruction: (m, k) times (k, n)."""
 
-    m: int = 1
-    n: int = 1
-    k: int = 1
+    __slots__ = ()
+
+    def __new__(cls, m: int = 1, n: int = 1, k: int = 1) -> Self:
+        if isinstance(m, str | tuple | list):
+            raise WarpsimError(f"GemmShape takes three numbers, as in GemmShape(128, 128, 32), not {m!r:.60}")
+        return tuple.__new__(cls, (m, n, k))
 
     @property
     def mn(self) -> int:

@@ -23,10 +23,10 @@ _TYPE_ALIASES = {
     "tf32": "tfloat32 tfloat32_t",
     "f32": "float fp32 float32 single",
     "f64": "double fp64 float64",
-    "e4m3": "fp8_e4m3 fp8e4m3 float8_e4m3fn float_e4m3_t",
-    "e5m2": "fp8_e5m2 fp8e5m2 float8_e5m2 float_e5m2_t",
-    "e3m2": "fp6_e3m2 float6_e3m2fn float_e3m2_t",
-    "e2m3": "fp6_e2m3 float6_e2m3fn float_e2m3_t",
+    "e4m3": "fp8 float8 fp8_e4m3 fp8e4m3 float8_e4m3fn float_e4m3_t",
+    "e5m2": "fp8 float8 fp8_e5m2 fp8e5m2 float8_e5m2 float_e5m2_t",
+    "e3m2": "fp6 fp6_e3m2 float6_e3m2fn float_e3m2_t",
+    "e2m3": "fp6 fp6_e2m3 float6_e2m3fn float_e2m3_t",
     "e2m1": "fp4 fp4_e2m1 float4_e2m1fn float4_e2m1fn_x2 float_e2m1_t",
     "s8": "int8 i8 int8_t",
     "u8": "uint8 uint8_t",
@@ -40,16 +40,20 @@ _LAYOUT_ALIASES = {"row": "row_major rowmajor t", "col": "column col_major colum
 
 
 def one_of(names: Iterable[str], aliases: Mapping[str, str] | None = None) -> BeforeValidator:
-    """A validator that takes any letter case, and each name's space-separated aliases."""
-    spellings = {name: name for name in names}
-    choices = list(spellings)
-    spellings |= {alias: name for name, others in (aliases or {}).items() for alias in others.split()}
+    """A validator that takes any letter case, and each name's space-separated aliases unless two share one."""
+    choices = list(names)
+    meanings = {name: [name] for name in choices}
+    for name, others in (aliases or {}).items():
+        for alias in others.split():
+            meanings.setdefault(alias, []).append(name)
 
     def validate(value: Any) -> str:
         word = re.sub(r"^(torch\.|cutlass::(layout::)?)", "", as_word(str(getattr(value, "__name__", value))))
-        if word not in spellings:
+        if word not in meanings:
             raise ValueError(f"{value!r:.60} is not known here; {suggestion(word, choices)}")
-        return spellings[word]
+        if len(meanings[word]) > 1:
+            raise ValueError(f"{word} may be {' or '.join(meanings[word])}; say which")
+        return meanings[word][0]
 
     return BeforeValidator(validate)
 
