@@ -107,7 +107,8 @@ def fast_against_detailed(rows: pd.DataFrame) -> str:
     cycles = main_set(rows).pivot(index="number", columns="timing", values="cycles").dropna()
     gaps = (cycles.fast / cycles.detailed - 1).abs()
     return (
-        f"On the 67 kernels, fast timing differs from detailed timing by {gaps.mean():.1%} on average and "
+        f"On the {len(gaps)} runs of the 67 kernels that were timed both ways, which are the shorter ones, the cycles "
+        f"of fast timing\ndiffer from those of detailed timing by {gaps.mean():.1%} on average and "
         f"{gaps.max():.0%} at most."
     )
 
