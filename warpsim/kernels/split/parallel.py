@@ -114,7 +114,7 @@ class ParallelSplitKernel:
         grid = ceil_div(gemm.shape.m, ROWS_PER_BLOCK), ceil_div(gemm.shape.n, WARP_SIZE * self.vector), 1
         self.reduction_launch: Launch = fit(gemm.gpu, ROWS_PER_BLOCK * WARP_SIZE, REGISTERS, 0, grid)
 
-    @property
+    @cached_property
     def scenario(self) -> Scenario:
         kernel = self.slices.scenario.kernel.model_copy(update={"workspace": self.workspace.name})
         return self.gemm.scenario.model_copy(update={"kernel": kernel})

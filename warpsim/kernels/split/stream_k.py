@@ -31,7 +31,7 @@ class StreamKKernel(UniversalKernel):
         self.plan = StreamKPlan(tiles, gemm.gpu.sm.count, self.launch.blocks_per_sm, config.split_k, fragments)
         self.launch: Launch = replace(self.launch, grid=(self.plan.blocks, 1, 1))
 
-    @property
+    @cached_property
     def scenario(self) -> Scenario:
         return super().scenario.with_kernel_keys(raster=None)
 

@@ -58,7 +58,7 @@ class UniversalKernel:
         self.output_op = linear_combination(gemm, gemm.scenario.epilogue.beta, self.epilogue.widest_vector)
         self.launch = self._launch()
 
-    @property
+    @cached_property
     def scenario(self) -> Scenario:
         given = self.gemm.scenario
         return given.model_copy(update={"kernel": self.config.as_scenario(given.kernel)})

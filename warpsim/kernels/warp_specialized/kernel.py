@@ -67,7 +67,7 @@ class WarpSpecializedKernel:
         kind = GroupScheduler if self.gemm.groups else TileScheduler if self.config.persistent else TileGrid
         return kind(self.batched, self.config)
 
-    @property
+    @cached_property
     def scenario(self) -> Scenario:
         given = self.gemm.scenario
         return given.model_copy(update={"kernel": self.config.as_scenario(given.kernel)})
