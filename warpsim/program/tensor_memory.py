@@ -1,5 +1,6 @@
 """Tensor memory's addresses, the shapes in which it is accessed, and the descriptor of a tcgen05.mma."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -96,3 +97,11 @@ def _operand_types() -> np.ndarray:
 OPERAND_TYPES = _operand_types()
 """[kind, number in the descriptor]."""
 ELEMENT_BITS = np.array([kind.element_bits for kind in MMA_KINDS.values()])
+
+
+def _numbered(names: Iterable[str]) -> dict[str, int]:
+    return {name: number for number, name in enumerate(names)}
+
+
+ACCESS_MODES, COPY_MODES, KIND_MODES = _numbered(ACCESS_SHAPES), _numbered(COPY_SOURCES), _numbered(MMA_KINDS)
+"""By PTX's name, the `mode` of a tcgen05.ld or .st, a tcgen05.cp and a tcgen05.mma. It indexes the tables above."""

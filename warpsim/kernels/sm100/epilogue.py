@@ -23,7 +23,7 @@ from warpsim.program.instructions import Address, Instruction, Phase, Register
 from warpsim.program.opcodes import Op
 from warpsim.program.recipe import LinearCombination
 from warpsim.program.scalars import RANK_SHIFT, WARPGROUP
-from warpsim.program.tensor_memory import ACCESS_SHAPES, LANE_SHIFT, REGISTER_OFFSETS, THREAD_OFFSETS
+from warpsim.program.tensor_memory import ACCESS_MODES, LANE_SHIFT, REGISTER_OFFSETS, THREAD_OFFSETS
 
 PIECE_ELEMENTS = 4096
 HALF_QUARTER = WARP_SIZE // 2
@@ -64,7 +64,7 @@ class TensorMemoryLayout(EpilogueLayout):
     @cached_property
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
         """[thread, value] -> its lane of tensor memory, and its column in the piece."""
-        shape, each = list(ACCESS_SHAPES).index(self.shape), 1 + self.is_packed
+        shape, each = ACCESS_MODES[self.shape], 1 + self.is_packed
         offsets = (
             THREAD_OFFSETS[shape][:, None] + REGISTER_OFFSETS[shape, : self.values // len(self.first_lanes) // each]
         )
@@ -126,7 +126,7 @@ class TensorMemoryReader:
 
     def _load(self, number: int) -> None:
         layout, count = self.layout, self.size // len(self.layout.first_lanes)
-        shape, flags = list(ACCESS_SHAPES).index(layout.shape), Flag.PACKED if layout.is_packed else Flag.NONE
+        shape, flags = ACCESS_MODES[layout.shape], Flag.PACKED if layout.is_packed else Flag.NONE
         for part, lane in enumerate(layout.first_lanes):
             registers = tuple(self.accumulators[number * self.size + part * count :][:count])
             cell = scalar(self.address, (lane << LANE_SHIFT) + layout.pieces[number].column)

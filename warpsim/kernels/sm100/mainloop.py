@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from warpsim.isa.atoms import CORE_ROWS, WARP_SIZE, Atom
-from warpsim.isa.kinds import MMA_KINDS
 from warpsim.isa.tcgen05 import LANES
 from warpsim.kernels.sm100.config import Sm100Config
 from warpsim.kernels.sm100.tensor_memory import CHUNK_COLUMNS, TensorMemory
@@ -20,7 +19,7 @@ from warpsim.program.instructions import Instruction, Label, Scalar, SteadyLoop
 from warpsim.program.opcodes import Op
 from warpsim.program.scalars import RANK_SHIFT
 from warpsim.program.tensor_map import GRANULE, matrix_descriptor
-from warpsim.program.tensor_memory import COPY_SOURCES, D_TYPES, OPERAND_TYPES, Field
+from warpsim.program.tensor_memory import COPY_MODES, D_TYPES, KIND_MODES, OPERAND_TYPES, Field
 
 # Integer instructions in nvcc 13.0's code, beyond the uniform ones here.
 PER_TRIP = 8
@@ -110,7 +109,7 @@ class Multiplier:
 
     def _copies(self) -> Iterator[Instruction]:
         """Each chunk of scales goes to all four quarters of tensor memory."""
-        shape = {"mode": list(COPY_SOURCES).index("warpx4"), "count": WARP_SIZE, "width": GRANULE}
+        shape = {"mode": COPY_MODES["warpx4"], "count": WARP_SIZE, "width": GRANULE}
         for tile, stage, first in zip(self.storage.side_tiles, self.descriptors[2:], self.memory.scales, strict=False):
             for chunk in range(tile.stage_bytes // CHUNK_BYTES):
                 source = matrix_descriptor(tile.start + chunk * CHUNK_BYTES, GRANULE, CORE_ROWS * GRANULE, 0)
@@ -119,7 +118,7 @@ class Multiplier:
 
     def _mma(self, step: int, sums: Value) -> Instruction:
         atom, count = self.atom, self.atom.scaling.per_row if self.atom.scaling else 0
-        (chunk, byte), kind = divmod(step * count, CHUNK_SCALES), list(MMA_KINDS).index(atom.kind)
+        (chunk, byte), kind = divmod(step * count, CHUNK_SCALES), KIND_MODES[atom.kind]
         a, b = (
             scalar(stage, tile.descriptor(0, step * atom.shape.k))
             for stage, tile in zip(self.descriptors, self.storage.tiles, strict=False)

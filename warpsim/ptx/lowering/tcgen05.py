@@ -8,7 +8,15 @@ from warpsim.isa.tcgen05 import COLUMNS, example_of
 from warpsim.program.flags import Flag
 from warpsim.program.instructions import Scalar
 from warpsim.program.opcodes import Op
-from warpsim.program.tensor_memory import ACCESS_SHAPES, CELL_BYTES, COPY_SOURCES, MAX_ACCESS_REGISTERS
+from warpsim.program.tensor_memory import (
+    ACCESS_MODES,
+    ACCESS_SHAPES,
+    CELL_BYTES,
+    COPY_MODES,
+    COPY_SOURCES,
+    KIND_MODES,
+    MAX_ACCESS_REGISTERS,
+)
 from warpsim.ptx.lowering.emitter import Emitter, elements, lowers
 from warpsim.ptx.lowering.mbarriers import NOTHING
 from warpsim.ptx.lowering.memory import SHARED_SPACES
@@ -62,7 +70,7 @@ def _access(e: Emitter, words: Words, op: Op, vector: Operand, address: Operand,
     require_operands((split is not None) == shape.endswith("x2"))
     parts = elements(vector, count)
     dst, src = (list(map(e.target, parts)), []) if op == Op.TMEM_LOAD else ([], list(map(e.value, parts)))
-    mode = list(ACCESS_SHAPES).index(shape)
+    mode = ACCESS_MODES[shape]
     index = e.number(split, range(COLUMNS)) if split else 0
     with e.branched_around():
         e.emit(
@@ -114,7 +122,7 @@ def copy(e: Emitter, words: Words, address: Operand, matrix: Operand) -> None:
     if COPY_SOURCES[multicast].max() + 1 != rows:
         raise RefusalError(".64x128b needs a .warpx2, .32x128b needs .warpx4, and the other shapes take neither")
     scalars = _cell(e, address), e.scalar(matrix, LONG)
-    mode = list(COPY_SOURCES).index(multicast)
+    mode = COPY_MODES[multicast]
     e.emit(Op.TCGEN05_COPY, scalars=scalars, mode=mode, count=rows, width=width, flags=pairing(words))
 
 
@@ -141,7 +149,7 @@ def multiply(e: Emitter, words: Words, d: Operand, a: Operand, b: Operand, *othe
         Op.TCGEN05_MMA,
         src=[e.value(mask) for mask in masks],
         scalars=(descriptor, *matrices, e.scalar(rest[0], PREDICATE), *scale_cells, metadata),
-        mode=list(MMA_KINDS).index(kind.name),
+        mode=KIND_MODES[kind.name],
         count=scales,
         index=e.number(rest[1], range(MAX_HALVINGS + 1)) if rest[1:] else 0,
         flags=flags | (Flag.SPARSE if sparse else 0) | (Flag.A_IN_TENSOR_MEMORY if in_memory else 0),
