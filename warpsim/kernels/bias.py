@@ -15,7 +15,9 @@ def vector_corner(
 ) -> Address:
     """The stretch from element `first` on, in an array that has a vector for each matrix of the batch."""
     left = builder.compute(Op.UMAD, first, -1, length).named(f"{name}.left")
-    terms = [(first, element.bytes)] + [(batch, length * element.bytes)] * isinstance(batch, Value)
+    terms = [(first, element.bytes)]
+    if isinstance(batch, Value):
+        terms.append((batch, length * element.bytes))
     start, array = builder.dot(0, *terms).named(f"{name}.start"), builder.pointers[name]
     return Address(start.register, unit=element.bytes, column_limit=left.register, array=array.register)
 

@@ -260,11 +260,17 @@ class Scenario(PtxKeys):
     @classmethod
     def _refuse_unused_draws(cls, data: Data, info: ValidationInfo) -> Data:
         epilogue, scaled = info.data.get("epilogue", Epilogue()), info.data.get("scales")
-        used = [data.a, data.b, *[data.c] * bool(epilogue.beta), *[data.bias] * epilogue.bias_beside_c]
+        used = [data.a, data.b]
+        if epilogue.beta:
+            used.append(data.c)
+        if epilogue.bias_beside_c:
+            used.append(data.bias)
+        if scaled:
+            used += [data.scale_a, data.scale_b]
         if quantization := info.data.get("quantization"):
             used += [getattr(data, name) for name in quantization.vectors]
         drawing = data.model_dump(include={"seed", "distribution"}, exclude_defaults=True)
-        if drawing and all(used + [data.scale_a, data.scale_b] * bool(scaled)):
+        if drawing and all(used):
             raise ValueError("seed and distribution don't apply when every operand comes from a file: leave them out")
         return data
 

@@ -163,7 +163,8 @@ def emit_direct_epilogue(
             place = builder.tile_address(corner, *layout.in_memory_order(rows, columns + piece.column)[::-1])
             c, d = (place._replace(array=builder.pointers[name].register) for name in "cd")
             source = builder.registers(max(1, width // 4) * op.reads_source)
-            builder.extend([Instruction(Op.LOAD, tuple(source), width=width, global_=c, note="C")] * op.reads_source)
+            if op.reads_source:
+                builder.emit(Instruction(Op.LOAD, tuple(source), width=width, global_=c, note="C"))
             sums = accumulators[piece.first_value + first :][:count]
             output = tuple(emit_linear_combination(builder, op, sums, source, count))
             builder.emit(Instruction(Op.STORE, src=output, width=width, global_=d, note="D"))

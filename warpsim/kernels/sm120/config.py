@@ -22,7 +22,7 @@ FAMILY = "sm120"
 EXAMPLE = "mma.kind::f8f6f4.m16n8k32.f32.e4m3.e4m3.f32"
 WARP_ROWS, WARPS_ABREAST = 16, 2
 DEPTH = 128
-SIDES = (64, 128, 256)
+SIDES, SCALED_SIDES = (64, 128, 256), (128, 256)
 DEFAULT_TILES = ((128, 128), (128, 64), (64, 64))
 MOST_ACCUMULATORS = 128  # registers a thread, beside two steps' fragments
 
@@ -115,7 +115,7 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
 
 
 def _check_tile(gemm: Gemm, config: Sm120Config) -> None:
-    tile, sides = config.threadblock, SIDES[bool(gemm.scale_format) :]
+    tile, sides = config.threadblock, SCALED_SIDES if gemm.scale_format else SIDES
     message = f"m and n are {' or '.join(map(str, sides))}, and k is a multiple of {DEPTH}, so not {tile}"
     gemm.require(tile.m in sides and tile.n in sides and tile.k % DEPTH == 0, "kernel.threadblock", message)
     message = f"cooperative consumers need a tile with {LANES} rows or more: use pingpong"

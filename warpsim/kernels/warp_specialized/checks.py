@@ -52,7 +52,9 @@ def holds_whole_blocks(gemm: Gemm, tile: GemmShape) -> bool:
 def _check_keys(gemm: Gemm) -> None:
     given, own = gemm.scenario.kernel, Config.keys()
     if given.split_k_mode in ("parallel", "stream_k"):
-        own |= {"split_k", "split_k_mode", *["workspace"] * (given.split_k_mode == "parallel")}
+        own |= {"split_k", "split_k_mode"}
+    if given.split_k_mode == "parallel":
+        own.add("workspace")
     message = "wgmma kernels have no serial split-K: set split_k_mode to parallel or stream_k, or use op mma"
     gemm.require("split_k" in own or given.split_k in (None, 1), "kernel.split_k", message)
     gemm.require("split_k" in own or not given.split_k_mode, "kernel.split_k_mode", message)

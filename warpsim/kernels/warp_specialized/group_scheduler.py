@@ -84,7 +84,7 @@ class GroupScheduler(TileScheduler):
         """A run is packed into one number, which sorts by its first tile. Branches would misdirect fast timing."""
         number, batch, run, height, later = self.number, self.batch, self.spare, self.height, self.more
         heights, groups = self.runs[0].height + 1, len(self.rows)
-        first, *others = ((start * groups + group) * heights + high for start, group, high in self.runs)
+        first, *others = ((each.first_number * groups + each.first_group) * heights + each.height for each in self.runs)
         yield run.assign(Op.UMAD, 0, 0, first)
         yield height.assign(Op.UMAD, number, groups * heights, groups * heights)
         for other in others:

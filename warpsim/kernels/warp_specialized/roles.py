@@ -100,7 +100,9 @@ class Roles:
         builder.extend(slow_reads(SLOW_READS, "thread and block indices"))
         with builder.unless(builder.warp):
             builder.emit(*storage.operands.initialise(), *storage.source.initialise())
-            builder.extend([elected(Op.MBARRIER_INIT, storage.load_order, 1)] * self.config.persistent + initialise)
+            if self.config.persistent:
+                builder.emit(elected(Op.MBARRIER_INIT, storage.load_order, 1))
+            builder.extend(initialise)
         builder.extend(index_arithmetic(self.after_barriers, "pipeline setup", chain_every=2))
         builder.emit(barrier() if alone else Instruction(Op.CLUSTER_ARRIVE))
         self.scheduler.start(builder)
