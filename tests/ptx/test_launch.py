@@ -88,6 +88,17 @@ def test_a_mistaken_launch_says_what_is_wrong(change, message):
         multiply(**change)
 
 
+@pytest.mark.skipif(not shutil.which("c++filt"), reason="needs c++filt")
+@pytest.mark.parametrize(
+    ("block", "args", "message"),
+    [(32, [], "^scale takes 1"), (32, [A], "argument 0 of scale is"), (2048, [1], "^scale needs a block")],
+)
+def test_a_message_names_a_kernel_as_its_source_does(block, args, message):
+    ptx = ".version 8.0\n.target sm_80\n.address_size 64\n.entry _Z5scalef(.param .f32 factor) { ret; }"
+    with pytest.raises(warpsim.WarpsimError, match=message):
+        warpsim.launch(ptx, 1, block, args, timing=None)
+
+
 def test_a_read_only_array_may_be_read_and_not_written():
     frozen = np.frombuffer(bytes(range(128)), np.uint32)
     launch(DOUBLE, frozen)

@@ -78,14 +78,16 @@ class Profiler:
         parameters: bytes,
         name: str | None = None,
         forgives_shared: bool = False,
+        explain: Callable[[WarpsimError], None] = lambda error: None,
     ) -> None:
-        """`name` is for people. What goes wrong is recorded, and then raised."""
+        """`name` is for people. What goes wrong is recorded, after `explain` has added to it, and then raised."""
         name = name or kernel.name
         with self._lock:
             self._launches += 1
             try:
                 self._launch(self._call(kernel, launch, parameters)._replace(forgives_shared=forgives_shared), name)
             except WarpsimError as error:
+                explain(error)
                 error.from_command = self.journal is not None
                 self.fail(f"{_brief(name)}, launch {self._launches - 1} of the program: {error}")
                 raise

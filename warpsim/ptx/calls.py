@@ -11,6 +11,7 @@ from warpsim.ptx.lowering.emitter import Emitter
 from warpsim.ptx.lowering.stack import restoring_the_stack
 from warpsim.ptx.lowering.symbols import CallParameter, Declared, Names, Place
 from warpsim.ptx.lowering.words import LONG, RefusalError
+from warpsim.ptx.mangling import plain_name
 from warpsim.ptx.recursion import Actuals, Recursion
 from warpsim.ptx.syntax import Function, Operand, Statement, Term
 
@@ -61,7 +62,7 @@ class Calls:
     def _direct(self, function: Function, results: Actuals, arguments: Actuals) -> None:
         if (len(results), len(arguments)) != (len(function.results), len(function.parameters)):
             counts = f"{len(function.results)} results and {len(function.parameters)} parameters"
-            raise RefusalError(f"{function.name} has {counts}")
+            raise RefusalError(f"{plain_name(function.name)} has {counts}")
         if function.body is None or function.is_entry:
             self._call_the_library(function.name, results, arguments)
         elif not self.graph.is_recursive(function):
@@ -83,7 +84,7 @@ class Calls:
             names.declare(variable)
             formal = names.find(variable.name)
             if not isinstance(formal, CallParameter | Declared):
-                raise RefusalError(f"{variable.name} of {function.name} is neither a .param nor a .reg")
+                raise RefusalError(f"{variable.name} of {plain_name(function.name)} is neither a .param nor a .reg")
             if isinstance(formal, CallParameter) and isinstance(actual, list):
                 formal.words[: len(actual)] = actual
             formals.append(formal.words)
@@ -105,5 +106,7 @@ class Calls:
         if name in CHILD_LAUNCHES or name.startswith("__cudaCDP"):
             raise RefusalError("warpsim has no dynamic parallelism, so launch each kernel from the host")
         if not (provided and provided[:2] == (len(results), len(arguments)) and all(results + arguments)):
-            raise RefusalError(f"warpsim can call {', '.join(LIBRARY)} and what the PTX defines, and not {name}")
+            raise RefusalError(
+                f"warpsim can call {', '.join(LIBRARY)} and what the PTX defines, and not {plain_name(name)}"
+            )
         provided.lower(self.e, *(words[0] for words in results + arguments))

@@ -9,6 +9,7 @@ from warpsim.hardware.occupancy import MAX_GRID, MAX_THREADS, Grid, as_grid
 from warpsim.hardware.tensor_cores import same_family
 from warpsim.program.scalars import MAX_CLUSTER
 from warpsim.ptx.lowering.emitter import Geometry
+from warpsim.ptx.mangling import plain_name
 from warpsim.ptx.syntax import Function, Module, PtxError
 
 MAX_BLOCK = (1024, 1024, 64)
@@ -66,5 +67,5 @@ def checked_geometry(geometry: Geometry, grid: Grid, function: Function, gpu: Gp
     }
     if broken := [rule for rule, holds in rules.items() if not holds]:
         launched = f"is launched with a grid of {grid} and a block of {block}"
-        raise LaunchError(f"{function.name} needs {' and '.join(broken)}, and {launched}")
+        raise LaunchError(f"{plain_name(function.name)} needs {' and '.join(broken)}, and {launched}")
     return replace(geometry, cluster=cluster)

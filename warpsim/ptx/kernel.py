@@ -27,6 +27,7 @@ from warpsim.ptx.lowering.memory import SHARED_SPACES
 from warpsim.ptx.lowering.special import rank_in_cluster
 from warpsim.ptx.lowering.symbols import Names, Place, lay_out
 from warpsim.ptx.lowering.words import LONG, RefusalError
+from warpsim.ptx.mangling import plain_name
 from warpsim.ptx.peeks import answer_peeks
 from warpsim.ptx.reader import Reader
 from warpsim.ptx.simplification import cancel_reciprocals, round_constants
@@ -110,13 +111,13 @@ def _check_sizes(e: Emitter, module: Module, function: Function) -> None:
     static = e.storage.sizes["shared"]
     if static > MAX_STATIC_SHARED_BYTES and not module.target.endswith("a"):
         raise PtxError(
-            f"{function.name} has {static} bytes of static shared memory, and the limit for {module.target} is "
-            f"{MAX_STATIC_SHARED_BYTES}: make it dynamic"
+            f"{plain_name(function.name)} has {static} bytes of static shared memory, and the limit for "
+            f"{module.target} is {MAX_STATIC_SHARED_BYTES}: make it dynamic"
         )
     if e.parameter_bytes > EARLY_PARAMETER_BYTES and e.gpu.compute_capability < VOLTA:
         raise PtxError(
-            f"the parameters of {function.name} take {e.parameter_bytes} bytes, and the limit on {e.gpu.name} is "
-            f"{EARLY_PARAMETER_BYTES}"
+            f"the parameters of {plain_name(function.name)} take {e.parameter_bytes} bytes, and the limit on "
+            f"{e.gpu.name} is {EARLY_PARAMETER_BYTES}"
         )
 
 
@@ -165,7 +166,7 @@ def lower(module: Module, function: Function, gpu: Gpu, geometry: Geometry, fold
     try:
         offsets, e.parameter_bytes = lay_out(function.parameters)
     except RefusalError as error:
-        raise PtxError(f"the parameters of {function.name}: {error}") from None
+        raise PtxError(f"the parameters of {plain_name(function.name)}: {error}") from None
     graph, e.directives = CallGraph(module), function.directives
     uses_tcgen05 = _choose_addressing(e, [function, *graph.reached_from(function)])
     reader, names = Reader(module, graph, e, folder), Names(e.storage, e.names)

@@ -13,6 +13,7 @@ from warpsim.program.program import POINTER_BYTES, Parameter
 from warpsim.program.tensor_map import GRANULE, MAP_ALIGNMENT, TENSOR_MAP_BYTES
 from warpsim.ptx.kernel import LoweredKernel
 from warpsim.ptx.lowering.symbols import MAX_PARAMETER_BYTES, alignment_of, kind_of, size_of
+from warpsim.ptx.mangling import plain_name
 from warpsim.ptx.syntax import Variable
 from warpsim.runtime.host_arrays import HostArray, HostArrays, in_place
 from warpsim.runtime.memory import GlobalMemory
@@ -30,7 +31,8 @@ class HostArguments:
         if len(named) != len(function.parameters):
             types = ", ".join(map(_type_name, function.parameters))
             raise LaunchError(
-                f"{function.name} takes {len(function.parameters)} arguments ({types}), and got {len(named)}"
+                f"{plain_name(function.name)} takes {len(function.parameters)} arguments ({types}), "
+                f"and got {len(named)}"
             )
         members = count()
         args = {name: _gathered(arg, name, members) for name, arg in named.items()}
@@ -44,7 +46,7 @@ class HostArguments:
             if encoded is None or len(encoded) != size_of(variable):
                 what = {np.ndarray: "an array", Struct: "a struct", TensorMap: "a tensor map"}.get(type(arg))
                 raise LaunchError(
-                    f"argument {name} of {function.name} is a {_type_name(variable)}, "
+                    f"argument {name} of {plain_name(function.name)} is a {_type_name(variable)}, "
                     f"and can't be {what or format(repr(arg), '.60')}"
                 )
             parameters[offset : offset + len(encoded)] = encoded

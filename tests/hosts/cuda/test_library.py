@@ -61,6 +61,14 @@ runtime.cudaMemset(x, 0, 4), launch(x)
 c_int.from_address(x.value).value
 """)
     assert (status, len(profile)) == (128 + signal.SIGSEGV, 1)
+    assert "crashed on a device pointer, to byte 0 of allocation 1 (cudaMalloc)" in profile.notes[1]
+
+
+@pytest.mark.parametrize("crash", ["c_int.from_address(8).value", "import os; os.kill(os.getpid(), 11); input()"])
+def test_another_crash_is_not_blamed_on_device_memory(crash):
+    profile, status = script(f"made(runtime.cudaMalloc, 4)\n{crash}")
+    assert status == 128 + signal.SIGSEGV
+    assert "device pointer" not in " ".join(profile.notes)
 
 
 @pytest.mark.parametrize(
@@ -68,9 +76,9 @@ c_int.from_address(x.value).value
     [
         ("", "uninitialised read.*allocation 1 .cudaMalloc.", 719),
         ("runtime.cudaMemcpy(x, made(runtime.cudaMalloc, 4), 4, 3)", "uninitialised read", 719),
-        ("runtime.cudaFree(x)", "out-of-range", 700),
+        ("runtime.cudaFree(x)", "the address is in allocation 1 .cudaMalloc., which the program has freed\n", 700),
         ("x = c_void_p(made(runtime.cudaMalloc, 8).value + 1)", "misaligned", 716),
-        ("x = c_void_p(addressof(own := c_int()))", "out-of-range", 700),
+        ("x = c_void_p(addressof(own := c_int()))", "the address is in the host's ordinary memory", 700),
     ],
 )
 def test_memory_that_a_kernel_may_not_read(before, fault, error, capfd):
@@ -79,9 +87,6 @@ def test_memory_that_a_kernel_may_not_read(before, fault, error, capfd):
     assert (status, capfd.readouterr().out) == (2, f"0 {error}\n")
     assert len(profile.faults) == 1
     assert re.search(fault, profile.faults[0])
-    notes = " ".join(profile.notes)
-    assert ("host's ordinary memory" in notes) == ("own" in before)
-    assert ("in allocation 1 (cudaMalloc), which the program has freed" in notes) == ("cudaFree" in before)
 
 
 def test_a_faults_status_does_not_depend_on_its_words(capfd, monkeypatch):

@@ -30,6 +30,17 @@ _BETWEEN_WARPS = (Fault.READ_RACES_WRITE, Fault.WRITE_RACES_READ, Fault.WRITE_RA
 class OutOfRangeError(KernelFaultError):
     address: int | None = None
     """If it is in global memory. It may be the host's, which differs from run to run, so the message has an offset."""
+    has_buffer = False
+    """Whether it is known which buffer the pointer came from. If not, the message guesses at the nearest."""
+
+    def place_in(self, memory: str) -> None:
+        """Rewords it, given what the address is in, such as an allocation that has been freed."""
+        cause, _, thread = self.args[0].partition("\n")
+        if self.has_buffer:
+            cause = f"{cause}. It lands in {memory}"
+        else:
+            cause = Fault.OUT_OF_RANGE.cause.format(outside=f"the address is in {memory}")
+        self.args = (f"{cause}\n{thread}",)
 
 
 class MisalignedError(KernelFaultError):
@@ -50,6 +61,7 @@ def fault_error(checks: Checks, blocks: np.ndarray, rank: int, cluster: Cluster)
     error = error_at_fault(cause, program, block, _error_class(fault))
     if isinstance(error, OutOfRangeError) and kind == Fault.OUT_OF_RANGE and not fault["shared"]:
         error.address = int(fault["address"])
+        error.has_buffer = bool(checks.meant_for(fault["pc"]))
     return error
 
 

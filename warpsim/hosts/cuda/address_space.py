@@ -18,6 +18,8 @@ from operator import attrgetter
 
 import numpy as np
 
+from warpsim.errors import WarpsimError
+from warpsim.execute.sanitizer.faults import OutOfRangeError
 from warpsim.hosts.cuda.handles import Handle
 from warpsim.hosts.cuda.host_memory import HostMemory
 from warpsim.hosts.cuda.protocol import DEVICE_ARENA_BYTES, SHARED_ARENA_BYTES
@@ -181,6 +183,18 @@ class AddressSpace:
         if freed := self.find_freed(address):
             return f"{freed.name}, which the program has freed"
         return "the host's ordinary memory" if self.is_pageable(address) else "no allocation"
+
+    def explain(self, error: WarpsimError) -> None:
+        """Tells a kernel's fault of the memory that the executor doesn't know."""
+        if not isinstance(error, OutOfRangeError) or error.address is None or self.find(error.address):
+            return
+        if freed := self.find_freed(error.address):
+            error.place_in(f"{freed.name}, which the program has freed")
+        elif self.is_pageable(error.address):
+            error.place_in(
+                "the host's ordinary memory, which no kernel can reach: "
+                "pass a pointer from cudaMalloc or cudaMallocManaged"
+            )
 
     def is_in_arena(self, address: int) -> bool:
         """Whether it lies where CUDA allocates, and so is none of the program's own pages."""

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import math
 import re
-import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from warpsim.ptx.kernel import MAX_STATIC_SHARED_BYTES, lower_variables
 from warpsim.ptx.linking import link
 from warpsim.ptx.lowering.emitter import Geometry
 from warpsim.ptx.lowering.symbols import lay_out, size_of
+from warpsim.ptx.mangling import plain_name
 from warpsim.ptx.syntax import Function as Entry
 from warpsim.ptx.syntax import PtxError, parse
 from warpsim.runtime.device import Device
@@ -29,8 +29,6 @@ from warpsim.runtime.module import Module, PtxKernel
 
 NO_CLUSTER = (1, 1, 1)
 _MANAGED = re.compile(r"\.attribute\s*\(\s*\.managed\s*\)[^;=]*?([\w$]+)\s*[\[;=]")
-_NOISE = re.compile(r"(?:\(anonymous namespace\)|\b(?:CUB|THRUST)?_\w*_SM_\d\w*|\b__\d)::")
-"""Namespaces that nobody types."""
 _KEPT_GEOMETRIES = 16
 
 
@@ -127,7 +125,7 @@ class Function(Handle):
 
     @functools.cached_property
     def title(self) -> str:
-        return _NOISE.sub("", demangled(self.name))
+        return plain_name(self.name)
 
     @functools.cached_property
     def entry(self) -> Entry:
@@ -201,12 +199,3 @@ class Function(Handle):
             raise UnsupportedError(f"cannot run {self.title}: {error}") from None
         self._latest = kernel
         return kernel
-
-
-def demangled(name: str) -> str:
-    """The name without parameters. c++filt comes with the C compiler, and unlike libstdc++ it takes CUTLASS's names."""
-    try:
-        command = ["c++filt", "--no-params", "--no-recurse-limit"]
-        return subprocess.run(command, input=name, capture_output=True, text=True, check=True).stdout.strip() or name
-    except (OSError, subprocess.CalledProcessError):
-        return name

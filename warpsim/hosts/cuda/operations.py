@@ -120,7 +120,7 @@ class KernelLaunch(Operation):
         kernel = self.function.compiled(self.geometry)
         launch = kernel.fit(self.shape.grid, self.shape.shared_bytes)
         with memory.mirroring_registered():
-            profiler.launch(kernel, launch, self.parameters, self.function.title)
+            profiler.launch(kernel, launch, self.parameters, self.function.title, explain=memory.explain)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ class News(IntEnum):
     HELLO = 0
     NEW_THREAD = 1
     CALLBACK_RETURNED = 2
+    TOUCHED_DEVICE = 3
 
 
 class Order(IntEnum):

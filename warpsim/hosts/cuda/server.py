@@ -76,8 +76,10 @@ class CudaServer:
         return {**given, **joined, VARIABLE: self._socket}
 
     def serve(self, process: subprocess.Popen) -> None:
-        """Answers calls until the program has ended."""
-        while self._libraries and process.poll() is None:
+        """Answers calls until the program has ended, and then once more, to hear its last news."""
+        is_running = True
+        while self._libraries and is_running:
+            is_running = process.poll() is None
             for key, _ in self._selector.select(_POLL_SECONDS):
                 if key.fd in self._selector.get_map() and self._selector.get_key(key.fd) is key:
                     key.data()

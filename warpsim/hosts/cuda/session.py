@@ -71,6 +71,11 @@ class Session:
             channel = socket.socket(fileno=files[0])
             self._threads[channel] = Thread(self._process)
             self._selector.register(channel, selectors.EVENT_READ, partial(self._hear_call, channel))
+        elif self._process and news == News.TOUCHED_DEVICE:
+            self._process.profiler.note(
+                f"Host code crashed on a device pointer, to {self._process.memory.describe(addresses[0])}. Only "
+                "kernels can use device memory: copy it with cudaMemcpy, or allocate it with cudaMallocManaged."
+            )
         elif self._process and not self._stopped:
             with self._stopping_if_refused(self._process.profiler):
                 self._process.queue.callback_returned()

@@ -91,20 +91,9 @@ class Queue:
                 step.run(self._profiler, self._memory)
         except KernelFaultError as error:
             self.fault = _STATUSES.get(type(error), Status.LAUNCH_FAILURE)
-            if isinstance(error, OutOfRangeError) and error.address is not None:
-                self._note_stray_pointer(error.address)
         except CudaError:
             self.fault = Status.ILLEGAL_ADDRESS
             self._profiler.fail(f"a {step.node_type.name.lower()} uses memory that was freed, or never allocated")
-
-    def _note_stray_pointer(self, address: int) -> None:
-        if freed := self._memory.find_freed(address):
-            self._profiler.note(f"The faulting address is in {freed.name}, which the program has freed.")
-        elif self._memory.is_pageable(address):
-            self._profiler.note(
-                "The faulting address is in the host's ordinary memory, which no kernel can reach: "
-                "pass a pointer from cudaMalloc or cudaMallocManaged."
-            )
 
 
 def _runs_after_a_fault(step: Operation) -> bool:

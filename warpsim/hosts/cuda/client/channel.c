@@ -18,7 +18,7 @@
 
 // These are in protocol.py too.
 enum { DEVICE_ARENA_BITS = 44, SHARED_ARENA_BITS = 39, TEXT_BYTES = 4096, FAILURE = 2 };
-enum news { HELLO, NEW_THREAD, CALLBACK_RETURNED };
+enum news { HELLO, NEW_THREAD, CALLBACK_RETURNED, TOUCHED_DEVICE };
 enum { RETURN, PRINT, CALL_BACK, EXIT };
 struct order {
   uint64_t kind, values[4];
@@ -29,6 +29,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int process_channel = -1, refusal;
 static struct request *deferred;
 static size_t deferred_count, deferred_room;
+static void *device_arena;
 static pthread_key_t channel_key;
 static __thread int thread_channel = -1;
 static __thread bool runs_callbacks;
@@ -96,6 +97,20 @@ static void *arena(uintptr_t place, int bits, int protection, int flags, int fil
   return start;
 }
 
+// It runs once, and the program then dies as it would have.
+static void report_crash(int number, siginfo_t *crash, void *unused) {
+  uintptr_t offset = (uintptr_t)crash->si_addr - (uintptr_t)device_arena;
+  if (process_channel >= 0 && crash->si_code == SEGV_ACCERR && offset < ((uintptr_t)1 << DEVICE_ARENA_BITS))
+    tell(TOUCHED_DEVICE, (const void *[3]){crash->si_addr}, NULL, 0);
+  raise(number);
+}
+
+// A handler of the program's own stays.
+static void watch_for_crashes(void) {
+  struct sigaction present, ours = {.sa_sigaction = report_crash, .sa_flags = SA_SIGINFO | SA_RESETHAND};
+  if (!sigaction(SIGSEGV, NULL, &present) && present.sa_handler == SIG_DFL) sigaction(SIGSEGV, &ours, NULL);
+}
+
 static void close_thread_channel(void *unused) {
   close(thread_channel);
   thread_channel = -1;
@@ -117,14 +132,16 @@ static void connect_process(void) {
   require(!connect(process_channel, (struct sockaddr *)&server, sizeof server), "reach `warpsim profile`");
   int own = open("/proc/self/mem", O_RDWR | O_CLOEXEC), shared = memfd_create("warpsim", MFD_CLOEXEC);
   require(own >= 0 && shared >= 0 && !ftruncate(shared, (off_t)1 << SHARED_ARENA_BITS), "share its memory");
+  device_arena = arena(0x200000000000, DEVICE_ARENA_BITS, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   const void *addresses[] = {
-      arena(0x200000000000, DEVICE_ARENA_BITS, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1),
+      device_arena,
       arena(0x400000000000, SHARED_ARENA_BITS, PROT_READ | PROT_WRITE, MAP_SHARED, shared),
       warpsim_entry_points,
   };
   tell(HELLO, addresses, (int[]){own, shared}, 2);
   pthread_key_create(&channel_key, close_thread_channel);
   pthread_atfork(NULL, NULL, leave_parent);
+  watch_for_crashes();
   start_callback_thread();
 }
 
