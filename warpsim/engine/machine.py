@@ -26,7 +26,7 @@ from warpsim.engine.state import (
     Tables,
     countable,
 )
-from warpsim.engine.units.state import MAX_COPIES
+from warpsim.engine.units.state import USUAL_COPIES
 from warpsim.errors import WarpsimError
 from warpsim.hardware.model import MAX_BLOCKS, MAX_WARPS, SCHEDULERS, Gpu
 from warpsim.hardware.occupancy import l1_bytes
@@ -140,7 +140,7 @@ class Machine:
             events=np.empty(self.settings.max_events, EVENT),
             notices=np.zeros(sms * (MAX_WARPS * 2 + MAX_BLOCKS * 2), NOTICE),
             followers=np.zeros((sms, launch.blocks_per_sm * launch.warps, followers, len(uniforms)), np.int64),
-            shifts=np.zeros((sms, MAX_REQUESTS + 2 * MAX_COPIES, followers), np.int64),
+            shifts=np.zeros((sms, MAX_REQUESTS + 2 * USUAL_COPIES, followers), np.int64),
             scalars=decoding.scalars,
             tensor_maps=self.traces.words.view(np.uint8) if self.traces else parameters,
             address_trace=self.traces.words if self.traces else np.zeros(0, np.int64),

@@ -9,7 +9,7 @@ from warpsim.engine.sm.l1 import empty_l1
 from warpsim.engine.sm.scheduler import hold, wake
 from warpsim.engine.state import NEVER, STORES, Notice, Tables
 from warpsim.engine.trace import Stall
-from warpsim.engine.units.mbarriers import check_cluster_barrier, start_member
+from warpsim.engine.units.mbarriers import leave_cluster_barrier, start_member
 from warpsim.hardware.model import BARRIERS
 from warpsim.jit import Record, inline, routine, scalar_entry
 from warpsim.program.opcodes import Op
@@ -40,6 +40,8 @@ def start_block(
     block.trips_left, block.progress = NEVER, OUTSIDE
     block.skipped_trips = block.skipped_cycles = 0.0
     block.lock = block.counter = block.passed = -1
+    for barrier in range(BARRIERS):  # the last block may have ended with arrivals that nothing waited for
+        block.arrived[barrier] = 0
     start_member(chip, sm, slot)
     for index in range(chip.warps_per_block):
         warp = sm.warps[block.first_warp + index]
@@ -161,7 +163,7 @@ def _exit(chip: Record, sm: Record, warp: Record, tables: Tables, now: int) -> N
     hold(warp, NEVER, Stall.DRAIN)
     warp.counted_until = NEVER
     block.live_warps -= 1
-    check_cluster_barrier(chip, sm, warp, now)
+    leave_cluster_barrier(chip, sm, warp, now)
     if block.live_warps == 0:
         if block.lock >= 0:
             notify(chip, sm, tables, Notice.UNLOCK, warp.slot, now).lock = block.lock

@@ -32,7 +32,9 @@ def issue_to_unit(chip: Record, sm: Record, scheduler: Record, warp: Record, tab
         sm.units.members[warp.block].at_cluster_barrier += 1
         check_cluster_barrier(chip, sm, warp, now)
     elif op == Op.CLUSTER_WAIT:
-        wait(sm, warp, CLUSTER_BARRIER, sm.units.warps[warp.slot].cluster_arrivals - 1, Stall.BARRIER)
+        arrivals = sm.units.warps[warp.slot].cluster_arrivals
+        sm.units.members[warp.block].cluster_waits = arrivals
+        wait(sm, warp, CLUSTER_BARRIER, arrivals - 1, Stall.BARRIER)
     elif op == Op.CLUSTER_LOAD or op == Op.CLUSTER_STORE or op == Op.CLUSTER_ATOMIC:
         _access_cluster(chip, sm, scheduler, warp, tables, now)
     elif instruction.unit == Unit.MBARRIER or instruction.unit == Unit.TMA:

@@ -18,6 +18,7 @@ from warpsim.program.scalars import MAX_MBARRIERS
 def start_member(chip: Record, sm: Record, slot: int) -> None:
     member, first = sm.units.members[slot], sm.blocks[slot].first_warp
     member.mbarrier_count = member.at_cluster_barrier = 0
+    member.cluster_arrivals = member.cluster_waits = 0
     for number in range(first, first + chip.warps_per_block):
         sm.units.warps[number].cluster_arrivals = 0
     initialise(find(member, CLUSTER_BARRIER), chip.cluster_size)
@@ -93,7 +94,21 @@ def check_cluster_barrier(chip: Record, sm: Record, warp: Record, now: int) -> N
     member = sm.units.members[warp.block]
     if member.at_cluster_barrier == sm.blocks[warp.block].live_warps > 0:
         member.at_cluster_barrier = 0
+        member.cluster_arrivals += 1
         signal(sm, warp, (1 << chip.cluster_size) - 1, CLUSTER_BARRIER, 1, 0, now)
+
+
+@inline
+def leave_cluster_barrier(chip: Record, sm: Record, warp: Record, now: int) -> None:
+    """A warp has exited. With its last, the block drops out, unless it has already arrived for the open phase."""
+    member = sm.units.members[warp.block]
+    if sm.units.warps[warp.slot].cluster_arrivals > member.cluster_arrivals:
+        member.at_cluster_barrier -= 1
+    check_cluster_barrier(chip, sm, warp, now)
+    has_ended = sm.blocks[warp.block].live_warps == 0
+    if has_ended and chip.cluster_size > 1 and member.cluster_waits == member.cluster_arrivals:
+        signal(sm, warp, (1 << chip.cluster_size) - 1, CLUSTER_BARRIER, 1, 0, now)
+        sm.requests[sm.request_count - 1].dropped = 1
 
 
 @routine

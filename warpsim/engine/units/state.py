@@ -15,6 +15,7 @@ from warpsim.hardware.model import (
     Tma,
     Wgmma,
 )
+from warpsim.isa.atoms import WARP_SIZE
 from warpsim.isa.kinds import MMA_KINDS
 from warpsim.jit import record
 from warpsim.program.boxes import TENSOR
@@ -24,7 +25,8 @@ CLUSTER_BARRIER = -8
 """The address of the mbarrier that stands for barrier.cluster. It is each block's first."""
 EITHER_SIDE = -1
 """For a copy that reports to the block that gets its data, and not to the even or the odd one of that block's pair."""
-MAX_COPIES = 256  # in each direction: the queue, one more from every warp, and those that end within a quantum
+USUAL_COPIES = 256  # in each direction: the queue, one more from every warp, and those that end within a quantum
+MAX_COPIES = USUAL_COPIES + MAX_WARPS * WARP_SIZE  # if each lane has a copy of its own; a multiple of USUAL_COPIES
 
 MBARRIER = record(
     address=np.int64,
@@ -39,6 +41,8 @@ MBARRIER = record(
 MEMBER = record(
     mbarrier_count=np.int64,
     at_cluster_barrier=np.int64,  # warps
+    cluster_arrivals=np.int64,  # of the whole block
+    cluster_waits=np.int64,  # how many of those any warp has waited for
     at_fence=(np.int64, MAX_WARPS // WARPGROUP),  # warps of each warpgroup
     mbarriers=(MBARRIER, 1 + MAX_MBARRIERS),
 )
@@ -64,8 +68,8 @@ COPY = record(
     any_outside=np.bool_,  # or a follower's does
     tensor=TENSOR,
 )
-RING = record(free_at=np.float64, queued=np.int64, sent=np.int64, copies=(COPY, MAX_COPIES))
-"""TMA's loads, or its stores: a ring of copies."""
+RING = record(free_at=np.float64, queued=np.int64, sent=np.int64, has_grown=np.bool_, copies=(COPY, MAX_COPIES))
+"""TMA's loads, or its stores: a ring of copies. To spare memory, it uses only USUAL_COPIES until those are full."""
 TENSOR_CORE = record(
     free_at=np.int64,
     shared_cycles=np.float64,  # the SM's count, as it was at the last wgmma

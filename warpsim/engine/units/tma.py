@@ -11,7 +11,7 @@ from warpsim.engine.sm.scheduler import group_scoreboard, hold
 from warpsim.engine.state import CONGESTION_SLOTS, CONGESTION_STEP, MAX_REQUESTS, STORES, Tables, Traffic
 from warpsim.engine.trace import Stall
 from warpsim.engine.units.mbarriers import signal
-from warpsim.engine.units.state import MAX_COPIES
+from warpsim.engine.units.state import MAX_COPIES, USUAL_COPIES
 from warpsim.engine.units.tma_rows import describe, list_lines
 from warpsim.jit import Record, i64, inline, routine
 from warpsim.program.clusters import split_address
@@ -28,7 +28,9 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
     is_load = op == Op.TENSOR_LOAD or op == Op.BULK_LOAD
     traffic = Traffic.READ.value if is_load else Traffic.WRITE.value
     ring = sm.units.rings[traffic]
-    copy = ring.copies[ring.queued % MAX_COPIES]
+    if ring.queued - ring.sent == USUAL_COPIES and not ring.has_grown:
+        _grow(ring)
+    copy = _copy(ring, ring.queued)
     describe(sm, warp, copy, op, tables, _place(traffic, ring.queued))
     start = max(ring.free_at, warp.dequeued_at + timing.start_cycles)
     if is_load:
@@ -42,7 +44,7 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
         _expect_answer(warp)
     sm.units.tma_busy = True
     if ring.queued > timing.queue:
-        hold(warp, i64(ring.copies[(ring.queued - timing.queue) % MAX_COPIES].start), Stall.MIO_THROTTLE)
+        hold(warp, i64(_copy(ring, ring.queued - timing.queue).start), Stall.MIO_THROTTLE)
 
 
 @inline
@@ -57,6 +59,19 @@ def issue_cluster_copy(sm: Record, warp: Record, now: int) -> None:
     mbarrier = split_address(given[MBARRIER], sm.rank)[1]
     signal(sm, warp, 1 << rank, mbarrier, i64(0), -given[COPIED_BYTES], now)
     sm.requests[sm.request_count - 1].sent = i64(ring.free_at) + sm.units.cluster.signal_cycles
+
+
+@inline
+def _copy(ring: Record, number: int) -> Record:
+    return ring.copies[number % MAX_COPIES if ring.has_grown else number % USUAL_COPIES]
+
+
+@routine
+def _grow(ring: Record) -> None:
+    """Only traced warps fill it, and they have no followers whose shifts would have to move too."""
+    for number in range(ring.sent, ring.queued):
+        ring.copies[number % MAX_COPIES] = ring.copies[number % USUAL_COPIES]
+    ring.has_grown = True
 
 
 @inline
@@ -85,7 +100,7 @@ def _congested_until(sm: Record, now: int) -> int:
 @inline
 def _place(traffic: int, number: int) -> int:
     """The row of `tables.shifts` that holds a copy's shifts until it is sent. The requests' rows come first."""
-    return MAX_REQUESTS + traffic * MAX_COPIES + number % MAX_COPIES
+    return MAX_REQUESTS + traffic * USUAL_COPIES + number % USUAL_COPIES
 
 
 @routine
@@ -95,7 +110,7 @@ def run_tma(sm: Record, tables: Tables, until: int) -> None:
     for traffic in range(len(sm.units.rings)):
         ring = sm.units.rings[traffic]
         while ring.sent < ring.queued:
-            copy = ring.copies[ring.sent % MAX_COPIES]
+            copy = _copy(ring, ring.sent)
             if copy.start + copy.next_row * copy.cycles_per_row >= until:
                 sm.units.tma_busy = True
                 break
