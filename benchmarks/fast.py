@@ -24,7 +24,8 @@ def main() -> None:
     timed({"gpu": "h100", "problem": "4096x4096x512", "kernel": {"op": "mma", "raster": 2}}, "fast")  # compiles
     with quiet():
         for scenario in scenarios(args.seed, args.count, *args.instructions):
-            (detailed, slow), (fast, quick) = timed(scenario, "detailed"), timed(scenario, "fast")
+            detailed, slow = timed(scenario, "detailed")
+            fast, quick = timed(scenario, "fast")
             rows.append((abs(fast.cycles / detailed.cycles - 1), slow, quick, fast.trace.sampled))
     gaps, slow, quick, sampled = np.array(rows).T
     print(

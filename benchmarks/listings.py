@@ -84,7 +84,8 @@ def counts(steps: list[Step]) -> Iterator[tuple[str, Counter[str]]]:
 
 
 def compare(case: dict, ptx: str, folder: str) -> Iterator[dict]:
-    geometry, grid = Geometry(tuple(case["block"]), tuple(case.get("cluster", (1, 1, 1)))), tuple(case["grid"])
+    geometry = Geometry(tuple(case["block"]), tuple(case.get("cluster", (1, 1, 1))))
+    grid = tuple(case["grid"])
     ours = dict(counts(our_steps(load_module(ptx, load_gpu("h100")).kernel(case["entry"], geometry, grid).timed)))
     for part, real in counts(real_steps(ptx, case["entry"], folder)):
         for kind, count in real.items():

@@ -18,7 +18,9 @@ def _interface(gpu: str, hopper: bool) -> Any:
 
 def predicted_seconds(scenario: dict[str, Any]) -> float | None:
     """Its estimate for a recorded scenario, or None for a kernel that it declines or that has no tensor cores."""
-    kernel, types, sizes = scenario["kernel"], scenario["types"], scenario["problem"]
+    kernel = scenario["kernel"]
+    types = scenario["types"]
+    sizes = scenario["problem"]
     if kernel["op"] in ("simt", "dp4a"):
         return None
     hopper = kernel["op"] == "wgmma"

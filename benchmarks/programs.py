@@ -63,7 +63,8 @@ def record(source: Path, command: list[str]) -> list[dict]:
 
 
 def simulate(source: Path, command: list[str], timing: str, folder: str) -> Iterator[Case]:
-    recorded, file = json.loads(source.with_suffix(".json").read_text()), f"{folder}/{source.stem}.json"
+    recorded = json.loads(source.with_suffix(".json").read_text())
+    file = f"{folder}/{source.stem}.json"
     profile = [sys.executable, "-m", "warpsim", "profile", "--gpu", recorded["gpu"], "--timing", timing, "--json", file]
     if (done := subprocess.run([*profile, "--", *command], capture_output=True, text=True)).returncode:
         sys.exit(f"{source}: {done.stderr}")
@@ -109,9 +110,10 @@ def main() -> None:
         print(f"{figure} of {len(cases)} launches:", *(f"{k} {v:.1%}" for k, v in summary(cases, figure).items()))
     if args.publish:
         quote_in_reports(cases, sources[0], args.timing)
-    for case in cases if args.cases else ():
-        cycles = f"{case.recorded['cycles']:9,} {case.simulated['cycles']:9,} {case.error():+6.0%}"
-        print(f"{case.name[:60]:60} {cycles}  instructions {case.error('instructions'):+5.0%}")
+    if args.cases:
+        for case in cases:
+            cycles = f"{case.recorded['cycles']:9,} {case.simulated['cycles']:9,} {case.error():+6.0%}"
+            print(f"{case.name[:60]:60} {cycles}  instructions {case.error('instructions'):+5.0%}")
 
 
 if __name__ == "__main__":

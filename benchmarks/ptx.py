@@ -37,7 +37,10 @@ def seconds(case: dict) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=USUAL_CASES, help="parts of the names of the cases to run")
-    names, peer, rates, total_seconds = parser.parse_args().names, numpy_rate(), [], 0.0
+    names = parser.parse_args().names
+    peer = numpy_rate()
+    rates = []
+    total_seconds = 0.0
     chosen = [case for case in cases("timing") if any(name in case["name"] for name in names)]
     for case in chosen:
         total_seconds += (taken := seconds(case))

@@ -37,7 +37,8 @@ def scenario(row: Any) -> dict[str, Any]:
     if math.isnan(row.cta_k):
         kernel |= {"threadblock": [row.cta_m, row.cta_n, 8], "stages": 2, "raster": 8}
     else:
-        tile, warps = (row.cta_m, row.cta_n, int(row.cta_k)), (row.warps_m, row.warps_n, row.warps_k)
+        tile = row.cta_m, row.cta_n, int(row.cta_k)
+        warps = row.warps_m, row.warps_n, row.warps_k
         kernel |= {
             "threadblock": tile,
             "warp": [int(side // count) for side, count in zip(tile, warps, strict=True)],

@@ -55,8 +55,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ.update(NUMBA_CACHE_DIR=folder)
-        before, first = events_per_second(), timed("-c", f"KERNELS = {KERNELS}{FIRST_RUN}")
-        rate, later = (before + events_per_second()) / 2, min(timed(*LATER_RUN) for _ in range(repeats))
+        before = events_per_second()
+        first = timed("-c", f"KERNELS = {KERNELS}{FIRST_RUN}")
+        rate = (before + events_per_second()) / 2
+        later = min(timed(*LATER_RUN) for _ in range(repeats))
     print(f"On the clock, with {loky.cpu_count()} cores, beside {rate / 1e6:.2f} million bare SimPy events a second:")
     report("  first run", first, rate)
     report("  later run", later, rate)

@@ -25,7 +25,8 @@ def seconds_on(count: int, work: Callable[[], object], repeats: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=2)
-    args, counts = parser.parse_args(), [1 << power for power in range(threads.count().bit_length())]
+    args = parser.parse_args()
+    counts = [1 << power for power in range(threads.count().bit_length())]
     jobs = {
         "Detailed timing, mma.sync at 4096 cubed": gemm(KERNELS["multistage"], "detailed", 4096, 4096),
         "Detailed timing, wgmma at 4096 cubed": gemm(KERNELS["wgmma"], "detailed", 4096, 4096),

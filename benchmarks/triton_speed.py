@@ -26,9 +26,11 @@ SIDE, ROWS, COLUMNS = 1024, 4096, 1024
 
 @triton.jit
 def matmul_kernel(a, b, c, side, TILE: tl.constexpr, DEPTH: tl.constexpr):
-    rows, columns = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.program_id(1) * TILE + tl.arange(0, TILE)
+    rows = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    columns = tl.program_id(1) * TILE + tl.arange(0, TILE)
     depth, total = tl.arange(0, DEPTH), tl.zeros((TILE, TILE), tl.float32)
-    left, right = a + rows[:, None] * side + depth[None, :], b + depth[:, None] * side + columns[None, :]
+    left = a + rows[:, None] * side + depth[None, :]
+    right = b + depth[:, None] * side + columns[None, :]
     for k in range(0, side, DEPTH):
         inside = depth < side - k
         total = tl.dot(tl.load(left, inside[None, :], 0.0), tl.load(right, inside[:, None], 0.0), total)

@@ -51,7 +51,8 @@ def product(family: str, a: np.ndarray, b: np.ndarray) -> Callable[[], np.ndarra
     gpu, operand, accumulator, kernel = FAMILIES[family]
     types = {"a": operand, "b": "s8" if operand == "s16" else operand, "accumulator": accumulator}
     scale = 1 if FORMATS[operand].is_float else 20
-    left, right = (scale * a).astype(FORMATS[types["a"]].dtype), (scale * b).astype(FORMATS[types["b"]].dtype)
+    left = (scale * a).astype(FORMATS[types["a"]].dtype)
+    right = (scale * b).astype(FORMATS[types["b"]].dtype)
     scenario = {"gpu": gpu, "types": types, "kernel": kernel}
     return lambda: warpsim.run(scenario, left, right, timing=None).output
 
@@ -61,7 +62,9 @@ def mmasim_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     from mmasim.nv_ptx.sim import WGMMA
 
     instruction = WGMMA("Hopper", "m64n256k16.f32.f16.f16")
-    left, right, d = torch.from_numpy(a), torch.from_numpy(b), torch.zeros(len(a), b.shape[1])
+    left = torch.from_numpy(a)
+    right = torch.from_numpy(b)
+    d = torch.zeros(len(a), b.shape[1])
     for k in range(0, len(b), 16):
         d = instruction(left[:, k : k + 16], right[k : k + 16], d)
     return d.numpy()
@@ -69,7 +72,8 @@ def mmasim_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def mmasim_rate(repeats: int, clock: Clock) -> float:
     """Multiply-adds a second, on one block, whose bits have to be warpsim's."""
-    (m, n, k), random = MMASIM_BLOCK, np.random.default_rng(1)
+    m, n, k = MMASIM_BLOCK
+    random = np.random.default_rng(1)
     a, b = (random.standard_normal(shape).astype(np.float16) for shape in ((m, k), (k, n)))
     ours = warpsim.run({"gpu": "h100", "types": {"c": "f32"}, "kernel": {"op": "mma"}}, a, b, timing=None).output
     np.testing.assert_array_equal(mmasim_product(a, b), ours)
@@ -90,7 +94,8 @@ def main() -> int:
 
 
 def compare(args: argparse.Namespace) -> int:
-    clock, macs = time.process_time if args.cpu_time else time.perf_counter, args.size**3
+    clock = time.process_time if args.cpu_time else time.perf_counter
+    macs = args.size**3
     a, b = np.random.default_rng(0).standard_normal((2, args.size, args.size), np.float32)
     rates = {"NumPy float32": macs / best_seconds(lambda: a @ b, args.repeats, clock)}
     time.sleep(BLAS_SPIN_SECONDS)

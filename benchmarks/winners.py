@@ -13,7 +13,9 @@ SHORT_SECONDS = 20e-6
 
 
 def row_of(case: dict[str, Any]) -> dict[str, Any]:
-    scenario, measured, theirs = case["scenario"], case["seconds"], case["cublas"]["seconds"]
+    scenario = case["scenario"]
+    measured = case["seconds"]
+    theirs = case["cublas"]["seconds"]
     predicted = warpsim.run(scenario, values=None, timing=case["timing"]).seconds
     length = "under 20 us" if theirs < SHORT_SECONDS else "longer"
     return {

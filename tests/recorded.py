@@ -95,7 +95,7 @@ def prune(a: np.ndarray, pattern: str) -> None:
     )
     chunks = a.reshape(-1, int(pattern[-1]))
     chosen = np.resize(np.array(masks)[hashes(7, 100_003) % np.uint64(len(masks))], len(chunks))
-    chunks[(chosen[:, None] >> np.arange(chunks.shape[1])) & 1 == 0] = 0
+    chunks[((chosen[:, None] >> np.arange(chunks.shape[1])) & 1) == 0] = 0
 
 
 def digest(d: np.ndarray) -> str:

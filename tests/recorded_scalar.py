@@ -88,7 +88,7 @@ def operand(place, kind, rows):
     if kind.endswith("x2"):
         low = operand(place, kind[:-2], rows)
         high = np.roll(low.reshape(-1, FEW_ROWS), FEW_ROWS // 2, axis=1).ravel()
-        return low | high << np.uint64(WIDTHS[kind] // 2)
+        return low | (high << np.uint64(WIDTHS[kind] // 2))
     row, specials = np.arange(rows), np.array(_specials(kind), np.uint64)
     values = _random_floats(kind, number, rows) if kind in FLOATS else _random_integers(kind, number, rows)
     pairs = [row % 32, row // 32, row * 7 + row // 32, row * 5 + row // 64][number] % 32
@@ -103,14 +103,14 @@ def _specials(kind):
     if kind == "count":
         return [0, 1, 7, 16, 31, 32, 33, 63, 64, 255, 2, 4, 8, 15, 17, 24, 30, 48, 62, 65, 127, 128, 200, 256, 257, 288,
                 1 << 16, 1 << 31, (1 << 31) + 1, (1 << 32) - 32, (1 << 32) - 2, (1 << 32) - 1]  # fmt: skip
-    top = 1 << WIDTHS[kind] - 1
+    top = 1 << (WIDTHS[kind] - 1)
     if kind not in FLOATS:
         edges = [edge + step for edge, step in itertools.product((1 << 7, 1 << 8, 1 << 15, 1 << 23, 1 << 31), (-1, 0))]
         values = [0, 1, -1, top, top - 1, 2, -2, top + 1, 3, -7, *edges, -128, -129, -32768, -32769, 65535, 65536]
         return [value % (2 * top) for value in (*values, 1 << 24, (1 << 24) + 1, 1 << 32, top >> 1, 31, 32)]
     exponent_bits, fraction_bits = FLOATS[kind]
-    least, infinity = 1 << fraction_bits, (1 << exponent_bits) - 1 << fraction_bits
-    one, quiet = (1 << exponent_bits - 1) - 1 << fraction_bits, infinity | least >> 1
+    least, infinity = 1 << fraction_bits, ((1 << exponent_bits) - 1) << fraction_bits
+    one, quiet = ((1 << (exponent_bits - 1)) - 1) << fraction_bits, infinity | (least >> 1)
     first = [0, top, one, top | one, infinity, top | infinity, quiet | 5, top | infinity | 3, least, one - 1]
     sizes = [1, least - 1, least + 1, 2 * least - 1, one - least, one + 1, one + least + least // 4, infinity - 1]
     large = [infinity - 2 * least, infinity - 2 * least + 1, infinity - least]
@@ -149,7 +149,7 @@ def _random_integers(kind, number, rows):
 def _random_floats(kind, number, rows):
     """A row's exponents are any at all, near 0, in the range of narrower types, or such that results underflow."""
     seed, (exponent_bits, fraction_bits) = 2000 + 10 * number, FLOATS[kind]
-    bias, near, second = (1 << exponent_bits - 1) - 1, _choices(seed + 3, 5, rows) - 2, number == 1
+    bias, near, second = (1 << (exponent_bits - 1)) - 1, _choices(seed + 3, 5, rows) - 2, number == 1
     exponents = [
         _choices(seed + 4, 2 * bias + 2, rows),
         bias + near,
@@ -161,5 +161,5 @@ def _random_floats(kind, number, rows):
         bias + near,
     ]
     exponent = np.clip(np.choose(_choices(3000, len(exponents), rows), exponents), 0, 2 * bias + 1)
-    top = (_choices(seed + 6, 2, rows) << exponent_bits | exponent).astype(np.uint64)
-    return top << np.uint64(fraction_bits) | _patterns(fraction_bits, seed, rows)
+    top = ((_choices(seed + 6, 2, rows) << exponent_bits) | exponent).astype(np.uint64)
+    return (top << np.uint64(fraction_bits)) | _patterns(fraction_bits, seed, rows)

@@ -120,19 +120,19 @@ class Draws:
     def floats(self, kind, shape, lowest, highest, fraction=True):
         """With exponents from `lowest` to `highest`, as far as the type has them."""
         exponent_bits, fraction_bits = FLOATS[kind]
-        field = lowest + self.below(highest - lowest + 1, shape) + (1 << exponent_bits - 1) - 1
-        head = self.below(2, shape) << exponent_bits | field.clip(0, (1 << exponent_bits) - 2)
-        return head << fraction_bits | self.below(1 << fraction_bits if fraction else 1, shape)
+        field = lowest + self.below(highest - lowest + 1, shape) + (1 << (exponent_bits - 1)) - 1
+        head = (self.below(2, shape) << exponent_bits) | field.clip(0, (1 << exponent_bits) - 2)
+        return (head << fraction_bits) | self.below(1 << fraction_bits if fraction else 1, shape)
 
 
 def _one(kind):
-    return (1 << FLOATS[kind][0] - 1) - 1 << FLOATS[kind][1] if kind in FLOATS else 1
+    return ((1 << (FLOATS[kind][0] - 1)) - 1) << FLOATS[kind][1] if kind in FLOATS else 1
 
 
 def _float_operand(draws, family, name, types, shape):
-    kind, sign = types[name], 1 << BITS[types[name]] - 1
+    kind, sign = types[name], 1 << (BITS[types[name]] - 1)
     factors = 2 if name == "c" else 1
-    reach = min((1 << FLOATS[types["c"]][0] - 2), 1 << FLOATS[types["a"]][0] - 1)
+    reach = min((1 << (FLOATS[types["c"]][0] - 2)), 1 << (FLOATS[types["a"]][0] - 1))
     spread = min(reach - 1, 12)
     low, high = {
         "wide": (-spread, spread // 2),
@@ -142,13 +142,13 @@ def _float_operand(draws, family, name, types, shape):
         "huge": (reach - 4, reach - 1),
     }.get(family, (-3, 1))
     bits = draws.floats(kind, shape, factors * low, factors * high, fraction=family != "few_terms")
-    infinity = (1 << FLOATS[kind][0]) - 1 << FLOATS[kind][1]
+    infinity = ((1 << FLOATS[kind][0]) - 1) << FLOATS[kind][1]
     if family == "special":
         specials = [infinity, infinity | sign, sign - 1, infinity + 1, 0, sign]
         return np.where(draws.one_in(24, shape), draws.choice(specials, shape), bits)
     if family == "cancelling" and name != "c":
         small = draws.floats(kind, shape, -spread, -spread // 2)
-        return np.where(draws.one_in(3, shape), small, bits & sign | _one(kind))
+        return np.where(draws.one_in(3, shape), small, (bits & sign) | _one(kind))
     sparse = family == "zeros" or (family in ("few_terms", "tiny", "cancelling") and name != "b")
     return np.where(draws.one_in(4, shape), bits, bits & sign) if sparse else bits
 
@@ -160,7 +160,7 @@ def _operand(draws, family, name, types, shape):
     if types[name] in FLOATS and family != "random_bits":
         return _float_operand(draws, family, name, types, shape)
     if name == "c" and family in ("wide", "huge", "special", "cancelling"):  # near the limits, where sums clamp
-        reach = 1 << 2 * BITS[types["a"]]
+        reach = 1 << (2 * BITS[types["a"]])
         return (1 << 31) - reach + draws.below(2 * reach, shape)
     return draws.below(1 << bits, shape)
 
@@ -221,8 +221,8 @@ def _shared_layout(case, operand):
     if case.transposed and not case.swizzle:
         leading, stride = stride, leading
     mode = (0, 128, 64, 32).index(case.swizzle)
-    descriptor = start // 16 | int(leading) // 16 << 16 | int(stride) // 16 << 32 | mode << 62
-    return descriptor, start + (offset ^ (offset >> 7) % (width // 16) << 4)
+    descriptor = (start // 16) | ((int(leading) // 16) << 16) | ((int(stride) // 16) << 32) | (mode << 62)
+    return descriptor, start + (offset ^ (((offset >> 7) % (width // 16)) << 4))
 
 
 def _in_shared(case, given):

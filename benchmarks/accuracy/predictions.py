@@ -110,8 +110,12 @@ def _worst_stalls(counters: dict[str, float]) -> list[str]:
 def roofline_seconds(scenario: dict[str, Any]) -> float:
     """Whole waves of tiles at the instruction's peak rate, or each matrix once through DRAM, and a launch."""
     kernel = kernel_for(load_scenario(scenario))
-    gemm, tile, slices = kernel.gemm, scenario["kernel"]["threadblock"], scenario["kernel"].get("split_k", 1)
-    (m, n, k), gpu, atom = gemm.shape, gemm.gpu, kernel.atom
+    gemm = kernel.gemm
+    tile = scenario["kernel"]["threadblock"]
+    slices = scenario["kernel"].get("split_k", 1)
+    m, n, k = gemm.shape
+    gpu = gemm.gpu
+    atom = kernel.atom
     waves = math.ceil(math.ceil(m / tile[0]) * math.ceil(n / tile[1]) * gemm.batch * slices / gpu.sm.count)
     rate = SCHEDULERS * atom.shape.mnk * 32 / atom.threads / tensor_pipe(gpu, atom).interval_cycles
     math_seconds = waves * tile[0] * tile[1] * k / slices / rate / (gpu.clock.boost_mhz * 1e6)

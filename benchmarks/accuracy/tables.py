@@ -85,7 +85,8 @@ def worst(rows: pd.DataFrame, cases: list[Case]) -> pd.DataFrame:
     table = []
     for row in rows.loc[rows.error.abs().nlargest(WORST_CASES).index].itertuples():
         scenario = cases[row.number]["scenario"]
-        kernel, tile = scenario["kernel"], "x".join(map(str, scenario["kernel"]["threadblock"]))
+        kernel = scenario["kernel"]
+        tile = "x".join(map(str, scenario["kernel"]["threadblock"]))
         table.append(
             {
                 "Error": f"{row.error:+.0%}",

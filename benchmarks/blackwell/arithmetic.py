@@ -35,17 +35,19 @@ def forms() -> Iterator[tuple[str, Atom]]:
 
 
 def oracle(atom: Atom) -> Any:
-    words = ["m{}n{}k{}".format(*atom.shape), *[f"kind::{atom.kind}"] * bool(atom.kind)]
-    types = [atom.d, atom.a, atom.b, *[atom.c] * (atom.op == "mma")]
+    words = ["m{}n{}k{}".format(*atom.shape), *([f"kind::{atom.kind}"] if atom.kind else [])]
+    types = [atom.d, atom.a, atom.b, *([atom.c] if atom.op == "mma" else [])]
     if atom.scaling:
-        words, types = [*words, f"block{atom.depth // atom.scaling.per_row}"], [*types, atom.scaling.format]
-    name = ("MMA" if atom.op == "mma" else "TCGen05MMA") + "BlockScale" * bool(atom.scaling)
+        words = [*words, f"block{atom.depth // atom.scaling.per_row}"]
+        types = [*types, atom.scaling.format]
+    name = ("MMA" if atom.op == "mma" else "TCGen05MMA") + ("BlockScale" if atom.scaling else "")
     return getattr(sim, name)("RTX Blackwell" if atom.op == "mma" else "Blackwell", ".".join(map(str, words + types)))
 
 
 def drawn(random: np.random.Generator, shape: tuple[int, ...], element: Format, is_scale: bool = False) -> np.ndarray:
     """Each matrix is of one sort: ordinary, widely spread, mostly zeros, or any bits at all."""
-    sort, normal = random.integers(4, size=(shape[0], 1, 1)), random.standard_normal(shape)
+    sort = random.integers(4, size=(shape[0], 1, 1))
+    normal = random.standard_normal(shape)
     spread = random.uniform(-1, 1, shape) * np.minimum(2.0 ** (element.exponent_bits - 1), 140) * (sort == 1)
     with np.errstate(all="ignore"):
         values = np.exp2(spread + normal) if is_scale else 2 * normal * np.exp2(spread)
@@ -60,12 +62,13 @@ def as_tensor(rows: np.ndarray, element: Format, atom: Atom) -> torch.Tensor:
     if element.bits >= 8:
         return torch.from_numpy(bits).view(getattr(torch, element.dtype.name))
     padded = bits << 2 if element == E2M1 else bits
-    return torch.from_numpy(padded if atom.container_bits else bits[..., ::2] | bits[..., 1::2] << 4)
+    return torch.from_numpy(padded if atom.container_bits else bits[..., ::2] | (bits[..., 1::2] << 4))
 
 
 def differences(gpu: str, atom: Atom, sums: int, random: np.random.Generator) -> tuple[int, int]:
     """How many sums differ, and how many are not finite."""
-    (m, n, k), count = atom.shape, ceil_div(sums, atom.shape.mn)
+    m, n, k = atom.shape
+    count = ceil_div(sums, atom.shape.mn)
     given = {
         name: drawn(random, (count, *shape), atom.format(name))
         for name, shape in zip("abc", [(m, k), (k, n), (m, n)], strict=True)
@@ -79,7 +82,8 @@ def differences(gpu: str, atom: Atom, sums: int, random: np.random.Generator) ->
         tensors.append(
             tensor if name == "c" else tensor.unsqueeze(1 if name.endswith("b") else 2).expand(count, m, n, -1)
         )
-    d, expected = warpsim.mma(atom, gpu=gpu, **given), oracle(atom).dpa(*tensors).numpy()
+    d = warpsim.mma(atom, gpu=gpu, **given)
+    expected = oracle(atom).dpa(*tensors).numpy()
     return np.count_nonzero(atom.d.to_bits(d) != atom.d.to_bits(expected)), np.count_nonzero(~np.isfinite(d))
 
 

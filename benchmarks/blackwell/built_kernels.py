@@ -43,7 +43,8 @@ CASES = {
 
 
 def build(scenario: warpsim.Scenario, cutlass: Path, target: Path) -> None:
-    header, target_gpu = target.with_suffix(".h"), "compute_100a" if scenario.gpu == "b200" else "compute_120a"
+    header = target.with_suffix(".h")
+    target_gpu = "compute_100a" if scenario.gpu == "b200" else "compute_120a"
     header.write_text(cutlass_type(scenario))
     scales = scenario.scales
     macros = {"PRINTED": f'"{header}"', "IS_SPARSE": 0, "HAS_BIAS": int(scenario.epilogue.bias_beside_c)}
@@ -56,7 +57,9 @@ def build(scenario: warpsim.Scenario, cutlass: Path, target: Path) -> None:
 
 
 def operands(scenario: warpsim.Scenario) -> dict[str, np.ndarray]:
-    (m, n, k), random, given = SHAPE, np.random.default_rng(0), {}
+    m, n, k = SHAPE
+    random = np.random.default_rng(0)
+    given = {}
     for name, shape in {"a": (m, k), "b": (k, n), "c": (m, n)}.items():
         spread = 100 if name == "c" else 2
         given[name] = (spread * random.standard_normal(shape)).astype(FORMATS[getattr(scenario.types, name)].dtype)
@@ -68,7 +71,8 @@ def operands(scenario: warpsim.Scenario) -> dict[str, np.ndarray]:
 
 def differences(name: str, cutlass: Path, folder: Path) -> int:
     asked = {"gpu": "b200", "problem": "x".join(map(str, SHAPE))} | CASES[name]
-    scenario, program = warpsim.run(asked, values=None, timing=None).scenario, folder / f"{name}.o"
+    scenario = warpsim.run(asked, values=None, timing=None).scenario
+    program = folder / f"{name}.o"
     if not program.exists():
         build(scenario, cutlass, program)
     for operand, x in (given := operands(scenario)).items():

@@ -76,7 +76,7 @@ def macros(case: Case, atom: Atom) -> dict[str, object]:
 
     return {
         "ARCH_TAG": f"Sm{atom.since}",
-        "OP_CLASS": f"OpClass{'BlockScaled' * bool(atom.scaling)}{'Sparse' * bool(atom.sparsity)}TensorOp",
+        "OP_CLASS": f"OpClass{'BlockScaled' if atom.scaling else ''}{'Sparse' if atom.sparsity else ''}TensorOp",
         **dict(zip(("TILE_M", "TILE_N", "TILE_K", "CLUSTER_M", "CLUSTER_N"), case.tile + case.cluster, strict=True)),
         **dict(zip(("LAYOUT_A", "LAYOUT_B", "LAYOUT_D"), case.layouts, strict=True)),
         "ELEMENT_A": element(atom.a),
@@ -98,7 +98,8 @@ def build(case: Case, atom: Atom, cutlass: Path, target: Path) -> None:
 
 
 def operands(atom: Atom) -> dict[str, np.ndarray]:
-    (m, n, k), random = SHAPE, np.random.default_rng(0)
+    m, n, k = SHAPE
+    random = np.random.default_rng(0)
     given = {"a": 2 * random.standard_normal((m, k)), "b": 2 * random.standard_normal((k, n))}
     if atom.sparsity:
         atom.sparsity.prune(given["a"])
@@ -123,7 +124,8 @@ def in_chunks(scales: np.ndarray) -> bytes:
 
 
 def expected(atom: Atom, gpu: str, given: dict[str, np.ndarray]) -> np.ndarray:
-    (m, n, k), steps = atom.shape, SHAPE[2] // atom.shape.k
+    m, n, k = atom.shape
+    steps = SHAPE[2] // atom.shape.k
     tiles = {
         name: x.reshape(len(x) // m, 1, m, steps, -1).transpose(3, 0, 1, 2, 4)
         if name.endswith("a")
@@ -147,7 +149,9 @@ def profile(program: Path, gpu: str, *options: str) -> None:
 
 def differences(name: str, cutlass: Path, folder: Path) -> int:
     case, atom = CASES[name], warpsim.atom(CASES[name].instruction)
-    gpu, given, program = "b200" if atom.op == "tcgen05" else "rtx5090", operands(atom), folder / f"{name}.o"
+    gpu = "b200" if atom.op == "tcgen05" else "rtx5090"
+    given = operands(atom)
+    program = folder / f"{name}.o"
     if not program.exists():
         build(case, atom, cutlass, program)
     for (operand, x), layout in zip(given.items(), (*case.layouts[:2], "Row", "Column"), strict=False):

@@ -24,7 +24,8 @@ TILES = (128, 128, 32, 4), (128, 64, 64, 4), (64, 64, 64, 4)
 @triton.jit
 def product(a, b, c, log, across, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):  # noqa: ANN001, ANN201
     start, block = globaltimer(), tl.program_id(0)
-    rows, columns = block // across * M + tl.arange(0, M)[:, None], block % across * N + tl.arange(0, N)[None, :]
+    rows = block // across * M + tl.arange(0, M)[:, None]
+    columns = block % across * N + tl.arange(0, N)[None, :]
     total, depth = tl.zeros((M, N), tl.float32), tl.arange(0, K)
     for first in range(0, k, K):
         left = tl.load(a + rows * k + first + depth[None, :])
@@ -37,7 +38,8 @@ def product(a, b, c, log, across, k, M: tl.constexpr, N: tl.constexpr, K: tl.con
 
 def record(blocks: int, k: int, tile: tuple[int, ...]) -> np.ndarray:
     a, b, c = torch.randn(3, 1 << 24, dtype=torch.float16, device="cuda")
-    logs, other = torch.zeros(REPEATS, blocks, 3, dtype=torch.int64, device="cuda"), torch.ones(1 << 26, device="cuda")
+    logs = torch.zeros(REPEATS, blocks, 3, dtype=torch.int64, device="cuda")
+    other = torch.ones(1 << 26, device="cuda")
     for log in logs:
         other.sum()  # it leaves nothing else in L2
         product[(blocks,)](a, b, c, log, 16, k, *tile[:3], num_stages=tile[3])

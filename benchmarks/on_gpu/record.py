@@ -67,10 +67,8 @@ def multiply(
     pointers = [array.ctypes.data for array in (a, b, c, d)]
     pointers += [others[name].ctypes.data if name in others else None for name in BROADCASTS]
     lengths = [a.nbytes, b.nbytes, *(others[name].nbytes if name in others else 0 for name in BROADCASTS)]
-    rows, group_size = (
-        np.array(scenario.get("groups", []), np.int32),
-        scenario.get("quantization", {}).get("group_size"),
-    )
+    rows = np.array(scenario.get("groups", []), np.int32)
+    group_size = scenario.get("quantization", {}).get("group_size")
     kernel = scenario["kernel"]
     sizes += [kernel.get("split_k", 1), launches, group_size or 0, len(rows), kernel.get("raster", 1)]
     call = Call(*sizes, scalars["alpha"], scalars["beta"], *pointers, rows.ctypes.data, *lengths)
@@ -103,7 +101,8 @@ def _noise(type_name: str) -> np.ndarray:
 def launch_all(cases: list[Case]) -> None:
     """What Nsight Compute watches."""
     for case in cases:
-        (m, n, k, batch), types = _sizes(case), case["scenario"]["types"]
+        m, n, k, batch = _sizes(case)
+        types = case["scenario"]["types"]
         weights = len(case["scenario"].get("groups", [])) or batch
         shapes = {"a": (batch * m, k), "b": (weights * n, k), "c": (batch * m, n)}
         a, b, c = (np.resize(_noise(types[name]), shape) for name, shape in shapes.items())
@@ -139,7 +138,8 @@ def timings(cases: list[Case]) -> Iterator[Case]:
         timed, launches = case | _summary(launches[:count]), launches[count:]
         if case.get("cublas"):
             theirs = list(itertools.takewhile(lambda launch: "GemmUniversal" not in launch.kernel, launches))
-            timed["cublas"], launches = _summary(theirs) | {"name": theirs[0].kernel}, launches[len(theirs) :]
+            timed["cublas"] = _summary(theirs) | {"name": theirs[0].kernel}
+            launches = launches[len(theirs) :]
         yield timed
 
 

@@ -57,7 +57,7 @@ def binade(name: str, exponent: int, rows: int, scale: float = 1.0) -> Iterator[
     """A binade's first output is left out, as some are special cases."""
     fractions = np.arange(1 << 23)
     values = outputs(name, np.ldexp(1 + fractions / 2**23, exponent)) * np.float32(scale)
-    return _by_row((fractions * rows >> 23 - OFFSET_BITS)[1:], values[1:])
+    return _by_row(((fractions * rows) >> (23 - OFFSET_BITS))[1:], values[1:])
 
 
 def quadrant() -> Iterator[Samples]:
@@ -76,7 +76,7 @@ def square(x: np.ndarray) -> np.ndarray:
     """The sum of a squarer's partial products, without its low columns."""
     pairs = itertools.combinations_with_replacement(range(OFFSET_BITS), 2)
     columns = {(i, j): i + j + (i != j) - DROPPED_COLUMNS for i, j in pairs}
-    return sum((x >> i & x >> j & 1) << column for (i, j), column in columns.items() if column >= 0)
+    return sum(((x >> i) & (x >> j) & 1) << column for (i, j), column in columns.items() if column >= 0)
 
 
 SQUARES = square(np.arange(1 << OFFSET_BITS))
@@ -96,7 +96,8 @@ def solve(offsets: np.ndarray, values: np.ndarray) -> Row:
 
 
 def recover(*parts: Iterator[Samples]) -> Table:
-    rows, unit = [solve(*samples) for samples in itertools.chain(*parts)], 1 << C0_SHIFT
+    rows = [solve(*samples) for samples in itertools.chain(*parts)]
+    unit = 1 << C0_SHIFT
     bias = min(set.intersection(*({c % unit for c in range(r.least_constant, r.greatest_constant + 1)} for r in rows)))
     return Table(bias, [((row.greatest_constant - bias) // unit, row.c1, row.c2) for row in rows])
 

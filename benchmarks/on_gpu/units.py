@@ -46,8 +46,10 @@ def tensor_map(case: Case, x: np.ndarray, pointer: c_uint64) -> np.ndarray:
     def backwards(kind: type, values: tuple) -> object:
         return (kind * max(1, len(values)))(*values[::-1])
 
-    options, storage = case.map or {}, np.zeros(256, np.uint8)
-    encoded, view = storage[-storage.ctypes.data % 128 :][:128], x[..., : case.columns]
+    options = case.map or {}
+    storage = np.zeros(256, np.uint8)
+    encoded = storage[-storage.ctypes.data % 128 :][:128]
+    view = x[..., : case.columns]
     tensor = [c_void_p(encoded.ctypes.data), DATA_TYPES.index("tf32" if options.get("tf32") else case.type), x.ndim]
     tensor += [pointer, backwards(c_uint64, view.shape), backwards(c_uint64, view.strides[:-1])]
     steps = backwards(c_uint32, options.get("element_strides", (1,) * x.ndim))
@@ -91,7 +93,8 @@ def main(path: str) -> None:
         except DriverError as error:
             print(name, error, flush=True)
             worker.shutdown()
-            found, worker = {"error": np.array(str(error))}, ProcessPoolExecutor(1, initializer=start)
+            found = {"error": np.array(str(error))}
+            worker = ProcessPoolExecutor(1, initializer=start)
         recorded |= {f"{name}/{key}": value for key, value in found.items() if any(value.tobytes())}
     np.savez_compressed(path, **recorded)
 

@@ -49,10 +49,16 @@ def universal(random: Random, op: str, types: str, instruction: tuple, tile: tup
 def multistage(random: Random) -> Keys:
     halves = ["f16 f16 f32", "f16 f32 f32", "bf16 bf16 f32", "bf16 f32 f32"]
     types = random.choice([*halves, *halves, "f16 f16 f16", "tf32 f32 f32", "s8 s32 s32", "f64 f64 f64"])
-    size, tile, row_bytes = FORMATS[types.split()[0]].bytes, random.choice(TILES), random.choice([64, 128])
-    instruction, alignment = (16, 8, K_STEP_BYTES // size), random.choice([16] * 6 + [8, 4]) // size
+    size = FORMATS[types.split()[0]].bytes
+    tile = random.choice(TILES)
+    row_bytes = random.choice([64, 128])
+    instruction = 16, 8, K_STEP_BYTES // size
+    alignment = random.choice([16] * 6 + [8, 4]) // size
     if size == 8:
-        instruction, alignment, tile, row_bytes = (8, 8, 4), 1, random.choice(TILES[5:]), 128
+        instruction = 8, 8, 4
+        alignment = 1
+        tile = random.choice(TILES[5:])
+        row_bytes = 128
     stages = random.randint(3, min(6, PIPELINE_BYTES // (sum(tile[:2]) * row_bytes)))
     return universal(random, "mma", types, instruction, tile, row_bytes // size, stages=stages, alignment=alignment)
 

@@ -45,7 +45,7 @@ def test_an_element_of_wgmma_by_hand():
     result = built("h100", 128, 128, 64, op="wgmma", threadblock="128x128x64", schedule="cooperative")
     path, corner = result.follow(80 + 8 + 3, 32 + 8 + 5), result.follow(0, 32)
     assert (path.warp, path.lane, path.accumulator, path.iteration, path.slot) == (9, 14, 5 * 4 + 3, 1, 7)
-    assert path.shared_address - corner.shared_address == 91 * 64 + (26 ^ 16 * (91 // 2 % 4))
+    assert path.shared_address - corner.shared_address == 91 * 64 + (26 ^ (16 * (91 // 2 % 4)))
     assert path.storing_lane is None
 
 

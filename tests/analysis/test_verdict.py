@@ -182,7 +182,7 @@ def test_no_suggestion_gives_up_promotion():
 def test_a_narrow_terminal_keeps_a_suggestions_options_on_one_line():
     changes = {"kernel.split_k_mode": "stream_k", "kernel.threadblock": "128x128x32", "kernel.raster": None}
     lines = as_text([Paragraph(str(Suggestion(changes, 2.0, True)))], width=30).plain.splitlines()
-    assert pasted(lines[-1]) == changes | {"kernel.raster": "null"}
+    assert pasted(lines[-1]) == (changes | {"kernel.raster": "null"})
 
 
 def test_a_pasted_suggestion_gains_what_it_says_though_it_would_move_the_default_tile():

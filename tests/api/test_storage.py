@@ -77,7 +77,7 @@ def test_stall_reasons_keep_their_names_when_a_release_renumbers_them(result, mo
     totals = {
         member.name.lower(): total for member, total in zip(later, trace.steps["stalls"].sum(axis=0), strict=True)
     }
-    assert totals == result.trace.stalls | {"new": 0}
+    assert totals == (result.trace.stalls | {"new": 0})
     assert [later(n).name for n in trace.events["reason"]] == [Stall(n).name for n in result.trace.events["reason"]]
 
 

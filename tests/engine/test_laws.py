@@ -113,7 +113,7 @@ def test_the_engine_times_the_sectors_that_the_executor_touches(scenario, kernel
     execution = execute(program, launch, gpu, logged_accesses=100_000)
     sectors = np.zeros(len(program.instructions))
     for access in execution.log[~execution.log["shared"]]:
-        starts = access["addresses"][access["lanes"] >> np.arange(32) & 1 == 1]
+        starts = access["addresses"][((access["lanes"] >> np.arange(32)) & 1) == 1]
         sectors[access["pc"]] += len({*starts // 32, *(starts + program.instructions[access["pc"]].width - 1) // 32})
 
     assert sectors.sum() > 0

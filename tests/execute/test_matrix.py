@@ -44,7 +44,7 @@ CASES = [
 def draw(random, kind, shape, element):
     if not element.is_float or kind == "random bits":
         return random.integers(256, size=(*shape[:2], shape[2] * element.bytes), dtype=np.uint8).view(element.dtype)
-    half_range = min(1 << element.exponent_bits - 1, 52)
+    half_range = min(1 << (element.exponent_bits - 1), 52)
     values = {
         "normal": lambda: random.standard_normal(shape),
         "nearly two": lambda: np.full(shape, 2 - 2.0**-element.fraction_bits),

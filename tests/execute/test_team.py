@@ -273,7 +273,7 @@ def test_the_fault_that_is_forgiven_is_that_of_the_first_block(on_any_threads, t
 def test_the_blocks_of_a_cluster_pass_values_through_global_memory(outcome, teams):
     body = """st.global.u32 [%rd2], %r10; barrier.cluster.arrive; barrier.cluster.wait;
         xor.b32 %r2, %r11, 32; mad.wide.u32 %rd4, %r2, 4, %rd0; ld.global.u32 %r2, [%rd4]; st.global.u32 [%rd3], %r2;"""
-    assert outcome(body, cluster=2)[1:] == ([word // 32 ^ 1 for word in range(WORDS)], "", "")
+    assert outcome(body, cluster=2)[1:] == ([(word // 32) ^ 1 for word in range(WORDS)], "", "")
     assert were_shared(teams)
 
 

@@ -33,7 +33,7 @@ def test_each_lane_holds_what_the_h100s_did(instruction):
         element, where = atom.format(operand), atom.coordinates(operand)
         assert registers.shape[1] == atom.registers(operand)
         shifts = element.bits * np.arange(element.per_register, dtype=registers.dtype)
-        slots = (registers[..., None] >> shifts & (1 << element.bits) - 1).reshape(32, -1)
+        slots = ((registers[..., None] >> shifts) & ((1 << element.bits) - 1)).reshape(32, -1)
         held = slots[:, atom.first_slot(operand) :][:, : where.shape[1]]
         for copy, lanes in enumerate(atom.lanes.table().T):
             tile = matrices[copy].T if operand == "b" else matrices[copy]
@@ -51,7 +51,7 @@ def test_every_atom_is_found_by_its_name_and_owns_each_output_once(op):
 def test_voltas_wmma_has_the_maps_that_ootomo_and_yokota_found():
     lane, e = np.indices((32, 16))
     atom = warpsim.atom("wmma.mma.sync.aligned.col.col.m16n16k16.f32.f32", gpu="v100")
-    rows, columns = 4 * (lane >> 4) + 8 * (lane >> 2 & 1), 8 * (lane >> 3 & 1)
+    rows, columns = 4 * (lane >> 4) + 8 * ((lane >> 2) & 1), 8 * ((lane >> 3) & 1)
     np.testing.assert_array_equal(atom.coordinates("a"), np.stack([e % 4 + rows, lane % 4 + e // 4 * 4], -1))
     np.testing.assert_array_equal(atom.coordinates("b"), np.stack([lane % 4 + 4 * (lane >> 4) + columns, e], -1))
     c = np.stack([(lane & 1) + (e & 2) + rows, (e & 5) + (lane & 2) + columns], -1)

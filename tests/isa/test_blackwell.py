@@ -88,7 +88,7 @@ def test_every_dense_form_is_mmasims():
 def test_pytorchs_packed_fp4_and_scales():
     torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
     a, b = (random.integers(16, size=(rows, 64), dtype=np.uint8) for rows in (16, 8))
-    packed_a, packed_b = (torch.from_numpy(x[:, ::2] | x[:, 1::2] << 4).view(torch.float4_e2m1fn_x2) for x in (a, b))
+    packed_a, packed_b = (torch.from_numpy(x[:, ::2] | (x[:, 1::2] << 4)).view(torch.float4_e2m1fn_x2) for x in (a, b))
     scale = torch.full((16, 2), 129, dtype=torch.uint8).view(torch.float8_e8m0fnu)
     left, right = (x.view(ml_dtypes.float4_e2m1fn).astype(float) for x in (a, b))
     np.testing.assert_array_equal(

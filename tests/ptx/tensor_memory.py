@@ -63,7 +63,7 @@ def launch(images=None, cells=None, blocks=1, grid=None, options=None, **changes
 
 def matrix_descriptor(start):
     """Without a swizzle: core matrices lie 128 bytes apart along k, and 512 apart along m or n."""
-    return start >> 4 | 128 >> 4 << 16 | 512 >> 4 << 32 | 1 << 46
+    return (start >> 4) | ((128 >> 4) << 16) | ((512 >> 4) << 32) | (1 << 46)
 
 
 def as_bytes(rows, element, bits):
@@ -81,11 +81,11 @@ def put_matrix(image, start, rows):
 
 def instruction_descriptor(atom):
     numbers = {"bf16": 1, "tf32": 2, "s8": 1, "e5m2": 1, "e2m3": 3, "e3m2": 4, "e2m1": 1 if "mxf4" in atom.kind else 5}
-    bits = numbers.get(atom.a.name, 0) << 7 | numbers.get(atom.b.name, 0) << 10 | bool(atom.sparsity) << 2
-    bits |= atom.shape.n >> 3 << 17 | atom.shape.m >> 4 << 24 | atom.saturate << 3
+    bits = (numbers.get(atom.a.name, 0) << 7) | (numbers.get(atom.b.name, 0) << 10) | (bool(atom.sparsity) << 2)
+    bits |= ((atom.shape.n >> 3) << 17) | ((atom.shape.m >> 4) << 24) | (atom.saturate << 3)
     if atom.scaling:
-        return bits | (atom.scaling.format.name == "ue8m0") << 23
-    return bits | ["f16", "f32", "s32"].index(atom.d.name) << 4
+        return bits | ((atom.scaling.format.name == "ue8m0") << 23)
+    return bits | (["f16", "f32", "s32"].index(atom.d.name) << 4)
 
 
 def mma_text(atom, extra_bits=0, d=0, a=None, tail="1"):

@@ -64,13 +64,13 @@ BY_HAND = [
     ("min.f32 d, a, b", 0, 1 << 31, 0, 1 << 31),
     ("max.f32 d, a, b", NAN, ONE, 0, ONE),
     ("max.NaN.f32 d, a, b", 0xFFC00000, ONE, 0, NAN),
-    ("add.rm.f32 d, a, b", ONE, ONE | 1 << 31, 0, 1 << 31),
+    ("add.rm.f32 d, a, b", ONE, ONE | (1 << 31), 0, 1 << 31),
     ("mul.ftz.f32 d, a, b", 0x00800000, 0x3F000000, 0, 0),
     ("mul.rz.f32 d, a, b", 0x7F000000, 0x7F000000, 0, 0x7F7FFFFF),
     ("add.sat.f32 d, a, b", ONE, ONE, 0, ONE),
     ("fma.rn.relu.f16x2 d, a, b, c", 0xBC003C00, 0x40004000, 0, 0x00004000),
     ("fma.rn.bf16 d, a, b, c", 0x3F88, 0x3F88, 0x0001, 0x3F91),  # a tie, but for the tiny c
-    ("copysign.f32 d, a, b", 1 << 31, ONE, 0, ONE | 1 << 31),
+    ("copysign.f32 d, a, b", 1 << 31, ONE, 0, ONE | (1 << 31)),
     ("ex2.approx.f32 d, a", 0x40400000, 0, 0, 0x41000000),
     ("cvt.rzi.s32.f32 %r9, a; cvt.u64.u32 d, %r9", 0xC0300000, 0, 0, 0xFFFFFFFE),
     ("cvt.rni.u8.f32 d, a", 0x44000000, 0, 0, 255),
@@ -99,7 +99,7 @@ FLOATS = {"f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16, "f64
 def random_floats(name, seed):
     """Any bits. In half of them the exponents are close, so that sums cancel and round."""
     size = np.dtype(FLOATS[name]).itemsize
-    bits = np.random.default_rng(seed).integers(0, 1 << 8 * size, 2048, dtype=f"u{size}")
+    bits = np.random.default_rng(seed).integers(0, 1 << (8 * size), 2048, dtype=f"u{size}")
     values = bits.view(FLOATS[name])
     values[::2] = np.random.default_rng(seed).standard_normal(1024)
     return bits, values

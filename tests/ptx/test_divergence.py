@@ -42,7 +42,7 @@ def executions(result, text):
         ),
         ("redux.sync.add.u32 %r9, 1, -1;", "redux.sync.add.u32 %r9, 10, -1;", 176),
         ("and.b32 %r2, %r0, 1; match.any.sync.b32 %r9, %r2, -1;", "match.any.sync.b32 %r9, 2, -1;",
-         np.where(LOW, 0x5555 << LANES % 2, 0xFFFF0000)),
+         np.where(LOW, 0x5555 << (LANES % 2), 0xFFFF0000)),
         ("elect.sync %r9|%p0, -1;", "elect.sync %r2|%p1, -1; selp.u32 %r9, 5, 6, %p1;", np.where(LOW, 0, 6)),
         ("redux.sync.add.u32 %r9, 1, 0xffff;", "redux.sync.add.u32 %r9, 10, 0xffff0000;", np.where(LOW, 16, 160)),
         ("activemask.b32 %r9;", "activemask.b32 %r9;", np.where(LOW, 0xFFFF, 0xFFFF0000)),
@@ -139,4 +139,4 @@ def test_a_wrong_mask_is_a_fault(body, cause):
 
 def test_a_meeting_of_some_lanes_orders_those():
     meeting = in_halves("bar.warp.sync 0xffff;", "bar.warp.sync 0xffff0000;")
-    assert (each_thread(f"{STORE} xor.b32 %r1, %r1, 4; {meeting} ld.shared.u32 %r9, [%r1];") == LANES ^ 1).all()
+    assert (each_thread(f"{STORE} xor.b32 %r1, %r1, 4; {meeting} ld.shared.u32 %r9, [%r1];") == (LANES ^ 1)).all()

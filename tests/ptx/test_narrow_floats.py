@@ -52,8 +52,8 @@ def test_scales_round_to_a_power_of_two(qualifiers, expected):
     values = np.resize(np.float32([1, 1.01, -2, 0, 1.5 * 2.0**-127, 3e38, np.inf, np.nan]), (32, 1))
     body = f"cvt.{qualifiers}.ue8m0x2.f32 %h0, 0f40800000, %w0; cvt.u32.u16 %w1, %h0; cvt.rn.bf16x2.ue8m0x2 %w2, %h0;"
     rows = run(body, values.view(np.uint32))[:8]
-    assert rows[:, 1].tolist() == [129 << 8 | bits for bits in expected]
-    assert rows[:, 2].tolist() == [0x4080 << 16 | {0: 0x40, 255: 0x7FFF}.get(bits, bits << 7) for bits in expected]
+    assert rows[:, 1].tolist() == [(129 << 8) | bits for bits in expected]
+    assert rows[:, 2].tolist() == [(0x4080 << 16) | {0: 0x40, 255: 0x7FFF}.get(bits, bits << 7) for bits in expected]
 
 
 def test_hopper_has_no_fp4():

@@ -52,7 +52,7 @@ class Product:
         nibbles = self.given["metadata"] = random.choice(choices, (m, k // self.atom.sparsity.chunk)).astype(np.uint8)
         if self.bits >= 16:  # rows r and r + 8 swap halves
             nibbles = nibbles.reshape(-1, 2, 8, 2, 4).swapaxes(1, 3).reshape(m, 8)
-        words = (nibbles[:, ::2] | nibbles[:, 1::2] << 4).view(np.uint32)
+        words = (nibbles[:, ::2] | (nibbles[:, 1::2] << 4)).view(np.uint32)
         self.cells[self.lanes, 40 : 40 + words.shape[1]] = words
 
     def _add_scales(self, random):
@@ -63,7 +63,7 @@ class Product:
         self.cells[:, 56] = np.tile(b.view(np.uint32)[:, 0], 4 * self.blocks)
 
     def run(self, **options):
-        bits = 4 - self.atom.scaling.per_row << 29 if self.atom.scaling else 0
+        bits = (4 - self.atom.scaling.per_row) << 29 if self.atom.scaling else 0
         body = mma_text(self.atom, **{"extra_bits": bits} | options)
         launch(self.images, self.cells.reshape(self.blocks, 128, -1), self.blocks, body=body)
         d = np.empty(self.atom.shape[:2], f"u{self.atom.d.bytes}")
@@ -145,7 +145,7 @@ def test_halves_are_packed_from_neighbouring_columns():
     unpack = f"tcgen05.st.sync.aligned.32x32b.x1.unpack::16b.b32 [%quarter+4], {{%c0}}; {PARTS['await_fill']}"
     launch(cells=cells, body=unpack, read="tcgen05.ld.sync.aligned.32x32b.x2.pack::16b.b32 {%c1, %c2}, [%quarter+4];")
     np.testing.assert_array_equal(cells[..., 1], cells[..., 0])
-    np.testing.assert_array_equal(cells[..., 2], NUMBERED[..., 6] | NUMBERED[..., 7] << 16)
+    np.testing.assert_array_equal(cells[..., 2], NUMBERED[..., 6] | (NUMBERED[..., 7] << 16))
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ WORDS = np.arange(100, 1124, dtype=np.uint32)
         ("shfl.sync.idx.b32 %r9, %r0, 3, 0x101f, -1;", LANES // 16 * 16 + 3),
         ("setp.lt.u32 %p0, %r0, 3; vote.sync.ballot.b32 %r9, !%p0, -1;", 0xFFFFFFF8),
         ("setp.lt.u32 %p0, %r0, 3; vote.sync.all.pred %p1, %p0, -1; selp.u32 %r9, 1, 2, %p1;", 2),
-        ("shr.u32 %r8, %r0, 3; match.any.sync.b32 %r9, %r8, -1;", 0xFF << LANES // 8 * 8),
+        ("shr.u32 %r8, %r0, 3; match.any.sync.b32 %r9, %r8, -1;", 0xFF << (LANES // 8 * 8)),
         ("redux.sync.add.u32 %r9, %r0, -1;", 496),
         ("mov.u32 %r9, %lanemask_le;", (2 << LANES) - 1),
         ("atom.global.add.u32 %r9, [%rd0+2048], 2;", 612 + 2 * LANES),

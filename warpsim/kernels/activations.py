@@ -52,14 +52,14 @@ def _erf(each: Elementwise, t: Vector) -> Vector:
         return each(Op.SELECT, if_large, if_small, large, kind=Type.U32)
 
     argument = either(below, each(Op.MUL, t, t))
-    (high, low), *others = zip((bits ^ SIGN * (n % 2) for n, bits in enumerate(ERF_LARGE)), ERF_SMALL, strict=True)
+    (high, low), *others = zip((bits ^ (SIGN * (n % 2)) for n, bits in enumerate(ERF_LARGE)), ERF_SMALL, strict=True)
     polynomial = either(high, low)
     for high, low in others:
         polynomial = each(Op.FMA, polynomial, argument, either(high, low))
     factor = either(below, t)
     result = each(Op.FMA, polynomial, factor, factor)
     magnitude = each(Op.SUB, 1.0, each(Op.FUNCTION, result, **EXP2))
-    each.overwrite(result, large, Op.LOGIC, magnitude, t, SIGN, kind=Type.U32, mode=A & ~C | B & C)
+    each.overwrite(result, large, Op.LOGIC, magnitude, t, SIGN, kind=Type.U32, mode=(A & ~C) | (B & C))
     return result
 
 

@@ -18,7 +18,8 @@ def vector_corner(
     terms = [(first, element.bytes)]
     if isinstance(batch, Value):
         terms.append((batch, length * element.bytes))
-    start, array = builder.dot(0, *terms).named(f"{name}.start"), builder.pointers[name]
+    start = builder.dot(0, *terms).named(f"{name}.start")
+    array = builder.pointers[name]
     return Address(start.register, unit=element.bytes, column_limit=left.register, array=array.register)
 
 
@@ -43,7 +44,8 @@ class Bias:
         return value * registers
 
     def _load(self, places: np.ndarray, count: int, registers: int) -> list[Register]:
-        values, address = self.builder.registers(registers), self.builder.tile_address(self.corner, 0 * places, places)
+        values = self.builder.registers(registers)
+        address = self.builder.tile_address(self.corner, 0 * places, places)
         self.builder.emit(
             Instruction(Op.LOAD, tuple(values), width=count * self.gemm.c.bytes, global_=address, note="bias")
         )

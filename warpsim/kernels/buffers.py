@@ -20,7 +20,8 @@ def kernels_view(gemm: Gemm, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> tup
 
 def kernels_broadcasts(gemm: Gemm, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The user's bias and scales, each with three axes, as the recipe takes them."""
-    (m, n, k), found = gemm.shape.transpose() if gemm.transposed else gemm.shape, {}
+    m, n, k = gemm.shape.transpose() if gemm.transposed else gemm.shape
+    found = {}
     for name in gemm.broadcasts:
         found[name] = np.broadcast_to(given[name], (gemm.batch, m, n))
     if gemm.scale_depth:
@@ -29,8 +30,9 @@ def kernels_broadcasts(gemm: Gemm, given: Mapping[str, np.ndarray]) -> dict[str,
         b = part_of(given["scale_b"].mT, (n, blocks))[:, None]
         for name, scales in zip(BLOCK_SCALES[::-1] if gemm.transposed else BLOCK_SCALES, (a, b), strict=True):
             found[name] = np.broadcast_to(scales, (gemm.batch, m, n, blocks))
-    for name in gemm.scenario.quantization.vectors if gemm.scenario.quantization else ():
-        found[name] = np.broadcast_to(given[name].mT[:, None], (gemm.batch, m, n, given[name].shape[1]))
+    if gemm.scenario.quantization:
+        for name in gemm.scenario.quantization.vectors:
+            found[name] = np.broadcast_to(given[name].mT[:, None], (gemm.batch, m, n, given[name].shape[1]))
     return {name: array.swapaxes(1, 2) if gemm.transposed else array for name, array in found.items()}
 
 

@@ -62,7 +62,8 @@ class Converter:
     def _in_the_fraction(self, word: Register) -> list[Field]:
         """Flipping its sign bit makes an integer positive. f16 has room for a nibble that is not shifted down."""
         bits, fields = self.narrow.bits, []
-        offset, together = (self.narrow.dtype.kind == "i") << bits - 1, 2 if (bits, self.wide) == (4, F16) else 1
+        offset = (self.narrow.dtype.kind == "i") << (bits - 1)
+        together = 2 if (bits, self.wide) == (4, F16) else 1
         for shift in range(0, self.wide.bits, together * bits):
             shifted = self._shifted(word, shift)
             for factor in (1, 1 << bits)[:together]:
@@ -97,8 +98,9 @@ class Converter:
 
 def emit_scaling(builder: Builder, element: Format, weights: Vector, *scales_and_zeros: Vector) -> Vector:
     """In place. ptxas fuses the scale's product with the zero's sum."""
-    for row in zip(weights, *scales_and_zeros, strict=True) if scales_and_zeros else ():
-        builder.emit(Instruction(Op.FMA if row[2:] else Op.MUL, row[:1], row, element.type, flags=Flag.PACKED))
+    if scales_and_zeros:
+        for row in zip(weights, *scales_and_zeros, strict=True):
+            builder.emit(Instruction(Op.FMA if row[2:] else Op.MUL, row[:1], row, element.type, flags=Flag.PACKED))
     return weights
 
 

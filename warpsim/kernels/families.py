@@ -202,7 +202,7 @@ def _universal(gemm: Gemm) -> GemmKernel:
         lack = (
             f"op is {given.op}"
             if tensor.wgmma or tensor.tcgen05
-            else f"{gemm.gpu.name} has none{' for these types' * is_blackwell}"
+            else f"{gemm.gpu.name} has none{' for these types' if is_blackwell else ''}"
         )
         gemm.require(False, key, f"warpsim has this only in {kernels}, and {lack}: {cure}")
     lack = f"op is {given.op}" if given.op else f"{gemm.gpu.name} has none for these types"

@@ -42,7 +42,8 @@ def fragment_stores(
     Values that share a word in memory but not a register are first packed into one, as PRMT does.
     """
     order = np.argsort(offsets[0], kind="stable")
-    offsets, places = offsets[:, order], [places[value] for value in order]
+    offsets = offsets[:, order]
+    places = [places[value] for value in order]
     instructions: list[Instruction] = []
     for first, count in aligned_runs(offsets, element.bytes, widest):
         run, each = places[first : first + count], element.per_register
@@ -58,6 +59,7 @@ def _word(builder: Builder, places: Sequence[Place], element: Format, packing: l
     if len(sources) == 1 and places[0].byte == 0:
         return sources[0]
     share = len(places) * element.bytes // len(sources)
-    (word,), kind = builder.registers(1), _UNSIGNED[share]
+    (word,) = builder.registers(1)
+    kind = _UNSIGNED[share]
     packing.append(Instruction(Op.CVT, (word,), sources, kind, kind, index=places[0].byte // share))
     return word

@@ -133,7 +133,9 @@ class Gemm:
         """With any groups as a batch of matrices that are as tall as the tallest."""
         if not self.groups:
             return self
-        (m, n, k), rows, count = self.shape, self.groups.heights[0], len(self.groups.heights)
+        m, n, k = self.shape
+        rows = self.groups.heights[0]
+        count = len(self.groups.heights)
         m, n = (m, rows) if self.transposed else (rows, n)
         a, b = self.a._replace(extent=m), self.b._replace(extent=n)
         return replace(self, problem=BatchedGemmCoord(m, n, k, count), a=a, b=b)
@@ -253,7 +255,8 @@ def raster_width(raster: int, tiles: int) -> int:
 
 def _complete_types(scenario: Scenario, gpu: Gpu) -> dict[str, str]:
     """Operands are f16, unless NVFP4's scales, the kernel's family or a GPU without tensor cores call for others."""
-    types, op = scenario.types, scenario.kernel.op or ("simt" if gpu.compute_capability < VOLTA else "")
+    types = scenario.types
+    op = scenario.kernel.op or ("simt" if gpu.compute_capability < VOLTA else "")
     usual = "e2m1" if scenario.scales and scenario.scales.a == "1x16" else USUAL_OPERANDS.get(op, "f16")
     a = types.a or (types.b if op != "dp2a" else None) or usual
     b = types.b or ("s8" if a in ("s16", "u16") else a)

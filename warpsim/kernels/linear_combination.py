@@ -58,7 +58,7 @@ def emit_linear_combination(
     packed = packing(compute)
 
     def constant(scalar: int) -> Register:
-        return builder.constant(scalar << compute.bits | scalar if packed else scalar)
+        return builder.constant((scalar << compute.bits) | scalar if packed else scalar)
 
     def each(operation: Op, scalar: int, *vectors: Sequence[Register], flags: Flag = Flag.NONE) -> list[Register]:
         factor, results = constant(scalar), builder.registers(len(vectors[0]))

@@ -89,7 +89,10 @@ def recut(array: np.ndarray, name: str, old: Scenario, new: Scenario) -> np.ndar
 def _block(scenario: Scenario, name: str) -> Shape:
     """The rows and columns of A, B or D that share a number."""
     assert scenario.problem
-    m, n, k, scales = scenario.problem.m, scenario.problem.n, scenario.problem.k, scenario.scales
+    m = scenario.problem.m
+    n = scenario.problem.n
+    k = scenario.problem.k
+    scales = scenario.scales
     if name == "bias":
         return (m, 1) if scenario.epilogue.bias == "per_col" else (1, n)
     if not scales:
@@ -133,7 +136,8 @@ def _with_bias(scenario: Scenario, bias: np.ndarray) -> Scenario:
 
 
 def _fitting_quantization(scenario: Scenario, arrays: Arrays) -> Quantization:
-    problem, given = scenario.problem, scenario.quantization or Quantization()
+    problem = scenario.problem
+    given = scenario.quantization or Quantization()
     assert problem
     if "scale_a" in arrays:
         raise WarpsimError("beside narrow weights A has no scale: multiply A by scale_a, or give it as epilogue.alpha")

@@ -55,5 +55,5 @@ def _check_range(array: np.ndarray, result: np.ndarray, to: Format, name: str) -
 
 
 def integer_range(integer: Format) -> tuple[int, int]:
-    lowest = 0 if integer.dtype.kind == "u" else -(1 << integer.bits - 1)
+    lowest = 0 if integer.dtype.kind == "u" else -(1 << (integer.bits - 1))
     return lowest, lowest + (1 << integer.bits) - 1

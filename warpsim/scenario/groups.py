@@ -60,7 +60,8 @@ class Groups:
 
     def tiles(self, shape: GemmShape, tile: GemmShape, transposed: bool) -> GemmShape:
         """How many tiles lie along m, n and k of the problem as the kernel sees it. No tile spans two groups."""
-        (m, n, k), height = shape.tiles(tile), tile.n if transposed else tile.m
+        m, n, k = shape.tiles(tile)
+        height = tile.n if transposed else tile.m
         count = sum(ceil_div(rows, height) for rows in self.rows)
         return GemmShape(m, count, k) if transposed else GemmShape(count, n, k)
 

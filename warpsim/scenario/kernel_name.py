@@ -116,7 +116,8 @@ def _read_2x(name: re.Match[str]) -> NamedKernel:
 
 
 def _read_sm90(name: re.Match[str]) -> NamedKernel:
-    op, tile = "wgmma" if name["hopper"] else "mma", [int(name[side]) for side in "mnk"]
+    op = "wgmma" if name["hopper"] else "mma"
+    tile = [int(name[side]) for side in "mnk"]
     kernel = NamedKernel(_common_keys(name, op, name["a"], name["d"], name["accumulator"]))
     kernel.stated["kernel.threadblock"] = tile
     if name["c"] not in ("void", name["d"]):
@@ -157,7 +158,8 @@ def _read_hopper_schedule(name: re.Match[str], kernel: NamedKernel) -> None:
 
 
 def _read_blackwell(name: re.Match[str]) -> NamedKernel:
-    words, (m, n, k) = name["ending"].split("_"), (int(name[side]) for side in "mnk")
+    words = name["ending"].split("_")
+    m, n, k = (int(name[side]) for side in "mnk")
     if "_stream_k" in name["ending"]:
         raise ValueError("warpsim builds no stream-K kernel for Blackwell: leave out _stream_k")
     kernel = NamedKernel({"types.c": name["d"], "types.accumulator": name["accumulator"]} | _layout_keys(name))

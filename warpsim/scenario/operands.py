@@ -60,7 +60,7 @@ def described_by(scenario: Scenario, arrays: Arrays) -> Scenario:
                 raise WarpsimError(f"c has shape {array.shape}, and as a bias it needs ({problem.n},)")
         elif array.shape not in (expected, (1, *expected)):
             is_stack = name == "b" and array.ndim > len(expected)
-            cure = ": for a grouped GEMM, give groups or offs" * is_stack
+            cure = ": for a grouped GEMM, give groups or offs" if is_stack else ""
             raise WarpsimError(f"{name} has shape {array.shape}, and the problem needs {expected}{cure}")
     types = scenario.types.model_dump()
     for name in NAMES:

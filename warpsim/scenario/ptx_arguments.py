@@ -52,7 +52,8 @@ def arguments_of(scenario: Scenario, tensor_map: Callable[..., Any] | None = Non
             return {name: made(f"{key}.members.{name}", member) for name, member in arg.members.items()}
         if not isinstance(arg, Array):
             return _scalar(scenario, key, arg)
-        array, options = _array(scenario, key, arg, numbers[key], shapes.get(key)), _map_options(scenario, key, arg)
+        array = _array(scenario, key, arg, numbers[key], shapes.get(key))
+        options = _map_options(scenario, key, arg)
         return tensor_map(array, **options) if options and tensor_map else array
 
     return {name: made(f"args.{name}", arg) for name, arg in (scenario.args or {}).items()}

@@ -259,7 +259,8 @@ class Scenario(PtxKeys):
     @field_validator("data")
     @classmethod
     def _refuse_unused_draws(cls, data: Data, info: ValidationInfo) -> Data:
-        epilogue, scaled = info.data.get("epilogue", Epilogue()), info.data.get("scales")
+        epilogue = info.data.get("epilogue", Epilogue())
+        scaled = info.data.get("scales")
         used = [data.a, data.b]
         if epilogue.beta:
             used.append(data.c)

@@ -18,7 +18,7 @@ store_tile = getattr(tma, "async_store", None) or tma.async_copy_shared_to_globa
 def produce(a, b, a_tiles, b_tiles, full, empty):
     for step in range(gl.cdiv(a.shape[1], T)):
         stage = step % STAGES
-        mbarrier.wait(empty.index(stage), step // STAGES & 1 ^ 1)
+        mbarrier.wait(empty.index(stage), ((step // STAGES) & 1) ^ 1)
         mbarrier.expect(full.index(stage), a.block_type.nbytes + b.block_type.nbytes)
         load_tile(a, [gl.program_id(0) * T, step * T], full.index(stage), a_tiles.index(stage))
         load_tile(b, [step * T, gl.program_id(1) * T], full.index(stage), b_tiles.index(stage))
@@ -29,7 +29,7 @@ def consume(a, c, a_tiles, b_tiles, full, empty):
     total = gl.zeros((T, T), gl.float32, gl.NVMMADistributedLayout([3, 0], [4, 1], [16, T, 16]))
     for step in range(gl.cdiv(a.shape[1], T)):
         stage = step % STAGES
-        mbarrier.wait(full.index(stage), step // STAGES & 1)
+        mbarrier.wait(full.index(stage), (step // STAGES) & 1)
         pending = hopper.warpgroup_mma(a_tiles.index(stage), b_tiles.index(stage), total, is_async=True)
         total = hopper.warpgroup_mma_wait(0, deps=(pending,))
         mbarrier.arrive(empty.index(stage), count=1)

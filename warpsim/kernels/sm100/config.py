@@ -95,7 +95,8 @@ def configure(gemm: Gemm) -> tuple[Sm100Config, Atom]:
 
 def _default_threadblock(gemm: Gemm, kind: MmaKind) -> GemmShape:
     """The tile that leaves the busiest SM the least to multiply and to load."""
-    given, depth = gemm.scenario.kernel, 8 * DEFAULT_K_BYTES // kind.element_bits
+    given = gemm.scenario.kernel
+    depth = 8 * DEFAULT_K_BYTES // kind.element_bits
     if given.instruction:
         m, n, _ = given.instruction
         return GemmShape(m // (given.cta_group or (2 if m > LANES else 1)), n, depth)

@@ -54,7 +54,9 @@ class TensorMemoryLayout(EpilogueLayout):
         config = self.config
         usual = PIECE_ELEMENTS // (WARPGROUP * self.lanes)
         widest = usual if self.memory.overlap <= usual else MOST_OVERLAP
-        self.rows, self.columns, self.folds = config.threadblock.m, math.gcd(widest, config.columns), config.folds
+        self.rows = config.threadblock.m
+        self.columns = math.gcd(widest, config.columns)
+        self.folds = config.folds
         self.values = self.columns * self.lanes // WARP_SIZE
         self.pieces = [Piece(0, n * self.columns, n * self.values) for n in range(config.columns // self.columns)]
 
@@ -85,10 +87,8 @@ class TensorMemoryReader:
 
     def __init__(self, builder: Builder, layout: TensorMemoryLayout, leader: Value) -> None:
         self.builder, self.layout, self.memory = builder, layout, layout.memory
-        self.slot, self.size = (
-            PipelineState(builder, "sums", self.memory.pipeline.stages),
-            layout.values >> layout.is_packed,
-        )
+        self.slot = PipelineState(builder, "sums", self.memory.pipeline.stages)
+        self.size = layout.values >> layout.is_packed
         self.accumulators = builder.registers(len(layout.pieces) * self.size)
         self.quarter = builder.warp % WARPGROUP * (WARP_SIZE << LANE_SHIFT)
         self.window = builder.dot(1 << RANK_SHIFT, (leader, 1 << RANK_SHIFT))
@@ -126,7 +126,8 @@ class TensorMemoryReader:
 
     def _load(self, number: int) -> None:
         layout, count = self.layout, self.size // len(self.layout.first_lanes)
-        shape, flags = ACCESS_MODES[layout.shape], Flag.PACKED if layout.is_packed else Flag.NONE
+        shape = ACCESS_MODES[layout.shape]
+        flags = Flag.PACKED if layout.is_packed else Flag.NONE
         for part, lane in enumerate(layout.first_lanes):
             registers = tuple(self.accumulators[number * self.size + part * count :][:count])
             cell = scalar(self.address, (lane << LANE_SHIFT) + layout.pieces[number].column)
@@ -152,7 +153,9 @@ def emit_direct_epilogue(
     fetch: Callable[[int], None],
 ) -> None:
     """Each thread loads C and stores D for its own sums, in the widest vectors that they make."""
-    gemm, threads, count = layout.gemm, consumer_threads(layout.config), layout.run
+    gemm = layout.gemm
+    threads = consumer_threads(layout.config)
+    count = layout.run
     builder.extend(index_arithmetic(PER_TILE, "epilogue setup", chain_every=2))
     corner, width = _corner(builder, layout, tile), count * gemm.c.bytes
     for number, piece in enumerate(layout.pieces):
@@ -171,7 +174,8 @@ def emit_direct_epilogue(
 
 
 def _corner(builder: Builder, layout: TensorMemoryLayout, tile: Tile) -> Address:
-    (along, across), size = layout.in_memory_order(tile.row, tile.column), layout.gemm.c.bytes
+    along, across = layout.in_memory_order(tile.row, tile.column)
+    size = layout.gemm.c.bytes
     length, lines = layout.in_memory_order(*layout.gemm.shape[:2])
     start = builder.dot(0, (along, size), (across, length * size), (tile.batch, lines * length * size))
     limits = {"row_limit": (lines - across).register, "column_limit": (length - along).register}

@@ -42,7 +42,8 @@ class PairProducer(Producer):
         super().__init__(builder, config, storage, place)
 
     def sharers_of_b(self, place: list[Value]) -> tuple[Operand, Value]:
-        (down, across), builder = self.config.cluster, self.builder
+        down, across = self.config.cluster
+        builder = self.builder
         column = power_of_two(builder, place[1], across, down) * sum(1 << x for x in range(0, down, 2))
         return column * (self.side + 1) if down > 2 else 0, place[0] // 2
 
@@ -71,25 +72,29 @@ class Multiplier:
         place: list[Value],
     ) -> None:
         self.builder, self.config, self.atom, self.storage, self.memory = builder, config, atom, storage, memory
-        self.stage, self.slot = (
-            PipelineState(builder, "read", config.stages),
-            PipelineState(builder, "sums", memory.pipeline.stages),
-        )
+        self.stage = PipelineState(builder, "read", config.stages)
+        self.slot = PipelineState(builder, "sums", memory.pipeline.stages)
         self.descriptors = [builder.variable("descriptor") for _ in storage.staged]
-        self.continues, self.left = builder.variable("continues"), builder.variable("k_tiles_left")
+        self.continues = builder.variable("continues")
+        self.left = builder.variable("k_tiles_left")
         self.loaders, self.own = self._masks(place) if config.cluster != (1, 1) else (0, 0)
 
     def _masks(self, place: list[Value]) -> tuple[Operand, Operand]:
         """The blocks that fill this one's stages, which are those of its rows and its column, and it with its peer."""
-        builder, (down, across) = self.builder, self.config.cluster
+        builder = self.builder
+        down, across = self.config.cluster
         rows = power_of_two(builder, place[0], down, 1) * ((1 << self.config.blocks) - 1)
         first = power_of_two(builder, place[1], across, down)
-        own, every_column = rows * first, sum(1 << down * n for n in range(across))
+        own = rows * first
+        every_column = sum(1 << (down * n) for n in range(across))
         return builder.dot(0, (rows, every_column), (first, (1 << down) - 1), (own, -1)).named("loaders"), own
 
     def emit(self, k_tiles: int) -> None:
         """One output tile. A commit releases each stage once its MMAs are over, and a last one announces the sums."""
-        builder, at, stages, memory = self.builder, self.stage, self.storage.operands, self.memory
+        builder = self.builder
+        at = self.stage
+        stages = self.storage.operands
+        memory = self.memory
         sums = (self.slot.count % memory.buffers * memory.pitch).named("sums")
         builder.emit(memory.pipeline.wait_until_empty(self.slot))
         builder.emit(self.continues.assign(Op.UMAD, 0, 0, 0), self.left.assign(Op.UMAD, 0, 0, k_tiles))
@@ -117,8 +122,10 @@ class Multiplier:
                 yield elected(Op.TCGEN05_COPY, *operands, flags=pairing(self.config), note=tile.name, **shape)
 
     def _mma(self, step: int, sums: Value) -> Instruction:
-        atom, count = self.atom, self.atom.scaling.per_row if self.atom.scaling else 0
-        (chunk, byte), kind = divmod(step * count, CHUNK_SCALES), KIND_MODES[atom.kind]
+        atom = self.atom
+        count = self.atom.scaling.per_row if self.atom.scaling else 0
+        chunk, byte = divmod(step * count, CHUNK_SCALES)
+        kind = KIND_MODES[atom.kind]
         a, b = (
             scalar(stage, tile.descriptor(0, step * atom.shape.k))
             for stage, tile in zip(self.descriptors, self.storage.tiles, strict=False)
@@ -133,7 +140,9 @@ class Multiplier:
         return elected(Op.TCGEN05_MMA, *operands, flags=pairing(self.config), mode=kind, count=count, note=note)
 
     def _instruction_descriptor(self, kind: int, byte: int) -> int:
-        atom, (a, b), numbers = self.atom, self.storage.tiles, OPERAND_TYPES[kind].tolist()
+        atom = self.atom
+        a, b = self.storage.tiles
+        numbers = OPERAND_TYPES[kind].tolist()
         fields = {
             Field.A_TYPE: numbers.index(atom.a.type),
             Field.B_TYPE: numbers.index(atom.b.type),

@@ -39,7 +39,9 @@ class Sm100Roles(Roles):
         return 1 + blocks // self.config.blocks + blocks * (1 + self._loads_source + WARPGROUP)
 
     def program(self) -> Program:
-        builder, memory, scheduler = self.builder, self.layout.memory, self.scheduler
+        builder = self.builder
+        memory = self.layout.memory
+        scheduler = self.scheduler
         finished = elected(Op.MBARRIER_INIT, memory.finished, memory.pipeline.releases)
         self.start([*memory.pipeline.initialise(), finished, *scheduler.responses.initialise(self._looping_warps)])
         with builder.unless(builder.warp > WARPGROUP - 1):
@@ -61,7 +63,10 @@ class Sm100Roles(Roles):
 
     def _multiply(self) -> None:
         """The block takes all of tensor memory, which therefore starts at column 0. Only a pair's leader multiplies."""
-        builder, config, memory, place = self.builder, self.config, self.layout.memory, self.scheduler.place
+        builder = self.builder
+        config = self.config
+        memory = self.layout.memory
+        place = self.scheduler.place
         flags = pairing(config)
         builder.emit(elected(Op.TMEM_ALLOCATE, COLUMNS, flags=flags, dst=tuple(builder.registers(1))))
         with builder.unless(place[0] % config.blocks):
@@ -75,11 +80,14 @@ class Sm100Roles(Roles):
 
     def _store(self) -> None:
         """One tile's epilogue runs while the next one is being multiplied."""
-        builder, config, (x, y) = self.builder, self.config, self.scheduler.place
+        builder = self.builder
+        config = self.config
+        x, y = self.scheduler.place
         builder.phase = Phase.PROLOGUE
         builder.extend(index_arithmetic(CONSUMER_SETUP, "epilogue setup", 2))
         reader = TensorMemoryReader(builder, self.layout, builder.dot(x - x % config.blocks, (y, config.cluster[0])))
-        bystander, fresh = builder.warp - WARPGROUP, builder.variable("ring_fresh", 1)
+        bystander = builder.warp - WARPGROUP
+        fresh = builder.variable("ring_fresh", 1)
         builder.phase = Phase.EPILOGUE
         with self.scheduler.tiles(builder, self.period) as corner:
             if self.layout.is_direct:

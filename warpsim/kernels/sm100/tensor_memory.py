@@ -32,7 +32,7 @@ class TensorMemory:
         self.buffers = SCALED_BUFFERS if chunks else min(MOST_BUFFERS, COLUMNS // width)
         self.overlap = max(0, self.buffers * width - self.scales[0])
         message = f"its scales take {a + b} columns of tensor memory, too many beside two tiles: use a smaller k"
-        gemm.require(self.overlap <= MOST_OVERLAP * (width > MOST_OVERLAP), "kernel.threadblock", message)
+        gemm.require(self.overlap <= (MOST_OVERLAP if width > MOST_OVERLAP else 0), "kernel.threadblock", message)
         self.pitch = width - self.overlap
         self.pipeline = Pipeline("sums", 0, 1 if self.overlap else self.buffers, 0, WARPGROUP * config.blocks)
         self.finished = self.pipeline.end

@@ -72,7 +72,9 @@ class LaunchControlScheduler(TileScheduler):
 
     def ask(self, builder: Builder, period: int) -> None:
         """The scheduling warp, in a cluster's first block. Its last request is the one that fails."""
-        at, pipeline, blocks = self.cursor, self.responses.pipeline, self.cluster[0] * self.cluster[1]
+        at = self.cursor
+        pipeline = self.responses.pipeline
+        blocks = self.cluster[0] * self.cluster[1]
         with super().tiles(builder, period):
             builder.emit(elected(Op.MBARRIER_WAIT, self.responses.throttle, at.count, note="tile begun"))
             builder.emit(pipeline.wait_until_empty(at))
@@ -87,7 +89,9 @@ class LaunchControlScheduler(TileScheduler):
         return builder.dot(self.responses.first, (self.cursor.stage, RESPONSE_BYTES))
 
     def _read_response(self, builder: Builder) -> None:
-        at, pipeline, response = self.cursor, self.responses.pipeline, tuple(builder.registers(RESPONSE_BYTES // 4))
+        at = self.cursor
+        pipeline = self.responses.pipeline
+        response = tuple(builder.registers(RESPONSE_BYTES // 4))
         builder.emit(pipeline.wait_until_full(at))
         address = builder.shared_address(np.zeros(self.config.threads, int), self._response(builder))
         builder.emit(Instruction(Op.LOAD, response, width=RESPONSE_BYTES, shared=address, note="next tile"))

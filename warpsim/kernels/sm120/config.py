@@ -79,7 +79,8 @@ def configure(gemm: Gemm) -> tuple[Sm120Config, Atom]:
     message = f"{FAMILY} kernels add in f32, not {gemm.accumulator}"
     gemm.require(gemm.accumulator == F32, "types.accumulator", message)
     gemm.require(given.cluster in (None, (1, 1)), "kernel.cluster", f"{FAMILY} kernels have no multicast: leave it out")
-    atom, tile = _atom(gemm), GemmShape(*given.threadblock) if given.threadblock else _default_threadblock(gemm)
+    atom = _atom(gemm)
+    tile = GemmShape(*given.threadblock) if given.threadblock else _default_threadblock(gemm)
     config = Sm120Config(
         op="mma",
         instruction=atom.shape,
@@ -115,7 +116,8 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
 
 
 def _check_tile(gemm: Gemm, config: Sm120Config) -> None:
-    tile, sides = config.threadblock, SCALED_SIDES if gemm.scale_format else SIDES
+    tile = config.threadblock
+    sides = SCALED_SIDES if gemm.scale_format else SIDES
     message = f"m and n are {' or '.join(map(str, sides))}, and k is a multiple of {DEPTH}, so not {tile}"
     gemm.require(tile.m in sides and tile.n in sides and tile.k % DEPTH == 0, "kernel.threadblock", message)
     message = f"cooperative consumers need a tile with {LANES} rows or more: use pingpong"

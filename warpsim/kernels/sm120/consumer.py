@@ -35,7 +35,8 @@ class Fragments(NamedTuple):
 class FragmentConsumer:
     def __init__(self, builder: Builder, config: Sm120Config, atom: Atom, storage: SharedStorage) -> None:
         self.builder, self.config, self.atom, self.storage = builder, config, atom, storage
-        self.cursor, self.left = PipelineState(builder, "read", config.stages), builder.variable("k_tiles_left")
+        self.cursor = PipelineState(builder, "read", config.stages)
+        self.left = builder.variable("k_tiles_left")
         self.stages = [builder.variable("stage") for _ in storage.staged]
         warp, self.lane = np.divmod(consumer_threads(config), WARP_SIZE)
         pitches = config.rows, WARPS_ABREAST * CORE_ROWS
@@ -56,7 +57,10 @@ class FragmentConsumer:
 
     def emit(self, k_tiles: Operand, most_k_tiles: int) -> None:
         """One output tile. A stage is released once its last fragments are in registers."""
-        builder, at, last, zero = self.builder, self.cursor, self.config.steps - 1, self.builder.constant(0)
+        builder = self.builder
+        at = self.cursor
+        last = self.config.steps - 1
+        zero = self.builder.constant(0)
         builder.extend(Instruction(Op.MOV, (register,), (zero,)) for register in self.accumulators)
         builder.emit(self.left.assign(Op.UMAD, 0, 0, k_tiles))
         self._open_stage()
@@ -116,7 +120,10 @@ class FragmentConsumer:
         return step if step == self.config.steps - 1 else step - later, later * self.atom.scaling.per_row
 
     def _multiply(self, step: int) -> None:
-        builder, atom, (a, b), size = self.builder, self.atom, self.fragments[step], self.atom.registers("c")
+        builder = self.builder
+        atom = self.atom
+        a, b = self.fragments[step]
+        size = self.atom.registers("c")
         for name, fragments in zip(OPERANDS, (a, b), strict=True):
             if atom.container_bits and atom.format(name) == E2M1:
                 shift = builder.constant(FP4_SHIFT)

@@ -135,7 +135,9 @@ class ParallelSplitKernel:
     @cached_property
     def reduction(self) -> Program:
         """Each thread takes one vector of D."""
-        gemm, builder, count = self.by_rows, Builder(self.reduction_launch.threads), self.slices.count
+        gemm = self.by_rows
+        builder = Builder(self.reduction_launch.threads)
+        count = self.slices.count
         builder.phase = Phase.EPILOGUE
         slice_bytes = gemm.shape.mn * self.workspace.bytes
         partials, c, d = (
@@ -169,9 +171,12 @@ class ParallelSplitKernel:
 
     def _vectors(self, builder: Builder, array: Value, size: int) -> Address:
         """Where the block's threads point in a matrix of D's shape, whose elements are `size` bytes."""
-        (m, n, _), (x, y, _) = self.by_rows.shape, builder.block
+        m, n, _ = self.by_rows.shape
+        x, y, _ = builder.block
         row, column = x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector)
-        start, rows, columns = builder.dot(0, (row, n * size), (column, size)), m - row, n - column
+        start = builder.dot(0, (row, n * size), (column, size))
+        rows = m - row
+        columns = n - column
         corner = Address(start.register, pitch=n * size, unit=size, array=array.register)
         warp, lane = np.divmod(np.arange(builder.threads), WARP_SIZE)
         bounded = corner._replace(row_limit=rows.register, column_limit=columns.register)
@@ -180,7 +185,8 @@ class ParallelSplitKernel:
     def _source(self, builder: Builder, c: Address) -> list[Register]:
         if not self.gemm.has_bias:
             return self._load(builder, c, self.gemm.c, "C")
-        (x, y, _), (warp, lane) = builder.block, np.divmod(np.arange(builder.threads), WARP_SIZE)
+        x, y, _ = builder.block
+        warp, lane = np.divmod(np.arange(builder.threads), WARP_SIZE)
         bias = Bias(builder, self.by_rows, x * ROWS_PER_BLOCK, y * (WARP_SIZE * self.vector))
         return bias.load(warp, lane * self.vector, self.vector)
 

@@ -59,13 +59,16 @@ class PersistentPlan:
 
     def edge(self, group: Any, unit: Any) -> Any:
         """The iteration at which a group's unit begins, for numbers or for registers. Short parts are avoided."""
-        length, (tiles, more), units = self.length, divmod(self.shared_tiles, self.groups), self.units // self.groups
+        length = self.length
+        tiles, more = divmod(self.shared_tiles, self.groups)
+        units = self.units // self.groups
         iterations = ((group < more) + tiles) * length
         longer = iterations % units
         edge = unit * (iterations // units + 1) - (unit - longer) * (unit > longer)
         if self.is_split_k:
             return edge
-        within, last_kept = edge % length, max(length - LEAST_ITERATIONS, LEAST_ITERATIONS - 1)
+        within = edge % length
+        last_kept = max(length - LEAST_ITERATIONS, LEAST_ITERATIONS - 1)
         return edge - within * (within < LEAST_ITERATIONS) + (length - within) * (within > last_kept)
 
     def parts(self) -> Iterator[tuple[int, list[range]]]:

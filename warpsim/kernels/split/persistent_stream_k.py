@@ -103,10 +103,14 @@ class StreamKScheduler(WholeTileScheduler):
 
         The tile's lock counts the k-tiles that are in the workspace.
         """
-        slots, threads = self.plan.shared_tiles * self.size, consumer_threads(self.config)
+        slots = self.plan.shared_tiles * self.size
+        threads = consumer_threads(self.config)
         workspace = Workspace(builder, self.gemm.accumulator, len(accumulators), slots, 1, threads)
         builder.extend(index_arithmetic(BEFORE_FIXUP, "the tile's number", chain_every=2))
-        slot, bystander, passed, done = workspace.slot(self.lock), builder.warp - WARPGROUP, Label(), Label()
+        slot = workspace.slot(self.lock)
+        bystander = builder.warp - WARPGROUP
+        passed = Label()
+        done = Label()
         with builder.unless(self.first_k_tile):
             workspace.store(slot, accumulators)
             builder.emit(builder.branch(1, passed))
@@ -154,11 +158,14 @@ class WgmmaStreamKKernel(WarpSpecializedKernel):
 
     @cached_property
     def recipe(self) -> Recipe:
-        scheduler, (m, n, depth), (down, across) = self.scheduler, self.config.threadblock, self.config.cluster
+        scheduler = self.scheduler
+        m, n, depth = self.config.threadblock
+        down, across = self.config.cluster
         k, regions = k_tiles(self.gemm.shape.k, depth), []
-        for tile, parts in scheduler.plan.parts() if isinstance(scheduler, StreamKScheduler) else ():
-            row, column = scheduler.cluster_at(tile)
-            rows, columns = (slice(x * side, (x + 1) * side) for x, side in ((row, down * m), (column, across * n)))
-            if rows.start < self.gemm.shape.m and columns.start < self.gemm.shape.n:
-                regions.append(SharedRegion(rows, columns, [k[part].ravel() for part in parts]))
+        if isinstance(scheduler, StreamKScheduler):
+            for tile, parts in scheduler.plan.parts():
+                row, column = scheduler.cluster_at(tile)
+                rows, columns = (slice(x * side, (x + 1) * side) for x, side in ((row, down * m), (column, across * n)))
+                if rows.start < self.gemm.shape.m and columns.start < self.gemm.shape.n:
+                    regions.append(SharedRegion(rows, columns, [k[part].ravel() for part in parts]))
         return self.recipe_of([k.ravel()], SplitSums(regions, self.gemm.accumulator, atomic=True))

@@ -27,7 +27,8 @@ class StreamKKernel(UniversalKernel):
         )
         message = f"stream-K keeps partial sums in the accumulators' type, {gemm.accumulator}"
         gemm.require(given.workspace in (None, gemm.accumulator.name), "kernel.workspace", message)
-        tiles, fragments = gemm.shape.tiles(config.threadblock), len(self.epilogue.iterator.output_rows)
+        tiles = gemm.shape.tiles(config.threadblock)
+        fragments = len(self.epilogue.iterator.output_rows)
         self.plan = StreamKPlan(tiles, gemm.gpu.sm.count, self.launch.blocks_per_sm, config.split_k, fragments)
         self.launch: Launch = replace(self.launch, grid=(self.plan.blocks, 1, 1))
 
@@ -37,7 +38,9 @@ class StreamKKernel(UniversalKernel):
 
     @cached_property
     def recipe(self) -> Recipe:
-        plan, (m, n, depth), k = self.plan, self.config.threadblock, self.gemm.shape.k
+        plan = self.plan
+        m, n, depth = self.config.threadblock
+        k = self.gemm.shape.k
         regions = []
         for tile, cuts in enumerate(plan.cuts() if plan.shared_tiles else ()):
             row, column = plan.place(tile)

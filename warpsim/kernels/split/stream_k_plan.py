@@ -61,7 +61,8 @@ class StreamKPlan:
         """The partial wave is shared, or else that and the last full one, or else nothing."""
         if self.split_k > 1:
             return Streaming(self.tiles.mn, self.tiles.mn * self.split_k)
-        (waves, rest), slots = divmod(self.tiles.mn, self.sms), self.blocks_per_sm
+        waves, rest = divmod(self.tiles.mn, self.sms)
+        slots = self.blocks_per_sm
         if not rest or self.sms == 1:
             return Streaming(0, 0)
         fewest, found = min(self.sms, rest + 1), None
@@ -82,7 +83,8 @@ class StreamKPlan:
     def _saving(self, tiles: int, blocks: int) -> int:
         """The iterations by which streaming would shorten the busiest SM's work. CUTLASS estimates it in f32."""
         waves, straddles = ceil_div(blocks, self.sms), blocks % tiles != 0
-        streamed, peers = waves * ceil_div(tiles * self.tiles.k, blocks), ceil_div(blocks, tiles) + straddles
+        streamed = waves * ceil_div(tiles * self.tiles.k, blocks)
+        peers = ceil_div(blocks, tiles) + straddles
         skew = SKEW_COST * peers * streamed * straddles
         overhead = int(COST_PER_WAVE * waves + skew + COST_PER_PEER * peers)
         return self.tiles.k * ceil_div(tiles, self.sms) - streamed - overhead
@@ -107,7 +109,8 @@ class StreamKPlan:
 
     def cuts(self) -> Iterator[list[int]]:
         """For each shared tile, the iterations at which its parts begin, and its end."""
-        (each, longer), length = self.share, self.tiles.k
+        each, longer = self.share
+        length = self.tiles.k
         within = np.arange(self.region_blocks)
         starts = np.add.outer(np.arange(self.regions) * self.region_iterations, within * each + within.clip(max=longer))
         edges = np.union1d(starts, np.arange(self.shared_tiles + 1) * length)
@@ -165,7 +168,9 @@ class StreamKPlan:
     def place(self, tile: Number) -> tuple[Number, Number]:
         """A tile's row and column, for a number or for a register that holds one."""
         if self.in_cohorts:
-            cohort, within, across = tile // COHORT.mn, tile % COHORT.mn, self.tiles.tiles(COHORT).n
+            cohort = tile // COHORT.mn
+            within = tile % COHORT.mn
+            across = self.tiles.tiles(COHORT).n
             return cohort // across * COHORT.m + within // COHORT.n, cohort % across * COHORT.n + within % COHORT.n
         if self.tiles.m < self.tiles.n:
             return tile % self.tiles.m, tile // self.tiles.m

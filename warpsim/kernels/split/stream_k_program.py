@@ -21,7 +21,8 @@ class BlockProgram:
         self.block = builder.block[0]
         self.length = plan.tiles.k
         """The iterations of a tile."""
-        self.begin, self.end = builder.variable("first_iteration"), builder.variable("end_iteration")
+        self.begin = builder.variable("first_iteration")
+        self.end = builder.variable("end_iteration")
         self.extra_tiles = builder.variable("extra_tiles")
         self.rank = builder.variable("rank")
         """A streaming block's place in the order of the iterations."""
@@ -79,7 +80,9 @@ class BlockProgram:
         """For a streaming block. Neighbouring blocks are in different regions."""
         builder, plan, block = self.builder, self.plan, self.block
         self._exit_unless(block < plan.streaming_blocks)
-        (each, longer), region, within = plan.share, block % plan.regions, block // plan.regions
+        each, longer = plan.share
+        region = block % plan.regions
+        within = block // plan.regions
         first = builder.dot(builder.compute(Op.UMIN, within, longer), (region, plan.region_iterations))
         builder.emit(self.begin.assign(Op.UMAD, within, each, first))
         builder.emit(self.end.assign(Op.UMAD, self.begin + each, 1, within < longer))
@@ -101,7 +104,9 @@ class BlockProgram:
 
     def _corner(self, tile: Value) -> tuple[Value, Value]:
         """A tile in a cohort's overhang has no work."""
-        (row, column), (m, n, _), shape = self.plan.place(tile), self.kernel.config.threadblock, self.plan.tiles
+        row, column = self.plan.place(tile)
+        m, n, _ = self.kernel.config.threadblock
+        shape = self.plan.tiles
         if self.plan.in_cohorts:
             self._exit_unless((row < shape.m) * (column < shape.n))
         return (row * m).named("row"), (column * n).named("column")
@@ -133,15 +138,18 @@ class BlockProgram:
 
     def _owner(self, iteration: Value) -> Value:
         """The rank of the streaming block that takes an iteration."""
-        plan, (each, longer) = self.plan, self.plan.share
-        region, within = iteration // plan.region_iterations, iteration % plan.region_iterations
+        plan = self.plan
+        each, longer = self.plan.share
+        region = iteration // plan.region_iterations
+        within = iteration % plan.region_iterations
         if_longer = within // (each + 1)
         block = self.builder.compute(Op.USELECT, if_longer < longer, if_longer, (within - longer) // each)
         return self.builder.dot(block, (region, plan.region_blocks))
 
     def _fragments(self, accumulators: list[Register]) -> list[list[Register]]:
         """The registers that each of the epilogue's iterations takes."""
-        epilogue, packing = self.kernel.epilogue, self.kernel.gemm.accumulator.per_register
+        epilogue = self.kernel.epilogue
+        packing = self.kernel.gemm.accumulator.per_register
         numbers = (dict.fromkeys(epilogue.fragment(iteration) // packing) for iteration in epilogue.iterator)
         return [[accumulators[number] for number in fragment] for fragment in numbers]
 
@@ -149,14 +157,17 @@ class BlockProgram:
         plan, element = self.plan, self.kernel.gemm.accumulator
         if not plan.reducing_blocks:
             return Workspace(self.builder, element, len(accumulators), plan.shared_tiles, vector=1)
-        slots, vector = plan.shared_tiles + plan.streaming_blocks, Workspace.widest_vector(element, len(fragments[0]))
+        slots = plan.shared_tiles + plan.streaming_blocks
+        vector = Workspace.widest_vector(element, len(fragments[0]))
         return Workspace(self.builder, element, sum(map(len, fragments)), slots, vector)
 
     def _pass_along(
         self, workspace: Workspace, tile: Value, start: Value, accumulators: list[Register], done: Label
     ) -> None:
         """A tile's first part is stored and the next ones are added to it in turn. The last takes the sum in."""
-        builder, slot, turn = self.builder, workspace.slot(tile), self.rank - self._owner(start)
+        builder = self.builder
+        slot = workspace.slot(tile)
+        turn = self.rank - self._owner(start)
         first, last = turn < 1, self.end - start > self.length - 1
         with builder.unless(first):
             acquire(builder, tile, turn)
@@ -183,7 +194,8 @@ class BlockProgram:
         builder, plan = self.builder, self.plan
         number = self.block - plan.first_reducing_block
         self._exit_unless(number < plan.reducing_blocks)
-        tile, fragment = number // plan.fragments, (number % plan.fragments).named("fragment")
+        tile = number // plan.fragments
+        fragment = (number % plan.fragments).named("fragment")
         first = self._owner(tile * self.length)
         parts = (self._owner(builder.dot(self.length - 1, (tile, self.length))) - first + 1).named("parts")
         acquire(builder, tile, parts)

@@ -52,7 +52,8 @@ def named_wmma(instruction: Any, element: Any) -> Atom | None:
 
 def accumulating(kind: str, element: Any, instruction: Any = None) -> Atom:
     """A "volta", "wmma" or "tensor_op" instruction with that accumulator and shape. An epilogue ignores its k."""
-    atoms, wanted = atoms_of("wmma" if kind == "wmma" else "mma"), as_format(element, "element")
+    atoms = atoms_of("wmma" if kind == "wmma" else "mma")
+    wanted = as_format(element, "element")
     family = [atom for atom in atoms if (atom.threads < WARP_SIZE) == (kind == "volta")]
     typed = {atom.shape[:2]: atom for atom in family if atom.c == atom.d == wanted}  # the usual shape is first
     if not typed:

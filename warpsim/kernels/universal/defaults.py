@@ -60,7 +60,8 @@ def _default_threadblock(core: MmaCore) -> GemmShape:
 
 def _default_warp(core: MmaCore, threadblock: GemmShape) -> GemmShape:
     """Halves the longer side until there are enough warps, and each has few enough accumulators."""
-    (m, n, k), unit = threadblock, core.warp_unit
+    m, n, k = threadblock
+    unit = core.warp_unit
     per_register = WARP_SIZE * 4 // max(4, core.atom.c.bytes)
     crowded = threadblock.mn > ROOMY_WARPS * per_register * core.accumulator_registers
     most = per_register * (MmaCore.accumulator_registers if crowded else core.accumulator_registers)

@@ -158,7 +158,8 @@ class Epilogue:
     def _stage(self, builder: Builder, accumulators: list[Register], iteration: FragmentIterator) -> None:
         element = self.gemm.accumulator
         places = places_in(accumulators, element, len(accumulators) * element.per_register)
-        fragment, widest = [places[value] for value in self.fragment(iteration)], iteration.elements_per_access
+        fragment = [places[value] for value in self.fragment(iteration)]
+        widest = iteration.elements_per_access
         builder.extend(
             fragment_stores(builder, element, self.fragment_offsets, fragment, widest=widest * element.bytes)
         )
@@ -178,7 +179,8 @@ class Epilogue:
         if isinstance(source, Bias):
             return source.load(*place, self.vector)
         registers = builder.registers(ceil_div(self.vector, self.gemm.c.per_register))
-        width, address = self.vector * source.unit, builder.tile_address(source, *place)
+        width = self.vector * source.unit
+        address = builder.tile_address(source, *place)
         builder.emit(
             Instruction(Op.LOAD, tuple(registers), width=width, global_=address, flags=Flag.PREFETCH_LINE, note="C")
         )

@@ -76,14 +76,16 @@ class FragmentIterator(ABC):
 
     def load(self, accumulators: Any) -> np.ndarray:
         """This iteration's fragment. The first axis of `accumulators` is the one that `gather` indexes."""
-        slots, given = self.gather[self._checked_index()], np.atleast_1d(accumulators)
+        slots = self.gather[self._checked_index()]
+        given = np.atleast_1d(accumulators)
         if len(given) != self.gather.size:
             raise WarpsimError(f"this warp tile has {self.gather.size} accumulators, not {len(given)}")
         return given[slots]
 
     def store(self, fragment: Any) -> np.ndarray:
         """The staging tile, without its padding, once the lanes have stored `fragment`. Its last axis is the lane."""
-        (rows, columns), values = self.staging.T, np.asarray(fragment)
+        rows, columns = self.staging.T
+        values = np.asarray(fragment)
         if values.shape[-1:] != (WARP_SIZE,) or values.size != rows.size:
             wanted = f"{len(rows)} values in each of {WARP_SIZE} lanes, with the lane as its last axis"
             raise WarpsimError(f"the fragment should have {wanted}, not shape {values.shape}")

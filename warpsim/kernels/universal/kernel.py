@@ -81,7 +81,9 @@ class UniversalKernel:
     def recipe_of(self, slices: list[np.ndarray], split: SplitSums | None = None) -> Recipe:
         gemm, mma = self.gemm, self.mma
         passes = [pass_of(gemm, k, self._slice_op(n == 0, n == len(slices) - 1)) for n, k in enumerate(slices)]
-        a, b, rule = mma.format(Operand.A), mma.format(Operand.B), summation(gemm.gpu, self.atom)
+        a = mma.format(Operand.A)
+        b = mma.format(Operand.B)
+        rule = summation(gemm.gpu, self.atom)
         depth = self.config.threadblock.k if gemm.promotes else 0
         return Recipe(
             *(a, b, gemm.c, rule, passes),
@@ -141,7 +143,8 @@ class UniversalKernel:
         lock = builder.dot(work.column, (work.row, self.gemm.shape.n)).named("lock")
         turn = builder.dot(0, (work.slice, 1)).named("turn")
         acquire(builder, lock, turn)
-        last, activates = self.tiling.tiles.k - 1, self.output_op.activation != Activation.IDENTITY
+        last = self.tiling.tiles.k - 1
+        activates = self.output_op.activation != Activation.IDENTITY
         with builder.unless(turn):
             self.epilogue.emit(builder, accumulators, self._slice_op(first=True, last=False), c, d)
         with builder.unless(turn % last < 1 if activates else turn < 1):
@@ -153,9 +156,11 @@ class UniversalKernel:
 
     def _output_corners(self, builder: Builder, work: BlockWork) -> tuple[Address | Bias, Address]:
         builder.extend(index_arithmetic(EPILOGUE_SETUP_INSTRUCTIONS, "output offsets", chain_every=1))
-        (m, n, _), size = self.gemm.shape, self.gemm.c.bytes
+        m, n, _ = self.gemm.shape
+        size = self.gemm.c.bytes
         start = builder.dot(0, (work.batch, m * n * size), (work.row, n * size), (work.column, size)).named("output")
-        rows, columns = (m - work.row).named("rows_left"), (n - work.column).named("columns_left")
+        rows = (m - work.row).named("rows_left")
+        columns = (n - work.column).named("columns_left")
         corner = Address(
             start.register, pitch=n * size, unit=size, row_limit=rows.register, column_limit=columns.register
         )

@@ -42,7 +42,9 @@ class MainLoop(ABC):
     def _k_tile(self, tiles_left: Value) -> list[Instruction]: ...
 
     def next_tile(self, after_first: bool) -> list[Instruction]:
-        k_left, depth, after_partial = self.k_left, self.stride, after_first and not self.work.stride
+        k_left = self.k_left
+        depth = self.stride
+        after_partial = after_first and not self.work.stride
         return [
             *(source.advance(k_left if after_partial else depth) for source in self.sources),
             k_left.assign(Op.UMAD, k_left, -1, self.work.depth) if after_partial else k_left.advance(-depth),

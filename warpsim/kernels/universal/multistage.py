@@ -46,7 +46,8 @@ class Multistage(MainLoop):
         builder = self.builder
         copies = [instruction for vectors in self.vectors for vector in vectors for instruction in vector]
         setup = SETUP_INSTRUCTIONS + SETUP_INSTRUCTIONS_PER_COPY * sum(i.op == Op.CP_ASYNC for i in copies)
-        setup += SETUP_INSTRUCTIONS_FOR_NARROW_COPIES * (self.tiles[0].thread_map.vector > self.config.alignment)
+        if self.tiles[0].thread_map.vector > self.config.alignment:
+            setup += SETUP_INSTRUCTIONS_FOR_NARROW_COPIES
         builder.extend(index_arithmetic(setup, "thread offsets and predicates", chain_every=3))
         for stage in range(self.config.stages - 1):
             builder.extend(map(copy, copies))
@@ -64,7 +65,7 @@ class Multistage(MainLoop):
             plan.skip_to(step * each)
             loads = self.warp.load(step + 1)
             counting = [tiles_left.advance(-1), *index_arithmetic(LOOP_INSTRUCTIONS, "stage offsets and masks")]
-            plan.add(mingle(loads, counting * (step == 0)), _cycles(loads), latest=(step + 1) * each)
+            plan.add(mingle(loads, counting if step == 0 else []), _cycles(loads), latest=(step + 1) * each)
             self._copy(plan, step)
         self._copy(plan, steps - 1)
         plan.skip_to((steps - 1) * each - 1)

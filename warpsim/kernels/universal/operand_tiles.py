@@ -48,7 +48,8 @@ class GlobalTile:
     """The k-tile of one operand that is to be fetched next, as CUTLASS's PredicatedTileAccessIterator."""
 
     def __init__(self, builder: Builder, matrix: Multiplicand, work: BlockWork, k_left: Value) -> None:
-        size, first_x = matrix.format.bytes, work.row if matrix.name == "a" else work.column
+        size = matrix.format.bytes
+        first_x = work.row if matrix.name == "a" else work.column
         x_stride, self.k_stride = matrix.pitch_linear(size, matrix.contiguous * size)
         terms = (first_x, x_stride), (work.first_k, self.k_stride), (work.batch, matrix.bytes)
         self.pointer = builder.dot(builder.pointers[matrix.name], *terms).named(f"{matrix.name}.pointer")

@@ -40,8 +40,9 @@ class Pipelined(MainLoop):
             for parts in zip(self.tiles, self.sources, self.stages, strict=True)
             for patch in self._patches(*parts)
         ]
-        for patch in self.patches[::2] if plan.zeroes_on_tensor_pipe else ():
-            patch.loads[0].type = Type.F16
+        if plan.zeroes_on_tensor_pipe:
+            for patch in self.patches[::2]:
+                patch.loads[0].type = Type.F16
 
     def _prologue(self) -> None:
         """Fills the first stage, and loads the first fragments."""
@@ -80,7 +81,9 @@ class Pipelined(MainLoop):
     def _patches(self, tile: SharedTile, source: GlobalTile, stage: Value) -> Iterator[Patch]:
         matrix, threads = tile.matrix, tile.thread_map
         for first in range(0, len(threads.vectors), threads.rows):
-            vectors, loads, places = threads.vectors[first : first + threads.rows], [], list[Place]()
+            vectors = threads.vectors[first : first + threads.rows]
+            loads = []
+            places = list[Place]()
             for vector in vectors:
                 loads += index_arithmetic(self.plan.instructions_per_vector, "pointer and predicate")
                 for access in threads.accesses(vector):

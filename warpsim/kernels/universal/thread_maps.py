@@ -78,7 +78,8 @@ class StripminedThreadMap(ThreadMap):
     """Threads take patches in memory order, and then again further down the tile."""
 
     def starts(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        (width, height), threads = self.extent, self.config.threads
+        width, height = self.extent
+        threads = self.config.threads
         across = width // self.vector
         for first in range(0, across * height // self.rows, threads):
             row, column = np.divmod(first + np.arange(threads), across)

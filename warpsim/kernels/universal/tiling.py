@@ -81,7 +81,9 @@ class Tiling:
 
     def emit(self, builder: Builder) -> BlockWork:
         """Finds the block's share. A block past the edge of its strip exits."""
-        (x, y, z), tile, k = builder.block, self.config.threadblock, self.gemm.shape.k
+        x, y, z = builder.block
+        tile = self.config.threadblock
+        k = self.gemm.shape.k
         row = (x // self.width * tile.m).named("row")
         column = (builder.dot(x % self.width, (y, self.width)) * tile.n).named("column")
         with builder.unless(column < self.gemm.shape.n):

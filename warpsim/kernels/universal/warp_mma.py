@@ -89,7 +89,8 @@ class WarpMma:
         return [Instruction(Op.MOV, pair, (zero,) * len(pair)) for pair in chunks(accumulators, 2)]
 
     def multiply_accumulate_code(self, fragments: Fragments, accumulators: list[Register]) -> list[Instruction]:
-        tile_a, tile_b = _split(fragments.a, self.count.m), _split(fragments.b, self.count.n)
+        tile_a = _split(fragments.a, self.count.m)
+        tile_b = _split(fragments.b, self.count.n)
         tile_c = dict(zip(self.cells(), _split(accumulators, self.count.mn), strict=True))
         return [part for m, n in self.order() for part in self.instructions(tile_a[m], tile_b[n], tile_c[m, n])]
 
@@ -167,7 +168,8 @@ class WarpPipeline:
 
     def _widened(self, math: list[Instruction], fragments: Fragments) -> list[Instruction]:
         """ptxas makes two registers of f16 from each one, sums from zero, and adds the result to each accumulator."""
-        conversions, code = ceil_div(2 * len(fragments.a + fragments.b), self.mma.count.mn), []
+        conversions = ceil_div(2 * len(fragments.a + fragments.b), self.mma.count.mn)
+        code = []
         for i in math:
             others = conversions + len(i.dst) if i.atom else 0
             code += [*index_arithmetic(others, "fp8 as f16", chain_every=2), i]

@@ -14,7 +14,8 @@ from warpsim.program.tensor_map import GRANULE, PADDED_ROW
 
 def kind_of(gemm: Gemm) -> MmaKind:
     """The fastest that takes the types and the scales. Call it once the features have been checked."""
-    (a, b), scale = operand_formats(gemm), gemm.scale_format
+    a, b = operand_formats(gemm)
+    scale = gemm.scale_format
     message = f"1x16 scales are NVFP4's, for e2m1 by e2m1, and not {a} by {b}: use 1x32"
     gemm.require(scale != UE4M3 or a == b == E2M1, "scales", message)
     kinds = [
@@ -22,7 +23,7 @@ def kind_of(gemm: Gemm) -> MmaKind:
         for kind in MMA_KINDS.values()
         if kind.takes(a, b, gemm.accumulator) and scale in [each and each.format for each in kind.scalings]
     ]
-    message = f"no instruction multiplies {a} by {b} into {gemm.accumulator}{' with block scales' * bool(scale)}"
+    message = f"no instruction multiplies {a} by {b} into {gemm.accumulator}{' with block scales' if scale else ''}"
     gemm.require(kinds, "types", message)
     return max(kinds, key=lambda kind: kind.depth)
 

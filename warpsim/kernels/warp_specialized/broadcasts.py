@@ -86,16 +86,22 @@ class Broadcasts:
 
     def _stage(self, name: str, element: Format, corner: Address) -> None:
         """Copies a vector to shared memory. Each thread takes one element at a time."""
-        builder, threads, width = self.builder, consumer_threads(self.config), self.config.threadblock.n
+        builder = self.builder
+        threads = consumer_threads(self.config)
+        width = self.config.threadblock.n
         for first in range(0, width, threads.max() + 1):
-            places, value, size = first + threads, tuple(builder.registers(1)), element.bytes
+            places = first + threads
+            value = tuple(builder.registers(1))
+            size = element.bytes
             source = builder.tile_address(corner, 0 * places, places, places < width)
             target = builder.shared_address(self.starts[name] + places * size, active=places < width)
             builder.emit(Instruction(Op.LOAD, value, width=size, global_=source, note=name))
             builder.emit(Instruction(Op.STORE, src=value, width=size, shared=target, note=name))
 
     def _read(self, name: str, values: slice) -> list[Register]:
-        builder, start, element = self.builder, self.starts[name], self.gemm.broadcasts[name].format
+        builder = self.builder
+        start = self.starts[name]
+        element = self.gemm.broadcasts[name].format
 
         def address(places: np.ndarray) -> dict[str, Address]:
             return {"shared": builder.shared_address(start + places * element.bytes)}

@@ -64,7 +64,8 @@ def _check_keys(gemm: Gemm) -> None:
 
 
 def refuse_other_keys(gemm: Gemm, family: str, config: type[Config], own: set[str]) -> None:
-    harmless, other = HARMLESS | {"registers": config.registers}, ", or use op mma" * (gemm.scenario.kernel.op != "mma")
+    harmless = HARMLESS | {"registers": config.registers}
+    other = ", or use op mma" if gemm.scenario.kernel.op != "mma" else ""
     for key, value in gemm.scenario.kernel.model_dump(exclude_defaults=True, exclude=own).items():
         cure = f"they always have {harmless[key]}" if key in harmless else f"leave it out{other}"
         gemm.require(value == harmless.get(key), f"kernel.{key}", f"it does not apply to {family} kernels: {cure}")
@@ -72,7 +73,7 @@ def refuse_other_keys(gemm: Gemm, family: str, config: type[Config], own: set[st
 
 def check_features(gemm: Gemm) -> None:
     scenario = gemm.scenario
-    cure = "; narrow weights have theirs under quantization" * bool(gemm.weights)
+    cure = "; narrow weights have theirs under quantization" if gemm.weights else ""
     message = f"they are for fp6 and fp4 on Blackwell, and for e4m3 and e5m2 operands, not {gemm.a.format}{cure}"
     gemm.require(gemm.a.format in NARROW_FLOATS or not scenario.scales, "scales", message)
     message = f"it is for a B of 4 or 8 bits beside an A of 16, and these are {scenario.types.b} and {scenario.types.a}"
@@ -151,7 +152,7 @@ def check_rows(gemm: Gemm, family: str) -> None:
     for name, (length, element) in zip("BAC" if gemm.transposed else "ABC", rows, strict=True):
         message = (
             f"TMA needs rows that are a multiple of {GRANULE} bytes, and {name}'s have {length} elements: "
-            f"pad them to {round_up(length, GRANULE // element.bytes)}{', or use op mma' * has_other_op}"
+            f"pad them to {round_up(length, GRANULE // element.bytes)}{', or use op mma' if has_other_op else ''}"
         )
         gemm.require(length * element.bytes % GRANULE == 0, "kernel.op", message)
     alignment, vector = gemm.scenario.kernel.alignment, gemm.a.vector
@@ -214,7 +215,8 @@ def _check_promotion(gemm: Gemm, config: Config) -> None:
 
 
 def _check_block_scales(gemm: Gemm, config: Config) -> None:
-    tile, (rows, columns) = config.threadblock, gemm.block_rows
+    tile = config.threadblock
+    rows, columns = gemm.block_rows
     message = f"block scales are applied to f32 sums, not {gemm.accumulator}"
     gemm.require(gemm.accumulator == F32, "types.accumulator", message)
     message = f"a tile holds whole blocks, so it must be a multiple of {rows}x{columns} with a k of {BLOCK}, not {tile}"

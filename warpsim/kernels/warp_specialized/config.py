@@ -93,7 +93,8 @@ class Config:
     @property
     def corners(self) -> list[tuple[int, int]]:
         """The (row, column) in the tile at which each of the first consumer's instructions in a step starts."""
-        (m, n, _), width = self.threadblock, self.instruction.n * self.abreast
+        m, n, _ = self.threadblock
+        width = self.instruction.n * self.abreast
         return list(product(range(0, m, self.rows), range(0, n, width)))
 
     def places(self, atom: Atom) -> np.ndarray:

@@ -66,11 +66,14 @@ class SparseConsumer(Consumer):
         """Nothing is left in flight."""
 
     def _load(self, slab: int) -> list[Register]:
-        (tile,), builder = self.side_tiles, self.builder
+        (tile,) = self.side_tiles
+        builder = self.builder
         assert isinstance(tile, MetadataTile)
         warpgroup, thread = np.divmod(consumer_threads(self.config), WARPGROUP_THREADS)
-        offsets, stage = tile.offsets(slab * self.config.warpgroups + warpgroup, thread), _stage_of(self, tile)
-        words, width = builder.registers(tile.steps), int(np.gcd(tile.steps * WORD, GRANULE))
+        offsets = tile.offsets(slab * self.config.warpgroups + warpgroup, thread)
+        stage = _stage_of(self, tile)
+        words = builder.registers(tile.steps)
+        width = int(np.gcd(tile.steps * WORD, GRANULE))
         for first in range(0, tile.steps, width // WORD):
             address = builder.shared_address(offsets + first * WORD, stage)
             part = tuple(words[first : first + width // WORD])
@@ -82,13 +85,17 @@ class NarrowConsumer(Consumer):
     """Each step is committed alone. While it runs, the next one's weights are converted, and the next loaded."""
 
     def k_tile(self, is_first: bool) -> None:
-        builder, steps, element = self.builder, self.config.steps, self.gemm.a.format
+        builder = self.builder
+        steps = self.config.steps
+        element = self.gemm.a.format
         builder.emit(
             self.pipeline.wait_until_full(self.cursor), *index_arithmetic(BEFORE_WEIGHTS, "stage arithmetic", 2)
         )
         assert self.gemm.weights
-        converter, stage = Converter(builder, self.gemm.weights, element), _stage_of(self, self.tiles[0])
-        words, vectors = [self._weights(stage, step) for step in (0, 1)], self._vectors()
+        converter = Converter(builder, self.gemm.weights, element)
+        stage = _stage_of(self, self.tiles[0])
+        words = [self._weights(stage, step) for step in (0, 1)]
+        vectors = self._vectors()
         builder.emit(*self.aim_descriptors(), *([] if is_first else self.aim_release()))
         self.sources = []
         for step in range(steps):
@@ -125,7 +132,8 @@ class NarrowConsumer(Consumer):
         for tile in self.side_tiles:
             stage = _stage_of(self, tile)
             for first, row in product(range(0, self.config.threadblock.m, self.config.rows), rows):
-                address, value = builder.shared_address((first + row) * element.bytes, stage), builder.registers(1)
+                address = builder.shared_address((first + row) * element.bytes, stage)
+                value = builder.registers(1)
                 builder.emit(Instruction(Op.LOAD, tuple(value), width=element.bytes, shared=address, note=tile.name))
                 found += value
         builder.extend(Instruction(Op.CVT, (value,), (value, value), element.type, element.type) for value in found)

@@ -73,7 +73,8 @@ def _default_threadblock(gemm: Gemm) -> GemmShape:
     """The tile that leaves the busiest SM the least to multiply and to load."""
     given = gemm.scenario.kernel
     schedule = given.schedule or ("cooperative" if given.split_k_mode == "stream_k" else "")
-    depth, warpgroups = DEFAULT_K_BYTES // gemm.a.format.bytes, consumers_of(schedule) if schedule else None
+    depth = DEFAULT_K_BYTES // gemm.a.format.bytes
+    warpgroups = consumers_of(schedule) if schedule else None
     sides = [(m, given.instruction[1] if given.instruction else _narrowed(gemm, n)) for m, n in DEFAULT_TILES]
     tiles = [GemmShape(m, n, depth) for m, n in sides if m >= SLAB * (warpgroups or 1)]
 
@@ -114,7 +115,7 @@ def _choose_atom(gemm: Gemm, atoms: dict[GemmShape, Atom], tile: GemmShape, abre
         shape = GemmShape(*given)
         widths = ", ".join(str(shape.n) for shape in sorted(atoms)[:5])
         message = (
-            f"wgmma{'.sp' * bool(gemm.sparsity)} on {gemm.a.format} is {least.m}xNx{least.k}, "
+            f"wgmma{'.sp' if gemm.sparsity else ''} on {gemm.a.format} is {least.m}xNx{least.k}, "
             f"with N = {widths} ... {max(atoms).n}, not {shape}"
         )
         gemm.require(shape in atoms, "kernel.instruction", message)

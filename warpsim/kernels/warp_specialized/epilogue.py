@@ -61,7 +61,8 @@ class Epilogue:
         self.op = op._replace(reads_source=False) if layout.gemm.has_bias else op  # a bias takes plain loads
         self.arithmetic = op if op.fuses_alpha else op._replace(reads_source=True)  # nvcc then works on zeros for C
         self.cursor = PipelineState(builder, "piece", layout.stages)
-        self.buffer, self.stored = builder.variable("buffer"), builder.variable("stored")
+        self.buffer = builder.variable("buffer")
+        self.stored = builder.variable("stored")
         self.by_matrix = layout.gemm.c.bytes == 2 and not layout.by_lane
         self.accesses = self._matrix_accesses() if self.by_matrix else self._plain_accesses()
         self.flags = Flag.TRANSPOSE if self.by_matrix and not layout.gemm.row_major else Flag.NONE
@@ -90,7 +91,9 @@ class Epilogue:
         `fetch` emits what brings a piece into the accumulators, where it isn't there already. With a void C, a
         piece is sent only after the next one's arithmetic, which is CUTLASS's DelayTmaStore.
         """
-        builder, layout, is_void = self.builder, self.layout, self.layout.config.void_c
+        builder = self.builder
+        layout = self.layout
+        is_void = self.layout.config.void_c
         per_register = layout.gemm.accumulator.per_register
         builder.extend(index_arithmetic(VOID_PER_TILE if is_void else PER_TILE, "epilogue setup", chain_every=2))
         builder.extend(slow_reads(VOID_READS_PER_TILE if is_void else READS_PER_TILE, "alpha and beta"))
@@ -154,7 +157,8 @@ class Epilogue:
         return [registers[first : first + size] for first in range(0, len(registers), size)]
 
     def _sources(self) -> list[list[Register]]:
-        builder, load = self.builder, Op.LDMATRIX if self.by_matrix else Op.LOAD
+        builder = self.builder
+        load = Op.LDMATRIX if self.by_matrix else Op.LOAD
         sources = [[builder.constant(0)] * access.registers for access in self.accesses]
         if self.op.reads_source:
             builder.emit(self.pipeline.wait_until_full(self.cursor), *index_arithmetic(PER_SOURCE, "C's addresses", 2))
@@ -167,7 +171,9 @@ class Epilogue:
         self, accumulators: list[Register], sources: list[list[Register]], broadcasts: dict[str, list[Register]]
     ) -> list[Register]:
         builder, count = self.builder, len(self.accesses)
-        op, share, values = self.arithmetic, len(accumulators) // count, self.layout.values
+        op = self.arithmetic
+        share = len(accumulators) // count
+        values = self.layout.values
         if self.layout.gemm.c.bytes == 1:  # each pair has a register of its own
             return [
                 emit_linear_combination(builder, op, accumulators[n * share :][:share], sources[n], 2)[0]
@@ -192,7 +198,8 @@ class Epilogue:
         thread = np.arange(len(offsets))
         matrix, row = np.divmod(thread % WARP_SIZE, CORE_ROWS)
         lane, in_pair = (4 * row, 0) if self.layout.gemm.row_major else np.divmod(row, 2)
-        starts, values = thread // WARP_SIZE * WARP_SIZE + lane, 2 * (matrix % count) + in_pair
+        starts = thread // WARP_SIZE * WARP_SIZE + lane
+        values = 2 * (matrix % count) + in_pair
         return [
             Access(self._address(offsets[starts, first + values], matrix < count), count, GRANULE)
             for first in range(0, self.layout.values, 2 * count)
@@ -201,7 +208,8 @@ class Epilogue:
     def _plain_accesses(self) -> list[Access]:
         """A thread's values are neighbours along a row."""
         offsets, count = self.layout.offsets, self.layout.run
-        everyone, width = np.ones(len(offsets), bool), count * self.layout.gemm.c.bytes
+        everyone = np.ones(len(offsets), bool)
+        width = count * self.layout.gemm.c.bytes
         return [Access(self._address(first, everyone), max(1, width // 4), width) for first in offsets.T[::count]]
 
     def _address(self, offsets: np.ndarray, active: np.ndarray) -> Address:

@@ -42,7 +42,8 @@ class EpilogueLayout:
         self.gemm, self.config, self.atom = gemm, config, atom
         self.cut()
         self.pitch = math.gcd(WIDEST_SWIZZLE, (self.columns if gemm.row_major else self.rows) * gemm.c.bytes)
-        self.fold_bytes, self.fold_columns = self.rows * self.columns * gemm.c.bytes, config.threadblock.n // self.folds
+        self.fold_bytes = self.rows * self.columns * gemm.c.bytes
+        self.fold_columns = config.threadblock.n // self.folds
         self.piece_bytes = self.folds * self.fold_bytes
         self.alignment = CORE_ROWS * self.pitch
         self.box = self.pitch // gemm.c.bytes, self.rows if gemm.row_major else self.columns
@@ -108,12 +109,15 @@ class EpilogueLayout:
 
     def boxes(self) -> Iterator[tuple[int, int, int]]:
         """Where each starts in a piece's buffer, and in the piece along memory and across it."""
-        length, box_bytes = self.in_memory_order(self.rows, self.columns)[0], self.box[1] * self.pitch
+        length = self.in_memory_order(self.rows, self.columns)[0]
+        box_bytes = self.box[1] * self.pitch
         for number, (fold, first) in enumerate(product(range(self.folds), range(0, length, self.box[0]))):
             along, across = self.in_memory_order(0, fold * self.fold_columns)
             yield number * box_bytes, along + first, across
 
     def tensor_map(self) -> TensorMap:
-        (along, across), element = self.in_memory_order(*self.gemm.shape[:2]), self.gemm.c
-        strides, swizzle = (along * element.bytes, along * across * element.bytes), self.pitch * (self.pitch > GRANULE)
+        along, across = self.in_memory_order(*self.gemm.shape[:2])
+        element = self.gemm.c
+        strides = along * element.bytes, along * across * element.bytes
+        swizzle = self.pitch if self.pitch > GRANULE else 0
         return TensorMap(element, 0, (along, across, self.gemm.batch), strides, (*self.box, 1), swizzle)

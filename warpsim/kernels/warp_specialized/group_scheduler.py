@@ -43,7 +43,9 @@ class GroupScheduler(TileScheduler):
     def __init__(self, gemm: Gemm, config: Config) -> None:
         super().__init__(gemm, config)
         assert gemm.groups
-        self.rows, self.side, self.major = gemm.groups.heights, int(gemm.transposed), 0
+        self.rows = gemm.groups.heights
+        self.side = int(gemm.transposed)
+        self.major = 0
         self.width = self.extent[1 - self.side]
         """The clusters along the side that all groups have in common."""
         self.runs, self.total, count = list[Run](), 0, 0
@@ -52,7 +54,8 @@ class GroupScheduler(TileScheduler):
         ):
             self.runs.append(Run(self.total, count, height))
             members = len(list(alike))
-            self.total, count = self.total + members * height * self.width, count + members
+            self.total = self.total + members * height * self.width
+            count = count + members
         message = f"the groups have {len(self.runs)} heights in tiles, past the limit of {MAX_HEIGHTS}: use larger ones"
         gemm.require(len(self.runs) <= MAX_HEIGHTS, "kernel.threadblock", message)
 
@@ -107,7 +110,8 @@ class GroupScheduler(TileScheduler):
             builder.extend(index_arithmetic(count * PER_MAP, "tensor maps", chain_every=2))
             lanes = np.arange(builder.threads)
             maps = Address(self.own_maps.register, unit=U32.bytes, array=self.maps.register)
-            place, old = builder.tile_address(maps, 0 * lanes, lanes), tuple(builder.registers(1))
+            place = builder.tile_address(maps, 0 * lanes, lanes)
+            old = tuple(builder.registers(1))
             write = Instruction(Op.ATOMIC, old, (builder.constant(0),), mode=Reduction.ADD, note="tensor maps")
             builder.emit(replace(write, width=U32.bytes, global_=place))
             if count > 1:

@@ -78,7 +78,8 @@ class WarpSpecializedKernel:
 
     def _uneven_swizzle(self) -> tuple[str, ...]:
         """CuTe cannot slice a stage out of such a layout, though the hardware has no objection."""
-        (_, n, k), element = self.config.threadblock, self.gemm.b
+        _, n, k = self.config.threadblock
+        element = self.gemm.b
         unit, stages = CORE_ROWS * element.format.bytes, self.config.stages
         if not element.k_major or n % unit == 0:
             return ()
@@ -101,7 +102,7 @@ class WarpSpecializedKernel:
             culprit = "The converted weights"
         note = (
             f"{culprit} would spill about {spilled} registers a thread, which is not "
-            f"timed: use a smaller tile{cure * (self.gemm.promotes and not self.gemm.block_rows)}."
+            f"timed: use a smaller tile{cure if self.gemm.promotes and not self.gemm.block_rows else ''}."
         )
         return (note,) if spilled > 0 else ()
 
@@ -116,7 +117,9 @@ class WarpSpecializedKernel:
         return self.recipe_of(self.slices_of(self.gemm.scenario.kernel.split_k or 1))
 
     def recipe_of(self, slices: list[np.ndarray], split: SplitSums | None = None) -> Recipe:
-        gemm, config, rule = self.gemm, self.config, summation(self.gemm.gpu, self.atom)
+        gemm = self.gemm
+        config = self.config
+        rule = summation(self.gemm.gpu, self.atom)
         return Recipe(
             self.atom.a,
             self.atom.b,
@@ -154,7 +157,7 @@ class WarpSpecializedKernel:
         needed = accumulator_registers(gemm, config.threadblock, config.warpgroups)
         message = (
             f"the accumulators need {needed} registers a thread, and a consumer can spare {MAX_ACCUMULATORS}: "
-            f"it would spill, so use a smaller tile{' or the cooperative schedule' * (config.warpgroups == 1)}"
+            f"it would spill, so use a smaller tile{' or the cooperative schedule' if config.warpgroups == 1 else ''}"
         )
         gemm.require(needed <= MAX_ACCUMULATORS, "kernel.threadblock", message)
         registers = config.registers

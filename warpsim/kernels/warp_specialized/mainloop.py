@@ -35,7 +35,9 @@ class Producer:
         self.tiles, self.side_tiles = storage.tiles, storage.side_tiles
         self.cursor = PipelineState(builder, "write", config.stages)
         down, across = config.cluster
-        row = power_of_two(builder, place[0], down, 1) * sum(1 << down * n for n in range(across)) if across > 1 else 0
+        row = (
+            power_of_two(builder, place[0], down, 1) * sum(1 << (down * n) for n in range(across)) if across > 1 else 0
+        )
         column, share = self.sharers_of_b(place)
         self.masks: list[Operand] = [row, column]
         self.first_rows = [share * tile.share for tile, share in zip(self.tiles, (place[1], share), strict=True)]
@@ -58,13 +60,17 @@ class Producer:
 
     def emit(self, work: Tile, handles: list[Scalar], most_k_tiles: int) -> None:
         """One output tile's k-tiles. `handles` are the maps of A, B and side tiles."""
-        builder, at, top, stages = self.builder, self.cursor, Label(), self.config.stages
+        builder = self.builder
+        at = self.cursor
+        top = Label()
+        stages = self.config.stages
         left = builder.compute(Op.UMAD, 0, 0, work.k_tiles).named("k_tiles_left")
         corners, steps, copies = self.corners(work), [], []
         for n, tile in enumerate(self.tiles):
             contiguous, row = tile.matrix.pitch_linear(corners[n], work.first_k_tile * tile.depth)
             place = builder.dot(contiguous, (0, 0)), self.first_rows[n] + row
-            k, shared = tile.matrix.pitch_linear(*place)[1].named("k"), builder.variable("destination")
+            k = tile.matrix.pitch_linear(*place)[1].named("k")
+            shared = builder.variable("destination")
             steps.append(k.advance(tile.depth))
             copies.append(shared.assign(Op.UMAD, at.stage, tile.stage_bytes, self.starts[n]))
             for box in tile.boxes():
@@ -86,7 +92,8 @@ class Producer:
         builder.emit(builder.repeat(left, top, SteadyLoop(2 * stages, depth, most_k_tiles)))
 
     def _side_copy(self, tile: SideTile, handle: Scalar, corner: Tile, k_tile: Value) -> list[Instruction]:
-        row, shared = corner[tile.side] // tile.tile[tile.side] * tile.box_rows, self.builder.variable("destination")
+        row = corner[tile.side] // tile.tile[tile.side] * tile.box_rows
+        shared = self.builder.variable("destination")
         target = self.full_barrier(), shared
         group = self.builder.variable("group") if tile.period > 1 else k_tile
         return [
@@ -101,7 +108,7 @@ def power_of_two(builder: Builder, exponent: Value, limit: int, scale: int) -> V
     """2 ** (scale * exponent), for an exponent below `limit`."""
     power = builder.dot(1, (0, 0))
     for n in range(1, limit):
-        builder.emit(power.assign(Op.USELECT, exponent < n, power, 1 << scale * n))
+        builder.emit(power.assign(Op.USELECT, exponent < n, power, 1 << (scale * n)))
     return power
 
 
@@ -139,7 +146,8 @@ class Consumer:
         self.starts: list[Operand] = [start if own is tile else 0 for own in self.tiles]
         self.descriptors = builder.variable("a_stage"), builder.variable("b_stage")
         self.used = builder.variable("used")
-        self.run, self.left = builder.variable("run"), builder.variable("k_tiles_left")
+        self.run = builder.variable("run")
+        self.left = builder.variable("k_tiles_left")
         count = len(config.corners) * atom.registers("c")
         self.accumulators = builder.registers(count)
         """By slab, and then along n."""
@@ -147,7 +155,9 @@ class Consumer:
 
     def _peers(self, place: list[Value]) -> list[Peer]:
         """A stage is released to each block of the cluster's row and column, by one warp of the four."""
-        (down, across), builder, peers = self.config.cluster, self.builder, []
+        down, across = self.config.cluster
+        builder = self.builder
+        peers = []
         for first in range(0, down + across - 1, WARPGROUP):
             peer = builder.warp % WARPGROUP + first
             in_row = builder.dot(place[0], ((place[1] + peer + (1 - down)) % across, down))
@@ -189,7 +199,8 @@ class Consumer:
         self.builder.emit(*self.aim_release(), wait(Queue.WGMMA, 0), *self.release())
 
     def k_tile(self, is_first: bool) -> None:
-        builder, continues = self.builder, self.run if self.config.promote_every else int(not is_first)
+        builder = self.builder
+        continues = self.run if self.config.promote_every else int(not is_first)
         builder.emit(self.pipeline.wait_until_full(self.cursor))
         self.multiply(is_first, continues, meanwhile=[] if is_first else self.aim_release())
         builder.extend([] if is_first else [wait(Queue.WGMMA, 1)])
@@ -231,16 +242,18 @@ class Consumer:
 
     def wgmma(self, step: int, continues: Operand) -> list[Instruction]:
         """One step's instructions. Unless the k-tile `continues`, its first step starts the sums from zero."""
-        (a, b), k, in_registers = self.tiles, step * self.atom.shape.k, bool(self.gemm.weights)
-        flags = Flag.TRANSPOSE * (not (a.matrix.k_major or in_registers)) | Flag.TRANSPOSE_B * (not b.matrix.k_major)
+        a, b = self.tiles
+        k = step * self.atom.shape.k
+        in_registers = bool(self.gemm.weights)
+        flags = Flag.NONE if a.matrix.k_major or in_registers else Flag.TRANSPOSE
+        if not b.matrix.k_major:
+            flags |= Flag.TRANSPOSE_B
         instructions = []
         for (m, n), sums in zip(self.config.corners, chunks(self.partial, self.atom.registers("c")), strict=True):
             left = scalar() if in_registers else scalar(self.descriptors[0], a.descriptor(m, k))
             scalars = left, scalar(self.descriptors[1], b.descriptor(n, k)), scalar(1 if step else continues)
             sources = *(self.sources[step][m // self.config.rows] if self.sources else ()), *sums
-            instructions.append(
-                Instruction(Op.WGMMA, sums, sources, flags=Flag(flags), atom=self.atom, scalars=scalars)
-            )
+            instructions.append(Instruction(Op.WGMMA, sums, sources, flags=flags, atom=self.atom, scalars=scalars))
         return instructions
 
     def _promote(self) -> None:

@@ -36,7 +36,8 @@ class TileGrid(TileScheduler):
         return (row // self.tile.m, column // self.tile.n, batch), 0
 
     def start(self, builder: Builder) -> None:
-        self.place, (x, y, z) = self.place_in_cluster(builder), builder.block
+        self.place = self.place_in_cluster(builder)
+        x, y, z = builder.block
         self.corner = Tile((x * self.tile.m).named("row"), (y * self.tile.n).named("column"), z, 0, self.k_tiles)
 
     def describe(self, program: Program) -> Program:

@@ -35,7 +35,8 @@ class OperandTile:
         self.matrix, self.sharers, self.start = matrix, sharers, start
         self.rounds = matrix.format == F32 and config.tf32_rounding == "nearest"
         tile, self.element_bytes = config.share, matrix.format.bytes
-        self.compression, self.interleave = compression, config.abreast if matrix.name == Operand.B else 1
+        self.compression = compression
+        self.interleave = config.abreast if matrix.name == Operand.B else 1
         self.depth = tile.k // self.compression
         contiguous, self.rows = matrix.pitch_linear(matrix.side(tile), self.depth)
         self.width = self._band_width(config)
@@ -76,14 +77,15 @@ class OperandTile:
 
     def descriptor(self, x: int, k: int) -> int:
         """For the instruction whose corner is (x, k) in stage 0, with x along m or n."""
-        leading, stride = self.rows * self.width, self.interleave * CORE_ROWS * self.width
+        leading = self.rows * self.width
+        stride = self.interleave * CORE_ROWS * self.width
         if self.matrix.k_major:
             leading = GRANULE  # unused
         elif not self.swizzle:
             leading, stride = stride, leading
         start = self.start + self.offset(*self.matrix.pitch_linear(x, k // self.compression))
         if self.wide_atoms:
-            return matrix_descriptor(start, leading, stride // 2, 0) | 1 << WIDE_ATOMS_FIELD
+            return matrix_descriptor(start, leading, stride // 2, 0) | (1 << WIDE_ATOMS_FIELD)
         return matrix_descriptor(start, leading, stride, self.swizzle)
 
 
@@ -109,17 +111,20 @@ class WeightTile(OperandTile):
         """The byte in a stage of a warpgroup's thread's weights."""
         warp, lane = np.divmod(threads, WARP_SIZE)
         word, byte = np.divmod(lane * self.thread_bytes, U64.bytes)
-        row, m = step * self.SIDE // self.compression + word // self.SIDE, SLAB * slabs + self.SIDE * warp
+        row = step * self.SIDE // self.compression + word // self.SIDE
+        m = SLAB * slabs + self.SIDE * warp
         return self.offset(m + word % self.SIDE, row) + byte
 
     def in_memory(self, weights: np.ndarray, atom: Atom) -> np.ndarray:
         """From (batch, m, k). The two values of a register are half a word apart."""
-        (batch, m, k), side, bits = weights.shape, self.SIDE, self.element.bits
+        batch, m, k = weights.shape
+        side = self.SIDE
+        bits = self.element.bits
         squares = weights.view(np.uint8).reshape(batch, m // side, side, k // side, side).transpose(0, 3, 1, 2, 4)
         pairs = atom.coordinates("a")[:WARP_SIZE].reshape(-1, self.element.per_register // 2, 2, 2)
         rows, columns = pairs.swapaxes(1, 2).reshape(-1, 2).T
         values = squares[..., rows, columns]
-        packed = values[..., ::2] & 0xF | values[..., 1::2] << 4 if bits == 4 else values
+        packed = (values[..., ::2] & 0xF) | (values[..., 1::2] << 4) if bits == 4 else values
         return packed.reshape(batch, k // side, m // side, -1, side * U64.bytes).swapaxes(2, 3)
 
 

@@ -95,7 +95,9 @@ class Roles:
 
     def start(self, initialise: list[Instruction]) -> None:
         """`initialise` sets up the mbarriers that only this kind of kernel has."""
-        builder, storage, alone = self.builder, self.storage, self.config.cluster == (1, 1)
+        builder = self.builder
+        storage = self.storage
+        alone = self.config.cluster == (1, 1)
         builder.extend(index_arithmetic(BEFORE_BARRIERS, "roles and parameters", chain_every=2))
         builder.extend(slow_reads(SLOW_READS, "thread and block indices"))
         with builder.unless(builder.warp):
@@ -159,7 +161,10 @@ class Roles:
 
     def _ping_pong(self) -> None:
         """The consumers take alternate tiles, so each steps over the other's stages and pieces."""
-        builder, storage, epilogue, turns = self.builder, self.storage, self.epilogue, self.storage.turns
+        builder = self.builder
+        storage = self.storage
+        epilogue = self.epilogue
+        turns = self.storage.turns
         number, bystander = builder.warp // WARPGROUP - 1, builder.warp % WARPGROUP
         pieces = len(storage.epilogue.pieces)
         consumer = self.consumer(0)

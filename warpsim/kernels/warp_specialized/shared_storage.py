@@ -48,16 +48,19 @@ class SharedStorage:
 
     def _place_epilogue(self, start: int) -> int:
         """Returns where it ends. An empty C++ struct takes a byte."""
-        self.ring, self.vectors = start, start + self.epilogue.stages * self.epilogue.piece_bytes
+        self.ring = start
+        self.vectors = start + self.epilogue.stages * self.epilogue.piece_bytes
         return self.vectors + max(1, sum(staged_bytes(self.gemm, self.config).values()))
 
     def _place_stages(self, start: int) -> int:
         """Returns where they end."""
-        gemm, config, (down, across) = self.gemm, self.config, self.config.cluster
+        gemm = self.gemm
+        config = self.config
+        down, across = self.config.cluster
         a = operand_tile(gemm, gemm.a, config, across, start)
         self.tiles = [a, operand_tile(gemm, gemm.b, config, down // config.blocks, a.end)]
         self.side_tiles = side_tiles(gemm, config, self.atom, self.tiles[-1].end)
-        end = self.staged[-1].end + GROUP_BYTES * bool(gemm.groups)
+        end = self.staged[-1].end + (GROUP_BYTES if gemm.groups else 0)
         if gemm.weights:  # its struct has an array of zeros even where that is empty
             return round_up(end + (len(self.side_tiles) < len(WEIGHT_VECTORS)), ALIGNMENT)
         return end

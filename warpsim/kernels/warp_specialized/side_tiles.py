@@ -27,7 +27,10 @@ class SideTile:
     """The k-tiles in a row that get the same words."""
 
     def __init__(self, gemm: Gemm, config: Config, name: str, side: int, words: int, start: int) -> None:
-        self.name, self.side, self.words, self.start = name, side, words, round_up(start, LINE_BYTES)
+        self.name = name
+        self.side = side
+        self.words = words
+        self.start = round_up(start, LINE_BYTES)
         self.tile, tiles = config.threadblock, gemm.shape.tiles(config.threadblock)
         self.shape = gemm.batch, ceil_div(tiles.k, self.period), tiles[side], words
         self.stage_bytes = round_up(words * WORD, LINE_BYTES)
@@ -39,7 +42,8 @@ class SideTile:
         return math.prod(self.shape) * WORD
 
     def tensor_map(self) -> TensorMap:
-        (batch, k_tiles, tiles, _), width = self.shape, self.words // self.box_rows
+        batch, k_tiles, tiles, _ = self.shape
+        width = self.words // self.box_rows
         strides = width * WORD, tiles * self.words * WORD, self.bytes // batch
         return TensorMap(U32, 0, (width, tiles * self.box_rows, k_tiles, batch), strides, (width, self.box_rows, 1, 1))
 
@@ -80,7 +84,9 @@ class ChunkTile(SideTile):
 
     def in_memory(self, scales: np.ndarray) -> np.ndarray:
         """From (batch, m, n, block of k). Past the edges lie zeros."""
-        (batch, k_tiles, tiles, _), side, chunks = self.shape, self.tile[self.side], self.tile.k // self.depth
+        batch, k_tiles, tiles, _ = self.shape
+        side = self.tile[self.side]
+        chunks = self.tile.k // self.depth
         own = scales.take(0, axis=2 - self.side).view(np.uint8)
         own = np.pad(own, [(0, 0), (0, -own.shape[1] % side), (0, -own.shape[2] % (chunks * CHUNK_SCALES))])
         own = np.pad(own.reshape(batch, tiles, side, -1), [(0, 0), (0, 0), (0, -side % CHUNK_ROWS), (0, 0)])
@@ -105,7 +111,9 @@ class MetadataTile(SideTile):
 
     def __init__(self, gemm: Gemm, config: Config, atom: Atom, start: int) -> None:
         assert atom.sparsity
-        self.atom, self.steps, self.chunks = atom, config.steps, atom.shape.k // atom.sparsity.chunk
+        self.atom = atom
+        self.steps = config.steps
+        self.chunks = atom.shape.k // atom.sparsity.chunk
         self.holders = WARPGROUP_THREADS // atom.selectors
         words = config.threadblock.m // SLAB * self.holders * self.steps
         super().__init__(gemm, config, METADATA, 0, words, start)

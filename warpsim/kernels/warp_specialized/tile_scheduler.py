@@ -22,7 +22,8 @@ TILE_READS = 7
 
 
 def clusters_that_fit(gpu: Gpu, cluster: tuple[int, int]) -> int:
-    (gpcs, rest), size = divmod(gpu.sm.count, SMS_PER_GPC), cluster[0] * cluster[1]
+    gpcs, rest = divmod(gpu.sm.count, SMS_PER_GPC)
+    size = cluster[0] * cluster[1]
     return gpcs * (SMS_PER_GPC // size) + rest // size
 
 
@@ -61,7 +62,8 @@ class TileScheduler:
         """The axis along which numbers advance first."""
         self.operand_batch = gemm.batch
         self.per_batch = self.extent[0] * self.extent[1]
-        self.total, self.room = self.per_batch * gemm.batch, clusters_that_fit(gemm.gpu, self.cluster)
+        self.total = self.per_batch * gemm.batch
+        self.room = clusters_that_fit(gemm.gpu, self.cluster)
 
     @property
     def clusters(self) -> int:
@@ -74,7 +76,8 @@ class TileScheduler:
 
     def owner(self, row: int, column: int, batch: int = 0) -> tuple[Grid, int]:
         """The block that computes an element of D, and the wave in which it does."""
-        (m, x), (n, y) = divmod(row // self.tile.m, self.cluster[0]), divmod(column // self.tile.n, self.cluster[1])
+        m, x = divmod(row // self.tile.m, self.cluster[0])
+        n, y = divmod(column // self.tile.n, self.cluster[1])
         along, (band, abreast) = (n, divmod(m, self.swizzle)) if self.major else (m, divmod(n, self.swizzle))
         number = batch * self.per_batch + (band * self.extent[self.major] + along) * self.swizzle + abreast
         wave, cluster = divmod(number, self.clusters)
@@ -156,5 +159,6 @@ class TileScheduler:
 
     def cluster_at(self, number: int) -> tuple[int, int]:
         """The (row, column) that `find_cluster` gives this number, worked out on the host for one matrix."""
-        (band, along), abreast = divmod(number // self.swizzle, self.extent[self.major]), number % self.swizzle
+        band, along = divmod(number // self.swizzle, self.extent[self.major])
+        abreast = number % self.swizzle
         return (band * self.swizzle + abreast, along) if self.major else (along, band * self.swizzle + abreast)

@@ -56,7 +56,8 @@ def _choose_atom(gemm: Gemm) -> Atom:
         raise LaunchError(gemm.scenario.blame("kernel.op" if given.op else "types", refusals[0]))
     if given.instruction is None:
         return max(found[0].values(), key=lambda atom: _merit(gemm, atom))
-    shape, atoms = GemmShape(*given.instruction), {s: atom for each in found[::-1] for s, atom in each.items()}
+    shape = GemmShape(*given.instruction)
+    atoms = {s: atom for each in found[::-1] for s, atom in each.items()}
     message = f"{gemm.gpu.name} has no {given.op or 'instruction of'} {shape} for {gemm.a.format}; choose from "
     gemm.require(shape in atoms, "kernel.instruction", message + ", ".join(map(str, atoms)))
     return atoms[shape]

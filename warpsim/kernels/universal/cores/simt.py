@@ -51,12 +51,14 @@ class SimtPolicy:
         """[lane] -> (row, column) in the grid."""
         across = self.lane_grid.row if self.by_columns else self.lane_grid.column
         band, within = np.divmod(np.arange(WARP_SIZE), across * self.interleave)
-        major, minor = band * self.interleave + within % self.interleave, within // self.interleave
+        major = band * self.interleave + within % self.interleave
+        minor = within // self.interleave
         return np.stack([minor, major] if self.by_columns else [major, minor], axis=-1)
 
     def owned(self, axis: int) -> np.ndarray:
         """The rows (axis 0) or the columns of the warp's tile that the first lane owns."""
-        block, delta = self.lane_mma_shape[axis], self.lane_mma_shape[axis] * self.lane_grid[axis]
+        block = self.lane_mma_shape[axis]
+        delta = self.lane_mma_shape[axis] * self.lane_grid[axis]
         blocks = Layout((block, self.warp[axis] // delta), (1, delta))
         return blocks(np.arange(blocks.size))
 
@@ -145,7 +147,8 @@ def _fma_plan(config: Config, loads: int, transposes_most: bool) -> LoopPlan:
     rounds, each of which waits for memory anew.
     """
     step, accumulators = 1 / config.steps, config.warp.mn // WARP_SIZE
-    early, awaited = Span(step / 2, step), max(step, 0.25 if accumulators > 64 else 0.64)
+    early = Span(step / 2, step)
+    awaited = max(step, 0.25 if accumulators > 64 else 0.64)
     first = Batch(early, Span(awaited, min(1, awaited + 0.04)))
     if accumulators != 64:
         return LoopPlan((first,), Span(-1.6, -1), barrier=1 - 0.75 * step, instructions=19)
@@ -183,7 +186,8 @@ class SimtCore(MmaCore):
         return 1 if self.atom.op == "simt" else WORD_DEPTH
 
     def default_warps(self, threadblock: GemmShape) -> int:
-        usual, patches = super().default_warps(threadblock), math.gcd(threadblock.mk, threadblock.kn) // PATCH
+        usual = super().default_warps(threadblock)
+        patches = math.gcd(threadblock.mk, threadblock.kn) // PATCH
         return math.gcd(usual, patches // WARP_SIZE) if self.atom.op == "dp4a" else usual
 
     def output_vector(self, alignment: int) -> int:
@@ -225,7 +229,8 @@ class SimtCore(MmaCore):
 
     def layout(self, matrix: Multiplicand, config: Config) -> TileLayout:
         """m or n is contiguous. Only a tile that is transposed on its way in is padded."""
-        element, (x, depth) = matrix.format, config.threadblock.to_coord().of(matrix.name)
+        element = matrix.format
+        x, depth = config.threadblock.to_coord().of(matrix.name)
         word, line = element.per_register, LINE_BYTES // element.bytes
         extent = x * word, config.stages * depth // word
         if config.shared_layout == "swizzled":

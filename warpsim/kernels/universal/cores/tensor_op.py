@@ -69,7 +69,9 @@ class FragmentIteratorTensorOp(FragmentIterator):
 
     @cached_property
     def gather(self) -> np.ndarray:
-        pair, iterations, columns = self.elements_per_access, self.policy.iterations, self.policy.operator_count.column
+        pair = self.elements_per_access
+        iterations = self.policy.iterations
+        columns = self.policy.operator_count.column
         return Layout((iterations, (pair, columns)), (pair, (1, pair * iterations))).table()
 
     @property

@@ -174,7 +174,8 @@ class MmaVoltaTensorOp(WarpMma):
         return [tile + inner for tile in range(0, side, INTERLEAVED_TILE.m) for inner in (0, 4)]
 
     def fragment(self, operand: Operand) -> np.ndarray:
-        inside, pair = self.atom.coordinates(operand.value)[:, None], np.arange(self.atom.copies)
+        inside = self.atom.coordinates(operand.value)[:, None]
+        pair = np.arange(self.atom.copies)
         first, second = inside[..., 0], inside[..., 1]
         down, across = (GemmCoord(pair % 2, pair // 2, 0 * pair) * self.atom.shape).of(operand)
         second = _SPREAD(second) if operand == Operand.C else second

@@ -164,7 +164,9 @@ class WmmaAccumulator(WarpMma):
         from warpsim.jit.subnormals import keeping_subnormals
 
         with keeping_subnormals():
-            (a, b), (y, x), rule = self._operands(a, b), np.transpose(self.order()), summation(self.gpu, self.atom)
+            a, b = self._operands(a, b)
+            y, x = np.transpose(self.order())
+            rule = summation(self.gpu, self.atom)
             for start in range(0, len(b), self.atom.shape.k):
                 step = slice(start, start + self.atom.shape.k)
                 tile_a = np.stack(np.vsplit(a[:, step], self.blocks_y))
@@ -181,7 +183,10 @@ class WmmaAccumulator(WarpMma):
         return np.zeros((self.blocks_y, self.blocks_x, *self.atom.shape[:2]), self.atom.c.dtype)
 
     def _operands(self, a: Any, b: Any) -> tuple[np.ndarray, np.ndarray]:
-        a, b, (m, n, _), depth = as_array(a, "a"), as_array(b, "b"), self.warp, self.atom.shape.k
+        a = as_array(a, "a")
+        b = as_array(b, "b")
+        m, n, _ = self.warp
+        depth = self.atom.shape.k
         if a.ndim != 2 or len(a) != m or b.shape != (a.shape[1], n) or len(b) % depth:
             raise WarpsimError(
                 f"a and b should have shapes ({m}, k) and (k, {n}), where k is a multiple of {depth}, "
