@@ -7,16 +7,16 @@ from tests.ptx.kernels import launch
 from tests.ptx.test_waiting_blocks import BLOCK, grid_barrier
 
 TRIP = 283
-LOCKED = """{BLOCK} @!%p7 ret; rem.u32 %r4, %r10, {locks};
+LOCKED = """{BLOCK} @!%p7 ret; rem.u32 %r4, %r10, {locks}; add.u32 %r5, %r10, 1;
     mad.wide.u32 %rd4, %r4, 4, %rd0; mad.wide.u32 %rd5, %r4, 4, %rd1;
-    TRY: atom.acquire.gpu.cas.b32 %r2, [%rd4], 0, 1; setp.ne.u32 %p0, %r2, 0; @%p0 bra TRY;
+    TRY: atom.acquire.gpu.cas.b32 %r2, [%rd4], 0, {owner}; setp.ne.u32 %p0, %r2, 0; @%p0 bra TRY;
     ld.global.cg.u32 %r3, [%rd5]; add.u32 %r3, %r3, 1; st.global.u32 [%rd5], %r3;
     atom.release.gpu.exch.b32 %r2, [%rd4], 0;"""
 
 
-def cycles_with(locks, blocks):
+def cycles_with(locks, blocks, owner="1"):
     y = np.zeros(64, np.uint32)
-    result = launch(LOCKED.format(BLOCK=BLOCK, locks=locks), y=y, blocks=blocks, timing="detailed")
+    result = launch(LOCKED.format(BLOCK=BLOCK, locks=locks, owner=owner), y=y, blocks=blocks, timing="detailed")
     assert y.sum() == blocks
     return result.cycles
 
@@ -26,6 +26,30 @@ def test_blocks_that_share_a_lock_take_turns():
     alone, shared = cycles_with(32, 32), cycles_with(1, 32)
     assert shared > 32 * 3 * TRIP > 5 * alone
     assert cycles_with(2, 32) == pytest.approx(shared / 2, rel=0.15)
+
+
+def test_a_lock_may_hold_its_owners_number():
+    assert cycles_with(1, 32, owner="%r5") == pytest.approx(cycles_with(1, 32), rel=0.01)
+
+
+def test_a_hash_tables_slot_is_no_lock():
+    """All blocks try slot 0 for the same key, which one of them then has put there."""
+    body = f"""{BLOCK} @!%p7 ret; mov.u64 %rd4, %rd0;
+        PROBE: atom.cas.b32 %r2, [%rd4], 0, %r11; add.u64 %rd4, %rd4, 4;
+        setp.ne.u32 %p0, %r2, 0; setp.ne.and.u32 %p0, %r2, %r11, %p0; @%p0 bra PROBE;"""
+    assert launch(body, blocks=32, timing="detailed").cycles < 8 * TRIP
+
+
+@pytest.mark.parametrize("value", [0, 1])
+def test_a_compare_and_swap_that_changes_nothing_is_no_lock(value):
+    """It is a common way to read a flag, and the blocks that have read it go on together."""
+
+    def cycles(read):
+        body = f"""{BLOCK} @!%p7 ret; POLL: {read}; setp.ne.u32 %p0, %r2, 1; @%p0 bra POLL;
+            mad.wide.u32 %rd4, %r10, 4, %rd1; st.global.u32 [%rd4], %r2;"""
+        return launch(body, np.ones(1, np.uint32), blocks=32, timing="detailed").cycles
+
+    assert cycles(f"atom.cas.b32 %r2, [%rd0], {value}, {value}") < cycles("ld.volatile.u32 %r2, [%rd0]") + 2 * TRIP
 
 
 def test_a_grid_barrier_holds_every_block_until_the_slowest():

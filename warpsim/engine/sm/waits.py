@@ -51,15 +51,34 @@ def _is_waiting(warp: Record) -> bool:
 
 def roles_of(program: Program) -> list[Role]:
     code = program.instructions
-    polls = {i for loop in loops_of(code) for i in polls_in(code, loop) if i.global_}
+    outer_first = reversed(loops_of(code))  # so each poll is left with its innermost loop
+    polls = {i: loop for loop in outer_first for i in polls_in(code, loop) if i.global_}
 
     def role(i: Instruction) -> Role:
         if not (polls and i.global_ and i.global_.lanes >= 0) or i.shared:
             return Role.NONE
-        if i.op == Op.LOAD:
+        if i.op == Op.LOAD or _swaps_in_what_it_finds(i, program):
             return Role.POLL if i in polls else Role.NONE
         if i.op == Op.ATOMIC and i.mode in (Reduction.CAS, Reduction.EXCH) and i in polls:
-            return Role.LOCK if all(source in program.constants for source in i.src) else Role.NONE
+            return Role.LOCK if _takes_a_lock(i, polls[i], program) else Role.NONE
         return Role.ADD if i.op == Op.ATOMIC and i.mode in (Reduction.ADD, Reduction.INC) else Role.WRITE
 
     return list(map(role, code))
+
+
+def _takes_a_lock(i: Instruction, loop: range, program: Program) -> bool:
+    """It writes a constant, or its owner's number over a constant. A hash table's probe tries a new word each time."""
+    if all(source in program.constants for source in i.src):
+        return True
+    assert i.global_
+    changing = {register for pc in loop for register in program.instructions[pc].dst}
+    return i.mode == Reduction.CAS and i.src[0] in program.constants and changing.isdisjoint((*i.src, i.global_.lanes))
+
+
+def _swaps_in_what_it_finds(i: Instruction, program: Program) -> bool:
+    """Such a compare-and-swap only reads, as in `while (atomicCAS(flag, 1, 1) != 1)`."""
+    if i.op != Op.ATOMIC or i.mode != Reduction.CAS:
+        return False
+    compared, stored = i.src[:2]
+    constants = program.constants
+    return compared == stored or (compared in constants and constants[compared] == constants.get(stored))
