@@ -13,7 +13,7 @@ from warpsim.jit import inline, record
 from warpsim.jit.references import by_reference
 from warpsim.layout.units import CONSTANT_LINE_BYTES, LINE_BYTES, SECTOR_BYTES
 from warpsim.program.instructions import MAX_UNIFORMS
-from warpsim.program.machine_code import ADDRESS_SCOREBOARDS, CONTROL_FIELDS, LONG_SCOREBOARDS
+from warpsim.program.machine_code import ADDRESS_SCOREBOARDS, CONTROL_FIELDS, LONG_SCOREBOARDS, MAX_PENDING_GROUPS
 from warpsim.program.opcodes import Pipe, Queue
 
 NEVER = 1 << 50
@@ -30,7 +30,7 @@ GOLDEN_32 = 0x9E3779B1  # the multiplier for Fibonacci hashing
 
 # A warp's scoreboards. Each counts unanswered operations, and holds the time at which the last of them is done.
 FIRST_LONG_SCOREBOARD, REGISTER_SCOREBOARDS = LONG_SCOREBOARDS.start, ADDRESS_SCOREBOARDS.stop
-GROUPS = 32  # a ring for each queue of asynchronous work
+GROUPS = MAX_PENDING_GROUPS + 1  # a ring for each queue of asynchronous work
 STORES = REGISTER_SCOREBOARDS + GROUPS * len(Queue)
 SCOREBOARDS = STORES + 1
 

@@ -11,6 +11,8 @@ SHORT_SCOREBOARDS = range(30)
 LONG_SCOREBOARDS = range(30, 59)
 ADDRESS_SCOREBOARDS = range(59, 62)
 NO_SCOREBOARD = ADDRESS_SCOREBOARDS.stop
+MAX_PENDING_GROUPS = 63
+"""The most that a wait can leave under way. ptxas writes this in place of any larger number."""
 
 CONTROL_FIELDS = {
     "pipe": np.uint8,

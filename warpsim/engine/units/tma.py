@@ -132,6 +132,7 @@ def _request(sm: Record, copy: Record, traffic: int, shifts: np.ndarray, place: 
     request.sent = i64(copy.start + copy.next_row * copy.cycles_per_row)
     request.traffic = traffic
     request.prefetch = not copy.is_bulk
+    request.through_l1 = False
     request.turns = 0
     request.warp = copy.warp
     request.scoreboard = STORES

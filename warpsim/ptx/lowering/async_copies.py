@@ -2,6 +2,7 @@
 
 from warpsim.layout.units import VECTOR_BYTES
 from warpsim.program.flags import Flag
+from warpsim.program.machine_code import MAX_PENDING_GROUPS
 from warpsim.program.opcodes import Op, Queue
 from warpsim.ptx.lowering.emitter import Emitter, lowers
 from warpsim.ptx.lowering.memory import cache_flags
@@ -10,7 +11,6 @@ from warpsim.ptx.lowering.words import RefusalError, Words
 from warpsim.ptx.syntax import Operand, Term
 
 COPY_WIDTHS = (4, 8, 16)
-MAX_PENDING_GROUPS = 30
 
 
 @lowers("cp.async")
@@ -39,7 +39,8 @@ def commit_group(e: Emitter, queue: Queue) -> None:
 
 
 def wait_group(e: Emitter, queue: Queue, pending: Operand, flags: Flag = Flag.NONE) -> None:
-    e.emit(Op.WAIT, index=queue, count=e.number(pending, range(MAX_PENDING_GROUPS + 1)), flags=flags)
+    count = min(e.number(pending, range(1 << 31)), MAX_PENDING_GROUPS)
+    e.emit(Op.WAIT, index=queue, count=count, flags=flags)
 
 
 def wait_all(e: Emitter) -> None:
