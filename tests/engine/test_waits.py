@@ -40,6 +40,14 @@ def test_a_hash_tables_slot_is_no_lock():
     assert launch(body, blocks=32, timing="detailed").cycles < 8 * TRIP
 
 
+def test_blocks_search_for_a_free_slot_together():
+    """The last of them tries all 32. If the first slot were a lock, the tries of all blocks would add up."""
+    body = f"""{BLOCK} @!%p7 ret; mov.u32 %r4, 0;
+        NEXT: mad.wide.u32 %rd4, %r4, 4, %rd0; atom.cas.b32 %r2, [%rd4], 0, 1; add.u32 %r4, %r4, 1;
+        setp.ne.u32 %p0, %r2, 0; @%p0 bra NEXT;"""
+    assert 32 * TRIP < launch(body, blocks=32, timing="detailed").cycles < 4 * 32 * TRIP
+
+
 @pytest.mark.parametrize("value", [0, 1])
 def test_a_compare_and_swap_that_changes_nothing_is_no_lock(value):
     """It is a common way to read a flag, and the blocks that have read it go on together."""

@@ -4,13 +4,15 @@ Two kinds of wait are told from their addresses. A lock is held from a compare-a
 block writes that word again. A block that polls a word to which it has just added is at a barrier for the whole grid.
 """
 
+from itertools import takewhile
+
 from warpsim.engine.sm.control import notify
 from warpsim.engine.sm.scheduler import hold
 from warpsim.engine.state import NEVER, Notice, Role, Tables
 from warpsim.engine.trace import Stall
 from warpsim.jit import Record, inline, routine
 from warpsim.program.address_trace import split_global
-from warpsim.program.instructions import Instruction
+from warpsim.program.instructions import Instruction, Register
 from warpsim.program.modes import Reduction
 from warpsim.program.opcodes import Op
 from warpsim.program.polls import loops_of, polls_in
@@ -67,12 +69,22 @@ def roles_of(program: Program) -> list[Role]:
 
 
 def _takes_a_lock(i: Instruction, loop: range, program: Program) -> bool:
-    """It writes a constant, or its owner's number over a constant. A hash table's probe tries a new word each time."""
-    if all(source in program.constants for source in i.src):
-        return True
+    """It expects a constant, and tries the same at the same word each time. A search for a free slot moves on."""
     assert i.global_
-    changing = {register for pc in loop for register in program.instructions[pc].dst}
-    return i.mode == Reduction.CAS and i.src[0] in program.constants and changing.isdisjoint((*i.src, i.global_.lanes))
+    carried = _carried_to(i, program.instructions[loop.start : loop.stop])
+    return i.src[0] in program.constants and carried.isdisjoint((*i.src, i.global_.lanes))
+
+
+def _carried_to(i: Instruction, body: list[Instruction]) -> set[Register]:
+    """The registers whose values at one of a loop's instructions come of the trip before."""
+    carried = {register for each in body for register in each.dst}
+    for earlier in takewhile(lambda each: each is not i, body):
+        addresses = [address.lanes for address in (earlier.shared, earlier.global_) if address]
+        if carried.isdisjoint((*earlier.src, *addresses)):
+            carried.difference_update(earlier.dst)
+        else:
+            carried.update(earlier.dst)
+    return carried
 
 
 def _swaps_in_what_it_finds(i: Instruction, program: Program) -> bool:
