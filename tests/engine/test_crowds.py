@@ -27,6 +27,14 @@ def test_every_lane_of_a_full_sm_has_a_bulk_copy_of_its_own(copy):
     assert rows * result.gpu.tma.copy_cycles < result.cycles < 2 * rows * result.gpu.tma.copy_cycles
 
 
+def test_a_kernel_with_local_memory_stores_by_tma():
+    local = ".local .align 4 .b8 frame[128]; mov.u64 %rd3, frame; mad.wide.u32 %rd3, %r0, 4, %rd3;"
+    local += "st.local.u32 [%rd3], %r0; ld.local.u32 %r0, [%rd3];"
+    x = np.zeros(32 * 32, np.uint32)
+    assert launch(local + OWN_ROW + SCATTER, x, timing="detailed").cycles
+    assert x[::32].tolist() == list(range(32))
+
+
 def test_an_arrival_that_nothing_waits_for_ends_with_its_block():
     """A consumer frees its buffer after the last round too."""
     body = """setp.lt.u32 %p0, %r0, 32; @%p0 bra producer;

@@ -191,6 +191,35 @@ def test_local_memory_starts_unwritten_in_every_block():
         launch(body, blocks=2)
 
 
+def test_a_debug_build_copies_a_struct_that_is_partly_unwritten():
+    body = f""".local .align 4 .b8 frame[16]; {OWN} st.local.u32 [frame], %r0;
+        ld.local.u32 %r8, [frame]; ld.local.u32 %r9, [frame+4];
+        st.local.u32 [frame+8], %r8; st.local.u32 [frame+12], %r9;
+        ld.local.u32 %r9, [frame+8]; st.global.u32 [%rd2], %r9;"""
+    x = np.zeros(32, np.uint32)
+    warpsim.launch(kernel(body).replace("sm_90a", "sm_90a, debug"), 1, 32, [x, None], timing=None, registers=32)
+    assert x.tolist() == list(range(32))
+    with pytest.raises(warpsim.WarpsimError, match="uninitialised"):
+        launch(body)
+
+
+@pytest.mark.parametrize("word", ["local.u32 {}[frame]", "shared.u32 {}[%r1]"])
+def test_setting_a_bit_field_reads_nothing(word):
+    load = f".local .align 4 .b8 frame[4]; {OWN} ld.{word.format('%r9, ')};"
+    store_back = f"st.{word.format('')}, %r9;"
+    result = "st.global.u32 [%rd2], %r9;"
+    x = np.zeros(32, np.uint32)
+    launch(f"{load} and.b32 %r9, %r9, -256; or.b32 %r9, %r9, %r0; {store_back} {result}", x)
+    assert (x & 255).tolist() == list(range(32))
+    for misuse in (
+        "and.b32 %r9, %r9, -256;",
+        f"or.b32 %r9, %r9, %r0; {store_back}",
+        f"add.u32 %r9, %r9, 1; {store_back}",
+    ):
+        with pytest.raises(warpsim.WarpsimError, match="uninitialised"):
+            launch(load + misuse + result)
+
+
 def test_an_allocation_is_unwritten_until_the_host_or_a_kernel_writes_it():
     device = Device(gpu := load_gpu("h100"))
     buffer = device.memory.allocate("scratch", 256, written=False)

@@ -48,7 +48,7 @@ class Execution:
         self.buffers = invocation.buffers
         written = written or {}
         if executable.rules.stores_by_tma:  # what it writes is not followed
-            written = {b.address: written[b.address] for b in self.buffers if b.name == LOCAL_MEMORY}
+            written = {at: flags for at, flags in written.items() if at == invocation.symbols.get(LOCAL_MEMORY)}
         space = AddressSpace(invocation.buffers, contents, written)
         checks = Checks(executable.rules, invocation, accepted, space.table, forgives_shared)
         locks = new_locks(launch.blocks if executable.takes_locks else 0)

@@ -45,9 +45,10 @@ def link(texts: Sequence[str]) -> str:
     whole = "\n".join(texts)
     version = max(re.findall(r"\.version\s+(\d+)\.(\d+)", whole), key=lambda pair: tuple(map(int, pair)))
     target = max(re.findall(r"\.target\s+sm_(\d+)(\w?)", whole), key=lambda pair: (int(pair[0]), pair[1]))
+    options = ", debug" if re.search(r"\.target\s.*,\s*debug\b", whole) else ""
     return "\n".join(
         [
-            f".version {'.'.join(version)}\n.target sm_{''.join(target)}\n.address_size 64",
+            f".version {'.'.join(version)}\n.target sm_{''.join(target)}{options}\n.address_size 64",
             *(item.text.partition("{")[0].rstrip(";") + ";" for item in kept if item.kind == "func"),
             *(item.text for item in kept if item.kind == "variable"),
             *(item.text for item in kept if item.kind != "variable" and item.defines),

@@ -189,10 +189,13 @@ class Module(NamedTuple):
     variables: list[Variable]
     functions: dict[str, Function]
     lines: list[str]
+    is_debug: bool = False
+    """Whether it was built with -G."""
 
 
 class _Target(NamedTuple):
     name: str
+    is_debug: bool
 
 
 class _File(NamedTuple):
@@ -223,6 +226,7 @@ def parse(text: str) -> Module:
     items = _parsed(outline, "module")
     return Module(
         target=next((item.name for item in items if isinstance(item, _Target)), ""),
+        is_debug=any(item.is_debug for item in items if isinstance(item, _Target)),
         files={item.number: item.path for item in items if isinstance(item, _File)},
         variables=[item for item in items if isinstance(item, Variable)],
         functions=_functions(items, bodies),
@@ -324,7 +328,7 @@ class _Builder(Transformer):
         return _flat(items)
 
     def target(self, name: Token, *options: Token) -> _Target:
-        return _Target(str(name))
+        return _Target(str(name), "debug" in options)
 
     def file(self, number: Token, *parts: Token) -> _File:
         """Bytes beyond ASCII are written in octal."""

@@ -116,7 +116,7 @@ class Device:
         memory.view(own[0])[:] = np.frombuffer(call.parameters, np.uint8)
         if program.local_bytes:
             frames = program.local_bytes * program.threads * math.prod(program.cluster)
-            own.append(memory.allocate_low(LOCAL_MEMORY, frames, written=False))
+            own.append(memory.allocate_low(LOCAL_MEMORY, frames, written=call.kernel.copies_unwritten_locals))
         clusters = (blocks // side for blocks, side in zip(launch.grid, program.cluster, strict=True))
         symbols |= zip((*GRID, *CLUSTERS), (*launch.grid, *clusters), strict=True)
         symbols |= {buffer.name: buffer.address for buffer in own}

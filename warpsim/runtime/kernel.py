@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 class Kernel:
     """A program that is timed as it stands. Each form of it is made on first use."""
 
+    copies_unwritten_locals = False
+    """A debug build copies whole structs between stack slots, with their padding and their unused members."""
+
     def __init__(self, program: Program, gpu: Gpu, module: Hashable = None) -> None:
         """Kernels of one `module` share its variables."""
         self.program, self.gpu, self.module = program, gpu, module

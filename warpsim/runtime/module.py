@@ -75,6 +75,7 @@ class PtxKernel(Kernel):
         self.notes = list(lowered.notes)
         self.text, self._syntax, self.geometry = module.text, module.syntax, geometry
         self.barriers, self.open_bits = lowered.barriers, lowered.open_bits
+        self.copies_unwritten_locals = module.syntax.is_debug
         self.resources = self._resources(module.text, registers)
         self._tracer = functools.lru_cache(KEPT_TRACERS)(self._make_tracer)
 

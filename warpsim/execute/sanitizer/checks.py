@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warpsim.errors import LaunchError
+from warpsim.execute.sanitizer.bit_fields import sets_bit_field
 from warpsim.execute.sanitizer.ordering import FLAG_SLOTS
 from warpsim.execute.sanitizer.shadow import MOST_GRID_WARPS, SMALLEST_CELL
 from warpsim.execute.state import NO_STAMPS, PUBLISHED, RULE, Access, buffer_mask
@@ -139,7 +140,9 @@ class Checks:
     def excuse(self, pc: int) -> bool:
         """Whether a load that has read unwritten memory is meant to. If so it is not checked again."""
         instruction = self.program.instructions[pc]
-        excused = instruction.unit == Unit.MEMORY and self.rules.reads_padding(instruction)
+        if instruction.unit != Unit.MEMORY:
+            return False
+        excused = sets_bit_field(self.program, pc) or self.rules.reads_padding(instruction)
         self.table["accepted"][pc] |= excused
         return excused
 
