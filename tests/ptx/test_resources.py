@@ -63,6 +63,15 @@ def test_an_older_ptxas_is_asked_with_its_own_version_and_its_spills_are_reporte
     assert "36 bytes of spill stores and 44 of spill loads" in result.notes[0]
 
 
+def test_a_debug_builds_other_kernels_and_functions_are_not_counted(install):
+    report = """Compiling entry function 'other'\n8 bytes spill stores, 8 bytes spill loads\nUsed 70 registers
+        Compiling entry function 'pick'\n4 bytes spill stores, 4 bytes spill loads\nUsed 24 registers
+        Function properties for helper\n56 bytes spill stores, 56 bytes spill loads"""
+    install("nvidia/cu13/bin", f'echo "{report}"')
+    result = launch("debug", timing=None)
+    assert (result.launch.registers, result.launch.spill_bytes) == (24, 4)
+
+
 def test_tritons_ptxas_answers_where_the_other_is_too_old(install):
     install("nvidia/cu13/bin", OLD_PTXAS)
     install("triton/backends/nvidia/bin", "echo 'Used 18 registers'")

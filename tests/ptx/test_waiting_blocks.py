@@ -110,3 +110,14 @@ def test_a_wait_that_gives_up_is_no_hang():
         setp.eq.u32 %p0, %r2, 0; setp.lt.and.u32 %p0, %r9, 20000, %p0; @%p0 bra POLL; st.global.u32 [%rd3], %r9;"""
     launch(body, y=y, blocks=3)
     assert y.tolist() == [20000] * 3
+
+
+def test_a_polled_value_may_return_through_a_pointer_to_the_stack():
+    """As from cuda::atomic in a -G build. Block 0 waits for block 1."""
+    body = """.local .align 8 .b8 frame[16]; mov.u64 %rd2, frame; cvta.local.u64 %rd2, %rd2; st.u64 [%rd2+8], %rd2;
+        mov.u32 %r2, %ctaid.x; setp.eq.u32 %p0, %r2, 0; @%p0 bra POLL; st.relaxed.gpu.u32 [%rd0], 7; ret;
+        POLL: ld.relaxed.gpu.u32 %r3, [%rd0]; ld.u64 %rd3, [%rd2+8]; st.u32 [%rd3], %r3;
+        ld.u32 %r4, [%rd2]; setp.eq.u32 %p1, %r4, 0; @%p1 bra POLL; st.u32 [%rd1], %r4;"""
+    y = np.zeros(1, np.uint32)
+    launch(body, None, y, threads=1, blocks=2, max_instructions=100_000, timing="detailed")
+    assert y[0] == 7

@@ -7,7 +7,8 @@ from warpsim.program.flags import Flag
 from warpsim.program.instructions import Instruction, Register, reads
 from warpsim.program.modes import Poll, Reduction
 from warpsim.program.opcodes import CLUSTER_ACCESSES, Op, Unit
-from warpsim.program.program import Program
+from warpsim.program.pointers import Pointers
+from warpsim.program.program import LOCAL_MEMORY, Program, Symbol
 
 
 def loops_of(code: list[Instruction]) -> list[range]:
@@ -19,8 +20,9 @@ def loops_of(code: list[Instruction]) -> list[range]:
 def with_retries(program: Program) -> Program:
     """Each such loop gets a RETRY for its branch back."""
     code, registers = list(program.instructions), program.registers
+    locals_escape = _locals_escape(program)
     for loop in loops_of(code):
-        if polls := polls_in(program.instructions, loop):
+        if polls := polls_in(program.instructions, loop, locals_escape):
             polled = [r for i in polls for r in (*i.dst, *(a.lanes for a in (i.shared, i.global_) if a))]
             code[loop[-1]] = replace(
                 code[loop[-1]], op=Op.RETRY, dst=(Register(registers),), src=tuple(polled), mode=max(map(_kind, polls))
@@ -29,13 +31,22 @@ def with_retries(program: Program) -> Program:
     return replace(program, instructions=code, registers=registers)
 
 
+def _locals_escape(program: Program) -> bool:
+    """Whether it stores the address of local memory, as -G builds do. Any generic access may then go there."""
+    frames = {r for r, given in program.givens.items() if isinstance(given, Symbol) and given.name == LOCAL_MEMORY}
+    if not frames:
+        return False
+    pointers = Pointers(program.instructions, program)
+    return any(pointers.bases(r) & frames for i in program.instructions if i.op == Op.STORE for r in i.src)
+
+
 def _kind(i: Instruction) -> Poll:
     if not i.global_:
         return Poll.SHARED
     return Poll.COUNTER if i.op == Op.ATOMIC and i.mode in (Reduction.ADD, Reduction.INC) else Poll.GLOBAL
 
 
-def polls_in(code: list[Instruction], loop: range) -> list[Instruction]:
+def polls_in(code: list[Instruction], loop: range, locals_escape: bool = False) -> list[Instruction]:
     """Its atomics and volatile loads, and its loads of one address past L1, that decide whether it goes on."""
     changing = {register for pc in loop for register in code[pc].dst}
 
@@ -45,18 +56,18 @@ def polls_in(code: list[Instruction], loop: range) -> list[Instruction]:
         return bool(i.dst and is_access and (rereads or Flag.VOLATILE in i.flags))
 
     candidates = [pc for pc in loop if may_poll(code[pc])]
-    deciding = _deciding(code, loop) if candidates else set()
+    deciding = _deciding(code, loop, locals_escape) if candidates else set()
     return [code[pc] for pc in candidates if pc in deciding]
 
 
-def _deciding(code: list[Instruction], loop: range) -> set[int]:
+def _deciding(code: list[Instruction], loop: range, locals_escape: bool) -> set[int]:
     """The pcs on which a loop's exits depend: through registers, shared or local memory, or branches."""
     writers = defaultdict[object, list[int]](list)
     spans = {}
     pending = [loop[-1]]
     for pc in loop:
         i = code[pc]
-        for place in (*i.dst, *([_scratch(i)] if i.op != Op.LOAD else [])):
+        for place in (*i.dst, *([_scratch(i, locals_escape)] if i.op != Op.LOAD else [])):
             writers[place].append(pc)
         if i.op == Op.EXIT or (i.op == Op.BRANCH and i.target and i.target.pc not in loop):
             pending.append(pc)
@@ -66,7 +77,7 @@ def _deciding(code: list[Instruction], loop: range) -> set[int]:
     found = set(pending)
     while pending:
         i = code[pc := pending.pop()]
-        sources = {writer for place in (*reads(i), _scratch(i)) for writer in writers.pop(place, ())}
+        sources = {writer for place in (*reads(i), _scratch(i, locals_escape)) for writer in writers.pop(place, ())}
         branches = [branch for branch, span in spans.items() if pc in span]
         spans = {branch: span for branch, span in spans.items() if pc not in span} if branches else spans
         pending += (new := sources.union(branches) - found)
@@ -74,8 +85,8 @@ def _deciding(code: list[Instruction], loop: range) -> set[int]:
     return found
 
 
-def _scratch(i: Instruction) -> str | None:
+def _scratch(i: Instruction, locals_escape: bool) -> str | None:
     """The memory that it touches, if a polled value may pass through that."""
     if i.unit != Unit.MEMORY and i.op not in CLUSTER_ACCESSES:
         return None
-    return "shared" if i.shared or not i.global_ else "local" if Flag.LOCAL in i.flags else None
+    return "shared" if i.shared or not i.global_ else "local" if Flag.LOCAL in i.flags or locals_escape else None

@@ -39,7 +39,7 @@ def ask_ptxas(text: str, entry: str, architecture: str, most_registers: int | No
     attempts = [(ptxas, text) for ptxas in installed_ptxas(_FROM_TRITON in text[:200])]
     complaints = []
     for ptxas, source in attempts:
-        output = _output(ptxas, options, source)
+        output = _part_for(entry, _output(ptxas, options, source))
         if used := re.search(r"Used (\d+) registers", output):
             spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", output)
             stack = max(map(int, re.findall(r"(\d+) bytes (?:stack frame|cumulative stack)", output)), default=0)
@@ -50,6 +50,12 @@ def ask_ptxas(text: str, entry: str, architecture: str, most_registers: int | No
             attempts.append((ptxas, _VERSION.sub(rf"\g<1>{newest[1]}", text, count=1)))
         complaints += re.findall(r"(?:fatal|error) +: (.{1,200})", output)[:1] or [output.strip()[:200]]
     raise NoAnswerError(f"ptxas refuses the PTX ({complaints[0]})" if complaints else "there is no ptxas to ask")
+
+
+def _part_for(entry: str, output: str) -> str:
+    """In a -G build, ptxas reports on every kernel and function, whichever it is asked for."""
+    own = re.search(rf"(?s)Compiling entry function '{re.escape(entry)}'.*?Used \d+ registers[^\n]*", output)
+    return own[0] if own and output.count("Compiling entry function") > 1 else output
 
 
 def without_other_kernels(text: str, module: Module, entry: str) -> str:
