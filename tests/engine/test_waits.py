@@ -60,7 +60,8 @@ def test_a_compare_and_swap_that_changes_nothing_is_no_lock(value):
     assert cycles(f"atom.cas.b32 %r2, [%rd0], {value}, {value}") < cycles("ld.volatile.u32 %r2, [%rd0]") + 2 * TRIP
 
 
-def test_a_grid_barrier_holds_every_block_until_the_slowest():
+@pytest.mark.parametrize("poll", ["ld.acquire.gpu.u32 %r2, [%rd0];", "atom.global.add.u32 %r2, [%rd0], 0;"])
+def test_a_grid_barrier_holds_every_block_until_the_slowest(poll):
     """Each block in turn is the slow one, so their delays add up."""
     body = f"""{BLOCK} mov.u32 %r12, 0; mov.u32 %r13, 0;
         ROUND: setp.ne.u32 %p2, %r12, %r10; @%p2 bra DONE; mov.u32 %r14, 0;
@@ -71,9 +72,8 @@ def test_a_grid_barrier_holds_every_block_until_the_slowest():
         return launch(body.format(trips=trips).replace("BARRIER", barrier), blocks=4, timing="detailed").cycles
 
     one_delay = cycles(2000, "") - cycles(1000, "")
-    assert cycles(2000, grid_barrier("%r13")) - cycles(1000, grid_barrier("%r13")) == pytest.approx(
-        4 * one_delay, rel=0.05
-    )
+    barrier = grid_barrier("%r13", poll)
+    assert cycles(2000, barrier) - cycles(1000, barrier) == pytest.approx(4 * one_delay, rel=0.05)
 
 
 def test_a_fence_behind_atomics_that_are_answered_late():

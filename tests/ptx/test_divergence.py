@@ -137,6 +137,14 @@ def test_a_wrong_mask_is_a_fault(body, cause):
         launch(body)
 
 
+@timings
+@pytest.mark.parametrize("returning", [40, 32])
+def test_an_early_return_may_share_its_store_with_the_code_after_a_barrier(returning, timing):
+    """nvcc compiles `if (t >= n) { y[t] = 7; return; } __syncthreads(); y[t] = 1;` to one store."""
+    body = f"mov.u32 %r9, 7; setp.ge.u32 %p0, %r0, {returning}; @%p0 bra PAST; bar.sync 0; mov.u32 %r9, 1; PAST:"
+    assert each_thread(body, threads=64, timing=timing).tolist() == [1] * returning + [7] * (64 - returning)
+
+
 def test_a_meeting_of_some_lanes_orders_those():
     meeting = in_halves("bar.warp.sync 0xffff;", "bar.warp.sync 0xffff0000;")
     assert (each_thread(f"{STORE} xor.b32 %r1, %r1, 4; {meeting} ld.shared.u32 %r9, [%r1];") == (LANES ^ 1)).all()

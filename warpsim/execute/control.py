@@ -80,11 +80,14 @@ def _is_barrier(i: Record) -> bool:
 
 @routine
 def _exit_lanes(lanes: int, block: Record, warp: Record, code: Code) -> None:
-    """Lanes may return before a barrier at which the others wait. They may not go round an aligned one."""
+    """Lanes may return before a barrier at which the others wait. They may not go round an aligned one.
+
+    nvcc merges an early return's last steps with those after the barrier, so only a use of shared memory tells.
+    """
     others = warp.gathered & ~warp.active
     while others:
         lane, others = take_lane(others)
-        if warp.last_access > warp.parked[lane]:
+        if warp.last_shared > warp.parked[lane]:
             awaited = code.instructions[warp.parked[lane]]
             if _is_barrier(awaited) and awaited.mode != UNALIGNED:
                 _blame_barrier(block, warp, trailing_zeros(lanes), warp.parked[lane])
@@ -97,7 +100,7 @@ def _all_at_barrier(i: Record, block: Record, warp: Record, code: Code) -> bool:
     """A warp arrives with the last of its lanes. Until then the others gather."""
     others = warp.live & ~warp.active
     if others & ~warp.gathered:
-        warp.last_access = 0
+        warp.last_shared = 0
         gather(warp)
         return False
     for lane in range(WARP_SIZE):
@@ -130,7 +133,7 @@ def _arrive(block: Record, warp: Record, barrier: int, count: int, waits: bool) 
     if waits:
         warp.status = Status.AT_BARRIER.value
         warp.barrier = barrier
-        warp.last_access = 0
+        warp.last_shared = 0
     block.arrived[barrier] += 1
     block.expected[barrier] = count
     if block.arrived[barrier] == (count or block.live_warps):
@@ -148,7 +151,7 @@ def _release(block: Record, barrier: int) -> None:
             warp.status, pc = Status.RUNNING.value, min(pc, warp.pc - 1)
     for number in range(block.warp_count):
         warp = block.warps[number]
-        if warp.status == Status.EXITED and warp.last_access > pc and not block.expected[barrier]:
+        if warp.status == Status.EXITED and warp.last_shared > pc and not block.expected[barrier]:
             _blame_barrier(block, warp, 0, pc)
     block.arrived[barrier] = 0
 

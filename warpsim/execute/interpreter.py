@@ -135,7 +135,7 @@ def _start(block: Record, uniforms: np.ndarray, memory: Memory) -> None:
         block.arrived[barrier] = 0
     for number in range(block.warp_count):
         warp = block.warps[number]
-        warp.number, warp.status, warp.last_access = number, Status.RUNNING.value, 0
+        warp.number, warp.status, warp.last_shared = number, Status.RUNNING.value, 0
         start_lanes(warp, min(WARP_SIZE, block.threads - number * WARP_SIZE))
         start_trace(block, warp, memory.address_trace)
         start_uniforms(warp.uniforms, uniforms, block.grid, block.number, number)

@@ -59,7 +59,7 @@ def roles_of(program: Program) -> list[Role]:
     def role(i: Instruction) -> Role:
         if not (polls and i.global_ and i.global_.lanes >= 0) or i.shared:
             return Role.NONE
-        if i.op == Op.LOAD or _swaps_in_what_it_finds(i, program):
+        if i.op == Op.LOAD or _only_reads(i, program):
             return Role.POLL if i in polls else Role.NONE
         if i.op == Op.ATOMIC and i.mode in (Reduction.CAS, Reduction.EXCH) and i in polls:
             return Role.LOCK if _takes_a_lock(i, polls[i], program) else Role.NONE
@@ -87,10 +87,12 @@ def _carried_to(i: Instruction, body: list[Instruction]) -> set[Register]:
     return carried
 
 
-def _swaps_in_what_it_finds(i: Instruction, program: Program) -> bool:
-    """Such a compare-and-swap only reads, as in `while (atomicCAS(flag, 1, 1) != 1)`."""
-    if i.op != Op.ATOMIC or i.mode != Reduction.CAS:
+def _only_reads(i: Instruction, program: Program) -> bool:
+    """An atomic that changes nothing, such as `atomicAdd(counter, 0)` or `atomicCAS(flag, 1, 1)`."""
+    if i.op != Op.ATOMIC:
         return False
-    compared, stored = i.src[:2]
     constants = program.constants
-    return compared == stored or (compared in constants and constants[compared] == constants.get(stored))
+    if i.mode == Reduction.CAS:
+        compared, stored = i.src[:2]
+        return compared == stored or (compared in constants and constants[compared] == constants.get(stored))
+    return i.mode in (Reduction.ADD, Reduction.OR) and all(constants.get(source) == 0 for source in i.src)

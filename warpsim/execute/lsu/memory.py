@@ -34,7 +34,7 @@ def run_memory(
     shared: SharedMemory,
 ) -> None:
     """Finds and checks the addresses, moves the data, and then looks for races."""
-    warp.last_access, size = warp.pc, len(shared.bytes)
+    size = len(shared.bytes)
     shared_lanes = _locate_shared(i, lanes, block, warp, registers, code, memory, size) if i.has_shared else 0
     global_lanes = _locate_global(i, lanes, block, warp, registers, code, memory) if i.has_global else 0
     if block.fault.kind != Fault.NONE or not lanes:
@@ -76,6 +76,7 @@ def _locate_shared(
     i: Record, lanes: int, block: Record, warp: Record, registers: np.ndarray, code: Code, memory: Memory, size: int
 ) -> int:
     """Returns the lanes that point at something. A matrix has eight, one for each row."""
+    warp.last_shared = warp.pc
     pointing = (1 << (8 * (i.end - i.dst))) - 1 if _moves_matrices(i) and lanes else lanes
     found = locate(i.shared, pointing, warp, registers, code.patterns, block.shared_addresses, True)
     check_shared(block, warp, found, i.width, size)
