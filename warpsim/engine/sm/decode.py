@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 
 from warpsim.engine.sm.footprints import Footprints
-from warpsim.engine.sm.waits import roles_of
+from warpsim.engine.sm.roles import roles_of
 from warpsim.engine.state import DECODED, STORES, Kind, countable
 from warpsim.engine.trace import Stall
 from warpsim.layout.units import LINE_BYTES
