@@ -41,6 +41,8 @@ from warpsim.program.opcodes import OPTIONAL_UNITS, Op
 from warpsim.program.program import PARAMETERS
 
 L2_TABLE_SLACK = 4
+SIGNALS_TO_ITSELF = (Op.CLUSTER_ARRIVE, Op.CLUSTER_COPY)
+"""These go by the cluster's network even in a cluster of one block."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +122,7 @@ class Machine:
         """The least time in which one SM can affect another."""
         gpu = self.gpu
         delays = [MAX_QUANTUM, least_l2_latency(gpu, self.clock.mhz(1)), gpu.dispatch.block_cycles]
-        signals = self.cluster_size > 1 or Op.CLUSTER_ARRIVE in self.decoding.instructions["op"]
+        signals = self.cluster_size > 1 or np.isin(self.decoding.instructions["op"], SIGNALS_TO_ITSELF).any()
         if signals and gpu.cluster and gpu.mbarrier:
             delays.append(gpu.cluster.signal_cycles + gpu.mbarrier.wake_cycles)
         return min(delays)
@@ -234,6 +236,8 @@ class Machine:
             delays.append(gpu.mbarrier.wake_cycles)
         if gpu.wgmma and Op.WGMMA_FENCE in self.tables.instructions["op"]:
             delays.append(gpu.wgmma.issue_cycles)
+        if gpu.tcgen05 and Op.TMEM_FREE in self.tables.instructions["op"]:
+            delays.append(gpu.tcgen05.allocate_cycles)
         return int(min(delays))
 
     @property

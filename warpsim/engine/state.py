@@ -34,9 +34,10 @@ GROUPS = MAX_PENDING_GROUPS + 1  # a ring for each queue of asynchronous work
 STORES = REGISTER_SCOREBOARDS + GROUPS * len(Queue)
 SCOREBOARDS = STORES + 1
 
-# What an SM can send to the memory system in one quantum, given that each line takes the LSU a cycle.
-MAX_REQUESTS = SCHEDULERS * MAX_QUANTUM  # the LSU takes under half as many, which leaves room for those of TMA
-MAX_LINES = 8192
+# What an SM can send to the memory system in one quantum. The fastest LSU that a model may have takes under 1,000
+# requests and 7,100 lines, with its buffer and its queues. The rest is room for TMA's, and for signals.
+MAX_REQUESTS = 2048
+MAX_LINES = 16384
 L1_SETS = 2048  # of two entries each, in the table that finds its lines, which has room to spare
 WAITING_STORES = 128  # lines, in a table that has room to spare
 CONGESTION_STEP, CONGESTION_SLOTS = 64, 16  # cycles in each slot; together well over a quantum

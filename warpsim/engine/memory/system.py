@@ -22,7 +22,7 @@ from warpsim.engine.state import (
     Traffic,
 )
 from warpsim.engine.units.mbarriers import deliver
-from warpsim.jit import Record, i64, inline, record, scalar_entry
+from warpsim.jit import Record, f64, i64, inline, record, scalar_entry
 from warpsim.jit.intrinsics import prefetch, prefetch_item
 
 TURN = record(sm=np.uint16, request=np.uint16)
@@ -131,7 +131,9 @@ def _finish_time(memory: Record, entries: np.ndarray, sm: Record, request: Recor
     if request.first_line == request.last_line:  # a signal, a hit on a miss, or rows that TMA found outside its tensor
         return i64(request.sent + memory.l2_latency) if request.traffic == Traffic.WRITE else 0
     _make_versions(memory, entries, sm, request, shifts)
-    latest, total, sender = 0.0, 0.0, request.followers // 2
+    latest = f64(request.sent)  # this stands for a store whose box misses its tensor
+    total = 0.0
+    sender = request.followers // 2
     for _ in range(request.followers + 1):
         sender = sender + 1 if sender < request.followers else 0
         if request.targets or not memory.versions[sender].outside:

@@ -67,8 +67,7 @@ def _through_lsu(chip: Record, sm: Record, scheduler: Record, warp: Record, op: 
         if tables.instructions[warp.pc].unit == Unit.MBARRIER:
             _use_mbarrier(sm, warp, op, lanes, tables, now)
         elif op == Op.CLUSTER_COPY:
-            for _ in range(lanes):
-                issue_cluster_copy(sm, warp, now)
+            issue_cluster_copy(sm, warp, lanes, now)
         else:
             repeats = 1 if op == Op.TENSOR_STORE or op == Op.BULK_STORE else lanes  # like stores go out as one
             for _ in range(repeats):

@@ -55,19 +55,31 @@ def arrive(sm: Record, slot: int, address: int, arrivals: int, expected: int, wh
         mbarrier.ended_at = mbarrier.latest
         while mbarrier.waiters:
             warp = sm.warps[sm.blocks[slot].first_warp + trailing_zeros(mbarrier.waiters)]
-            warp.held_until = _answered(sm, warp, mbarrier)
-            wake(sm, warp, tables)
+            _end_wait(sm, warp, mbarrier, tables)
             mbarrier.waiters &= mbarrier.waiters - 1
 
 
 @inline
 def wait(sm: Record, warp: Record, address: int, parity: int, reason: Stall) -> None:
-    """Holds the warp until the phase of that parity has ended."""
+    """Holds the warp until the phase of that parity has ended, and any for which its other lanes wait."""
     mbarrier = find(sm.units.members[warp.block], address)
-    hold(warp, _answered(sm, warp, mbarrier), reason)
-    if mbarrier.parity == (parity & 1):
-        warp.held_until = NEVER
-        mbarrier.waiters |= 1 << warp.number
+    own = sm.units.warps[warp.slot]
+    bit = 1 << warp.number
+    own.answered_at = max(own.answered_at, _answered(sm, warp, mbarrier))
+    if mbarrier.parity == (parity & 1) and not (mbarrier.waiters & bit):
+        mbarrier.waiters |= bit
+        own.open_phases += 1
+    hold(warp, NEVER if own.open_phases else own.answered_at, reason)
+
+
+@inline
+def _end_wait(sm: Record, warp: Record, mbarrier: Record, tables: Tables) -> None:
+    own = sm.units.warps[warp.slot]
+    own.answered_at = max(own.answered_at, _answered(sm, warp, mbarrier))
+    own.open_phases -= 1
+    if own.open_phases == 0:
+        warp.held_until = own.answered_at
+        wake(sm, warp, tables)
 
 
 @inline

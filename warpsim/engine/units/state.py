@@ -79,6 +79,8 @@ MMA_QUEUE = record(queued=np.int64, done_at=np.int64, ends=(np.int64, MAX_QUEUE)
 """An SM's tcgen05 MMAs and copies. `busy_cycles` is their arithmetic, for a whole pair, and is not weighted."""
 WARP = record(
     cluster_arrivals=np.int64,
+    open_phases=np.int64,  # for which it waits; its lanes may name different mbarriers
+    answered_at=np.int64,  # by those that have ended
     queued=np.int64,  # wgmmas so far
     ends=(np.int64, MAX_QUEUE),  # a ring: when the latest of them end
     accessed_at=np.int64,  # when its accesses to tensor memory are over

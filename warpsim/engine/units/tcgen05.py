@@ -79,10 +79,10 @@ def _enqueue(chip: Record, sm: Record, warp: Record, i: Record, decoded: Record,
         cycles = (n // 2 if is_folded else n) * sm.units.column_cycles[i.mode]
     interval = max(cycles, reading_cycles(chip, sm, core, wavefronts, now), timing.issue_cycles)
     core.free_at = i64(max(core.free_at + interval, now + max(a_wavefronts * chip.wavefront_cycles + cycles, interval)))
-    queue.ends[queue.queued % MAX_QUEUE] = core.free_at
     queue.done_at = max(queue.done_at, core.free_at + (0 if cycles else timing.copy_cycles))
     oldest = queue.ends[(queue.queued - (timing.pair_queue if blocks == 2 else timing.queue)) % MAX_QUEUE]
     hold(warp, max(oldest, now + timing.issue_cycles), Stall.MIO_THROTTLE)
+    queue.ends[queue.queued % MAX_QUEUE] = core.free_at  # in the deepest queue, over the oldest
     queue.queued += 1
     queue.busy_cycles += cycles * blocks
     count_wavefronts(chip, sm, decoded, wavefronts * blocks * warp.weight)

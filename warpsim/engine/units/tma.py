@@ -48,16 +48,16 @@ def issue_copy(sm: Record, warp: Record, op: int, tables: Tables, now: int) -> N
 
 
 @inline
-def issue_cluster_copy(sm: Record, warp: Record, now: int) -> None:
-    """It leaves among the stores and at their rate, and goes to the other block as a signal does."""
+def issue_cluster_copy(sm: Record, warp: Record, lanes: int, now: int) -> None:
+    """It leaves among the stores and at their rate, and goes to the other block as one signal for all the lanes."""
     given = sm.units.scalars
     timing = sm.units.tma
     ring = sm.units.rings[Traffic.WRITE.value]
     cycles = max(given[COPIED_BYTES] / timing.store_bytes_per_cycle, timing.copy_cycles)
-    ring.free_at = max(ring.free_at, warp.dequeued_at + timing.start_cycles) + cycles
+    ring.free_at = max(ring.free_at, warp.dequeued_at + timing.start_cycles) + lanes * cycles
     rank = split_address(given[SHARED], sm.rank)[0]
     mbarrier = split_address(given[MBARRIER], sm.rank)[1]
-    signal(sm, warp, 1 << rank, mbarrier, i64(0), -given[COPIED_BYTES], now)
+    signal(sm, warp, 1 << rank, mbarrier, i64(0), -lanes * given[COPIED_BYTES], now)
     sm.requests[sm.request_count - 1].sent = i64(ring.free_at) + sm.units.cluster.signal_cycles
 
 

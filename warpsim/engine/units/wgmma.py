@@ -22,8 +22,8 @@ def issue_wgmma(chip: Record, sm: Record, scheduler: Record, warp: Record, decod
     reading = reading_cycles(chip, sm, core, wavefronts, now)
     core.free_at = max(core.free_at, now) + max(decoded.interval, i64(reading))
     scheduler.pipe_free_at[Pipe.TENSOR.value] = now + timing.issue_cycles
-    own.ends[own.queued % MAX_QUEUE] = core.free_at
     hold(warp, own.ends[(own.queued - timing.queue) % MAX_QUEUE], Stall.MIO_THROTTLE)
+    own.ends[own.queued % MAX_QUEUE] = core.free_at  # in the deepest queue, over the one just read
     own.queued += 1
     group = group_scoreboard(Queue.WGMMA.value, warp.committed[Queue.WGMMA.value])
     warp.done[group] = core.free_at + timing.latency_cycles
