@@ -105,6 +105,13 @@ def test_a_damaged_or_foreign_file_is_refused(folder, damage, name, message):
         warpsim.load(folder / name)
 
 
+@pytest.mark.parametrize(("name", "what"), [("a.npy", "an array"), ("run.yaml", "a scenario"), ("a.html", "an export")])
+def test_a_file_that_holds_no_result_is_named_for_what_it_is(tmp_path, name, what):
+    (tmp_path / name).touch()
+    with pytest.raises(warpsim.WarpsimError, match=f"{name} is {what}"):
+        warpsim.load(tmp_path / name)
+
+
 @pytest.mark.parametrize("name", ["", "trace.npz"])
 def test_format_1_still_opens(name):
     loaded, summary = warpsim.load(SAMPLE / name), json.loads((SAMPLE / "result.json").read_text())
