@@ -10,23 +10,20 @@ import math
 import numpy as np
 
 from warpsim.execute.address_space import Contents
-from warpsim.execute.execution import Execution
 from warpsim.program.invocation import Invocation
 from warpsim.runtime.kernel import Call
+from warpsim.runtime.tally import tallying
 
 
 def rehearse(call: Call, invocation: Invocation, memory: Contents) -> np.ndarray:
     """[cluster] -> the one that is cancelled next by whoever does its tile."""
-    counter = call.kernel.tracer(invocation, tally=True)
-    words = np.zeros(2 * call.launch.blocks, np.int64)
-    assert counter
-    rehearsal = Execution(counter, invocation, memory, max_instructions=call.max_instructions, address_trace=words)
+    rehearsal, tally = tallying(call, invocation, memory)
     launches, clusters = rehearsal.launches, rehearsal.clusters
     if clusters <= launches.wave or call.kernel.program.waits_for_blocks:  # their work depends on one another's
         return launches.successors
     launches.successors[:] = clusters
     rehearsal.run()
-    work = _by_cluster(words[::2], call.launch.grid, counter.program.cluster).max(axis=1)
+    work = _by_cluster(tally.longest, call.launch.grid, call.kernel.program.cluster).max(axis=1)
     return _first_come_first_served(work.tolist(), launches.asked.tolist(), launches.wave)
 
 

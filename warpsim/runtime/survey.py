@@ -2,14 +2,12 @@
 
 import math
 
-import numpy as np
-
 from warpsim.engine.sampling.survey import LEAST_SKIPPING_WAVES, Tally, instructions_if_alike
 from warpsim.errors import LaunchError
-from warpsim.execute.execution import Execution
 from warpsim.hardware.model import Gpu
 from warpsim.runtime.address_traces import Tracing
 from warpsim.runtime.recording import Recording
+from warpsim.runtime.tally import tallying
 
 MAX_GRID_WARPS = 1 << 26
 """The most warps in a grid whose every block is executed or timed."""
@@ -38,11 +36,6 @@ def like_instructions(recording: Recording, gpu: Gpu) -> float | None:
 
 
 def _tally(recording: Recording) -> Tally:
-    call, invocation = recording.call, recording.invocation
-    counter = call.kernel.tracer(invocation, tally=True)
-    words = np.zeros(2 * call.launch.blocks, np.int64)
-    assert counter
-    Execution(
-        counter, invocation, recording.memory(), max_instructions=call.max_instructions, address_trace=words
-    ).run()
-    return Tally(words[::2], words[1::2])
+    execution, tally = tallying(recording.call, recording.invocation, recording.memory())
+    execution.run()
+    return tally
